@@ -1,0 +1,55 @@
+"""Exact nearest neighbours, and which similarity measure suits a labelled feature set.
+
+The names in `__all__` and the module `bregdask.sklearn` are the public interface. They load on
+first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bregdask._analysis.queries import compare, errors, neighbors, runs
+    from bregdask._api import diagnose, evaluate, nearest_neighbors, normals, pairwise
+    from bregdask._errors import InputError
+    from bregdask._io.features import as_features, read_features
+    from bregdask._io.store import open_result
+    from bregdask._measures.costs import Cost, check_gradient
+
+_HOMES = {
+    "_analysis.queries": ["compare", "errors", "neighbors", "runs"],
+    "_api": ["diagnose", "evaluate", "nearest_neighbors", "normals", "pairwise"],
+    "_errors": ["InputError"],
+    "_io.features": ["as_features", "read_features"],
+    "_io.store": ["open_result"],
+    "_measures.costs": ["Cost", "check_gradient"],
+}
+
+__version__ = "0.1.0"
+__all__ = [
+    "Cost",
+    "InputError",
+    "as_features",
+    "check_gradient",
+    "compare",
+    "diagnose",
+    "errors",
+    "evaluate",
+    "nearest_neighbors",
+    "neighbors",
+    "normals",
+    "open_result",
+    "pairwise",
+    "read_features",
+    "runs",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

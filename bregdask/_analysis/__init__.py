@@ -1,0 +1,1 @@
+"""What is made of neighbours once they are found: votes, statistics, queries, the report."""

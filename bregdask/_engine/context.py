@@ -1,0 +1,15 @@
+"""What a computation needs to know of its surroundings."""
+
+from dataclasses import dataclass, field
+
+from bregdask._engine.shelf import MemoryShelf, Shelf
+from bregdask._monitor import Monitor
+
+
+@dataclass(frozen=True)
+class Context:
+    """Tasks run on the current Dask client if there is one, and on threads otherwise."""
+
+    shelf: Shelf = field(default_factory=MemoryShelf)
+    monitor: Monitor = field(default_factory=Monitor)
+    block_rows: int | None = None

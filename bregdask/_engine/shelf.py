@@ -1,0 +1,59 @@
+"""Where blocks wait between one Dask graph and the next."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+
+T = TypeVar("T")
+Arrays = dict[str, np.ndarray]
+
+
+class Shelf(Protocol):
+    """Holds named lists of blocks. Each block is a dict of numeric arrays, perhaps empty ones.
+
+    A name is made of letters, digits and hyphens. Each is kept once, whole or not at all.
+    """
+
+    def keep(self, name: str, blocks: Sequence[Delayed]) -> list[Delayed]:
+        """Compute the blocks and hold them. The handles returned have no history behind them."""
+
+    def recall(self, name: str) -> list[Delayed] | None:
+        """Handles to what this run or an interrupted one kept under the name."""
+
+    def names(self) -> set[str]:
+        """Every name that `recall` would find."""
+
+    def discard(self, name: str) -> None:
+        """Let go of the blocks, if there are any."""
+
+    def remember(self, name: str, make: Callable[[], T]) -> T:
+        """A small JSON value: the one an interrupted run made, or else a new one."""
+
+
+class MemoryShelf:
+    """Blocks persisted by Dask, in this process or on the cluster's workers."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[str, list[Delayed]] = {}
+        self._values: dict[str, Any] = {}
+
+    def keep(self, name: str, blocks: Sequence[Delayed]) -> list[Delayed]:
+        self._blocks[name] = list(dask.persist(*blocks))
+        return self._blocks[name]
+
+    def recall(self, name: str) -> list[Delayed] | None:
+        return self._blocks.get(name)
+
+    def names(self) -> set[str]:
+        return set(self._blocks)
+
+    def discard(self, name: str) -> None:
+        self._blocks.pop(name, None)
+
+    def remember(self, name: str, make: Callable[[], T]) -> T:
+        if name not in self._values:
+            self._values[name] = make()
+        return self._values[name]

@@ -1,0 +1,1 @@
+"""Sources in, Zarr stores out."""

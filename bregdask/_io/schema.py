@@ -1,0 +1,105 @@
+"""Every stored variable, declared once: its dimensions and its meaning."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import xarray as xr
+
+FORMAT_VERSION = 1
+
+
+class Variable(NamedTuple):
+    dims: tuple[str, ...]
+    meaning: str
+
+
+def _declare(**variables: tuple[str, str]) -> dict[str, Variable]:
+    return {name: Variable(tuple(dims.split()), text) for name, (dims, text) in variables.items()}
+
+
+def _per_measure(variables: dict[str, Variable]) -> dict[str, Variable]:
+    return {name: Variable(("measure", *v.dims), v.meaning) for name, v in variables.items()}
+
+
+_SKIPPED = _declare(
+    skipped_source=("skipped", "File of a row that was left out"),
+    skipped_row=("skipped", "Its row number in that file, from 0"),
+    skipped_reason=("skipped", "Why it was left out"),
+)
+_SAMPLES = _declare(
+    sample=("sample", "The user's id, or else the row number in the source from 0"),
+    label=("sample", "Class of the sample"),
+    group=("sample", "Group of the sample"),
+)
+_WHITENING = _declare(
+    whitening_mean=("feature", "Mean of the rows that the whitening was fitted on"),
+    whitening_matrix=("feature whitened", "W, with WᵀTW = I; its width is the rank of T"),
+)
+_GALLERY = _declare(
+    gallery_id=("gallery", "Id of each gallery row, in source order"),
+    gallery_label=("gallery", "Class of each gallery row"),
+)
+_NEIGHBOURS = _declare(
+    neighbor=("sample rank", "Position along gallery, nearest first; -1 for none"),
+    score=("sample rank", "The measure's value for that neighbour; NaN for none"),
+    separation=("sample rank", "The squared distance or divergence that decided the order"),
+    ties=("sample", "Gallery rows tied for nearest; 1 where it is unique"),
+)
+_SENSE = _declare(higher_is_closer=("", "Whether a higher score means a closer pair"))
+
+_FEATURES = _declare(
+    features=("sample feature", "The feature values"),
+    feature=("feature", "The column's header, or else its position from 1"),
+    source_row=("sample", "Row number in the joined sources, from 0"),
+)
+_NORMALS = _declare(normal=("sample component", "Unit surface normal: [∇f, -1] over its norm"))
+_DENSE = _declare(
+    other=("other", "Id of each gallery row"),
+    score=("sample other", "The measure's value, with sample as the query"),
+)
+_PAIRS = _declare(
+    other=("other", "Id of each gallery row"),
+    left=("pair", "Position along sample"),
+    right=("pair", "Position along other"),
+    score=("pair", "The measure's value, with left as the query"),
+)
+_EVALUATION = _declare(
+    measure=("measure", "Name of the measure"),
+    true_class=("true_class", "Every class, sorted"),
+    predicted_class=("predicted_class", "Every class, sorted"),
+    ties_correct=("measure sample", "Rows tied for nearest that have the sample's class"),
+    predicted=("measure sample", "The class that won the vote"),
+    accuracy=("measure", "Fraction of samples classified correctly"),
+    accuracy_worst=("measure", "1-NN accuracy if every tie went the wrong way"),
+    accuracy_best=("measure", "1-NN accuracy if every tie went the right way"),
+    accuracy_expected=("measure", "Expected 1-NN accuracy if ties were drawn at random"),
+    confusion=("measure true_class predicted_class", "Samples by true and predicted class"),
+)
+_DIAGNOSIS = _declare()
+
+_RESULT = _SAMPLES | _SKIPPED | _WHITENING
+KINDS: dict[str, dict[str, Variable]] = {
+    "features": _SAMPLES | _SKIPPED | _FEATURES,
+    "normals": _SAMPLES | _SKIPPED | _NORMALS,
+    "pairwise": _RESULT | _SENSE | _DENSE,
+    "pairs": _RESULT | _SENSE | _PAIRS,
+    "knn": _RESULT | _GALLERY | _NEIGHBOURS | _SENSE,
+    "evaluate": _RESULT | _GALLERY | _per_measure(_NEIGHBOURS | _SENSE) | _EVALUATION,
+    "diagnose": _SKIPPED | _WHITENING | _DIAGNOSIS,
+}
+
+
+def build(kind: str, arrays: Mapping[str, Any], **attrs: Any) -> xr.Dataset:
+    """A dataset of this kind from NumPy or Dask arrays. Entries that are None are left out."""
+    declared = KINDS[kind]
+    variables = {
+        name: (declared[name].dims, array, {"long_name": declared[name].meaning})
+        for name, array in arrays.items()
+        if array is not None
+    }
+    return xr.Dataset(variables, attrs=identity(kind) | attrs)
+
+
+def identity(kind: str) -> dict[str, Any]:
+    """The attributes by which a store is known as ours."""
+    return {"software": "bregdask", "format_version": FORMAT_VERSION, "kind": kind}

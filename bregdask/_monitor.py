@@ -1,0 +1,20 @@
+"""How a caller follows a computation. Remarks for the user go to the `bregdask` logger."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Monitor:
+    """Runs stages and hears of their progress. This one stays silent.
+
+    The command line's draws a progress bar, and a flow's makes each stage a Prefect task.
+    """
+
+    def stage(self, name: str, work: Callable[[], T]) -> T:
+        """Run one named stage. Stages do not nest."""
+        return work()
+
+    def progress(self, done: float, total: float) -> None:
+        """The current stage has done `done` of `total`, in units proportional to time."""

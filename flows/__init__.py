@@ -1,0 +1,1 @@
+"""The Prefect flows of bregdask, and the command line that starts them."""
