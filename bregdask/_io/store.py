@@ -1,0 +1,146 @@
+"""Reading and writing our Zarr stores, so that a lost or damaged chunk never passes for zeros.
+
+Every chunk is written, even one that holds only the fill value, and ends in a CRC-32C. A store
+counts as finished once its root metadata says so, and that is written last.
+"""
+
+import json
+import warnings
+from os import PathLike, fspath
+from typing import Any
+
+import fsspec
+import google_crc32c
+import numpy as np
+import xarray as xr
+import zarr
+from fsspec.implementations.local import LocalFileSystem
+from zarr.abc.store import ByteRequest, Store
+from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.core.buffer import Buffer, BufferPrototype
+from zarr.storage import FsspecStore, LocalStore, WrapperStore
+
+from bregdask._errors import InputError
+from bregdask._io.schema import FORMAT_VERSION
+
+Location = str | PathLike[str]
+CHUNK_BYTES = 8 * 2**20
+CHUNK_ROWS = 2**16
+
+
+def zarr_store(url: Location, *, read_only: bool = False) -> Store:
+    """The Zarr store at a path or URL. Local ones replace each file atomically."""
+    filesystem, path = fsspec.url_to_fs(fspath(url))
+    if isinstance(filesystem, LocalFileSystem):
+        return LocalStore(path, read_only=read_only)
+    return FsspecStore.from_url(fspath(url), read_only=read_only)
+
+
+class CheckedStore(WrapperStore[Store]):
+    """Names a chunk that is missing or fails its checksum."""
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        found = await self._store.get(key, prototype, byte_range)
+        if byte_range is None and "c" in key.split("/")[1:] and not key.endswith(".json"):
+            if found is None:
+                raise self._fault(key, "is missing")
+            content: Any = found.as_numpy_array()
+            if google_crc32c.value(content[:-4]).to_bytes(4, "little") != bytes(content[-4:]):
+                raise self._fault(key, "is damaged")
+        return found
+
+    def _fault(self, key: str, what: str) -> InputError:
+        return InputError(
+            f"{self._store}: chunk {key} {what}. Restore the store from a copy, "
+            "or make it again with --overwrite."
+        )
+
+
+def read_attributes(url: Location) -> dict[str, Any] | None:
+    """The root attributes of a store of ours, finished or not. None for anything else."""
+    filesystem, path = fsspec.url_to_fs(fspath(url))
+    try:
+        attributes = json.loads(filesystem.cat_file(f"{path}/zarr.json"))["attributes"]
+        return attributes if attributes["software"] == "bregdask" else None
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return None
+
+
+def open_store(url: Location, *, dask: bool = False, indexes: bool = False) -> xr.Dataset:
+    """A finished store, read lazily. Without `indexes` not even the ids are loaded."""
+    attributes = read_attributes(url)
+    if attributes is None:
+        raise InputError(f"{url} is not a bregdask store. Give the --out of an earlier run.")
+    if attributes["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{url} has store format {attributes['format_version']}, and this bregdask reads up "
+            f"to format {FORMAT_VERSION}. Upgrade bregdask."
+        )
+    if not attributes.get("finished"):
+        raise InputError(f"{url} is unfinished. Run the command that started it again to resume.")
+    return xr.open_zarr(
+        CheckedStore(zarr_store(url, read_only=True)),
+        chunks={} if dask else None,
+        consolidated=True,
+        zarr_format=3,
+        create_default_indexes=indexes,
+    )
+
+
+def open_result(path: Location) -> xr.Dataset:
+    """Open a finished store as a lazy dataset.
+
+    Unlike `xarray.open_zarr`, this refuses an unfinished store, and raises `InputError` on
+    reading a chunk that is missing or damaged.
+    """
+    return open_store(path, dask=True, indexes=True)
+
+
+def chunk_rows(row_bytes: int) -> int:
+    """How many rows of this size make one stored chunk."""
+    return int(np.clip(CHUNK_BYTES // max(row_bytes, 1), 1, CHUNK_ROWS))
+
+
+def codecs(dtype: np.dtype) -> list[Any]:
+    """Floats hardly compress and are read again and again, so they only get the checksum."""
+    return [Crc32cCodec()] if dtype.kind == "f" else [ZstdCodec(level=1), Crc32cCodec()]
+
+
+def write_dataset(dataset: xr.Dataset, url: Location) -> None:
+    """Write a dataset to an empty place, without finishing it.
+
+    A Dask-backed variable is stored with one chunk for each of its blocks, by the workers.
+    """
+    variables, encoding = {}, {}
+    for name, variable in dataset.variables.items():
+        plain = variable.to_base_variable()
+        if plain.chunks is None:
+            chunks = tuple(max(1, min(size, CHUNK_ROWS)) for size in plain.shape)
+        else:
+            chunks = tuple(max(1, *sizes) for sizes in plain.chunks)
+            plain = plain.chunk(dict(zip(plain.dims, chunks, strict=True)))
+        if plain.dtype.kind in "OUT":
+            plain = plain.astype(np.dtypes.StringDType())
+        plain.encoding = {}
+        variables[name] = plain
+        encoding[name] = {"chunks": chunks, "compressors": codecs(plain.dtype), "_FillValue": None}
+    coords = xr.Coordinates({name: variables.pop(name) for name in dataset.coords}, indexes={})
+    xr.Dataset(variables, coords, dataset.attrs).to_zarr(
+        zarr_store(url),
+        mode="w-",
+        encoding=encoding,
+        consolidated=False,
+        zarr_format=3,
+        write_empty_chunks=True,
+    )
+
+
+def finish(url: Location, **attributes: Any) -> None:
+    """Add the last attributes, consolidate the metadata and mark the store finished."""
+    store = zarr_store(url)
+    with warnings.catch_warnings():
+        # Zarr warns that consolidated metadata is an extension; xarray warns without it.
+        warnings.filterwarnings("ignore", "Consolidated metadata")
+        zarr.consolidate_metadata(store).update_attributes(attributes | {"finished": True})
