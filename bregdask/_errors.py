@@ -1,4 +1,4 @@
-"""The one exception that users are meant to see, and phrases that its messages share."""
+"""The two exceptions that users are meant to see, and phrases that their messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -8,6 +8,13 @@ class InputError(ValueError):
     """Something the user must correct. The message gives the place, the value and the remedy.
 
     The command line prints it without a traceback and exits with 2. Flows never retry it.
+    """
+
+
+class TransientError(RuntimeError):
+    """A fault that may pass: a lost cluster or object store, a full disk, another run's claim.
+
+    Nothing is lost, and the same job goes on from its last checkpoint. Flows retry it.
     """
 
 

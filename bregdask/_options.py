@@ -4,9 +4,10 @@ A field's name is its key in a jobs file, its flow parameter and, with hyphens, 
 This module stays light: `bregdask --help` imports it.
 """
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 MAX_K = 10_000
 MAX_PAIRS = 10_000_000
@@ -14,9 +15,29 @@ MAX_PAIRS = 10_000_000
 Invalid = Literal["error", "skip"]
 Classifier = Literal["knn", "nearest-mean"]
 
+_CREDENTIALS = re.compile(
+    r"""://[^/@:\[]*:(?!\d+/)[^@]*@  # user:password@, but not host:port/a@b
+    | https?://[^/@]+@
+    | ://.*[?&][\w-]*(signature|sig|credential|token|key|secret|password)=""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
 
 class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
+
+    @field_validator("*")
+    @classmethod
+    def _refuse_credentials(cls, value: object) -> object:
+        for text in value if isinstance(value, list) else [value]:
+            if isinstance(text, str) and _CREDENTIALS.search(text):
+                raise ValueError(
+                    "this URL holds a credential, which would be stored and logged. Give it in "
+                    "the environment (such as AWS_ACCESS_KEY_ID) or in fsspec's configuration"
+                )
+        return value
 
 
 class Reading(Options):
