@@ -1,0 +1,34 @@
+"""Intervals and tests, over `scipy.special`, which loads far sooner than `scipy.stats`."""
+
+import numpy as np
+from scipy.special import bdtr, ndtri
+
+
+def wilson(correct: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of the 95% Wilson score interval of `correct` successes in `total` trials."""
+    z = ndtri(0.975)
+    centre = correct + z**2 / 2
+    margin = z * np.sqrt(correct * (1 - correct / total) + z**2 / 4)
+    low, high = (centre - margin) / (total + z**2), (centre + margin) / (total + z**2)
+    return np.where(correct == 0, 0.0, low), np.where(correct == total, 1.0, high)
+
+
+def mcnemar(first: np.ndarray, second: np.ndarray) -> float:
+    """The exact two-sided p-value that two classifiers, right where true, are equally good."""
+    wins, losses = np.count_nonzero(first & ~second), np.count_nonzero(second & ~first)
+    return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's step-down adjustment of a family of p-values."""
+    order = np.argsort(p_values)
+    adjusted = np.empty_like(p_values)
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1.0)
+
+
+def skewness(counts: np.ndarray) -> float:
+    """The third standardised moment, or 0 where all counts are equal."""
+    deviation = counts - counts.mean()
+    square = deviation * deviation
+    return float((square * deviation).mean() / square.mean() ** 1.5) if square.any() else 0.0
