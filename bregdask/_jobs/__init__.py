@@ -1,1 +1,5 @@
-"""A job from its sources to a finished store, on a cluster, resumable."""
+"""The life of a job: its cluster, its claim on the output, its checkpoints and its result."""
+
+from bregdask._jobs.runner import Outcome, check, run, unchanged
+
+__all__ = ["Outcome", "check", "run", "unchanged"]

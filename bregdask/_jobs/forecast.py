@@ -1,0 +1,1 @@
+"""What a job will need, worked out before it runs."""
