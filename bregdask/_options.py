@@ -62,6 +62,17 @@ class Reading(Options):
     header: bool | None = Field(
         None, description="Whether a table's first row names its columns. Default: detected."
     )
+    separator: str | None = Field(
+        None,
+        pattern=r"^(tab|space|[\t !#-~])$",
+        description="What stands between cells: a character, tab or space. Default: detected.",
+    )
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark in a text table. Default: detected."
+    )
+    encoding: str | None = Field(
+        None, description="Encoding of text without a byte-order mark. Default: UTF-8."
+    )
 
 
 class Running(Options):

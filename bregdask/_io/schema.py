@@ -51,6 +51,7 @@ _FEATURES = _declare(
     features=("sample feature", "The feature values"),
     feature=("feature", "The column's header, or else its position from 1"),
     source_row=("sample", "Row number in the joined sources, from 0"),
+    source_line=("sample", "Line in its text file, from 1; 0 for other sources"),
 )
 _NORMALS = _declare(normal=("sample component", "Unit surface normal: [∇f, -1] over its norm"))
 _DENSE = _declare(

@@ -1,0 +1,78 @@
+"""Writing a feature store's variables while their length is still unknown."""
+
+from typing import Any
+
+import numpy as np
+import zarr
+
+from bregdask._io.schema import KINDS, identity
+from bregdask._io.store import chunk_rows, codecs, zarr_store
+
+_TEXT = np.dtypes.StringDType()
+
+
+class Appender:
+    """Takes rows of any variable, and stores them one whole chunk at a time."""
+
+    def __init__(self, url: str) -> None:
+        self._group = zarr.open_group(zarr_store(url), mode="a", zarr_format=3)
+        self._group.update_attributes(identity("features"))
+        self._variables: dict[str, _Growing] = {}
+
+    def append(self, **arrays: np.ndarray) -> None:
+        for name, array in arrays.items():
+            if array.dtype.kind in "OU":
+                array = array.astype(_TEXT)
+            if name not in self._variables:
+                self._variables[name] = _Growing(self._group, name, array)
+            self._variables[name].append(array)
+
+    def close(self, **attributes: Any) -> zarr.Group:
+        for variable in self._variables.values():
+            variable.close()
+        return self._group.update_attributes(attributes)
+
+
+class _Growing:
+    def __init__(self, group: zarr.Group, name: str, like: np.ndarray) -> None:
+        self._group, self._name = group, name
+        width = like.shape[1:]
+        self._chunk = np.empty(
+            (chunk_rows(int(np.prod(width)) * like.itemsize), *width), like.dtype
+        )
+        self._array: zarr.Array | None = None
+        self._stored = self._held = 0
+
+    def append(self, rows: np.ndarray) -> None:
+        while len(rows):
+            taken = min(len(rows), len(self._chunk) - self._held)
+            self._chunk[self._held : self._held + taken] = rows[:taken]
+            self._held += taken
+            rows = rows[taken:]
+            if self._held == len(self._chunk):
+                self._flush()
+
+    def close(self) -> None:
+        if self._held:
+            self._flush()
+        if self._array is not None and self._array.shape[0] != self._stored:
+            self._array.resize((self._stored, *self._chunk.shape[1:]))
+
+    def _flush(self) -> None:
+        rows, end = self._chunk[: self._held], self._stored + self._held
+        if self._array is None:
+            declared = KINDS["features"][self._name]
+            self._array = self._group.create_array(
+                self._name,
+                shape=rows.shape,
+                chunks=rows.shape,
+                dtype=rows.dtype,
+                compressors=codecs(rows.dtype),
+                dimension_names=declared.dims,
+                attributes={"long_name": declared.meaning},
+                config={"write_empty_chunks": True},
+            )
+        if end > self._array.shape[0]:  # doubling, since a resize visits every chunk
+            self._array.resize((2 * self._stored, *rows.shape[1:]))
+        self._array[self._stored : end] = rows
+        self._stored, self._held = end, 0

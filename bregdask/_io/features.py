@@ -1,0 +1,302 @@
+"""Feature sets: making one from files or arrays, and saying where its rows came from."""
+
+import atexit
+import logging
+import shutil
+import tempfile
+from collections.abc import Sequence
+from numbers import Integral
+from os import PathLike, fspath
+from typing import Any
+
+import dask.array as da
+import fsspec
+import numpy as np
+import pandas as pd
+import xarray as xr
+from pydantic import ValidationError
+from scipy.sparse import issparse
+
+from bregdask._errors import InputError, suggest
+from bregdask._io.ingest import file_row, in_place, ingest
+from bregdask._io.schema import build
+from bregdask._io.sources import expand, fingerprint
+from bregdask._io.sources.columns import ROLES, order_like
+from bregdask._io.sources.files import public_name
+from bregdask._io.sources.rows import feature_dtype, place
+from bregdask._io.store import Location, finish, open_result
+from bregdask._options import Reading
+
+log = logging.getLogger("bregdask")
+
+
+def read_features(
+    *sources: Location | Sequence[Location], out: Location | None = None, **reading: Any
+) -> xr.Dataset:
+    """Read tables, arrays or feature stores as one lazy feature set.
+
+    Parameters
+    ----------
+    sources
+        Paths, fsspec URLs or globs, or a list of them. They are joined in sorted order.
+    out
+        A new or empty folder for the feature store. By default it goes to a temporary one,
+        which is removed when Python exits.
+    reading
+        The source options of the command line, such as ``label="phase"``, ``drop=["time"]`` or
+        ``invalid="skip"``. An integer gives a column by its position from 1.
+    """
+    options = _reading(reading)
+    urls = expand(url for source in sources for url in _listed(source))
+    if out is None and in_place(urls, options) is not None:
+        url = urls[0]
+    else:
+        url = _temporary_folder() if out is None else fspath(out)
+        filesystem, path = fsspec.url_to_fs(url)
+        existed = filesystem.exists(path)
+        if existed and (filesystem.isfile(path) or filesystem.ls(path)):
+            raise InputError(f"{public_name(url)} already exists. Give a new folder as out.")
+        try:
+            ingest(urls, options, url)
+            finish(url, fingerprint=fingerprint(urls, options))
+        except BaseException:
+            if filesystem.exists(path):
+                filesystem.rm(path, recursive=True)
+            if existed:
+                filesystem.makedirs(path, exist_ok=True)
+            raise
+    features = open_result(url)
+    log.info(describe(features))
+    return features
+
+
+def _temporary_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="bregdask-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | PathLike) or not np.iterable(value) else list(value)
+
+
+def _reading(given: dict[str, Any]) -> Reading:
+    """The options, from the forms that come naturally in Python."""
+
+    def column(spec: Any) -> Any:
+        return f"#{spec}" if isinstance(spec, Integral) and spec >= 0 else spec
+
+    options = {key: value for key, value in given.items() if value is not None}
+    for key, value in options.items():
+        if key not in Reading.model_fields:
+            raise InputError(f"There is no option {key!r}. {suggest(key, Reading.model_fields)}")
+        if key in ROLES:
+            options[key] = column(value)
+        elif key == "drop":
+            options[key] = list(map(column, _listed(value)))
+        elif key == "classes":
+            options[key] = (
+                value.split(",") if isinstance(value, str) else list(map(str, _listed(value)))
+            )
+        elif isinstance(value, PathLike):
+            options[key] = fspath(value)
+    try:
+        return Reading(**options)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{fault['loc'][0]}={fault['input']!r:.60}: {fault['msg']}.") from None
+
+
+def as_features(x: Any, labels: Any = None, *, ids: Any = None, groups: Any = None) -> xr.Dataset:
+    """Make a feature set of an array in memory, without copying or computing it.
+
+    Parameters
+    ----------
+    x
+        Samples × features: a NumPy, Dask or xarray array, a data frame, a list of rows, or a
+        feature set. A frame's or DataArray's index gives the ids, unless it has repeats.
+    labels, ids, groups
+        One value for each sample, in the order of the rows, or the name of a frame's column.
+    """
+    given = {"label": labels, "sample": ids, "group": groups}
+    if isinstance(x, xr.Dataset) and x.attrs.get("kind") == "features" and "features" in x:
+        features = x.transpose("sample", "feature", ...)
+        if features["features"].chunks:
+            features["features"] = features["features"].chunk(feature=-1)
+    else:
+        if isinstance(x, pd.DataFrame):
+            named = {key: title for key, title in given.items() if isinstance(title, str)}
+            for key, title in named.items():
+                if title not in x:
+                    raise InputError(f"There is no column {title!r}. {suggest(title, map(str, x))}")
+                given[key] = x[title]
+            x = x.drop(columns=list(named.values())) if named else x
+        elif isinstance(x, xr.Dataset) and "features" in x:
+            given |= {k: x[k] for k in ("label", "group") if k in x and given[k] is None}
+            x = x["features"]
+        features = _from_array(x)
+    rows = features.sizes["sample"]
+    vectors = {key: _vector(v, key, rows) for key, v in given.items() if v is not None}
+    if not vectors:
+        return features
+    added = build("features", vectors)
+    if ids is not None and not (index := added.indexes["sample"]).is_unique:
+        repeated = index[index.duplicated()].tolist()[0]
+        raise InputError(f"The id {repeated!r} occurs more than once. Give each sample its own.")
+    return features.assign({key: added.variables[key] for key in vectors})
+
+
+def _from_array(x: Any) -> xr.Dataset:
+    index = names = None
+    if isinstance(x, xr.DataArray) and x.ndim == 2:
+        x = x.transpose("sample", ...) if "sample" in x.dims else x
+        index, names = (x.indexes.get(dim) for dim in x.dims)
+        x = x.data
+    elif isinstance(x, pd.DataFrame):
+        index, names, x = x.index, x.columns, _frame_values(x)
+    values = _matrix(x)
+    rows, width = values.shape
+    positions = np.arange(rows)
+    keyed = index is not None and index.nlevels == 1 and index.is_unique and not index.hasnans
+    titled = names is not None and names.inferred_type == "string"
+    return build(
+        "features",
+        {
+            "features": values,
+            "sample": np.asarray(index) if keyed else positions,
+            "feature": np.asarray(names) if titled else np.arange(1, width + 1),
+            "source_row": positions,
+        },
+    )
+
+
+def _frame_values(frame: pd.DataFrame) -> np.ndarray:
+    for title, dtype in frame.dtypes.items():
+        if not pd.api.types.is_numeric_dtype(dtype):
+            raise InputError(
+                f"Column {title!r} holds {dtype}, and features must be numbers. Drop it, or give "
+                "it as labels, ids or groups."
+            )
+    plain = all(isinstance(dtype, np.dtype) for dtype in frame.dtypes)
+    if plain and (values := frame.to_numpy()).dtype != object:
+        return values
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _matrix(x: Any) -> Any:
+    if issparse(x):
+        raise InputError("The features are a sparse matrix. Give x.toarray() instead.")
+    if isinstance(x, str | PathLike):
+        raise InputError("The features are a path, not an array. Open it with read_features.")
+    if hasattr(x, "to_dask_array"):
+        x = x.to_dask_array(lengths=True)
+    if isinstance(x, np.ma.MaskedArray):
+        x = x.astype(np.float64).filled(np.nan)
+    if not isinstance(x, da.Array):
+        try:
+            x = np.asarray(x)
+            x = x.astype(np.float64) if x.dtype == object else x
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The features must be equally long rows of numbers: {error}"
+            ) from None
+    if x.ndim != 2 or 0 in x.shape:
+        raise InputError(
+            f"The features have shape {x.shape}, and must be samples × features, with at least "
+            "one of each. For a single sample, give x.reshape(1, -1)."
+        )
+    if np.isnan(x.shape).any():
+        raise InputError("The Dask array's shape is unknown. Call x.compute_chunk_sizes() first.")
+    dtype = feature_dtype(x.dtype, "The array")
+    x = x if dtype == x.dtype else x.astype(dtype)
+    return x.rechunk({1: -1}) if isinstance(x, da.Array) else x
+
+
+def _vector(values: Any, variable: str, rows: int) -> np.ndarray:
+    noun = "id" if variable == "sample" else variable
+    vector = np.asarray(values)
+    if vector.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"The {noun}s have shape {vector.shape}. Give one for each of the {rows:,} samples."
+        )
+    # NumPy spells the NaN in a list of strings 'nan', so a list is looked at as it was given.
+    missing = pd.isna(np.asarray(values, object) if isinstance(values, list | tuple) else vector)
+    if missing.any():
+        raise InputError(
+            f"The {noun} of row {missing.argmax()} is missing. Fill it in, or leave the row out."
+        )
+    return vector.ravel()
+
+
+def aligned(other: xr.Dataset, like: xr.Dataset) -> xr.Dataset:
+    """A test or query set with its features in the order of the gallery, `like`."""
+    order = order_like(
+        other["feature"].values.tolist(),
+        like["feature"].values.tolist(),
+        _name(other) or "The second set",
+        _name(like) or "the gallery",
+    )
+    if order is None:
+        return other
+    other = other.isel(feature=order)
+    if other["features"].chunks:
+        other["features"] = other["features"].chunk(feature=-1)
+    return other
+
+
+def describe(features: xr.Dataset) -> str:
+    """One line that says what was read."""
+    source, titles = _name(features), features.attrs.get("columns", {})
+    rows, width = features["features"].shape
+    parts = [f"Read {rows:,} rows × {width:,} features" + (f" from {source}" if source else "")]
+    for role, plural in (("label", "classes"), ("group", "groups")):
+        if role in features:
+            distinct = _distinct(features[role])
+            shown = ", ".join(repr(value)[:40] for value in distinct[:10]) + ", ..." * (
+                len(distinct) > 10
+            )
+            origin = f"{role} column {titles[role]!r}, " if role in titles else ""
+            parts.append(f"{origin}{len(distinct):,} {plural}" + f": {shown}" * (role == "label"))
+        elif role == "label":
+            parts.append("no labels")
+    if skipped := features.sizes.get("skipped"):
+        parts.append(f"{skipped:,} more rows skipped")
+    return "; ".join(parts)
+
+
+def _distinct(variable: xr.DataArray) -> list[Any]:
+    """Sorted, and read a piece at a time."""
+    found = set()
+    for start in range(0, len(variable), 2**20):
+        found.update(variable.variable[start : start + 2**20].values.tolist())
+    return sorted(found, key=str)
+
+
+def _name(features: xr.Dataset) -> str:
+    first, *others = [file["name"] for file in features.attrs.get("files", [])] or [""]
+    return f"{first} and {len(others):,} more" if others else first
+
+
+def locate(features: xr.Dataset, position: int, column: int | None = None) -> str:
+    """Where the user finds the sample at this position, or the value in its `column`."""
+    (name,), (row,) = origin(features, [position])
+    title = None if column is None else features["feature"].values.tolist()[column]
+    if name:
+        line = int(features["source_line"][position]) if "source_line" in features else None
+        return place(name, row, line, title)
+    where = f"row {row}"
+    if isinstance(key := features["sample"][position : position + 1].values.tolist()[0], str):
+        where += f" (id {key!r})"
+    if column is None:
+        return where
+    return f"{where}, column {title!r}" if isinstance(title, str) else f"{where}, column {column}"
+
+
+def origin(features: xr.Dataset, positions: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The file of each of these samples, or "" for arrays in memory, and its row there from 0."""
+    rows = np.asarray(positions, np.int64)
+    if "source_row" in features and len(rows):
+        rows = features["source_row"].variable[rows].values
+    files = features.attrs.get("files") or [{"name": "", "start": 0}]
+    found = [file_row(files, row) for row in rows.tolist()]
+    return np.array([n for n, _ in found], object), np.array([r for _, r in found], np.int64)

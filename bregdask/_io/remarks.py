@@ -1,0 +1,69 @@
+"""Warnings about a feature set that reads without a fault, and may not be what was meant."""
+
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+
+from bregdask._io.sources.columns import Name, fold
+
+_BOOKKEEPING = re.compile(
+    r"#|id|idx|index|row|no\.?|nr\.?|level_0|(row|sample|record|frame)[ _]?(id|no|num|number)"
+    r"|time|date|datetime|time[ _]?stamp|unnamed: \d+"
+)
+_CLASS = re.compile(r"label|class|target|category")
+
+log = logging.getLogger("bregdask")
+
+
+def suspect_columns(names: Sequence[Name], values: np.ndarray) -> dict[Name, str]:
+    """The features that look like something else, going by their names and a file's first rows."""
+    values = values[:2000]
+    rising = (values[1:] > values[:-1]).sum(axis=0) >= 0.95 * (len(values) - 1)
+    if len(values) < 50:  # in so few rows a measurement may well keep rising
+        rising &= (values == np.round(values)).all(axis=0) & (len(values) >= 4)
+    if rising.all():
+        rising[:] = False
+    suspects = {}
+    for name, rises in zip(names, rising, strict=True):
+        if rises or _BOOKKEEPING.fullmatch(fold(name)):
+            suspects[name] = "a row number, an id or a timestamp"
+        elif _CLASS.fullmatch(fold(name)):
+            suspects[name] = "a label"
+    return suspects
+
+
+def remark_on_columns(suspects: dict[Name, str]) -> None:
+    for name, likeness in list(suspects.items())[:5]:
+        log.warning(
+            f"Column {name!r} looks like {likeness}, and was read as a feature. If it is none, "
+            f"add --{'label' if likeness == 'a label' else 'drop'} {name!r}."
+        )
+
+
+def remark_on_classes(counts: Counter[str]) -> None:
+    spellings = defaultdict(list)
+    for label in counts:
+        key: str | Decimal = fold(label).replace(" ", "").rstrip(".")
+        with suppress(InvalidOperation):
+            key = number if (number := Decimal(str(key).replace(",", "."))).is_finite() else key
+        spellings[key].append(label)
+    if alike := [" and ".join(map(repr, same[:4])) for same in spellings.values() if same[1:]]:
+        log.warning(
+            "Labels that differ only in case, spaces or the spelling of a number count as "
+            f"different classes: {_some(alike, '; ')}. Correct them if they are the same."
+        )
+    if alone := [repr(label) for label, count in counts.items() if count == 1]:
+        log.warning(
+            f"{len(alone):,} of {len(counts):,} classes have one member, which leave-one-out can "
+            f"never classify correctly: {_some(alone, ', ')}. Check for typing errors, or choose "
+            "with --classes."
+        )
+
+
+def _some(items: list[str], joint: str) -> str:
+    return joint.join(items[:5] + ["..."] * (len(items) > 5))

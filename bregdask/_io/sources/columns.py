@@ -1,0 +1,182 @@
+"""What each column of a source is for: a feature, the id, the label, the group, or nothing."""
+
+import logging
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from bregdask._errors import InputError, suggest
+from bregdask._options import Reading
+
+MAX_COLUMNS = 100_000
+ROLES = ("id", "label", "group")
+
+Name = str | int  # a column's header, or else its position from 1
+
+log = logging.getLogger("bregdask")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. A query set may lack any of the gallery's other columns."""
+
+    reading: Reading
+    optional: bool = False
+    width: int | None = None  # the gallery's features, which tell whether `last` is one of them
+
+    def specs(self) -> list[tuple[str, str]]:
+        """Each option that picks a column, and what the user typed for it."""
+        roles = [(role, getattr(self.reading, role)) for role in ROLES]
+        drops = [("drop", spec) for spec in self.reading.drop]
+        return [(option, spec) for option, spec in roles + drops if spec is not None]
+
+    def without(self, *roles: str, drop: Collection[str] = ()) -> "Request":
+        """The same request, less the options that have been dealt with."""
+        kept = [spec for spec in self.reading.drop if spec not in drop]
+        changes = dict.fromkeys(roles) | {"drop": kept}
+        return replace(self, reading=self.reading.model_copy(update=changes))
+
+
+@dataclass
+class Columns:
+    features: list[Name]
+    positions: list[int]  # of the features in the source, from 0
+    roles: dict[str, int]  # the position of the id, the label and the group, where there is one
+    titles: dict[str, Name]  # and their names
+
+
+def fold(name: Name) -> str:
+    """Text with the differences of case, spacing and Unicode form taken out."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def is_position(spec: str) -> bool:
+    return re.fullmatch(r"first|last|#?[0-9]+", fold(spec)) is not None
+
+
+def check_width(width: int, source: str) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"{source} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. If its samples "
+            "are in columns, transpose it; otherwise reduce the features first."
+        )
+
+
+def assign(
+    names: Sequence[Name], request: Request, source: str, index: Collection[int] = ()
+) -> Columns:
+    """Give each column its part. Columns in `index` number the rows, and are never features."""
+    check_width(len(names), source)
+    specs = request.specs()
+    if request.optional and request.width is not None:
+        # Without room for them beside the features, `--label last` would take a feature.
+        for absent in (
+            ("label",),
+            ("group",),
+            ("label", "group"),
+            ("label", "group", "id", "drop"),
+        ):
+            if len(names) - len({*index, *_choose(names, specs, source, True)}) >= request.width:
+                break
+            specs = [(o, s) for o, s in request.specs() if o not in absent or not is_position(s)]
+    chosen = _choose(names, specs, source, request.optional)
+    roles = {option: at for at, options in chosen.items() for option in options if option != "drop"}
+    for option, spec in specs:
+        if spec.isdecimal() and spec in names and names.index(spec) + 1 != int(spec):
+            log.warning(
+                f"{source}: --{option} {spec} was taken for the column with that header. "
+                f"For the position, write '#{spec}'."
+            )
+    for at in set(index) - set(chosen):
+        log.warning(
+            f"{source}: column {at + 1} is a row index, and was left out. "
+            f"To keep it as ids, add --id {at + 1}."
+        )
+    positions = [at for at in range(len(names)) if at not in chosen and at not in index]
+    if not positions:
+        raise InputError(
+            f"{source} has no feature columns: its {len(names)} column(s) are the label, the id, "
+            "the group or dropped. Check those options and --separator."
+        )
+    titles = {role: names[at] for role, at in roles.items()}
+    return Columns([names[at] for at in positions], positions, roles, titles)
+
+
+def _choose(
+    names: Sequence[Name], specs: list[tuple[str, str]], source: str, optional: bool
+) -> dict[int, list[str]]:
+    """The options that pick each position."""
+    chosen = defaultdict(list)
+    for option, spec in specs:
+        several = option == "drop" and not _find(names, spec)
+        for part in spec.split(",") if several else [spec]:
+            found = _find(names, part)
+            if len(found) > 1 and option != "drop":
+                raise InputError(
+                    f"{source}: --{option} {part!r} fits columns {found[0] + 1} and "
+                    f"{found[1] + 1}. Give the position instead."
+                )
+            if not found and not optional:
+                raise InputError(
+                    f"{source} has no column {part!r} for --{option}. {_hint(names, part)}"
+                )
+            for at in found:
+                chosen[at].append(option)
+    return chosen
+
+
+def _find(names: Sequence[Name], spec: str) -> list[int]:
+    headers = [(at, name) for at, name in enumerate(names) if isinstance(name, str)]
+    wanted = fold(spec)
+    if found := [at for at, name in headers if name == spec]:
+        return found
+    if found := [at for at, name in headers if fold(name) == wanted]:
+        return found
+    if not is_position(spec):
+        return []
+    position = int({"first": 1, "last": len(names)}.get(wanted, wanted.lstrip("#")))
+    return [position - 1] if 1 <= position <= len(names) else []
+
+
+def _hint(names: Sequence[Name], spec: str) -> str:
+    if is_position(spec):
+        return f"Positions run from 1 to {len(names)}."
+    if not isinstance(names[0], str):
+        return "Its columns have no names, so give first, last or a position from 1."
+    return suggest(spec, map(str, names))
+
+
+def order_like(
+    names: Sequence[Name], wanted: Sequence[Name], source: str, other: str
+) -> list[int] | None:
+    """Where each wanted feature is among `names`, or None if they stand in that order already."""
+    mine, theirs = list(map(fold, names)), list(map(fold, wanted))
+    if mine == theirs or not (isinstance(names[0], str) and isinstance(wanted[0], str)):
+        if len(names) == len(wanted):
+            return None
+        raise InputError(
+            f"{source} has {len(names):,} features, and {other} has {len(wanted):,}. Both need "
+            "the same features: check --label, --id and --drop."
+        )
+    if len(set(theirs)) < len(theirs):  # as with x and X, where the case matters
+        mine, theirs = list(map(str, names)), list(map(str, wanted))
+    lacking, extra = Counter(theirs) - Counter(mine), Counter(mine) - Counter(theirs)
+    if lacking or extra:
+        faults = [
+            f"{verb} {', '.join(repr(name) for name in some[:5])}{', ...' if some[5:] else ''}"
+            for verb, some in (
+                ("lacks", [n for n, key in zip(wanted, theirs, strict=True) if key in lacking]),
+                ("adds", [n for n, key in zip(names, mine, strict=True) if key in extra]),
+            )
+            if some
+        ]
+        raise InputError(
+            f"{source} does not have the feature columns of {other}: it {' and '.join(faults)}. "
+            "Rename them, or leave them out with --drop."
+        )
+    places = defaultdict(list)
+    for at, key in enumerate(mine):
+        places[key].append(at)
+    return [places[key].pop(0) for key in theirs]

@@ -1,0 +1,83 @@
+"""What every reader gives: a source, and its rows in batches."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bregdask._errors import InputError
+from bregdask._io.sources.columns import Columns
+
+BATCH_BYTES = 8 * 2**20
+
+
+class Fault(NamedTuple):
+    """Why a row cannot be used."""
+
+    problem: str
+    column: str | int | None = None
+    remedy: str = "Correct the row"
+
+
+@dataclass
+class Batch:
+    """Consecutive rows of one source. Faulty rows keep their place, so none is renumbered."""
+
+    values: np.ndarray
+    texts: dict[str, pa.Array]  # by role: id, label, group
+    done: float  # the fraction of the source read so far
+    faults: dict[int, Fault] = field(default_factory=dict)  # by position in the batch
+    lines: np.ndarray | None = None  # in a text file, from 1
+    rows: np.ndarray | None = None  # row numbers that a feature store brings along
+
+
+@dataclass
+class Source:
+    name: str
+    columns: Columns
+    dtype: np.dtype
+    rows: int
+    batches: Callable[[], Iterator[Batch]]
+    exact: bool = True  # whether `rows` was counted, not estimated
+
+
+def batch_rows(width: int) -> int:
+    """How many rows of this many numbers to handle at a time."""
+    return int(np.clip(BATCH_BYTES // (8 * max(width, 1)), 1, 2**16))
+
+
+def feature_dtype(dtype: np.dtype, name: str) -> np.dtype:
+    """The type in which such values are stored: their own, in this machine's byte order."""
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise InputError(
+            f"{name} holds values of type {dtype}, and features must be real numbers of up to "
+            "64 bits. Convert them, for example with astype(float)."
+        )
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
+
+
+def as_text(values: Any, name: str) -> pa.Array:
+    """Ids, labels or groups as text, with the empty string for a missing one."""
+    if isinstance(values, np.ndarray) and values.dtype.kind == "T":
+        values = values.astype(object)
+    elif isinstance(values, np.ndarray) and not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    try:
+        array = values if isinstance(values, pa.Array) else pa.array(values)
+        return pc.if_else(pc.is_null(array, nan_is_null=True), "", array.cast(pa.string()))
+    except pa.ArrowException as error:
+        raise InputError(
+            f"{name}: ids, labels and groups must be text or numbers ({error}). "
+            "Choose another column, or convert this one."
+        ) from None
+
+
+def place(name: str, row: int, line: int | None = None, column: str | int | None = None) -> str:
+    """Where a row or a value is in a file."""
+    where = f"{name}, row {row} ({f'line {line}' if line else 'from 0'})"
+    if column is None:
+        return where
+    return f"{where}, column {column!r}" + ("" if isinstance(column, str) else " (from 1)")

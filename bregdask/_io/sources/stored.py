@@ -1,0 +1,54 @@
+"""A feature store as a source."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from bregdask._errors import InputError
+from bregdask._io.sources.columns import Columns, Request, assign
+from bregdask._io.sources.files import public_name
+from bregdask._io.sources.rows import Batch, Source, as_text
+from bregdask._io.store import chunk_rows, open_store
+
+
+def open_features(url: str) -> xr.Dataset:
+    features = open_store(url)
+    if features.attrs["kind"] != "features":
+        raise InputError(
+            f"{public_name(url)} holds a result ({features.attrs['kind']}), not features. "
+            "Give the source that it was made from."
+        )
+    return features
+
+
+def open_feature_store(url: str, request: Request) -> Source:
+    """Options that the store has been through already, such as its --label, are passed over."""
+    name, features = public_name(url), open_features(url)
+    stored = {role: role for role in ("label", "group") if role in features}
+    if features["sample"].dtype.kind not in "iu":
+        stored["id"] = "sample"
+    request = request.without(*stored, drop=features.attrs.get("dropped", ()))
+    columns = assign(features["feature"].values.tolist(), request, name)
+    columns.titles |= {role: features.attrs.get("columns", {}).get(role, role) for role in stored}
+    batches = partial(_batches, features, columns, stored, name)
+    return Source(name, columns, features["features"].dtype, features.sizes["sample"], batches)
+
+
+def _batches(
+    features: xr.Dataset, columns: Columns, stored: dict[str, str], name: str
+) -> Iterator[Batch]:
+    rows, width = features["features"].shape
+    step = chunk_rows(width * features["features"].dtype.itemsize)
+    for start in range(0, rows, step):
+        part = features.isel(sample=slice(start, start + step))
+        values = part["features"].values
+        texts = {role: values[:, at] for role, at in columns.roles.items()}
+        texts |= {role: part[variable].values for role, variable in stored.items()}
+        yield Batch(
+            values[:, columns.positions],
+            {role: as_text(text, name) for role, text in texts.items()},
+            (start + len(values)) / rows,
+            rows=np.asarray(part["source_row"]) if "source_row" in part else None,
+        )
