@@ -1,1 +1,28 @@
-"""The Prefect flows of bregdask, and the command line that starts them."""
+"""The Prefect flows of bregdask, and the command line that starts them.
+
+There is one flow for each computing command, under the command's name. Its dotted path, such as
+`bregdask_flows.evaluate`, is a deployment's entry point. Prefect loads when a flow is first used.
+"""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._flows import diagnose, evaluate, ingest, knn, normals, pairwise, reproduce, textures
+
+__all__ = ["diagnose", "evaluate", "ingest", "knn", "normals", "pairwise", "reproduce", "textures"]
+
+# Prefect reads these once, on import. Without them even its embedded server reports home.
+os.environ.setdefault("DO_NOT_TRACK", "1")
+os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
+os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
+# The first start of the embedded server compiles Prefect and builds its database.
+os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "300")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import _flows
+
+    return getattr(_flows, name)

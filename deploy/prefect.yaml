@@ -1,0 +1,24 @@
+# A nightly evaluation for the work pool "bregdask", whose workers have bregdask installed.
+# `prefect deploy --all` fills in the BREGDASK_ variables. Workers start in a temporary folder,
+# so give absolute paths or URLs.
+name: bregdask
+pull: []
+
+deployments:
+  - name: nightly
+    entrypoint: bregdask_flows.evaluate
+    work_pool:
+      name: bregdask
+    schedules:
+      - cron: "0 2 * * *"
+        timezone: UTC
+    concurrency_limit:
+      limit: 1
+      collision_strategy: CANCEL_NEW
+    parameters:
+      sources: ["{{ $BREGDASK_SOURCE }}"]
+      label: "{{ $BREGDASK_LABEL }}"
+      measures: [cosine, euclidean, angle-tv]
+      out: "{{ $BREGDASK_RESULTS }}"
+      dated: true
+      scheduler: "{{ $BREGDASK_SCHEDULER }}" # unset: a local Dask cluster for each run

@@ -1,0 +1,52 @@
+"""A job that runs again and again, and keeps each result at ROOT/DATE.zarr."""
+
+import logging
+import re
+from datetime import UTC, datetime
+
+from bregdask import _jobs
+from bregdask._io.store import read_attributes
+from bregdask._jobs.faults import explained
+from bregdask._jobs.place import Place
+from bregdask._monitor import Monitor
+from bregdask._options import EvaluateJob, KnnJob, Running
+
+logger = logging.getLogger("bregdask")
+DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z\.zarr")
+
+
+def run(job: Running, monitor: Monitor, *, flow_run_id: str | None = None) -> _jobs.Outcome:
+    """Run a job whose `out` is the root.
+
+    Nothing is done if the last finished result has the same data and parameters. An interrupted
+    run that has them is resumed. Otherwise the result gets a new date, in UTC.
+    """
+    root = job.out.rstrip("/")
+    with explained(root):
+        finished, interrupted = _latest(root)
+
+    def matches(url: str, which: str) -> bool:
+        return monitor.stage(f"Compare with the {which}", lambda: _jobs.unchanged(job, url))
+
+    if finished and matches(finished, "last result"):
+        return _jobs.Outcome(finished, "up to date")
+    update = {"out": f"{root}/{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}.zarr"}
+    if interrupted and matches(interrupted, "interrupted run"):
+        update["out"] = interrupted
+    elif interrupted:
+        logger.info("%s is unfinished, and the job or its data has changed since.", interrupted)
+    if finished and isinstance(job, KnnJob | EvaluateJob):
+        update["previous"] = finished
+    return _jobs.run(job.model_copy(update=update), monitor, flow_run_id=flow_run_id)
+
+
+def _latest(root: str) -> tuple[str | None, str | None]:
+    """The newest finished result, and the newest unfinished one that came after it."""
+    interrupted = None
+    for name in sorted(filter(DATED.fullmatch, Place.of(root).children()), reverse=True):
+        url = f"{root}/{name}"
+        if attributes := read_attributes(url):
+            if attributes.get("finished"):
+                return url, interrupted
+            interrupted = interrupted or url
+    return None, interrupted

@@ -1,0 +1,90 @@
+"""Progress and remarks on standard error."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+
+from bregdask._monitor import Monitor
+
+T = TypeVar("T")
+SECONDS_BETWEEN_LINES = 30
+
+console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+def say(message: str, style: str | None = None) -> None:
+    console.print(message, style=style, soft_wrap=True)
+
+
+class ProgressBar(Monitor):
+    """Shows the current stage and its time left: a bar in a terminal, rare lines in a log."""
+
+    def __init__(self) -> None:
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TextColumn("left"),
+            TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            speed_estimate_period=3600,
+            redirect_stdout=False,
+            disable=not console.is_interactive,
+        )
+        self._task = self._bar.add_task("")
+        self._last_line = console.get_time()
+
+    def stage(self, name: str, work: Callable[[], T]) -> T:
+        self._bar.remove_task(self._task)
+        self._task = self._bar.add_task(name, total=None)
+        self._last_line = console.get_time()
+        with self._bar:
+            return work()
+
+    def progress(self, done: float, total: float) -> None:
+        [task] = self._bar.tasks
+        self._bar.update(self._task, total=total, completed=done)
+        if self._bar.disable and console.get_time() - self._last_line >= SECONDS_BETWEEN_LINES:
+            self._last_line = console.get_time()
+            left = task.time_remaining
+            estimate = f", {timedelta(seconds=left)} left" if left else ""
+            say(f"{task.description}: {task.percentage:.0f}%{estimate}")
+
+
+class _Remarks(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            say(f"Warning: {record.getMessage()}", "yellow")
+        else:
+            say(record.getMessage())
+
+
+@contextmanager
+def remarks() -> Iterator[None]:
+    """Print what the `bregdask` logger says, above the progress bar."""
+    logger, handler = logging.getLogger("bregdask"), _Remarks()
+    level, propagate = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate
