@@ -1,0 +1,89 @@
+"""The ways two vectors are compared. Each has an exact value and a shadow for the screen.
+
+A value is never negative, and lower is closer. It is called a *separation*.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from bregdask._kernels.exact import squared_distances
+from bregdask._kernels.pack import Shadow
+
+PairKernel = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+_SAMPLE = 128
+
+
+class Metric(Protocol):
+    symmetric: ClassVar[bool]
+    effort: ClassVar[float]  # of one exact value, in squared distances
+
+    def exact(
+        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
+    ) -> np.ndarray:
+        """The separations of `a[i]` from `b[j]`. One known to exceed its limit may be infinite."""
+
+    def shadows(self, a: np.ndarray, b: np.ndarray) -> tuple[Shadow, Shadow]:
+        """What the screen sees of the queries `a` and the gallery `b`."""
+
+
+def middle(vectors: np.ndarray) -> np.ndarray:
+    """A centre halfway between each coordinate's extremes, outliers aside. Any centre is valid."""
+    sample = np.sort(vectors[:: max(1, len(vectors) // _SAMPLE)], axis=0)
+    spare = len(sample) // 16
+    return sample[spare] / 2 + sample[-1 - spare] / 2
+
+
+@dataclass(frozen=True)
+class Euclidean:
+    """The squared distance."""
+
+    symmetric: ClassVar[bool] = True
+    effort: ClassVar[float] = 1
+
+    def exact(
+        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
+    ) -> np.ndarray:
+        return squared_distances(a, b, i, j)
+
+    def shadows(self, a: np.ndarray, b: np.ndarray) -> tuple[Shadow, Shadow]:
+        centre = middle(b)
+        return Shadow(a, 0, centre, np.zeros(len(a)), False), Shadow(
+            b, 0, centre, np.zeros(len(b)), False
+        )
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """A Bregman divergence between vectors [x, ∇f(x), f(x)]."""
+
+    values: PairKernel
+    symmetric: ClassVar[bool] = False
+    effort: ClassVar[float] = 8
+
+    def exact(
+        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
+    ) -> np.ndarray:
+        return np.maximum(self.values(a, b, i, j), 0)
+
+    def shadows(self, a: np.ndarray, b: np.ndarray) -> tuple[Shadow, Shadow]:
+        """D(q, g) = D(q, c) + D(c, g) - ⟨q - c, ∇f(g) - ∇f(c)⟩, for a central gallery row c."""
+        width = a.shape[1] // 2
+        x, gradient = slice(0, width), slice(width, -1)
+        sample = b[:: max(1, len(b) // (8 * _SAMPLE))]
+        c = sample[[np.abs(sample[:, x] - np.median(sample[:, x], axis=0)).sum(axis=1).argmin()]]
+        i, j = np.arange(len(a), dtype=np.int32), np.arange(len(b), dtype=np.int32)
+        there, back = self.values(a, c, i, np.zeros_like(i)), self.values(c, b, np.zeros_like(j), j)
+
+        def noise(rows: np.ndarray, at: np.ndarray) -> np.ndarray:
+            steepest = np.abs(at[:, gradient]).max(axis=1) + 1
+            size = steepest * np.abs(rows[:, x] - c[:, x]).sum(axis=1)
+            return (width + 16) * 2.0**-50 * (size + np.abs(rows[:, -1]) + np.abs(c[:, -1]))
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (
+                Shadow(a, 0, c[0, x], there - noise(a, c), True),
+                Shadow(b, width, c[0, gradient], back - noise(b, b), True),
+            )

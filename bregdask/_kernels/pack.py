@@ -1,0 +1,129 @@
+"""Vectors to the low-precision words that a screen multiplies, with a bound on what was lost.
+
+Rows are put in *slots* and cut into *slabs* of `SLAB` slots that share one scale. Slots are in
+order of magnitude, so an outlier coarsens only its own slab.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bregdask._kernels.backends import Backend
+from bregdask._kernels.jit import bound_kernel, kernel
+
+SLAB = 384  # a multiple of every back end's tile; 784 int8 features of it fit in L2
+_SMALLEST_SCALE = 1e-200
+_SMALLEST_FLOAT32 = 2.0**-40  # smaller values become 0, since subnormal products are slow
+
+
+class Shadow(NamedTuple):
+    """What the screen sees of a block: `vectors[:, first:first + len(centre)] - centre`.
+
+    With `bilinear`, a pair's value is at least the two `offset`s less the points' dot product.
+    Otherwise its square root is at least the points' distance less the two `offset`s.
+    """
+
+    vectors: np.ndarray
+    first: int
+    centre: np.ndarray
+    offset: np.ndarray
+    bilinear: bool
+
+
+class Packed(NamedTuple):
+    words: np.ndarray  # (slot, step)
+    norm: np.ndarray  # of the rounded point
+    error: np.ndarray  # at least the distance from the rounded point to the true one
+    offset: np.ndarray
+    total: np.ndarray  # what making the other side unsigned adds to this slot's dot products
+    scale: np.ndarray  # by slab, like the next two
+    largest_norm: np.ndarray
+    largest_error: np.ndarray
+    count: int
+    bilinear: bool
+
+
+@kernel
+def magnitudes(shadow: Shadow) -> np.ndarray:
+    """The largest absolute coordinate of each point."""
+    centre, first = shadow.centre, shadow.first
+    out = np.empty(len(shadow.vectors), np.int64)
+    for i in range(len(out)):
+        row, largest = shadow.vectors[i, first : first + len(centre)], 0
+        for c in range(len(centre)):
+            # Non-negative floats sort as their bits do, and an integer maximum vectorises.
+            largest = max(largest, np.float64(abs(row[c] - centre[c])).view(np.int64))
+        out[i] = largest
+    return out.view(np.float64)
+
+
+@bound_kernel
+def _sums(exact: np.ndarray, rounded: np.ndarray) -> tuple[float, float, float]:
+    total = square = lost = 0.0
+    for c in range(len(exact)):
+        value = np.float64(rounded[c])
+        total += value
+        square += value * value
+        lost += (exact[c] - value) * (exact[c] - value)
+    return total, np.sqrt(square), np.sqrt(lost)
+
+
+@kernel
+def _round(
+    shadow: Shadow, order: np.ndarray, scale: np.ndarray, whole: bool, out: np.ndarray
+) -> np.ndarray:
+    centre, first = shadow.centre, shadow.first
+    scaled = np.empty(len(centre))
+    sums = np.zeros((3, len(out)))
+    for slot in range(len(order)):
+        row, rounded = shadow.vectors[order[slot], first : first + len(centre)], out[slot]
+        inverse = 1.0 / scale[slot // SLAB]
+        for c in range(len(centre)):
+            value = (row[c] - centre[c]) * inverse
+            scaled[c] = value
+            rounded[c] = np.rint(value) if whole else value * (abs(value) > _SMALLEST_FLOAT32)
+        sums[0, slot], sums[1, slot], sums[2, slot] = _sums(scaled, rounded)
+    return sums
+
+
+def pack(shadow: Shadow, order: np.ndarray, sizes: np.ndarray, backend: Backend) -> Packed:
+    """Round the points, taken in `order`. `sizes` are their magnitudes, in that order too."""
+    slabs, width = -(-len(order) // SLAB), len(shadow.centre)
+    largest = np.maximum.reduceat(sizes, np.arange(slabs) * SLAB)
+    scale = np.maximum(largest / (backend.levels or 1), _SMALLEST_SCALE)
+    words = np.zeros((slabs * SLAB, -(-width // 4) if backend.levels else width), backend.word)
+    values = words.view(np.int8) if backend.levels else words
+    total, norm, lost = _round(shadow, order, scale, bool(backend.levels), values)
+
+    # Centring and scaling round too, and a square of what is lost may underflow.
+    units = np.repeat(scale, SLAB)
+    error = (lost * (1 + 2.0**-30) + norm * 2.0**-48 + 2.0**-500) * units
+    norm *= units
+    offset = np.zeros(len(words))
+    offset[: len(order)] = shadow.offset[order]
+    if not shadow.bilinear:
+        error += offset
+    return Packed(
+        words,
+        norm,
+        error,
+        offset,
+        total * backend.levels,
+        scale,
+        (norm + error).reshape(slabs, SLAB).max(axis=1),
+        error.reshape(slabs, SLAB).max(axis=1),
+        len(order),
+        shadow.bilinear,
+    )
+
+
+def panels(packed: Packed, backend: Backend) -> np.ndarray:
+    """The words as the column side reads them: (panel, step, column), aligned, int8 unsigned."""
+    slots, steps = packed.words.shape
+    spare = np.empty(slots * steps + 16, backend.word)
+    start = -spare.ctypes.data % 64 // 4
+    out = spare[start : start + slots * steps].reshape(-1, steps, backend.columns)
+    out[...] = packed.words.reshape(-1, backend.columns, steps).transpose(0, 2, 1)
+    if backend.levels:
+        out.view(np.uint8)[...] += np.uint8(backend.levels)
+    return out

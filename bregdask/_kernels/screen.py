@@ -1,0 +1,190 @@
+"""The screen: which pairs of two packed blocks might be within their rows' limits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bregdask._kernels.bounds import edge_terms
+from bregdask._kernels.jit import inlined, kernel
+from bregdask._kernels.pack import SLAB, Packed
+from bregdask._kernels.tile import lowest_bit, tile_shape, tile_survivors, tile_values
+
+BATCH = 2**15  # survivors to collect before they are rescored and the limits tighten
+CAPACITY = BATCH + SLAB * SLAB
+
+
+class Operands(NamedTuple):
+    """Two packed blocks. Limits and groups are by slot."""
+
+    rows: Packed
+    columns: Packed
+    panels: np.ndarray
+    row_limits: np.ndarray
+    column_limits: np.ndarray
+    row_groups: np.ndarray
+    column_groups: np.ndarray
+    triangle: bool  # one block with itself, so only the pairs on or above the diagonal
+
+
+@kernel
+def _terms(operands: Operands, a: int, b: int, out: np.ndarray) -> tuple[int, int]:
+    """Fill in the biases and floors of tile (a, b), and return its height and width."""
+    rows, columns = operands.rows, operands.columns
+    edge_terms(rows, a, columns, b, operands.row_limits, True, out[0])
+    edge_terms(columns, b, rows, a, operands.column_limits, False, out[1])
+    return min(SLAB, rows.count - a * SLAB), min(SLAB, columns.count - b * SLAB)
+
+
+@inlined
+def _edge(words: np.ndarray, terms: np.ndarray, groups: np.ndarray, slab: int) -> tuple:
+    """The addresses of one side of a slab."""
+    return (
+        np.int64(words.ctypes.data) + 4 * slab * SLAB * words.shape[1],
+        np.int64(terms[0].ctypes.data),
+        np.int64(terms[1].ctypes.data),
+        np.int64(groups.ctypes.data) + 4 * slab * SLAB,
+    )
+
+
+@inlined
+def _advance(edge: tuple, slots: int, steps: int) -> tuple:
+    words, bias, floor, group = edge
+    return words + 4 * slots * steps, bias + 4 * slots, floor + 4 * slots, group + 4 * slots
+
+
+@kernel
+def fused_screen(
+    tag: np.ndarray,
+    operands: Operands,
+    tiles: np.ndarray,
+    budget: int,
+    flooded: np.ndarray,
+    found: np.ndarray,
+) -> tuple[int, int]:
+    """Screen tiles (pairs of slabs) until a batch is full; return how many, and the survivors.
+
+    Their slots go into `found`. A tile with more than `budget` survivors yields none, and is
+    marked in `flooded` for a finer screen.
+    """
+    height, width = tile_shape(tag)
+    steps = operands.rows.words.shape[1]
+    terms = np.empty((2, 2, SLAB), operands.panels.dtype)
+    masks = np.zeros(height, np.int64)
+    left, right, count = found[0], found[1], 0
+    for t in range(len(tiles)):
+        if count >= BATCH:
+            return t, count
+        a, b = np.int64(tiles[t, 0]), np.int64(tiles[t, 1])
+        rows, columns = _terms(operands, a, b, terms)
+        row_edge = _edge(operands.rows.words, terms[0], operands.row_groups, a)
+        column_edge = _edge(operands.panels, terms[1], operands.column_groups, b)
+        diagonal, before = operands.triangle and a == b, count
+        for i in range(0, rows, height):
+            strip = _advance(row_edge, i, steps)
+            for j in range(i // width * width if diagonal else 0, columns, width):
+                panel = _advance(column_edge, j, steps)
+                if tile_survivors(tag, strip, panel, steps, np.int64(masks.ctypes.data)):
+                    waiting = 0
+                    for r in range(height):
+                        waiting |= (masks[r] != 0) << r
+                    while waiting:
+                        r = lowest_bit(waiting)
+                        row, column = i + r, j + lowest_bit(masks[r])
+                        masks[r] &= masks[r] - 1
+                        waiting ^= (masks[r] == 0) << r
+                        left[count], right[count] = a * SLAB + row, b * SLAB + column
+                        count += (row < rows) & (column < columns) & (column >= row * diagonal)
+            if count - before > budget:
+                flooded[t], count = True, before
+                break
+    return len(tiles), count
+
+
+@kernel
+def fused_closeness(tag: np.ndarray, operands: Operands, a: int, b: int) -> np.ndarray:
+    """The closeness of every pair in one tile."""
+    height, width = tile_shape(tag)
+    steps = operands.rows.words.shape[1]
+    terms = np.empty((2, 2, SLAB), operands.panels.dtype)
+    out = np.empty((SLAB, SLAB), operands.panels.dtype)
+    rows, columns = _terms(operands, a, b, terms)
+    for i in range(0, rows, height):
+        for j in range(0, columns, width):
+            strip = _advance(_edge(operands.rows.words, terms[0], operands.row_groups, a), i, steps)
+            panel = _advance(_edge(operands.panels, terms[1], operands.column_groups, b), j, steps)
+            tile_values(tag, strip, panel, steps, np.int64(out[i, j:].ctypes.data), SLAB)
+    return out[:rows, :columns]
+
+
+@kernel
+def _product(operands: Operands, a: int, b: int, terms: np.ndarray) -> np.ndarray:
+    rows, columns = _terms(operands, a, b, terms)
+    left, right = operands.rows.words[a * SLAB :], operands.columns.words[b * SLAB :]
+    out = np.dot(left[:rows], right[:columns].T)
+    column_bias = terms[1, 0]
+    for i in range(rows):
+        line, bias = out[i], terms[0, 0, i]
+        for j in range(columns):
+            line[j] += bias + column_bias[j]
+    return out
+
+
+@kernel
+def blas_closeness(tag: np.ndarray, operands: Operands, a: int, b: int) -> np.ndarray:
+    """`fused_closeness` for any CPU."""
+    return _product(operands, a, b, np.empty((2, 2, SLAB), np.float32))
+
+
+@kernel
+def blas_screen(
+    tag: np.ndarray,
+    operands: Operands,
+    tiles: np.ndarray,
+    budget: int,
+    flooded: np.ndarray,
+    found: np.ndarray,
+) -> tuple[int, int]:
+    """`fused_screen` for any CPU. No screen is finer, so it has no use for a budget."""
+    terms = np.empty((2, 2, SLAB), np.float32)
+    column_floor, count = terms[1, 1], 0
+    for t in range(len(tiles)):
+        if count >= BATCH:
+            return t, count
+        a, b = np.int64(tiles[t, 0]), np.int64(tiles[t, 1])
+        closeness = _product(operands, a, b, terms)
+        for i in range(len(closeness)):
+            line, floor, hits = closeness[i], terms[0, 1, i], 0
+            for j in range(len(line)):
+                hits += (line[j] >= floor) | (line[j] >= column_floor[j])
+            if hits == 0:
+                continue
+            group = operands.row_groups[a * SLAB + i]
+            for j in range(i if operands.triangle and a == b else 0, len(line)):
+                if line[j] >= min(floor, column_floor[j]):
+                    found[0, count], found[1, count] = a * SLAB + i, b * SLAB + j
+                    count += group != operands.column_groups[b * SLAB + j]
+    return len(tiles), count
+
+
+@kernel
+def closest_columns(
+    closeness: np.ndarray, row_groups: np.ndarray, column_groups: np.ndarray, k: int
+) -> np.ndarray:
+    """For each row, up to k columns of other groups with the highest closeness, as pairs."""
+    pairs, count = np.empty((2, len(closeness) * k), np.int32), 0
+    best, where = np.empty(k, closeness.dtype), np.empty(k, np.int32)
+    for i in range(len(closeness)):
+        held = 0
+        for j in range(closeness.shape[1]):
+            value = closeness[i, j]
+            if (held < k or value > best[k - 1]) and row_groups[i] != column_groups[j]:
+                place = min(held, k - 1)
+                while place and best[place - 1] < value:
+                    best[place], where[place] = best[place - 1], where[place - 1]
+                    place -= 1
+                best[place], where[place] = value, j
+                held = min(held + 1, k)
+        for place in range(held):
+            pairs[0, count], pairs[1, count] = i, where[place]
+            count += 1
+    return pairs[:, :count]

@@ -1,0 +1,180 @@
+"""One register tile, described once for every back end and emitted as LLVM vector code.
+
+    closeness[i, j] = row_bias[i] + column_bias[j] + dot(row i, column j)
+
+A pair survives when its closeness reaches the floor of its row or of its column, and the two are
+in different groups. Most tiles have no survivor, and then nothing leaves the registers.
+
+The intrinsics take addresses, not arrays, which keeps reference counting out of the inner loop.
+An *edge* is one side of the tile: its words, and its biases, floors and groups.
+"""
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from bregdask._kernels.backends import BACKENDS, Backend, call
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+class _Edge(NamedTuple):
+    words: ir.Value
+    bias: ir.Value
+    floor: ir.Value
+    group: ir.Value
+
+
+class _Tile:
+    """Emits the code of one tile."""
+
+    def __init__(self, builder: ir.IRBuilder, backend: Backend, rows: Any, columns: Any) -> None:
+        self.builder, self.backend = builder, backend
+        self.word = _INT32 if backend.levels else ir.FloatType()
+        self.rows = _Edge(*cgutils.unpack_tuple(builder, rows))
+        self.columns = _Edge(*cgutils.unpack_tuple(builder, columns))
+
+    def _at(self, address: ir.Value, index: Any, kind: ir.Type) -> ir.Value:
+        index = _INT64(index) if isinstance(index, int) else index
+        byte = self.builder.add(address, self.builder.mul(index, _INT64(4)))
+        return self.builder.inttoptr(byte, kind.as_pointer())
+
+    def _vectors(self, address: ir.Value, word: ir.Type) -> list[ir.Value]:
+        lanes = self.backend.lanes
+        return [
+            self.builder.load(self._at(address, v * lanes, ir.VectorType(word, lanes)), align=4)
+            for v in range(self.backend.vectors)
+        ]
+
+    def _broadcast(self, address: ir.Value, index: Any, word: ir.Type) -> ir.Value:
+        blank = ir.VectorType(word, self.backend.lanes)(ir.Undefined)
+        value = self.builder.load(self._at(address, index, word))
+        first = self.builder.insert_element(blank, value, _INT32(0))
+        return self.builder.shuffle_vector(
+            first, blank, ir.VectorType(_INT32, self.backend.lanes)(None)
+        )
+
+    def _reaches(self, x: ir.Value, y: ir.Value) -> ir.Value:
+        compare = self.builder.icmp_signed if self.backend.levels else self.builder.fcmp_ordered
+        return compare(">=", x, y)
+
+    def _larger(self, x: ir.Value, y: ir.Value) -> ir.Value:
+        compare = self.builder.icmp_signed if self.backend.levels else self.builder.fcmp_ordered
+        return self.builder.select(compare(">", x, y), x, y)
+
+    def _bits(self, flags: ir.Value) -> ir.Value:
+        return self.builder.zext(self.builder.bitcast(flags, ir.IntType(flags.type.count)), _INT64)
+
+    def closeness(self, steps: ir.Value) -> list[list[ir.Value]]:
+        builder, backend = self.builder, self.backend
+        assert backend.step is not None
+        add = builder.add if backend.levels else builder.fadd
+        column_bias = self._vectors(self.columns.bias, self.word)
+        totals = []
+        for r in range(backend.rows):
+            row_bias = self._broadcast(self.rows.bias, r, self.word)
+            totals.append([cgutils.alloca_once_value(builder, add(row_bias, c)) for c in column_bias])
+        with cgutils.for_range(builder, steps) as loop:
+            ahead = builder.mul(loop.index, _INT64(4 * backend.columns))
+            panel = self._vectors(builder.add(self.columns.words, ahead), self.word)
+            for r, row_totals in enumerate(totals):
+                index = builder.add(builder.mul(steps, _INT64(r)), loop.index)
+                row = self._broadcast(self.rows.words, index, self.word)
+                for total, vector in zip(row_totals, panel, strict=True):
+                    builder.store(backend.step(builder, builder.load(total), vector, row), total)
+        return [[builder.load(total) for total in row_totals] for row_totals in totals]
+
+    def any_survivor(self, closeness: list[list[ir.Value]]) -> ir.Value:
+        """Compares only the maxima along each row and down each column."""
+        row_floors = [self._broadcast(self.rows.floor, r, self.word) for r in range(len(closeness))]
+        floors = row_floors + self._vectors(self.columns.floor, self.word)
+        lines = [*closeness, *zip(*closeness, strict=True)]
+        hits = [
+            self._reaches(reduce(self._larger, line), floor)
+            for line, floor in zip(lines, floors, strict=True)
+        ]
+        return self.builder.icmp_unsigned("!=", self._bits(reduce(self.builder.or_, hits)), _INT64(0))
+
+    def store_masks(self, closeness: list[list[ir.Value]], address: ir.Value) -> None:
+        """One 64-bit mask for each row, with a bit for each surviving column."""
+        builder = self.builder
+        for r, vectors in enumerate(closeness):
+            row_floor = self._broadcast(self.rows.floor, r, self.word)
+            row_group = self._broadcast(self.rows.group, r, _INT32)
+            floors = self._vectors(self.columns.floor, self.word)
+            groups = self._vectors(self.columns.group, _INT32)
+            mask = _INT64(0)
+            for v, (value, floor, group) in enumerate(zip(vectors, floors, groups, strict=True)):
+                lower = builder.select(self._reaches(floor, row_floor), row_floor, floor)
+                apart = builder.icmp_signed("!=", row_group, group)
+                bits = self._bits(builder.and_(self._reaches(value, lower), apart))
+                mask = builder.or_(mask, builder.shl(bits, _INT64(v * self.backend.lanes)))
+            builder.store(mask, self._at(address, 2 * r, _INT64))
+
+    def store_values(self, closeness: list[list[ir.Value]], address: ir.Value, stride: Any) -> None:
+        for r, vectors in enumerate(closeness):
+            for v, value in enumerate(vectors):
+                start = self.builder.mul(stride, _INT64(r))
+                index = self.builder.add(start, _INT64(v * self.backend.lanes))
+                self.builder.store(value, self._at(address, index, value.type), align=4)
+
+
+def _backend(tag: types.Array) -> Backend:
+    (name,) = tag.dtype.fields
+    return BACKENDS[name]
+
+
+_EDGE = types.UniTuple(types.int64, 4)
+
+
+@intrinsic
+def tile_shape(typing: Any, tag: Any) -> Any:
+    """The tile's rows and columns, as compile-time constants."""
+    shape, backend = types.UniTuple(types.int64, 2), _backend(tag)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        return context.make_tuple(builder, shape, [_INT64(backend.rows), _INT64(backend.columns)])
+
+    return shape(tag), emit
+
+
+@intrinsic
+def tile_survivors(typing: Any, tag: Any, rows: Any, columns: Any, steps: Any, masks: Any) -> Any:
+    """Whether any pair reaches a floor. If so, each row's survivors are written to `masks`."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        tile = _Tile(builder, _backend(tag), arguments[1], arguments[2])
+        closeness = tile.closeness(arguments[3])
+        found = tile.any_survivor(closeness)
+        with builder.if_then(found, likely=False):
+            tile.store_masks(closeness, arguments[4])
+        return found
+
+    return types.boolean(tag, _EDGE, _EDGE, types.int64, types.int64), emit
+
+
+@intrinsic
+def tile_values(
+    typing: Any, tag: Any, rows: Any, columns: Any, steps: Any, out: Any, stride: Any
+) -> Any:
+    """Write every pair's closeness to `out`, whose rows are `stride` words apart."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        tile = _Tile(builder, _backend(tag), arguments[1], arguments[2])
+        tile.store_values(tile.closeness(arguments[3]), arguments[4], arguments[5])
+
+    return types.void(tag, _EDGE, _EDGE, types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, mask: Any) -> Any:
+    """The position of the lowest set bit."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        return call(builder, "llvm.cttz.i64", _INT64, arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
