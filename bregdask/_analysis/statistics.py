@@ -1,12 +1,16 @@
-"""Intervals and tests, over `scipy.special`, which loads far sooner than `scipy.stats`."""
+"""Intervals and tests.
+
+They use `scipy.special`, which loads far sooner than `scipy.stats`, and only on first use, so
+that the commands that just read a result start quickly.
+"""
 
 import numpy as np
-from scipy.special import bdtr, ndtri
+import scipy
 
 
 def wilson(correct: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
     """The ends of the 95% Wilson score interval of `correct` successes in `total` trials."""
-    z = ndtri(0.975)
+    z = scipy.special.ndtri(0.975)
     centre = correct + z**2 / 2
     margin = z * np.sqrt(correct * (1 - correct / total) + z**2 / 4)
     low, high = (centre - margin) / (total + z**2), (centre + margin) / (total + z**2)
@@ -16,7 +20,7 @@ def wilson(correct: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
 def mcnemar(first: np.ndarray, second: np.ndarray) -> float:
     """The exact two-sided p-value that two classifiers, right where true, are equally good."""
     wins, losses = np.count_nonzero(first & ~second), np.count_nonzero(second & ~first)
-    return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
+    return min(1.0, 2 * float(scipy.special.bdtr(min(wins, losses), wins + losses, 0.5)))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,78 @@
+"""Finding things in a result by the user's own names, reading only the chunks that hold them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bregdask._errors import InputError, suggest
+from bregdask._io.store import Location, open_store
+
+Result = Location | xr.Dataset
+
+
+def opened(result: Result, *kinds: str) -> xr.Dataset:
+    """A result, given as a dataset or a path, which must be of one of these kinds."""
+    given = isinstance(result, xr.Dataset)
+    dataset = result if isinstance(result, xr.Dataset) else open_store(result)
+    if dataset.attrs.get("kind") not in kinds:
+        raise InputError(
+            f"{'The dataset' if given else result} is of kind {dataset.attrs.get('kind')!r}. "
+            f"Give a result of {' or '.join(kinds)}."
+        )
+    return dataset
+
+
+def measure_names(dataset: xr.Dataset) -> list[str]:
+    """The measures of a search or an evaluation, in stored order."""
+    if "measure" in dataset.dims:
+        return dataset["measure"].values.tolist()
+    return [dataset.attrs["parameters"]["measure"]]
+
+
+def one_measure(dataset: xr.Dataset, name: str | None) -> tuple[str, xr.Dataset]:
+    """A measure's name and its part of the result. Without a name, the most accurate."""
+    names = measure_names(dataset)
+    if name is None:
+        name = names[dataset["correct"].values.argmax()] if len(names) > 1 else names[0]
+    elif name not in names:
+        raise InputError(f"The result has no measure {name!r}. {suggest(name, names)}")
+    return name, dataset.isel(measure=names.index(name), missing_dims="ignore")
+
+
+def plain(values: np.ndarray) -> np.ndarray:
+    """Stored text as objects, which is how pandas takes it."""
+    return values.astype(object) if values.dtype.kind in "TU" else values
+
+
+def take(array: xr.DataArray, positions: np.ndarray) -> np.ndarray:
+    """The entries at these positions along the first dimension."""
+    distinct, order = np.unique(positions, return_inverse=True)
+    return plain(array.variable[distinct].values)[order]
+
+
+def take_or_none(array: xr.DataArray, positions: np.ndarray) -> np.ndarray:
+    """Like `take`, with None at position -1, which stands for no neighbour."""
+    values = take(array, np.maximum(positions, 0))
+    return np.where(positions < 0, np.array(None), values) if (positions < 0).any() else values
+
+
+def locate(array: xr.DataArray, wanted: Sequence[Any]) -> np.ndarray:
+    """The position of each wanted name, or -1. The text "7" finds the number 7, and back."""
+    names = plain(array.values)
+    keys: list[Any] = [str(name) for name in wanted]
+    if names.dtype != object:
+        for index, key in enumerate(keys):
+            with suppress(ValueError, OverflowError):
+                keys[index] = key == "True" if names.dtype == bool else names.dtype.type(key)
+    hits = np.flatnonzero(pd.Index(names, dtype=names.dtype).isin(keys))
+    position = dict(zip(names[hits], hits, strict=True))
+    return np.array([position.get(key, -1) for key in keys], np.int64)
+
+
+def listed(value: Any) -> list[Any]:
+    """One name or several, as a list."""
+    return list(value) if pd.api.types.is_list_like(value) else [value]

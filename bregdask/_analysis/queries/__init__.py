@@ -1,0 +1,7 @@
+"""Questions that a stored result can answer without its features."""
+
+from bregdask._analysis.queries.changes import compare
+from bregdask._analysis.queries.history import runs
+from bregdask._analysis.queries.samples import errors, neighbors
+
+__all__ = ["compare", "errors", "neighbors", "runs"]

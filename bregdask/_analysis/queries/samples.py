@@ -1,0 +1,99 @@
+"""Questions about single samples: who is near them, and whose label looks wrong."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bregdask._analysis.lookup import (
+    Result,
+    listed,
+    locate,
+    one_measure,
+    opened,
+    plain,
+    take,
+    take_or_none,
+)
+from bregdask._errors import InputError, suggest
+
+
+def neighbors(result: Result, samples: Any, *, measure: str | None = None) -> pd.DataFrame:
+    """The stored neighbours of one sample or several, given by id, nearest first.
+
+    `result` is a result of `knn` or `evaluate`, as a path or a dataset. `measure` defaults to the
+    most accurate. The columns are `measure`, `sample`, `label`, `rank` (from 1), `neighbor` (its
+    id), `neighbor_label` and `score`, less the labels where the data has none.
+    """
+    name, dataset = one_measure(opened(result, "knn", "evaluate"), measure)
+    wanted = listed(samples)
+    rows = locate(dataset["sample"], wanted)
+    if (rows < 0).any():
+        first, last = take(dataset["sample"], np.array([0, dataset.sizes["sample"] - 1]))
+        raise InputError(
+            f"The result has no sample {str(wanted[rows.argmin()])!r}. Give one of its "
+            f"{dataset.sizes['sample']:,} ids, such as {str(first)!r} or {str(last)!r}."
+        )
+    positions = take(dataset["neighbor"], rows)
+    which, rank = np.nonzero(positions >= 0)
+    found = positions[which, rank]
+    columns = {
+        "measure": name,
+        "sample": take(dataset["sample"], rows[which]),
+        "label": _labels(dataset, "label", rows[which]),
+        "rank": rank + 1,
+        "neighbor": take(dataset["gallery_id"], found),
+        "neighbor_label": _labels(dataset, "gallery_label", found),
+        "score": take(dataset["score"], rows)[which, rank],
+    }
+    return pd.DataFrame({key: column for key, column in columns.items() if column is not None})
+
+
+def _labels(dataset: xr.Dataset, name: str, positions: np.ndarray) -> np.ndarray | None:
+    return take(dataset[name], positions) if name in dataset else None
+
+
+def errors(
+    result: Result, *, measure: str | None = None, classes: Any = None, limit: int | None = None
+) -> pd.DataFrame:
+    """The misclassified samples of an evaluation, the most likely mislabelled first.
+
+    `measure` defaults to the most accurate. `classes` keeps the samples labelled with one class or
+    with any of several. The columns are `measure`, `sample`, `label`, `predicted`, `suspicion`
+    (0 to 1) and `nearest` (an id). `attrs["total"]` is the number of rows before `limit`.
+    """
+    if limit is not None and limit < 0:
+        raise InputError(f"limit is {limit}. Give 0 or more, or None for every row.")
+    name, dataset = one_measure(opened(result, "evaluate"), measure)
+    suspicion = dataset["suspicion"].values
+    wrong = np.flatnonzero(~np.isnan(suspicion))
+    if classes is not None:
+        labels = pd.Index(take(dataset["label"], wrong))
+        wrong = wrong[labels.isin(_known_classes(dataset, listed(classes)))]
+    if dataset.sizes["rank"] == 1:
+        # One vote says little, so the sample closest to a row of another class goes first.
+        wrong = wrong[np.argsort(take(dataset["separation"], wrong)[:, 0], kind="stable")]
+    rows = wrong[np.argsort(-suspicion[wrong], kind="stable")][:limit]
+    nearest = take(dataset["neighbor"].isel(rank=0), rows)
+    frame = pd.DataFrame(
+        {
+            "measure": name,
+            "sample": take(dataset["sample"], rows),
+            "label": take(dataset["label"], rows),
+            "predicted": take_or_none(dataset["predicted"], np.where(nearest < 0, -1, rows)),
+            "suspicion": suspicion[rows].astype(float).round(6),
+            "nearest": take_or_none(dataset["gallery_id"], nearest),
+        }
+    )
+    frame.attrs["total"] = len(wrong)
+    return frame
+
+
+def _known_classes(dataset: xr.Dataset, wanted: list[Any]) -> np.ndarray:
+    known = plain(dataset["true_class"].values)
+    found = locate(dataset["true_class"], wanted)
+    if (found < 0).any():
+        name = str(wanted[found.argmin()])
+        raise InputError(f"The result has no class {name!r}. {suggest(name, map(str, known))}")
+    return known[found]

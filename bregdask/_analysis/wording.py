@@ -1,0 +1,70 @@
+"""How values read in the terminal and in the report."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pandas as pd
+
+HEADINGS = {
+    "p_holm": "p (Holm)",
+    "p_value": "p",
+    "balanced_accuracy": "balanced",
+    "mean_reciprocal_rank": "MRR",
+    "recall_at_k": "recall@k",
+}
+
+
+def printable(value: Any) -> str:
+    """A value as text, with control characters spelled out so that they cannot act."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    """Such as '1 row' or '1,200 rows'."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def series(names: Sequence[str]) -> str:
+    """Such as 'a, b and c'."""
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+
+
+def percent(fraction: float) -> str:
+    """Two decimals, or more where that would round a few errors away."""
+    return f"{fraction:.4%}" if 0.9999 < fraction < 1 else f"{fraction:.2%}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _style(column: str) -> Callable[[Any], str]:
+    if column == "accuracy_change":
+        return "{:+.2%}".format
+    if column.startswith(("accuracy", "recall", "precision", "balanced", "k=")):
+        return percent
+    return {
+        "p_value": p_value,
+        "p_holm": p_value,
+        "score": "{:.10g}".format,
+        "suspicion": "{:.2f}".format,
+        "hubness": "{:.2f}".format,
+        "mean_reciprocal_rank": "{:.4f}".format,
+        "correct": "{:,}".format,
+        "rows": "{:,}".format,
+        "date": "{:%Y-%m-%d %H:%M}".format,
+    }.get(column, printable)
+
+
+def as_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """A table for reading. `attrs["numeric"]` says which columns align to the right."""
+    text = pd.DataFrame(
+        {
+            HEADINGS.get(name, name.replace("_", " ")): [
+                "" if pd.isna(value) else style(value) for value in frame[name]
+            ]
+            for name, style in ((name, _style(name)) for name in map(str, frame))
+        }
+    )
+    text.attrs["numeric"] = [dtype.kind in "iuf" for dtype in frame.dtypes]
+    return text
