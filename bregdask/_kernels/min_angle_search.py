@@ -103,11 +103,12 @@ def _sweep(
 
 @kernel
 def _newton(point: np.ndarray, sums: np.ndarray, gram: np.ndarray) -> float:
-    """Move all signs strictly inside (−1, 1) at once, and return the longest move.
+    """Move all signs strictly inside (−1, 1) at once. Sweeps would crawl along a long run of them.
 
     With m₁ = P/N₁ and m₂ = P/N₂, the quadratic P − (m₁N₁ + m₂N₂)/2 is 0 here, and wherever it is
-    positive the cosine is higher. This heads for its maximum, by a banded LDLᵀ solve, and stops
-    at the first sign to reach ±1. Sweeps alone would crawl along a long run of kinks.
+    positive the cosine is higher. This heads for its maximum by a banded LDLᵀ solve. Each run of
+    coupled signs stops where its first one reaches ±1. The result is infinity if any run did,
+    and else the longest move.
     """
     size, band = point.shape[1], len(gram)
     mover = np.empty(size, np.int64)
@@ -127,24 +128,28 @@ def _newton(point: np.ndarray, sums: np.ndarray, gram: np.ndarray) -> float:
                 factor[k, lag] = entry / factor[k - lag, 0]
                 pivot -= entry * factor[k, lag]
                 step[k] -= factor[k, lag] * step[k - lag]
-        if not pivot > 0:
-            return 0.0
         factor[k, 0] = pivot
-    share, longest = 1.0, 0.0
+        if not pivot > 0:  # Holding this sign still keeps the quadratic concave in the others.
+            mover[k], step[k] = -1, 0.0
+    run, share = np.zeros(size, np.int64), np.ones(size)
+    longest, previous = 0.0, size + band
     for k in range(size - 1, -1, -1):
         if mover[k] >= 0:
+            run[k] = run[previous] if previous - k < band else k
+            previous = k
             step[k] /= factor[k, 0]
             for lag in range(1, min(size - k, band)):
                 step[k] -= factor[k + lag, lag] * step[k + lag]
-            if abs(point[mover[k], k] + share * step[k]) > 1:
-                share = (math.copysign(1.0, step[k]) - point[mover[k], k]) / step[k]
             longest = max(longest, abs(step[k]))
+            if abs(point[mover[k], k] + share[run[k]] * step[k]) > 1:
+                share[run[k]] = (math.copysign(1.0, step[k]) - point[mover[k], k]) / step[k]
+                longest = math.inf
     for k in range(size):
         if mover[k] >= 0:
-            value = point[mover[k], k] + share * step[k]
+            value = point[mover[k], k] + share[run[k]] * step[k]
             point[mover[k], k] = value if abs(value) < 1 - 1e-14 else math.copysign(1.0, value)
     _refresh(point, sums, gram)
-    return longest if share == 1 else math.inf
+    return longest
 
 
 @kernel

@@ -59,7 +59,7 @@ KNOWN = [
 def solve(a, b, taps, limit=np.inf):
     rows = np.arange(len(a), dtype=np.int32)
     a, b = (np.ascontiguousarray(signs, dtype=float) for signs in (a, b))
-    return separations(a, b, rows, rows, np.full(len(a), limit), np.array(taps))
+    return separations(a, b, rows, rows, np.full(len(a), limit, float), np.array(taps))
 
 
 def random_signs(seed, pairs, size, kinks=0.35):
