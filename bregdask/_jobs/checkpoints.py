@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
 from dask.base import get_scheduler
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 
+from bregdask._engine.shelf import Handle
 from bregdask._errors import TransientError
 from bregdask._jobs.blocks import DamagedBlockError, read_block, write_block
 from bregdask._jobs.faults import retried
@@ -37,7 +39,7 @@ class StoredShelf:
         for stray in place.children() - {INDEX} - {folder for folder, _ in self._kept.values()}:
             (place / stray).remove()
 
-    def keep(self, name: str, blocks: Sequence[Delayed]) -> list[Delayed]:
+    def keep(self, name: str, blocks: Sequence[Delayed]) -> list[Handle]:
         folder = f"{name}.{uuid4().hex[:12]}"
         (self._place / folder).make_folder()
         _write(blocks, self._urls(folder, len(blocks)), f"keep-{folder}")
@@ -45,7 +47,7 @@ class StoredShelf:
         self._save()
         return self._handles(name)
 
-    def recall(self, name: str) -> list[Delayed] | None:
+    def recall(self, name: str) -> list[Handle] | None:
         return self._handles(name) if name in self._kept else None
 
     def names(self) -> set[str]:
@@ -89,13 +91,8 @@ class StoredShelf:
     def _urls(self, folder: str, count: int) -> list[str]:
         return [f"{self._place}/{folder}/{number}" for number in range(count)]
 
-    def _handles(self, name: str) -> list[Delayed]:
-        folder, count = self._kept[name]
-        read = delayed(read_block)
-        return [
-            read(url, dask_key_name=(f"recall-{folder}", number))
-            for number, url in enumerate(self._urls(folder, count))
-        ]
+    def _handles(self, name: str) -> list[Handle]:
+        return [partial(read_block, url) for url in self._urls(*self._kept[name])]
 
     @retried
     def _save(self) -> None:

@@ -24,6 +24,7 @@ from bregdask._options import (
 # Where the data lies does not matter, since the fingerprint stands for it.
 PATHS = ("sources", "folder", "labels", "groups", "against", "queries", "test", "test_labels")
 _INCIDENTAL = {*PATHS, *Running.model_fields, *Planning.model_fields, "max_pairs"}
+_NO_COLUMNS = {"label": None, "id": None, "group": None, "drop": [], "classes": []}
 
 
 @dataclass
@@ -39,6 +40,16 @@ class Input:
         """The feature store that serves as it is, if the source is one."""
         return ingest.in_place(self.sources, self.reading)
 
+    @property
+    def lenient(self) -> bool:
+        """Whether it may lack the source's label, id, group and dropped columns."""
+        return self.role != "source" and (self.role != "test" or self.reading.labels is not None)
+
+    @property
+    def bare_reading(self) -> Reading:
+        """For counting the rows of a set that may lack the columns that the options name."""
+        return self.reading.model_copy(update=_NO_COLUMNS)
+
     def fingerprint(self) -> str:
         if self.in_place is not None:
             return digest(self.in_place)
@@ -52,15 +63,16 @@ def inputs_of(job: Running) -> list[Input]:
     inputs = [Input("source", job.sources, reading)]
     for kind, role in ((PairwiseJob, "against"), (KnnJob, "queries"), (EvaluateJob, "test")):
         if isinstance(job, kind) and (path := getattr(job, role)) is not None:
-            own = {"labels": getattr(job, "test_labels", None), "groups": None}
+            labels = getattr(job, "test_labels", None)
+            own = {"labels": labels, "label": None if labels else reading.label, "groups": None}
             inputs.append(Input(role, [path], reading.model_copy(update=own)))
     return inputs
 
 
 def paths_of(job: Running) -> list[str]:
-    """Every path, URL or glob that the job reads."""
+    """Every file or folder that the job reads. One that is missing is refused."""
     values = [value for name in PATHS if (value := getattr(job, name, None))]
-    return [path for value in values for path in (value if isinstance(value, list) else [value])]
+    return [path for v in values for path in sources.expand(v if isinstance(v, list) else [v])]
 
 
 def fingerprint(job: Running, inputs: list[Input]) -> str:

@@ -8,6 +8,7 @@ The result is finished inside `_work` and then moved up, its root metadata last.
 stays whole until the new one is complete, and a move that is cut short can be made again.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -37,6 +38,18 @@ def inspect(out: Place) -> dict[str, Any] | None:
             "--overwrite. Choose another --out."
         )
     return None
+
+
+def require_every_chunk(out: Place) -> None:
+    """Count a finished store's chunks. Their checksums are left to whoever reads them."""
+    for name, array in (out / ROOT).read_json()["consolidated_metadata"]["metadata"].items():
+        grid = zip(array["shape"], array["chunk_grid"]["configuration"]["chunk_shape"], strict=True)
+        expected = math.prod(-(-size // chunk) for size, chunk in grid)
+        if missing := max(0, expected - len(out.filesystem.find((out / name / "c").path))):
+            raise InputError(
+                f"{out}: {name} is missing {missing:,} of its {expected:,} chunks. Restore the "
+                "store from a copy, or make it again with --overwrite."
+            )
 
 
 @contextmanager
@@ -111,15 +124,15 @@ class Output:
             self.claim.confirm()
             (self.place / name).remove()
             (stage / name).hand_to(self.place / name)
-        self.claim.confirm()
-        (self.place / ROOT).write_json(root)
+        self._write_root(root)
         (stage / ROOT).remove()
         for name in (self.place / WORK).children() - {CLAIMS}:
             (self.place / WORK / name).remove()
 
     def _mark_unfinished(self, attributes: dict[str, Any]) -> None:
-        self.claim.confirm()
         unfinished = {name: value for name, value in attributes.items() if name != "finished"}
-        (self.place / ROOT).write_json(
-            {"zarr_format": 3, "node_type": "group", "attributes": unfinished}
-        )
+        self._write_root({"zarr_format": 3, "node_type": "group", "attributes": unfinished})
+
+    def _write_root(self, metadata: dict[str, Any]) -> None:
+        self.claim.confirm()
+        (self.place / ROOT).write_json(metadata)

@@ -59,7 +59,7 @@ class Place:
     def children(self) -> set[str]:
         try:
             paths = self.filesystem.ls(self.path, detail=False)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return set()
         return {path.rsplit("/", 1)[-1] for path in paths if path.rstrip("/") != self.path} - {""}
 

@@ -3,7 +3,8 @@
 import xarray as xr
 
 from bregdask._engine.context import Context
-from bregdask._measures.catalogue import resolve
+from bregdask._measures.catalogue import DEFAULT, angle_of, resolve
+from bregdask._measures.measure import Measure
 from bregdask._options import (
     DiagnoseJob,
     EvaluateJob,
@@ -31,16 +32,16 @@ def kind_of(job: Running) -> str:
     return "features"
 
 
-def check_names(job: Running) -> None:
-    """Refuse an unknown measure or cost."""
+def measures_of(job: Running) -> list[Measure]:
+    """An unknown measure or cost is refused."""
     match job:
         case NormalsJob():
-            resolve(f"angle-{job.cost}", job.taps)
+            return [angle_of(job.cost, job.taps)]
         case PairwiseJob() | KnnJob():
-            resolve(job.measure, job.taps)
+            return [resolve(job.measure, job.taps)]
         case EvaluateJob():
-            for name in job.measures:
-                resolve(name, job.taps)
+            return [resolve(name, job.taps) for name in job.measures or DEFAULT]
+    return []
 
 
 def compute(

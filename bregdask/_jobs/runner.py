@@ -17,12 +17,14 @@ from bregdask._errors import InputError, TransientError
 from bregdask._io import schema, store
 from bregdask._io.features import describe
 from bregdask._io.ingest import ingest
-from bregdask._jobs import forecast, recipes
+from bregdask._io.sources import expand
+from bregdask._jobs import recipes, sizes
 from bregdask._jobs.checkpoints import StoredShelf
 from bregdask._jobs.cluster import connect
 from bregdask._jobs.faults import explained
+from bregdask._jobs.forecast import forecast
 from bregdask._jobs.inputs import Input, fingerprint, inputs_of, paths_of, settings, short_hash
-from bregdask._jobs.output import WORK, Output, claimed, inspect
+from bregdask._jobs.output import WORK, Output, claimed, inspect, require_every_chunk
 from bregdask._jobs.place import Place
 from bregdask._jobs.timekeeper import Timekeeper
 from bregdask._monitor import Monitor
@@ -42,7 +44,9 @@ class Outcome:
 
 def check(job: Running) -> None:
     """Raise the refusals that need no cluster, read no data and write nothing."""
-    recipes.check_names(job)
+    recipes.measures_of(job)
+    if not job.out.strip():
+        raise InputError("--out is empty. Give the path or URL of the store to write.")
     with explained(job.out):
         out = Place.of(job.out)
         for path in paths_of(job):
@@ -67,10 +71,12 @@ def run(job: Running, monitor: Monitor = Monitor(), *, flow_run_id: str | None =
     with explained(job.out):
         if isinstance(job, Planning) and job.dry_run:
             with connect(job, [], keeper.graph_progress):
-                return Outcome(job.out, "planned", forecast.describe(job, inputs_of(job)))
+                return Outcome(job.out, "planned", forecast(job))
         if _up_to_date(job, out, keeper):
             _tidy(job, out)
             return Outcome(job.out, "up to date")
+        if not (out / WORK).children():  # Else the space may be taken by a half-written result.
+            sizes.require_room_at_a_glance(job, inputs_of(job))
         with claimed(out) as output:
             # Another run may have finished between the first look and the claim.
             if _up_to_date(job, out, keeper):
@@ -99,11 +105,11 @@ class _Run:
         with output.undoing_bad_input(), connect(job, needed, self.keeper.graph_progress):
             work = self._begin()
             stage = output.staged(work) or self._make(work)
-        self.keeper.stage("Finish the store", lambda: output.commit(stage))
+        self.keeper.stage("finish the store", lambda: output.commit(stage))
 
     def _begin(self) -> Place:
         job, kind = self.job, recipes.kind_of(self.job)
-        data = self.keeper.stage("Fingerprint the input", lambda: fingerprint(job, self.inputs))
+        data = self.keeper.stage("fingerprint the input", lambda: fingerprint(job, self.inputs))
         if (found := inspect(self.output.place)) and not job.overwrite:
             _refuse_if(_other_settings(job, found) or _other_data(data, found), job, found)
         self.attributes["fingerprint"] = data
@@ -130,9 +136,13 @@ class _Run:
 
     def _compute(self, work: Place, stage: Place) -> dict[str, Any]:
         job = self.job
-        forecast.refuse_early(job, self.inputs, work)
-        sets = [self._features(each, work / each.role) for each in self.inputs]
-        forecast.refuse_if_too_large(job, [each["features"].shape for each in sets], work)
+        sets: list[xr.Dataset] = []
+        for each in self.inputs:
+            width = sets[0].sizes["feature"] if sets else None
+            sets.append(self._features(each, work / each.role, width))
+        if sets:
+            rows = [each.sizes["sample"] for each in sets]
+            sizes.require_room(job, rows, sets[0].sizes["feature"])
         previous = _previous(job)
         block_rows = job.block_rows if isinstance(job, Planning) else None
         # These leave the result as it is, but not the checkpoints.
@@ -144,30 +154,35 @@ class _Run:
         def write() -> dict[str, Any]:
             result = recipes.compute(job, sets, previous, Context(shelf, self.keeper, block_rows))
             stage.remove()
-            forecast.require_room(result.nbytes, work)
-            self.keeper.stage("Write the result", lambda: store.write_dataset(result, stage.url))
+            sizes.require_few_blocks(result)
+            self.keeper.stage("write the result", lambda: store.write_dataset(result, stage.url))
             return result.attrs
 
         return shelf.mending(write)
 
-    def _features(self, source: Input, copy: Place) -> xr.Dataset:
+    def _features(self, source: Input, copy: Place, width: int | None) -> xr.Dataset:
         features = source.in_place
         if features is None:
             if not _is_whole(copy):
-                self._ingest(source, copy)
+                self._ingest(source, copy, width)
                 store.finish(copy.url)
             features = store.open_store(copy.url)
-        logger.info("%s: %s", source.role.capitalize(), describe(features))
+        logger.info("%s", describe(features))
         return features
 
-    def _ingest(self, source: Input, target: Place) -> None:
-        unlabelled = source.role in ("against", "queries")
-
+    def _ingest(self, source: Input, target: Place, width: int | None = None) -> None:
         def work() -> None:
             target.remove()
-            ingest(source.sources, source.reading, target.url, self.keeper, unlabelled)
+            ingest(
+                source.sources,
+                source.reading,
+                target.url,
+                self.keeper,
+                optional_label=source.lenient,
+                width=width,
+            )
 
-        self.keeper.stage(f"Read the {source.role}", work)
+        self.keeper.stage(f"read the {source.role}", work)
 
 
 def _check_input(path: str, out: Place) -> None:
@@ -208,8 +223,9 @@ def _up_to_date(job: Running, out: Place, keeper: Timekeeper) -> bool:
     if job.overwrite or found is None or not found.get("finished"):
         return False
     _refuse_if(_other_settings(job, found), job, found)
-    data = keeper.stage("Fingerprint the input", lambda: _fingerprint_alone(job, keeper))
+    data = keeper.stage("fingerprint the input", lambda: _fingerprint_alone(job, keeper))
     _refuse_if(_other_data(data, found), job, found)
+    require_every_chunk(out)
     return True
 
 
@@ -238,7 +254,7 @@ def _fingerprint_alone(job: Running, keeper: Timekeeper) -> str:
 def _read_by_workers(job: Running, inputs: list[Input]) -> list[Place]:
     if isinstance(job, TexturesJob):
         return [Place.of(job.folder)]
-    return [Place.of(each.sources[0]) for each in inputs if each.in_place is not None]
+    return [Place.of(expand(each.sources)[0]) for each in inputs if each.in_place is not None]
 
 
 def _is_whole(copy: Place) -> bool:
