@@ -13,3 +13,8 @@ class Context:
     shelf: Shelf = field(default_factory=MemoryShelf)
     monitor: Monitor = field(default_factory=Monitor)
     block_rows: int | None = None
+
+    @property
+    def stored(self) -> bool:
+        """Whether the work goes to storage, where a later run may build on it."""
+        return not isinstance(self.shelf, MemoryShelf)

@@ -9,6 +9,14 @@ from dask.delayed import Delayed
 
 T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
+# An argument for a task. Dask delivers a Delayed; a function is called by the task that needs the
+# block, so that Dask never holds it or sends it between workers.
+Handle = Delayed | Callable[[], Arrays]
+
+
+def fetch(block: Arrays | Callable[[], Arrays]) -> Arrays:
+    """Inside a task, the block behind a handle."""
+    return block() if callable(block) else block
 
 
 class Shelf(Protocol):
@@ -17,10 +25,10 @@ class Shelf(Protocol):
     A name is made of letters, digits and hyphens. Each is kept once, whole or not at all.
     """
 
-    def keep(self, name: str, blocks: Sequence[Delayed]) -> list[Delayed]:
+    def keep(self, name: str, blocks: Sequence[Delayed]) -> list[Handle]:
         """Compute the blocks and hold them. The handles returned have no history behind them."""
 
-    def recall(self, name: str) -> list[Delayed] | None:
+    def recall(self, name: str) -> list[Handle] | None:
         """Handles to what this run or an interrupted one kept under the name."""
 
     def names(self) -> set[str]:
@@ -37,14 +45,14 @@ class MemoryShelf:
     """Blocks persisted by Dask, in this process or on the cluster's workers."""
 
     def __init__(self) -> None:
-        self._blocks: dict[str, list[Delayed]] = {}
+        self._blocks: dict[str, list[Handle]] = {}
         self._values: dict[str, Any] = {}
 
-    def keep(self, name: str, blocks: Sequence[Delayed]) -> list[Delayed]:
+    def keep(self, name: str, blocks: Sequence[Delayed]) -> list[Handle]:
         self._blocks[name] = list(dask.persist(*blocks))
         return self._blocks[name]
 
-    def recall(self, name: str) -> list[Delayed] | None:
+    def recall(self, name: str) -> list[Handle] | None:
         return self._blocks.get(name)
 
     def names(self) -> set[str]:

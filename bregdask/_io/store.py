@@ -117,7 +117,10 @@ def write_dataset(dataset: xr.Dataset, url: Location) -> None:
     for name, variable in dataset.variables.items():
         plain = variable.to_base_variable()
         if plain.chunks is None:
-            chunks = tuple(max(1, min(size, CHUNK_ROWS)) for size in plain.shape)
+            chunks = tuple(
+                1 if dim == "measure" and plain.size > CHUNK_ROWS else min(size, CHUNK_ROWS) or 1
+                for dim, size in plain.sizes.items()
+            )
         else:
             chunks = tuple(max(1, *sizes) for sizes in plain.chunks)
             plain = plain.chunk(dict(zip(plain.dims, chunks, strict=True)))

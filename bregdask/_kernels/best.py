@@ -177,14 +177,15 @@ def unranked(
     return Best(
         separation[:, ::-1].copy(),
         np.where(neighbor < 0, NOBODY, neighbor)[:, ::-1].astype(np.int32, order="C"),
-        _round_all(separation[:, 0].copy()),
+        round_all(separation[:, 0].copy()),
         ties.astype(np.int32),
         ties_correct.astype(np.int32),
     )
 
 
 @kernel
-def _round_all(values: np.ndarray) -> np.ndarray:
+def round_all(values: np.ndarray) -> np.ndarray:
+    """`rounded`, in place."""
     for i in range(len(values)):
         values[i] = rounded(values[i])
     return values

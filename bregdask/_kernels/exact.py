@@ -25,14 +25,20 @@ def _squares(typing: Any, x: Any, y: Any, next_x: Any, next_y: Any, runs: Any) -
     """Sum of (x - y)² over `runs` of 16 values at two addresses, prefetching at two more."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        int32, int64, vector = ir.IntType(32), ir.IntType(64), ir.VectorType(ir.DoubleType(), _LANES)
+        int32, int64, vector = (
+            ir.IntType(32),
+            ir.IntType(64),
+            ir.VectorType(ir.DoubleType(), _LANES),
+        )
         cell = cgutils.alloca_once_value(builder, vector(None))
         with cgutils.for_range(builder, arguments[4]) as loop:
             at = [builder.add(a, builder.mul(loop.index, int64(8 * _LANES))) for a in arguments[:4]]
             for address in at[2:]:
                 for line in (0, 64):
                     pointer = builder.inttoptr(builder.add(address, int64(line)), cgutils.voidptr_t)
-                    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *map(int32, (0, 3, 1)))
+                    call(
+                        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *map(int32, (0, 3, 1))
+                    )
             left, right = (
                 builder.load(builder.inttoptr(a, vector.as_pointer()), align=8) for a in at[:2]
             )

@@ -9,8 +9,10 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
+from bregdask._kernels import min_angle
 from bregdask._kernels.exact import squared_distances
 from bregdask._kernels.pack import Shadow
+from bregdask._kernels.rowwise import spread, unit_normals
 
 PairKernel = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _SAMPLE = 128
@@ -19,6 +21,7 @@ _SAMPLE = 128
 class Metric(Protocol):
     symmetric: ClassVar[bool]
     effort: ClassVar[float]  # of one exact value, in squared distances
+    uses_limit: ClassVar[bool]
 
     def exact(
         self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
@@ -42,6 +45,7 @@ class Euclidean:
 
     symmetric: ClassVar[bool] = True
     effort: ClassVar[float] = 1
+    uses_limit: ClassVar[bool] = False
 
     def exact(
         self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
@@ -62,6 +66,7 @@ class Divergence:
     values: PairKernel
     symmetric: ClassVar[bool] = False
     effort: ClassVar[float] = 8
+    uses_limit: ClassVar[bool] = False
 
     def exact(
         self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
@@ -87,3 +92,29 @@ class Divergence:
                 Shadow(a, 0, c[0, x], there - noise(a, c), True),
                 Shadow(b, width, c[0, gradient], back - noise(b, b), True),
             )
+
+
+@dataclass(frozen=True)
+class SmallestAngle:
+    """The least squared distance between unit normals over all subgradients. Vectors are signs."""
+
+    taps: tuple[float, ...]
+    symmetric: ClassVar[bool] = True
+    effort: ClassVar[float] = 8
+    uses_limit: ClassVar[bool] = True
+
+    def exact(
+        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
+    ) -> np.ndarray:
+        limit = np.full(len(i), np.inf) if limit is None else limit
+        return min_angle.separations(a, b, i, j, limit, np.array(self.taps))
+
+    def shadows(self, a: np.ndarray, b: np.ndarray) -> tuple[Shadow, Shadow]:
+        """The normals at sign(0) = 0, each with the distance to its farthest alternative."""
+        taps = np.array(self.taps)
+        left, right = unit_normals(spread(a, taps)), unit_normals(spread(b, taps))
+        centre, rounding = middle(right), 2.0**-40
+        return (
+            Shadow(left, 0, centre, min_angle.reach(a, taps) + rounding, False),
+            Shadow(right, 0, centre, min_angle.reach(b, taps) + rounding, False),
+        )

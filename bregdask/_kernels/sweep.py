@@ -89,7 +89,7 @@ class Sweep:
         a, b = self.rows, self.columns
         u, v = a.order.take(i), b.order.take(j)
         limit = None
-        if self.metric.effort > 100:
+        if self.metric.uses_limit:
             limit = np.maximum(a.limits.take(i), b.limits.take(j)) * (1 + 2.0**-30)
         return Batch(i, j, u, v, self.metric.exact(a.block.vectors, b.block.vectors, u, v, limit))
 

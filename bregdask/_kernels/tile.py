@@ -77,7 +77,9 @@ class _Tile:
         totals = []
         for r in range(backend.rows):
             row_bias = self._broadcast(self.rows.bias, r, self.word)
-            totals.append([cgutils.alloca_once_value(builder, add(row_bias, c)) for c in column_bias])
+            totals.append(
+                [cgutils.alloca_once_value(builder, add(row_bias, c)) for c in column_bias]
+            )
         with cgutils.for_range(builder, steps) as loop:
             ahead = builder.mul(loop.index, _INT64(4 * backend.columns))
             panel = self._vectors(builder.add(self.columns.words, ahead), self.word)
@@ -97,7 +99,9 @@ class _Tile:
             self._reaches(reduce(self._larger, line), floor)
             for line, floor in zip(lines, floors, strict=True)
         ]
-        return self.builder.icmp_unsigned("!=", self._bits(reduce(self.builder.or_, hits)), _INT64(0))
+        return self.builder.icmp_unsigned(
+            "!=", self._bits(reduce(self.builder.or_, hits)), _INT64(0)
+        )
 
     def store_masks(self, closeness: list[list[ir.Value]], address: ir.Value) -> None:
         """One 64-bit mask for each row, with a bit for each surviving column."""

@@ -1,0 +1,33 @@
+"""Labels and groups as small integers."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+_PIECE = 2**18
+
+
+def encode(*columns: tuple[xr.Variable, np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The sorted distinct values at these positions of these variables, and int32 codes into them.
+
+    Where some values are text and others are not, all are compared as text.
+    """
+    numbers: dict[object, int] = {}
+    codes = []
+    for variable, positions in columns:
+        column = np.empty(len(variable), np.int32)
+        for start in range(0, len(variable), _PIECE):
+            values = variable[start : start + _PIECE].values
+            local, distinct = pd.factorize(
+                values.astype(object) if values.dtype.kind in "TU" else values
+            )
+            known = [numbers.setdefault(value, len(numbers)) for value in distinct.tolist()]
+            column[start : start + _PIECE] = np.array(known, np.int32)[local]
+        codes.append(column[positions])
+    text = any(isinstance(value, str) for value in numbers)
+    names = np.array(list(map(str, numbers)), object) if text else np.array(list(numbers))
+    used = np.flatnonzero(sum(np.bincount(column, minlength=len(names)) for column in codes))
+    classes, renumbered = np.unique(names[used], return_inverse=True)
+    final = np.zeros(len(names), np.int32)
+    final[used] = renumbered
+    return classes, [final[column] for column in codes]

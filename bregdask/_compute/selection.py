@@ -1,0 +1,117 @@
+"""The rows of a feature set that take part in a run, and the record of those that cannot."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+import xarray as xr
+
+from bregdask._engine.rows import Rows
+from bregdask._errors import InputError
+from bregdask._io.features import locate, origin
+from bregdask._measures.measure import Measure, Rule
+from bregdask._measures.rules import Breach, breaches
+
+log = logging.getLogger("bregdask")
+
+
+@dataclass(frozen=True)
+class Selection:
+    features: xr.Dataset
+    positions: np.ndarray
+    skipped: tuple[tuple[np.ndarray, str], ...] = ()  # positions, and the reason
+
+    @classmethod
+    def of(cls, features: xr.Dataset) -> "Selection":
+        return cls(features, np.arange(features.sizes["sample"]))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.features.variables["features"], self.positions)
+
+    def column(self, name: str) -> Any:
+        """The chosen rows' ids, labels or groups; None if the set has none."""
+        if name not in self.features.variables:
+            return None
+        values = self.features.variables[name].to_base_variable().values
+        return values if len(values) == len(self) else values[self.positions]
+
+    def faults(self, measures: Sequence[Measure], *, every: bool) -> list[list[Breach]]:
+        """For each measure, the rows it is undefined on: `every` one, or the first few."""
+        rows = self.rows
+        pieces = rows.pieces()
+        work = partial(_breaches, [measure.rules for measure in measures], every)
+        found = dask.compute(*rows.map("check-rows", work, pieces))
+        return [
+            [
+                breach._replace(rows=self.positions[breach.rows + span.start])
+                for span, piece in zip(pieces, found, strict=True)
+                for breach in piece[m]
+            ]
+            for m in range(len(measures))
+        ]
+
+    def describe(self, faults: Sequence[Breach]) -> tuple[str, Rule]:
+        """The place, value and problem of the first of these faults, and its rule."""
+        rule, rows, columns, values = min(faults, key=lambda breach: breach.rows[0])
+        if columns[0] < 0:
+            return f"{locate(self.features, rows[0])}: the row {rule.problem}", rule
+        where = locate(self.features, rows[0], columns[0])
+        return f"{where}: the value {values[0]:.12g} {rule.problem}", rule
+
+    def without(self, faults: Sequence[Breach]) -> "Selection":
+        kept, skipped = np.zeros(self.features.sizes["sample"], bool), list(self.skipped)
+        kept[self.positions] = True
+        for rule, rows, columns, _ in faults:
+            subject = "the row" if columns[0] < 0 else "a value"
+            skipped.append((rows[kept[rows]], f"{subject} {rule.problem}"))
+            kept[rows] = False
+        rest = replace(self, positions=np.flatnonzero(kept), skipped=tuple(skipped))
+        if not len(rest):
+            fault, rule = self.describe(faults)
+            raise InputError(f"No row is left after skipping. {fault}. {rule.remedy}.")
+        return rest
+
+
+def _breaches(rule_sets: list[tuple[Rule, ...]], every: bool, x: np.ndarray) -> list[list[Breach]]:
+    found = breaches(rule_sets, x)
+    if every:
+        return found
+    return [sorted(each, key=lambda breach: breach.rows[0])[:1] for each in found]
+
+
+def skipped_rows(selections: Sequence[Selection]) -> dict[str, np.ndarray]:
+    """The variables that record every row left out, whether in reading or under a measure."""
+    parts = []
+    for each in selections:
+        if each.features.sizes.get("skipped"):
+            names = ("skipped_source", "skipped_row", "skipped_reason")
+            parts.append([each.features[name].values for name in names])
+        if each.skipped:
+            positions = np.concatenate([rows for rows, _ in each.skipped])
+            reasons = np.concatenate(
+                [np.full(len(rows), why, object) for rows, why in each.skipped]
+            )
+            order = np.argsort(positions)
+            parts.append([*origin(each.features, positions[order]), reasons[order]])
+            log.warning(
+                "Skipped %s on which a measure is undefined. The first is %s: %s.",
+                f"{len(positions):,} row{'s' * (len(positions) > 1)}",
+                locate(each.features, positions[order[0]]),
+                reasons[order[0]],
+            )
+    if not parts:
+        return {}
+    sources, rows, reasons = zip(*parts, strict=True)
+    return {
+        "skipped_source": np.concatenate([part.astype(object) for part in sources]),
+        "skipped_row": np.concatenate(rows),
+        "skipped_reason": np.concatenate([part.astype(object) for part in reasons]),
+    }

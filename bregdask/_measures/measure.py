@@ -1,0 +1,94 @@
+"""What a measure is: a map from rows to vectors, a metric between vectors, and a score."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from bregdask._kernels import dense
+from bregdask._kernels.metrics import Euclidean, Metric
+from bregdask._measures.whitening import Whitening
+
+_STRIP = 2**15  # values mapped at a time, so that NumPy's temporaries stay in the cache
+
+
+class Rule(NamedTuple):
+    """A condition on rows. `holds` answers by value, (n, d), or by row, (n,)."""
+
+    holds: Callable[[np.ndarray], np.ndarray]
+    problem: str  # follows the value, or "the row"; it also tells one rule from another
+    remedy: str
+
+
+class Score(Enum):
+    """How a separation is reported."""
+
+    COSINE = "of the unit vectors whose squared distance it is"
+    ROOT = "its square root"
+    PLAIN = "as it is"
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    row_map: Callable[[np.ndarray], np.ndarray]
+    score: Score
+    rules: tuple[Rule, ...]
+    metric: Metric = Euclidean()  # noqa: RUF009
+    taps: tuple[float, ...] = ()
+    # Set where the measure depends on the gallery: it gives the measure to use in its place.
+    fit: Callable[[Whitening], "Measure"] | None = None
+    varies: str = ""  # why the same pair of rows may score otherwise in a later run
+
+    @property
+    def higher_is_closer(self) -> bool:
+        return self.score is Score.COSINE
+
+    def width(self, features: int) -> int:
+        """The most values in a vector."""
+        return features * (1 if self.metric.symmetric else 2) + 1
+
+    def vectors(self, x: np.ndarray) -> np.ndarray:
+        """The vectors of rows that keep the rules."""
+        out = None
+        for part, strip in strips(x):
+            mapped = self.row_map(strip)
+            out = np.empty((len(x), mapped.shape[1])) if out is None else out
+            out[part] = mapped
+        assert out is not None
+        return out
+
+    def scores(self, separations: np.ndarray) -> np.ndarray:
+        """An infinite separation, which stands for no neighbour, scores NaN."""
+        known = np.where(np.isinf(separations), np.nan, separations)
+        if self.score is Score.COSINE:
+            return np.maximum(1 - known / 2, -1)
+        return np.sqrt(known) if self.score is Score.ROOT else known
+
+    def reaches(self, scores: np.ndarray, threshold: float) -> np.ndarray:
+        return scores >= threshold if self.higher_is_closer else scores <= threshold
+
+    def limit(self, threshold: float) -> float:
+        """A separation that no pair whose score reaches the threshold exceeds."""
+        if self.score is Score.COSINE:
+            return 2 * (1 - threshold) + 2.0**-50 if threshold > -1 else np.inf
+        return threshold * threshold * (1 + 2.0**-50) if self.score is Score.ROOT else threshold
+
+    def dense(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The score of every pair of these vectors."""
+        if self.score is Score.COSINE and isinstance(self.metric, Euclidean):
+            return dense.cosines(a, b)
+        out = dense.separations(self.metric, a, b)
+        for part, strip in strips(out):
+            out[part] = self.scores(strip)
+        return out
+
+
+def strips(x: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """A few rows at a time, as C-ordered float64 copies that a user's function may overwrite."""
+    step = max(8, _STRIP // x.shape[1])
+    for start in range(0, len(x), step):
+        part = slice(start, start + step)
+        yield part, np.array(x[part], np.float64, order="C")

@@ -1,0 +1,66 @@
+"""Where measures are defined, and the search for rows that lie outside."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bregdask._measures.measure import Rule, strips
+
+
+def _moderate(x: np.ndarray) -> np.ndarray:
+    return np.abs(x) <= 1e290
+
+
+def _squares_fit(x: np.ndarray) -> np.ndarray:
+    return np.abs(x) <= 3e153 / np.sqrt(x.shape[1])
+
+
+def _not_zero(row_map: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+    return row_map(x).any(axis=1)
+
+
+def has_direction(row_map: Callable[[np.ndarray], np.ndarray], problem: str, remedy: str) -> Rule:
+    """The rule that a row's image is not the zero vector."""
+    return Rule(partial(_not_zero, row_map), f"{problem}, so it has no direction", remedy)
+
+
+_RESCALE = "Bring the features into range with --scale"
+FINITE = Rule(np.isfinite, "is not a finite number", "Correct it")
+MODERATE = Rule(_moderate, "is beyond 1e290, where sums may overflow", _RESCALE)
+SQUARES_FIT = Rule(_squares_fit, "is so large that squared distances overflow", _RESCALE)
+NOT_ZERO = has_direction(np.asarray, "is all zeros", "Use angle-l2 or euclidean")
+
+
+class Breach(NamedTuple):
+    """Rows whose first broken rule is this one, with a column (-1: the whole row) and its value."""
+
+    rule: Rule
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+def breaches(rule_sets: Sequence[Sequence[Rule]], x: np.ndarray) -> list[list[Breach]]:
+    """For each set of rules, the rows that break it. A rule sees only rows that kept the earlier."""
+    found: list[list[Breach]] = [[] for _ in rule_sets]
+    for part, strip in strips(x):
+        passed = set()  # problems that no row of the strip has, which the sets share
+        for rules, breached in zip(rule_sets, found, strict=True):
+            rows, sound = np.arange(len(strip)) + part.start, strip
+            for rule in rules:
+                if rule.problem in passed or not len(sound):
+                    continue
+                with np.errstate(all="ignore"):
+                    holds = rule.holds(sound)
+                if holds.all():
+                    passed |= {rule.problem} if sound is strip else set()
+                    continue
+                bad = ~holds.reshape(len(sound), -1).all(axis=1)
+                columns = holds[bad].argmin(axis=1) if holds.ndim == 2 else np.full(bad.sum(), -1)
+                breached.append(
+                    Breach(rule, rows[bad], columns, sound[np.flatnonzero(bad), columns])
+                )
+                rows, sound = rows[~bad], sound[~bad]
+    return found
