@@ -92,7 +92,26 @@ _EVALUATION = _declare(
     adjacent_share=("measure", "Share of samples whose nearest row is the next or the previous"),
     sorted_by_class=("", "Whether the rows of each class lie together in the source"),
 )
-_DIAGNOSIS = _declare()
+_DIAGNOSIS = _declare(
+    class_label=("class_label", "Every class, sorted"),
+    class_size=("class_label", "Samples in the class"),
+    prior=("class_label", "The class's share of the samples"),
+    class_mean=("class_label feature", "Mean m of the class's raw features"),
+    mean_norm=("class_label", "Norm of the whitened class mean, ‖Wᵀm‖"),
+    covariance_gap=("class_label", "‖WᵀCW − I‖ / ‖I‖ for the class's covariance C; 0 if C = T"),
+    skewness=("class_label", "Skewness, as root mean square over the whitened axes"),
+    kurtosis=("class_label", "Excess kurtosis, as root mean square over the whitened axes"),
+    non_normal=("class_label", "Share of whitened axes that fail the Jarque-Bera test at 1%"),
+    within_trace=("", "Trace of the whitened within-class covariance"),
+    between_trace=("", "Trace of the whitened between-class covariance; the two sum to the rank"),
+    between_bound=("", "K(K − 1)/2, which bounds between_trace if the whitened means have norm 1"),
+    sample_norm_min=("", "Smallest norm of a whitened sample, ‖Wᵀx‖"),
+    sample_norm_mean=("", "Mean norm of the whitened samples"),
+    sample_norm_max=("", "Largest norm of a whitened sample"),
+    rule=("rule", "The measure by which a rule picks the nearest class mean"),
+    agreement=("rule", "Share of samples that get the same class as under mahalanobis"),
+    rule_accuracy=("rule", "Share of samples that get their own class, with none left out"),
+)
 
 _RESULT = _SAMPLES | _SKIPPED | _WHITENING
 KINDS: dict[str, dict[str, Variable]] = {
