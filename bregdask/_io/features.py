@@ -9,21 +9,20 @@ from numbers import Integral
 from os import PathLike, fspath
 from typing import Any
 
-import dask.array as da
 import fsspec
 import numpy as np
 import pandas as pd
 import xarray as xr
 from pydantic import ValidationError
-from scipy.sparse import issparse
 
 from bregdask._errors import InputError, suggest
+from bregdask._io.in_memory import as_vector, from_array
 from bregdask._io.ingest import file_row, in_place, ingest
 from bregdask._io.schema import build
 from bregdask._io.sources import expand, fingerprint
 from bregdask._io.sources.columns import ROLES, order_like
 from bregdask._io.sources.files import public_name
-from bregdask._io.sources.rows import feature_dtype, place
+from bregdask._io.sources.rows import place
 from bregdask._io.store import Location, finish, open_result
 from bregdask._options import Reading
 
@@ -84,7 +83,7 @@ def _reading(given: dict[str, Any]) -> Reading:
     """The options, from the forms that come naturally in Python."""
 
     def column(spec: Any) -> Any:
-        return f"#{spec}" if isinstance(spec, Integral) and spec >= 0 else spec
+        return f"#{spec}" if isinstance(spec, Integral) else spec
 
     options = {key: value for key, value in given.items() if value is not None}
     for key, value in options.items():
@@ -134,9 +133,9 @@ def as_features(x: Any, labels: Any = None, *, ids: Any = None, groups: Any = No
         elif isinstance(x, xr.Dataset) and "features" in x:
             given |= {k: x[k] for k in ("label", "group") if k in x and given[k] is None}
             x = x["features"]
-        features = _from_array(x)
+        features = from_array(x)
     rows = features.sizes["sample"]
-    vectors = {key: _vector(v, key, rows) for key, v in given.items() if v is not None}
+    vectors = {key: as_vector(v, key, rows) for key, v in given.items() if v is not None}
     if not vectors:
         return features
     added = build("features", vectors)
@@ -144,88 +143,6 @@ def as_features(x: Any, labels: Any = None, *, ids: Any = None, groups: Any = No
         repeated = index[index.duplicated()].tolist()[0]
         raise InputError(f"The id {repeated!r} occurs more than once. Give each sample its own.")
     return features.assign({key: added.variables[key] for key in vectors})
-
-
-def _from_array(x: Any) -> xr.Dataset:
-    index = names = None
-    if isinstance(x, xr.DataArray) and x.ndim == 2:
-        x = x.transpose("sample", ...) if "sample" in x.dims else x
-        index, names = (x.indexes.get(dim) for dim in x.dims)
-        x = x.data
-    elif isinstance(x, pd.DataFrame):
-        index, names, x = x.index, x.columns, _frame_values(x)
-    values = _matrix(x)
-    rows, width = values.shape
-    positions = np.arange(rows)
-    keyed = index is not None and index.nlevels == 1 and index.is_unique and not index.hasnans
-    titled = names is not None and names.inferred_type == "string"
-    return build(
-        "features",
-        {
-            "features": values,
-            "sample": np.asarray(index) if keyed else positions,
-            "feature": np.asarray(names) if titled else np.arange(1, width + 1),
-            "source_row": positions,
-        },
-    )
-
-
-def _frame_values(frame: pd.DataFrame) -> np.ndarray:
-    for title, dtype in frame.dtypes.items():
-        if not pd.api.types.is_numeric_dtype(dtype):
-            raise InputError(
-                f"Column {title!r} holds {dtype}, and features must be numbers. Drop it, or give "
-                "it as labels, ids or groups."
-            )
-    plain = all(isinstance(dtype, np.dtype) for dtype in frame.dtypes)
-    if plain and (values := frame.to_numpy()).dtype != object:
-        return values
-    return frame.to_numpy(np.float64, na_value=np.nan)
-
-
-def _matrix(x: Any) -> Any:
-    if issparse(x):
-        raise InputError("The features are a sparse matrix. Give x.toarray() instead.")
-    if isinstance(x, str | PathLike):
-        raise InputError("The features are a path, not an array. Open it with read_features.")
-    if hasattr(x, "to_dask_array"):
-        x = x.to_dask_array(lengths=True)
-    if isinstance(x, np.ma.MaskedArray):
-        x = x.astype(np.float64).filled(np.nan)
-    if not isinstance(x, da.Array):
-        try:
-            x = np.asarray(x)
-            x = x.astype(np.float64) if x.dtype == object else x
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"The features must be equally long rows of numbers: {error}"
-            ) from None
-    if x.ndim != 2 or 0 in x.shape:
-        raise InputError(
-            f"The features have shape {x.shape}, and must be samples × features, with at least "
-            "one of each. For a single sample, give x.reshape(1, -1)."
-        )
-    if np.isnan(x.shape).any():
-        raise InputError("The Dask array's shape is unknown. Call x.compute_chunk_sizes() first.")
-    dtype = feature_dtype(x.dtype, "The array")
-    x = x if dtype == x.dtype else x.astype(dtype)
-    return x.rechunk({1: -1}) if isinstance(x, da.Array) else x
-
-
-def _vector(values: Any, variable: str, rows: int) -> np.ndarray:
-    noun = "id" if variable == "sample" else variable
-    vector = np.asarray(values)
-    if vector.shape not in ((rows,), (rows, 1)):
-        raise InputError(
-            f"The {noun}s have shape {vector.shape}. Give one for each of the {rows:,} samples."
-        )
-    # NumPy spells the NaN in a list of strings 'nan', so a list is looked at as it was given.
-    missing = pd.isna(np.asarray(values, object) if isinstance(values, list | tuple) else vector)
-    if missing.any():
-        raise InputError(
-            f"The {noun} of row {missing.argmax()} is missing. Fill it in, or leave the row out."
-        )
-    return vector.ravel()
 
 
 def aligned(other: xr.Dataset, like: xr.Dataset) -> xr.Dataset:

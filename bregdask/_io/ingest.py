@@ -80,15 +80,12 @@ def peek(sources: list[str], reading: Reading) -> tuple[int, int, bool]:
 def _open_all(sources: list[str], request: Request) -> list[Source]:
     """The sources, once it is clear that they and the options fit together."""
     reading = request.reading
-    for role, ways in {
-        "label": {"--label": reading.label, "--labels": reading.labels},
-        "group": {
-            "--group": reading.group,
-            "--groups": reading.groups,
-            "--group-by-file": reading.group_by_file,
-        },
-    }.items():
-        if len(given := [flag for flag, value in ways.items() if value]) > 1:
+    for role, ways in (
+        ("label", ("label", "labels")),
+        ("group", ("group", "groups", "group_by_file")),
+    ):
+        given = [f"--{way.replace('_', '-')}" for way in ways if getattr(reading, way)]
+        if len(given) > 1:
             raise InputError(f"{' and '.join(given)} each give the {role}s. Keep one of them.")
     if reading.scale == 0:
         raise InputError("--scale 0 would make every feature zero. Give another factor.")
@@ -186,10 +183,15 @@ class _Ingestion:
         self, values: np.ndarray, texts: dict[str, pa.Array]
     ) -> tuple[np.ndarray, dict[int, Fault]]:
         """The values as they are stored, and the rows with a missing text or value."""
-        faults = {}
+        faults: dict[int, Fault] = {}
         for role in ("id",) if self.optional else ROLES:
             if role in texts:
-                fault = Fault(f"the {role} is missing", self.titles.get(role), "Fill it in")
+                title = self.titles.get(role)
+                fault = (
+                    Fault(f"the {role} is missing from {title}", None, "Fill it in")
+                    if role in self.beside
+                    else Fault(f"the {role} is missing", title, "Fill it in")
+                )
                 faults |= dict.fromkeys(np.flatnonzero(_is_blank(texts[role])).tolist(), fault)
         scale = self.reading.scale
         with np.errstate(over="ignore"):

@@ -39,7 +39,7 @@ def open_npy(url: str, request: Request) -> Source:
 
 def open_npz(url: str, request: Request) -> Source:
     with open_bytes(url) as (stream, _), zipfile.ZipFile(stream) as archive:
-        members = [member for member in archive.namelist() if member.endswith(".npy")]
+        members = sorted(member for member in archive.namelist() if member.endswith(".npy"))
     if not members:
         raise InputError(
             f"{public_name(url)} is a zip archive or a workbook, with no NumPy arrays in it. "
@@ -142,9 +142,10 @@ def npy_array(url: str, member: str | None = None) -> Array:
 @contextmanager
 def _open_npy(url: str, member: str | None) -> Iterator[tuple[IO[bytes], Any, bool, np.dtype]]:
     """A stream at the first value, the shape, whether columns come first, and the type."""
-    with open_bytes(url) as (stream, _):
-        if member:
-            stream = zipfile.ZipFile(stream).open(member)
+    with (
+        open_bytes(url) as (file, _),
+        zipfile.ZipFile(file).open(member) if member else file as stream,
+    ):
         try:
             old = np.lib.format.read_magic(stream) == (1, 0)
             formats = np.lib.format

@@ -53,7 +53,7 @@ def fold(name: Name) -> str:
 
 
 def is_position(spec: str) -> bool:
-    return re.fullmatch(r"first|last|#?[0-9]+", fold(spec)) is not None
+    return re.fullmatch(r"first|last|#?-?[0-9]{1,18}", fold(spec)) is not None
 
 
 def check_width(width: int, source: str) -> None:
@@ -70,17 +70,12 @@ def assign(
     """Give each column its part. Columns in `index` number the rows, and are never features."""
     check_width(len(names), source)
     specs = request.specs()
+    if len(names) - 1 in index and not any(fold(name) == "last" for name in names):
+        # In Parquet, pandas puts its index after the columns that the user knows of.
+        last = max(set(range(len(names))) - set(index), default=0) + 1
+        specs = [(option, f"#{last}" if fold(spec) == "last" else spec) for option, spec in specs]
     if request.optional and request.width is not None:
-        # Without room for them beside the features, `--label last` would take a feature.
-        for absent in (
-            ("label",),
-            ("group",),
-            ("label", "group"),
-            ("label", "group", "id", "drop"),
-        ):
-            if len(names) - len({*index, *_choose(names, specs, source, True)}) >= request.width:
-                break
-            specs = [(o, s) for o, s in request.specs() if o not in absent or not is_position(s)]
+        specs = _specs_for_queries(names, specs, len(names) - len(index) - request.width, source)
     chosen = _choose(names, specs, source, request.optional)
     roles = {option: at for at, options in chosen.items() for option in options if option != "drop"}
     for option, spec in specs:
@@ -104,15 +99,36 @@ def assign(
     return Columns([names[at] for at in positions], positions, roles, titles)
 
 
+def _specs_for_queries(
+    names: Sequence[Name], specs: list[tuple[str, str]], spare: int, source: str
+) -> list[tuple[str, str]]:
+    """The options that still apply to a file with so many columns to spare beside the features."""
+    if spare <= 0:
+        return [(option, spec) for option, spec in specs if not is_position(spec)]
+    label = dict(specs).get("label", "")
+    in_gallery = _choose([*names, len(names) + 1], specs, source, True)
+    if not is_position(label) or spare != len(in_gallery) - 1:
+        return specs
+    log.warning(f"{source} has one column fewer than the gallery, taken to be the label.")
+    gone = (find(range(1, len(names) + 2), label) or [len(names)])[0] + 1
+
+    def moved(spec: str) -> str:
+        digits = spec.removeprefix("#")
+        later = digits.isdecimal() and spec not in names and int(digits) > gone
+        return f"#{int(digits) - 1}" if later else spec
+
+    return [(option, moved(spec)) for option, spec in specs if option != "label"]
+
+
 def _choose(
     names: Sequence[Name], specs: list[tuple[str, str]], source: str, optional: bool
 ) -> dict[int, list[str]]:
     """The options that pick each position."""
     chosen = defaultdict(list)
     for option, spec in specs:
-        several = option == "drop" and not _find(names, spec)
+        several = option == "drop" and not find(names, spec)
         for part in spec.split(",") if several else [spec]:
-            found = _find(names, part)
+            found = find(names, part)
             if len(found) > 1 and option != "drop":
                 raise InputError(
                     f"{source}: --{option} {part!r} fits columns {found[0] + 1} and "
@@ -127,9 +143,10 @@ def _choose(
     return chosen
 
 
-def _find(names: Sequence[Name], spec: str) -> list[int]:
+def find(names: Sequence[Name], spec: str) -> list[int]:
+    """The positions, from 0, that a header, first, last, 3 or #3 stands for."""
     headers = [(at, name) for at, name in enumerate(names) if isinstance(name, str)]
-    wanted = fold(spec)
+    wanted = fold(spec).removeprefix("# ")  # as a header loses the mark of a comment
     if found := [at for at, name in headers if name == spec]:
         return found
     if found := [at for at, name in headers if fold(name) == wanted]:
@@ -142,7 +159,7 @@ def _find(names: Sequence[Name], spec: str) -> list[int]:
 
 def _hint(names: Sequence[Name], spec: str) -> str:
     if is_position(spec):
-        return f"Positions run from 1 to {len(names)}."
+        return f"Positions run from 1 to {len(names)}, which is also 'last'."
     if not isinstance(names[0], str):
         return "Its columns have no names, so give first, last or a position from 1."
     return suggest(spec, map(str, names))

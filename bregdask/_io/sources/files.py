@@ -30,7 +30,7 @@ def public_name(url: str) -> str:
 def expand(sources: Iterable[Location]) -> list[str]:
     """The files that these paths, URLs and globs name: each once, sorted."""
     found: dict[str, str] = {}
-    for source in map(fspath, sources):
+    for source in (fspath(source) for source in sources):
         filesystem, path = _resolve(source)
         if source and filesystem.exists(path):
             found.setdefault(filesystem.unstrip_protocol(path), source)

@@ -9,11 +9,14 @@ import zarr
 
 from bregdask._errors import InputError
 from bregdask._io.sources.arrays import npy_array, read_vector, zarr_array, zarr_node
+from bregdask._io.sources.dialect import bad_quoting
 from bregdask._io.sources.files import expand, kind_of, public_name
 from bregdask._io.sources.parquet import open_file
 from bregdask._io.sources.rows import as_text
 from bregdask._io.sources.text import open_lines, read_line
 from bregdask._options import Reading
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 log = logging.getLogger("bregdask")
 
@@ -23,18 +26,29 @@ def read_labels(pattern: str, role: str, rows: int, reading: Reading) -> pa.Chun
     name, urls = public_name(pattern), expand([pattern])
     files = [pa.chunked_array(_read(url, role, reading.encoding), pa.string()) for url in urls]
     count = sum(map(len, files))
-    if count == rows + len(files) and all(
-        kind_of(url) == "text" and len(file) and (reading.header or _starts_alone(file))
-        for url, file in zip(urls, files, strict=True)
-    ):
-        log.warning(f"{name}: took the first line, {files[0][0].as_py()!r}, for a header.")
-        files = [file[1:] for file in files]
-    elif count != rows:
+    if count != rows and all(kind_of(url) == "text" for url in urls):
+        files = _without_extras(files, rows, reading.header, name)
+    if sum(map(len, files)) != rows:
         raise InputError(
             f"{name} has {count:,} {role}s for {rows:,} rows. It needs one for each row, in the "
-            "same order. If a first line is a header, add --header."
+            "same order, and no title. If its first line is a header, add --header."
         )
     return pa.chunked_array([chunk for file in files for chunk in file.chunks], pa.string())
+
+
+def _without_extras(
+    files: list[pa.ChunkedArray], rows: int, header: bool | None, name: str
+) -> list[pa.ChunkedArray]:
+    """The files less their empty lines or headers, if that leaves one value for each row."""
+    filled = [file.filter(pc.not_equal(file, "")) for file in files]
+    for kept in (files, filled):  # an empty line may well be a missing label
+        count = sum(map(len, kept))
+        if count == rows and not header:
+            return kept
+        if count == rows + len(kept) and all(len(f) and (header or _starts_alone(f)) for f in kept):
+            log.warning(f"{name}: took the first line, {kept[0][0].as_py()!r}, for a header.")
+            return [file[1:] for file in kept]
+    return files
 
 
 def _starts_alone(values: pa.ChunkedArray) -> bool:
@@ -53,15 +67,19 @@ def _read(url: str, role: str, encoding: str | None) -> list[pa.Array]:
                 return [as_text(part[0], name) for part in file.iter_batches()]
     if kind == "text":
         with open_lines(url, encoding) as (text, _):
-            lines = [line.rstrip("\n") for line in iter(lambda: read_line(text, name), "")]
+            lines = list(iter(lambda: read_line(text, name), ""))
         while lines and not lines[-1].strip():
             lines.pop()
-        if not name.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
-            return [pa.array(lines, pa.string())]
-        table = list(csv.reader(lines, delimiter="\t" if ".tsv" in name.lower() else ","))
+        separator = _SEPARATORS.get(name.lower().removesuffix(".gz")[-4:])
+        try:
+            table = (
+                list(csv.reader(lines, delimiter=separator)) if separator else [[s] for s in lines]
+            )
+        except csv.Error as error:
+            raise bad_quoting(name, 1, error) from None
         index = bool(table) and len(table[0]) == 2 and not table[0][0]  # as pandas writes
-        if all(len(cells) <= 1 + index for cells in table):
-            return [pa.array(["".join(cells[index:]) for cells in table], pa.string())]
+        if not any("".join(cells[1 + index :]).strip() for cells in table):
+            return [pa.array(["".join(cells[index:]).strip() for cells in table], pa.string())]
     raise InputError(
         f"{name} must hold just one {role} for each row. Save them as one column of text, "
         "Parquet, .npy or Zarr."

@@ -1,5 +1,6 @@
 """A feature store as a source."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 
@@ -7,10 +8,12 @@ import numpy as np
 import xarray as xr
 
 from bregdask._errors import InputError
-from bregdask._io.sources.columns import Columns, Request, assign
+from bregdask._io.sources.columns import Columns, Request, assign, find, fold, is_position
 from bregdask._io.sources.files import public_name
 from bregdask._io.sources.rows import Batch, Source, as_text
 from bregdask._io.store import chunk_rows, open_store
+
+log = logging.getLogger("bregdask")
 
 
 def open_features(url: str) -> xr.Dataset:
@@ -26,12 +29,21 @@ def open_features(url: str) -> xr.Dataset:
 def open_feature_store(url: str, request: Request) -> Source:
     """Options that the store has been through already, such as its --label, are passed over."""
     name, features = public_name(url), open_features(url)
+    names, titles = features["feature"].values.tolist(), features.attrs.get("columns", {})
     stored = {role: role for role in ("label", "group") if role in features}
     if features["sample"].dtype.kind not in "iu":
         stored["id"] = "sample"
-    request = request.without(*stored, drop=features.attrs.get("dropped", ()))
-    columns = assign(features["feature"].values.tolist(), request, name)
-    columns.titles |= {role: features.attrs.get("columns", {}).get(role, role) for role in stored}
+    for role, spec in request.specs():
+        if role in stored and not is_position(spec):
+            if find(names, spec):
+                del stored[role]
+            elif fold(spec) not in (role, fold(titles.get(role, role))):
+                log.warning(f"{name} has no column {spec!r}, and its own {role}s were used.")
+    dropped = features.attrs.get("dropped", ())
+    done = [spec for spec in dropped if request.optional or not is_position(spec)]
+    request = request.without(*stored, drop=done)
+    columns = assign(names, request, name)
+    columns.titles |= {role: titles.get(role, role) for role in stored}
     batches = partial(_batches, features, columns, stored, name)
     return Source(name, columns, features["features"].dtype, features.sizes["sample"], batches)
 

@@ -20,8 +20,9 @@ import pyarrow.csv
 
 from bregdask._errors import InputError
 from bregdask._io.sources.columns import Request
+from bregdask._io.sources.dialect import bad_quoting
 from bregdask._io.sources.files import open_bytes, public_name, size_of
-from bregdask._io.sources.layout import Layout, bad_quoting, find_layout
+from bregdask._io.sources.layout import Layout, find_layout
 from bregdask._io.sources.rows import Batch, Fault, Source
 
 MAX_LINE = 2**24
@@ -62,10 +63,13 @@ def open_lines(url: str, encoding: str | None) -> Iterator[tuple[IO[str], IO[byt
         marked = json.detect_encoding(stream.read(4))  # UTF-8, unless a byte-order mark differs
         stream.seek(0)
         try:
-            yield (
-                io.TextIOWrapper(stream, encoding if encoding and marked == "utf-8" else marked),
-                file,
-            )
+            text = io.TextIOWrapper(stream, (marked == "utf-8" and encoding) or marked)
+        except LookupError:
+            raise InputError(
+                f"There is no --encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16."
+            ) from None
+        try:
+            yield text, file
         except UnicodeError as error:
             raise _not_text(public_name(url), str(error)) from None
 
@@ -161,7 +165,7 @@ def _parse_rows(
             if len(row) < width or any(map(str.strip, row[width:])):
                 start = layout.dialect.separator.join(row)[:40]
                 faults[len(lines)] = Fault(
-                    f"the row has {len(row)} cells where the others have {width} ({start!r}...)"
+                    f"the row has {len(row)} cell(s) where the others have {width} ({start!r}...)"
                 )
                 row = [""] * width
             cells += row[:width]
@@ -187,11 +191,11 @@ def _parse_rows(
 
 def _not_a_number(cell: str, column: str | int, decimal: str) -> Fault:
     if not cell:
-        return Fault("the cell is empty", column, "Fill it in, or --drop the column")
+        return Fault("the cell is empty", column, "Fill it in, --drop the column")
     other = "," if decimal == "." else "."
-    remedy = "Correct it, or --drop the column"
+    remedy = "Correct it, --drop the column"
     if other in cell and cell.strip("+-").replace(other, "").replace(decimal, "").isdecimal():
-        remedy = f"Write numbers without thousands separators and with one --decimal mark (now {decimal!r})"
+        remedy = f"Use no thousands separators, and one --decimal mark (now {decimal!r})"
     return Fault(f"{cell[:60]!r} is not a number", column, remedy)
 
 

@@ -1,0 +1,40 @@
+"""What the cells of a text table look like, before any is parsed."""
+
+import re
+
+from bregdask._errors import InputError
+
+NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?\s*")
+_NO_VALUE = re.compile(r"\s*([-+]?(nan|inf|infinity)|#?n/?a|null|none|\?)\s*", re.IGNORECASE)
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number, readable or not, or a usual word for a missing one."""
+    return any(pattern.fullmatch(cell) for pattern in (NUMBER, _NO_VALUE, _THOUSANDS))
+
+
+def count_numbers(cells: list[str]) -> int:
+    return sum(map(bool, map(NUMBER.fullmatch, cells)))
+
+
+def filled(cells: list[str]) -> int:
+    """The cells up to the last one that is not empty."""
+    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
+
+
+def decimal_mark(cells: list[str], name: str) -> str:
+    commas = [cell for cell in cells if "," in cell and NUMBER.fullmatch(cell)]
+    if not commas or sum("." in cell for cell in cells) > len(commas):
+        return "."
+    if all(map(_THOUSANDS.fullmatch, commas)):
+        raise InputError(
+            f"{name}: the comma in {commas[0]!r} could mark decimals or thousands. For decimals "
+            "add --decimal ','; otherwise export the numbers without thousands separators."
+        )
+    return ","
+
+
+def show(cells: list[str]) -> str:
+    text = ",".join(cells[: filled(cells)][:40])
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
