@@ -1,0 +1,53 @@
+"""The plan, without data."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bregdask import InputError
+from bregdask._engine.plan import Plan, plan_search
+from bregdask._engine.resources import Resources
+
+
+@given(
+    gallery=st.integers(1, 25),
+    queries=st.none() | st.integers(1, 25),
+    symmetric=st.booleans(),
+    block_rows=st.integers(1, 9),
+    threads=st.integers(1, 5),
+    old=st.tuples(st.integers(0, 25), st.integers(1, 25)),
+)
+def test_each_new_pair_meets_exactly_once(gallery, queries, symmetric, block_rows, threads, old):
+    old_gallery = min(old[0], gallery)
+    old_queries = min(old[1], queries) if queries and old_gallery else old_gallery
+    plan = Plan(gallery, queries, 1, 1, symmetric, block_rows, threads, old_gallery, old_queries)
+    met = Counter()
+    meetings = [meeting for meetings in plan.rounds() for meeting in meetings]
+    for q, g, mutual in meetings:
+        pairs = {(i, j) for i in plan.query_blocks[q] for j in plan.gallery_blocks[g]}
+        met.update(pairs | {(j, i) for i, j in pairs if mutual})
+    everything = [(i, j) for i in range(queries or gallery) for j in range(gallery)]
+    assert met == {(i, j): 1 for i, j in everything if i >= old_queries or j >= old_gallery}
+    assert plan.meetings == len(meetings)
+
+
+def planned(rows, resources, **options):
+    shape = {"queries": None, "width": 129, "k": 10, "symmetric": True}
+    return plan_search(gallery=rows, resources=resources, **shape | options)
+
+
+def test_a_hundred_million_rows_make_small_rounds_that_fill_the_cluster():
+    plan = planned(10**8, Resources(1000, 16 * 2**30, 4))
+    assert len(next(plan.rounds())) == 1000 * round(len(plan.gallery_blocks) / 1000) <= 2000
+    assert plan.peak_bytes(4) < 16 * 2**30
+
+
+def test_blocks_shrink_to_fit_and_a_plan_that_cannot_is_refused():
+    small = Resources(2, 10**9, 1)
+    assert planned(10**6, small, width=4000).peak_bytes(1) <= 10**9
+    with pytest.raises(InputError, match=r"need [\d.]+ GB on a worker .* limit of 1 GB"):
+        planned(10**6, small, block_rows=500_000)
+    with pytest.raises(InputError, match="more memory"):
+        planned(10**6, Resources(2, 10**8, 1))
