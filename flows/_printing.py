@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -20,13 +21,14 @@ from bregdask._analysis.wording import as_text, printable
 
 # What a spreadsheet would run. A signed number, such as the label -1, is no formula.
 FORMULA = re.compile(r"(?![-+]\d+\.?\d*$)(\s*[-=+@]|[\t\r])")
+WIDE = 100_000
 CLASSES_SHOWN = 12
 RANKS_SHOWN = 7
 
 
 def _console() -> Console:
     """Piped output is not folded to a width, so that a row stays one line."""
-    return Console(width=None if sys.stdout.isatty() else 100_000)
+    return Console(width=None if sys.stdout.isatty() else WIDE)
 
 
 def print_line(text: str = "", style: str = "") -> None:
@@ -37,13 +39,19 @@ def print_table(frame: pd.DataFrame, title: str = "") -> None:
     text = as_text(frame)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading, numeric in zip(text, text.attrs["numeric"], strict=True):
-        table.add_column(Text(heading), justify="right" if numeric else "left", overflow="fold")
+        justify: Any = "right" if numeric else "left"
+        table.add_column(Text(heading), justify=justify, overflow="fold")
     for row in text.itertuples(index=False):
         table.add_row(*map(Text, row))
+    console = _console()
+    if console.measure(table, options=console.options.update_width(WIDE)).maximum > console.width:
+        table.padding = 0  # Give up spacing and one-line headings before any value is folded.
+        for column, heading in zip(table.columns, text, strict=True):
+            column.max_width = max(map(cell_len, [*heading.split(), *text[heading]]))
     if title:
         print_line()
         print_line(title, "bold")
-    _console().print(table)
+    console.print(table)
 
 
 def _plain(value: Any) -> Any:
@@ -80,8 +88,9 @@ def print_overview(summary: Summary, samples: int, *, details: bool) -> None:
     """A store's summary. The sentences come last, where a terminal leaves them in view."""
     print_line(summary.headline)
     tables = dict(summary.tables)
+    classes = tables.pop("classes", None)  # In full it may have thousands of rows.
     if "measures" in tables:
-        measures, by_k, classes = (tables.pop(key) for key in ("measures", "by_k", "classes"))
+        measures, by_k = tables.pop("measures"), tables.pop("by_k")
         print_line()
         print_table(ranking_for_reading(measures, samples))
         if details:

@@ -26,11 +26,16 @@ def opened(result: Result, *kinds: str) -> xr.Dataset:
     return dataset
 
 
+def parameter(dataset: xr.Dataset, name: str) -> Any:
+    """A parameter of the run that made a result, or None."""
+    return dataset.attrs.get("parameters", {}).get(name)
+
+
 def measure_names(dataset: xr.Dataset) -> list[str]:
     """The measures of a search or an evaluation, in stored order."""
     if "measure" in dataset.dims:
         return dataset["measure"].values.tolist()
-    return [dataset.attrs["parameters"]["measure"]]
+    return [parameter(dataset, "measure")]
 
 
 def one_measure(dataset: xr.Dataset, name: str | None) -> tuple[str, xr.Dataset]:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bregdask._analysis.lookup import measure_names, one_measure, plain, take
+from bregdask._analysis.diagnosis import explain
+from bregdask._analysis.lookup import measure_names, one_measure, parameter, plain, take
 from bregdask._analysis.verdict import cautions, verdict
 from bregdask._analysis.wording import count, percent, series
 
@@ -45,8 +46,10 @@ def summarise(dataset: xr.Dataset, measure: str | None = None) -> Summary:
     """The summary of a store of any kind. `measure` picks whose classes an evaluation lists."""
     kind = dataset.attrs["kind"]
     summary = _evaluation(dataset, measure) if kind == "evaluate" else SUMMARIES[kind](dataset)
-    for name, reason in dataset.attrs.get("left_out", {}).items():
-        summary.notes.append(f"Left out {name}: {reason.rstrip('.')}.")
+    left_out = dataset.attrs.get("left_out", {})
+    for reason in dict.fromkeys(left_out.values()):
+        names = series([name for name in left_out if left_out[name] == reason])
+        summary.notes.append(f"Left out {names}: {reason}.")
     if skipped := dataset.sizes.get("skipped"):
         first = dataset.isel(skipped=slice(PREVIEW_ROWS))
         summary.tables["skipped"] = pd.DataFrame(
@@ -70,27 +73,23 @@ def ranking_for_reading(frame: pd.DataFrame, samples: int) -> pd.DataFrame:
     ends = zip(frame["accuracy_low"], frame["accuracy_high"], strict=True)
     ties = zip(frame["accuracy_worst"] * samples, frame["accuracy_best"] * samples, strict=True)
     table = frame[["measure", "accuracy", "correct"]].copy()
-    table["95% interval"] = [f"{percent(low)[:-1]} to {percent(high)}" for low, high in ends]
+    table["95% interval"] = [f"{percent(low)[:-1]}-{percent(high)}" for low, high in ends]
     table["p_holm"] = frame["p_holm"]
-    table["1-NN tie range"] = [f"{a:,.0f} to {b:,.0f}" if a < b else "" for a, b in ties]
+    table["1-NN tie range"] = [f"{a:,.0f}-{b:,.0f}" if a < b else "none" for a, b in ties]
     return table.drop(columns="p_holm") if len(frame) == 1 else table
 
 
 def provenance(dataset: xr.Dataset) -> dict[str, Any]:
-    """How a store was made: its attributes, less those that only mark it as ours."""
-    hidden = ("software", "finished", "left_out")
+    """How a store was made: its attributes, less those that are for the program alone."""
+    hidden = ("software", "finished", "basis")
     return {name: value for name, value in dataset.attrs.items() if name not in hidden}
-
-
-def _parameter(dataset: xr.Dataset, name: str) -> Any:
-    return dataset.attrs.get("parameters", {}).get(name)
 
 
 def _evaluation(dataset: xr.Dataset, measure: str | None) -> Summary:
     samples, k = dataset.sizes["sample"], dataset.sizes["rank"]
     ranked = ranking(dataset)
-    rule = "nearest mean" if _parameter(dataset, "classifier") == "nearest-mean" else f"{k}-NN"
-    method = ", ".join(filter(None, [_parameter(dataset, "protocol"), rule]))
+    rule = "nearest mean" if parameter(dataset, "classifier") == "nearest-mean" else f"{k}-NN"
+    method = ", ".join(filter(None, [parameter(dataset, "protocol"), rule]))
     classes = count(dataset.sizes["true_class"], "class", "classes")
     return Summary(
         f"{count(samples, 'sample')} in {classes}; {method}. "
@@ -144,7 +143,7 @@ def _features(dataset: xr.Dataset) -> Summary:
 
 
 def _normals(dataset: xr.Dataset) -> Summary:
-    samples, cost = count(dataset.sizes["sample"], "sample"), _parameter(dataset, "cost")
+    samples, cost = count(dataset.sizes["sample"], "sample"), parameter(dataset, "cost")
     return Summary(f"Unit normals of {samples} under the cost {cost}.", _variables(dataset))
 
 
@@ -163,7 +162,7 @@ def _pairs(dataset: xr.Dataset) -> Summary:
         "score": score[closest],
     }
     return Summary(
-        f"{count(len(score), 'pair')} at least as close as {_parameter(dataset, 'threshold')} "
+        f"{count(len(score), 'pair')} at least as close as {parameter(dataset, 'threshold')} "
         f"{_scored_by(dataset)}, among {count(dataset.sizes['sample'], 'sample')}.",
         {"closest_pairs": pd.DataFrame(table)},
     )
@@ -177,7 +176,7 @@ def _knn(dataset: xr.Dataset) -> Summary:
         f"{_scored_by(dataset)}.",
         _variables(dataset),
     )
-    if tied := np.count_nonzero(dataset["ties"].values > 1):
+    if tied := int((dataset["ties"].values > 1).sum()):
         summary.notes.append(
             f"Several rows tie for nearest to {count(tied, 'sample')}; the earliest comes first."
         )
@@ -185,10 +184,14 @@ def _knn(dataset: xr.Dataset) -> Summary:
 
 
 def _diagnosis(dataset: xr.Dataset) -> Summary:
-    from bregdask._analysis.diagnosis import explain
-
+    by_class = {
+        name: plain(variable.values)
+        for name, variable in dataset.variables.items()
+        if variable.dims == ("class_label",)
+    }
+    classes = pd.DataFrame({"class": by_class.pop("class_label")} | by_class)
     headline = "How far the data is from the assumptions behind whitened cosine."
-    return Summary(headline, _variables(dataset), notes=explain(dataset))
+    return Summary(headline, {"classes": classes} | _variables(dataset), notes=explain(dataset))
 
 
 SUMMARIES = {

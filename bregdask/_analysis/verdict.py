@@ -1,11 +1,14 @@
 """What an evaluation shows, and what should make its reader wary, in sentences."""
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bregdask._analysis.wording import count, percent, series
 
 SIGNIFICANCE = 0.05
+# A tie range this wide, and wider than the interval, makes an accuracy meaningless.
+WIDE_TIE_RANGE = 0.05
 # Among fewer rows than this, most neighbours can be adjacent by chance.
 SEQUENCE_ROWS = 20
 
@@ -21,7 +24,8 @@ def verdict(ranking: pd.DataFrame, samples: int) -> str:
         return f"{name} is the best measure, with {accuracy}: it clearly beats every other."
     if len(rivals) == 1:
         return f"No clear winner: {name} and {rivals[0]} cannot be told apart."
-    return f"No clear winner: {series(rivals)} cannot be told apart from {name} ({accuracy})."
+    named = series(rivals) if len(rivals) <= 3 else f"{len(rivals)} other measures"
+    return f"No clear winner: {named} cannot be told apart from {name} ({accuracy})."
 
 
 def cautions(dataset: xr.Dataset, ranking: pd.DataFrame) -> list[str]:
@@ -42,9 +46,10 @@ def cautions(dataset: xr.Dataset, ranking: pd.DataFrame) -> list[str]:
 
 
 def _tie_cautions(ranking: pd.DataFrame, samples: int, k: int) -> list[str]:
-    """Ties matter where they move an accuracy more than chance does, or past another one."""
+    """Ties matter where they move an accuracy far, or past another one."""
     worst, best = ranking["accuracy_worst"].to_numpy(), ranking["accuracy_best"].to_numpy()
-    wide = best - worst > (ranking["accuracy_high"] - ranking["accuracy_low"]).to_numpy()
+    interval = (ranking["accuracy_high"] - ranking["accuracy_low"]).to_numpy()
+    wide = best - worst > np.maximum(interval, WIDE_TIE_RANGE)
     overlap = (worst[:, None] <= best) & (best[:, None] >= worst)
     moves = (best > worst) & (overlap.sum(axis=1) > 1)
     found = [
@@ -54,7 +59,7 @@ def _tie_cautions(ranking: pd.DataFrame, samples: int, k: int) -> list[str]:
     ]
     if k == 1 and moves.any():  # The ranges are those of 1-NN.
         names = series(ranking["measure"][moves].tolist())
-        found.append(f"The tie rule decides the ranking: another would move {names}.")
+        found.append(f"The tie rule decides the ranking: another could move {names}.")
     return found
 
 

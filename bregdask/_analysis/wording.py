@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 HEADINGS = {
-    "p_holm": "p (Holm)",
+    "p_holm": "Holm p",
     "p_value": "p",
     "balanced_accuracy": "balanced",
     "mean_reciprocal_rank": "MRR",

@@ -38,8 +38,8 @@ def compare(before: Result, after: Result, *, measure: str | None = None) -> xr.
     Measures are matched by name; two results of one measure each are compared whatever the names.
     Along `measure`: `neighbors_changed` and, for evaluations, `accuracy_before`, `accuracy_after`,
     `accuracy_change`, and the counts `fixed`, `broken` and `flipped` with McNemar's `p_value`.
-    Along `change`: each shared sample that differs, with its `outcome`. The attributes count the
-    samples `shared`, `added` and `removed`, and the `ranks` compared.
+    Along `change`: each shared sample that differs `under` a measure, with its `outcome`. The
+    attributes count the samples `shared`, `added` and `removed`, and the `ranks` compared.
     """
     old, new = (opened(result, "evaluate", "knn") for result in (before, after))
     pairs = _pair_measures(measure_names(old), measure_names(new), measure)

@@ -12,6 +12,7 @@ from bregdask._analysis.lookup import (
     locate,
     one_measure,
     opened,
+    parameter,
     plain,
     take,
     take_or_none,
@@ -71,7 +72,7 @@ def errors(
     if classes is not None:
         labels = pd.Index(take(dataset["label"], wrong))
         wrong = wrong[labels.isin(_known_classes(dataset, listed(classes)))]
-    if dataset.sizes["rank"] == 1:
+    if dataset.sizes["rank"] == 1 or parameter(dataset, "classifier") == "nearest-mean":
         # One vote says little, so the sample closest to a row of another class goes first.
         wrong = wrong[np.argsort(take(dataset["separation"], wrong)[:, 0], kind="stable")]
     rows = wrong[np.argsort(-suspicion[wrong], kind="stable")][:limit]

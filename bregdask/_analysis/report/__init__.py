@@ -1,6 +1,5 @@
 """An evaluation as one HTML page. Its size does not grow with the samples or the classes."""
 
-from collections.abc import Iterator, Mapping
 from os import fspath
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bregdask._analysis.lookup import Result, locate, one_measure, opened
+from bregdask._analysis.lookup import Result, locate, opened
 from bregdask._analysis.queries import errors
 from bregdask._analysis.report import figures
 from bregdask._analysis.summary import (
@@ -50,17 +49,20 @@ def render(dataset: xr.Dataset) -> str:
     wrong = errors(dataset)
     shown = _confused_classes(dataset, wrong)
     names = dataset["true_class"].values[shown].tolist()
-    corner = dataset.isel(true_class=shown, predicted_class=shown)
+    matrices = dataset["confusion"].isel(
+        measure=locate(dataset["measure"], leaders[:MATRICES]),
+        true_class=shown,
+        predicted_class=shown,
+    )
     with figures.house_style():
         images = {
             "ranking": figures.ranking_figure(ranking),
             "by_k": figures.by_k_figure(summary.tables["by_k"], leaders[:CURVES])
             if dataset.sizes["rank"] > 1
             else None,
-            "confusion": {
-                name: figures.confusion_figure(one_measure(corner, name)[1].confusion.values, names)
-                for name in leaders[:MATRICES]
-            },
+            "confusion": dict(
+                zip(leaders, figures.confusion_figures(matrices.values, names), strict=False)
+            ),
         }
     tables = {
         "ranking": ranking_for_reading(ranking, dataset.sizes["sample"]),
@@ -85,7 +87,7 @@ def render(dataset: xr.Dataset) -> str:
         classes_shown=len(shown),
         curves=CURVES,
         errors=len(wrong),
-        record=list(_flatten(provenance(dataset))),
+        record=_record(dataset),
     )
 
 
@@ -97,14 +99,24 @@ def _confused_classes(dataset: xr.Dataset, wrong: pd.DataFrame) -> np.ndarray:
     return np.sort(pd.unique(np.append(involved[involved >= 0], every))[:CLASSES])
 
 
-def _flatten(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in record.items():
-        name = f"{prefix}{key}".replace("_", " ")
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{name}: ")
-        elif isinstance(value, list | tuple):
-            more = f", and {len(value) - LIST_ITEMS:,} more" if len(value) > LIST_ITEMS else ""
-            if value:
-                yield name, ", ".join(map(printable, value[:LIST_ITEMS])) + more
-        elif value is not None:
-            yield name, printable(value)
+def _record(dataset: xr.Dataset) -> dict[str, dict[str, str]]:
+    """How the result was made, by heading."""
+    attributes = provenance(dataset)
+    sections = {
+        "Parameters": attributes.get("parameters", {}),
+        "Run": {name: value for name, value in attributes.items() if not isinstance(value, dict)},
+        "Versions": attributes.get("versions", {}),
+        "Seconds": attributes.get("timings", {}),
+    }
+    return {
+        heading: {name: text for name, value in entries.items() if (text := _entry(value))}
+        for heading, entries in sections.items()
+        if entries
+    }
+
+
+def _entry(value: Any) -> str:
+    if isinstance(value, list):
+        more = f", and {len(value) - LIST_ITEMS:,} more" if len(value) > LIST_ITEMS else ""
+        return ", ".join(map(printable, value[:LIST_ITEMS])) + more
+    return "" if value is None else printable(value)

@@ -17,6 +17,7 @@ from bregdask._analysis.wording import printable
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#e8a23c", "#5b6470"
 WIDTH = 4.6  # Inches: a phone shows this at nearly full size.
+CHART_HEIGHT = 3.0
 LABEL_LENGTH = 16
 STYLE = {
     "text.parse_math": False,
@@ -40,18 +41,18 @@ def house_style() -> Iterator[None]:
 
 
 def ranking_figure(ranking: pd.DataFrame) -> str:
-    figure, axes = _canvas(1.1 + 0.25 * len(ranking))
+    height = max(CHART_HEIGHT, 0.6 + 0.2 * len(ranking))
+    figure, axes = _canvas(height)
     rows = np.arange(len(ranking))
     worst, best = ranking["accuracy_worst"], ranking["accuracy_best"]
     if (tied := worst < best).any():
-        style = {"colors": ORANGE, "linewidth": 9, "label": "1-NN tie range"}
-        axes.hlines(rows[tied], worst[tied], best[tied], **style)
+        axes.hlines(rows[tied], worst[tied], best[tied], ORANGE, lw=9, label="1-NN tie range")
     low, high = ranking["accuracy_low"], ranking["accuracy_high"]
     axes.hlines(rows, low, high, colors=BLUE, label="95% interval")
     axes.plot(ranking["accuracy"], rows, "o", color=BLUE, markersize=5)
     axes.set_yticks(rows, [_label(name, 30) for name in ranking["measure"]])
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="x")
     axes.set_axisbelow(True)
@@ -60,11 +61,19 @@ def ranking_figure(ranking: pd.DataFrame) -> str:
 
 
 def by_k_figure(by_k: pd.DataFrame, measures: Sequence[str]) -> str:
-    figure, axes = _canvas(4.1)
-    for name, marker in zip(measures, "os^Dv", strict=False):
+    figure, axes = _canvas(CHART_HEIGHT)
+    for name, marker, size in zip(measures, "os^Dv", (11, 8, 6, 3, 6), strict=False):
         rows = by_k[by_k["measure"] == name]
-        style = {"marker": marker, "markersize": 4, "markevery": 1 + len(rows) // 20}
-        axes.plot(rows["k"], rows["accuracy"], label=_label(name, 30), **style)
+        axes.plot(
+            rows["k"],
+            rows["accuracy"],
+            label=_label(name, 30),
+            linewidth=1,
+            marker=marker,
+            markersize=size,  # Hollow and nested, so that equal curves all show.
+            markerfacecolor="none",
+            markevery=1 + len(rows) // 12,
+        )
     axes.set_xlabel("k")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -73,21 +82,26 @@ def by_k_figure(by_k: pd.DataFrame, measures: Sequence[str]) -> str:
     return _address(figure)
 
 
-def confusion_figure(counts: np.ndarray, classes: Sequence[object]) -> str:
-    """Errors are shaded on a scale of their own, or the diagonal would drown them."""
-    figure, axes = _canvas(min(4.4, 2 + 0.3 * len(classes)))
-    right = np.eye(len(classes), dtype=bool)
-    wrong = np.where(right, 0, counts)
-    colours = matplotlib.colormaps["OrRd"](0.08 + 0.5 * wrong / max(wrong.max(), 1))
+def confusion_figures(matrices: np.ndarray, classes: Sequence[object]) -> list[str]:
+    """Errors are shaded on one scale of their own, or the diagonal would drown them."""
+    darkest = matrices.max(where=~np.eye(len(classes), dtype=bool), initial=1)
+    return [_confusion_figure(counts, classes, darkest) for counts in matrices]
+
+
+def _confusion_figure(counts: np.ndarray, classes: Sequence[object], darkest: int) -> str:
+    figure, axes = _canvas(min(3.9, 2 + 0.2 * len(classes)))
+    colours = matplotlib.colormaps["OrRd"](0.08 + 0.5 * counts / darkest)
     colours[counts == 0] = 1
-    colours[right] = (0.84, 0.9, 0.97, 1)
+    colours[np.diag_indices(len(classes))] = (0.84, 0.9, 0.97, 1)
     axes.pcolormesh(colours, edgecolors="#eef0f3", linewidth=0.5)
     for row, column in np.argwhere(counts):
         text = _short(counts[row, column])
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize=8)
     middles, labels = np.arange(len(classes)) + 0.5, [_label(name) for name in classes]
-    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(middles, labels, **(slanted if max(map(len, labels)) > 3 else {}))
+    if max(map(len, labels)) > 3:
+        axes.set_xticks(middles, labels, rotation=45, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xticks(middles, labels)
     axes.set_yticks(middles, labels)
     axes.set(xlabel="Predicted", ylabel="Label", ylim=(len(classes), 0))
     axes.tick_params(length=0)
