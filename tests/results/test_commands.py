@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 from results.handmade import HOSTILE, evaluation, right_on, saved
 
+import bregdask as bd
+from bregdask._compute.diagnose import diagnose
+from bregdask._engine.context import Context
 from bregdask._io import schema
 
 ROWS = np.arange(200)
@@ -75,6 +78,15 @@ def test_show_reads_every_kind_of_store(command, tmp_path, kind):
     assert "Give a result of evaluate" in command("errors", path, code=2)
 
 
+def test_show_explains_a_diagnosis_and_tabulates_its_classes(command, tmp_path):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    features = bd.as_features(x, labels=np.where(ROWS < 50, "few", "many"))
+    path = saved(diagnose(features, context=Context()), tmp_path / "d.zarr")
+    assert "25.00%" in command("show", path)
+    table = rows_of(command("show", path, "--format", "csv"))
+    assert [(row["class"], row["prior"]) for row in table] == [("few", "0.25"), ("many", "0.75")]
+
+
 def test_show_lists_the_closest_pair_first_and_copes_with_none(command, tmp_path):
     pairs = json.loads(command("show", stored("pairs", tmp_path), "--format", "json"))
     assert pairs["closest_pairs"][0] == {"sample": "b", "other": "c", "score": 0.25}
@@ -116,6 +128,12 @@ def test_compare_in_each_format(command, result, tmp_path):
 def test_markup_stays_text_in_the_terminal(command, hostile):
     for text in (command("show", hostile), command("neighbors", hostile, *HOSTILE)):
         assert all(name in text for name in HOSTILE)
+
+
+def test_a_narrow_terminal_folds_headings_before_values(command, result, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "52")
+    assert "73.91-84.95%" in command("show", result)
 
 
 def test_control_characters_cannot_act_on_the_terminal(command, tmp_path):

@@ -72,6 +72,14 @@ def test_a_sample_misled_by_a_misclassified_row_is_less_suspect():
     assert found[["sample", "suspicion"]].values.tolist() == [[2, 1], [3, 0.5]]
 
 
+@pytest.mark.parametrize("options", [{}, {"classifier": "nearest-mean", "k": 2}])
+def test_with_one_vote_the_sample_deepest_in_another_class_comes_first(options):
+    x = np.array([0, 0.1, 0.2, 0.3, 8, 10.35, 10, 10.1, 10.2, 10.25])[:, None]
+    features = bd.as_features(x, labels=list("xxxxxxyyyy"))
+    found = bd.errors(bd.evaluate(features, measures=["euclidean"], **options))
+    assert found["sample"].tolist() == [5, 4]
+
+
 def test_mistyped_names_get_a_suggestion(path):
     with pytest.raises(bd.InputError, match=r"no measure 'god'\. Did you mean 'good'"):
         bd.errors(path, measure="god")

@@ -30,7 +30,7 @@ def test_a_few_ties_matter_only_near_a_rival(rival, warned):
     tied = np.isin(ROWS, [0, 1, 198, 199])
     ties = {"a": (1 + tied, (ROWS < 190) | tied)}
     warnings = summary_of(a=ROWS < 190, b=rival > ROWS, ties=ties).warnings
-    assert warnings == ["The tie rule decides the ranking: another would move a."] * warned
+    assert warnings == ["The tie rule decides the ranking: another could move a."] * warned
 
 
 def test_many_ties_matter_even_without_a_rival():
