@@ -73,7 +73,7 @@ def _shortened(factor: np.ndarray) -> np.ndarray:
     if len(factor) <= factor.shape[1]:
         return factor.copy()  # a view would keep the whole piece alive
     with one_blas_thread():
-        return np.linalg.qr(factor, mode="r")
+        return np.asarray(np.linalg.qr(factor, mode="r"))
 
 
 def _merge(first: dict[int, _Scatter], second: dict[int, _Scatter]) -> dict[int, _Scatter]:

@@ -40,7 +40,7 @@ class ImageFolder:
                 f"{self.url} is not a folder. Give one with a sub-folder of images for each class."
             )
         self.filesystem.invalidate_cache()
-        paths = []
+        paths: list[str] = []
         for entry in self.filesystem.ls(self.root, detail=True):
             paths += (
                 [entry["name"]] if entry["type"] == "file" else self.filesystem.find(entry["name"])

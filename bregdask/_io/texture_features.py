@@ -42,8 +42,7 @@ def _halves(size: int) -> tuple[slice, slice]:
 
 def _grey(rgb: np.ndarray, white: int) -> np.ndarray:
     """Luma as in ITU-R BT.601, from 0 to 1."""
-    weighted = sum(np.float64(weight) * rgb[..., c] for c, weight in enumerate((299, 587, 114)))
-    return weighted / (1000 * white)
+    return np.einsum("rck,k->rc", rgb, np.array([299.0, 587, 114])) / (1000 * white)
 
 
 def _hsv_counts(colours: np.ndarray, white: int, bins: int) -> np.ndarray:

@@ -6,6 +6,7 @@ Along each axis the two trees are interleaved: even samples belong to one and od
 """
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 from scipy.ndimage import convolve1d
@@ -58,7 +59,8 @@ def _split_later(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     padded = np.pad(rows, ((margin, margin), (0, 0)), "symmetric")
 
     def tree(taps: np.ndarray, parity: int) -> np.ndarray:
-        return sum(tap * padded[2 * k + parity :][:size:4] for k, tap in enumerate(taps))
+        terms = (tap * padded[2 * k + parity :][:size:4] for k, tap in enumerate(taps))
+        return reduce(np.add, terms)
 
     def interleaved(even: np.ndarray, odd: np.ndarray) -> np.ndarray:
         return np.stack([even, odd], axis=1).reshape(size // 2, -1)

@@ -12,7 +12,7 @@ from bregdask._reproduce.folder import Folder
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-CENTRE = np.array([[3.0, 3.0]])
+CENTRE = np.array([[0.5, 0.5]])
 PANELS = {
     "euclidean": "Euclidean\ndistance",
     "cosine": "Cosine\nsimilarity",
@@ -39,7 +39,7 @@ def figures(out: str, monitor: Monitor = Monitor()) -> str:  # noqa: B008
 
 
 def surface_normals(figure: "Figure") -> str:
-    x = np.array([[-0.3], [0.8]])
+    x = np.array([[-0.2], [0.6]])
     units = normals(x, cost="l2").values
     cosine = float(pairwise(x[:1], x[1:], measure="angle-l2")[0, 0])
     surface, together = figure.subplots(1, 2, width_ratios=(3, 2))
@@ -47,7 +47,7 @@ def surface_normals(figure: "Figure") -> str:
     surface.plot(grid, grid**2, "k", label="$f(x) = x^2$")
     for number, (at, unit) in enumerate(zip(x[:, 0], units, strict=True), 1):
         colour, foot = f"C{number - 1}", np.array([at, at**2])
-        tangent = foot + np.outer([-0.7, 0.7], [-unit[1], unit[0]])
+        tangent = foot + np.outer([-0.6, 0.6], [-unit[1], unit[0]])
         surface.plot(*tangent.T, "--", color=colour, label=f"tangent at $x_{number}$")
         surface.plot(*foot, "o", color=colour)
         surface.annotate(f"$x_{number}$", foot - 0.13 * unit, ha="center", va="center")
@@ -57,7 +57,7 @@ def surface_normals(figure: "Figure") -> str:
     arc = np.linspace(*np.arctan2(units[:, 1], units[:, 0]))
     together.plot(0.3 * np.cos(arc), 0.3 * np.sin(arc), "k")
     together.annotate(
-        f"{np.degrees(np.arccos(cosine)):.0f}°\n$C = {cosine:.3f}$", (0.07, -0.52), ha="center"
+        f"{np.degrees(np.arccos(cosine)):.0f}°\n$C = {cosine:.3f}$", (0.12, -0.52), ha="center"
     )
     surface.set(aspect="equal", xlim=(-1.3, 2), ylim=(-1.1, 1.5), xlabel="$x$", ylabel="$f(x)$")
     surface.legend(loc="lower right")
@@ -68,7 +68,7 @@ def surface_normals(figure: "Figure") -> str:
 
 def circle(figure: "Figure") -> str:
     turn = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-    _compare(figure, CENTRE + 2 * np.c_[np.cos(turn), np.sin(turn)])
+    _compare(figure, CENTRE + 0.3 * np.c_[np.cos(turn), np.sin(turn)])
     return "On a circle, Euclidean distance is constant; cosine and the Bregman angle vary."
 
 
@@ -86,7 +86,7 @@ def _compare(figure: "Figure", samples: np.ndarray) -> None:
     plane.plot(*CENTRE.T, "k*", markersize=11, label="centre")
     for number, sample in zip(numbers[::3], samples[::3], strict=True):
         plane.annotate(str(number), sample, (6, -11), textcoords="offset points")
-    plane.set(aspect="equal", xlim=(0, 6), ylim=(0, 6), xlabel="feature 1", ylabel="feature 2")
+    plane.set(aspect="equal", xlim=(0, 1), ylim=(0, 1), xlabel="feature 1", ylabel="feature 2")
     plane.set_title("(a) The samples")
     plane.legend(loc="upper left")
     for measure, label in PANELS.items():

@@ -60,7 +60,7 @@ def _gesture_row(measure: str, result: xr.Dataset, features: xr.Dataset) -> dict
         rows * float(result[f"accuracy{rule}"]) for rule in ("", "_worst", "_best", "_expected")
     )
     if measure not in TABLE_1:
-        reason = 'The paper prints no figure, and calls it "slightly lower" than angle-entropy.'
+        reason = "The paper prints no figure; it says only that this is a little below the angle."
     elif rows != GESTURE_ROWS:
         reason = f"This is other data: the paper uses the {GESTURE_ROWS} such rows of a1_raw.csv."
     elif round(100 * correct / rows, 1) == paper:
