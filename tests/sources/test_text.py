@@ -231,10 +231,12 @@ def test_a_bad_row_is_placed_or_skipped(write, refusal, row, expected):
         ("x,y,kind\n", "has no rows of numbers"),
         ("x,note,kind\n1,fine,a\n2,good,b\n", "column 'note' holds text, such as 'fine'"),
         ('x,kind\n1,"a\n2,b\n3,"c"\n', "line 2: the cells cannot be told apart"),
+        ('x,kind\n"1,a\n2,b\n', "line 2: the cells cannot be told apart"),
+        ('"Title\n1,a\n2,"b"\n3,a\n', "line 1: the cells cannot be told apart"),
         (gzip.compress(CLEAN.encode())[:-12], "is damaged or cut short"),
         (b"\x80\x04\x95\x07", "cannot be read as text"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_file_that_is_no_table(write, refusal, content, expected):
     assert expected in refusal(write(content), label="last")
@@ -272,6 +274,12 @@ def test_decimals_are_correctly_rounded_by_both_parsers(tmp_path_factory, decima
     for ending in ("\n", "\n\n"):  # an empty line sends the block to the row-by-row parser
         path.write_text("x,kind\n" + "".join(f"{cell},a{ending}" for cell in cells))
         assert parse(str(path), label="kind")[0] == [[float(Fraction(cell))] for cell in cells]
+
+
+def test_a_long_line_far_into_a_file(write, refusal, monkeypatch):
+    monkeypatch.setattr(text, "MAX_LINE", 100)
+    monkeypatch.setattr(text, "BLOCK", 90)
+    assert "which is the limit" in refusal(write("7,2\n" * 300 + "7," + "2" * 99 + "\n"))
 
 
 def test_limits(write, refusal):

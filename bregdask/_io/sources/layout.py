@@ -64,7 +64,7 @@ def find_layout(lines: list[str], request: Request, name: str) -> Layout:
 
 def _rows(lines: list[str], dialect: Dialect, name: str) -> tuple[list[Cells], list[int]]:
     """The rows that are not empty, and the number of lines before each."""
-    reader, rows, skips, before = dialect.reader(lines), [], [], 0
+    reader, rows, skips, before = dialect.reader(lines, strict=True), [], [], 0
     try:
         for cells in reader:
             check_width(len(cells), name)
@@ -73,7 +73,9 @@ def _rows(lines: list[str], dialect: Dialect, name: str) -> tuple[list[Cells], l
                 skips.append(before)
             before = reader.line_num
     except csv.Error as error:
-        raise bad_quoting(name, before + 1, error) from None
+        # The lines may end within a quoted cell; whether it is closed shows when all is read.
+        if reader.line_num < len(lines) or len(rows) < 2:
+            raise bad_quoting(name, before + 1, error) from None
     return rows, skips
 
 

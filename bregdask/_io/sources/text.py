@@ -81,9 +81,10 @@ def _not_text(name: str, cause: str) -> InputError:
     )
 
 
-def read_line(text: IO[str], name: str) -> str:
+def read_line(text: IO[str], name: str, begun: int = 0) -> str:
+    """The next line, or the rest of one of which so many characters were read."""
     line = text.readline(MAX_LINE + 1)
-    if len(line) > MAX_LINE:
+    if begun + len(line) > MAX_LINE:
         raise InputError(
             f"{name} has a line of more than {MAX_LINE:,} characters, which is the limit. "
             "Put each sample on a line of its own, or save the table as Parquet or .npy."
@@ -98,7 +99,8 @@ def _batches(url: str, encoding: str | None, layout: Layout) -> Iterator[Batch]:
         for _ in range(layout.skip):
             next(further)
         before = layout.skip
-        while block := text.read(BLOCK) + next(further, ""):
+        while block := text.read(BLOCK):
+            block += read_line(text, name, len(block) - block.rfind("\n") - 1)
             if batch := _parse_clean(block, layout, before):
                 before += len(batch.values)
             else:
