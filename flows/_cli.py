@@ -1,5 +1,6 @@
 """The `bregdask` command. Heavy libraries load inside the commands, so `--help` is instant."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -64,6 +65,8 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0, with 2 for bad input, with 1 for a passing fault, or with 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with remarks():
             app(arguments, prog_name="bregdask")

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -68,12 +69,13 @@ def _command(name: str, model: type[Running]) -> Callable[..., None]:
 def _run(name: str, job: Running, retrying: Retrying | None) -> None:
     from bregdask import _jobs
 
+    from . import _preflight
     from ._reading import print_summary
 
     if retrying is None or getattr(job, "dry_run", False):
         outcome = _jobs.run(job, ProgressBar())
     else:
-        _jobs.check(job)
+        _preflight.check(job)
         outcome = _run_flow(name, job.model_dump() | retrying.model_dump())
     if outcome.state == "planned":
         print(outcome.plan)
@@ -86,6 +88,8 @@ def _run(name: str, job: Running, retrying: Retrying | None) -> None:
 def _run_flow(name: str, parameters: dict[str, Any]) -> Any:
     # Prefect's log still reaches its server. The terminal gets the bar and one message.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    # Without a clean exit the embedded server would be left running.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     bar = ProgressBar()
 
     def start() -> Any:
@@ -94,7 +98,7 @@ def _run_flow(name: str, parameters: dict[str, Any]) -> Any:
         _server.connect()
         return getattr(_flows, name)
 
-    flow = bar.stage("Start Prefect", start)
+    flow = bar.stage("start Prefect", start)
     from ._recording import watched_by
 
     with watched_by(bar):

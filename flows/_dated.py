@@ -26,7 +26,7 @@ def run(job: Running, monitor: Monitor, *, flow_run_id: str | None = None) -> _j
         finished, interrupted = _latest(root)
 
     def matches(url: str, which: str) -> bool:
-        return monitor.stage(f"Compare with the {which}", lambda: _jobs.unchanged(job, url))
+        return monitor.stage(f"compare with the {which}", lambda: _jobs.unchanged(job, url))
 
     if finished and matches(finished, "last result"):
         return _jobs.Outcome(finished, "up to date")

@@ -40,8 +40,9 @@ def _run(name: str, job: Running, dating: Dating, retrying: Retrying) -> _jobs.O
             run = _dated.run if dating.dated else _jobs.run
             return run(job, Recorder(), flow_run_id=flow_run.id)
         except TransientError as fault:
-            if task_run.run_count <= retrying.retries:
-                logger.warning("%s Trying again in %g s.", fault, retrying.retry_delay)
+            if (count := task_run.run_count) <= retrying.retries:
+                again = f"Retry {count} of {retrying.retries} in {retrying.retry_delay:g} s."
+                logger.warning("%s %s", fault, again)
             raise
 
     with logged_remarks():

@@ -10,12 +10,11 @@ from typing import Any, get_args, get_origin
 import fsspec
 from pydantic import Field
 
-from bregdask import _jobs
 from bregdask._errors import InputError, suggest
 from bregdask._jobs.inputs import PATHS
 from bregdask._options import Options, Running
 
-from . import _flags
+from . import _flags, _preflight
 from ._models import JOBS, Retrying, refuse_unknown, take, validate
 from ._schedule import Schedule
 
@@ -75,8 +74,17 @@ def _read(url: str) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InputError(f"{url} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = "Save it as UTF-8." if "\0" in text else f"Text needs straight quotes. {BACKSLASHES}"
-        raise InputError(f"{url} is not valid TOML: {error}. {hint}") from None
+        raise InputError(f"{url} is not valid TOML: {error}. {_syntax_hint(text, error)}") from None
+
+
+def _syntax_hint(text: str, error: Exception) -> str:
+    if "\0" in text:
+        return "Save it as UTF-8."
+    number = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
+    # Its repr shows invisible characters. A URL may hold a password.
+    hint = "Correct that line." if "://" in line else f"Correct {line[:200]!r}."
+    return f"{hint} {BACKSLASHES}" if "\\" in line else hint
 
 
 def _job(name: str, shared: dict[str, Any], table: Any, folder: str) -> Served:
@@ -102,7 +110,7 @@ def _job(name: str, shared: dict[str, Any], table: Any, folder: str) -> Served:
     job = validate(model, {key: _as_typed(model, key, value) for key, value in values.items()})
     paths = {key: _resolve(value, folder) for key, value in job if key in (*PATHS, "out") and value}
     job = job.model_copy(update=paths)
-    _jobs.check(job.model_copy(update={"out": f"{job.out}/DATE.zarr"}))
+    _preflight.check(job.model_copy(update={"out": f"{job.out}/DATE.zarr"}))
     return Served(name, command, job, schedule, retrying)
 
 

@@ -1,5 +1,9 @@
 """Reaching a Prefect server: the configured one, or else the embedded one."""
 
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from prefect.client.orchestration import get_client
@@ -21,7 +25,9 @@ def connect(*, schedules: bool = False) -> None:
             "Schedules need a Prefect server, and none is configured; the embedded one runs no "
             f"scheduler. {START_ONE}"
         )
-    with get_client(sync_client=True) as client:
+    with _deaf_to_ctrl_c():
+        client = get_client(sync_client=True)
+    with client:
         fault = client.api_healthcheck()
     if fault and url:
         address = urlsplit(url).netloc.rpartition("@")[2] or url
@@ -30,3 +36,16 @@ def connect(*, schedules: bool = False) -> None:
             f"The Prefect server at {address} does not answer ({type(fault).__name__}). "
             f"{START_ONE}{otherwise}"
         )
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A process started here outlives Ctrl-C, so the embedded server can record the run's end."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -15,17 +15,18 @@ from rich.progress import (
     TimeElapsedColumn,
     TimeRemainingColumn,
 )
+from rich.text import Text
 
 from bregdask._monitor import Monitor
 
 T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 30
 
-console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+console = Console(stderr=True)
 
 
 def say(message: str, style: str | None = None) -> None:
-    console.print(message, style=style, soft_wrap=True)
+    console.print(Text(message), style=style, soft_wrap=True)
 
 
 class ProgressBar(Monitor):
@@ -51,7 +52,7 @@ class ProgressBar(Monitor):
 
     def stage(self, name: str, work: Callable[[], T]) -> T:
         self._bar.remove_task(self._task)
-        self._task = self._bar.add_task(name, total=None)
+        self._task = self._bar.add_task(name[:1].upper() + name[1:], total=None)
         self._last_line = console.get_time()
         with self._bar:
             return work()
@@ -67,11 +68,17 @@ class ProgressBar(Monitor):
 
 
 class _Remarks(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING:
-            say(f"Warning: {record.getMessage()}", "yellow")
-        else:
-            say(record.getMessage())
+        message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            say(message)
+        elif message not in self._warned:  # A source is opened more than once.
+            self._warned.add(message)
+            say(f"Warning: {message}", "yellow")
 
 
 @contextmanager

@@ -1,0 +1,24 @@
+"""The mistakes that a look at the top of the sources shows, before Prefect or a schedule starts."""
+
+from bregdask import _jobs
+from bregdask._errors import InputError
+from bregdask._io.ingest import peek
+from bregdask._io.sources import expand, open_source
+from bregdask._io.sources.columns import Request
+from bregdask._jobs.faults import explained
+from bregdask._jobs.inputs import inputs_of
+from bregdask._options import EvaluateJob, Running
+
+
+def check(job: Running) -> None:
+    _jobs.check(job)
+    with explained(job.out):
+        if inputs := inputs_of(job):
+            peek(inputs[0].sources, inputs[0].reading)
+        if isinstance(job, EvaluateJob) and not job.labels:
+            first = open_source(expand(job.sources)[0], Request(inputs[0].reading))
+            if "label" not in first.columns.titles:
+                raise InputError(
+                    f"An evaluation needs labels for {first.name}. Name their column with "
+                    "--label, or give --labels for an array."
+                )
