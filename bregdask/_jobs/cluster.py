@@ -41,6 +41,12 @@ class WatchedClient(Client):
             for future in futures:
                 future.release()
 
+    def scheduler_info(self, *args: Any, **kwargs: Any) -> Any:
+        """Blocks are planned from this, so it waits until there are workers to plan for."""
+        if self.roster:
+            self.roster.await_workers()
+        return super().scheduler_info(*args, **kwargs)
+
     def _watch(self, futures: Sequence[Future]) -> None:
         """Return when all are done or one has failed."""
         tick = time.monotonic() + TICK_SECONDS
@@ -65,7 +71,11 @@ class Roster:
     def __init__(self, client: Client, job: Running, needed: Sequence[Place]) -> None:
         self._client, self._job, self._needed = client, job, needed
         self._checked: set[str] = set()
-        self._last_seen = time.monotonic()
+        self._deadline: float | None = None
+
+    def await_workers(self) -> None:
+        while not self.review():
+            time.sleep(TICK_SECONDS / 5)
 
     def review(self) -> bool:
         """Whether there are workers. Raises if one is unfit, or there were none for too long."""
@@ -78,12 +88,14 @@ class Roster:
                 self._client.sync(self._client.scheduler.ncores, callback_timeout=ANSWER_SECONDS)
             )
         except OSError:  # Busy or gone. If it is gone, the client's status will say so.
-            return bool(self._checked)
+            return False
         if new := workers - self._checked:
             self._check(sorted(new))
         if workers:
-            self._last_seen = time.monotonic()
-        elif time.monotonic() - self._last_seen > self._job.wait:
+            self._deadline = None
+        elif self._deadline is None:
+            self._deadline = time.monotonic() + self._job.wait
+        elif time.monotonic() > self._deadline:
             raise TransientError(
                 f"The Dask scheduler at {self._job.scheduler} has had no workers for "
                 f"{self._job.wait:g} s. Start some with `dask worker {self._job.scheduler}`, or "
@@ -94,7 +106,7 @@ class Roster:
     def _check(self, workers: list[str]) -> None:
         versions = self._client.run(resolve_name, _VERSION, workers=workers, on_error="return")
         for worker, version in versions.items():
-            if not isinstance(version, OSError):  # It has left again.
+            if isinstance(version, str | ImportError | AttributeError):  # Else it has left again.
                 _require_version(f"Worker {worker}", version)
         unseen = self._client.run(_unseen, self._needed, workers=workers, on_error="ignore")
         for worker, problem in unseen.items():
@@ -128,8 +140,13 @@ def connect(
 ) -> Iterator[None]:
     """Make the job's cluster the one that Dask computes on. Its workers must see `needed`."""
     with ExitStack() as stack:
+        # Dask logs a traceback for each fault that the run goes on to explain in one message.
+        for handler in logging.getLogger("distributed").handlers:
+            handler.addFilter(_not_from_dask)
+            stack.callback(handler.removeFilter, _not_from_dask)
         if job.scheduler is None:
-            client = stack.enter_context(WatchedClient(stack.enter_context(_local_cluster())))
+            cluster = stack.enter_context(_local_cluster())
+            client = stack.enter_context(WatchedClient(cluster, set_as_default=False))
         else:
             client = stack.enter_context(_join(job.scheduler, job.wait))
             try:
@@ -138,10 +155,15 @@ def connect(
                 version = None
             _require_version(f"The Dask scheduler at {job.scheduler}", version)
             client.roster = Roster(client, job, needed)
-            while not client.roster.review():
-                time.sleep(TICK_SECONDS / 5)
+            client.roster.await_workers()
         client.report = report
-        yield
+        # A default client that fails to connect would leave this setting behind for good.
+        with client.as_current(), dask.config.set(scheduler="dask.distributed"):
+            yield
+
+
+def _not_from_dask(record: logging.LogRecord) -> bool:
+    return not record.name.startswith("distributed")
 
 
 @contextmanager
@@ -151,17 +173,19 @@ def _local_cluster() -> Iterator[LocalCluster]:
     unmanaged = {
         f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")
     }
+    encrypted = dask.config.get("distributed.comm.require-encryption")
     with (
         dask.config.set(unmanaged | {"distributed.worker.profile.enabled": False}),
         LocalCluster(
             n_workers=1,
             threads_per_worker=CPU_COUNT,
             processes=False,
-            protocol="tcp",
+            protocol="tls" if encrypted else "tcp",
+            security=True if encrypted else None,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL + 1,
+            silence_logs=False,
         ) as cluster,
     ):
         yield cluster
@@ -169,7 +193,7 @@ def _local_cluster() -> Iterator[LocalCluster]:
 
 def _join(address: str, wait: float) -> WatchedClient:
     try:
-        return WatchedClient(address, timeout=max(wait, 1))
+        return WatchedClient(address, timeout=max(wait, 1), set_as_default=False)
     except OSError as error:
         raise TransientError(
             f"The Dask scheduler at {address} did not answer within {max(wait, 1):g} s "

@@ -1,25 +1,23 @@
 """The text of a dry run: the plan, its memory, the output's size and the time it should take."""
 
 import time
-from functools import partial
 
-import numpy as np
+import dask.array as da
 
+from bregdask._compute.knn import knn
+from bregdask._engine.context import Context
 from bregdask._engine.plan import Plan, plan_search
 from bregdask._engine.resources import Resources
-from bregdask._engine.rows import task
 from bregdask._errors import format_size
+from bregdask._io.features import as_features
 from bregdask._jobs.inputs import inputs_of
 from bregdask._jobs.recipes import kind_of, measures_of
 from bregdask._jobs.sizes import glance, output_bytes, require_room, sides
-from bregdask._kernels.best import Best
-from bregdask._kernels.blocks import make_block
-from bregdask._kernels.nearest import Party, meet
 from bregdask._measures.measure import Measure
 from bregdask._options import Planning, Running
 
-_TRIAL_SECONDS = 0.1
-_TRIAL_BYTES = 2**25
+_TRIAL_SECONDS = 0.5
+_FEWEST_TRIAL_ROWS = 256
 
 
 def forecast(job: Running) -> str:
@@ -56,20 +54,24 @@ def forecast(job: Running) -> str:
             )
             for measure in measures
         ]
-        lines |= _searches(measures, plans, width, resources)
+        lines |= _searches(measures, plans, width, getattr(job, "taps", None), resources)
     if job.previous is not None:
         lines["Previous"] = "not counted: these figures are for a full run"
     return "\n".join(f"{name:<13}{text}" for name, text in lines.items())
 
 
 def _searches(
-    measures: list[Measure], plans: list[Plan], features: int, resources: Resources
+    measures: list[Measure],
+    plans: list[Plan],
+    features: int,
+    taps: list[float] | None,
+    resources: Resources,
 ) -> dict[str, str]:
     rates: dict[type, float] = {}
     seconds = 0.0
     for measure, plan in zip(measures, plans, strict=True):
         if (metric := type(measure.metric)) not in rates:
-            rates[metric] = task("trial", partial(_rate, measure, plan, features)).compute()
+            rates[metric] = _rate(measure, plan, features, taps)
         seconds += plan.pairs / rates[metric] / min(plan.threads, plan.meetings)
     plan = max(plans, key=lambda plan: plan.width)
     vectors = 8 * plan.width * (plan.gallery + (plan.queries or 0))
@@ -85,31 +87,23 @@ def _searches(
     }
 
 
-def _rate(measure: Measure, plan: Plan, features: int) -> float:
-    """Pairs a second on one thread of a worker. The blocks double until the time can be trusted."""
-    random, rows = np.random.default_rng(0), 256
-    largest = min(len(plan.gallery_blocks[0]), _TRIAL_BYTES // (8 * plan.width))
-    k = min(plan.k, rows - 1)
+def _rate(measure: Measure, plan: Plan, features: int, taps: list[float] | None) -> float:
+    """Pairs a second on one thread of the cluster, in a search of one block of random rows.
 
-    def party(start: int) -> Party:
-        vectors = measure.vectors(
-            random.lognormal(0, 0.5, (rows, max(features, len(measure.taps))))
-        )
-        groups = np.arange(start, start + rows, dtype=np.int32)
-        side = Party(make_block(vectors, np.zeros_like(groups), groups), start, Best.empty(rows, k))
-        meet(measure.metric, side, None)  # As in a real search, there are thresholds to start from.
-        return side
-
+    The block grows until the search takes long enough to time. The first may have to compile.
+    """
+    largest = max(_FEWEST_TRIAL_ROWS, min(plan.block_rows, plan.gallery))
+    rows, first = _FEWEST_TRIAL_ROWS, True
     while True:
-        a, b = party(0), party(rows)
-        start = time.perf_counter()
-        meet(measure.metric, a, b if plan.mutual else b._replace(best=None))
+        shape = rows, max(features, len(measure.taps))
+        values = da.random.default_rng(0).lognormal(0, 0.5, shape, chunks=-1)
+        sample, k = as_features(values.persist()), min(plan.k, rows - 1)
+        context, start = Context(block_rows=rows), time.perf_counter()
+        knn(sample, None, measure=measure.name, taps=taps, k=k, context=context)["ties"].compute()
         seconds = time.perf_counter() - start
-        if rows > 256 and (
-            seconds > _TRIAL_SECONDS or 2 * rows > largest
-        ):  # The first may compile.
-            return rows * rows / seconds
-        rows *= 2
+        if not first and (seconds > _TRIAL_SECONDS or rows == largest):
+            return rows * rows / (2 if measure.metric.symmetric else 1) / seconds
+        rows, first = min(largest, rows * (4 if seconds < _TRIAL_SECONDS / 4 else 2)), False
 
 
 def _duration(seconds: float) -> str:

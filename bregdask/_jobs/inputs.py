@@ -24,7 +24,6 @@ from bregdask._options import (
 # Where the data lies does not matter, since the fingerprint stands for it.
 PATHS = ("sources", "folder", "labels", "groups", "against", "queries", "test", "test_labels")
 _INCIDENTAL = {*PATHS, *Running.model_fields, *Planning.model_fields, "max_pairs"}
-_NO_COLUMNS = {"label": None, "id": None, "group": None, "drop": [], "classes": []}
 
 
 @dataclass
@@ -44,11 +43,6 @@ class Input:
     def lenient(self) -> bool:
         """Whether it may lack the source's label, id, group and dropped columns."""
         return self.role != "source" and (self.role != "test" or self.reading.labels is not None)
-
-    @property
-    def bare_reading(self) -> Reading:
-        """For counting the rows of a set that may lack the columns that the options name."""
-        return self.reading.model_copy(update=_NO_COLUMNS)
 
     def fingerprint(self) -> str:
         if self.in_place is not None:

@@ -57,7 +57,11 @@ def claimed(out: Place) -> Iterator["Output"]:
     existed = out.filesystem.exists(out.path)
     try:
         with Claim(out / WORK / CLAIMS, out.url) as claim:
-            yield Output(out, claim)
+            try:
+                yield Output(out, claim)
+            except (FileNotFoundError, ValueError):
+                claim.confirm()  # Files go missing when another run has taken over.
+                raise
     finally:
         (out / WORK / CLAIMS).remove_if_empty()
         (out / WORK).remove_if_empty()

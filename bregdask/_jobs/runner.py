@@ -22,7 +22,6 @@ from bregdask._jobs import recipes, sizes
 from bregdask._jobs.checkpoints import StoredShelf
 from bregdask._jobs.cluster import connect
 from bregdask._jobs.faults import explained
-from bregdask._jobs.forecast import forecast
 from bregdask._jobs.inputs import Input, fingerprint, inputs_of, paths_of, settings, short_hash
 from bregdask._jobs.output import WORK, Output, claimed, inspect, require_every_chunk
 from bregdask._jobs.place import Place
@@ -70,6 +69,8 @@ def run(job: Running, monitor: Monitor = Monitor(), *, flow_run_id: str | None =
     out, keeper = Place.of(job.out), Timekeeper(monitor)
     with explained(job.out):
         if isinstance(job, Planning) and job.dry_run:
+            from bregdask._jobs.forecast import forecast
+
             with connect(job, [], keeper.graph_progress):
                 return Outcome(job.out, "planned", forecast(job))
         if _up_to_date(job, out, keeper):

@@ -7,6 +7,8 @@ import xarray as xr
 
 from bregdask._errors import InputError, format_size
 from bregdask._io.ingest import peek
+from bregdask._io.sources import expand, open_source
+from bregdask._io.sources.columns import Request
 from bregdask._jobs.inputs import Input
 from bregdask._jobs.place import Place
 from bregdask._jobs.recipes import kind_of, measures_of
@@ -66,8 +68,13 @@ def require_room_at_a_glance(job: Running, inputs: list[Input]) -> None:
 def glance(inputs: list[Input]) -> tuple[list[int], int, bool]:
     """Each input's rows, the features, and whether the rows were counted rather than estimated."""
     rows, width, exact = peek(inputs[0].sources, inputs[0].reading)
-    others = [peek(each.sources, each.bare_reading) for each in inputs[1:]]
-    return [rows, *(other[0] for other in others)], width, exact and all(o[2] for o in others)
+    counts = [rows]
+    for each in inputs[1:]:
+        request = Request(each.reading, each.lenient, width)
+        opened = [open_source(url, request) for url in expand(each.sources)]
+        counts.append(sum(source.rows for source in opened))
+        exact = exact and all(source.exact for source in opened)
+    return counts, width, exact
 
 
 def require_few_blocks(result: xr.Dataset) -> None:

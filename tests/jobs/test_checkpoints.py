@@ -29,7 +29,7 @@ def counting(count):
 
 
 def sizes(handles):
-    return [len(block["x"]) for block in dask.compute(*handles)]
+    return [len(read()["x"]) for read in handles]
 
 
 @given(st.dictionaries(st.text(max_size=5), ARRAYS | ARRAYS.map(np.transpose), max_size=4))
@@ -151,6 +151,6 @@ def test_keeping_holds_one_block_a_thread(tmp_path):
     # The worker runs in this process. Sent by name, the function shares MADE with it.
     with connect(job, [], lambda fraction: None):
         handles = shelf_at(tmp_path).keep("x", [dask.delayed(make_block)() for _ in range(40)])
-        peak = max(block["alive"][0] for block in dask.compute(*handles))
+        peak = max(read()["alive"][0] for read in handles)
     assert len(MADE) == 40
     assert peak <= dask.system.CPU_COUNT

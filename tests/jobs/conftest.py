@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from jobs.job_support import ROWS, knn_job
+
+from bregdask._jobs import run
+from bregdask._jobs.checkpoints import StoredShelf
+
+
+class Keeps(list):
+    """The names of the checkpoints made, in order. `actions[n]` is called after the nth."""
+
+    def __init__(self, patch):
+        self.actions = {}
+        keep = StoredShelf.keep
+
+        def recorded(shelf, name, blocks):
+            handles = keep(shelf, name, blocks)
+            self.append(name)
+            self.actions.pop(len(self), lambda: None)()
+            return handles
+
+        patch.setattr(StoredShelf, "keep", recorded)
+
+
+@pytest.fixture
+def keeps(monkeypatch):
+    return Keeps(monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    path = tmp_path_factory.mktemp("source") / "rows.npy"
+    np.save(path, ROWS)
+    return path
+
+
+@pytest.fixture(scope="session")
+def undisturbed(source):
+    """A run that met no fault: its result, and the checkpoints that it made."""
+    job = knn_job(source, source.with_name("undisturbed.zarr"))
+    with pytest.MonkeyPatch.context() as patch:
+        made = Keeps(patch)
+        run(job)
+    assert len(made) >= 5
+    return job.out, list(made)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "R.zarr"
+
+
+@pytest.fixture
+def job(source, out):
+    return knn_job(source, out)

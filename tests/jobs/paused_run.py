@@ -1,0 +1,50 @@
+"""Run a knn job, and pause it after the nth call of a step. Prints the checkpoints made so far."""
+
+import itertools
+import json
+import os
+import sys
+
+from bregdask._io import store
+from bregdask._jobs import run, runner
+from bregdask._jobs.checkpoints import StoredShelf
+from bregdask._jobs.output import Output
+from bregdask._jobs.place import Place
+from bregdask._options import KnnJob
+
+STEPS = {
+    "ingest": (runner, "ingest"),
+    "keep": (StoredShelf, "keep"),
+    "sync a file": (os, "fsync"),
+    "write the result": (store, "write_dataset"),
+    "move an array": (Place, "hand_to"),
+    "write the root": (Output, "_write_root"),
+}
+
+job, step, count = sys.argv[1:]
+kept, calls = [], itertools.count(1)
+
+
+def after(owner, name, act):
+    original = getattr(owner, name)
+
+    def wrapped(*args, **kwargs):
+        result = original(*args, **kwargs)
+        act(*args)
+        return result
+
+    setattr(owner, name, wrapped)
+
+
+def pause(*_):
+    if next(calls) == int(count):
+        print(json.dumps(kept), flush=True)
+        sys.stdin.readline()
+
+
+after(StoredShelf, "keep", lambda shelf, name, blocks: kept.append(name))
+after(*STEPS[step], pause)
+try:
+    run(KnnJob.model_validate_json(job))
+except KeyboardInterrupt:
+    sys.exit(130)

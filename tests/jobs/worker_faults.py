@@ -1,0 +1,21 @@
+"""Loaded by the tests' workers. The environment says which fault, if any, a worker has."""
+
+import itertools
+import os
+import signal
+
+import bregdask
+
+
+def dask_setup(worker):
+    if version := os.environ.get("PRETEND_VERSION"):
+        bregdask.__version__ = version
+    if count := os.environ.get("KILL_IN_WRITE"):
+        writes, fsync = itertools.count(1), os.fsync
+
+        def fsync_or_kill(descriptor):
+            if next(writes) == int(count):
+                os.kill(int(os.environ.get("VICTIM", os.getpid())), signal.SIGKILL)
+            fsync(descriptor)
+
+        os.fsync = fsync_or_kill
