@@ -152,6 +152,16 @@ def test_parquet_from_pandas(tmp_path):
     assert bd.read_features(tmp_path / "x.parquet", label="last")["label"].values.tolist() == Y
 
 
+def test_wide_parquet_is_read_in_bands(tmp_path, monkeypatch):
+    monkeypatch.setattr("bregdask._io.sources.parquet.BAND", 3)
+    monkeypatch.setattr("bregdask._io.sources.parquet.LARGE_GROUP", 0)
+    frame = pd.DataFrame({"a": X[:, 0], "y": pd.Categorical(Y), "b": X[:, 1], "c": X[:, 2]})
+    frame.to_parquet(tmp_path / "x.parquet", row_group_size=4)
+    features = bd.read_features(tmp_path / "x.parquet", label="y")
+    np.testing.assert_array_equal(features["features"], X)
+    assert features["label"].values.tolist() == Y
+
+
 def test_parquet_decimals_are_correctly_rounded(tmp_path):
     decimals = [Decimal(n).scaleb(-17) for n in range(10**17, 10**18, 3 * 10**16 + 7)]
     parquet(tmp_path / "x.parquet", {"a": decimals})

@@ -1,8 +1,9 @@
 """Parquet files, with a column for each feature or one column of lists."""
 
 import logging
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,9 @@ from bregdask._errors import InputError
 from bregdask._io.sources.columns import Columns, Request, assign, check_width
 from bregdask._io.sources.files import damaged, open_bytes, public_name
 from bregdask._io.sources.rows import Batch, Fault, Source, as_text, batch_rows, feature_dtype
+
+BAND = 192
+LARGE_GROUP = 2**28
 
 log = logging.getLogger("bregdask")
 
@@ -94,27 +98,59 @@ def _dtype(column: pa.Field, name: str) -> np.dtype:
 
 def _batches(url: str, columns: Columns, dtype: np.dtype) -> Iterator[Batch]:
     with open_file(url) as file:
-        titles, width, done = file.schema_arrow.names, len(columns.features), 0
-        features = [titles[at] for at in columns.positions]
-        wanted = list(dict.fromkeys(features + [titles[at] for at in columns.roles.values()]))
-        listed = _is_list(file.schema_arrow.field(features[0]).type)
-        size = batch_rows(width if listed else min(width, 4096))
-        for part in file.iter_batches(size, columns=wanted):
+        schema, width, done = file.schema_arrow, len(columns.features), 0
+        features = [schema.field(at).name for at in columns.positions]
+        titles = {role: schema.field(at).name for role, at in columns.roles.items()}
+        listed = _is_list(schema.field(columns.positions[0]).type)
+        # Each column has a cost for each batch, so very wide tables get batches of more bytes.
+        size = batch_rows(width if listed else max(min(width, 512), width // 8))
+        for part in _parts(file, list(dict.fromkeys([*features, *titles.values()])), size):
             faults: dict[int, Fault] = {}
             if listed:
                 values = _from_lists(part[features[0]], features[0], width, dtype, faults)
             else:
-                values = np.empty((width, len(part)), dtype).T
+                values = np.empty((width, len(part[features[0]])), dtype).T
                 for at, title in enumerate(features):
                     values[:, at] = _numbers(part[title])
                     for row in _nulls(part[title]):
                         faults.setdefault(row, Fault("the value is null", title))
             texts = {
-                role: as_text(part[titles[at]], f"{public_name(url)}, column {titles[at]!r}")
-                for role, at in columns.roles.items()
+                role: as_text(part[title], f"{public_name(url)}, column {title!r}")
+                for role, title in titles.items()
             }
-            done += len(part)
+            done += len(values)
             yield Batch(values, texts, done / file.metadata.num_rows, faults)
+
+
+def _parts(file: pq.ParquetFile, titles: list[str], size: int) -> Iterator[dict[str, pa.Array]]:
+    """These columns, so many rows at a time.
+
+    Arrow holds up to a few megabytes for each column that it is reading. A large row group with
+    many columns is therefore decoded a band of them at a time, by way of temporary files.
+    """
+    groups = range(file.num_row_groups)
+    largest = max(file.metadata.row_group(group).total_byte_size for group in groups)
+    if len(titles) <= BAND or largest <= LARGE_GROUP:
+        yield from (_by_name(part) for part in file.iter_batches(size, columns=titles))
+        return
+    fields = file.schema_arrow
+    for group in groups:
+        with ExitStack() as stack:
+            bands = []
+            for start in range(0, len(titles), BAND):
+                band = titles[start : start + BAND]
+                spill = stack.enter_context(tempfile.TemporaryFile())
+                with pa.ipc.new_stream(spill, pa.schema(map(fields.field, band))) as writer:
+                    for part in file.iter_batches(size, [group], band):
+                        writer.write(part)
+                spill.seek(0)
+                bands.append(pa.ipc.open_stream(spill))
+            for parts in zip(*bands, strict=True):
+                yield _by_name(*parts)
+
+
+def _by_name(*parts: pa.RecordBatch) -> dict[str, pa.Array]:
+    return {k: v for part in parts for k, v in zip(part.schema.names, part.columns, strict=True)}
 
 
 def _from_lists(
