@@ -6,6 +6,7 @@ from typing import Any
 import xarray as xr
 from pydantic import ValidationError
 
+from bregdask._compute import diagnose as _diagnose
 from bregdask._compute import evaluate as _evaluate
 from bregdask._compute import knn as _knn
 from bregdask._compute import normals as _normals
@@ -189,3 +190,9 @@ def evaluate(
         invalid=invalid,
         context=context,
     ).compute()
+
+
+def diagnose(features: Any, *, invalid: Invalid = "error") -> xr.Dataset:
+    """How far a labelled feature set is from the four assumptions behind whitened cosine."""
+    context = _context(invalid=invalid)
+    return _diagnose.diagnose(as_features(features), invalid=invalid, context=context)

@@ -77,7 +77,9 @@ def evaluate(
     variables |= context.monitor.stage(
         "count the votes",
         lambda: assess(
-            *(variables[name] for name in ("neighbor", "ties", "ties_correct")),
+            variables["neighbor"],
+            variables["ties"],
+            variables["ties_correct"],
             labels[-1],
             gallery_classes,
             classes,

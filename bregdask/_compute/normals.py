@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 
 from bregdask._compute.study import study
 from bregdask._engine.context import Context
-from bregdask._engine.rows import spans
+from bregdask._engine.rows import concatenated, spans
 from bregdask._io.schema import build
 from bregdask._io.store import chunk_rows
 from bregdask._measures.catalogue import angle_of
@@ -28,9 +27,6 @@ def normals(
     (measure,), rows = settled.measures, settled.gallery.rows
     width = rows.width + 1
     runs = spans(0, len(rows), context.block_rows or chunk_rows(8 * width))
-    blocks = zip(rows.map("normals", measure.vectors, runs), runs, strict=True)
-    normal = da.concatenate(
-        [da.from_delayed(b, (len(run), width), np.float64) for b, run in blocks]
-    )
+    normal = concatenated(rows.map("normals", measure.vectors, runs), runs, (width,), np.float64)
     attributes = settled.attributes(cost=measure.name.removeprefix("angle-"))
     return build("normals", settled.variables() | {"normal": normal}, **attributes)

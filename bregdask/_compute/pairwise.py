@@ -11,7 +11,7 @@ from bregdask._compute.selection import Selection
 from bregdask._compute.study import Study, study
 from bregdask._engine.context import Context
 from bregdask._engine.pairs import find_pairs
-from bregdask._engine.rows import spans
+from bregdask._engine.rows import concatenated, spans
 from bregdask._errors import InputError
 from bregdask._io.schema import build
 from bregdask._measures.catalogue import Spec, resolve
@@ -55,8 +55,8 @@ def pairwise(
     def vectors(side: Selection) -> da.Array:
         """One block of vectors for each run. Their width is not needed, and may be less."""
         runs = spans(0, len(side), size)
-        blocks = zip(side.rows.map("map-rows", fitted.vectors, runs), runs, strict=True)
-        return da.concatenate([da.from_delayed(b, (len(r), width), np.float64) for b, r in blocks])
+        blocks = side.rows.map("map-rows", fitted.vectors, runs)
+        return concatenated(blocks, runs, (width,), np.float64)
 
     gallery = vectors(settled.gallery)
     queries = gallery if other is None else vectors(settled.samples)

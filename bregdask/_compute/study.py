@@ -177,7 +177,8 @@ def _checked(
                     fault, rule = side.describe(found)
                     under = "" if rule.problem == FINITE.problem else f" (under {measure.name})"
                     raise InputError(
-                        f"{fault}{under}. {rule.remedy}, or leave such rows out with --invalid skip."
+                        f"{fault}{under}. {rule.remedy}, or leave such rows out with "
+                        "--invalid skip."
                     )
         every = [breach for found in faults for breach in found]
         checked.append(side.without(every) if every else side)

@@ -1,6 +1,5 @@
 """The k nearest of every query, round by round, with a checkpoint after each."""
 
-import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,16 +11,16 @@ from dask.delayed import Delayed
 
 from bregdask._engine.context import Context
 from bregdask._engine.plan import Meeting
-from bregdask._engine.rows import reduce_in_order, task
+from bregdask._engine.rows import concatenated, task
 from bregdask._engine.search import Members, Search
 from bregdask._engine.shelf import Arrays, Handle, fetch
-from bregdask._kernels.best import NOBODY, Best, absorb, ranked, unranked
+from bregdask._kernels.best import Best
 from bregdask._kernels.blocks import Block
 from bregdask._kernels.metrics import Metric
-from bregdask._kernels.nearest import Party, meet
+from bregdask._kernels.nearest import Branch, Party, meet
 from bregdask._measures.measure import Measure
 
-log = logging.getLogger("bregdask")
+_FAN_IN = 4  # branches that one task merges
 
 
 class Found(NamedTuple):
@@ -38,10 +37,8 @@ class Found(NamedTuple):
         loaded = [task("neighbours", fetch, block) for block in blocks]
 
         def joined(name: str, dtype: type, *rest: int) -> da.Array:
-            parts = zip(loaded, runs, strict=True)
-            return da.concatenate(
-                [da.from_delayed(part[name], (len(run), *rest), dtype) for part, run in parts]
-            )
+            columns = [task(name, partial(_column, name, dtype), block) for block in loaded]
+            return concatenated(columns, runs, rest, dtype)
 
         return cls(
             joined("separation", np.float64, k),
@@ -90,12 +87,9 @@ def _rounds(
         if number > finished:
             monitor.progress(pairs, plan.pairs)
             merged = _round(search, meetings, queries, gallery, states)
-            if following is None:
-                states = shelf.keep(f"{search.tag}-found", [task("rank", _rank, m) for m in merged])
-            else:
-                states = shelf.keep(f"{prefix}{number}", merged)
+            name = f"{search.tag}-found" if following is None else f"{prefix}{number}"
+            states = shelf.keep(name, merged)
             shelf.discard(f"{prefix}{number - 1}")
-            log.debug("Finished round %d of the search with %s.", number, search.measure.name)
         if following is None:
             monitor.progress(plan.pairs, plan.pairs)
             return states
@@ -108,7 +102,7 @@ def _start(search: Search, earlier: Earlier | None) -> list[Handle]:
     for span in search.plan.query_blocks:
         if earlier is not None and span.start < search.plan.old_queries:
             stored = {
-                name: v[span.start : span.stop] for name, v in earlier.found.variables.items()
+                str(name): v[span.start : span.stop] for name, v in earlier.found.variables.items()
             }
             states.append(partial(_restore, stored))
         else:
@@ -128,17 +122,19 @@ def _round(
     news: list[list[Any]] = [[] for _ in states]
     for q, g, mutual in meetings:
         runs = plan.query_blocks[q], plan.gallery_blocks[g]
-        inputs = [queries[q], states[q]]
+        inputs: list[Handle | None] = [queries[q], states[q]]
         if not (mutual and q == g):
             inputs += [gallery[g], states[g] if mutual else None]
         found = task("meet", partial(_meet, search.measure.metric, *runs), *inputs)
         news[q].append(found[0])
         if mutual and q != g:
             news[g].append(found[1])
-    return [
-        reduce_in_order("merge", _merge, [state, *new]) if new else task("carry", fetch, state)
-        for state, new in zip(states, news, strict=True)
-    ]
+    merged = []
+    for state, branches in zip(states, news, strict=True):
+        for start in range(0, max(len(branches), 1), _FAN_IN):
+            state = task("merge", _merge, state, *branches[start : start + _FAN_IN])
+        merged.append(state)
+    return merged
 
 
 def _meet(
@@ -149,33 +145,23 @@ def _meet(
     state: Any,
     gallery: Any = None,
     gallery_state: Any = None,
-) -> list[Arrays]:
-    """For each block that has a state, what this meeting adds to it. The inputs stay as they are."""
+) -> list[Branch]:
+    """A branch of each state that is given."""
 
     def party(block: Any, run: range, state: Any) -> Party:
-        best = None if state is None else Best(**_writable(fetch(state))).branch()
-        return Party(Block(**_writable(fetch(block))), run.start, best)
+        best = None if state is None else Best(**fetch(state))
+        return Party(Block.from_arrays(fetch(block)), run, best)
 
-    a = party(query, query_run, state)
     b = None if gallery is None else party(gallery, gallery_run, gallery_state)
-    meet(metric, a, b)
-    news = []
-    for side, run in ((a, gallery_run), (b, query_run)):
-        if side is not None and side.best is not None:
-            new = Best.empty(*side.best.separation.shape)
-            absorb(new, side.best, run.start, run.stop)
-            news.append(new._asdict())
-    return news
+    return meet(metric, party(query, query_run, state), b)
 
 
-def _writable(arrays: Arrays) -> Arrays:
-    """Numba would compile each kernel again for arrays that arrived read-only."""
-    return {name: np.require(array, requirements="CW") for name, array in arrays.items()}
-
-
-def _merge(state: Any, new: Arrays) -> Arrays:
-    best = Best(**{name: array.copy() for name, array in fetch(state).items()})
-    absorb(best, Best(**_writable(new)), 0, NOBODY)
+def _merge(state: Any, *branches: Branch) -> Arrays:
+    best = Best(**fetch(state))
+    if branches:
+        best = Best(*(array.copy() for array in best))
+    for branch in branches:
+        branch.merge_into(best)
     return best._asdict()
 
 
@@ -186,11 +172,8 @@ def _blank(rows: int, k: int) -> Arrays:
 def _restore(stored: dict[str, xr.Variable]) -> Arrays:
     arrays = {name: variable.values for name, variable in stored.items()}
     arrays.setdefault("ties_correct", np.zeros_like(arrays["ties"]))
-    return unranked(**arrays)._asdict()
+    return {name: a.astype(np.int32) if a.dtype.kind == "i" else a for name, a in arrays.items()}
 
 
-def _rank(state: Arrays) -> Arrays:
-    best = Best(**state)
-    separation, neighbor = ranked(best)
-    counts = best.ties.astype(np.int64), best.ties_correct.astype(np.int64)
-    return dict(zip(Found._fields, (separation, neighbor, *counts), strict=True))
+def _column(name: str, dtype: type, block: Arrays) -> np.ndarray:
+    return block[name].astype(dtype, copy=False)

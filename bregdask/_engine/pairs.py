@@ -37,7 +37,7 @@ def find_pairs(
     parts: list[list[tuple[Handle, int]]] = [[] for _ in query_blocks]
 
     def ordered(meeting: Meeting) -> Meeting:
-        return Meeting(*sorted(meeting[:2]), True) if meeting.mutual else meeting
+        return Meeting(min(meeting[:2]), max(meeting[:2]), True) if meeting.mutual else meeting
 
     def meet(meeting: Meeting, room: int) -> Any:
         q, g, mutual = meeting
@@ -94,7 +94,8 @@ def _meet(
     query: Any,
     gallery: Any,
 ) -> Arrays:
-    a, b = Block(**fetch(query)), None if gallery is None else Block(**fetch(gallery))
+    a = Block.from_arrays(fetch(query))
+    b = None if gallery is None else Block.from_arrays(fetch(gallery))
     found = [{name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}]
     for i, j, separations in pairs_within(measure.metric, a, b, measure.limit(threshold)):
         i, j = (np.minimum(i, j), np.maximum(i, j)) if b is None else (i, j)

@@ -1,12 +1,13 @@
 """Chosen rows of a feature array, as tasks that each read one run of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
 import dask
+import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
@@ -15,9 +16,19 @@ _PIECE_BYTES = 8 * 2**20
 _PIECE_ROWS = 2**16
 
 
-def task(name: str, work: Callable[..., Any], *inputs: Any) -> Delayed:
+def task(name: str, work: Callable[..., Any], *inputs: Any) -> Any:
     """A Dask task. Constants go in a `partial`, where Dask neither hashes nor searches them."""
     return dask.delayed(work, pure=False)(*inputs, dask_key_name=f"{name}-{uuid4().hex}")
+
+
+def concatenated(
+    blocks: Sequence[Delayed], runs: Sequence[Sized], rest: tuple[int, ...], dtype: type
+) -> da.Array:
+    """The array whose rows come from these tasks, one for each run."""
+    parts = zip(blocks, runs, strict=True)
+    return da.concatenate(
+        [da.from_delayed(block, (len(run), *rest), dtype) for block, run in parts]
+    )
 
 
 def spans(start: int, stop: int, size: int) -> list[range]:

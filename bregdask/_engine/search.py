@@ -103,4 +103,4 @@ class Search:
 
 
 def _block(measure: Measure, labels: np.ndarray, groups: np.ndarray, source: Any) -> Arrays:
-    return make_block(measure.vectors(read(source)), labels.copy(), groups.copy())._asdict()
+    return make_block(measure.vectors(read(source)), labels.copy(), groups.copy()).arrays()

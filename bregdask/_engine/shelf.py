@@ -15,8 +15,10 @@ Handle = Delayed | Callable[[], Arrays]
 
 
 def fetch(block: Arrays | Callable[[], Arrays]) -> Arrays:
-    """Inside a task, the block behind a handle."""
-    return block() if callable(block) else block
+    """Inside a task, the block behind a handle. It is shared, and must not be changed."""
+    arrays = block() if callable(block) else block
+    # Numba would compile each kernel again for arrays that arrived read-only.
+    return {name: np.require(array, requirements=["C", "W"]) for name, array in arrays.items()}
 
 
 class Shelf(Protocol):

@@ -7,16 +7,36 @@ import numpy as np
 from bregdask._kernels.jit import kernel
 
 
-class Block(NamedTuple):
-    """The rows with vector v are `members[starts[v]:starts[v + 1]]`, in ascending order."""
+class Roster(NamedTuple):
+    """The rows behind each vector. Those of vector v span `starts[v]` to `starts[v + 1]`."""
 
-    vectors: np.ndarray
     starts: np.ndarray
-    members: np.ndarray
-    labels: np.ndarray  # by row
-    groups: np.ndarray  # by row; rows of one group are never paired
-    sorted_labels: np.ndarray  # sorted within each vector's span, to count by bisection
+    rows: np.ndarray  # ascending within each vector's span
+    labels: np.ndarray
+    groups: np.ndarray  # rows of one group are never paired
+    sorted_labels: np.ndarray  # sorted within each span, to count by bisection
     sorted_cells: np.ndarray  # likewise, of group << 32 | label
+
+    def reordered(self, order: np.ndarray) -> "Roster":
+        """The roster of `vectors[order]`."""
+        if len(order) == len(self.rows):
+            return Roster(self.starts, *(column.take(order) for column in self[1:]))
+        counts = np.diff(self.starts)[order]
+        starts = np.r_[0, counts.cumsum()].astype(np.int32)
+        taken = np.arange(len(self.rows)) + np.repeat(self.starts[order] - starts[:-1], counts)
+        return Roster(starts, *(column.take(taken) for column in self[1:]))
+
+
+class Block(NamedTuple):
+    vectors: np.ndarray
+    roster: Roster
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"vectors": self.vectors} | self.roster._asdict()
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Block":
+        return cls(arrays["vectors"], Roster(*(arrays[name] for name in Roster._fields)))
 
 
 @kernel
@@ -51,15 +71,10 @@ def make_block(vectors: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> B
     cells = groups.astype(np.int64) << 32 | labels
     if count == len(vectors):
         starts = np.arange(count + 1, dtype=np.int32)
-        return Block(vectors, starts, numbers, labels, groups, labels, cells)
-    members = np.argsort(numbers, kind="stable").astype(np.int32)
-    starts = np.searchsorted(numbers[members], np.arange(count + 1)).astype(np.int32)
-    return Block(
-        vectors[members[starts[:-1]]],
-        starts,
-        members,
-        labels,
-        groups,
-        labels[np.lexsort((labels, numbers))],
-        cells[np.lexsort((cells, numbers))],
-    )
+        return Block(vectors, Roster(starts, numbers, labels, groups, labels, cells))
+    rows = np.argsort(numbers, kind="stable").astype(np.int32)
+    starts = np.r_[0, np.bincount(numbers).cumsum()].astype(np.int32)
+    sorted_labels = labels[np.lexsort((labels, numbers))]
+    sorted_cells = cells[np.lexsort((cells, numbers))]
+    roster = Roster(starts, rows, labels[rows], groups[rows], sorted_labels, sorted_cells)
+    return Block(vectors[rows[starts[:-1]]], roster)

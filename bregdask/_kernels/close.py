@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bregdask._kernels.blocks import Block
+from bregdask._kernels.blocks import Block, Roster
 from bregdask._kernels.jit import kernel
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.sweep import Sweep
@@ -24,19 +24,21 @@ def pairs_within(
     sweep.rows.limits[: len(a.vectors)] = limit
     for batch in sweep.batches():
         close = batch.values <= limit
-        u, v, values = batch.row_vectors[close], batch.column_vectors[close], batch.values[close]
+        u, v, values = (column[close] for column in batch)
         pair = skip = 0
         while pair < len(u):
-            found, pair, skip = _expand(a, b, u, v, triangle, pair, skip)
+            found, pair, skip = _expand(
+                sweep.rows.roster, sweep.columns.roster, u, v, triangle, pair, skip
+            )
             yield found[:, 0], found[:, 1], values[found[:, 2]]
 
 
 @kernel
 def _expand(
-    a: Block, b: Block, u: np.ndarray, v: np.ndarray, triangle: bool, pair: int, skip: int
+    a: Roster, b: Roster, u: np.ndarray, v: np.ndarray, triangle: bool, pair: int, skip: int
 ) -> tuple[np.ndarray, int, int]:
-    """Pairs of vectors to (row, row, pair), from the `skip`th row of a pair. Says where it ended."""
-    out, count = np.empty((_BATCH + len(b.members), 3), np.int32), 0
+    """Pairs of vectors as (row, row, pair), from row `skip` of `pair`; and where to go on."""
+    out, count = np.empty((_BATCH + len(b.rows), 3), np.int32), 0
     for p in range(pair, len(u)):
         first = a.starts[u[p]]
         for m in range(first + (skip if p == pair else 0), a.starts[u[p] + 1]):
@@ -44,6 +46,6 @@ def _expand(
                 return out[:count], p, m - first
             start = m + 1 if triangle and u[p] == v[p] else b.starts[v[p]]
             for n in range(start, b.starts[v[p] + 1]):
-                out[count, 0], out[count, 1], out[count, 2] = a.members[m], b.members[n], p
-                count += a.groups[a.members[m]] != b.groups[b.members[n]]
+                out[count, 0], out[count, 1], out[count, 2] = a.rows[m], b.rows[n], p
+                count += a.groups[m] != b.groups[n]
     return out[:count], len(u), 0

@@ -10,10 +10,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from bregdask._kernels.backends import call
-from bregdask._kernels.jit import inlined, kernel
+from bregdask._kernels.jit import inlined, intrinsic, kernel
+from bregdask._kernels.memory import emit_prefetch
 
 _LANES = 16
 _AHEAD = 4  # pairs between the one being fetched and the one being scored
@@ -35,9 +34,9 @@ def _squares(typing: Any, x: Any, y: Any, next_x: Any, next_y: Any, runs: Any) -
             at = [builder.add(a, builder.mul(loop.index, int64(8 * _LANES))) for a in arguments[:4]]
             for address in at[2:]:
                 for line in (0, 64):
-                    pointer = builder.inttoptr(builder.add(address, int64(line)), cgutils.voidptr_t)
-                    call(
-                        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *map(int32, (0, 3, 1))
+                    emit_prefetch(
+                        builder,
+                        builder.inttoptr(builder.add(address, int64(line)), cgutils.voidptr_t),
                     )
             left, right = (
                 builder.load(builder.inttoptr(a, vector.as_pointer()), align=8) for a in at[:2]
@@ -63,7 +62,7 @@ def squared_distances(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray
             x + i[p] * size, y + j[p] * size, x + i[q] * size, y + j[q] * size, width // _LANES
         )
         for c in range(width - width % _LANES, width):
-            gap = a[i[p], c] - b[j[p], c]
+            gap = a[np.uint32(i[p]), np.uint32(c)] - b[np.uint32(j[p]), np.uint32(c)]
             total += gap * gap
         out[p] = total
     return out

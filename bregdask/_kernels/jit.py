@@ -1,6 +1,9 @@
 """How kernels are compiled: cached on disk, without the GIL, and without Python's checks."""
 
-from numba import njit
+from collections.abc import Callable
+from typing import Any
+
+from numba import extending, njit
 
 _OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
 
@@ -9,3 +12,5 @@ kernel = njit(**_OPTIONS)
 # Sums inside a bound may be taken in any order, since its margin covers every order.
 bound_kernel = njit(**_OPTIONS, fastmath={"reassoc", "nsz"})
 inlined = njit(**_OPTIONS, forceinline=True)
+# Emits LLVM code. Its callers leave out the first argument, which a type checker cannot know.
+intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic

@@ -11,6 +11,7 @@ from bregdask._kernels.tile import lowest_bit, tile_shape, tile_survivors, tile_
 
 BATCH = 2**15  # survivors to collect before they are rescored and the limits tighten
 CAPACITY = BATCH + SLAB * SLAB
+_NEVER = 2**31 - 1
 
 
 class Operands(NamedTuple):
@@ -170,21 +171,29 @@ def blas_screen(
 def closest_columns(
     closeness: np.ndarray, row_groups: np.ndarray, column_groups: np.ndarray, k: int
 ) -> np.ndarray:
-    """For each row, up to k columns of other groups with the highest closeness, as pairs."""
-    pairs, count = np.empty((2, len(closeness) * k), np.int32), 0
-    best, where = np.empty(k, closeness.dtype), np.empty(k, np.int32)
+    """For each row, k or a few more columns of other groups with high closeness, as pairs."""
+    width, most = closeness.shape[1], k + k // 4
+    pairs, count = np.empty((2, len(closeness) * most + width), np.int32), 0
+    keys, chosen = np.empty(width, np.int32), pairs[1]
     for i in range(len(closeness)):
-        held = 0
-        for j in range(closeness.shape[1]):
-            value = closeness[i, j]
-            if (held < k or value > best[k - 1]) and row_groups[i] != column_groups[j]:
-                place = min(held, k - 1)
-                while place and best[place - 1] < value:
-                    best[place], where[place] = best[place - 1], where[place - 1]
-                    place -= 1
-                best[place], where[place] = value, j
-                held = min(held + 1, k)
-        for place in range(held):
-            pairs[0, count], pairs[1, count] = i, where[place]
-            count += 1
+        # Closeness is about minus a separation, and non-negative floats sort as their bits do.
+        line, low, high = closeness[i], _NEVER, 0
+        for j in range(width):
+            key = max(np.float32(-line[j]).view(np.int32), 0)
+            low, high = min(low, key), max(high, key)
+            keys[j] = key if row_groups[i] != column_groups[j] else _NEVER
+        while low < high:  # bisect for a key that enough columns are within
+            middle, within = np.int32((low + high) // 2), np.int32(0)
+            for j in range(width):
+                within = np.int32(within + (keys[j] <= middle))
+            if within < k:
+                low = middle + 1
+            else:
+                low, high = middle if within <= most else low, middle
+        start = count
+        for j in range(width):
+            chosen[np.uint32(count)] = j
+            count += keys[j] <= min(high, _NEVER - 1)
+        count = min(count, start + most)
+        pairs[0, start:count] = i
     return pairs[:, :count]

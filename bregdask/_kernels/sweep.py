@@ -23,34 +23,31 @@ _MOST_TILES = 2**16  # in one wave
 class Side:
     """One block's distinct vectors in slot order. A slot wants no pair until it has a limit."""
 
-    def __init__(self, block: Block, shadow: Shadow, mixed: int) -> None:
-        self.block, self.shadow = block, shadow
+    def __init__(self, block: Block, shadow: Shadow) -> None:
+        self.vectors, self.shadow = block.vectors, shadow
         sizes = magnitudes(shadow)
         self.order = np.argsort(sizes).astype(np.int32)
         self.sizes = sizes[self.order]
+        self.roster = block.roster.reordered(self.order)
         self.slabs = -(-len(sizes) // SLAB)
         self.limits = np.full(self.slabs * SLAB, _WANTS_NONE)
-        self._groups = block.groups[block.members]
-        self.groups = self.slot_groups(mixed)
 
-    def slot_groups(self, mixed: int) -> np.ndarray:
+    def groups(self, mixed: int) -> np.ndarray:
         """Each slot's group, or `mixed` if its rows are in several."""
-        groups, starts = self._groups, self.block.starts[:-1]
+        groups, starts = self.roster.groups, self.roster.starts[:-1]
         if len(groups) > len(starts):
             lowest = np.minimum.reduceat(groups, starts)
             groups = np.where(lowest == np.maximum.reduceat(groups, starts), lowest, mixed)
         out = np.full(len(self.limits), mixed, np.int32)
-        out[: len(starts)] = groups[self.order]
+        out[: len(starts)] = groups
         return out
 
 
 class Batch(NamedTuple):
-    """Pairs of slots, the same pairs as vector numbers, and their separations."""
+    """Pairs of slots, and their separations."""
 
-    row_slots: np.ndarray
-    column_slots: np.ndarray
-    row_vectors: np.ndarray
-    column_vectors: np.ndarray
+    i: np.ndarray
+    j: np.ndarray
     values: np.ndarray
 
 
@@ -60,10 +57,10 @@ class Sweep:
     def __init__(self, metric: Metric, a: Block, b: Block, *, triangle: bool) -> None:
         self.metric, self.triangle = metric, triangle
         left, right = metric.shadows(a.vectors, b.vectors)
+        self.rows = Side(a, left)
+        self.columns = self.rows if triangle else Side(b, right)
         # Real groups are -1 or more, so these two codes match nothing.
-        self.rows = Side(a, left, mixed=-2)
-        self.columns = self.rows if triangle else Side(b, right, mixed=-3)
-        self._column_groups = self.columns.slot_groups(mixed=-3)
+        self._groups = self.rows.groups(mixed=-2), self.columns.groups(mixed=-3)
         self._width = len(left.centre)
         self._backends = choose(self._width)
         self._packed: dict[str, screen.Operands] = {}
@@ -79,8 +76,7 @@ class Sweep:
                 panels(columns, backend),
                 a.limits,
                 b.limits,
-                a.groups,
-                self._column_groups,
+                *self._groups,
                 self.triangle,
             )
         return self._packed[backend.name]
@@ -91,7 +87,7 @@ class Sweep:
         limit = None
         if self.metric.uses_limit:
             limit = np.maximum(a.limits.take(i), b.limits.take(j)) * (1 + 2.0**-30)
-        return Batch(i, j, u, v, self.metric.exact(a.block.vectors, b.block.vectors, u, v, limit))
+        return Batch(i, j, self.metric.exact(a.vectors, b.vectors, u, v, limit))
 
     def _partner(self, slab: np.ndarray | int) -> np.ndarray | int:
         return slab * self.columns.slabs // self.rows.slabs
@@ -105,8 +101,8 @@ class Sweep:
             b = min(self._partner(a), max(0, len(self.columns.order) // SLAB - 1))
             i, j = screen.closest_columns(
                 closeness(backend.tag, self._operands(backend), a, b),
-                self.rows.groups[a * SLAB :],
-                self._column_groups[b * SLAB :],
+                self._groups[0][a * SLAB :],
+                self._groups[1][b * SLAB :],
                 min(k, SLAB),
             )
             yield self._rescore(i + a * SLAB, j + b * SLAB)

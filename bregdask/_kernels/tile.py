@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from bregdask._kernels.backends import BACKENDS, Backend, call
+from bregdask._kernels.jit import intrinsic
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 

@@ -18,7 +18,7 @@ def _squares_fit(x: np.ndarray) -> np.ndarray:
 
 
 def _not_zero(row_map: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-    return row_map(x).any(axis=1)
+    return np.asarray(row_map(x).any(axis=1))
 
 
 def has_direction(row_map: Callable[[np.ndarray], np.ndarray], problem: str, remedy: str) -> Rule:
@@ -43,7 +43,7 @@ class Breach(NamedTuple):
 
 
 def breaches(rule_sets: Sequence[Sequence[Rule]], x: np.ndarray) -> list[list[Breach]]:
-    """For each set of rules, the rows that break it. A rule sees only rows that kept the earlier."""
+    """For each set of rules, the rows that break it. A rule sees only rows still sound."""
     found: list[list[Breach]] = [[] for _ in rule_sets]
     for part, strip in strips(x):
         passed = set()  # problems that no row of the strip has, which the sets share

@@ -43,7 +43,7 @@ def test_only_pairs_with_a_new_row_are_searched(before, tmp_path, monkeypatch, r
     monkeypatch.setattr(
         neighbours,
         "meet",
-        lambda m, a, b: (firsts.append(max(a.first, (b or a).first)), meet(m, a, b)),
+        lambda m, a, b: firsts.append(max(a.span[0], (b or a).span[0])) or meet(m, a, b),
     )
     built = result(tmp_path, "new", X[:rows], y, measures=MEASURES, previous=before)
     xr.testing.assert_equal(built, full)

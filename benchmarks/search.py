@@ -1,0 +1,210 @@
+"""bregdask beside FAISS, scikit-learn and NumPy, in one run on the same cores.
+
+    python benchmarks/search.py [WORKLOAD...] [--avx2] [--scale 0.1] [--plot FILE]
+
+Each contender runs in a process of its own, so that its peak memory is its own. A peer tries its
+settings on a sample and is timed at the best. bregdask starts from the raw features; the peers
+are handed the normals. Each is timed up to three times, within `PATIENCE`, and its best counts.
+"""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from peers import PEERS
+from threadpoolctl import threadpool_info
+from workloads import MAIN, WORKLOADS, UnavailableError, Workload
+
+PATIENCE = 25  # seconds
+CHECKED_ROWS = 300
+TRIAL_ROWS = 4096
+AVX2 = {
+    "BREGDASK_KERNEL": "avx2",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+sse4.2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_OPT_LEVEL": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+
+
+def environment(avx2: bool) -> dict[str, str]:
+    """Without any preset that slows BLAS. FAISS's own OpenBLAS must be told of AVX-512."""
+    from bregdask._kernels.backends import available
+
+    env = {
+        k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    }
+    if avx2:
+        return env | AVX2
+    return env | ({"OPENBLAS_CORETYPE": "SkylakeX"} if "avx512-float32" in available() else {})
+
+
+def best_time(work: Callable[[], Any], runs: int = 3) -> tuple[float, Any]:
+    times: list[float] = []
+    while len(times) < runs and sum(times) < PATIENCE:
+        result, start = None, time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def peak_megabytes() -> float:
+    """On Linux, `ru_maxrss` would start at the parent's size."""
+    if (status := Path("/proc/self/status")).exists():
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def contend(name: str, workload: Workload, folder: Path) -> dict[str, Any]:
+    """In the contender's own process."""
+    k, loo = workload.k, not workload.queries
+    if name == "bregdask":
+        import bregdask as bd
+        from bregdask._kernels.backends import choose
+
+        x, queries = np.load(folder / "x.npy"), None if loo else np.load(folder / "queries.npy")
+
+        def ours(rows: int | None = None) -> np.ndarray:
+            return bd.nearest_neighbors(x[:rows], workload.measure, k, queries)["neighbor"].values
+
+        ours(TRIAL_ROWS)
+        (seconds, found), setting = best_time(ours), choose(x.shape[1])[0].name
+    else:
+        gallery, queries = np.load(folder / "gallery32.npy"), np.load(folder / "queries32.npy")
+        trial = (queries[:TRIAL_ROWS], gallery[: 2**17], k, loo)
+        settings = PEERS[name]
+        setting = min(settings, key=lambda key: best_time(lambda: settings[key](*trial), 2)[0])
+        asked = queries[: workload.peer_sample or None]
+        seconds, found = best_time(lambda: settings[setting](asked, gallery, k, loo))
+        seconds *= len(queries) / len(asked)
+        cores = {each["architecture"] for each in threadpool_info() if "architecture" in each}
+        setting += f", {'/'.join(sorted(cores))}"
+    np.save(folder / "found.npy", found)
+    return {"seconds": seconds, "megabytes": peak_megabytes(), "setting": setting}
+
+
+def prepare(workload: Workload, folder: Path) -> Callable[[np.ndarray], int]:
+    """Save the contenders' inputs. Returns the count of wrong neighbours among the checked rows."""
+    from scipy.special import kl_div
+
+    from bregdask._measures.catalogue import resolve
+
+    x = workload.make(workload.rows + workload.queries, workload.features)
+    asked = slice(workload.rows, None) if workload.queries else slice(workload.rows)
+    np.save(folder / "x.npy", x[: workload.rows])
+    np.save(folder / "queries.npy", x[asked])
+    if workload.measure == "divergence-entropy":
+        # D(q, g) = const(q) - <[q, 1], [log g, -sum(g)]>, and a last column evens out the norms.
+        gallery = np.column_stack([np.log(x), x.sum(axis=1).mean() - x.sum(axis=1)])
+        norms = (gallery**2).sum(axis=1)
+        gallery = np.column_stack([gallery, np.sqrt(norms.max() - norms)])
+        queries = np.column_stack([x, np.ones(len(x)), np.zeros(len(x))])
+        exact, term = x, kl_div
+    else:
+        exact = gallery = queries = resolve(workload.measure).vectors(x)
+        term = lambda query, rows: (rows - query) ** 2  # noqa: E731
+    np.save(folder / "gallery32.npy", gallery[: workload.rows].astype(np.float32))
+    np.save(folder / "queries32.npy", queries[asked].astype(np.float32))
+
+    population = min(workload.peer_sample or len(x), len(x[asked]))
+    checked = np.random.default_rng(0).choice(population, CHECKED_ROWS)
+    parts = np.array_split(exact[: workload.rows], exact.size // 2**16 + 1)
+    acceptable = []  # rows as near as the k-th, so that no choice among ties counts as wrong
+    for row in checked:
+        values = np.concatenate([term(exact[asked][row], part).sum(axis=1) for part in parts])
+        values[row] += 0 if workload.queries else np.inf
+        kth = np.partition(values, workload.k - 1)[workload.k - 1]
+        acceptable.append(np.flatnonzero(values <= kth * (1 + 2.0**-35)))
+    return lambda found: sum(
+        workload.k - len(np.intersect1d(found[row], right))
+        for row, right in zip(checked, acceptable, strict=True)
+    )
+
+
+def compare(key: str, arguments: argparse.Namespace) -> dict[str, float]:
+    workload = scaled(key, arguments.scale)
+    print(f"\n{workload}", flush=True)
+    names = ["bregdask", *(peer for peer in PEERS if peer != "k-d tree" or workload.kd_tree)]
+    times = {}
+    with tempfile.TemporaryDirectory() as folder:
+        wrong = prepare(workload, Path(folder))
+        for name in names:
+            command = [sys.executable, __file__, key, f"--scale={arguments.scale}"]
+            command += ["--contender", name, folder]
+            answer = json.loads(subprocess.check_output(command, env=environment(arguments.avx2)))
+            times[name] = answer["seconds"]
+            count = wrong(np.load(Path(folder) / "found.npy"))
+            if workload.peer_sample and name != "bregdask":
+                answer["setting"] += f"; scaled from {workload.peer_sample:,} queries"
+            print(
+                f"  {name:13}{times[name]:8.2f} s {times[name] / times['bregdask']:7.1f}× "
+                f"{answer['megabytes']:7,.0f} MB {count:5} wrong of {CHECKED_ROWS * workload.k:,}  "
+                f"{answer['setting']}",
+                flush=True,
+            )
+            if count and name == "bregdask":
+                sys.exit("bregdask returned a wrong neighbour.")
+    fastest = min(times[name] for name in names[1:4])
+    print(f"  {fastest / times['bregdask']:.1f} times as fast as the fastest brute force")
+    return times
+
+
+def scaled(key: str, scale: float) -> Workload:
+    return replace(WORKLOADS[key], rows=int(WORKLOADS[key].rows * scale) // 20 * 20)
+
+
+def plot(times: dict[str, dict[str, float]], path: str) -> None:
+    from matplotlib.figure import Figure
+
+    axes = Figure((9, 0.5 * len(times) + 1.3), layout="constrained").subplots()
+    for name, marker in zip(PEERS, "osD^", strict=True):
+        rows = [(row, each) for row, each in enumerate(times.values()) if name in each]
+        ratios = [each[name] / each["bregdask"] for _, each in rows]
+        axes.scatter(ratios, [row for row, _ in rows], label=name, marker=marker, zorder=2)
+    axes.axvline(1, color="black")
+    axes.set(xscale="log", xlabel="The peer's time over bregdask's", ylim=(len(times) - 0.5, -0.5))
+    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100, 200], map(str, ticks))
+    axes.set_yticks(
+        range(len(times)), [str(WORKLOADS[key]).replace(", ", "\n", 1) for key in times]
+    )
+    axes.grid(alpha=0.3)
+    axes.legend()
+    axes.figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}")
+    parser.add_argument("--avx2", action="store_true", help="hold every contender to AVX2")
+    parser.add_argument("--scale", type=float, default=1, help="a share of the rows, for a trial")
+    parser.add_argument("--plot", help="draw the ratios into this file")
+    parser.add_argument("--contender", nargs=2, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.contender:
+        name, folder = arguments.contender
+        workload = scaled(arguments.workloads[0], arguments.scale)
+        return print(json.dumps(contend(name, workload, Path(folder))))
+    times = {}
+    for key in arguments.workloads or (MAIN if arguments.avx2 else WORKLOADS):
+        try:
+            times[key] = compare(key, arguments)
+        except UnavailableError as reason:
+            print(f"  not run: {reason}")
+    if arguments.plot:
+        plot(times, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()
