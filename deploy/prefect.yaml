@@ -5,7 +5,7 @@ name: bregdask
 pull: []
 
 deployments:
-  - name: nightly
+  - name: nightly-on-pool
     entrypoint: bregdask_flows.evaluate
     work_pool:
       name: bregdask

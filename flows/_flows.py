@@ -56,6 +56,8 @@ def _run(name: str, job: Running, dating: Dating, retrying: Retrying) -> _jobs.O
 
 def _job_flow(name: str) -> Flow[..., _jobs.Outcome]:
     def run(**values: Any) -> _jobs.Outcome:
+        # A cleared field in the UI, or an unset variable in prefect.yaml, arrives as "".
+        values = {key: value for key, value in values.items() if value != ""}
         dating = validate(Dating, take(Dating, values))
         retrying = validate(Retrying, take(Retrying, values))
         return _run(name, validate(JOBS[name], values), dating, retrying)
@@ -73,7 +75,8 @@ def _as_flow(name: str, function: Callable[..., Any], *models: type[BaseModel]) 
     fields = [item for model in models for item in model.model_fields.items()]
     parameters: dict[str, tuple[Any, Any]] = {}
     for key, field in sorted(fields, key=lambda item: not item[1].is_required()):
-        kind = Annotated[field.annotation, *field.metadata, Field(description=field.description)]
+        parts = field.annotation, *field.metadata, Field(description=field.description)
+        kind = Annotated[parts]  # type: ignore[valid-type]
         parameters[key] = kind, inspect.Parameter.empty if field.is_required() else field.default
     sign(function, parameters)
     # Deployments take their entry point from these.

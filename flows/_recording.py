@@ -5,7 +5,7 @@ import re
 import string
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import TypeVar, cast
 from uuid import UUID
@@ -90,16 +90,17 @@ def logged_remarks() -> Iterator[None]:
         record.flow_run_id = run_id
         return True
 
-    logger, handler = logging.getLogger("bregdask"), APILogHandler()
-    level = logger.level
+    handler = APILogHandler()
     handler.addFilter(name_the_run)
-    logger.addHandler(handler)
-    logger.setLevel(level or logging.INFO)
-    try:
+    with ExitStack() as undo:
+        ours, dasks = logging.getLogger("bregdask"), logging.getLogger("distributed")
+        ours.addHandler(handler)
+        undo.callback(ours.removeHandler, handler)
+        # Prefect's console would show every step of a local cluster's start and end.
+        for logger, level in ((ours, ours.level or logging.INFO), (dasks, logging.WARNING)):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(level)
         yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
 
 
 def publish_accuracies(url: str) -> None:

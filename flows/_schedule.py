@@ -33,6 +33,8 @@ class Schedule(Options):
         try:
             if len(cron.split()) != 5:
                 raise CronSimError("it needs five fields")
+            if re.search(r"LW|\wL\b(?<!JUL)", cron.upper()):
+                raise CronSimError("the last weekday is not supported")
             next(CronSim(cron, datetime.now(UTC)))
         except (CronSimError, StopIteration) as error:
             raise ValueError(

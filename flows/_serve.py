@@ -30,6 +30,7 @@ def _deployment(served: Served) -> Any:
     return getattr(_flows, served.command).to_deployment(
         served.name,
         schedule=schedule,
+        paused=False,
         parameters=served.parameters(),
         concurrency_limit=ConcurrencyLimitConfig(
             limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW

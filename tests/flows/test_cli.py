@@ -1,0 +1,233 @@
+"""The command line, mostly in this process and without Prefect."""
+
+import io
+import logging
+import re
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import typer
+import xarray as xr
+from rich.console import Console
+from scipy.spatial.distance import cdist
+
+import bregdask
+from bregdask import _jobs
+from bregdask._errors import TransientError
+from bregdask_flows import _computing, _terminal
+from bregdask_flows._cli import app
+from bregdask_flows._models import JOBS
+
+ROOT = typer.main.get_command(app)
+LEAVES = {name: c for name, c in ROOT.commands.items() if name != "reproduce"} | {
+    f"reproduce {name}": c for name, c in ROOT.commands["reproduce"].commands.items()
+}
+
+
+@pytest.fixture
+def parsed(cli, monkeypatch):
+    """The job that a command line stands for."""
+
+    def parse(line):
+        jobs = []
+
+        def run(job, monitor):
+            jobs.append(job)
+            return _jobs.Outcome(job.out, "planned", "")
+
+        monkeypatch.setattr(_jobs, "run", run)
+        assert cli(f"{line} --no-prefect").code == 0
+        return jobs[0]
+
+    return parse
+
+
+def loaded_by(line):
+    """The exit code of a command line in a fresh process, and the packages that it imported."""
+    script = (
+        "import atexit, sys; atexit.register(lambda: print('\\n', *sys.modules));"
+        "from bregdask_flows._cli import main; main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *shlex.split(line)], capture_output=True, text=True
+    )
+    return done.returncode, set(done.stdout.splitlines()[-1].split())
+
+
+def test_help_loads_nothing_heavy():
+    code, modules = loaded_by("evaluate --help")
+    assert code == 0
+    assert "typer" in modules
+    assert not modules & {"numba", "dask", "distributed", "prefect", "numpy", "pandas"}
+
+
+@pytest.mark.parametrize(
+    ("mistake", "said"),
+    [
+        ("data.csv --label kind --measure cosin", "'cosine'"),
+        ("missing.csv --label kind", "missing.csv"),
+        ("data.csv --label knid", "'kind'"),
+        ("data.csv --drop kind", "--label"),
+    ],
+)
+def test_a_cheap_mistake_does_not_start_prefect(mistake, said, cli, write_rows, monkeypatch):
+    monkeypatch.setattr(_computing, "_run_flow", lambda *_: pytest.fail("Prefect was started"))
+    write_rows(9)
+    code, _, err = cli(f"evaluate {mistake} --out r.zarr")
+    assert code == 2
+    assert said in err
+
+
+def test_checking_a_job_loads_no_prefect():
+    code, modules = loaded_by("evaluate missing.csv --out r.zarr")
+    assert code == 2
+    assert "prefect" not in modules
+
+
+def test_version(cli):
+    assert cli("--version") == (0, f"bregdask {bregdask.__version__}\n", "")
+
+
+@pytest.mark.parametrize("name", LEAVES)
+def test_each_command_has_an_example_that_parses(name, cli):
+    command = LEAVES[name]
+    [example] = re.findall(f"Example: bregdask {name}(.*)", f"{command.help}\n{command.epilog}")
+    command.make_context(name, shlex.split(example))
+    assert "Example" in cli(f"{name} --help").out
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_each_field_is_a_described_option(name):
+    described = {parameter.name for parameter in LEAVES[name].params if parameter.help}
+    assert described >= JOBS[name].model_fields.keys()
+
+
+def test_spellings(parsed):
+    job = parsed(
+        "evaluate b.csv a.csv --out r.zarr --measure cosine --measure angle-tv,euclidean -k 3 "
+        """--classes 'A, B,"C, D"' --taps -1,2,-1 --no-header --drop 1 --drop x,y --block-rows 7"""
+    )
+    assert job.sources == ["b.csv", "a.csv"]
+    assert job.measures == ["cosine", "angle-tv", "euclidean"]
+    assert job.classes == ["A", "B", "C, D"]
+    assert job.drop == ["1", "x,y"]
+    assert (job.k, job.taps, job.header, job.block_rows) == (3, [-1, 2, -1], False, 7)
+
+
+@pytest.mark.parametrize("name", ["ingest", "pairwise", "knn", "evaluate", "diagnose"])
+def test_defaults_are_the_models(name, parsed):
+    assert parsed(f"{name} a.csv --out r.zarr") == JOBS[name](sources=["a.csv"], out="r.zarr")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("data.csv -k 0", ["-k cannot be 0", "1"]),
+        ("data.csv --holdout 1.5", ["--holdout cannot be 1.5"]),
+        ("data.csv --scale nan", ["--scale", "finite"]),
+        ("data.csv --taps 1,x", ["--taps cannot be 'x'"]),
+        ("data.csv --retries 2", ["--retries", "--no-prefect"]),
+        ("data.csv --measure cosin", ["cosin", "Did you mean 'cosine'"]),
+        ("data.csv --drop '[bold]:smile:'", ["[bold]:smile:"]),
+        ("data.csv -k 9", ["9"]),
+        ("missing.csv", ["missing.csv"]),
+        ("s3://me:hunter2@bucket/a.csv", ["SOURCE", "credential"]),
+    ],
+)
+def test_bad_input_exits_with_one_message(options, words, cli, write_rows, cluster, tmp_path):
+    write_rows(9)
+    running = f"--out r.zarr --no-prefect --scheduler {cluster.scheduler_address}"
+    code, out, err = cli(f"evaluate {options} --label kind {running}")
+    assert (code, out) == (2, "")
+    [message] = [line for line in err.splitlines() if line.startswith("Error: ")]
+    assert err.endswith(f"{message}\n")
+    assert all(word in message for word in words), message
+    assert "hunter2" not in err
+    assert not (tmp_path / "r.zarr").exists()
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "said"),
+    [
+        (KeyboardInterrupt(), 130, "Interrupted. Run the same command again to resume.\n"),
+        (TransientError("The disk is full."), 1, "Error: The disk is full.\n"),
+    ],
+)
+def test_a_stopped_run_says_why(fault, code, said, cli, monkeypatch):
+    def run(job, monitor):
+        raise fault
+
+    monkeypatch.setattr(_jobs, "run", run)
+    assert cli("knn a.csv --out r.zarr --no-prefect") == (code, "", said)
+
+
+def test_knn_then_up_to_date(cli, write_rows, cluster):
+    x = write_rows(40).drop(columns="kind").to_numpy()
+    line = "knn data.csv --label kind --measure euclidean -k 2 --out r.zarr --no-prefect"
+    line += f" --scheduler {cluster.scheduler_address}"
+    first, second = cli(line), cli(line)
+    assert (first.code, second.code) == (0, 0)
+    assert "40 samples" in first.out
+    assert second.out == first.out
+    assert first.err.endswith("r.zarr is finished.\n")
+    assert second.err == "r.zarr is up to date.\n"
+    expected = np.argsort(cdist(x, x), axis=1)[:, 1:3]
+    np.testing.assert_array_equal(xr.open_zarr("r.zarr")["neighbor"], expected)
+
+
+def test_a_dry_run_prints_the_plan_and_writes_nothing(cli, write_rows, cluster, tmp_path):
+    write_rows(40)
+    running = f"--out r.zarr --dry-run --scheduler {cluster.scheduler_address}"
+    code, out, _ = cli(f"knn data.csv --label kind {running}")
+    assert code == 0
+    assert "memory" in out.lower()
+    assert not (tmp_path / "r.zarr").exists()
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_papers_first_table(cli, data, cluster):
+    code, out, _ = cli(
+        f"evaluate {data}/gesture/a1_raw.csv --label phase --drop timestamp "
+        "--classes Preparation,Hold --scale 1e7 --measure cosine --measure angle-entropy "
+        f"--measure angle-tv --out table1.zarr --no-prefect --scheduler {cluster.scheduler_address}"
+    )
+    assert code == 0
+    assert "14 to 201" in out
+    result = xr.open_zarr("table1.zarr").sel(measure=["cosine", "angle-entropy", "angle-tv"])
+    assert result.sizes["sample"] == 202
+    np.testing.assert_allclose(result["accuracy"] * 202, [198, 197, 129])
+
+
+def test_reproduce_figures(cli, tmp_path):
+    assert cli("reproduce figures --out drawn --no-prefect").code == 0
+    assert len(list((tmp_path / "drawn").iterdir())) >= 3
+
+
+def test_reproduce_names_missing_data(cli):
+    code, _, err = cli("reproduce gesture nowhere.csv --out table")
+    assert code == 2
+    assert "nowhere.csv does not exist" in err
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_shows_the_time_left_and_keeps_text(terminal, monkeypatch):
+    now, screen = [0.0], io.StringIO()
+    console = Console(file=screen, force_terminal=terminal, get_time=lambda: now[0], _environ={})
+    monkeypatch.setattr(_terminal, "console", console)
+    bar = _terminal.ProgressBar()
+
+    def work():
+        for done in (50, 60):  # A resumed stage, at one unit every 6 s.
+            now[0] += 60
+            bar.progress(done, 100)
+            logging.getLogger("bregdask").warning("class [red]")
+
+    with _terminal.remarks():
+        bar.stage("Search [bold]", work)
+    for text in ("Search [bold]", "60%", "0:04:00", "Warning: class [red]"):
+        assert text in screen.getvalue()
+    assert screen.getvalue().count("Warning") == 1
+    assert ("\x1b" in screen.getvalue()) == terminal

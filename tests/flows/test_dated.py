@@ -1,0 +1,72 @@
+"""Dated results: when a recurring job does nothing, resumes, or goes on from the last result."""
+
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+from bregdask._monitor import Monitor
+from bregdask._options import KnnJob
+from bregdask_flows import _dated
+
+
+class Interrupting(Monitor):
+    def stage(self, name, work):
+        if name == "write the result":
+            raise KeyboardInterrupt
+        return work()
+
+
+@pytest.fixture
+def job(cluster, write_rows):
+    write_rows(30)
+    return KnnJob(
+        sources=["data.csv"], label="kind", out="root", scheduler=cluster.scheduler_address
+    )
+
+
+def interrupt(job):
+    with pytest.raises(KeyboardInterrupt):
+        _dated.run(job, Interrupting())
+    return backdate()
+
+
+def backdate():
+    """Move the newest store to an earlier day, as a day's wait would."""
+    stores = sorted(Path("root").glob("2*Z.zarr"))
+    return str(stores[-1].rename(f"root/2020-01-0{len(stores)}T020000Z.zarr"))
+
+
+def test_unchanged_data_writes_nothing(job):
+    _dated.run(job, Monitor())
+    first = backdate()
+    Path("root/notes.zarr").mkdir()
+    before = {path: path.stat().st_mtime_ns for path in Path("root").rglob("*")}
+    outcome = _dated.run(job, Monitor())
+    assert (outcome.url, outcome.state) == (first, "up to date")
+    assert {path: path.stat().st_mtime_ns for path in Path("root").rglob("*")} == before
+
+
+def test_changed_parameters_give_a_new_result(job):
+    _dated.run(job, Monitor())
+    first = backdate()
+    outcome = _dated.run(job.model_copy(update={"k": 2}), Monitor())
+    assert [xr.open_zarr(url).sizes["rank"] for url in (first, outcome.url)] == [1, 2]
+
+
+def test_an_interrupted_run_of_the_same_data_is_resumed(job):
+    interrupted = interrupt(job)
+    outcome = _dated.run(job, Monitor())
+    assert (outcome.url, outcome.state) == (interrupted, "finished")
+
+
+def test_an_interrupted_run_of_other_data_is_passed_over(job, write_rows):
+    _dated.run(job, Monitor())
+    first = backdate()
+    write_rows(35)
+    interrupted = interrupt(job)
+    write_rows(40)
+    outcome = _dated.run(job, Monitor())
+    assert outcome.url > interrupted
+    result = xr.open_zarr(outcome.url)
+    assert (result.sizes["sample"], result.attrs["parameters"]["previous"]) == (40, first)

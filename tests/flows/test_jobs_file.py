@@ -1,0 +1,168 @@
+"""Jobs files as people save and mistype them."""
+
+import shutil
+from datetime import timedelta
+from pathlib import Path
+
+import fsspec
+import pytest
+
+from bregdask_flows._jobs_file import load
+
+EXAMPLE = Path(__file__).parents[2] / "deploy" / "jobs.toml"
+CLEAN = """\
+root = "résultats"
+
+[jobs.nightly]
+command = "evaluate"
+cron = "0 2 * * *"
+sources = ["data.csv"]
+label = "5"
+classes = ["1", "2"]
+measures = ["cosine"]
+"""
+
+
+@pytest.fixture(autouse=True)
+def _data(_in_empty_folder, write_rows):
+    write_rows(9)
+
+
+def loaded(text, encoding="utf-8"):
+    Path("jobs.toml").write_bytes(text.encode(encoding))
+    return load("jobs.toml")
+
+
+def test_the_example_is_valid(cli, write_rows):
+    shutil.copy(EXAMPLE, "jobs.toml")
+    write_rows(9).rename(columns={"kind": "digit"}).to_csv("digits.csv", index=False)
+    code, out, _ = cli("serve jobs.toml --check")
+    assert code == 0
+    assert out.splitlines() == [
+        f"nightly: evaluate at 0 2 * * * (Europe/Amsterdam), into {Path.cwd()}/results/nightly",
+        f"neighbours: knn every 6:00:00 (Europe/Amsterdam), into {Path.cwd()}/results/neighbours",
+    ]
+
+
+def test_paths_start_from_the_file(tmp_path, monkeypatch):
+    Path("jobs.toml").write_text(f'{CLEAN}test = "~/data.csv"', encoding="utf-8")
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    [served] = load("../jobs.toml")
+    assert served.job.sources == [served.job.test] == [f"{tmp_path}/data.csv"]
+    assert served.job.out == f"{tmp_path}/résultats/nightly"
+
+
+def test_paths_start_from_a_url(tmp_path):
+    memory, folder = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+    memory.pipe({f"{folder}/jobs.toml": CLEAN.encode(), f"{folder}/data.csv": b"1,2,3,4,1\n"})
+    [served] = load(f"{folder}/jobs.toml")
+    assert served.job.sources == [f"{folder}/data.csv"]
+
+
+def test_a_jobs_own_keys_win_over_shared_ones():
+    shared = 'timezone = "Asia/Tokyo"\nretries = 7\n'
+    [served] = loaded(f'{shared}{CLEAN}timezone = "Europe/Oslo"')
+    assert (served.schedule.timezone, served.retrying.retries) == ("Europe/Oslo", 7)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("root", "\ufeffroot"),
+        ("\n", "\r\n"),
+        ("\n", "\r"),
+        ("\n", "  # a remark\n\n"),
+        ('["data.csv"]', '"data.csv"'),
+        ('["data.csv"]', "['./data.csv']"),
+        ('"5"', "5"),
+        ('["1", "2"]', "[1, 2]"),
+        ('["1", "2"]', '"1, 2"'),
+        ('["cosine"]', '"cosine"'),
+        ('"résultats"', '"résultats/"'),
+        ("0 2 *", " 0  2 *"),
+    ],
+)
+def test_another_spelling_gives_the_same_jobs(old, new):
+    assert loaded(CLEAN.replace(old, new)) == loaded(CLEAN)
+
+
+@pytest.mark.parametrize("interval", ["5400", '"5400"', '"90m"', '"90 min"', '"1.5 hours"'])
+def test_intervals(interval):
+    [served] = loaded(CLEAN.replace('cron = "0 2 * * *"', f"interval = {interval}"))
+    assert served.schedule.interval == timedelta(minutes=90)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("label", "lable", "job 'nightly': Unknown key 'lable'. Did you mean 'label'?"),
+        ("label", "Label", "Did you mean 'label'?"),
+        ("label", "block-rows", "Did you mean 'block_rows'?"),
+        ("cron", "corn", "Did you mean 'cron'?"),
+        ("command", "comand", "Did you mean 'command'?"),
+        ("root", "rooot", "Did you mean 'root'?"),
+        ("jobs.", "job.", "Did you mean 'jobs'?"),
+        ("[jobs.nightly]", "[jobs]", "[jobs.nightly]"),
+        ("[jobs.nightly]", "[[jobs]]", "[jobs.nightly]"),
+        ("[jobs.nightly]", "", "[jobs.nightly]"),
+        (CLEAN, "", "no named jobs"),
+        ("nightly", '"../up"', "letters, digits"),
+        ('root = "résultats"', "", "root is missing"),
+        ('"résultats"', '"s3://me:hunter2@bucket"', "credential"),
+        ('sources = ["data.csv"]', "", "sources is missing"),
+        ("data.csv", "dta.csv", "dta.csv"),
+        ('label = "5"', 'out = "r.zarr"', "Leave out 'out'"),
+        ('label = "5"', "k = 0", "k cannot be 0"),
+        ('label = "5"', "k = true", "k cannot be True"),
+        ('label = "5"', 'scale = "1,5"', "scale cannot be '1,5'"),
+        ('label = "5"', 'timezone = "Europe/Amsterdm"', "Did you mean 'Europe/Amsterdam'?"),
+        ('label = "5"', "interval = 60", "either cron"),
+        ('cron = "0 2 * * *"', "", "either cron"),
+        ('cron = "0 2 * * *"', "interval = 0", "'0' is no interval"),
+        ('cron = "0 2 * * *"', 'interval = "1,5h"', "'1,5h' is no interval"),
+        ('cron = "0 2 * * *"', 'interval = "1M"', "'1M' is no interval"),
+        ("0 2 * * *", "0 25 * * *", "bad hour"),
+        ("0 2 * * *", "0 0 2 * * *", "five fields"),
+        ("0 2 * * *", "0 2 30 2 *", "no cron schedule"),
+        ("0 2 * * *", "0 2 * JUL 5L", "last weekday"),
+        ("evaluate", "evalute", "Did you mean 'evaluate'?"),
+        ('"5"', '"knid"', "Did you mean 'kind'?"),
+        ("cosine", "cosin", "Did you mean 'cosine'?"),
+        ('"5"', "\u201c5\u201d", "line 7"),
+        ('"data.csv"', r'"C:\data\a.csv"', "backslashes"),
+        ('"résultats"', r'"C:\temp\results"', "backslashes"),
+        ("label = ", "label =\xa0", r"'label =\xa0"),
+        ("root", "```toml\nroot", "'```toml'"),
+        ('"résultats"', "s3://me:hunter2@bucket", "line 1"),
+        ("evaluate", "EVALUATE", "Did you mean 'evaluate'?"),
+        ("measures", "classes", "line 9"),
+    ],
+)
+def test_a_fault_is_named(old, new, said, cli):
+    Path("jobs.toml").write_text(CLEAN.replace(old, new), encoding="utf-8")
+    code, out, err = cli("serve jobs.toml --check")
+    assert (code, out) == (2, "")
+    assert err.startswith("Error: jobs.toml")
+    assert said in err
+    assert err.count("\n") == 1
+    assert "hunter2" not in err
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_other_encodings_are_named(encoding):
+    with pytest.raises(ValueError, match="Save it as UTF-8"):
+        loaded(CLEAN, encoding)
+
+
+def test_a_terminal_that_lacks_a_letter(programs):
+    loaded(CLEAN)
+    code, out, _ = programs.run("bregdask serve jobs.toml --check", PYTHONIOENCODING="ascii")
+    assert code == 0
+    assert r"r\xe9sultats" in out
+
+
+def test_a_missing_file_is_named():
+    with pytest.raises(ValueError, match=r"nowhere\.toml cannot be read"):
+        load("nowhere.toml")

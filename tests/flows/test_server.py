@@ -1,0 +1,223 @@
+"""Flows, schedules and work pools, against one `prefect server start` on loopback."""
+
+import json
+import socket
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+import httpx
+import pytest
+import xarray as xr
+
+import bregdask as bd
+from bregdask._io.store import read_attributes
+
+pytestmark = pytest.mark.xdist_group("prefect-server")
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+
+
+class Api:
+    def __init__(self, url):
+        self.client = httpx.Client(base_url=url, timeout=120, trust_env=False)
+
+    def get(self, path):
+        return self.client.get(path).raise_for_status().json()
+
+    def post(self, path, **body):
+        return self.client.post(path, json=body).raise_for_status().json()
+
+    def answers(self, path):
+        with suppress(httpx.TransportError):
+            return self.client.get(path).is_success
+
+    def of_run(self, things, run_id):
+        if things == "task_runs":
+            return self.post("/task_runs/filter", flow_runs={"id": {"any_": [run_id]}})
+        return self.post(f"/{things}/filter", **{things: {"flow_run_id": {"any_": [run_id]}}})
+
+    def log(self, run_id):
+        return "\n".join(line["message"] for line in self.of_run("logs", run_id))
+
+    def ending(self, run_id):
+        state = self.get(f"/flow_runs/{run_id}")["state_type"]
+        return state if state in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") else None
+
+
+@pytest.fixture(scope="module")
+def api(programs):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}/api"
+    programs.environment |= {
+        "PREFECT_API_URL": url,
+        "PREFECT_RUNNER_POLL_FREQUENCY": "1",
+        "PREFECT_WORKER_QUERY_SECONDS": "1",
+    }
+    api = Api(url)
+    api.server = programs.start(f"prefect server start --host 127.0.0.1 --port {port} --no-ui")
+    programs.until(lambda: api.answers("/health"), api.server)
+    yield api
+    api.client.close()
+
+
+def finished(root):
+    stores = sorted(Path(root).glob("*.zarr"))
+    return [url for url in stores if (read_attributes(url) or {}).get("finished")]
+
+
+def assert_as_in_full(url, **options):
+    full = bd.evaluate(bd.read_features("data.csv", label="kind"), **options)
+    stored = xr.open_zarr(url)
+    for name in ("neighbor", "score", "ties", "predicted", "accuracy"):
+        assert stored[name].values.tolist() == full[name].values.tolist()
+
+
+def test_a_schedule_fires_twice_and_goes_on_from_the_last_result(
+    api, programs, cluster, write_rows
+):
+    write_rows(100)
+    Path("jobs.toml").write_text(f"""
+        root = "[b]*results*"
+        scheduler = "{cluster.scheduler_address}"
+        [jobs.often]
+        command = "evaluate"
+        interval = 3
+        timezone = "Asia/Tokyo"
+        sources = ["data.csv"]
+        label = "kind"
+        measures = ["cosine", "angle-tv"]
+        k = 3
+    """)
+    root = "[b]*results*/often"
+    serving = programs.start("bregdask serve jobs.toml")
+    [first] = programs.until(lambda: finished(root), serving)
+    write_rows(110)
+    [second] = programs.until(lambda: finished(root)[1:], serving)
+    attributes = read_attributes(second)
+    run_id = attributes["flow_run_id"]
+    assert programs.until(lambda: api.ending(run_id), serving) == "COMPLETED"
+    programs.until(lambda: f"{second.name} is finished" in api.log(run_id), serving)
+    programs.end(serving)
+
+    assert attributes["parameters"]["previous"] == str(first.absolute())
+    assert "100 old rows, 10 new" in api.log(run_id)
+    assert_as_in_full(second, measures=["cosine", "angle-tv"], k=3)
+
+    deployment = api.get("/deployments/name/bregdask-evaluate/often")
+    assert deployment["schedules"][0]["schedule"]["timezone"] == "Asia/Tokyo"
+    assert deployment["parameter_openapi_schema"]["properties"]["k"]["type"] == "integer"
+    states = api.post("/flow_runs/filter", deployments={"id": {"any_": [deployment["id"]]}})
+    spans = sorted((r["start_time"], r["end_time"] or "9") for r in states if r["run_count"])
+    assert all(end <= start for (_, end), (start, _) in pairwise(spans))
+    assert any(run["state_type"] == "CANCELLED" for run in states)
+
+    def stages():
+        return {task["name"] for task in api.of_run("task_runs", run_id)}
+
+    programs.until(lambda: stages() >= attributes["timings"].keys(), api.server)
+    artifacts = api.of_run("artifacts", run_id)
+    assert {each["data"] for each in artifacts if each["type"] == "progress"} == {100}
+    [table] = [each for each in artifacts if each["type"] == "table"]
+    assert table["key"] == "accuracies-often"
+    assert r"\[b\]\*results\*" in table["description"]
+    shown = {row["measure"]: row["accuracy"] for row in json.loads(table["data"])}
+    stored = xr.open_zarr(second)["accuracy"].to_series().to_dict()
+    assert shown == pytest.approx(stored, abs=1e-4)
+
+
+def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(api, programs, cluster, write_rows):
+    write_rows(240)
+    worker = programs.start("prefect worker start --pool bregdask --type process")
+    programs.until(lambda: "started" in worker.log.read_text(), worker)
+    deployed = programs.run(
+        f"prefect --no-prompt deploy --all --prefect-file {DEPLOY / 'prefect.yaml'}",
+        BREGDASK_SOURCE=str(Path("data.csv").absolute()),
+        BREGDASK_LABEL="kind",
+        BREGDASK_RESULTS=str(Path("results").absolute()),
+        BREGDASK_SCHEDULER=cluster.scheduler_address,
+    )
+    assert deployed.code == 0, deployed
+    deployment = api.get("/deployments/name/bregdask-evaluate/nightly-on-pool")
+    # Prefect passes over misspelled keys, so see that each one took effect.
+    assert deployment["schedules"][0]["schedule"]["cron"] == "0 2 * * *"
+    assert deployment["global_concurrency_limit"]["limit"] == 1
+    assert deployment["concurrency_options"]["collision_strategy"] == "CANCEL_NEW"
+    assert not deployment["pull_steps"]
+    api.post(f"/deployments/{deployment['id']}/pause_deployment")
+
+    def start():
+        parameters = {"block_rows": 30, "wait": 600}
+        path = f"/deployments/{deployment['id']}/create_flow_run"
+        return api.post(path, parameters=parameters)["id"]
+
+    cancelled = start()
+    programs.until(lambda: list(Path("results").glob("*/_work/job-*/shelf-*/*-round-2.*")), worker)
+    cluster.scale(0)  # The run now waits, and cannot finish before it is cancelled.
+    api.post(f"/flow_runs/{cancelled}/set_state", state={"type": "CANCELLING"})
+    assert programs.until(lambda: api.ending(cancelled), worker) == "CANCELLED"
+    [store] = Path("results").iterdir()
+    assert not finished("results")
+
+    cluster.scale(1)
+    resumed = start()
+    assert programs.until(lambda: api.ending(resumed), worker) == "COMPLETED"
+    programs.until(lambda: "Resuming from the checkpoints" in api.log(resumed), worker)
+    programs.end(worker)
+    assert list(Path("results").iterdir()) == finished("results") == [store]
+    assert_as_in_full(store, measures=["cosine", "euclidean", "angle-tv"])
+
+
+RETRY = """
+import logging, sys
+from bregdask._jobs.output import claimed
+from bregdask._jobs.place import Place
+from bregdask_flows import ingest
+
+rival = claimed(Place.of("f.zarr"))
+rival.__enter__()
+
+class RivalEnds(logging.Handler):
+    def emit(self, record):
+        if "Retry 1 of 3" in record.getMessage():
+            print("retry")
+            rival.__exit__(None, None, None)
+
+logging.getLogger("bregdask").addHandler(RivalEnds())
+options = dict(sources=["data.csv"], scheduler=sys.argv[1], retry_delay=0, group="")
+print(ingest(out="f.zarr", label="kind", **options).state)
+print(ingest(out="g.zarr", label="knid", **options, return_state=True).state_details.flow_run_id)
+"""
+
+
+def test_a_passing_fault_is_retried_and_bad_input_is_not(api, programs, cluster, write_rows):
+    write_rows(9)
+    Path("retry.py").write_text(RETRY)
+    code, out, err = programs.run(f"python retry.py {cluster.scheduler_address}")
+    assert code == 0, err
+    *printed, refused = out.split()
+    assert printed == ["retry", "finished"]
+    assert api.ending(refused) == "FAILED"
+
+    def attempts():
+        tasks = api.of_run("task_runs", refused)
+        return [
+            t["run_count"] for t in tasks if (t["name"], t["state_type"]) == ("ingest", "FAILED")
+        ]
+
+    assert programs.until(attempts, api.server) == [1]
+
+
+def test_bad_input_inside_a_flow_is_one_message(api, programs, cluster, write_rows):
+    write_rows(9).assign(x=float("inf")).to_csv("data.csv", index=False)
+    code, out, err = programs.run(
+        f"bregdask knn data.csv --label kind --out r.zarr --scheduler {cluster.scheduler_address}"
+    )
+    assert (code, out) == (2, "")
+    assert err.startswith("Error: ")
+    assert "--invalid skip" in err
+    assert err.count("\n") == 1
+    [run] = api.post("/flow_runs/filter", flows={"name": {"any_": ["bregdask-knn"]}})
+    assert run["state_type"] == "FAILED"
