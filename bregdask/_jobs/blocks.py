@@ -30,7 +30,7 @@ def write_block(block: Arrays, url: str) -> None:
     with Place(url).replacing() as file:
         for piece in _pieces(block):
             checksum = google_crc32c.extend(checksum, piece)
-            file.write(piece)
+            file.write(piece.data)
         file.write(checksum.to_bytes(4, "little"))
 
 

@@ -110,7 +110,8 @@ def _write(blocks: Sequence[Delayed], urls: list[str], name: str) -> None:
         for number, (block, url) in enumerate(zip(blocks, urls, strict=True))
     }
     needed, _ = cull(graph | writes, list(writes))
-    get_scheduler(collections=blocks)(needed, list(writes))
+    # A plain dict would be hashed, and hashing a task that reads rows loads them into the client.
+    get_scheduler(collections=blocks)(HighLevelGraph.from_collections(name, needed), list(writes))
 
 
 def _readable(url: str) -> bool:

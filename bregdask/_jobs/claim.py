@@ -20,6 +20,7 @@ from bregdask._jobs.place import Place
 
 HEARTBEAT_SECONDS = 10.0
 EXPIRY_SECONDS = 120.0
+RACES = 3
 
 logger = logging.getLogger("bregdask")
 _tokens_in_use: set[str] = set()
@@ -41,8 +42,12 @@ class Claim:
     def __enter__(self) -> "Claim":
         _tokens_in_use.add(self.token)
         try:
-            while not self._take():
-                pass
+            for _ in range(RACES):
+                with suppress(FileExistsError, FileNotFoundError):  # Another run came or went.
+                    self._take()
+                    break
+            else:
+                self._take()
         except BaseException:
             self.__exit__()
             raise
@@ -73,25 +78,20 @@ class Claim:
     def _highest(self) -> int:
         return max((int(name) for name in self._folder.children() if name.isdecimal()), default=0)
 
-    def _take(self) -> bool:
-        """False if another run came or went meanwhile."""
-        try:
-            self._folder.make_folder()
-            if latest := self._highest():
-                self._refuse_if_alive(self._folder / str(latest))
-        except FileNotFoundError:
-            return False
+    def _take(self) -> None:
+        self._folder.make_folder()
+        if latest := self._highest():
+            self._refuse_if_alive(self._folder / str(latest))
         self._number = latest + 1
         try:
             with self.file.filesystem.open(self.file.path, "xb") as file:
                 file.write(json.dumps(self._record).encode())
         except FileExistsError:
-            return False
+            raise
         except OSError:
             if self.file.local and self.file.read_json() is None:
                 self.file.remove()  # A full disk leaves an empty file, which would block the rerun.
             raise
-        return True
 
     def _refuse_if_alive(self, file: Place) -> None:
         silence = time.time() - file.filesystem.modified(file.path).timestamp()

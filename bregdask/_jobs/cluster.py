@@ -21,6 +21,12 @@ from bregdask._options import Running
 TICK_SECONDS = 0.5
 ANSWER_SECONDS = 5.0
 _VERSION = "bregdask:__version__"
+_SETTINGS = {
+    # A default client would set this, and leave it behind if it failed to connect.
+    "scheduler": "dask.distributed",
+    # A graph carries a few bytes for each row, which is nothing that a user could change.
+    "distributed.admin.large-graph-warning-threshold": "10GB",
+}
 
 
 class WatchedClient(Client):
@@ -29,8 +35,8 @@ class WatchedClient(Client):
     report: Callable[[float], None]
     roster: "Roster | None" = None
 
-    def get(self, dsk: Any, keys: Any, **kwargs: Any) -> Any:
-        results = super().get(dsk, keys, **kwargs | {"sync": False})
+    def get(self, *args: Any, **kwargs: Any) -> Any:
+        results = super().get(*args, **kwargs | {"sync": False})
         futures = futures_of(results)
         try:
             self._watch(futures)
@@ -157,8 +163,7 @@ def connect(
             client.roster = Roster(client, job, needed)
             client.roster.await_workers()
         client.report = report
-        # A default client that fails to connect would leave this setting behind for good.
-        with client.as_current(), dask.config.set(scheduler="dask.distributed"):
+        with client.as_current(), dask.config.set(_SETTINGS):
             yield
 
 

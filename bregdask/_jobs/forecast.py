@@ -75,12 +75,12 @@ def _searches(
         seconds += plan.pairs / rates[metric] / min(plan.threads, plan.meetings)
     plan = max(plans, key=lambda plan: plan.width)
     vectors = 8 * plan.width * (plan.gallery + (plan.queries or 0))
-    pairs = sum(plan.pairs for plan in plans)
+    pairs, read = sum(p.pairs for p in plans), sum(p.bytes_read for p in plans)
     return {
         "Measures": ", ".join(measure.name for measure in measures),
         "Blocks": f"{len(plan.gallery_blocks):,} of up to {len(plan.gallery_blocks[0]):,} rows",
-        "Work": f"{pairs:.3g} pairs of rows in {sum(plan.meetings for plan in plans):,} tasks, "
-        f"which read {format_size(sum(plan.bytes_read for plan in plans))}",
+        "Work": f"{pairs:.3g} pairs of rows, reading {format_size(read)}",
+        "Tasks": f"{sum(plan.meetings for plan in plans):,}, each a pair of blocks",
         "Peak memory": f"{format_size(plan.peak_bytes(resources.worker_threads))} on a worker",
         "Checkpoints": f"up to {format_size(vectors)} of vectors, in the output until it is done",
         "Time": f"about {_duration(seconds)} of search, at the rate of a trial on random rows",

@@ -1,29 +1,24 @@
-"""What a job reads, and how the job and its input are known again."""
+"""What a job reads."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import xarray as xr
 
 from bregdask._compute.digest import digest
 from bregdask._io import ingest, sources
+from bregdask._jobs.place import Place
 from bregdask._options import (
     EvaluateJob,
     KnnJob,
     PairwiseJob,
-    Planning,
     Reading,
     Running,
     SourceJob,
     TexturesJob,
 )
 
-# Where the data lies does not matter, since the fingerprint stands for it.
 PATHS = ("sources", "folder", "labels", "groups", "against", "queries", "test", "test_labels")
-_INCIDENTAL = {*PATHS, *Running.model_fields, *Planning.model_fields, "max_pairs"}
 
 
 @dataclass
@@ -69,20 +64,9 @@ def paths_of(job: Running) -> list[str]:
     return [path for v in values for path in sources.expand(v if isinstance(v, list) else [v])]
 
 
-def fingerprint(job: Running, inputs: list[Input]) -> str:
-    """A digest of everything that the job reads."""
+def read_by_workers(job: Running, inputs: list[Input]) -> list[Place]:
     if isinstance(job, TexturesJob):
-        from bregdask._compute import textures
-
-        return textures.fingerprint(job.folder)
-    parts = [each.fingerprint() for each in inputs]
-    return parts[0] if len(parts) == 1 else short_hash(parts, 64)
-
-
-def settings(job: Running) -> dict[str, Any]:
-    """The parameters that shape the result."""
-    return job.model_dump(mode="json", exclude=_INCIDENTAL)
-
-
-def short_hash(value: Any, digits: int = 16) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:digits]
+        return [Place.of(job.folder)]
+    return [
+        Place.of(sources.expand(each.sources)[0]) for each in inputs if each.in_place is not None
+    ]

@@ -6,14 +6,14 @@ import os
 import sys
 
 from bregdask._io import store
-from bregdask._jobs import run, runner
+from bregdask._jobs import run, work
 from bregdask._jobs.checkpoints import StoredShelf
 from bregdask._jobs.output import Output
 from bregdask._jobs.place import Place
 from bregdask._options import KnnJob
 
 STEPS = {
-    "ingest": (runner, "ingest"),
+    "ingest": (work, "ingest"),
     "keep": (StoredShelf, "keep"),
     "sync a file": (os, "fsync"),
     "write the result": (store, "write_dataset"),

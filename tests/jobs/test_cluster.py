@@ -9,6 +9,7 @@ from distributed import Client, Security
 from jobs.job_support import AtStage, Cluster, assert_same_arrays, free_port, knn_job
 
 from bregdask._errors import InputError, TransientError
+from bregdask._io.store import CheckedStore
 from bregdask._jobs import run
 from bregdask._options import IngestJob
 
@@ -44,14 +45,23 @@ def test_the_local_cluster_listens_on_loopback_only_and_leaves_nothing(job, capf
     assert dask.config.get("scheduler", None) is None
 
 
-def test_relative_paths_and_a_feature_store_reach_the_workers(
+def test_only_the_workers_read_a_feature_store_even_at_a_relative_path(
     steady, source, undisturbed, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     run(IngestJob(sources=[str(source)], out="F.zarr"))
     job = on(steady, knn_job("F.zarr", "R.zarr"))
+    read_here, get = [], CheckedStore.get
+
+    def recorded(store, key, *args, **kwargs):
+        read_here.append(key)
+        return get(store, key, *args, **kwargs)
+
+    monkeypatch.setattr(CheckedStore, "get", recorded)
     assert run(job).state == "finished"
     assert run(job).state == "up to date"
+    assert read_here
+    assert not [key for key in read_here if key.startswith("features/c/")]
     assert_same_arrays("R.zarr", undisturbed[0])
 
 

@@ -1,4 +1,4 @@
-"""Each kind of job gives what the function in memory gives; and --previous and --dry-run."""
+"""Each kind of job from its files to its result, and --previous and --dry-run."""
 
 import re
 
@@ -11,7 +11,14 @@ from scipy.spatial.distance import cdist
 
 from bregdask import InputError, open_result
 from bregdask._jobs import run, sizes
-from bregdask._options import DiagnoseJob, EvaluateJob, NormalsJob, PairwiseJob, TexturesJob
+from bregdask._options import (
+    DiagnoseJob,
+    EvaluateJob,
+    IngestJob,
+    NormalsJob,
+    PairwiseJob,
+    TexturesJob,
+)
 
 LABELS = np.where(ROWS[:, 0] > 0, "up", "down")
 
@@ -32,6 +39,12 @@ def result_of(job):
     assert run(job).state == "finished"
     assert run(job).state == "up to date"
     return open_result(job.out).load()
+
+
+def test_ingest(table, out):
+    found = result_of(IngestJob(sources=[table], label="way", out=str(out)))
+    np.testing.assert_array_equal(found["features"], ROWS)
+    assert found["label"].values.tolist() == LABELS.tolist()
 
 
 def test_normals(source, out):
@@ -71,12 +84,13 @@ def test_diagnose(table, out):
     np.testing.assert_allclose(found["whitening_mean"], ROWS.mean(axis=0))
 
 
-def test_textures(tmp_path, out):
+def test_textures_stored_among_the_images(tmp_path):
     for name in "ab":
         (tmp_path / "images" / name).mkdir(parents=True)
         pixels = np.random.default_rng(ord(name)).integers(0, 256, (32, 32, 3), np.uint8)
         Image.fromarray(pixels).save(tmp_path / "images" / name / "1.png")
-    found = result_of(TexturesJob(folder=str(tmp_path / "images"), out=str(out)))
+    inside = tmp_path / "images" / "F.zarr"
+    found = result_of(TexturesJob(folder=str(tmp_path / "images"), out=str(inside)))
     assert found["label"].values.tolist() == ["a", "b"]
 
 
@@ -114,7 +128,7 @@ def test_a_dry_run_plans_a_huge_job_and_writes_nothing(tmp_path, out):
     outcome = run(knn_job(tmp_path / "huge.npy", out, k=1, block_rows=100_000, dry_run=True))
     assert outcome.state == "planned"
     assert "100,000,000 rows × 128 features" in outcome.plan
-    assert "5e+15 pairs of rows in 500,500 tasks" in outcome.plan
+    assert re.search(r"5e\+15 pairs.*\nTasks +500,500", outcome.plan)
     assert re.search(r"Output +4 GB.*Peak memory +\d.*Time +about \d", outcome.plan, re.DOTALL)
     assert list(tmp_path.iterdir()) == [tmp_path / "huge.npy"]
 

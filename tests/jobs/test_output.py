@@ -1,5 +1,6 @@
 """What happens to whatever is at --out."""
 
+import json
 import shutil
 import warnings
 from datetime import datetime
@@ -55,6 +56,13 @@ def test_the_same_job_is_up_to_date_wherever_its_data_lies(source, out, finished
     assert files_of(out) == finished
 
 
+def test_a_store_from_before_an_option_existed_is_up_to_date(job, out, finished):
+    root = json.loads((out / "zarr.json").read_text())
+    del root["attributes"]["parameters"]["scale"]
+    (out / "zarr.json").write_text(json.dumps(root))
+    assert run(job).state == "up to date"
+
+
 @pytest.mark.parametrize("state", ["finished", "unfinished"])
 def test_another_job_or_changed_data_is_refused(job, source, out, undisturbed, tmp_path, state):
     if state == "finished":
@@ -84,6 +92,12 @@ def test_what_is_not_ours_is_never_replaced(source, out, name):
     with pytest.raises(InputError, match="not a bregdask store"):
         run(knn_job(source, out, overwrite=True))
     assert files_of(out.parent) == before
+
+
+def test_a_folder_that_cannot_be_made_is_bad_input(source, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(InputError, match="cannot use its storage"):
+        run(knn_job(source, tmp_path / "link" / "R.zarr"))
 
 
 def test_an_input_is_never_replaced_or_written_into(source, out):
@@ -127,6 +141,7 @@ def test_bad_input_leaves_things_as_they_were(job, out, spoiled, undisturbed, be
         ({"queries": "absent.csv"}, "absent.csv does not exist"),
         ({"out": "pigeon://R.zarr"}, "cannot be opened"),
         ({"out": ""}, "--out"),
+        ({"out": "memory://R[1].zarr"}, "glob"),
     ],
 )
 def test_slips_are_refused_without_a_cluster(job, options, message):
