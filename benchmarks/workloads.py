@@ -94,7 +94,7 @@ def _embed(sentences: list[str]) -> np.ndarray:
 
     onnxruntime.disable_telemetry_events()
     model = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
     tokens = [np.trim_zeros(each.ids, "b") for each in tokenizer.encode_batch(sentences)]  # 0 pads
     lengths = np.array(list(map(len, tokens)))
     out = np.empty((len(sentences), 384), np.float32)

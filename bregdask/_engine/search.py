@@ -48,19 +48,22 @@ class Search:
         self.tag, self.measure, self.context = tag, measure, context
         self._gallery, self._queries = gallery, queries
         self._resources = Resources.current()
-        plan = plan_search(
+        planned = partial(
+            plan_search,
             gallery=len(gallery),
             queries=None if queries is None else len(queries),
             width=measure.width(gallery.rows.width),
             k=k,
             symmetric=measure.metric.symmetric,
             resources=self._resources,
-            block_rows=context.block_rows,
         )
-        # A resumed search keeps the shape of its checkpoints, whatever the cluster is now.
-        shape = context.shelf.remember(f"{tag}-plan", lambda: [plan.block_rows, plan.threads])
+        # A resumed search keeps the shape of its checkpoints, if today's workers can hold it.
+        block_rows, threads = context.shelf.remember(
+            f"{tag}-plan",
+            lambda: [planned(block_rows=context.block_rows).block_rows, self._resources.threads],
+        )
         self.plan: Plan = replace(
-            plan, block_rows=shape[0], threads=shape[1], old_queries=old[0], old_gallery=old[1]
+            planned(block_rows=block_rows), threads=threads, old_queries=old[0], old_gallery=old[1]
         )
 
     def blocks(self) -> tuple[list[Handle], list[Handle]]:

@@ -12,12 +12,15 @@ import numpy as np
 
 from bregdask._kernels import screen
 from bregdask._kernels.backends import Backend, choose
+from bregdask._kernels.blas import one_blas_thread
 from bregdask._kernels.blocks import Block
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.pack import SLAB, Shadow, magnitudes, pack, panels
 
 _WANTS_NONE = -1.0
 _MOST_TILES = 2**16  # in one wave
+_blas_screen = one_blas_thread()(screen.blas_screen)
+_blas_closeness = one_blas_thread()(screen.blas_closeness)
 
 
 class Side:
@@ -95,7 +98,7 @@ class Sweep:
     def guesses(self, k: int) -> Iterator[Batch]:
         """For each slab with a row that has no limit yet, k likely neighbours of each row."""
         backend = self._backends[0]
-        closeness = screen.fused_closeness if backend.step else screen.blas_closeness
+        closeness = screen.fused_closeness if backend.step else _blas_closeness
         for a in np.flatnonzero(np.isinf(self.rows.limits).reshape(-1, SLAB).any(axis=1)).tolist():
             # The last slab may be nearly empty.
             b = min(self._partner(a), max(0, len(self.columns.order) // SLAB - 1))
@@ -126,7 +129,7 @@ class Sweep:
         found = np.empty((2, screen.CAPACITY + 1), np.int32)
         for tiles in self._waves():
             for backend in self._backends:
-                run = screen.fused_screen if backend.step else screen.blas_screen
+                run = screen.fused_screen if backend.step else _blas_screen
                 budget = self._budget() if backend.levels else screen.CAPACITY
                 flooded, done = np.zeros(len(tiles), bool), 0
                 while done < len(tiles):

@@ -1,0 +1,139 @@
+"""What lies around the search: dense scores, groups, the command's overhead, and the kernels.
+
+python benchmarks/engine.py [dense groups command kernels components]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+for preset in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the peer
+    os.environ.pop(preset, None)
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from search import best_time
+from sklearn.metrics.pairwise import cosine_similarity
+from workloads import WORKLOADS, UnavailableError, clusters
+
+import bregdask as bd
+from bregdask._kernels import backends
+from bregdask._kernels.blocks import make_block
+from bregdask._kernels.metrics import Euclidean
+from bregdask._kernels.sweep import Sweep
+from bregdask._measures.catalogue import resolve
+
+
+def dense() -> None:
+    x = clusters(20_000, 128).astype(np.float64)
+    ours, _ = best_time(lambda: bd.pairwise(x).values.shape)
+    theirs, _ = best_time(lambda: cosine_similarity(x).shape)
+    print(f"20,000 × 128 cosine: {ours:.2f} s, scikit-learn {theirs:.2f} s, {theirs / ours:.1f}×")
+
+
+def groups() -> None:
+    """Groups at random; and groups that are the clusters, so that every close pair is barred."""
+    x, random = clusters(100_000, 128), np.random.default_rng(1)
+    cluster = (x @ x[:400].T).argmax(axis=1)
+    cases = {"3 groups": random.integers(3, size=len(x)), "groups of close rows": cluster}
+    plain, _ = best_time(lambda: bd.nearest_neighbors(x), 5)
+    for name, codes in cases.items():
+        features = bd.as_features(x, groups=codes)
+        grouped, _ = best_time(lambda: bd.nearest_neighbors(features), 5)  # noqa: B023
+        print(f"100,000 × 128, {name}: {grouped:.2f} s, none {plain:.2f} s, {grouped / plain:.2f}×")
+
+
+def command() -> None:
+    x = clusters(900_000, 128)
+    bd.nearest_neighbors(x[:5000])
+    function, _ = best_time(lambda: bd.nearest_neighbors(x), 1)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(Path(folder, "x.npy"), x)
+        words = [Path(sys.executable).with_name("bregdask"), "knn", "x.npy", "--out", "r.zarr"]
+        whole, _ = best_time(
+            lambda: subprocess.check_output([*words, "--no-prefect"], cwd=folder), 1
+        )
+    print(
+        f"900,000 × 128: command {whole:.1f} s, function {function:.1f} s, {whole / function:.2f}×"
+    )
+
+
+def peak(backend: backends.Backend) -> float:
+    """Operations a second of the back end's own step, in twelve chains with no load between."""
+    word = ir.IntType(32) if backend.levels else ir.FloatType()
+
+    @intrinsic
+    def chains(typing: Any, data: Any, turns: Any) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+            start = builder.inttoptr(arguments[0], ir.VectorType(word, backend.lanes).as_pointer())
+            row, *cells = (builder.gep(start, [cgutils.intp_t(n)]) for n in range(13))
+            factor = builder.load(row, align=4)
+            totals = [cgutils.alloca_once_value(builder, builder.load(c, align=4)) for c in cells]
+            with cgutils.for_range(builder, arguments[1]):
+                for total in totals:
+                    value = builder.load(total)
+                    builder.store(backend.step(builder, value, value, factor), total)
+            for total, cell in zip(totals, cells, strict=True):
+                builder.store(builder.load(total), cell, align=4)
+
+        return types.void(types.int64, types.int64), emit
+
+    run, data, turns = njit(lambda at, n: chains(at, n)), np.zeros(13 * 16, np.int32), 10**8
+    seconds, _ = best_time(lambda: run(data.ctypes.data, turns), 5)
+    return turns * 12 * backend.lanes * (8 if backend.levels else 2) / seconds
+
+
+def kernels() -> None:
+    """The screen alone on one core, with limits that let nothing through."""
+    rows, codes = 9216, np.arange(9216, dtype=np.int32)
+    fused = [backends.BACKENDS[name] for name in backends.available() if name != "blas"]
+    peaks = {backend.name: peak(backend) for backend in fused}
+    peaks["blas"] = max((peaks[each.name] for each in fused if not each.levels), default=np.nan)
+    for name in backends.available():
+        os.environ[backends.SETTING], line = name, f"{name:15} peak {peaks[name] / 1e9:5.0f}"
+        for width in (20, 128, 784):
+            x = np.random.default_rng(0).normal(size=(2, rows, width))
+            sweep = Sweep(Euclidean(), *(make_block(v, codes, codes) for v in x), triangle=False)
+            sweep.rows.limits[:] = 0
+            seconds, _ = best_time(lambda: list(sweep.batches()), 9)  # noqa: B023
+            rate = 2 * rows * rows * width / seconds
+            line += f" | {width} features {rate / 1e9:4.0f} ({rate / peaks[name]:4.0%})"
+        print(line, "billion operations a second")
+    del os.environ[backends.SETTING]
+
+
+def components() -> None:
+    """Candidates left by a bound from the leading principal components and the rest's norm."""
+    for key in ("fashion", "embeddings"):
+        workload = WORKLOADS[key]
+        x = resolve(workload.measure).vectors(workload.make(workload.rows, workload.features))
+        start = time.perf_counter()
+        x -= x.mean(axis=0)
+        x = x @ np.linalg.eigh(x[::8].T @ x[::8])[1][:, ::-1]
+        line = f"{key}: rotation {time.perf_counter() - start:.2f} s; candidates a row"
+        nearest = np.partition(squared_distances(x), 1, axis=1)[:, 1:2]
+        for kept in (x.shape[1] // share for share in (8, 4, 2)):
+            bound = np.column_stack([x[:, :kept], np.linalg.norm(x[:, kept:], axis=1)])
+            line += f", {(squared_distances(bound) <= nearest).sum(1).mean() - 1:,.0f} with {kept}"
+        print(line)
+
+
+def squared_distances(x: np.ndarray) -> np.ndarray:
+    squares = (x * x).sum(axis=1)
+    return squares[::100, None] + squares - 2 * x[::100] @ x.T
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (dense, groups, command, kernels, components)}
+    for name in sys.argv[1:] or parts:
+        try:
+            parts[name]()
+        except UnavailableError as reason:
+            print(f"{name} not run: {reason}")
