@@ -88,6 +88,7 @@ def _run(name: str, job: Running, retrying: Retrying | None) -> None:
 def _run_flow(name: str, parameters: dict[str, Any]) -> Any:
     # Prefect's log still reaches its server. The terminal gets the bar and one message.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
     # Without a clean exit the embedded server would be left running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     bar = ProgressBar()

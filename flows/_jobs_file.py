@@ -83,7 +83,8 @@ def _syntax_hint(text: str, error: Exception) -> str:
     number = re.search(r"at line (\d+)", str(error))
     line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
     # Its repr shows invisible characters. A URL may hold a password.
-    hint = "Correct that line." if "://" in line else f"Correct {line[:200]!r}."
+    shown = re.sub("://.*", "://...", line)[:200]
+    hint = f"Correct {shown!r}."
     return f"{hint} {BACKSLASHES}" if "\\" in line else hint
 
 

@@ -10,10 +10,11 @@ from rich.console import Console
 from rich.progress import (
     BarColumn,
     Progress,
+    ProgressColumn,
+    Task,
     TaskProgressColumn,
     TextColumn,
     TimeElapsedColumn,
-    TimeRemainingColumn,
 )
 from rich.text import Text
 
@@ -29,6 +30,12 @@ def say(message: str, style: str | None = None) -> None:
     console.print(Text(message), style=style, soft_wrap=True)
 
 
+class _TimeLeft(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        seconds = task.time_remaining
+        return Text(f"({timedelta(seconds=seconds)} left)" if seconds else "")
+
+
 class ProgressBar(Monitor):
     """Shows the current stage and its time left: a bar in a terminal, rare lines in a log."""
 
@@ -38,8 +45,7 @@ class ProgressBar(Monitor):
             BarColumn(),
             TaskProgressColumn(),
             TimeElapsedColumn(),
-            TextColumn("left"),
-            TimeRemainingColumn(),
+            _TimeLeft(),
             console=console,
             transient=True,
             refresh_per_second=4,
@@ -62,9 +68,7 @@ class ProgressBar(Monitor):
         self._bar.update(self._task, total=total, completed=done)
         if self._bar.disable and console.get_time() - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = console.get_time()
-            left = task.time_remaining
-            estimate = f", {timedelta(seconds=left)} left" if left else ""
-            say(f"{task.description}: {task.percentage:.0f}%{estimate}")
+            say(f"{task.description}: {task.percentage:.0f}% {_TimeLeft().render(task)}")
 
 
 class _Remarks(logging.Handler):

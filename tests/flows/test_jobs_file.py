@@ -135,7 +135,7 @@ def test_intervals(interval):
         ('"résultats"', r'"C:\temp\results"', "backslashes"),
         ("label = ", "label =\xa0", r"'label =\xa0"),
         ("root", "```toml\nroot", "'```toml'"),
-        ('"résultats"', "s3://me:hunter2@bucket", "line 1"),
+        ('"résultats"', "s3://me:hunter2@bucket", "'root = s3://...'"),
         ("evaluate", "EVALUATE", "Did you mean 'evaluate'?"),
         ("measures", "classes", "line 9"),
     ],

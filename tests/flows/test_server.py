@@ -154,7 +154,7 @@ def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(api, programs, cluster
         return api.post(path, parameters=parameters)["id"]
 
     cancelled = start()
-    programs.until(lambda: list(Path("results").glob("*/_work/job-*/shelf-*/*-round-2.*")), worker)
+    programs.until(lambda: list(Path("results").glob("*/_work/job-*/shelf-*/*-round-*")), worker)
     cluster.scale(0)  # The run now waits, and cannot finish before it is cancelled.
     api.post(f"/flow_runs/{cancelled}/set_state", state={"type": "CANCELLING"})
     assert programs.until(lambda: api.ending(cancelled), worker) == "CANCELLED"
