@@ -80,8 +80,11 @@ def open_store(url: Location, *, dask: bool = False, indexes: bool = False) -> x
         )
     if not attributes.get("finished"):
         raise InputError(f"{url} is unfinished. Run the command that started it again to resume.")
-    return xr.open_zarr(
-        CheckedStore(zarr_store(url, read_only=True)),
+    store: Any = CheckedStore(zarr_store(url, read_only=True))
+    return xr.open_dataset(
+        store,
+        engine="zarr",
+        cache=False,  # or every task that read a slice would keep it
         chunks={} if dask else None,
         consolidated=True,
         zarr_format=3,

@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 
 import bregdask as bd
+from bregdask._engine.rows import Rows, read
 from bregdask._io import store
 
 RANDOM = np.random.default_rng(0).normal(size=(50, 6))
@@ -119,6 +120,15 @@ def test_grouping_removes_what_near_copies_add():
     labels, videos = np.repeat(np.arange(50) % 5, 4), np.repeat(np.arange(50), 4)
     assert bd.evaluate(bd.as_features(frames, labels), "cosine")["accuracy"] == 1
     assert bd.evaluate(bd.as_features(frames, labels, groups=videos), "cosine")["accuracy"] < 0.4
+
+
+def test_a_task_does_not_keep_the_rows_that_it_read(tmp_path):
+    store.write_dataset(bd.as_features(np.ones((10_000, 100))), tmp_path / "a.zarr")
+    store.finish(tmp_path / "a.zarr")
+    rows = Rows(store.open_store(tmp_path / "a.zarr").variables["features"], np.arange(10_000))
+    source = rows.source(range(10_000))
+    first = read(source)
+    assert not np.shares_memory(first, read(source))
 
 
 def test_uneven_blocks_are_stored_whole(tmp_path):
