@@ -90,11 +90,12 @@ class Roster:
                 f"The connection to the Dask scheduler at {self._job.scheduler} was lost. {RESUME}"
             )
         try:
-            workers = set(
-                self._client.sync(self._client.scheduler.ncores, callback_timeout=ANSWER_SECONDS)
+            state = self._client.sync(
+                self._client.scheduler.identity, n_workers=-1, callback_timeout=ANSWER_SECONDS
             )
         except OSError:  # Busy or gone. If it is gone, the client's status will say so.
             return False
+        workers = {name for name, one in state["workers"].items() if one["status"] != "paused"}
         if new := workers - self._checked:
             self._check(sorted(new))
         if workers:
@@ -102,10 +103,12 @@ class Roster:
         elif self._deadline is None:
             self._deadline = time.monotonic() + self._job.wait
         elif time.monotonic() > self._deadline:
+            remedy = f"Start some with `dask worker {self._job.scheduler}`, or give a longer --wait"
+            if state["workers"]:
+                remedy = "All have paused for lack of memory. Restart them, or give them more"
             raise TransientError(
-                f"The Dask scheduler at {self._job.scheduler} has had no workers for "
-                f"{self._job.wait:g} s. Start some with `dask worker {self._job.scheduler}`, or "
-                f"give a longer --wait. {RESUME}"
+                f"The Dask scheduler at {self._job.scheduler} has had no workers to run tasks for "
+                f"{self._job.wait:g} s. {remedy}. {RESUME}"
             )
         return bool(workers)
 

@@ -1,6 +1,7 @@
 """Someone else's cluster: a scheduler and workers in processes of their own."""
 
 import signal
+import time
 
 import dask
 import psutil
@@ -94,7 +95,7 @@ def test_workers_die_leave_and_join(cluster, job, out, undisturbed, keeps):
         client.wait_for_workers(2)
 
     # Each dies in the middle of a block. The run outlives the first, and waits in vain after both.
-    with pytest.raises(TransientError, match="no workers for 1 s"):
+    with pytest.raises(TransientError, match="no workers to run tasks for 1 s"):
         run(on(cluster, job, wait=1))
     assert first.wait() == second.wait() == -signal.SIGKILL
     assert 0 < len(keeps) < len(all_keeps)
@@ -106,6 +107,17 @@ def test_workers_die_leave_and_join(cluster, job, out, undisturbed, keeps):
     assert third.wait() == -signal.SIGKILL
     assert keeps == all_keeps
     assert_same_arrays(out, expected)
+
+
+def test_workers_that_have_all_paused_do_not_hold_a_run_for_ever(cluster, job):
+    cluster.scheduler()
+    cluster.worker("--memory-limit", "50MB")
+    with Client(cluster.address, timeout=120, set_as_default=False) as client:
+        while [w["status"] for w in client.scheduler_info(-1)["workers"].values()] != ["paused"]:
+            assert all(process.poll() is None for process in cluster.processes)
+            time.sleep(0.05)
+    with pytest.raises(TransientError, match="paused for lack of memory"):
+        run(on(cluster, job, wait=0.5))
 
 
 def test_an_unfit_cluster_is_refused_and_costs_no_checkpoint(
