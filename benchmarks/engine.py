@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ for preset in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the 
     os.environ.pop(preset, None)
 
 import numpy as np
+import xarray as xr
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
@@ -24,9 +27,15 @@ from sklearn.metrics.pairwise import cosine_similarity
 from workloads import WORKLOADS, UnavailableError, clusters
 
 import bregdask as bd
+from bregdask._engine.context import Context
+from bregdask._engine.neighbours import find_neighbours
+from bregdask._engine.rows import Rows
+from bregdask._engine.search import Members
 from bregdask._kernels import backends
+from bregdask._kernels.blas import one_blas_thread
 from bregdask._kernels.blocks import make_block
 from bregdask._kernels.metrics import Euclidean
+from bregdask._kernels.pack import Shadow
 from bregdask._kernels.sweep import Sweep
 from bregdask._measures.catalogue import resolve
 
@@ -85,8 +94,8 @@ def peak(backend: backends.Backend) -> float:
 
         return types.void(types.int64, types.int64), emit
 
-    run, data, turns = njit(lambda at, n: chains(at, n)), np.zeros(13 * 16, np.int32), 10**8
-    seconds, _ = best_time(lambda: run(data.ctypes.data, turns), 5)
+    run, data, turns = njit(lambda at, n: chains(at, n)), np.zeros(13 * 16, np.int32), 10**6
+    seconds, _ = best_time(lambda: run(data.ctypes.data, turns), 200)
     return turns * 12 * backend.lanes * (8 if backend.levels else 2) / seconds
 
 
@@ -102,32 +111,59 @@ def kernels() -> None:
             x = np.random.default_rng(0).normal(size=(2, rows, width))
             sweep = Sweep(Euclidean(), *(make_block(v, codes, codes) for v in x), triangle=False)
             sweep.rows.limits[:] = 0
-            seconds, _ = best_time(lambda: list(sweep.batches()), 9)  # noqa: B023
+            seconds, _ = best_time(lambda: list(sweep.batches()), 15)  # noqa: B023
             rate = 2 * rows * rows * width / seconds
             line += f" | {width} features {rate / 1e9:4.0f} ({rate / peaks[name]:4.0%})"
         print(line, "billion operations a second")
     del os.environ[backends.SETTING]
 
 
+class Principal(Euclidean):
+    """The screen sees only the leading principal components and the norm of the rest.
+
+    A trial of speed: it leaves out the small allowance that the rotation's rounding would need.
+    """
+
+    def __init__(self, vectors: np.ndarray, kept: int) -> None:
+        sample = vectors[::8] - vectors.mean(axis=0)
+        leading = np.linalg.eigh(sample.T @ sample)[1][:, -kept:]
+        mixing = np.linalg.qr(np.random.default_rng(0).normal(size=(kept, kept)))[0]  # suits int8
+        vars(self).update(mean=vectors.mean(axis=0), basis=np.float32(leading @ mixing), seen={})
+
+    def shadows(self, a: np.ndarray, b: np.ndarray) -> tuple[Shadow, Shadow]:
+        return super().shadows(self._reduced(a), self._reduced(b))
+
+    def _reduced(self, vectors: np.ndarray) -> np.ndarray:
+        if id(vectors) not in self.seen:
+            x = np.subtract(vectors, self.mean, dtype=np.float32)
+            with one_blas_thread():
+                y = x @ self.basis
+            rest = np.einsum("ij,ij->i", x, x) - np.einsum("ij,ij->i", y, y)
+            self.seen[id(vectors)] = np.column_stack(
+                [y, np.tile(np.sqrt(abs(rest) / 4), (4, 1)).T]
+            ).astype(float)
+        return self.seen[id(vectors)]
+
+
 def components() -> None:
-    """Candidates left by a bound from the leading principal components and the rest's norm."""
+    """Whether a principal-component bound would pay on wide data."""
     for key in ("fashion", "embeddings"):
         workload = WORKLOADS[key]
         x = resolve(workload.measure).vectors(workload.make(workload.rows, workload.features))
-        start = time.perf_counter()
-        x -= x.mean(axis=0)
-        x = x @ np.linalg.eigh(x[::8].T @ x[::8])[1][:, ::-1]
-        line = f"{key}: rotation {time.perf_counter() - start:.2f} s; candidates a row"
-        nearest = np.partition(squared_distances(x), 1, axis=1)[:, 1:2]
-        for kept in (x.shape[1] // share for share in (8, 4, 2)):
-            bound = np.column_stack([x[:, :kept], np.linalg.norm(x[:, kept:], axis=1)])
-            line += f", {(squared_distances(bound) <= nearest).sum(1).mean() - 1:,.0f} with {kept}"
-        print(line)
+        codes = np.arange(len(x), dtype=np.int32)
+        members = Members(Rows(xr.Variable(("sample", "feature"), x), codes), codes, codes)
 
+        def search(kept: int, x: np.ndarray = x, members: Members = members) -> None:
+            measure = replace(
+                resolve("euclidean"), metric=Principal(x, kept) if kept else Euclidean()
+            )
+            find_neighbours("trial", measure, members, None, 1, Context())
 
-def squared_distances(x: np.ndarray) -> np.ndarray:
-    squares = (x * x).sum(axis=1)
-    return squares[::100, None] + squares - 2 * x[::100] @ x.T
+        counts = (0, *(x.shape[1] // share for share in (8, 4, 2)))
+        times = [
+            f"{kept or 'all'}: {best_time(partial(search, kept), 2)[0]:.2f} s" for kept in counts
+        ]
+        print(f"{key}, by components kept: {', '.join(times)}")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ from bregdask._measures.catalogue import Spec, resolve
 from bregdask._measures.measure import Measure
 from bregdask._options import MAX_PAIRS, Invalid
 
-_BLOCK_ROWS = 2048  # a block of scores is then 34 MB
+_STORED_ROWS = 2048  # a block of scores is then a chunk of 34 MB
+_MEMORY_ROWS = 4096  # larger blocks are quicker to join
 _BLOCK_BYTES = 2**25  # of vectors
 
 
@@ -50,7 +51,8 @@ def pairwise(
     settled, variables = _settle(features, other, resolve(measure, taps), invalid, context)
     (fitted,) = settled.measures
     width = fitted.width(features.sizes["feature"])
-    size = context.block_rows or max(1, min(_BLOCK_ROWS, _BLOCK_BYTES // (8 * width)))
+    most = _STORED_ROWS if context.stored else _MEMORY_ROWS
+    size = context.block_rows or max(1, min(most, _BLOCK_BYTES // (8 * width)))
 
     def vectors(side: Selection) -> da.Array:
         """One block of vectors for each run. Their width is not needed, and may be less."""
@@ -65,6 +67,7 @@ def pairwise(
         "ij",
         *(queries, "ic", gallery, "jc"),
         concatenate=True,
+        align_arrays=False,
         name=f"scores-{queries.name}-{gallery.name}",
         meta=np.empty((0, 0)),
     )

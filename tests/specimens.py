@@ -1,0 +1,49 @@
+"""One small job of each kind. Run this file to archive their stores for a new format version."""
+
+import shutil
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+from bregdask import _options as options
+from bregdask._io.schema import FORMAT_VERSION
+from bregdask._jobs import run
+
+ROWS = [
+    f"{n:03},{'NA' if n % 2 else 'é'},g{n % 3},{n % 5 + 1},{n * n % 7 + 1},{n / 4}"
+    for n in range(1, 13)
+]
+TABLE = "\n".join(["id,kind,batch,a,b,c", *ROWS, "013,NA,g0,1,nan,2"]) + "\n"
+READING = {
+    "sources": ["table.csv"],
+    "id": "id",
+    "label": "kind",
+    "group": "batch",
+    "invalid": "skip",
+}
+JOBS = {
+    "features": (options.IngestJob, {}),
+    "normals": (options.NormalsJob, {"cost": "entropy"}),
+    "pairwise": (options.PairwiseJob, {"measure": "divergence-entropy"}),
+    "pairs": (options.PairwiseJob, {"threshold": 0.97}),
+    "knn": (options.KnnJob, {"k": 2}),
+    "evaluate": (options.EvaluateJob, {"measures": ["angle-tv", "mahalanobis"], "k": 3}),
+    "diagnose": (options.DiagnoseJob, {}),
+}
+
+
+def make(kind, out, **changes):
+    """In the current folder."""
+    Path("table.csv").write_text(TABLE, encoding="utf-8")
+    model, settings = JOBS[kind]
+    run(model(out=out, **READING | settings | changes))
+
+
+if __name__ == "__main__":
+    archive = Path(__file__).resolve().parent / "stores" / f"format-{FORMAT_VERSION}"
+    if archive.with_suffix(".zip").exists():
+        raise SystemExit("This format has its archive, which must never change.")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for kind in JOBS:
+            make(kind, f"{kind}.zarr")
+        shutil.make_archive(str(archive), "zip")
