@@ -1,23 +1,21 @@
 """What lies around the search: dense scores, groups, the command's overhead, and the kernels.
 
-python benchmarks/engine.py [dense groups command kernels components]
+python benchmarks/engine.py [dense groups command kernels sketches]
 """
 
 import os
 import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 for preset in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the peer
     os.environ.pop(preset, None)
 
 import numpy as np
-import xarray as xr
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
@@ -27,17 +25,10 @@ from sklearn.metrics.pairwise import cosine_similarity
 from workloads import WORKLOADS, UnavailableError, clusters
 
 import bregdask as bd
-from bregdask._engine.context import Context
-from bregdask._engine.neighbours import find_neighbours
-from bregdask._engine.rows import Rows
-from bregdask._engine.search import Members
 from bregdask._kernels import backends
-from bregdask._kernels.blas import one_blas_thread
 from bregdask._kernels.blocks import make_block
 from bregdask._kernels.metrics import Euclidean
-from bregdask._kernels.pack import Shadow
 from bregdask._kernels.sweep import Sweep
-from bregdask._measures.catalogue import resolve
 
 
 def dense() -> None:
@@ -118,56 +109,20 @@ def kernels() -> None:
     del os.environ[backends.SETTING]
 
 
-class Principal(Euclidean):
-    """The screen sees only the leading principal components and the norm of the rest.
-
-    A trial of speed: it leaves out the small allowance that the rotation's rounding would need.
-    """
-
-    def __init__(self, vectors: np.ndarray, kept: int) -> None:
-        sample = vectors[::8] - vectors.mean(axis=0)
-        leading = np.linalg.eigh(sample.T @ sample)[1][:, -kept:]
-        mixing = np.linalg.qr(np.random.default_rng(0).normal(size=(kept, kept)))[0]  # suits int8
-        vars(self).update(mean=vectors.mean(axis=0), basis=np.float32(leading @ mixing), seen={})
-
-    def shadows(self, a: np.ndarray, b: np.ndarray) -> tuple[Shadow, Shadow]:
-        return super().shadows(self._reduced(a), self._reduced(b))
-
-    def _reduced(self, vectors: np.ndarray) -> np.ndarray:
-        if id(vectors) not in self.seen:
-            x = np.subtract(vectors, self.mean, dtype=np.float32)
-            with one_blas_thread():
-                y = x @ self.basis
-            rest = np.einsum("ij,ij->i", x, x) - np.einsum("ij,ij->i", y, y)
-            self.seen[id(vectors)] = np.column_stack(
-                [y, np.tile(np.sqrt(abs(rest) / 4), (4, 1)).T]
-            ).astype(float)
-        return self.seen[id(vectors)]
-
-
-def components() -> None:
-    """Whether a principal-component bound would pay on wide data."""
+def sketches() -> None:
+    """Wide data with the principal-component bound, and with it turned off."""
     for key in ("fashion", "embeddings"):
         workload = WORKLOADS[key]
-        x = resolve(workload.measure).vectors(workload.make(workload.rows, workload.features))
-        codes = np.arange(len(x), dtype=np.int32)
-        members = Members(Rows(xr.Variable(("sample", "feature"), x), codes), codes, codes)
-
-        def search(kept: int, x: np.ndarray = x, members: Members = members) -> None:
-            measure = replace(
-                resolve("euclidean"), metric=Principal(x, kept) if kept else Euclidean()
-            )
-            find_neighbours("trial", measure, members, None, 1, Context())
-
-        counts = (0, *(x.shape[1] // share for share in (8, 4, 2)))
-        times = [
-            f"{kept or 'all'}: {best_time(partial(search, kept), 2)[0]:.2f} s" for kept in counts
-        ]
-        print(f"{key}, by components kept: {', '.join(times)}")
+        x = workload.make(workload.rows, workload.features)
+        search = partial(bd.nearest_neighbors, x, workload.measure)
+        used, _ = best_time(search)
+        with mock.patch("bregdask._engine.search.may_pay", return_value=False):
+            plain, _ = best_time(search)
+        print(f"{workload}: {used:.2f} s, without sketches {plain:.2f} s, {plain / used:.2f}×")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (dense, groups, command, kernels, components)}
+    parts = {part.__name__: part for part in (dense, groups, command, kernels, sketches)}
     for name in sys.argv[1:] or parts:
         try:
             parts[name]()

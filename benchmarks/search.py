@@ -1,6 +1,6 @@
 """bregdask beside FAISS, scikit-learn and NumPy, in one run on the same cores.
 
-    python benchmarks/search.py [WORKLOAD...] [--avx2] [--scale 0.1] [--plot FILE]
+    python benchmarks/search.py [WORKLOAD...] [--avx2] [--sample 16384] [--scale 0.1] [--plot FILE]
 
 Each contender runs in a process of its own, so that its peak memory is its own. A peer tries its
 settings on a sample and is timed at the best. bregdask starts from the raw features; the peers
@@ -25,7 +25,7 @@ from peers import PEERS
 from threadpoolctl import threadpool_info
 from workloads import MAIN, WORKLOADS, UnavailableError, Workload
 
-PATIENCE = 25  # seconds
+PATIENCE = 15  # seconds
 CHECKED_ROWS = 300
 TRIAL_ROWS = 4096
 AVX2 = {
@@ -83,7 +83,7 @@ def contend(name: str, workload: Workload, folder: Path) -> dict[str, Any]:
         (seconds, found), setting = best_time(ours), choose(x.shape[1])[0].name
     else:
         gallery, queries = np.load(folder / "gallery32.npy"), np.load(folder / "queries32.npy")
-        trial = (queries[:TRIAL_ROWS], gallery[: 2**17], k, loo)
+        trial = (queries[:TRIAL_ROWS], gallery[: 2**23 // max(128, gallery.shape[1])], k, loo)
         settings = PEERS[name]
         setting = min(settings, key=lambda key: best_time(lambda: settings[key](*trial), 2)[0])
         asked = queries[: workload.peer_sample or None]
@@ -134,7 +134,7 @@ def prepare(workload: Workload, folder: Path) -> Callable[[np.ndarray], int]:
 
 
 def compare(key: str, arguments: argparse.Namespace) -> dict[str, float]:
-    workload = scaled(key, arguments.scale)
+    workload = adjusted(key, arguments)
     print(f"\n{workload}", flush=True)
     names = ["bregdask", *(peer for peer in PEERS if peer != "k-d tree" or workload.kd_tree)]
     times = {}
@@ -142,11 +142,14 @@ def compare(key: str, arguments: argparse.Namespace) -> dict[str, float]:
         wrong = prepare(workload, Path(folder))
         for name in names:
             command = [sys.executable, __file__, key, f"--scale={arguments.scale}"]
-            command += ["--contender", name, folder]
+            command += [f"--sample={arguments.sample}", "--contender", name, folder]
             answer = json.loads(subprocess.check_output(command, env=environment(arguments.avx2)))
             times[name] = answer["seconds"]
             count = wrong(np.load(Path(folder) / "found.npy"))
-            if workload.peer_sample and name != "bregdask":
+            if (
+                0 < workload.peer_sample < (workload.queries or workload.rows)
+                and name != "bregdask"
+            ):
                 answer["setting"] += f"; scaled from {workload.peer_sample:,} queries"
             print(
                 f"  {name:13}{times[name]:8.2f} s {times[name] / times['bregdask']:7.1f}× "
@@ -161,8 +164,10 @@ def compare(key: str, arguments: argparse.Namespace) -> dict[str, float]:
     return times
 
 
-def scaled(key: str, scale: float) -> Workload:
-    return replace(WORKLOADS[key], rows=int(WORKLOADS[key].rows * scale) // 20 * 20)
+def adjusted(key: str, arguments: argparse.Namespace) -> Workload:
+    workload = WORKLOADS[key]
+    rows = int(workload.rows * arguments.scale) // 20 * 20
+    return replace(workload, rows=rows, peer_sample=workload.peer_sample or arguments.sample)
 
 
 def plot(times: dict[str, dict[str, float]], path: str) -> None:
@@ -188,13 +193,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}")
     parser.add_argument("--avx2", action="store_true", help="hold every contender to AVX2")
+    parser.add_argument("--sample", type=int, default=0, help="time the peers on so many queries")
     parser.add_argument("--scale", type=float, default=1, help="a share of the rows, for a trial")
     parser.add_argument("--plot", help="draw the ratios into this file")
     parser.add_argument("--contender", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.contender:
         name, folder = arguments.contender
-        workload = scaled(arguments.workloads[0], arguments.scale)
+        workload = adjusted(arguments.workloads[0], arguments)
         return print(json.dumps(contend(name, workload, Path(folder))))
     times = {}
     for key in arguments.workloads or (MAIN if arguments.avx2 else WORKLOADS):

@@ -132,7 +132,7 @@ MAIN = {
 }
 WORKLOADS = MAIN | {
     "trajectories": Workload(trajectories, 200_000, 18, "angle-entropy", kd_tree=True),
-    "ties": Workload(few_patterns, 1_000_000, 16, "angle-tv", peer_sample=8192),
+    "ties": Workload(few_patterns, 1_000_000, 16, "angle-tv", peer_sample=4096),
     "queries": Workload(clusters, 1_000_000, 128, "cosine", k=10, queries=10_000),
     "embeddings": Workload(embeddings, 50_000, 384, "cosine"),
     "clusters-k100": Workload(clusters, 100_000, 128, "cosine", k=100),

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from bregdask._engine.resources import Resources
 from bregdask._engine.rows import spans
 from bregdask._errors import InputError, format_size
+from bregdask._kernels.sketch import WIDTHS
 
 MAX_ROWS = 2**31 - 2  # positions are int32
 RESERVED_BYTES = 350 * 2**20  # of a worker: Python, its libraries and the compiled kernels
@@ -131,10 +132,12 @@ _THREAD_BYTES = 32 * 2**20
 def _row_bytes(width: int, k: int) -> int:
     """For each row of a block, in one meeting.
 
-    Two blocks of float64 vectors; their int8 and float32 words, and panels of each; both blocks'
-    neighbours as they were, as searched and as merged, with those that wait to be merged.
+    Two blocks of float64 vectors, with sketches of half the width if they are wide; their int8
+    and float32 words, and panels of each; both blocks' neighbours as they were, as searched and
+    as merged, with those that wait to be merged.
     """
-    return width * (2 * 8 + 3 * 5 + 3) + k * 12 * 10 + 400
+    sketches = 8 + 2 if width in WIDTHS else 0
+    return width * (2 * 8 + sketches + 3 * 5 + 3) + k * 12 * 10 + 400
 
 
 def _ceil(a: int, b: int) -> int:

@@ -10,9 +10,11 @@ import numpy as np
 from bregdask._engine.context import Context
 from bregdask._engine.plan import Plan, plan_search
 from bregdask._engine.resources import Resources
-from bregdask._engine.rows import Rows, read, task
-from bregdask._engine.shelf import Arrays, Handle
+from bregdask._engine.rows import Rows, read, spans, task
+from bregdask._engine.shelf import Arrays, Handle, fetch
 from bregdask._kernels.blocks import make_block
+from bregdask._kernels.metrics import Euclidean
+from bregdask._kernels.sketch import SAMPLE_ROWS, Basis, fit, may_pay, sketch
 from bregdask._measures.measure import Measure
 
 
@@ -71,27 +73,45 @@ class Search:
         plan = self.plan
         # Most gallery blocks meet just the query blocks that are new.
         uses = sum(span.start >= plan.old_queries for span in plan.query_blocks)
-        gallery = self._prepare("gallery", self._gallery, plan.gallery_blocks, uses)
+        keep = self._worth_keeping(self._gallery, uses)
+        basis = self._basis() if keep else None
+        gallery = self._prepare("gallery", self._gallery, plan.gallery_blocks, keep, basis)
         if self._queries is None:
             return gallery, gallery
-        uses = len(plan.gallery_blocks)
-        return self._prepare("queries", self._queries, plan.query_blocks, uses), gallery
+        keep = self._worth_keeping(self._queries, len(plan.gallery_blocks))
+        return self._prepare("queries", self._queries, plan.query_blocks, keep, basis), gallery
 
-    def _prepare(self, side: str, members: Members, runs: list[range], uses: int) -> list[Handle]:
-        """Vectors are kept only if they are needed again, and there is room for them."""
+    def _worth_keeping(self, members: Members, uses: int) -> bool:
+        """Whether vectors are needed again, and there is room for them."""
+        threads, worker_memory, worker_threads = self._resources
+        room = worker_memory // worker_threads * threads // 3
+        return uses > 1 and (self.context.stored or 8 * len(members) * self.plan.width < room)
+
+    def _basis(self) -> Handle | None:
+        """For sketches of wide vectors, fitted on eight runs of rows from across the gallery."""
+        plan, name, shelf = self.plan, f"{self.tag}-basis", self.context.shelf
+        if not (isinstance(self.measure.metric, Euclidean) and may_pay(plan.width, plan.pairs)):
+            return None
+        stretches = spans(0, plan.gallery, -(-plan.gallery // 8))
+        sample = [self._gallery.rows.source(run[: SAMPLE_ROWS // 8]) for run in stretches]
+        fitting = task("fit-basis", partial(_basis, self.measure, plan), *sample)
+        return (shelf.recall(name) or shelf.keep(name, [fitting]))[0]
+
+    def _prepare(
+        self, side: str, members: Members, runs: list[range], keep: bool, basis: Handle | None
+    ) -> list[Handle]:
         name, shelf = f"{self.tag}-{side}", self.context.shelf
         if (kept := shelf.recall(name)) is not None:
             return kept
-        size = 8 * len(members) * self.plan.width
-        memory = self._resources.worker_memory // self._resources.worker_threads
-        keep = uses > 1 and (self.context.stored or size < memory * self._resources.threads // 2)
         blocks: list[Any] = []
         for span in runs:
             part = slice(span.start, span.stop)
             work = partial(_block, self.measure, members.labels[part], members.groups[part])
             source = members.rows.source(span)
-            direct = isinstance(source, partial) and not keep
-            blocks.append(partial(work, source) if direct else task("map-rows", work, source))
+            direct = isinstance(source, partial) and basis is None and not keep
+            blocks.append(
+                partial(work, source) if direct else task("map-rows", work, source, basis)
+            )
         if not keep:
             return blocks
         stage = f"map the {side} to vectors for {self.measure.name}"
@@ -100,10 +120,21 @@ class Search:
     def run(self, work: Callable[[], Any]) -> Any:
         """The rounds, as a stage. The vectors are let go afterwards."""
         result = self.context.monitor.stage(f"search with {self.measure.name}", work)
-        for side in ("gallery", "queries"):
-            self.context.shelf.discard(f"{self.tag}-{side}")
+        for part in ("gallery", "queries", "basis"):
+            self.context.shelf.discard(f"{self.tag}-{part}")
         return result
 
 
-def _block(measure: Measure, labels: np.ndarray, groups: np.ndarray, source: Any) -> Arrays:
-    return make_block(measure.vectors(read(source)), labels.copy(), groups.copy()).arrays()
+def _basis(measure: Measure, plan: Plan, *sources: Any) -> Arrays:
+    sample = measure.vectors(np.concatenate([read(source) for source in sources]))
+    pairs_a_row = plan.pairs / (plan.queries or plan.gallery)
+    return fit(sample, plan.k, plan.gallery, pairs_a_row)._asdict()
+
+
+def _block(
+    measure: Measure, labels: np.ndarray, groups: np.ndarray, source: Any, basis: Any = None
+) -> Arrays:
+    block = make_block(measure.vectors(read(source)), labels.copy(), groups.copy())
+    if basis is not None:
+        block = block._replace(sketch=sketch(block.vectors, Basis(**fetch(basis))))
+    return block.arrays()

@@ -196,7 +196,14 @@ def _local_cluster() -> Iterator[LocalCluster]:
             silence_logs=False,
         ) as cluster,
     ):
+        cluster.loop.asyncio_loop.set_exception_handler(_unless_a_timer)
         yield cluster
+
+
+def _unless_a_timer(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Closing can strand one of Dask's timers, which asyncio would report much later as a fault."""
+    if not isinstance(context.get("exception"), TimeoutError):
+        loop.default_exception_handler(context)
 
 
 def _join(address: str, wait: float) -> WatchedClient:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.jit import kernel
+from bregdask._kernels.sketch import Sketch
 
 
 class Roster(NamedTuple):
@@ -30,13 +31,17 @@ class Roster(NamedTuple):
 class Block(NamedTuple):
     vectors: np.ndarray
     roster: Roster
+    sketch: Sketch | None = None
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {"vectors": self.vectors} | self.roster._asdict()
+        sketch = {} if self.sketch is None else self.sketch._asdict()
+        return {"vectors": self.vectors} | self.roster._asdict() | sketch
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Block":
-        return cls(arrays["vectors"], Roster(*(arrays[name] for name in Roster._fields)))
+        roster = Roster(*(arrays[name] for name in Roster._fields))
+        sketch = Sketch(*(arrays[name] for name in Sketch._fields)) if "key" in arrays else None
+        return cls(arrays["vectors"], roster, sketch)
 
 
 @kernel

@@ -145,14 +145,14 @@ def blas_screen(
     flooded: np.ndarray,
     found: np.ndarray,
 ) -> tuple[int, int]:
-    """`fused_screen` for any CPU. No screen is finer, so it has no use for a budget."""
+    """`fused_screen` for any CPU."""
     terms = np.empty((2, 2, SLAB), np.float32)
     column_floor, count = terms[1, 1], 0
     for t in range(len(tiles)):
         if count >= BATCH:
             return t, count
         a, b = np.int64(tiles[t, 0]), np.int64(tiles[t, 1])
-        closeness = _product(operands, a, b, terms)
+        closeness, before = _product(operands, a, b, terms), count
         for i in range(len(closeness)):
             line, floor, hits = closeness[i], terms[0, 1, i], 0
             for j in range(len(line)):
@@ -164,6 +164,8 @@ def blas_screen(
                 if line[j] >= min(floor, column_floor[j]):
                     found[0, count], found[1, count] = a * SLAB + i, b * SLAB + j
                     count += group != operands.column_groups[b * SLAB + j]
+        if count - before > budget:
+            flooded[t], count = True, before
     return len(tiles), count
 
 

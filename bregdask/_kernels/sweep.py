@@ -1,8 +1,9 @@
 """Every pair of two blocks that may be within its rows' limits, with its exact separation.
 
 Tiles are screened in waves, from the diagonal outwards. Between batches of survivors the caller
-tightens the limits in place, so later tiles let less through. A tile that floods the int8 screen
-is screened again in float32. Speed thus depends on the data, and the pairs that matter never do.
+tightens the limits in place, so later tiles let less through. A tile that floods one screen goes
+on to the next: sketches if there are any, then int8, then float32. Speed thus depends on the data,
+and the pairs that matter never do.
 """
 
 from collections.abc import Iterator
@@ -14,8 +15,8 @@ from bregdask._kernels import screen
 from bregdask._kernels.backends import Backend, choose
 from bregdask._kernels.blas import one_blas_thread
 from bregdask._kernels.blocks import Block
-from bregdask._kernels.metrics import Metric
-from bregdask._kernels.pack import SLAB, Shadow, magnitudes, pack, panels
+from bregdask._kernels.metrics import Metric, middle
+from bregdask._kernels.pack import SLAB, Packed, Shadow, magnitudes, pack, panels
 
 _WANTS_NONE = -1.0
 _MOST_TILES = 2**16  # in one wave
@@ -27,13 +28,16 @@ class Side:
     """One block's distinct vectors in slot order. A slot wants no pair until it has a limit."""
 
     def __init__(self, block: Block, shadow: Shadow) -> None:
-        self.vectors, self.shadow = block.vectors, shadow
-        sizes = magnitudes(shadow)
+        self.vectors, self._first = block.vectors, shadow
+        self._sizes = sizes = magnitudes(shadow)
         self.order = np.argsort(sizes).astype(np.int32)
-        self.sizes = sizes[self.order]
         self.roster = block.roster.reordered(self.order)
         self.slabs = -(-len(sizes) // SLAB)
         self.limits = np.full(self.slabs * SLAB, _WANTS_NONE)
+
+    def packed(self, shadow: Shadow, backend: Backend) -> Packed:
+        sizes = self._sizes if shadow is self._first else magnitudes(shadow)
+        return pack(shadow, self.order, sizes[self.order], backend)
 
     def groups(self, mixed: int) -> np.ndarray:
         """Each slot's group, or `mixed` if its rows are in several."""
@@ -54,35 +58,57 @@ class Batch(NamedTuple):
     values: np.ndarray
 
 
+class _Level(NamedTuple):
+    """One screen: what it sees of the two blocks, and how it multiplies."""
+
+    left: Shadow
+    right: Shadow
+    backend: Backend
+
+    @property
+    def cycles(self) -> float:
+        """For one pair, roughly."""
+        return 0.2 + len(self.left.centre) / (128 if self.backend.levels else 32)
+
+
+def _levels(metric: Metric, a: Block, b: Block) -> list[_Level]:
+    left, right = metric.shadows(a.vectors, b.vectors)
+    levels = [_Level(left, right, backend) for backend in choose(len(left.centre))]
+    if a.sketch is None or b.sketch is None or not np.array_equal(a.sketch.key, b.sketch.key):
+        return levels
+    centre = middle(b.sketch.points)
+    left, right = (Shadow(s.points, 0, centre, s.error, False) for s in (a.sketch, b.sketch))
+    return [_Level(left, right, levels[0].backend), *levels]
+
+
 class Sweep:
     """The queries `a` against the gallery `b`. With `triangle` they are one block."""
 
     def __init__(self, metric: Metric, a: Block, b: Block, *, triangle: bool) -> None:
         self.metric, self.triangle = metric, triangle
-        left, right = metric.shadows(a.vectors, b.vectors)
-        self.rows = Side(a, left)
-        self.columns = self.rows if triangle else Side(b, right)
+        self._levels = _levels(metric, a, b)
+        self.rows = Side(a, self._levels[0].left)
+        self.columns = self.rows if triangle else Side(b, self._levels[0].right)
         # Real groups are -1 or more, so these two codes match nothing.
         self._groups = self.rows.groups(mixed=-2), self.columns.groups(mixed=-3)
-        self._width = len(left.centre)
-        self._backends = choose(self._width)
-        self._packed: dict[str, screen.Operands] = {}
+        self._packed: dict[int, screen.Operands] = {}
 
-    def _operands(self, backend: Backend) -> screen.Operands:
-        if backend.name not in self._packed:
-            a, b = self.rows, self.columns
-            rows = pack(a.shadow, a.order, a.sizes, backend)
-            columns = rows if self.triangle else pack(b.shadow, b.order, b.sizes, backend)
-            self._packed[backend.name] = screen.Operands(
+    def _operands(self, level: int) -> screen.Operands:
+        """Packed when first needed. Most searches never need the later levels."""
+        if level not in self._packed:
+            left, right, backend = self._levels[level]
+            rows = self.rows.packed(left, backend)
+            columns = rows if self.triangle else self.columns.packed(right, backend)
+            self._packed[level] = screen.Operands(
                 rows,
                 columns,
                 panels(columns, backend),
-                a.limits,
-                b.limits,
+                self.rows.limits,
+                self.columns.limits,
                 *self._groups,
                 self.triangle,
             )
-        return self._packed[backend.name]
+        return self._packed[level]
 
     def _rescore(self, i: np.ndarray, j: np.ndarray) -> Batch:
         a, b = self.rows, self.columns
@@ -97,13 +123,13 @@ class Sweep:
 
     def guesses(self, k: int) -> Iterator[Batch]:
         """For each slab with a row that has no limit yet, k likely neighbours of each row."""
-        backend = self._backends[0]
+        backend = self._levels[0].backend
         closeness = screen.fused_closeness if backend.step else _blas_closeness
         for a in np.flatnonzero(np.isinf(self.rows.limits).reshape(-1, SLAB).any(axis=1)).tolist():
             # The last slab may be nearly empty.
             b = min(self._partner(a), max(0, len(self.columns.order) // SLAB - 1))
             i, j = screen.closest_columns(
-                closeness(backend.tag, self._operands(backend), a, b),
+                closeness(backend.tag, self._operands(0), a, b),
                 self._groups[0][a * SLAB :],
                 self._groups[1][b * SLAB :],
                 min(k, SLAB),
@@ -120,20 +146,22 @@ class Sweep:
             yield np.column_stack([a, b % slabs])[(b < slabs) | (not self.triangle)]
             start = stop
 
-    def _budget(self) -> int:
-        """The survivors of one tile that cost as much to rescore as screening it in float32."""
-        screening, rescoring = self._width / 32 + 0.2, 40 + self.metric.effort * self._width / 2
-        return int(SLAB * SLAB * screening / rescoring)
+    def _budget(self, level: int) -> int:
+        """The survivors of one tile that cost as much to rescore as the next level's screen."""
+        if level + 1 == len(self._levels):
+            return screen.CAPACITY
+        following = self._levels[level + 1]
+        rescoring = 40 + self.metric.effort * len(following.left.centre) / 2
+        return int(SLAB * SLAB * following.cycles / rescoring)
 
     def batches(self) -> Iterator[Batch]:
         found = np.empty((2, screen.CAPACITY + 1), np.int32)
         for tiles in self._waves():
-            for backend in self._backends:
+            for level, (_, _, backend) in enumerate(self._levels):
                 run = screen.fused_screen if backend.step else _blas_screen
-                budget = self._budget() if backend.levels else screen.CAPACITY
-                flooded, done = np.zeros(len(tiles), bool), 0
+                budget, flooded, done = self._budget(level), np.zeros(len(tiles), bool), 0
                 while done < len(tiles):
-                    operands = self._operands(backend)
+                    operands = self._operands(level)
                     more, count = run(
                         backend.tag, operands, tiles[done:], budget, flooded[done:], found
                     )
