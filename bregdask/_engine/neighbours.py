@@ -129,7 +129,7 @@ def _round(
         news[q].append(found[0])
         if mutual and q != g:
             news[g].append(found[1])
-    merged = []
+    merged: list[Any] = []
     for state, branches in zip(states, news, strict=True):
         for start in range(0, max(len(branches), 1), _FAN_IN):
             state = task("merge", _merge, state, *branches[start : start + _FAN_IN])

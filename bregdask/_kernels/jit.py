@@ -5,7 +5,7 @@ from typing import Any
 
 from numba import extending, njit
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
 
 # Values that decide an order must be the same on every CPU, so there is no fastmath here.
 kernel = njit(**_OPTIONS)

@@ -39,7 +39,7 @@ class Packed(NamedTuple):
     scale: np.ndarray  # by slab, like the next two
     largest_norm: np.ndarray
     largest_error: np.ndarray
-    count: int
+    used: int  # slots
     bilinear: bool
 
 
@@ -49,7 +49,7 @@ def magnitudes(shadow: Shadow) -> np.ndarray:
     centre, first = shadow.centre, shadow.first
     out = np.empty(len(shadow.vectors), np.int64)
     for i in range(len(out)):
-        row, largest = shadow.vectors[i, first : first + len(centre)], 0
+        row, largest = shadow.vectors[i, first : first + len(centre)], np.int64(0)
         for c in range(len(centre)):
             # Non-negative floats sort as their bits do, and an integer maximum vectorises.
             largest = max(largest, np.float64(abs(row[c] - centre[c])).view(np.int64))

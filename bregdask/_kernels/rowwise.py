@@ -8,7 +8,7 @@ from bregdask._kernels.jit import inlined, kernel
 @inlined
 def _normalise(row: np.ndarray) -> None:
     """Dividing by the largest magnitude first makes exact multiples coincide."""
-    bits = 0
+    bits = np.int64(0)
     for c in range(len(row)):
         bits = max(bits, np.float64(abs(row[c])).view(np.int64))
     largest = np.int64(bits).view(np.float64)

@@ -33,7 +33,7 @@ def _terms(operands: Operands, a: int, b: int, out: np.ndarray) -> tuple[int, in
     rows, columns = operands.rows, operands.columns
     edge_terms(rows, a, columns, b, operands.row_limits, True, out[0])
     edge_terms(columns, b, rows, a, operands.column_limits, False, out[1])
-    return min(SLAB, rows.count - a * SLAB), min(SLAB, columns.count - b * SLAB)
+    return min(SLAB, rows.used - a * SLAB), min(SLAB, columns.used - b * SLAB)
 
 
 @inlined
@@ -179,9 +179,9 @@ def closest_columns(
     keys, chosen = np.empty(width, np.int32), pairs[1]
     for i in range(len(closeness)):
         # Closeness is about minus a separation, and non-negative floats sort as their bits do.
-        line, low, high = closeness[i], _NEVER, 0
+        line, low, high = closeness[i], np.int32(_NEVER), np.int32(0)
         for j in range(width):
-            key = max(np.float32(-line[j]).view(np.int32), 0)
+            key = max(np.float32(-line[j]).view(np.int32), np.int32(0))
             low, high = min(low, key), max(high, key)
             keys[j] = key if row_groups[i] != column_groups[j] else _NEVER
         while low < high:  # bisect for a key that enough columns are within

@@ -127,7 +127,7 @@ class _Tile:
                 self.builder.store(value, self._at(address, index, value.type), align=4)
 
 
-def _backend(tag: types.Array) -> Backend:
+def _backend(tag: Any) -> Backend:
     (name,) = tag.dtype.fields
     return BACKENDS[name]
 
