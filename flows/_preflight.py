@@ -5,8 +5,10 @@ from bregdask._errors import InputError
 from bregdask._io.ingest import peek
 from bregdask._io.sources import expand, open_source
 from bregdask._io.sources.columns import Request
+from bregdask._io.store import read_attributes
 from bregdask._jobs.faults import explained
 from bregdask._jobs.inputs import inputs_of
+from bregdask._jobs.sizes import require_room_at_a_glance
 from bregdask._options import EvaluateJob, Running
 
 
@@ -15,6 +17,8 @@ def check(job: Running) -> None:
     with explained(job.out):
         if inputs := inputs_of(job):
             peek(inputs[0].sources, inputs[0].reading)
+        if read_attributes(job.out) is None:
+            require_room_at_a_glance(job, inputs)
         if isinstance(job, EvaluateJob) and not job.labels:
             first = open_source(expand(job.sources)[0], Request(inputs[0].reading))
             if "label" not in first.columns.titles:

@@ -52,11 +52,22 @@ def _tie_cautions(ranking: pd.DataFrame, samples: int, k: int) -> list[str]:
     wide = best - worst > np.maximum(interval, WIDE_TIE_RANGE)
     overlap = (worst[:, None] <= best) & (best[:, None] >= worst)
     moves = (best > worst) & (overlap.sum(axis=1) > 1)
-    found = [
-        f"{name} is decided by ties: its 1-NN count is anywhere from {low * samples:,.0f} to "
-        f"{high * samples:,.0f} of {samples:,}, depending on the tie rule."
-        for name, low, high in zip(ranking["measure"][wide], worst[wide], best[wide], strict=True)
+    ranges = [
+        f"{low * samples:,.0f} to {high * samples:,.0f}"
+        for low, high in zip(worst[wide], best[wide], strict=True)
     ]
+    found, decided = [], ranking["measure"][wide].tolist()
+    if len(decided) == 1:
+        found.append(
+            f"{decided[0]} is decided by ties: its 1-NN count is anywhere from {ranges[0]} of "
+            f"{samples:,}, depending on the tie rule."
+        )
+    elif decided:
+        each = series([f"{name} ({span})" for name, span in zip(decided, ranges, strict=True)])
+        found.append(
+            f"These are decided by ties, so their 1-NN count of {samples:,} depends on the tie "
+            f"rule: {each}."
+        )
     if k == 1 and moves.any():  # The ranges are those of 1-NN.
         names = series(ranking["measure"][moves].tolist())
         found.append(f"The tie rule decides the ranking: another could move {names}.")

@@ -14,6 +14,7 @@ from bregdask._compute.codes import encode
 from bregdask._compute.holdout import hold_out
 from bregdask._compute.increment import earlier_findings
 from bregdask._compute.knn import check_k, gallery_variables, neighbour_variables, protocol
+from bregdask._compute.remarks import remark_on_test_set, remark_on_units
 from bregdask._compute.selection import Selection
 from bregdask._compute.study import study
 from bregdask._engine.context import Context
@@ -47,6 +48,9 @@ def evaluate(
     )
     classes, labels = settled.codes("label")
     gallery, queries = settled.members(labels)
+    remark_on_units(settled)
+    if queries is not None:
+        remark_on_test_set(settled, classes, *labels)
     obstacle = None if holdout is None else "a hold-out is drawn anew from all the rows"
     if classifier == "nearest-mean":
         obstacle = "class means are fitted to the data"
@@ -101,7 +105,7 @@ def _check(features: xr.Dataset, test: xr.Dataset | None, holdout: float | None)
     if "label" not in features:
         raise InputError(
             "The features have no labels. Name their column with --label, or give --labels for an "
-            "array (in Python, label= or labels=)."
+            "array. In Python, pass read_features(path, label=...) or as_features(x, labels)."
         )
     if test is not None and "label" not in test:
         raise InputError("The test set has no labels. For an array, give --test-labels.")

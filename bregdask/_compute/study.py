@@ -117,8 +117,8 @@ def study(
         finite = [replace(measures[0], rules=(FINITE,))]
         sides = stage("check the values", lambda: _checked(sides, finite, invalid))
         measures = stage("check the domains", lambda: _defined(sides, measures, left_out))
-        for name, reason in left_out.items():
-            log.info("Leaving out %s: %s.", name, reason)
+        if left_out:
+            log.info("Leaving out %s, undefined on this data.", ", ".join(left_out))
     else:
         sides = stage("check the rows", lambda: _checked(sides, measures, invalid))
 

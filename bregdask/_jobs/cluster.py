@@ -35,6 +35,14 @@ class WatchedClient(Client):
     report: Callable[[float], None]
     roster: "Roster | None" = None
 
+    def start(self, **kwargs: Any) -> None:
+        """One that failed would be closed by the garbage collector, which can stall the next."""
+        try:
+            super().start(**kwargs)
+        except BaseException:
+            self.close()
+            raise
+
     def get(self, *args: Any, **kwargs: Any) -> Any:
         results = super().get(*args, **kwargs | {"sync": False})
         futures = futures_of(results)

@@ -81,6 +81,14 @@ def test_a_cheap_mistake_does_not_start_prefect(mistake, said, cli, write_rows, 
     assert said in err
 
 
+def test_a_matrix_too_large_for_the_disk_does_not_start_prefect(cli, monkeypatch):
+    monkeypatch.setattr(_computing, "_run_flow", lambda *_: pytest.fail("Prefect was started"))
+    np.save("tall.npy", np.ones((10**7, 1), np.uint8))
+    code, _, err = cli("pairwise tall.npy --out r.zarr")
+    assert code == 2
+    assert "800 TB" in err
+
+
 def test_checking_a_job_loads_no_prefect():
     code, modules = loaded_by("evaluate missing.csv --out r.zarr")
     assert code == 2

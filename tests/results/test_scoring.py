@@ -68,7 +68,7 @@ def test_class_figures_match_scikit_learn(case):
         one = result.isel(measure=measure)
         predicted = np.array([naive_vote(row) for row in gallery[lists]])
         precision, recall, _, _ = metrics.precision_recall_fscore_support(
-            truth, predicted, labels=range(5), zero_division=np.nan
+            truth, predicted, labels=range(5), average=None, zero_division=np.nan
         )
         assert one.predicted.values.tolist() == CLASSES[predicted].tolist()
         assert one.accuracy == metrics.accuracy_score(truth, predicted)

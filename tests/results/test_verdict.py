@@ -38,6 +38,13 @@ def test_many_ties_matter_even_without_a_rival():
     assert "a is decided by ties: its 1-NN count is anywhere from 50 to 200" in warning
 
 
+def test_several_tied_measures_share_one_warning():
+    ties = {name: (1 + (first <= ROWS), 1) for name, first in (("a", 50), ("b", 60))}
+    warning, _ = summary_of(a=ROWS < 190, b=ROWS < 180, ties=ties).warnings
+    assert "decided by ties" in warning
+    assert "a (50 to 200) and b (60 to 200)" in warning
+
+
 def test_a_measure_no_better_than_guessing_is_flagged():
     [warning] = summary_of(a=ROWS < 105).warnings
     assert "commonest class (50.00%)" in warning

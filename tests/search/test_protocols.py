@@ -59,6 +59,23 @@ def test_bad_arguments_are_refused(options, message):
         bd.evaluate(bd.as_features(X, LABELS), **options)
 
 
+def test_a_test_set_that_leaks_or_has_unknown_classes_is_remarked_on(caplog):
+    gallery = bd.as_features(X[:3], ["Oak", "Oak", "Elm"], ids=["a", "b", "c"])
+    bd.evaluate(gallery, "cosine", test=bd.as_features(X[3:5], ["Oak", "Elm"], ids=["d", "e"]))
+    assert not caplog.text
+    bd.evaluate(gallery, "cosine", test=bd.as_features(X[2:4], ["elm", "Elm"], ids=["c", "d"]))
+    assert "classes that the gallery lacks, so they cannot be right: 'elm'" in caplog.text
+    assert "such as 'c', are in the gallery too" in caplog.text
+
+
+def test_features_in_mixed_units_are_remarked_on(caplog):
+    bd.evaluate(bd.as_features(X, LABELS), "euclidean")
+    bd.evaluate(mixed := bd.as_features(X * [1, 1, 1000, 1, 1], LABELS), "mahalanobis")
+    assert not caplog.text
+    bd.evaluate(mixed, "euclidean")
+    assert "Feature 3 varies" in caplog.text
+
+
 def test_a_hold_out_splits_each_class_and_follows_its_seed():
     features = bd.as_features(X, LABELS)
     result = bd.evaluate(features, ["mahalanobis"], holdout=0.3, seed=4)

@@ -53,6 +53,7 @@ def compare(before: Result, after: Result, *, measure: str | None = None) -> xr.
         totals.append({"measure": name} | total)
         changes.append({"under": np.full(len(changed["sample"]), name, object)} | changed)
     shared = len(alignment.old_rows)
+    outcomes = pd.Index(OUTCOMES).get_indexer(np.concatenate([part["outcome"] for part in changes]))
     return xr.Dataset(
         {key: ("measure", [total[key] for total in totals]) for key in totals[0]}
         | {key: ("change", np.concatenate([part[key] for part in changes])) for key in changes[0]},
@@ -62,7 +63,7 @@ def compare(before: Result, after: Result, *, measure: str | None = None) -> xr.
             "removed": old.sizes["sample"] - shared,
             "ranks": alignment.ranks,
         },
-    )
+    ).isel(change=np.argsort(outcomes, kind="stable"))  # the worst first, under any measure
 
 
 def _pair_measures(old: list[str], new: list[str], only: str | None) -> list[tuple[str, str]]:
@@ -118,7 +119,7 @@ def _neighbours_differ(old: xr.Dataset, new: xr.Dataset, alignment: Alignment) -
 def _differences(
     old: xr.Dataset, new: xr.Dataset, alignment: Alignment
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """One measure's totals, and the columns of its changed samples, worst outcome first."""
+    """One measure's totals, and the columns of its changed samples."""
     old_rows, new_rows = alignment.old_rows, alignment.new_rows
     moved = _neighbours_differ(old, new, alignment)
     broken = fixed = flipped = np.zeros_like(moved)
@@ -146,7 +147,6 @@ def _differences(
         }
     outcome = np.select([broken, fixed, flipped, moved], range(len(OUTCOMES)), -1)
     rows = np.flatnonzero(outcome >= 0)
-    rows = rows[np.argsort(outcome[rows], kind="stable")]
     return totals | {"neighbors_changed": int(moved.sum())}, {
         "sample": take(new["sample"], new_rows[rows]),
         "outcome": OUTCOMES[outcome[rows]],
