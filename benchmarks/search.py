@@ -67,6 +67,12 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
+def sample_for(name: str, workload: Workload) -> int | None:
+    """A brute force's time grows with its queries alone, so it can be scaled up from a sample."""
+    fewer = 0 < workload.peer_sample < (workload.queries or workload.rows)
+    return workload.peer_sample if fewer and name not in ("bregdask", "k-d tree") else None
+
+
 def contend(name: str, workload: Workload, folder: Path) -> dict[str, Any]:
     """In the contender's own process."""
     k, loo = workload.k, not workload.queries
@@ -86,7 +92,7 @@ def contend(name: str, workload: Workload, folder: Path) -> dict[str, Any]:
         trial = (queries[:TRIAL_ROWS], gallery[: 2**23 // max(128, gallery.shape[1])], k, loo)
         settings = PEERS[name]
         setting = min(settings, key=lambda key: best_time(lambda: settings[key](*trial), 2)[0])
-        asked = queries[: workload.peer_sample or None]
+        asked = queries[: sample_for(name, workload)]
         seconds, found = best_time(lambda: settings[setting](asked, gallery, k, loo))
         seconds *= len(queries) / len(asked)
         cores = {each["architecture"] for each in threadpool_info() if "architecture" in each}
@@ -146,10 +152,7 @@ def compare(key: str, arguments: argparse.Namespace) -> dict[str, float]:
             answer = json.loads(subprocess.check_output(command, env=environment(arguments.avx2)))
             times[name] = answer["seconds"]
             count = wrong(np.load(Path(folder) / "found.npy"))
-            if (
-                0 < workload.peer_sample < (workload.queries or workload.rows)
-                and name != "bregdask"
-            ):
+            if sample_for(name, workload):
                 answer["setting"] += f"; scaled from {workload.peer_sample:,} queries"
             print(
                 f"  {name:13}{times[name]:8.2f} s {times[name] / times['bregdask']:7.1f}× "

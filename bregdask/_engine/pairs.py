@@ -47,7 +47,10 @@ def find_pairs(
 
     def rounds() -> None:
         total = pairs = 0
-        for number, listed in enumerate(plan.rounds(), 1):
+        # A few meetings at a time, since each may find nearly all the pairs that there is room for.
+        few = 4 * plan.threads
+        steps = (each[at : at + few] for each in plan.rounds() for at in range(0, len(each), few))
+        for number, listed in enumerate(steps, 1):
             meetings, name = list(map(ordered, listed)), f"pairs-round-{number}"
             found = shelf.recall(name) or shelf.keep(
                 name, [meet(meeting, max_pairs - total) for meeting in meetings]

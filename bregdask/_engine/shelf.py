@@ -52,6 +52,8 @@ class MemoryShelf:
 
     def keep(self, name: str, blocks: Sequence[Delayed]) -> list[Handle]:
         self._blocks[name] = list(dask.persist(*blocks))
+        # A cluster persists in the background, and would be handed every round at once.
+        dask.compute(*map(dask.delayed(len), self._blocks[name]))
         return self._blocks[name]
 
     def recall(self, name: str) -> list[Handle] | None:
