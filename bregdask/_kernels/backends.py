@@ -34,10 +34,15 @@ def _vnni(builder: ir.IRBuilder, total: ir.Value, panel: ir.Value, row: ir.Value
 
 
 def _madd(builder: ir.IRBuilder, total: ir.Value, panel: ir.Value, row: ir.Value) -> ir.Value:
-    octets, shorts = ir.VectorType(ir.IntType(8), 32), ir.VectorType(ir.IntType(16), 16)
+    lanes = total.type.count
+    octets, shorts = (ir.VectorType(ir.IntType(bits), lanes * 32 // bits) for bits in (8, 16))
+    by_two, by_four = {
+        8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+        16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+    }[lanes]
     operands = builder.bitcast(panel, octets), builder.bitcast(row, octets)
-    pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, *operands)
-    quads = call(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, shorts([1] * 16))
+    pairs = call(builder, by_two, shorts, *operands)
+    quads = call(builder, by_four, total.type, pairs, shorts([1] * shorts.count))
     return builder.add(total, quads)
 
 
@@ -54,6 +59,7 @@ class Backend:
     vectors: int = 1
     lanes: int = 1
     levels: int = 0  # int8 values lie in [-levels, levels]; 0 stands for float32
+    pace: int = 16  # products in a cycle, roughly
 
     @property
     def columns(self) -> int:
@@ -74,10 +80,11 @@ _AVX2 = frozenset({"avx2", "fma"})
 BACKENDS = {
     backend.name: backend
     for backend in (
-        Backend("avx512-vnni", _AVX512 | {"avx512vnni"}, _vnni, 6, 4, 16, levels=127),
-        # Its multiply-add saturates at 32767, and 2 * (90 + 90) * 90 stays below that.
-        Backend("avx2", _AVX2, _madd, 4, 2, 8, levels=90),
-        Backend("avx512-float32", _AVX512, _fma, 6, 4, 16),
+        Backend("avx512-vnni", _AVX512 | {"avx512vnni"}, _vnni, 6, 4, 16, levels=127, pace=128),
+        # Their multiply-add saturates at 32767, and 2 * (90 + 90) * 90 stays below that.
+        Backend("avx512", _AVX512, _madd, 4, 4, 16, levels=90, pace=42),
+        Backend("avx2", _AVX2, _madd, 4, 2, 8, levels=90, pace=32),
+        Backend("avx512-float32", _AVX512, _fma, 6, 4, 16, pace=32),
         Backend("avx2-float32", _AVX2, _fma, 6, 2, 8),
         Backend("blas"),
     )
@@ -85,6 +92,7 @@ BACKENDS = {
 # Best first. Each kernel is the screens that it tries on a tile, in order.
 KERNELS = {
     "avx512-vnni": ("avx512-vnni", "avx512-float32"),
+    "avx512": ("avx512", "avx512-float32"),
     "avx2": ("avx2", "avx2-float32"),
     "avx512-float32": ("avx512-float32",),
     "avx2-float32": ("avx2-float32",),

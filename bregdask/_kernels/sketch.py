@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bregdask._kernels.backends import choose
 from bregdask._kernels.blas import one_blas_thread
 from bregdask._kernels.pack import SLAB
 
@@ -49,11 +50,12 @@ def fit(sample: np.ndarray, k: int, gallery: int, pairs_a_row: float) -> Basis:
         rotated = x @ axes[:, : width // 2]
         # A row's limit falls as the search goes on, and each fall brings new candidates.
         rescoring = 2 * math.log(1 + gallery / SLAB) * (40 + width / 2)
-        costs = {0: 0.75 * pairs_a_row * width / 128}
+        screening = pairs_a_row / choose(width)[0].pace
+        costs = {0: 0.75 * screening * width}
         for kept in (width // 4, width // 2):
             points = _points(rotated[:, :kept], np.einsum("ij,ij->i", x, x))
             candidates = (_distances(points, probes) < limits).sum(axis=1).mean()
-            costs[kept] = pairs_a_row * kept / 128 + candidates * rescoring + width * kept / 16
+            costs[kept] = screening * kept + candidates * rescoring + width * kept / 16
         kept = min(costs, key=costs.__getitem__)
         # Mixing the axes evens out their ranges, which suits int8.
         mixing = np.linalg.qr(np.random.default_rng(0).normal(size=(kept, kept)))[0]

@@ -68,7 +68,7 @@ class _Level(NamedTuple):
     @property
     def cycles(self) -> float:
         """For one pair, roughly."""
-        return 0.2 + len(self.left.centre) / (128 if self.backend.levels else 32)
+        return 0.2 + len(self.left.centre) / self.backend.pace
 
 
 def _levels(metric: Metric, a: Block, b: Block) -> list[_Level]:
