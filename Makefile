@@ -21,6 +21,9 @@ lint: $(VENV)/.with-lint
 bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/search.py
 	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/ingest.py
+	$(BIN)/python benchmarks/queries.py
+	$(BIN)/python benchmarks/scaling.py
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "bregdask needs Python 3.11 or later; name one with PYTHON=")'

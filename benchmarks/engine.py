@@ -51,8 +51,10 @@ def groups() -> None:
 
 
 def command() -> None:
-    x = clusters(900_000, 128)
-    bd.nearest_neighbors(x[:5000])
+    """On as many rows as take this machine about a minute and a half."""
+    trial = clusters(150_000, 128)
+    seconds, _ = best_time(lambda: bd.nearest_neighbors(trial), 2)
+    x = clusters(int(round(len(trial) * (100 / seconds) ** 0.5, -4)), 128)
     function, _ = best_time(lambda: bd.nearest_neighbors(x), 1)
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder, "x.npy"), x)
@@ -60,9 +62,8 @@ def command() -> None:
         whole, _ = best_time(
             lambda: subprocess.check_output([*words, "--no-prefect"], cwd=folder), 1
         )
-    print(
-        f"900,000 × 128: command {whole:.1f} s, function {function:.1f} s, {whole / function:.2f}×"
-    )
+    times = f"command {whole:.1f} s, function {function:.1f} s"
+    print(f"{len(x):,} × 128: {times}, {whole / function:.2f}×")
 
 
 def peak(backend: backends.Backend) -> float:

@@ -1,6 +1,6 @@
 """How a job scales on a real cluster: with workers, with rows, and with appended rows.
 
-    python benchmarks/scaling.py [workers gallery memory million increment] [--size FACTOR]
+    python benchmarks/scaling.py [workers gallery million increment] [--size FACTOR]
 
 The client and each worker are processes apart from the scheduler, on loopback. The data is a
 mixture of clusters in 128 dimensions, searched under cosine with k = 1. Times are of the whole job
@@ -163,12 +163,17 @@ def gallery(folder: Path, size: float) -> bool:
     )
 
 
-def memory(folder: Path, size: float) -> bool:
+def million(folder: Path, size: float) -> bool:
     counts = int(100_000 * size), int(1_000_000 * size)
-    runs = few, many = [
-        measure(write_features(folder / f"{rows}.zarr", rows), memory=WORKER_MEMORY)
-        for rows in counts
-    ]
+    sources = [write_features(folder / f"{rows}.zarr", rows) for rows in counts]
+    runs = few, many = [measure(source, memory=WORKER_MEMORY) for source in sources]
+    wrong = wrong_neighbours(sources[1], many.out, 1000)
+    right = report(
+        "Leave-one-out on 1,000,000 × 128 finishes, and 1,000 sampled rows agree with the oracle",
+        f"{counts[1]:,} rows: {many.seconds:.1f} s on two workers, {wrong} wrong; "
+        f"{counts[1] ** 2 / 2 / many.seconds / 2:.3g} pairs a second on each",
+        wrong == 0,
+    )
     plans = [planned_peak(rows) for rows in counts]
     growth = many.worker_peak / few.worker_peak, many.client_peak / few.client_peak
     lines = [
@@ -176,26 +181,13 @@ def memory(folder: Path, size: float) -> bool:
         f"client {format_size(found.client_peak)}"
         for rows, found, plan in zip(counts, runs, plans, strict=True)
     ]
-    return report(
+    return right & report(
         "Ten times the rows take at most 1.5 times the memory, and no more than planned",
         f"{'; '.join(lines)}; {growth[0]:.2f} and {growth[1]:.2f} times",
         max(growth) <= 1.5
         and all(
             r.worker_peak <= plan and not r.restarted for r, plan in zip(runs, plans, strict=True)
         ),
-    )
-
-
-def million(folder: Path, size: float) -> bool:
-    rows = int(1_000_000 * size)
-    source = write_features(folder / "rows.zarr", rows)
-    found = measure(source)
-    wrong = wrong_neighbours(source, found.out, 1000)
-    return report(
-        "Leave-one-out on 1,000,000 × 128 finishes, and 1,000 sampled rows agree with the oracle",
-        f"{rows:,} rows: {found.seconds:.1f} s on two workers, {wrong} wrong; "
-        f"{rows * rows / 2 / found.seconds / 2:.3g} pairs a second on each",
-        wrong == 0,
     )
 
 
@@ -214,7 +206,7 @@ def increment(folder: Path, size: float) -> bool:
 
 
 CASES: dict[str, Callable[[Path, float], bool]] = {
-    case.__name__: case for case in (workers, gallery, memory, million, increment)
+    case.__name__: case for case in (workers, gallery, million, increment)
 }
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import signal
 import sys
 
 from bregdask._io import store
@@ -21,6 +22,7 @@ STEPS = {
     "write the root": (Output, "_write_root"),
 }
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
 job, step, count = sys.argv[1:]
 kept, calls = [], itertools.count(1)
 
