@@ -20,7 +20,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from search import best_time
+from search import TRIAL_ROWS, best_time
 from sklearn.metrics.pairwise import cosine_similarity
 from workloads import WORKLOADS, UnavailableError, clusters
 
@@ -33,6 +33,7 @@ from bregdask._kernels.sweep import Sweep
 
 def dense() -> None:
     x = clusters(20_000, 128).astype(np.float64)
+    bd.pairwise(x[:TRIAL_ROWS]).load()  # compiles the kernels
     ours, _ = best_time(lambda: bd.pairwise(x).values.shape)
     theirs, _ = best_time(lambda: cosine_similarity(x).shape)
     print(f"20,000 × 128 cosine: {ours:.2f} s, scikit-learn {theirs:.2f} s, {theirs / ours:.1f}×")
@@ -43,6 +44,7 @@ def groups() -> None:
     x, random = clusters(100_000, 128), np.random.default_rng(1)
     cluster = (x @ x[:400].T).argmax(axis=1)
     cases = {"3 groups": random.integers(3, size=len(x)), "groups of close rows": cluster}
+    bd.nearest_neighbors(x)  # compiles the kernels
     plain, _ = best_time(lambda: bd.nearest_neighbors(x), 5)
     for name, codes in cases.items():
         features = bd.as_features(x, groups=codes)
@@ -53,6 +55,7 @@ def groups() -> None:
 def command() -> None:
     """On as many rows as take this machine about a minute and a half."""
     trial = clusters(150_000, 128)
+    bd.nearest_neighbors(trial)  # compiles the kernels
     seconds, _ = best_time(lambda: bd.nearest_neighbors(trial), 2)
     x = clusters(int(round(len(trial) * (100 / seconds) ** 0.5, -4)), 128)
     function, _ = best_time(lambda: bd.nearest_neighbors(x), 1)
@@ -116,6 +119,7 @@ def sketches() -> None:
         workload = WORKLOADS[key]
         x = workload.make(workload.rows, workload.features)
         search = partial(bd.nearest_neighbors, x, workload.measure)
+        search()  # compiles the kernels
         used, _ = best_time(search)
         with mock.patch("bregdask._engine.search.may_pay", return_value=False):
             plain, _ = best_time(search)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bregdask._compute.digest import digest
 from bregdask._compute.selection import Selection
 from bregdask._compute.study import Study
 from bregdask._engine.context import Context
+from bregdask._engine.digests import Digests
 from bregdask._engine.neighbours import Earlier, Found
 from bregdask._measures.measure import Measure
 
@@ -29,7 +29,9 @@ def earlier_findings(
     attributes: dict[str, Any] = {}
     if context.stored and obstacle is None:
         attributes["basis"] = basis = {
-            "sets": context.monitor.stage("digest the rows", lambda: list(map(_summary, sides))),
+            "sets": context.monitor.stage(
+                "digest the rows", lambda: [_summary(side, context.digests) for side in sides]
+            ),
             "k": k,
             "taps": {measure.name: list(measure.taps) for measure in study.measures},
         }
@@ -37,7 +39,7 @@ def earlier_findings(
         return {}, attributes
     then = previous.attrs.get("basis")
     obstacle = obstacle or context.monitor.stage(
-        "verify the previous result", lambda: _mismatch(sides, basis, then)
+        "verify the previous result", lambda: _mismatch(sides, basis, then, context.digests)
     )
     if obstacle is not None:
         log.warning(_IN_FULL, "the search", obstacle)
@@ -57,19 +59,19 @@ def earlier_findings(
     return earlier, attributes
 
 
-def _summary(side: Selection, rows: int | None = None) -> dict[str, Any]:
+def _summary(side: Selection, digests: Digests, rows: int | None = None) -> dict[str, Any]:
     """The first rows of a feature set, and which of them take part."""
     rows = side.features.sizes["sample"] if rows is None else rows
     kept = side.positions[: np.searchsorted(side.positions, rows)].astype("<i8")
     return {
         "rows": rows,
-        "digest": digest(side.features, rows),
+        "digest": digests.of(side.features, rows),
         "kept": hashlib.sha256(kept.data).hexdigest(),
     }
 
 
 def _mismatch(
-    sides: list[Selection], now: dict[str, Any], then: dict[str, Any] | None
+    sides: list[Selection], now: dict[str, Any], then: dict[str, Any] | None, digests: Digests
 ) -> str | None:
     if then is None or len(then["sets"]) != len(sides):
         return "it was made under another protocol or classifier"
@@ -78,7 +80,7 @@ def _mismatch(
     for side, old, new in zip(sides, then["sets"], now["sets"], strict=True):
         if old["rows"] > new["rows"]:
             return "rows were removed"
-        same_rows = new if old["rows"] == new["rows"] else _summary(side, old["rows"])
+        same_rows = _summary(side, digests, old["rows"])
         if old["digest"] != same_rows["digest"]:
             return "earlier rows, or their ids, labels or groups, have changed"
         if old["kept"] != same_rows["kept"]:

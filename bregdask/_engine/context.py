@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from bregdask._engine.digests import Digests
 from bregdask._engine.shelf import MemoryShelf, Shelf
 from bregdask._monitor import Monitor
 
@@ -13,6 +14,7 @@ class Context:
     shelf: Shelf = field(default_factory=MemoryShelf)
     monitor: Monitor = field(default_factory=Monitor)
     block_rows: int | None = None
+    digests: Digests = field(default_factory=Digests)
 
     @property
     def stored(self) -> bool:

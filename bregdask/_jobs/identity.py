@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from bregdask import __version__
+from bregdask._engine.digests import Digests
 from bregdask._errors import InputError
 from bregdask._jobs.inputs import PATHS, Input
 from bregdask._jobs.recipes import kind_of
@@ -14,13 +15,13 @@ from bregdask._options import Planning, Running, TexturesJob
 _INCIDENTAL = {*PATHS, *Running.model_fields, *Planning.model_fields, "max_pairs"}
 
 
-def fingerprint(job: Running, inputs: list[Input]) -> str:
+def fingerprint(job: Running, inputs: list[Input], digests: Digests) -> str:
     """A digest of everything that the job reads."""
     if isinstance(job, TexturesJob):
         from bregdask._compute import textures
 
         return textures.fingerprint(job.folder)
-    parts = [each.fingerprint() for each in inputs]
+    parts = [each.fingerprint(digests) for each in inputs]
     return parts[0] if len(parts) == 1 else short_hash(parts, 64)
 
 

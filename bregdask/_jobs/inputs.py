@@ -5,7 +5,7 @@ from functools import cached_property
 
 import xarray as xr
 
-from bregdask._compute.digest import digest
+from bregdask._engine.digests import Digests
 from bregdask._io import ingest, sources
 from bregdask._jobs.place import Place
 from bregdask._options import (
@@ -39,9 +39,9 @@ class Input:
         """Whether it may lack the source's label, id, group and dropped columns."""
         return self.role != "source" and (self.role != "test" or self.reading.labels is not None)
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, digests: Digests) -> str:
         if self.in_place is not None:
-            return digest(self.in_place)
+            return digests.of(self.in_place)
         return sources.fingerprint(self.sources, self.reading)
 
 

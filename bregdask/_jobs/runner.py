@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from glob import has_magic
 from typing import Literal
 
+from bregdask._engine.digests import Digests
 from bregdask._errors import InputError, TransientError
 from bregdask._io import store
 from bregdask._jobs import recipes, sizes
@@ -107,4 +108,4 @@ def _fingerprint_alone(job: Running, keeper: Timekeeper) -> str:
     if any(each.in_place is not None for each in inputs):
         cluster = connect(job, read_by_workers(job, inputs), keeper.graph_progress)
     with cluster:
-        return fingerprint(job, inputs)
+        return fingerprint(job, inputs, Digests())

@@ -9,8 +9,8 @@ from typing import Any
 import xarray as xr
 
 from bregdask import __version__
-from bregdask._compute.digest import digest
 from bregdask._engine.context import Context
+from bregdask._engine.digests import Digests
 from bregdask._errors import InputError
 from bregdask._io import schema, store
 from bregdask._io.features import describe
@@ -37,7 +37,7 @@ class Work:
         self, job: Running, output: Output, keeper: Timekeeper, flow_run_id: str | None
     ) -> None:
         self.job, self.output, self.keeper, self.flow_run_id = job, output, keeper, flow_run_id
-        self.inputs = inputs_of(job)
+        self.inputs, self.digests = inputs_of(job), Digests()
         self.attributes: dict[str, Any] = {
             "parameters": job.model_dump(mode="json"),
             "started": _now(),
@@ -54,7 +54,9 @@ class Work:
 
     def _begin(self) -> Place:
         job, kind = self.job, recipes.kind_of(self.job)
-        data = self.keeper.stage("fingerprint the input", lambda: fingerprint(job, self.inputs))
+        data = self.keeper.stage(
+            "fingerprint the input", lambda: fingerprint(job, self.inputs, self.digests)
+        )
         refuse_another(job, inspect(self.output.place), data)
         self.attributes["fingerprint"] = data
         return self.output.begin(key_of(job, data), schema.identity(kind) | self.attributes)
@@ -96,7 +98,8 @@ class Work:
             logger.info("Resuming from the checkpoints in %s.", job.out)
 
         def write() -> dict[str, Any]:
-            result = recipes.compute(job, sets, previous, Context(shelf, self.keeper, block_rows))
+            context = Context(shelf, self.keeper, block_rows, self.digests)
+            result = recipes.compute(job, sets, previous, context)
             stage.remove()
             sizes.require_few_blocks(result)
             self.keeper.stage("write the result", lambda: store.write_dataset(result, stage.url))
@@ -132,7 +135,7 @@ class Work:
 def _is_whole(copy: Place) -> bool:
     """Whether an interrupted run left these features finished, with every chunk sound."""
     try:
-        digest(store.open_store(copy.url))
+        Digests().of(store.open_store(copy.url))
     except InputError:
         return False
     return True
