@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import timeit
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,11 +33,16 @@ from bregdask._kernels.sweep import Sweep
 
 
 def dense() -> None:
+    """The 3.2 GB of fresh memory make single runs erratic, so this gives the median too."""
     x = clusters(20_000, 128).astype(np.float64)
     bd.pairwise(x[:TRIAL_ROWS]).load()  # compiles the kernels
-    ours, _ = best_time(lambda: bd.pairwise(x).values.shape)
-    theirs, _ = best_time(lambda: cosine_similarity(x).shape)
-    print(f"20,000 × 128 cosine: {ours:.2f} s, scikit-learn {theirs:.2f} s, {theirs / ours:.1f}×")
+    contenders = {
+        "bregdask": lambda: bd.pairwise(x).values,
+        "scikit-learn": lambda: cosine_similarity(x),
+    }
+    for name, work in contenders.items():
+        times = timeit.repeat(work, number=1, repeat=9)
+        print(f"20,000 × 128 cosine, {name}: {min(times):.2f} s, median {np.median(times):.2f} s")
 
 
 def groups() -> None:

@@ -1,6 +1,6 @@
 """How a job scales on a real cluster: with workers, with rows, and with appended rows.
 
-    python benchmarks/scaling.py [workers gallery million increment] [--size FACTOR]
+    python benchmarks/scaling.py [workers gallery million increment projection] [--size FACTOR]
 
 The client and each worker are processes apart from the scheduler, on loopback. The data is a
 mixture of clusters in 128 dimensions, searched under cosine with k = 1. Times are of the whole job
@@ -205,8 +205,33 @@ def increment(folder: Path, size: float) -> bool:
     )
 
 
+def projection(folder: Path, size: float) -> bool:
+    """The plan for a job far too large to run here, and what scheduling it would cost.
+
+    The client and the scheduler share this process, and the blocks are tiny. Its CPU time is then
+    the part of a meeting that more workers cannot shorten.
+    """
+    source, blocks = write_features(folder / "rows.zarr", 128 * 64), 128
+    with cluster(2, "auto") as watcher:
+        on = {"scheduler": watcher.scheduler.address, "block_rows": 64}
+        start = time.process_time()
+        run(KnnJob(sources=[source], out=str(folder / "result.zarr"), **on))
+        each = (time.process_time() - start) / (blocks * (blocks + 1) / 2)
+    print(f"The client and the scheduler spend {each * 1e3:.1f} ms on a meeting")
+    resources = Resources(threads=1000, worker_memory=16 * 10**9, worker_threads=8)
+    shape = {"gallery": int(10**8 * size), "queries": None, "width": WIDTH, "k": 1}
+    plan = plan_search(**shape, symmetric=True, resources=resources)
+    print(
+        f"{plan.gallery:,} rows on 1,000 cores in blocks of {plan.block_rows:,}: "
+        f"{plan.pairs:.2g} pairs, {plan.meetings:,} meetings, {format_size(plan.bytes_read)} "
+        f"read, {format_size(plan.peak_bytes(8))} on a worker of 8 threads, "
+        f"{plan.meetings * each / 60:.0f} minutes of scheduling"
+    )
+    return True
+
+
 CASES: dict[str, Callable[[Path, float], bool]] = {
-    case.__name__: case for case in (workers, gallery, million, increment)
+    case.__name__: case for case in (workers, gallery, million, increment, projection)
 }
 
 

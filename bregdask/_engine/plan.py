@@ -176,7 +176,8 @@ def plan_search(
 
 def _balanced(rows: int, most: int, threads: int) -> int:
     """A block size that gives every thread the same number of meetings in each round."""
-    blocks = _ceil(rows, min(most, max(_USUAL_ROWS, rows // _MOST_BLOCKS)))
+    wanted = min(_ceil(rows, _USUAL_ROWS), max(1, _MOST_BLOCKS // threads) * threads)
+    blocks = max(wanted, _ceil(rows, most))
     # The last round is half as large, which matters only while there are few.
     multiple = 2 * threads if blocks < 16 else threads
     even = _ceil(rows, _ceil(blocks, multiple) * multiple)

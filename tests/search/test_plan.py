@@ -44,6 +44,12 @@ def test_a_hundred_million_rows_make_small_rounds_that_fill_the_cluster():
     assert plan.peak_bytes(4) < 16 * 2**30
 
 
+@pytest.mark.parametrize("threads", [2, 96, 1000, 1024, 1500])
+def test_blocks_grow_before_they_outnumber_what_the_scheduler_can_bear(threads):
+    plan = planned(10**8, Resources(threads, 64 * 2**30, 4))
+    assert threads <= len(plan.gallery_blocks) <= max(threads, 1024)
+
+
 def test_blocks_shrink_to_fit_and_a_plan_that_cannot_is_refused():
     small = Resources(2, 10**9, 1)
     assert planned(10**6, small, width=4000).peak_bytes(1) <= 10**9
