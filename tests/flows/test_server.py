@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -22,11 +23,20 @@ class Api:
     def __init__(self, url):
         self.client = httpx.Client(base_url=url, timeout=120, trust_env=False)
 
+    def request(self, method, path, body=None):
+        """The server answers 503 while SQLite is locked, and expects its clients to ask again."""
+        for _ in range(60):
+            response = self.client.request(method, path, json=body)
+            if response.status_code != httpx.codes.SERVICE_UNAVAILABLE:
+                break
+            time.sleep(0.5)
+        return response.raise_for_status().json()
+
     def get(self, path):
-        return self.client.get(path).raise_for_status().json()
+        return self.request("GET", path)
 
     def post(self, path, **body):
-        return self.client.post(path, json=body).raise_for_status().json()
+        return self.request("POST", path, body)
 
     def answers(self, path):
         with suppress(httpx.TransportError):
