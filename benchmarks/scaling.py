@@ -25,11 +25,11 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 from bregdask import open_result
-from bregdask._engine.plan import plan_search
-from bregdask._engine.resources import Resources
 from bregdask._errors import format_size
-from bregdask._jobs import run
 from bregdask._options import IngestJob, KnnJob
+from bregdask._runtime import run
+from bregdask._search.plan import plan_search
+from bregdask._search.resources import Resources
 
 WIDTH = 128
 PIECE = 2**14
@@ -223,9 +223,9 @@ def projection(folder: Path, size: float) -> bool:
     plan = plan_search(**shape, symmetric=True, resources=resources)
     print(
         f"{plan.gallery:,} rows on 1,000 cores in blocks of {plan.block_rows:,}: "
-        f"{plan.pairs:.2g} pairs, {plan.meetings:,} meetings, {format_size(plan.bytes_read)} "
+        f"{plan.pairs:.2g} pairs, {plan.block_pairs:,} meetings, {format_size(plan.bytes_read)} "
         f"read, {format_size(plan.peak_bytes(8))} on a worker of 8 threads, "
-        f"{plan.meetings * each / 60:.0f} minutes of scheduling"
+        f"{plan.block_pairs * each / 60:.0f} minutes of scheduling"
     )
     return True
 

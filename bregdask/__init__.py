@@ -24,7 +24,7 @@ _HOMES = {
     "_measures.costs": ["Cost", "check_gradient"],
 }
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Cost",
     "InputError",

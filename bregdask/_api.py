@@ -11,12 +11,12 @@ from bregdask._compute import evaluate as _evaluate
 from bregdask._compute import knn as _knn
 from bregdask._compute import normals as _normals
 from bregdask._compute import pairwise as _pairwise
-from bregdask._engine.context import Context
 from bregdask._errors import InputError
 from bregdask._io.features import as_features
 from bregdask._measures.catalogue import Spec
 from bregdask._measures.costs import Cost, CostMeasure
 from bregdask._options import Classifier, EvaluateJob, Invalid
+from bregdask._search.context import Context
 
 Taps = Sequence[float] | None
 

@@ -67,13 +67,13 @@ def _command(name: str, model: type[Running]) -> Callable[..., None]:
 
 
 def _run(name: str, job: Running, retrying: Retrying | None) -> None:
-    from bregdask import _jobs
+    from bregdask import _runtime
 
     from . import _preflight
     from ._reading import print_summary
 
     if retrying is None or getattr(job, "dry_run", False):
-        outcome = _jobs.run(job, ProgressBar())
+        outcome = _runtime.run(job, ProgressBar())
     else:
         _preflight.check(job)
         outcome = _run_flow(name, job.model_dump() | retrying.model_dump())

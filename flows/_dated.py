@@ -4,18 +4,18 @@ import logging
 import re
 from datetime import UTC, datetime
 
-from bregdask import _jobs
+from bregdask import _runtime
 from bregdask._io.store import read_attributes
-from bregdask._jobs.faults import explained
-from bregdask._jobs.place import Place
 from bregdask._monitor import Monitor
 from bregdask._options import EvaluateJob, KnnJob, Running
+from bregdask._runtime.faults import explained
+from bregdask._runtime.place import Place
 
 logger = logging.getLogger("bregdask")
 DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z\.zarr")
 
 
-def run(job: Running, monitor: Monitor, *, flow_run_id: str | None = None) -> _jobs.Outcome:
+def run(job: Running, monitor: Monitor, *, flow_run_id: str | None = None) -> _runtime.Outcome:
     """Run a job whose `out` is the root.
 
     Nothing is done if the last finished result has the same data and parameters. An interrupted
@@ -26,10 +26,10 @@ def run(job: Running, monitor: Monitor, *, flow_run_id: str | None = None) -> _j
         finished, interrupted = _latest(root)
 
     def matches(url: str, which: str) -> bool:
-        return monitor.stage(f"compare with the {which}", lambda: _jobs.unchanged(job, url))
+        return monitor.stage(f"compare with the {which}", lambda: _runtime.unchanged(job, url))
 
     if finished and matches(finished, "last result"):
-        return _jobs.Outcome(finished, "up to date")
+        return _runtime.Outcome(finished, "up to date")
     update = {"out": f"{root}/{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}.zarr"}
     if interrupted and matches(interrupted, "interrupted run"):
         update["out"] = interrupted
@@ -37,7 +37,7 @@ def run(job: Running, monitor: Monitor, *, flow_run_id: str | None = None) -> _j
         logger.info("%s is unfinished, and the job or its data has changed since.", interrupted)
     if finished and isinstance(job, KnnJob | EvaluateJob):
         update["previous"] = finished
-    return _jobs.run(job.model_copy(update=update), monitor, flow_run_id=flow_run_id)
+    return _runtime.run(job.model_copy(update=update), monitor, flow_run_id=flow_run_id)
 
 
 def _latest(root: str) -> tuple[str | None, str | None]:

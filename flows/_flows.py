@@ -10,7 +10,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run, task_run
 from pydantic import BaseModel, Field
 
-from bregdask import _jobs
+from bregdask import _runtime
 from bregdask._errors import TransientError
 from bregdask._options import EvaluateJob, Running
 
@@ -21,7 +21,7 @@ from ._recording import Recorder, logged_remarks, publish_accuracies
 logger = logging.getLogger("bregdask")
 
 
-def _run(name: str, job: Running, dating: Dating, retrying: Retrying) -> _jobs.Outcome:
+def _run(name: str, job: Running, dating: Dating, retrying: Retrying) -> _runtime.Outcome:
     def may_pass(_task: object, _run: object, state: State) -> bool:
         return isinstance(state.data, TransientError)
 
@@ -35,9 +35,9 @@ def _run(name: str, job: Running, dating: Dating, retrying: Retrying) -> _jobs.O
         retry_delay_seconds=retrying.retry_delay,
         retry_condition_fn=may_pass,
     )
-    def attempt() -> _jobs.Outcome:
+    def attempt() -> _runtime.Outcome:
         try:
-            run = _dated.run if dating.dated else _jobs.run
+            run = _dated.run if dating.dated else _runtime.run
             return run(job, Recorder(), flow_run_id=flow_run.id)
         except TransientError as fault:
             if (count := task_run.run_count) <= retrying.retries:
@@ -54,8 +54,8 @@ def _run(name: str, job: Running, dating: Dating, retrying: Retrying) -> _jobs.O
     return outcome
 
 
-def _job_flow(name: str) -> Flow[..., _jobs.Outcome]:
-    def run(**values: Any) -> _jobs.Outcome:
+def _job_flow(name: str) -> Flow[..., _runtime.Outcome]:
+    def run(**values: Any) -> _runtime.Outcome:
         # A cleared field in the UI, or an unset variable in prefect.yaml, arrives as "".
         values = {key: value for key, value in values.items() if value != ""}
         dating = validate(Dating, take(Dating, values))

@@ -11,8 +11,8 @@ import fsspec
 from pydantic import Field
 
 from bregdask._errors import InputError, suggest
-from bregdask._jobs.inputs import PATHS
 from bregdask._options import Options, Running
+from bregdask._runtime.inputs import PATHS
 
 from . import _flags, _preflight
 from ._models import JOBS, Retrying, refuse_unknown, take, validate

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bregdask import _options as options
 from bregdask._io.schema import FORMAT_VERSION
-from bregdask._jobs import run
+from bregdask._runtime import run
 
 ROWS = [
     f"{n:03},{'NA' if n % 2 else 'é'},g{n % 3},{n % 5 + 1},{n * n % 7 + 1},{n / 4}"

@@ -9,19 +9,19 @@ import xarray as xr
 
 from bregdask._compute.class_shapes import class_shapes
 from bregdask._compute.study import study
-from bregdask._engine.context import Context
-from bregdask._engine.means import sums_by
-from bregdask._engine.rows import Rows, read, spans, task
 from bregdask._errors import InputError
 from bregdask._io.schema import build
-from bregdask._kernels.best import round_all
 from bregdask._kernels.dense import all_separations
 from bregdask._kernels.rowwise import project
+from bregdask._kernels.topk import round_all
 from bregdask._measures.catalogue import resolve
 from bregdask._measures.measure import Measure
 from bregdask._measures.rules import breaches
 from bregdask._measures.whitening import Whitening
 from bregdask._options import Invalid
+from bregdask._search.context import Context
+from bregdask._search.means import sums_by
+from bregdask._search.rows import Rows, read, spans, task
 
 RULES = ("mahalanobis", "whitened-cosine", "whitened-cosine-centered")
 MAX_MEAN_VALUES = 2**25  # classes × features

@@ -17,13 +17,13 @@ from bregdask._compute.knn import check_k, gallery_variables, neighbour_variable
 from bregdask._compute.remarks import remark_on_test_set, remark_on_units
 from bregdask._compute.selection import Selection
 from bregdask._compute.study import study
-from bregdask._engine.context import Context
-from bregdask._engine.means import ClassMeans
-from bregdask._engine.neighbours import find_neighbours
 from bregdask._errors import InputError
 from bregdask._io.schema import build
 from bregdask._measures.catalogue import DEFAULT, Spec, resolve
 from bregdask._options import Classifier, Invalid
+from bregdask._search.context import Context
+from bregdask._search.means import ClassMeans
+from bregdask._search.neighbors import find_neighbours
 
 
 def evaluate(

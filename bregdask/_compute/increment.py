@@ -9,10 +9,10 @@ import xarray as xr
 
 from bregdask._compute.selection import Selection
 from bregdask._compute.study import Study
-from bregdask._engine.context import Context
-from bregdask._engine.digests import Digests
-from bregdask._engine.neighbours import Earlier, Found
 from bregdask._measures.measure import Measure
+from bregdask._search.context import Context
+from bregdask._search.digests import Digests
+from bregdask._search.neighbors import Earlier, Found
 
 log = logging.getLogger("bregdask")
 _IN_FULL = "Running %s in full, without the previous result: %s."

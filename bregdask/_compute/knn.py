@@ -9,13 +9,13 @@ import xarray as xr
 
 from bregdask._compute.increment import earlier_findings
 from bregdask._compute.study import Study, study
-from bregdask._engine.context import Context
-from bregdask._engine.neighbours import Found, find_neighbours
 from bregdask._errors import InputError
 from bregdask._io.schema import build
 from bregdask._measures.catalogue import Spec, resolve
 from bregdask._measures.measure import Measure
 from bregdask._options import Invalid
+from bregdask._search.context import Context
+from bregdask._search.neighbors import Found, find_neighbours
 
 
 def knn(

@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 
 from bregdask._compute.study import study
-from bregdask._engine.context import Context
-from bregdask._engine.rows import concatenated, spans
 from bregdask._io.schema import build
 from bregdask._io.store import chunk_rows
 from bregdask._measures.catalogue import angle_of
 from bregdask._measures.costs import Cost
 from bregdask._options import Invalid
+from bregdask._search.context import Context
+from bregdask._search.rows import concatenated, spans
 
 
 def normals(

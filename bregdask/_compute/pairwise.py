@@ -9,14 +9,14 @@ import xarray as xr
 
 from bregdask._compute.selection import Selection
 from bregdask._compute.study import Study, study
-from bregdask._engine.context import Context
-from bregdask._engine.pairs import find_pairs
-from bregdask._engine.rows import concatenated, spans
 from bregdask._errors import InputError
 from bregdask._io.schema import build
 from bregdask._measures.catalogue import Spec, resolve
 from bregdask._measures.measure import Measure
 from bregdask._options import MAX_PAIRS, Invalid
+from bregdask._search.context import Context
+from bregdask._search.pairs import find_pairs
+from bregdask._search.rows import concatenated, spans
 
 _STORED_ROWS = 2048  # a block of scores is then a chunk of 34 MB
 _MEMORY_ROWS = 4096  # larger blocks are quicker to join

@@ -10,11 +10,11 @@ import dask
 import numpy as np
 import xarray as xr
 
-from bregdask._engine.rows import Rows
 from bregdask._errors import InputError
 from bregdask._io.features import locate, origin
 from bregdask._measures.measure import Measure, Rule
 from bregdask._measures.rules import Breach, breaches
+from bregdask._search.rows import Rows
 
 log = logging.getLogger("bregdask")
 

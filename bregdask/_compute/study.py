@@ -11,9 +11,6 @@ import xarray as xr
 
 from bregdask._compute.codes import encode
 from bregdask._compute.selection import Selection, skipped_rows
-from bregdask._engine.context import Context
-from bregdask._engine.rows import Rows, reduce_in_order
-from bregdask._engine.search import Members
 from bregdask._errors import InputError
 from bregdask._io.features import aligned
 from bregdask._measures import whitening
@@ -21,6 +18,9 @@ from bregdask._measures.measure import Measure
 from bregdask._measures.rules import FINITE
 from bregdask._measures.whitening import Whitening
 from bregdask._options import Invalid
+from bregdask._search.context import Context
+from bregdask._search.rows import Rows, reduce_in_order
+from bregdask._search.search import LabelledRows
 
 log = logging.getLogger("bregdask")
 Split = Callable[[Selection], tuple[Selection, Selection]]
@@ -67,10 +67,12 @@ class Study:
         own = np.arange(len(self.gallery), dtype=np.int32)
         return [own, np.full(len(self.samples), -1, np.int32)]
 
-    def members(self, labels: list[np.ndarray] | None = None) -> tuple[Members, Members | None]:
+    def members(
+        self, labels: list[np.ndarray] | None = None
+    ) -> tuple[LabelledRows, LabelledRows | None]:
         """The gallery and the queries, as the engine takes them."""
         labels = labels or [np.zeros(len(side), np.int32) for side in self._sides]
-        gallery, *queries = map(Members, (s.rows for s in self._sides), labels, self._groups)
+        gallery, *queries = map(LabelledRows, (s.rows for s in self._sides), labels, self._groups)
         return gallery, queries[0] if queries else None
 
     def variables(self) -> dict[str, Any]:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bregdask._kernels.best import Best, absorb, limits_of, offer
 from bregdask._kernels.blocks import Block
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.sweep import Side, Sweep
+from bregdask._kernels.topk import TopK, absorb, limits_of, offer
 
 
 class Party(NamedTuple):
@@ -15,18 +15,18 @@ class Party(NamedTuple):
 
     block: Block
     span: range
-    best: Best | None
+    best: TopK | None
 
 
 class Branch:
     """One side's search of the gallery positions `among`. The state it starts from is untouched."""
 
-    def __init__(self, best: Best, side: Side, among: range) -> None:
+    def __init__(self, best: TopK, side: Side, among: range) -> None:
         self._rows, self._among = side.roster.rows, among
         self.best = best.branch(self._rows)
         side.limits[: len(side.order)] = limits_of(self.best, side.roster)
 
-    def merge_into(self, best: Best) -> None:
+    def merge_into(self, best: TopK) -> None:
         """Add what was found to the state it started from, whatever else that has gained since."""
         absorb(best, self.best, self._rows, self._among.start, self._among.stop)
 
@@ -49,7 +49,7 @@ def meet(metric: Metric, a: Party, b: Party | None) -> list[Branch]:
     # Guesses only set limits. The sweep finds them again, and they must not count twice.
     scratch = None
     for batch in sweep.guesses(a.best.separation.shape[1]):
-        scratch = scratch or Best.empty(*a.best.separation.shape)
+        scratch = scratch or TopK.empty(*a.best.separation.shape)
         offer(scratch, *to_rows, *batch)
 
     for i, j, values in sweep.batches():

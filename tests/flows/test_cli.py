@@ -15,7 +15,7 @@ from rich.console import Console
 from scipy.spatial.distance import cdist
 
 import bregdask
-from bregdask import _jobs
+from bregdask import _runtime
 from bregdask._errors import TransientError
 from bregdask_flows import _computing, _terminal
 from bregdask_flows._cli import app
@@ -36,9 +36,9 @@ def parsed(cli, monkeypatch):
 
         def run(job, monitor):
             jobs.append(job)
-            return _jobs.Outcome(job.out, "planned", "")
+            return _runtime.Outcome(job.out, "planned", "")
 
-        monkeypatch.setattr(_jobs, "run", run)
+        monkeypatch.setattr(_runtime, "run", run)
         assert cli(f"{line} --no-prefect").code == 0
         return jobs[0]
 
@@ -168,7 +168,7 @@ def test_a_stopped_run_says_why(fault, code, said, cli, monkeypatch):
     def run(job, monitor):
         raise fault
 
-    monkeypatch.setattr(_jobs, "run", run)
+    monkeypatch.setattr(_runtime, "run", run)
     assert cli("knn a.csv --out r.zarr --no-prefect") == (code, "", said)
 
 

@@ -164,7 +164,9 @@ def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(api, programs, cluster
         return api.post(path, parameters=parameters)["id"]
 
     cancelled = start()
-    programs.until(lambda: list(Path("results").glob("*/_work/job-*/shelf-*/*-round-*")), worker)
+    programs.until(
+        lambda: list(Path("results").glob("*/_work/job-*/checkpoints-*/*-round-*")), worker
+    )
     cluster.scale(0)  # The run now waits, and cannot finish before it is cancelled.
     api.post(f"/flow_runs/{cancelled}/set_state", state={"type": "CANCELLING"})
     assert programs.until(lambda: api.ending(cancelled), worker) == "CANCELLED"
@@ -182,8 +184,8 @@ def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(api, programs, cluster
 
 RETRY = """
 import logging, sys
-from bregdask._jobs.output import claimed
-from bregdask._jobs.place import Place
+from bregdask._runtime.output import claimed
+from bregdask._runtime.place import Place
 from bregdask_flows import ingest
 
 rival = claimed(Place.of("f.zarr"))

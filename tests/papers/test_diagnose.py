@@ -12,9 +12,9 @@ import bregdask as bd
 from bregdask._analysis.diagnosis import explain
 from bregdask._compute import class_shapes
 from bregdask._compute.diagnose import diagnose as diagnose_features
-from bregdask._engine import rows
-from bregdask._engine.context import Context
 from bregdask._io import store
+from bregdask._search import rows
+from bregdask._search.context import Context
 
 
 def diagnose(x, y, **options):

@@ -10,8 +10,8 @@ from results.handmade import HOSTILE, evaluation, right_on, saved
 
 import bregdask as bd
 from bregdask._compute.diagnose import diagnose
-from bregdask._engine.context import Context
 from bregdask._io import schema
+from bregdask._search.context import Context
 
 ROWS = np.arange(200)
 IDS = {"sample": ["a", "b", "c"]}

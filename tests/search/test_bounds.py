@@ -7,7 +7,7 @@ from shapes import gaussian, tight_clusters
 
 import bregdask as bd
 from bregdask._kernels import backends, metrics, sweep
-from bregdask._kernels.best import rounded
+from bregdask._kernels.topk import rounded
 
 
 @pytest.fixture

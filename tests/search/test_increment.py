@@ -7,9 +7,9 @@ import pytest
 import xarray as xr
 
 import bregdask as bd
-from bregdask._engine import neighbours
-from bregdask._jobs import run
 from bregdask._options import EvaluateJob, KnnJob
+from bregdask._runtime import run
+from bregdask._search import neighbours
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.integers(1, 5, size=(130, 4)), RANDOM.integers(3, size=130)

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bregdask import InputError
-from bregdask._engine.plan import Plan, plan_search
-from bregdask._engine.resources import Resources
+from bregdask._search.plan import Plan, plan_search
+from bregdask._search.resources import Resources
 
 
 @given(
@@ -30,7 +30,7 @@ def test_each_new_pair_meets_exactly_once(gallery, queries, symmetric, block_row
         met.update(pairs | {(j, i) for i, j in pairs if mutual})
     everything = [(i, j) for i in range(queries or gallery) for j in range(gallery)]
     assert met == {(i, j): 1 for i, j in everything if i >= old_queries or j >= old_gallery}
-    assert plan.meetings == len(meetings)
+    assert plan.block_pairs == len(meetings)
 
 
 def planned(rows, resources, **options):

@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestCentroid
 
 import bregdask as bd
 from bregdask._compute.pairwise import close_pairs
-from bregdask._engine.context import Context
+from bregdask._search.context import Context
 
 RANDOM = np.random.default_rng(0)
 LABELS = np.repeat([0, 1, 2], [30, 20, 10])

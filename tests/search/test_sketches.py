@@ -6,11 +6,11 @@ import pytest
 from shapes import SHAPES
 
 import bregdask as bd
-from bregdask._engine import search
 from bregdask._kernels import sketch
 from bregdask._kernels.blocks import make_block
 from bregdask._kernels.close import pairs_within
 from bregdask._kernels.metrics import Euclidean
+from bregdask._search import search
 
 
 @pytest.fixture

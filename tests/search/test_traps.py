@@ -10,8 +10,8 @@ import pytest
 import xarray as xr
 
 import bregdask as bd
-from bregdask._engine.rows import Rows, read
 from bregdask._io import store
+from bregdask._search.rows import Rows, read
 
 RANDOM = np.random.default_rng(0).normal(size=(50, 6))
 

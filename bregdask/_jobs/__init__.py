@@ -1,5 +1,0 @@
-"""The life of a job: its cluster, its claim on the output, its checkpoints and its result."""
-
-from bregdask._jobs.runner import Outcome, check, run, unchanged
-
-__all__ = ["Outcome", "check", "run", "unchanged"]

@@ -1,0 +1,188 @@
+"""Each row's k nearest so far, and the count of rows tied for nearest.
+
+Candidates are ordered by separation rounded to 36 bits, then by gallery position. That order is
+total, so candidates may arrive and partial results may merge in any order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bregdask._kernels.blocks import Roster
+from bregdask._kernels.jit import inlined, kernel
+from bregdask._kernels.memory import make_room, prefetch
+
+_DROPPED = 53 - 36
+_TIE_FLOOR = 1 - 2.0**-33  # no value is tied with one below this share of it
+
+
+class TopK(NamedTuple):
+    separation: np.ndarray  # (row, k), nearest first; infinite where there is no neighbour
+    neighbor: np.ndarray  # -1 where there is none
+    ties: np.ndarray
+    ties_correct: np.ndarray  # tied rows with this row's label
+
+    @classmethod
+    def empty(cls, rows: int, k: int) -> "TopK":
+        counts = np.zeros((2, rows), np.int32)
+        return cls(np.full((rows, k), np.inf), np.full((rows, k), -1, np.int32), *counts)
+
+    def branch(self, rows: np.ndarray) -> "TopK":
+        """A copy of these rows to search on with, which counts only the ties that it finds."""
+        counts = np.zeros((2, len(rows)), np.int32)
+        return TopK(self.separation.take(rows, axis=0), self.neighbor.take(rows, axis=0), *counts)
+
+
+@kernel
+def rounded(value: float) -> float:
+    """A non-negative value to 36 significant bits, halves to even."""
+    subnormal = value < 2.0**-1000
+    bits = np.float64(value * 2.0**100 if subnormal else value).view(np.int64)
+    bits += (1 << _DROPPED - 1) - 1 + (bits >> _DROPPED & 1)
+    result = np.int64(bits >> _DROPPED << _DROPPED).view(np.float64)
+    return result * 2.0**-100 if subnormal else result
+
+
+@kernel
+def round_all(values: np.ndarray) -> np.ndarray:
+    """`rounded`, in place."""
+    for i in range(len(values)):
+        values[i] = rounded(values[i])
+    return values
+
+
+@inlined
+def _before(value: float, index: int, other: float, other_index: int) -> bool:
+    if abs(value - other) > value * (1 - _TIE_FLOOR):
+        return value < other
+    key, other_key = rounded(value), rounded(other)
+    return key < other_key or (key == other_key and index < other_index)
+
+
+@inlined
+def _insert(values: np.ndarray, indices: np.ndarray, row: int, value: float, index: int) -> None:
+    """Add a candidate that comes before the row's last. This is far quicker than a heap."""
+    k, place = values.shape[1], 0
+    if k > 1:
+        for c in range(k - 1):
+            place += values[row, c] < value
+        # Among tied values it is the index that decides.
+        while place > 0 and _before(value, index, values[row, place - 1], indices[row, place - 1]):
+            place -= 1
+        while not _before(value, index, values[row, place], indices[row, place]):
+            place += 1
+        make_room(values, row * k + place, k - 1 - place)
+        make_room(indices, row * k + place, k - 1 - place)
+    values[row, place], indices[row, place] = value, index
+
+
+@inlined
+def _first_from(keys: np.ndarray, start: int, stop: int, key: int) -> int:
+    """Where the sorted `keys[start:stop]` reach `key`."""
+    while stop - start > 1:
+        half = (start + stop) // 2
+        start, stop = (half, stop) if keys[half] < key else (start, half)
+    return start + (keys[start] < key)
+
+
+@inlined
+def _count(keys: np.ndarray, start: int, stop: int, low: int, high: int) -> int:
+    """How many of the sorted `keys[start:stop]` lie in [low, high)."""
+    return _first_from(keys, start, stop, high) - _first_from(keys, start, stop, low)
+
+
+@kernel
+def offer(
+    best: TopK,
+    limits: np.ndarray,
+    queries: Roster,
+    gallery: Roster,
+    first: int,
+    i: np.ndarray,
+    j: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Offer the gallery rows behind vector `j[p]` to the queries behind vector `i[p]`.
+
+    `best` is in the order of the queries' roster, and `first` is the gallery block's position.
+    `limits` is kept, by vector, at the rounded separation of the farthest neighbour still held.
+    """
+    held, indices, ties, ties_correct = best
+    starts, _, labels, _, _, _ = queries
+    their_starts, their_rows, their_labels, _, _, _ = gallery
+    k = held.shape[1]
+    # Many offers fail. Setting the others apart without a branch spares the mispredictions.
+    # Here and below, an unsigned index spares the test for a negative one.
+    hopeful, count = np.empty(len(i), np.uint32), 0
+    for p in range(len(i)):
+        hopeful[np.uint32(count)] = p
+        count += (values[p] * _TIE_FLOOR <= limits[np.uint32(i[p])]) & (values[p] < np.inf)
+    for h in range(count):
+        ahead = np.int64(starts[np.uint32(i[hopeful[min(h + 8, count - 1)]])]) * k
+        for c in range(0, min(k, 256) + 7, 8):
+            prefetch(held, ahead + c)
+            prefetch(indices, ahead + c)
+        value, u, v = values[hopeful[h]], np.uint32(i[hopeful[h]]), np.uint32(j[hopeful[h]])
+        m, n = np.uint32(starts[u]), np.uint32(their_starts[v])
+        if starts[u + 1] > m + 1 or their_starts[v + 1] > n + 1:
+            limits[u] = min(limits[u], _offer_many(best, queries, gallery, first, u, v, value))
+            continue
+        # One row to one row. The screen has seen to it that their groups differ.
+        if value * _TIE_FLOOR <= held[m, 0]:
+            key, nearest = rounded(value), rounded(held[m, 0])
+            stand, join = key >= nearest, key <= nearest
+            ties[m] = ties[m] * stand + join
+            ties_correct[m] = ties_correct[m] * stand + (join & (labels[m] == their_labels[n]))
+        if _before(value, first + their_rows[n], held[m, k - 1], indices[m, k - 1]):
+            _insert(held, indices, m, value, first + their_rows[n])
+            limits[u] = min(limits[u], rounded(held[m, k - 1]))
+
+
+@kernel
+def _offer_many(
+    best: TopK, queries: Roster, gallery: Roster, first: int, u: int, v: int, value: float
+) -> float:
+    """One offer between vectors that stand for several rows. Returns the queries' new limit."""
+    held, indices, ties, ties_correct = best
+    start, stop, cells = gallery.starts[v], gallery.starts[v + 1], gallery.sorted_cells
+    key, farthest = rounded(value), 0.0
+    for m in range(queries.starts[u], queries.starts[u + 1]):
+        nearest = rounded(held[m, 0])
+        if key <= nearest:
+            group, label = np.int64(queries.groups[m]) << 32, queries.labels[m]
+            tied = stop - start - _count(cells, start, stop, group, group + 2**32)
+            correct = _count(gallery.sorted_labels, start, stop, label, label + 1)
+            correct -= _count(cells, start, stop, group + label, group + label + 1)
+            stand = key == nearest or tied == 0
+            ties[m], ties_correct[m] = ties[m] * stand + tied, ties_correct[m] * stand + correct
+        for n in range(start, stop):
+            if not _before(value, first + gallery.rows[n], held[m, -1], indices[m, -1]):
+                break
+            if gallery.groups[n] != queries.groups[m]:
+                _insert(held, indices, m, value, first + gallery.rows[n])
+        farthest = max(farthest, held[m, -1])
+    return rounded(farthest)
+
+
+def limits_of(best: TopK, queries: Roster) -> np.ndarray:
+    """By vector, the rounded separation of the farthest neighbour that any of its rows holds."""
+    return round_all(np.maximum.reduceat(best.separation[:, -1], queries.starts[:-1]))
+
+
+@kernel
+def absorb(best: TopK, branch: TopK, rows: np.ndarray, start: int, stop: int) -> None:
+    """Take in what a branch of these rows found among the gallery positions [start, stop)."""
+    held, indices, ties, ties_correct = best
+    found, where, found_ties, found_correct = branch
+    for m in range(len(rows)):
+        row = rows[m]
+        key, nearest = rounded(found[m, 0]), rounded(held[row, 0])
+        if found_ties[m] and key <= nearest:
+            ties[row] = ties[row] * (key == nearest) + found_ties[m]
+            ties_correct[row] = ties_correct[row] * (key == nearest) + found_correct[m]
+        for place in range(found.shape[1]):
+            value, index = found[m, place], where[m, place]
+            if start <= index < stop:
+                if not _before(value, index, held[row, -1], indices[row, -1]):
+                    break
+                _insert(held, indices, row, value, index)

@@ -1,0 +1,48 @@
+"""A hash of a feature set's content, whatever its chunks, computed where the data is."""
+
+import hashlib
+import json
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+import xarray as xr
+
+from bregdask._search.rows import Rows, read, task
+
+
+class Digests:
+    """The hashes of one run. Each piece of a feature set is read once, however often it counts."""
+
+    def __init__(self) -> None:
+        # The set is held so that its id stays its own.
+        self._known: dict[int, tuple[xr.Dataset, dict[range, bytes]]] = {}
+
+    def of(self, features: xr.Dataset, rows: int | None = None) -> str:
+        """Covers the values, ids, labels and groups of the first `rows` rows, by default of all."""
+        _, known = self._known.setdefault(id(features), (features, {}))
+        positions = np.arange(features.sizes["sample"] if rows is None else rows)
+        names = [n for n in ("features", "sample", "label", "group") if n in features.variables]
+        columns = [Rows(features.variables[name].to_base_variable(), positions) for name in names]
+        pieces = columns[0].pieces()
+        new = [span for span in pieces if span not in known]
+        tasks = [
+            task("digest", partial(_digest, names), *(column.source(span) for column in columns))
+            for span in new
+        ]
+        known.update(zip(new, dask.compute(*tasks), strict=True))
+        return hashlib.sha256(b"".join(known[span] for span in pieces)).hexdigest()
+
+
+def _digest(names: list[str], *sources: Any) -> bytes:
+    total = hashlib.sha256()
+    for name, source in zip(names, sources, strict=True):
+        values = read(source)
+        total.update(f"{name} {values.shape}".encode())
+        if values.dtype.kind in "biuf":
+            total.update(values.dtype.str.encode())
+            total.update(np.ascontiguousarray(values).data)
+        else:
+            total.update(json.dumps(values.tolist(), default=str).encode())
+    return total.digest()

@@ -1,0 +1,155 @@
+"""The nearest class means. In leave-one-out, a sample's own group is taken out of every mean."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bregdask._errors import InputError, format_size
+from bregdask._kernels.dense import all_separations
+from bregdask._kernels.topk import round_all
+from bregdask._measures.measure import Measure
+from bregdask._measures.rules import breaches
+from bregdask._search.checkpoints import Arrays
+from bregdask._search.context import Context
+from bregdask._search.neighbors import Found
+from bregdask._search.rows import Rows, read, reduce_in_order, task
+from bregdask._search.search import LabelledRows
+
+_MOST_SUM_BYTES = 2**28
+_STRIP = 2**18  # separations at a time
+
+
+class Sums(NamedTuple):
+    """The rows that have each code: how many, and their sum."""
+
+    codes: np.ndarray
+    counts: np.ndarray
+    totals: np.ndarray
+
+
+def sums_by(rows: Rows, codes: np.ndarray) -> Sums:
+    """Summed in pieces of a fixed size, so the result does not depend on blocks or workers."""
+    if (size := len(np.unique(codes)) * rows.width * 8) > _MOST_SUM_BYTES:
+        raise InputError(
+            f"The means of so many classes or groups take {format_size(size)}, and the limit is "
+            f"{format_size(_MOST_SUM_BYTES)}. Use --classifier knn, or fewer groups."
+        )
+    parts = [
+        task("sum-rows", partial(_sums_of, codes[span.start : span.stop]), rows.source(span))
+        for span in rows.pieces()
+    ]
+    return reduce_in_order("add-sums", _add, parts).compute()
+
+
+def _sums_of(codes: np.ndarray, source: Any) -> Sums:
+    return _grouped(Sums(codes, np.ones(len(codes), np.int64), read(source).astype(np.float64)))
+
+
+def _add(a: Any, b: Any) -> Sums:
+    return _grouped(Sums(*map(np.concatenate, zip(a, b, strict=True))))
+
+
+def _grouped(sums: Sums) -> Sums:
+    order = np.argsort(sums.codes, kind="stable")
+    codes, starts = np.unique(sums.codes[order], return_index=True)
+    return Sums(codes, *(np.add.reduceat(part[order], starts) for part in sums[1:]))
+
+
+class ClassMeans:
+    """The gallery's class sums and, for grouped leave-one-out, each group's share of them."""
+
+    def __init__(
+        self, gallery: LabelledRows, queries: LabelledRows | None, *, grouped: bool
+    ) -> None:
+        self.classes = sums_by(gallery.rows, gallery.labels)
+        self._queries = queries or gallery
+        self._alone = queries is None and not grouped
+        self._cells = None
+        if grouped:
+            cells = gallery.groups.astype(np.int64) << 32 | gallery.labels
+            self._cells = sums_by(gallery.rows, cells)
+
+    def nearest(self, tag: str, measure: Measure, k: int, context: Context) -> Found:
+        queries, classes = self._queries, self.classes
+        means = classes.totals / classes.counts[:, None]
+        for breach in breaches([measure.rules], means)[0]:
+            raise InputError(
+                f"{measure.name} is undefined on a class mean, which {breach.rule.problem}. "
+                f"{breach.rule.remedy}."
+            )
+        runs = queries.rows.pieces()
+        blocks = []
+        for span in runs:
+            part = slice(span.start, span.stop)
+            labels, groups = queries.labels[part], queries.groups[part]
+            cells = self._cells
+            if cells is not None:
+                needed = np.isin(cells.codes >> 32, groups)
+                cells = Sums(*(array[needed] for array in cells))
+            work = partial(_nearest, measure, classes, cells, self._alone, labels, groups, k)
+            blocks.append(task("nearest-mean", work, queries.rows.source(span)))
+        name, checkpoints = f"{tag}-found", context.checkpoints
+        found = checkpoints.load(name) or context.monitor.stage(
+            f"compare with the means under {measure.name}", lambda: checkpoints.save(name, blocks)
+        )
+        return Found.of(found, runs, k)
+
+
+def _nearest(
+    measure: Measure,
+    classes: Sums,
+    cells: Sums | None,
+    alone: bool,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    k: int,
+    source: Any,
+) -> Arrays:
+    x = read(source)
+    if alone:  # each row is the only member of its group
+        codes = groups.astype(np.int64) << 32 | labels
+        cells = Sums(codes, np.ones(len(x), np.int64), x.astype(np.float64))
+    vectors = measure.vectors(x)
+    means = measure.vectors(classes.totals / classes.counts[:, None])
+    others = None if cells is None else _Remainders(measure, classes, cells)
+    parts, step = [], max(1, _STRIP // len(means))
+    for start in range(0, len(x), step):
+        part = slice(start, start + step)
+        values = all_separations(measure.metric, vectors[part], means)
+        if others is not None:
+            others.replace(values, vectors[part], groups[part])
+        parts.append(_rank(values, classes.codes == labels[part, None], k))
+    return dict(zip(Found._fields, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+
+
+class _Remainders:
+    """For each cell (a group's rows of one class), the mean of the rest of that class."""
+
+    def __init__(self, measure: Measure, classes: Sums, cells: Sums) -> None:
+        self._metric, self._groups = measure.metric, cells.codes >> 32
+        self._classes = np.searchsorted(classes.codes, cells.codes & 0xFFFFFFFF)
+        left = classes.counts[self._classes] - cells.counts
+        means = (classes.totals[self._classes] - cells.totals) / np.maximum(left, 1)[:, None]
+        # Where nothing is left, or the measure is undefined on it, the class is no candidate.
+        self._defined = left > 0
+        for breach in breaches([measure.rules], means)[0]:
+            self._defined[breach.rows] = False
+        whole = classes.totals[:1] / classes.counts[0]
+        self._vectors = measure.vectors(np.where(self._defined[:, None], means, whole))
+
+    def replace(self, values: np.ndarray, vectors: np.ndarray, groups: np.ndarray) -> None:
+        first, last = (np.searchsorted(self._groups, groups, side) for side in ("left", "right"))
+        counts = last - first
+        rows = np.repeat(np.arange(len(groups), dtype=np.int32), counts)
+        cells = (np.arange(len(rows)) + (last - counts.cumsum())[rows]).astype(np.int32)
+        exact = self._metric.exact(vectors, self._vectors, rows, cells, None)
+        values[rows, self._classes[cells]] = np.where(self._defined[cells], exact, np.inf)
+
+
+def _rank(values: np.ndarray, own: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
+    keys = round_all(values.flatten()).reshape(values.shape)
+    order = np.argsort(keys, axis=1, kind="stable")[:, :k]
+    separation = np.take_along_axis(values, order, axis=1)
+    tied = (keys == keys.min(axis=1, keepdims=True)) & np.isfinite(keys)
+    return separation, np.where(np.isinf(separation), -1, order), tied.sum(1), (tied & own).sum(1)

@@ -1,0 +1,140 @@
+"""What every search starts with: a plan, and its rows mapped to blocks of vectors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bregdask._kernels.blocks import make_block
+from bregdask._kernels.metrics import Euclidean
+from bregdask._kernels.sketch import SAMPLE_ROWS, Basis, fit, may_pay, sketch
+from bregdask._measures.measure import Measure
+from bregdask._search.checkpoints import Arrays, Handle, fetch
+from bregdask._search.context import Context
+from bregdask._search.plan import Plan, plan_search
+from bregdask._search.resources import Resources
+from bregdask._search.rows import Rows, read, spans, task
+
+
+@dataclass(frozen=True)
+class LabelledRows:
+    """One side of a search. Labels and groups are int32 codes; a group's rows are never paired."""
+
+    rows: Rows
+    labels: np.ndarray
+    groups: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+class Search:
+    """The plan and the blocks of one search. Its checkpoints have names that start with `tag`.
+
+    Without `queries` the gallery is searched with itself.
+    """
+
+    def __init__(
+        self,
+        tag: str,
+        measure: Measure,
+        gallery: LabelledRows,
+        queries: LabelledRows | None,
+        context: Context,
+        *,
+        k: int = 1,
+        old: tuple[int, int] = (0, 0),
+    ) -> None:
+        self.tag, self.measure, self.context = tag, measure, context
+        self._gallery, self._queries = gallery, queries
+        self._resources = Resources.current()
+        planned = partial(
+            plan_search,
+            gallery=len(gallery),
+            queries=None if queries is None else len(queries),
+            width=measure.width(gallery.rows.width),
+            k=k,
+            symmetric=measure.metric.symmetric,
+            resources=self._resources,
+        )
+        # A resumed search keeps the shape of its checkpoints, if today's workers can hold it.
+        block_rows, threads = context.checkpoints.value(
+            f"{tag}-plan",
+            lambda: [planned(block_rows=context.block_rows).block_rows, self._resources.threads],
+        )
+        self.plan: Plan = replace(
+            planned(block_rows=block_rows), threads=threads, old_queries=old[0], old_gallery=old[1]
+        )
+
+    def blocks(self) -> tuple[list[Handle], list[Handle]]:
+        """The blocks of the queries and of the gallery."""
+        plan = self.plan
+        # Most gallery blocks meet just the query blocks that are new.
+        uses = sum(span.start >= plan.old_queries for span in plan.query_blocks)
+        keep = self._worth_keeping(self._gallery, uses)
+        basis = self._basis() if keep else None
+        gallery = self._prepare("gallery", self._gallery, plan.gallery_blocks, keep, basis)
+        if self._queries is None:
+            return gallery, gallery
+        keep = self._worth_keeping(self._queries, len(plan.gallery_blocks))
+        return self._prepare("queries", self._queries, plan.query_blocks, keep, basis), gallery
+
+    def _worth_keeping(self, members: LabelledRows, uses: int) -> bool:
+        """Whether vectors are needed again, and there is room for them."""
+        threads, worker_memory, worker_threads = self._resources
+        room = worker_memory // worker_threads * threads // 3
+        return uses > 1 and (self.context.stored or 8 * len(members) * self.plan.width < room)
+
+    def _basis(self) -> Handle | None:
+        """For sketches of wide vectors, fitted on eight runs of rows from across the gallery."""
+        plan, name, checkpoints = self.plan, f"{self.tag}-basis", self.context.checkpoints
+        if not (isinstance(self.measure.metric, Euclidean) and may_pay(plan.width, plan.pairs)):
+            return None
+        stretches = spans(0, plan.gallery, -(-plan.gallery // 8))
+        sample = [self._gallery.rows.source(run[: SAMPLE_ROWS // 8]) for run in stretches]
+        fitting = task("fit-basis", partial(_basis, self.measure, plan), *sample)
+        return (checkpoints.load(name) or checkpoints.save(name, [fitting]))[0]
+
+    def _prepare(
+        self, side: str, members: LabelledRows, runs: list[range], keep: bool, basis: Handle | None
+    ) -> list[Handle]:
+        name, checkpoints = f"{self.tag}-{side}", self.context.checkpoints
+        if (kept := checkpoints.load(name)) is not None:
+            return kept
+        blocks: list[Any] = []
+        for span in runs:
+            part = slice(span.start, span.stop)
+            work = partial(_block, self.measure, members.labels[part], members.groups[part])
+            source = members.rows.source(span)
+            direct = isinstance(source, partial) and basis is None and not keep
+            blocks.append(
+                partial(work, source) if direct else task("map-rows", work, source, basis)
+            )
+        if not keep:
+            return blocks
+        stage = f"map the {side} to vectors for {self.measure.name}"
+        return self.context.monitor.stage(stage, lambda: checkpoints.save(name, blocks))
+
+    def run(self, work: Callable[[], Any]) -> Any:
+        """The rounds, as a stage. The vectors are let go afterwards."""
+        result = self.context.monitor.stage(f"search with {self.measure.name}", work)
+        for part in ("gallery", "queries", "basis"):
+            self.context.checkpoints.discard(f"{self.tag}-{part}")
+        return result
+
+
+def _basis(measure: Measure, plan: Plan, *sources: Any) -> Arrays:
+    sample = measure.vectors(np.concatenate([read(source) for source in sources]))
+    pairs_a_row = plan.pairs / (plan.queries or plan.gallery)
+    return fit(sample, plan.k, plan.gallery, pairs_a_row)._asdict()
+
+
+def _block(
+    measure: Measure, labels: np.ndarray, groups: np.ndarray, source: Any, basis: Any = None
+) -> Arrays:
+    block = make_block(measure.vectors(read(source)), labels.copy(), groups.copy())
+    if basis is not None:
+        block = block._replace(sketch=sketch(block.vectors, Basis(**fetch(basis))))
+    return block.arrays()

@@ -1,0 +1,158 @@
+import errno
+import weakref
+
+import dask
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+from bregdask._errors import TransientError
+from bregdask._options import Running
+from bregdask._runtime import faults
+from bregdask._runtime.blocks import DamagedBlockError, read_block, write_block
+from bregdask._runtime.checkpoints import StoredCheckpoints
+from bregdask._runtime.cluster import connect
+from bregdask._runtime.place import Place
+
+NUMERIC = st.one_of(hnp.integer_dtypes(), hnp.floating_dtypes(), hnp.boolean_dtypes())
+ARRAYS = hnp.arrays(NUMERIC, hnp.array_shapes(min_dims=0, min_side=0))
+
+
+def checkpoints_at(folder, guard=lambda: None):
+    return StoredCheckpoints(Place.of(str(folder)), guard)
+
+
+def counting(count):
+    return [dask.delayed(dict)(x=np.arange(size)) for size in range(count)]
+
+
+def sizes(handles):
+    return [len(read()["x"]) for read in handles]
+
+
+@given(st.dictionaries(st.text(max_size=5), ARRAYS | ARRAYS.map(np.transpose), max_size=4))
+def test_a_block_comes_back_bit_for_bit_aligned_and_writable(tmp_path, block):
+    write_block(block, f"{tmp_path}/block")
+    found = read_block(f"{tmp_path}/block")
+    assert list(found) == list(block)
+    for name, array in block.items():
+        assert (found[name].dtype, found[name].shape) == (array.dtype, array.shape)
+        assert found[name].tobytes() == array.tobytes()
+        assert found[name].flags.writeable
+        assert array.size == 0 or found[name].ctypes.data % 64 == 0
+
+
+def test_any_changed_or_lost_byte_is_noticed(tmp_path):
+    file = tmp_path / "block"
+    write_block({"x": np.arange(5.0)}, str(file))
+    sound = file.read_bytes()
+    for at in range(len(sound)):
+        for damaged in (sound[:at], sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :]):
+            file.write_bytes(damaged)
+            with pytest.raises(DamagedBlockError):
+                read_block(str(file))
+
+
+def test_a_later_run_finds_what_was_kept_and_remembered(tmp_path):
+    first = checkpoints_at(tmp_path)
+    first.save("old", counting(2))
+    first.save("new", counting(3))
+    first.discard("old")
+    first.value("plan", lambda: {"rows": 7})
+
+    later = checkpoints_at(tmp_path)
+    assert later.names() == {"new"}
+    assert later.load("old") is None
+    assert sizes(later.load("new")) == [0, 1, 2]
+    assert later.value("plan", lambda: {"rows": 8}) == {"rows": 7}
+    assert not list(tmp_path.glob("old*"))
+
+
+def test_a_keep_that_fails_counts_for_nothing_and_is_cleared_away(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        checkpoints_at(tmp_path).save("state", [*counting(2), dask.delayed(divmod)(1, 0)])
+    assert checkpoints_at(tmp_path).names() == set()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_without_its_claim_changes_nothing(tmp_path):
+    def lost():
+        raise TransientError("lost")
+
+    checkpoints_at(tmp_path).save("state-0", counting(2))
+    late = checkpoints_at(tmp_path, lost)
+    with pytest.raises(TransientError):
+        late.save("state-1", counting(2))
+    with pytest.raises(TransientError):
+        late.discard("state-0")
+    assert checkpoints_at(tmp_path).names() == {"state-0"}
+    assert sizes(checkpoints_at(tmp_path).load("state-0")) == [0, 1]
+
+
+def test_a_damaged_index_means_starting_again(tmp_path):
+    checkpoints_at(tmp_path).save("state", counting(2))
+    (tmp_path / "index.json").write_text('{"kept": {"sta')
+    assert checkpoints_at(tmp_path).names() == set()
+
+
+def test_a_checkpoint_that_only_a_worker_misses_is_kept(tmp_path):
+    checkpoints = checkpoints_at(tmp_path)
+    checkpoints.save("state", counting(1))
+
+    def work():
+        raise DamagedBlockError(str(next(tmp_path.glob("state.*/0"))))
+
+    with pytest.raises(TransientError, match="every worker sees"):
+        checkpoints.mending(work)
+    assert checkpoints.names() == {"state"}
+
+
+def test_storage_that_keeps_damaging_a_checkpoint_ends_the_run(tmp_path):
+    checkpoints = checkpoints_at(tmp_path)
+
+    def work():
+        handles = checkpoints.save("state", counting(1))
+        next(tmp_path.glob("state.*/0")).unlink()
+        return sizes(handles)
+
+    with pytest.raises(TransientError, match="twice"):
+        checkpoints.mending(work)
+
+
+@pytest.mark.parametrize(("code", "tries"), [(errno.EIO, 3), (errno.ENOSPC, 1), (errno.EACCES, 1)])
+def test_only_faults_that_may_soon_pass_are_retried(monkeypatch, code, tries):
+    monkeypatch.setattr(faults, "RETRY_PAUSES", (0, 0))
+    calls = []
+
+    def fail():
+        calls.append(1)
+        raise OSError(code, "fault")
+
+    with pytest.raises(OSError, match="fault"):
+        faults.retried(fail)()
+    assert len(calls) == tries
+
+
+MADE = []
+
+
+def make_block():
+    """A block that says how many were alive when it was made."""
+    array = np.zeros(1)
+    MADE.append(weakref.ref(array))
+    array[0] = sum(made() is not None for made in MADE)
+    return {"alive": array}
+
+
+def test_keeping_holds_one_block_a_thread(tmp_path):
+    job = Running(out=str(tmp_path))
+    # The worker runs in this process. Sent by name, the function shares MADE with it.
+    with connect(job, [], lambda fraction: None):
+        handles = checkpoints_at(tmp_path).save(
+            "x", [dask.delayed(make_block)() for _ in range(40)]
+        )
+        peak = max(read()["alive"][0] for read in handles)
+    assert len(MADE) == 40
+    assert peak <= dask.system.CPU_COUNT

@@ -1,0 +1,97 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from bregdask._errors import TransientError
+from bregdask._runtime import claim
+from bregdask._runtime.claim import Claim
+from bregdask._runtime.place import Place
+
+
+def claim_on(folder):
+    return Claim(Place.of(str(folder)), "R.zarr")
+
+
+def leave_claim(folder, *, host="elsewhere", pid=1, age=0):
+    file = folder / "1"
+    file.write_text(json.dumps({"token": "theirs", "host": host, "pid": pid}))
+    os.utime(file, (time.time() - age,) * 2)
+
+
+def test_a_second_run_is_told_of_the_first_and_may_follow_it(tmp_path):
+    with claim_on(tmp_path) as first:
+        with pytest.raises(TransientError, match=f"process {os.getpid()} on"), claim_on(tmp_path):
+            pass
+        assert first.held()
+    with claim_on(tmp_path) as second:
+        assert second.held()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_claim_from_another_host_holds_until_it_expires(tmp_path):
+    leave_claim(tmp_path, age=claim.EXPIRY_SECONDS - 30)
+    with pytest.raises(TransientError, match=r"on elsewhere.*expires in \d+ s"), claim_on(tmp_path):
+        pass
+    leave_claim(tmp_path, age=claim.EXPIRY_SECONDS + 1)
+    with claim_on(tmp_path) as taken:
+        assert taken.held()
+
+
+def test_a_dead_process_on_this_host_is_taken_over_at_once(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", ""]) as process:
+        pass
+    leave_claim(tmp_path, host=socket.gethostname(), pid=process.pid)
+    with claim_on(tmp_path) as taken:
+        assert taken.held()
+
+
+def test_a_claim_that_this_process_could_not_release_does_not_block_its_retry(tmp_path):
+    leave_claim(tmp_path, host=socket.gethostname(), pid=os.getpid())
+    with claim_on(tmp_path) as taken:
+        assert taken.held()
+
+
+def test_one_of_many_takes_over(tmp_path):
+    leave_claim(tmp_path, age=claim.EXPIRY_SECONDS + 1)
+    together = threading.Barrier(8)
+
+    def attempt(_):
+        together.wait()
+        try:
+            with claim_on(tmp_path):
+                together.wait()
+                return True
+        except TransientError:
+            together.wait()
+            return False
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(attempt, range(8))) == 1
+
+
+def test_a_run_that_was_taken_over_knows_it_and_leaves_the_new_claim_alone(tmp_path):
+    stalled = claim_on(tmp_path).__enter__()
+    os.utime(stalled.file.path, (0, 0))
+    with claim_on(tmp_path) as successor:
+        with pytest.raises(TransientError, match="lost its claim"):
+            stalled.confirm()
+        stalled.__exit__()
+        assert successor.held()
+
+
+def test_the_heartbeat_renews_the_claim(tmp_path, monkeypatch):
+    monkeypatch.setattr(claim, "HEARTBEAT_SECONDS", 0.01)
+    with claim_on(tmp_path) as held:
+        os.utime(held.file.path, (0, 0))
+        deadline = time.monotonic() + 30
+        while os.stat(held.file.path).st_mtime == 0 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        with pytest.raises(TransientError, match="Another run"), claim_on(tmp_path):
+            pass

@@ -1,0 +1,182 @@
+"""Someone else's cluster: a scheduler and workers in processes of their own."""
+
+import signal
+import threading
+import time
+
+import dask
+import psutil
+import pytest
+from distributed import Client, Security
+from runtime.job_support import AtStage, Cluster, assert_same_arrays, free_port, knn_job
+
+from bregdask._errors import InputError, TransientError
+from bregdask._io.store import CheckedStore
+from bregdask._options import IngestJob
+from bregdask._runtime import run
+
+
+def on(cluster, job, **options):
+    return job.model_copy(update={"scheduler": cluster.address, "wait": 120} | options)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def steady(tmp_path_factory):
+    """A scheduler and a worker that no test harms."""
+    with Cluster(tmp_path_factory.mktemp("steady")) as cluster:
+        cluster.scheduler()
+        cluster.worker()
+        yield cluster
+
+
+def test_the_local_cluster_listens_on_loopback_only_and_leaves_nothing(job, capfd):
+    def listening():
+        return {c.laddr for c in psutil.Process().net_connections() if c.status == "LISTEN"}
+
+    before, during = listening(), set()
+    run(job, AtStage("write", lambda: during.update(listening() - before)))
+    assert {address.ip for address in during} == {"127.0.0.1"}
+    assert listening() == before
+    assert capfd.readouterr() == ("", "")
+    assert dask.config.get("scheduler", None) is None
+
+
+def test_only_the_workers_read_a_feature_store_even_at_a_relative_path(
+    steady, source, undisturbed, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    run(IngestJob(sources=[str(source)], out="F.zarr"))
+    job = on(steady, knn_job("F.zarr", "R.zarr"))
+    read_here, get = [], CheckedStore.get
+
+    def recorded(store, key, *args, **kwargs):
+        read_here.append(key)
+        return get(store, key, *args, **kwargs)
+
+    monkeypatch.setattr(CheckedStore, "get", recorded)
+    assert run(job).state == "finished"
+    assert run(job).state == "up to date"
+    assert read_here
+    assert not [key for key in read_here if key.startswith("features/c/")]
+    assert_same_arrays("R.zarr", undisturbed[0])
+
+
+def test_a_worker_that_cannot_see_the_output_is_refused(steady, job):
+    with pytest.raises(InputError, match=r"Worker tcp://.* cannot see memory://R\.zarr"):
+        run(on(steady, job, out="memory://R.zarr"))
+
+
+def test_a_scheduler_that_does_not_answer_is_refused(job, out):
+    silent = f"tcp://127.0.0.1:{free_port()}"
+    with pytest.raises(TransientError, match="did not answer within 1 s"):
+        run(job.model_copy(update={"scheduler": silent, "wait": 1}))
+    assert not out.exists()
+    assert dask.delayed(abs)(-1).compute() == 1
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:port", "pigeon://127.0.0.1:1", "tls://127.0.0.1:1"])
+def test_an_unusable_address_is_bad_input(job, address):
+    before = set(threading.enumerate())
+    with pytest.raises(InputError, match="--scheduler"):
+        run(job.model_copy(update={"scheduler": address, "wait": 1}))
+    assert "IO loop" not in [thread.name for thread in set(threading.enumerate()) - before]
+
+
+def test_workers_die_leave_and_join(cluster, job, out, undisturbed, keeps):
+    expected, all_keeps = undisturbed
+    cluster.scheduler()
+    first = cluster.worker(KILL_IN_WRITE="12")
+    with Client(cluster.address, timeout=120, set_as_default=False) as client:
+        client.wait_for_workers(1)
+        second = cluster.worker(KILL_IN_WRITE="10")
+        client.wait_for_workers(2)
+
+    # Each dies in the middle of a block. The run outlives the first, and waits in vain after both.
+    with pytest.raises(TransientError, match="no workers to run tasks for 1 s"):
+        run(on(cluster, job, wait=1))
+    assert first.wait() == second.wait() == -signal.SIGKILL
+    assert 0 < len(keeps) < len(all_keeps)
+
+    # The rerun's only worker is killed between two rounds, and one that joins late finishes it.
+    third = cluster.worker()
+    keeps.actions[len(keeps) + 1] = lambda: (third.kill(), cluster.worker())
+    run(on(cluster, job))
+    assert third.wait() == -signal.SIGKILL
+    assert keeps == all_keeps
+    assert_same_arrays(out, expected)
+
+
+def test_workers_that_have_all_paused_do_not_hold_a_run_for_ever(cluster, job):
+    cluster.scheduler()
+    cluster.worker("--memory-limit", "50MB")
+    with Client(cluster.address, timeout=120, set_as_default=False) as client:
+        while [w["status"] for w in client.scheduler_info(-1)["workers"].values()] != ["paused"]:
+            assert all(process.poll() is None for process in cluster.processes)
+            time.sleep(0.05)
+    with pytest.raises(TransientError, match="paused for lack of memory"):
+        run(on(cluster, job, wait=0.5))
+
+
+def test_an_unfit_cluster_is_refused_and_costs_no_checkpoint(
+    cluster, steady, job, out, undisturbed, keeps
+):
+    expected, all_keeps = undisturbed
+    cluster.scheduler()
+    worker = cluster.worker()
+    keeps.actions[2] = lambda: (worker.kill(), cluster.worker(PRETEND_VERSION="0.0.1"))
+    for _ in ("as it joins", "before any work"):
+        with pytest.raises(InputError, match=r"Worker tcp://.* has bregdask 0\.0\.1"):
+            run(on(cluster, job))
+        assert keeps == all_keeps[:2]
+
+    run(on(steady, job))
+    assert keeps == all_keeps
+    assert_same_arrays(out, expected)
+
+
+@pytest.mark.parametrize("moment", ["between rounds", "within a round"])
+def test_a_killed_scheduler_ends_the_run_which_is_then_resumed(
+    cluster, steady, job, out, undisturbed, keeps, moment
+):
+    expected, all_keeps = undisturbed
+    scheduler = cluster.scheduler()
+    if moment == "between rounds":
+        cluster.worker()
+        keeps.actions[3] = lambda: (scheduler.kill(), scheduler.wait())
+    else:
+        cluster.worker(KILL_IN_WRITE="28", VICTIM=str(scheduler.pid))
+    with pytest.raises(TransientError, match=r"scheduler.* was lost"):
+        run(on(cluster, job))
+    assert 0 < len(keeps) < len(all_keeps)
+
+    run(on(steady, job))
+    assert keeps == all_keeps
+    assert_same_arrays(out, expected)
+
+
+def test_tls_comes_from_the_dask_configuration(tmp_path, job, out, undisturbed):
+    security = Security.temporary()
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    cert.write_text(security.tls_ca_file)
+    key.write_text(security.tls_client_key)
+    settings = {"require-encryption": True, "tls.ca-file": str(cert)}
+    for role in ("scheduler", "worker", "client"):
+        settings |= {f"tls.{role}.cert": str(cert), f"tls.{role}.key": str(key)}
+    settings = {f"distributed.comm.{name}": value for name, value in settings.items()}
+    environment = {
+        "DASK_" + name.upper().replace(".", "__").replace("-", "_"): str(value)
+        for name, value in settings.items()
+    }
+    with Cluster(tmp_path, "tls", **environment) as cluster, dask.config.set(settings):
+        cluster.scheduler()
+        cluster.worker()
+        run(on(cluster, job))
+        # The local cluster obeys the same rule, with a certificate of its own.
+        run(job.model_copy(update={"out": str(tmp_path / "local.zarr")}))
+    assert_same_arrays(out, undisturbed[0])

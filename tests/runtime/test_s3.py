@@ -1,0 +1,128 @@
+"""Sources and results on S3, played by a moto server on loopback."""
+
+import logging
+from uuid import uuid4
+
+import boto3
+import fsspec
+import pytest
+import xarray as xr
+from moto.server import ThreadedMotoServer
+from runtime.job_support import AtStage, Cluster, assert_same_arrays, free_port, knn_job
+
+from bregdask._errors import InputError, TransientError
+from bregdask._options import IngestJob
+from bregdask._runtime import faults, run
+
+SECRET = "never-to-be-stored"
+
+
+class Server:
+    """It keeps its objects while it is down."""
+
+    def __init__(self):
+        self.port, self.running = free_port(), None
+
+    def start(self):
+        if not self.running:
+            self.running = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
+            self.running.start()
+
+    def stop(self):
+        self.running.stop()
+        self.running = None
+
+
+@pytest.fixture(scope="module")
+def server():
+    server = Server()
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {
+            "ENDPOINT_URL": f"http://127.0.0.1:{server.port}",
+            "ACCESS_KEY_ID": "testing",
+            "SECRET_ACCESS_KEY": SECRET,
+            "DEFAULT_REGION": "us-east-1",
+            "EC2_METADATA_DISABLED": "true",
+            "MAX_ATTEMPTS": "1",
+        }.items():
+            patch.setenv(f"AWS_{name}", value)
+        s3 = fsspec.get_filesystem_class("s3")
+        patch.setattr(s3, "retries", 1)
+        patch.setattr(faults, "RETRY_PAUSES", (0,))
+        s3.clear_instance_cache()
+        server.start()
+        yield server
+        server.stop()
+        s3.clear_instance_cache()
+
+
+@pytest.fixture
+def bucket(server, source):
+    server.start()
+    name = uuid4().hex
+    boto3.client("s3").create_bucket(Bucket=name)
+    fsspec.filesystem("s3").put_file(source, f"{name}/rows.npy")
+    return f"s3://{name}"
+
+
+def objects(url):
+    s3 = fsspec.filesystem("s3", use_listings_cache=False)
+    return s3.cat(s3.find(url))
+
+
+def test_workers_in_other_processes_read_and_write_s3(bucket, tmp_path, undisturbed, caplog):
+    caplog.set_level(logging.INFO)
+    with Cluster(tmp_path) as cluster:
+        cluster.scheduler()
+        cluster.worker()
+        run(IngestJob(sources=[f"{bucket}/*.npy"], out=f"{bucket}/F.zarr"))
+        job = knn_job(
+            f"{bucket}/F.zarr", f"{bucket}/R.zarr", block_rows=120, scheduler=cluster.address
+        )
+        assert run(job).state == "finished"
+        assert run(job).state == "up to date"
+    assert_same_arrays(job.out, undisturbed[0])
+    assert xr.open_zarr(job.out).sizes["rank"] == 3
+    stored = objects(bucket)
+    assert not [key for key in stored if "_work" in key]
+    assert not [key for key, content in stored.items() if SECRET.encode() in content]
+    assert SECRET not in caplog.text
+
+
+def test_a_run_is_resumed_after_each_interruption_of_s3(server, bucket, undisturbed, keeps):
+    job = knn_job(f"{bucket}/rows.npy", f"{bucket}/R.zarr", block_rows=60)
+    keeps.actions[2] = server.stop
+    for stage in ("read", "no stage, but the second checkpoint", "write", "finish"):
+        with pytest.raises(TransientError, match="could not reach its storage"):
+            run(job, AtStage(stage, server.stop))
+        server.start()
+    run(job)
+    assert len(keeps) == len(set(keeps)) > 2
+    assert_same_arrays(job.out, undisturbed[0])
+    assert not [key for key in objects(bucket) if "_work" in key]
+
+
+def test_one_run_at_a_time_and_overwriting(bucket):
+    job = knn_job(f"{bucket}/rows.npy", f"{bucket}/R.zarr", block_rows=None)
+
+    def second():
+        with pytest.raises(TransientError, match="Another run"):
+            run(job)
+
+    run(job, AtStage("write", second))
+    run(IngestJob(sources=job.sources, out=job.out, overwrite=True))
+    assert "features" in xr.open_zarr(job.out)
+    assert not [key for key in objects(job.out) if "neighbor" in key]
+
+
+def test_refusals_leave_the_bucket_as_it_was(bucket):
+    before = objects(bucket)
+    source = f"{bucket}/rows.npy"
+    for job, message in [
+        (knn_job(source, f"{bucket}/R.zarr", k=1000), "1,?000"),
+        (knn_job(source, "s3://no-such-bucket/R.zarr"), "bucket"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            run(job)
+    assert objects(bucket) == before
+    assert "no-such-bucket" not in fsspec.filesystem("s3").ls("", refresh=True)
