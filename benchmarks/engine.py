@@ -19,17 +19,18 @@ for preset in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the 
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
 from numba.extending import intrinsic
 from search import TRIAL_ROWS, best_time
 from sklearn.metrics.pairwise import cosine_similarity
 from workloads import WORKLOADS, UnavailableError, clusters
 
 import bregdask as bd
-from bregdask._kernels import backends
 from bregdask._kernels.blocks import make_block
+from bregdask._kernels.jit import cgutils
 from bregdask._kernels.metrics import Euclidean
-from bregdask._kernels.sweep import Sweep
+from bregdask._kernels.screens import choice
+from bregdask._kernels.screens.backend import Backend
+from bregdask._kernels.screens.cpu import CpuScan
 
 
 def dense() -> None:
@@ -75,7 +76,7 @@ def command() -> None:
     print(f"{len(x):,} × 128: {times}, {whole / function:.2f}×")
 
 
-def peak(backend: backends.Backend) -> float:
+def peak(backend: Backend) -> float:
     """Operations a second of the back end's own step, in twelve chains with no load between."""
     word = ir.IntType(32) if backend.levels else ir.FloatType()
 
@@ -101,22 +102,22 @@ def peak(backend: backends.Backend) -> float:
 
 
 def kernels() -> None:
-    """The screen alone on one core, with limits that let nothing through."""
+    """The screen alone on one core, with thresholds that let nothing through."""
     rows, codes = 9216, np.arange(9216, dtype=np.int32)
-    fused = [backends.BACKENDS[name] for name in backends.available() if name != "blas"]
+    fused = [choice.BACKENDS[name] for name in choice.available() if name != "blas"]
     peaks = {backend.name: peak(backend) for backend in fused}
     peaks["blas"] = max((peaks[each.name] for each in fused if not each.levels), default=np.nan)
-    for name in backends.available():
-        os.environ[backends.SETTING], line = name, f"{name:15} peak {peaks[name] / 1e9:5.0f}"
+    for name in choice.available():
+        os.environ[choice.SETTING], line = name, f"{name:15} peak {peaks[name] / 1e9:5.0f}"
         for width in (20, 128, 784):
             x = np.random.default_rng(0).normal(size=(2, rows, width))
-            sweep = Sweep(Euclidean(), *(make_block(v, codes, codes) for v in x), triangle=False)
-            sweep.rows.limits[:] = 0
-            seconds, _ = best_time(lambda: list(sweep.batches()), 15)  # noqa: B023
+            scan = CpuScan(Euclidean(), *(make_block(v, codes, codes) for v in x))
+            scan.rows.thresholds[:] = 0
+            seconds, _ = best_time(lambda: list(scan.batches()), 15)  # noqa: B023
             rate = 2 * rows * rows * width / seconds
             line += f" | {width} features {rate / 1e9:4.0f} ({rate / peaks[name]:4.0%})"
         print(line, "billion operations a second")
-    del os.environ[backends.SETTING]
+    del os.environ[choice.SETTING]
 
 
 def sketches() -> None:

@@ -41,7 +41,7 @@ AVX2 = {
 
 def environment(avx2: bool) -> dict[str, str]:
     """Without any preset that slows BLAS. FAISS's own OpenBLAS must be told of AVX-512."""
-    from bregdask._kernels.backends import available
+    from bregdask._kernels.screens.choice import available
 
     env = {
         k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -78,7 +78,7 @@ def contend(name: str, workload: Workload, folder: Path) -> dict[str, Any]:
     k, loo = workload.k, not workload.queries
     if name == "bregdask":
         import bregdask as bd
-        from bregdask._kernels.backends import choose
+        from bregdask._kernels.screens.choice import choose
 
         x, queries = np.load(folder / "x.npy"), None if loo else np.load(folder / "queries.npy")
 

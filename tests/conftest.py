@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import processors
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -21,3 +22,11 @@ def data():
     if not folder:
         pytest.skip("set BREGDASK_DATA to the folder of public data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture(params=processors.ALL)
+def kernel(request, monkeypatch):
+    if request.param not in processors.runnable():
+        pytest.skip(f"this machine cannot run the {request.param} kernel")
+    monkeypatch.setenv("BREGDASK_KERNEL", request.param)
+    return request.param

@@ -8,7 +8,7 @@ from bregdask._kernels.jit import kernel
 from bregdask._kernels.sketch import Sketch
 
 
-class Roster(NamedTuple):
+class SourceRows(NamedTuple):
     """The rows behind each vector. Those of vector v span `starts[v]` to `starts[v + 1]`."""
 
     starts: np.ndarray
@@ -18,30 +18,30 @@ class Roster(NamedTuple):
     sorted_labels: np.ndarray  # sorted within each span, to count by bisection
     sorted_cells: np.ndarray  # likewise, of group << 32 | label
 
-    def reordered(self, order: np.ndarray) -> "Roster":
-        """The roster of `vectors[order]`."""
+    def reordered(self, order: np.ndarray) -> "SourceRows":
+        """The source_rows of `vectors[order]`."""
         if len(order) == len(self.rows):
-            return Roster(self.starts, *(column.take(order) for column in self[1:]))
+            return SourceRows(self.starts, *(column.take(order) for column in self[1:]))
         counts = np.diff(self.starts)[order]
         starts = np.r_[0, counts.cumsum()].astype(np.int32)
         taken = np.arange(len(self.rows)) + np.repeat(self.starts[order] - starts[:-1], counts)
-        return Roster(starts, *(column.take(taken) for column in self[1:]))
+        return SourceRows(starts, *(column.take(taken) for column in self[1:]))
 
 
 class Block(NamedTuple):
     vectors: np.ndarray
-    roster: Roster
+    source_rows: SourceRows
     sketch: Sketch | None = None
 
     def arrays(self) -> dict[str, np.ndarray]:
         sketch = {} if self.sketch is None else self.sketch._asdict()
-        return {"vectors": self.vectors} | self.roster._asdict() | sketch
+        return {"vectors": self.vectors} | self.source_rows._asdict() | sketch
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Block":
-        roster = Roster(*(arrays[name] for name in Roster._fields))
+        source_rows = SourceRows(*(arrays[name] for name in SourceRows._fields))
         sketch = Sketch(*(arrays[name] for name in Sketch._fields)) if "key" in arrays else None
-        return cls(arrays["vectors"], roster, sketch)
+        return cls(arrays["vectors"], source_rows, sketch)
 
 
 @kernel
@@ -76,10 +76,10 @@ def make_block(vectors: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> B
     cells = groups.astype(np.int64) << 32 | labels
     if count == len(vectors):
         starts = np.arange(count + 1, dtype=np.int32)
-        return Block(vectors, Roster(starts, numbers, labels, groups, labels, cells))
+        return Block(vectors, SourceRows(starts, numbers, labels, groups, labels, cells))
     rows = np.argsort(numbers, kind="stable").astype(np.int32)
     starts = np.r_[0, np.bincount(numbers).cumsum()].astype(np.int32)
     sorted_labels = labels[np.lexsort((labels, numbers))]
     sorted_cells = cells[np.lexsort((cells, numbers))]
-    roster = Roster(starts, rows, labels[rows], groups[rows], sorted_labels, sorted_cells)
-    return Block(vectors[rows[starts[:-1]]], roster)
+    source_rows = SourceRows(starts, rows, labels[rows], groups[rows], sorted_labels, sorted_cells)
+    return Block(vectors[rows[starts[:-1]]], source_rows)

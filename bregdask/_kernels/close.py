@@ -1,41 +1,39 @@
-"""Two blocks meet, and every pair within a fixed limit is kept."""
+"""Every pair of two blocks that is within a fixed threshold."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from bregdask._kernels.blocks import Block, Roster
+from bregdask._kernels.blocks import Block, SourceRows
 from bregdask._kernels.jit import kernel
 from bregdask._kernels.metrics import Metric
-from bregdask._kernels.sweep import Sweep
+from bregdask._kernels.scanning import open_scan
 
 _BATCH = 2**18
 
 
 def pairs_within(
-    metric: Metric, a: Block, b: Block | None, limit: float
+    metric: Metric, a: Block, b: Block | None, threshold: float
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Rows of `a`, rows of `b` and their separations, in batches of bounded size.
 
-    With `b` None, `a` meets itself under a symmetric metric, each pair once in either order.
+    Without `b`, the pairs within `a`, each once and in either order. The metric must be symmetric.
     """
-    triangle, b = b is None, b or a
-    sweep = Sweep(metric, a, b, triangle=triangle)
-    sweep.rows.limits[: len(a.vectors)] = limit
-    for batch in sweep.batches():
-        close = batch.values <= limit
-        u, v, values = (column[close] for column in batch)
-        pair = skip = 0
-        while pair < len(u):
-            found, pair, skip = _expand(
-                sweep.rows.roster, sweep.columns.roster, u, v, triangle, pair, skip
-            )
-            yield found[:, 0], found[:, 1], values[found[:, 2]]
+    with open_scan(metric, a, b) as scan:
+        scan.rows.thresholds[: len(a.vectors)] = threshold
+        sides = scan.rows.source_rows, scan.columns.source_rows
+        for batch in scan.batches():
+            close = batch.values <= threshold
+            u, v, values = (column[close] for column in batch)
+            pair = skip = 0
+            while pair < len(u):
+                found, pair, skip = _expand(*sides, u, v, b is None, pair, skip)
+                yield found[:, 0], found[:, 1], values[found[:, 2]]
 
 
 @kernel
 def _expand(
-    a: Roster, b: Roster, u: np.ndarray, v: np.ndarray, triangle: bool, pair: int, skip: int
+    a: SourceRows, b: SourceRows, u: np.ndarray, v: np.ndarray, triangle: bool, pair: int, skip: int
 ) -> tuple[np.ndarray, int, int]:
     """Pairs of vectors as (row, row, pair), from row `skip` of `pair`; and where to go on."""
     out, count = np.empty((_BATCH + len(b.rows), 3), np.int32), 0

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from bregdask._kernels.jit import inlined, intrinsic, kernel
+from bregdask._kernels.jit import cgutils, inlined, intrinsic, kernel
 from bregdask._kernels.memory import emit_prefetch
 
 _LANES = 16

@@ -4,10 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from bregdask._kernels.backends import call
-from bregdask._kernels.jit import intrinsic
+from bregdask._kernels.jit import call, cgutils, intrinsic
 
 
 def emit_prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:

@@ -1,4 +1,4 @@
-"""The ways two vectors are compared. Each has an exact value and a shadow for the screen.
+"""The ways two vectors are compared. Each has an exact value and a points for the screen.
 
 A value is never negative, and lower is closer. It is called a *separation*.
 """
@@ -11,8 +11,8 @@ import numpy as np
 
 from bregdask._kernels import min_angle
 from bregdask._kernels.exact import squared_distances
-from bregdask._kernels.pack import Shadow
 from bregdask._kernels.rowwise import spread, unit_normals
+from bregdask._kernels.screens.pack import Points
 
 PairKernel = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _SAMPLE = 128
@@ -21,14 +21,19 @@ _SAMPLE = 128
 class Metric(Protocol):
     symmetric: ClassVar[bool]
     effort: ClassVar[float]  # of one exact value, in squared distances
-    uses_limit: ClassVar[bool]
+    uses_threshold: ClassVar[bool]
 
     def exact(
-        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
+        self,
+        a: np.ndarray,
+        b: np.ndarray,
+        i: np.ndarray,
+        j: np.ndarray,
+        threshold: np.ndarray | None,
     ) -> np.ndarray:
-        """The separations of `a[i]` from `b[j]`. One known to exceed its limit may be infinite."""
+        """The separations of `a[i]` from `b[j]`. One beyond its threshold may be infinite."""
 
-    def shadows(self, a: np.ndarray, b: np.ndarray) -> tuple[Shadow, Shadow]:
+    def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
         """What the screen sees of the queries `a` and the gallery `b`."""
 
 
@@ -45,16 +50,21 @@ class Euclidean:
 
     symmetric: ClassVar[bool] = True
     effort: ClassVar[float] = 1
-    uses_limit: ClassVar[bool] = False
+    uses_threshold: ClassVar[bool] = False
 
     def exact(
-        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
+        self,
+        a: np.ndarray,
+        b: np.ndarray,
+        i: np.ndarray,
+        j: np.ndarray,
+        threshold: np.ndarray | None,
     ) -> np.ndarray:
         return squared_distances(a, b, i, j)
 
-    def shadows(self, a: np.ndarray, b: np.ndarray) -> tuple[Shadow, Shadow]:
+    def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
         centre = middle(b)
-        return Shadow(a, 0, centre, np.zeros(len(a)), False), Shadow(
+        return Points(a, 0, centre, np.zeros(len(a)), False), Points(
             b, 0, centre, np.zeros(len(b)), False
         )
 
@@ -66,14 +76,19 @@ class Divergence:
     values: PairKernel
     symmetric: ClassVar[bool] = False
     effort: ClassVar[float] = 8
-    uses_limit: ClassVar[bool] = False
+    uses_threshold: ClassVar[bool] = False
 
     def exact(
-        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
+        self,
+        a: np.ndarray,
+        b: np.ndarray,
+        i: np.ndarray,
+        j: np.ndarray,
+        threshold: np.ndarray | None,
     ) -> np.ndarray:
         return np.maximum(self.values(a, b, i, j), 0)
 
-    def shadows(self, a: np.ndarray, b: np.ndarray) -> tuple[Shadow, Shadow]:
+    def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
         """D(q, g) = D(q, c) + D(c, g) - ⟨q - c, ∇f(g) - ∇f(c)⟩, for a central gallery row c."""
         width = a.shape[1] // 2
         x, gradient = slice(0, width), slice(width, -1)
@@ -89,8 +104,8 @@ class Divergence:
 
         with np.errstate(over="ignore", invalid="ignore"):
             return (
-                Shadow(a, 0, c[0, x], there - noise(a, c), True),
-                Shadow(b, width, c[0, gradient], back - noise(b, b), True),
+                Points(a, 0, c[0, x], there - noise(a, c), True),
+                Points(b, width, c[0, gradient], back - noise(b, b), True),
             )
 
 
@@ -101,20 +116,25 @@ class SmallestAngle:
     taps: tuple[float, ...]
     symmetric: ClassVar[bool] = True
     effort: ClassVar[float] = 8
-    uses_limit: ClassVar[bool] = True
+    uses_threshold: ClassVar[bool] = True
 
     def exact(
-        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
+        self,
+        a: np.ndarray,
+        b: np.ndarray,
+        i: np.ndarray,
+        j: np.ndarray,
+        threshold: np.ndarray | None,
     ) -> np.ndarray:
-        limit = np.full(len(i), np.inf) if limit is None else limit
-        return min_angle.separations(a, b, i, j, limit, np.array(self.taps))
+        threshold = np.full(len(i), np.inf) if threshold is None else threshold
+        return min_angle.separations(a, b, i, j, threshold, np.array(self.taps))
 
-    def shadows(self, a: np.ndarray, b: np.ndarray) -> tuple[Shadow, Shadow]:
+    def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
         """The normals at sign(0) = 0, each with the distance to its farthest alternative."""
         taps = np.array(self.taps)
         left, right = unit_normals(spread(a, taps)), unit_normals(spread(b, taps))
         centre, rounding = middle(right), 2.0**-40
         return (
-            Shadow(left, 0, centre, min_angle.reach(a, taps) + rounding, False),
-            Shadow(right, 0, centre, min_angle.reach(b, taps) + rounding, False),
+            Points(left, 0, centre, min_angle.radius(a, taps) + rounding, False),
+            Points(right, 0, centre, min_angle.radius(b, taps) + rounding, False),
         )

@@ -28,7 +28,7 @@ def separations(
     return _separations(a, b, i, j, limit, taps, _gram(taps))
 
 
-def reach(signs: np.ndarray, taps: np.ndarray) -> np.ndarray:
+def radius(signs: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """For each row, a bound on how far any normal lies from the one with 0 at the kinks."""
     gram = _gram(np.array(taps, dtype=np.float64))
     # The kinks add a vector no longer than `radius` to one of length `length`.

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bregdask._kernels.backends import choose
 from bregdask._kernels.blas import one_blas_thread
-from bregdask._kernels.pack import SLAB
+from bregdask._kernels.screens.choice import choose
+from bregdask._kernels.screens.pack import PANEL
 
 SAMPLE_ROWS = 4096
 WIDTHS = range(256, 2049)  # narrower rows are cheap to screen; for wider ones the fit is too dear
@@ -46,15 +46,15 @@ def fit(sample: np.ndarray, k: int, gallery: int, pairs_a_row: float) -> Basis:
         axes = np.linalg.eigh(x.T @ x)[1][:, ::-1]
         probes = slice(None, None, max(1, len(x) // _PROBES))
         others = min(k + 1, len(x) - 1)
-        limits = np.partition(_distances(x, probes), others, axis=1)[:, others, None]
+        thresholds = np.partition(_distances(x, probes), others, axis=1)[:, others, None]
         rotated = x @ axes[:, : width // 2]
-        # A row's limit falls as the search goes on, and each fall brings new candidates.
-        rescoring = 2 * math.log(1 + gallery / SLAB) * (40 + width / 2)
+        # A row's threshold falls as the search goes on, and each fall brings new candidates.
+        rescoring = 2 * math.log(1 + gallery / PANEL) * (40 + width / 2)
         screening = pairs_a_row / choose(width)[0].pace
         costs = {0: 0.75 * screening * width}
         for kept in (width // 4, width // 2):
             points = _points(rotated[:, :kept], np.einsum("ij,ij->i", x, x))
-            candidates = (_distances(points, probes) < limits).sum(axis=1).mean()
+            candidates = (_distances(points, probes) < thresholds).sum(axis=1).mean()
             costs[kept] = screening * kept + candidates * rescoring + width * kept / 16
         kept = min(costs, key=costs.__getitem__)
         # Mixing the axes evens out their ranges, which suits int8.

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bregdask._kernels.blocks import Roster
+from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.jit import inlined, kernel
 from bregdask._kernels.memory import make_room, prefetch
 
 _DROPPED = 53 - 36
-_TIE_FLOOR = 1 - 2.0**-33  # no value is tied with one below this share of it
+_TIE_RATIO = 1 - 2.0**-33  # no value is tied with one below this share of it
 
 
 class TopK(NamedTuple):
@@ -27,7 +27,7 @@ class TopK(NamedTuple):
         counts = np.zeros((2, rows), np.int32)
         return cls(np.full((rows, k), np.inf), np.full((rows, k), -1, np.int32), *counts)
 
-    def branch(self, rows: np.ndarray) -> "TopK":
+    def take(self, rows: np.ndarray) -> "TopK":
         """A copy of these rows to search on with, which counts only the ties that it finds."""
         counts = np.zeros((2, len(rows)), np.int32)
         return TopK(self.separation.take(rows, axis=0), self.neighbor.take(rows, axis=0), *counts)
@@ -53,7 +53,7 @@ def round_all(values: np.ndarray) -> np.ndarray:
 
 @inlined
 def _before(value: float, index: int, other: float, other_index: int) -> bool:
-    if abs(value - other) > value * (1 - _TIE_FLOOR):
+    if abs(value - other) > value * (1 - _TIE_RATIO):
         return value < other
     key, other_key = rounded(value), rounded(other)
     return key < other_key or (key == other_key and index < other_index)
@@ -78,7 +78,7 @@ def _insert(values: np.ndarray, indices: np.ndarray, row: int, value: float, ind
 
 @inlined
 def _first_from(keys: np.ndarray, start: int, stop: int, key: int) -> int:
-    """Where the sorted `keys[start:stop]` reach `key`."""
+    """Where the sorted `keys[start:stop]` radius `key`."""
     while stop - start > 1:
         half = (start + stop) // 2
         start, stop = (half, stop) if keys[half] < key else (start, half)
@@ -94,9 +94,9 @@ def _count(keys: np.ndarray, start: int, stop: int, low: int, high: int) -> int:
 @kernel
 def offer(
     best: TopK,
-    limits: np.ndarray,
-    queries: Roster,
-    gallery: Roster,
+    thresholds: np.ndarray,
+    queries: SourceRows,
+    gallery: SourceRows,
     first: int,
     i: np.ndarray,
     j: np.ndarray,
@@ -104,8 +104,8 @@ def offer(
 ) -> None:
     """Offer the gallery rows behind vector `j[p]` to the queries behind vector `i[p]`.
 
-    `best` is in the order of the queries' roster, and `first` is the gallery block's position.
-    `limits` is kept, by vector, at the rounded separation of the farthest neighbour still held.
+    `best` is in the order of the queries' source rows, and `first` is the gallery block's position.
+    `thresholds` is kept, by vector, at the rounded separation of the farthest neighbour still held.
     """
     held, indices, ties, ties_correct = best
     starts, _, labels, _, _, _ = queries
@@ -116,7 +116,7 @@ def offer(
     hopeful, count = np.empty(len(i), np.uint32), 0
     for p in range(len(i)):
         hopeful[np.uint32(count)] = p
-        count += (values[p] * _TIE_FLOOR <= limits[np.uint32(i[p])]) & (values[p] < np.inf)
+        count += (values[p] * _TIE_RATIO <= thresholds[np.uint32(i[p])]) & (values[p] < np.inf)
     for h in range(count):
         ahead = np.int64(starts[np.uint32(i[hopeful[min(h + 8, count - 1)]])]) * k
         for c in range(0, min(k, 256) + 7, 8):
@@ -125,24 +125,26 @@ def offer(
         value, u, v = values[hopeful[h]], np.uint32(i[hopeful[h]]), np.uint32(j[hopeful[h]])
         m, n = np.uint32(starts[u]), np.uint32(their_starts[v])
         if starts[u + 1] > m + 1 or their_starts[v + 1] > n + 1:
-            limits[u] = min(limits[u], _offer_many(best, queries, gallery, first, u, v, value))
+            thresholds[u] = min(
+                thresholds[u], _offer_many(best, queries, gallery, first, u, v, value)
+            )
             continue
         # One row to one row. The screen has seen to it that their groups differ.
-        if value * _TIE_FLOOR <= held[m, 0]:
+        if value * _TIE_RATIO <= held[m, 0]:
             key, nearest = rounded(value), rounded(held[m, 0])
             stand, join = key >= nearest, key <= nearest
             ties[m] = ties[m] * stand + join
             ties_correct[m] = ties_correct[m] * stand + (join & (labels[m] == their_labels[n]))
         if _before(value, first + their_rows[n], held[m, k - 1], indices[m, k - 1]):
             _insert(held, indices, m, value, first + their_rows[n])
-            limits[u] = min(limits[u], rounded(held[m, k - 1]))
+            thresholds[u] = min(thresholds[u], rounded(held[m, k - 1]))
 
 
 @kernel
 def _offer_many(
-    best: TopK, queries: Roster, gallery: Roster, first: int, u: int, v: int, value: float
+    best: TopK, queries: SourceRows, gallery: SourceRows, first: int, u: int, v: int, value: float
 ) -> float:
-    """One offer between vectors that stand for several rows. Returns the queries' new limit."""
+    """One offer between vectors that stand for several rows. Returns the queries' new threshold."""
     held, indices, ties, ties_correct = best
     start, stop, cells = gallery.starts[v], gallery.starts[v + 1], gallery.sorted_cells
     key, farthest = rounded(value), 0.0
@@ -164,16 +166,16 @@ def _offer_many(
     return rounded(farthest)
 
 
-def limits_of(best: TopK, queries: Roster) -> np.ndarray:
+def thresholds_of(best: TopK, queries: SourceRows) -> np.ndarray:
     """By vector, the rounded separation of the farthest neighbour that any of its rows holds."""
     return round_all(np.maximum.reduceat(best.separation[:, -1], queries.starts[:-1]))
 
 
 @kernel
-def absorb(best: TopK, branch: TopK, rows: np.ndarray, start: int, stop: int) -> None:
-    """Take in what a branch of these rows found among the gallery positions [start, stop)."""
+def absorb(best: TopK, update: TopK, rows: np.ndarray, start: int, stop: int) -> None:
+    """Take in what a copy of these rows found among the gallery positions [start, stop)."""
     held, indices, ties, ties_correct = best
-    found, where, found_ties, found_correct = branch
+    found, where, found_ties, found_correct = update
     for m in range(len(rows)):
         row = rows[m]
         key, nearest = rounded(found[m, 0]), rounded(held[row, 0])

@@ -11,7 +11,7 @@ from dask.delayed import Delayed
 
 from bregdask._kernels.blocks import Block
 from bregdask._kernels.metrics import Metric
-from bregdask._kernels.nearest import Branch, Party, meet
+from bregdask._kernels.nearest import Operand, Update, search_pair
 from bregdask._kernels.topk import TopK
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
@@ -147,18 +147,18 @@ def _meet(
     state: Any,
     gallery: Any = None,
     gallery_state: Any = None,
-) -> list[Branch]:
+) -> list[Update]:
     """A branch of each state that is given."""
 
-    def party(block: Any, run: range, state: Any) -> Party:
+    def party(block: Any, run: range, state: Any) -> Operand:
         best = None if state is None else TopK(**fetch(state))
-        return Party(Block.from_arrays(fetch(block)), run, best)
+        return Operand(Block.from_arrays(fetch(block)), run, best)
 
     b = None if gallery is None else party(gallery, gallery_run, gallery_state)
-    return meet(metric, party(query, query_run, state), b)
+    return search_pair(metric, party(query, query_run, state), b)
 
 
-def _merge(state: Any, *branches: Branch) -> Arrays:
+def _merge(state: Any, *branches: Update) -> Arrays:
     best = TopK(**fetch(state))
     if branches:
         best = TopK(*(array.copy() for array in best))

@@ -20,6 +20,7 @@ RESERVED_BYTES = 350 * 2**20  # of a worker: Python, its libraries and the compi
 _USABLE = 0.8  # Dask pauses a worker at this share of its memory
 _FEWEST_ROWS = 2048
 _USUAL_ROWS = 2**15  # reading and packing two blocks then take about a twentieth of a meeting
+_GPU_ROWS = 2**17  # with smaller blocks, sending them to the GPU would take most of the time
 _MOST_BLOCKS = 1024  # past this many, blocks grow instead, to spare the scheduler
 _BLOCK_BYTES = 2**28
 
@@ -153,6 +154,7 @@ def plan_search(
     symmetric: bool,
     resources: Resources,
     block_rows: int | None = None,
+    gpu: bool = False,
 ) -> Plan:
     """The plan for vectors of `width` values. One that the workers cannot hold is refused."""
     rows = max(gallery, queries or 0)
@@ -162,7 +164,9 @@ def plan_search(
     if block_rows is None:
         room = (usable - RESERVED_BYTES) // resources.worker_threads - _THREAD_BYTES
         most = min(room // _row_bytes(width, k), _BLOCK_BYTES // (8 * width))
-        block_rows = _balanced(rows, max(most, 64), resources.threads)
+        # Each worker has one GPU, which two tasks keep busy.
+        tasks = 2 * resources.threads // resources.worker_threads if gpu else resources.threads
+        block_rows = _balanced(rows, _GPU_ROWS if gpu else _USUAL_ROWS, max(most, 64), tasks)
     plan = Plan(gallery, queries, width, k, symmetric, block_rows, resources.threads)
     if (need := plan.peak_bytes(resources.worker_threads)) > usable:
         raise InputError(
@@ -174,9 +178,9 @@ def plan_search(
     return plan
 
 
-def _balanced(rows: int, most: int, threads: int) -> int:
+def _balanced(rows: int, usual: int, most: int, threads: int) -> int:
     """A block size that gives every thread the same number of meetings in each round."""
-    wanted = min(_ceil(rows, _USUAL_ROWS), max(1, _MOST_BLOCKS // threads) * threads)
+    wanted = min(_ceil(rows, usual), max(1, _MOST_BLOCKS // threads) * threads)
     blocks = max(wanted, _ceil(rows, most))
     # The last round is half as large, which matters only while there are few.
     multiple = 2 * threads if blocks < 16 else threads

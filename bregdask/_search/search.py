@@ -9,6 +9,7 @@ import numpy as np
 
 from bregdask._kernels.blocks import make_block
 from bregdask._kernels.metrics import Euclidean
+from bregdask._kernels.scanning import runs_on_gpu
 from bregdask._kernels.sketch import SAMPLE_ROWS, Basis, fit, may_pay, sketch
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
@@ -50,14 +51,17 @@ class Search:
         self.tag, self.measure, self.context = tag, measure, context
         self._gallery, self._queries = gallery, queries
         self._resources = Resources.current()
+        width = measure.width(gallery.rows.width)
+        self._gpu = runs_on_gpu(measure.metric, width)
         planned = partial(
             plan_search,
             gallery=len(gallery),
             queries=None if queries is None else len(queries),
-            width=measure.width(gallery.rows.width),
+            width=width,
             k=k,
             symmetric=measure.metric.symmetric,
             resources=self._resources,
+            gpu=self._gpu,
         )
         # A resumed search keeps the shape of its checkpoints, if today's workers can hold it.
         block_rows, threads = context.checkpoints.value(
@@ -74,7 +78,7 @@ class Search:
         # Most gallery blocks meet just the query blocks that are new.
         uses = sum(span.start >= plan.old_queries for span in plan.query_blocks)
         keep = self._worth_keeping(self._gallery, uses)
-        basis = self._basis() if keep else None
+        basis = self._basis() if keep and not self._gpu else None
         gallery = self._prepare("gallery", self._gallery, plan.gallery_blocks, keep, basis)
         if self._queries is None:
             return gallery, gallery

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import convolution_matrix
 from scipy.optimize import lsq_linear, minimize, minimize_scalar
 
-from bregdask._kernels.min_angle import reach, separations
+from bregdask._kernels.min_angle import radius, separations
 
 TV = (-1.0, 1.0)
 TAPS = [TV, (-1.0, 2.0, -1.0), (1.0, 1.0, 1.0), (0.5, -1.0, 0.0, 0.25), (-30.0, 30.0), (2.0,)]
@@ -200,7 +200,7 @@ def test_a_limit_only_drops_pairs_beyond_it(taps, kinks):
 @pytest.mark.parametrize("taps", TAPS)
 def test_reach_bounds_every_normal(taps):
     signs = random_signs(7, 300, 12, kinks=0.15)[0]
-    bound = reach(signs, np.array(taps))
+    bound = radius(signs, np.array(taps))
     assert_array_equal(bound == 0, (signs != 0).all(axis=1))
     rng = np.random.default_rng(8)
     farthest = np.zeros(len(signs))

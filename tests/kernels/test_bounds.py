@@ -6,14 +6,20 @@ import pytest
 from shapes import gaussian, tight_clusters
 
 import bregdask as bd
-from bregdask._kernels import backends, metrics, sweep
+from bregdask._kernels import metrics
+from bregdask._kernels.screens import choice, cpu, cuda
 from bregdask._kernels.topk import rounded
 
 
 @pytest.fixture
 def uncentred(monkeypatch):
     """Any centre is valid. With zero, a test knows where the int8 grid lies."""
-    monkeypatch.setattr(metrics, "middle", lambda vectors: np.zeros(vectors.shape[1]))
+    for module in (metrics, cuda):
+        monkeypatch.setattr(module, "middle", lambda vectors: np.zeros(vectors.shape[1]))
+
+
+def int8_levels(kernel):
+    return 127 if kernel == choice.CUDA else choice.BACKENDS[kernel].levels
 
 
 def rounded_apart(kernel, d):
@@ -22,7 +28,7 @@ def rounded_apart(kernel, d):
     The triangle inequality is then an equality: the bound has nothing to spare. Each row also has
     a rival that rounds as it does and is only a little farther than its partner.
     """
-    levels = backends.BACKENDS[kernel].levels or 127
+    levels = int8_levels(kernel) or 127
     cells = np.random.default_rng(0).integers(-levels + 1, levels - 1, size=(60, d)) + 0.5
     return np.vstack([cells - 1e-3, cells + 1e-3, cells - 3.1e-3, np.full((1, d), levels)])
 
@@ -38,11 +44,11 @@ def test_pairs_that_round_apart_are_found(kernel, uncentred, d):
     assert leave_one_out_is_exact(rounded_apart(kernel, d))
 
 
-def test_a_bound_made_too_tight_gives_wrong_neighbours(kernel, uncentred, monkeypatch):
-    int8 = backends.BACKENDS[kernel].levels
+def test_a_bound_made_too_tight_gives_wrong_neighbours(kernel, uncentred, monkeypatch, tmp_path):
+    int8 = int8_levels(kernel)
     x = rounded_apart(kernel, 300) if int8 else tight_clusters(np.random.default_rng(0), 300, 30)
     assert leave_one_out_is_exact(x)
-    sound = sweep.pack
+    sound = cpu.pack
 
     def too_tight(*arguments):
         packed = sound(*arguments)
@@ -53,11 +59,15 @@ def test_a_bound_made_too_tight_gives_wrong_neighbours(kernel, uncentred, monkey
         # no room for the rounding of the float32 sums
         return packed._replace(norm=packed.norm * (1 + 2.0**-23 * (x.shape[1] + 4)))
 
-    monkeypatch.setattr(sweep, "pack", too_tight)
+    monkeypatch.setattr(cpu, "pack", too_tight)
+    source = cuda.SOURCE.read_text().replace("0x1p-500) * scale", "0x1p-500) * scale * 0.95")
+    (tmp_path / "tight.cu").write_text(source)
+    monkeypatch.setattr(cuda, "SOURCE", tmp_path / "tight.cu")
+    monkeypatch.setattr(cuda, "_gpu", cuda._Gpu)
     assert not leave_one_out_is_exact(x)
 
 
-@pytest.mark.parametrize("d", [backends.WIDEST_INT8, backends.WIDEST_INT8 + 1, 70_000])
+@pytest.mark.parametrize("d", [choice.WIDEST_INT8, choice.WIDEST_INT8 + 1, 70_000])
 def test_wide_rows_of_extreme_values_neither_saturate_nor_overflow(kernel, uncentred, d):
     random = np.random.default_rng(d)
     x = np.where(random.random((16, d)) < 0.002, -1.0, 1.0) * np.repeat([1, -1], 8)[:, None]
@@ -80,16 +90,16 @@ def test_ties_round_to_36_bits_with_halves_to_even():
     assert [rounded(value) for value in values] == oracle.round36(values).tolist()
 
 
-def test_float32_takes_over_only_where_int8_floods(monkeypatch):
-    if not backends.choose(16)[0].levels:
+def test_float32_takes_over_only_where_int8_lets_too_much_through(monkeypatch):
+    if not choice.choose(16)[0].levels:
         pytest.skip("this CPU has no int8 kernel")
-    used, sound = set(), sweep.pack
+    used, sound = set(), cpu.pack
 
-    def watched(shadow, order, sizes, backend):
+    def watched(points, order, sizes, backend):
         used.add(backend.word)
-        return sound(shadow, order, sizes, backend)
+        return sound(points, order, sizes, backend)
 
-    monkeypatch.setattr(sweep, "pack", watched)
+    monkeypatch.setattr(cpu, "pack", watched)
     random = np.random.default_rng(0)
     bd.nearest_neighbors(gaussian(random, 1500, 64), "euclidean")
     assert used == {np.int32}
@@ -110,6 +120,6 @@ def test_repeated_rows_are_scored_once(monkeypatch):
 
 
 def test_an_unknown_kernel_is_refused(monkeypatch):
-    monkeypatch.setenv(backends.SETTING, "blass")
+    monkeypatch.setenv(choice.SETTING, "blass")
     with pytest.raises(bd.InputError, match="Did you mean 'blas'"):
         bd.nearest_neighbors(np.eye(3))

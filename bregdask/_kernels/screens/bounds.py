@@ -1,4 +1,4 @@
-"""A tile's biases and floors, such that no pair within a limit can fall below both floors.
+"""A tile's biases and cutoffs, such that no pair within a threshold can fall below both cutoffs.
 
 The proofs, rounding included, are in docs/exactness.md.
 """
@@ -6,7 +6,7 @@ The proofs, rounding included, are in docs/exactness.md.
 import numpy as np
 
 from bregdask._kernels.jit import kernel
-from bregdask._kernels.pack import SLAB, Packed
+from bregdask._kernels.screens.pack import PANEL, Packed
 
 # Covers every float64 rounding here and in a rescored value, and the 36-bit rounding of ties.
 MARGIN = 2.0**-30
@@ -16,39 +16,39 @@ _UNDERFLOW = 1e-310
 @kernel
 def edge_terms(
     own: Packed,
-    slab: int,
+    panel: int,
     other: Packed,
-    other_slab: int,
-    limits: np.ndarray,
+    other_panel: int,
+    thresholds: np.ndarray,
     is_row: bool,
     out: np.ndarray,
 ) -> None:
-    """Fill `out[0]` with the biases of one side of a tile, and `out[1]` with its floors.
+    """Fill `out[0]` with the biases of one side of a tile, and `out[1]` with its cutoffs.
 
-    `limits` holds, by slot, the largest value that still matters; a negative one wants no pair.
+    `thresholds` holds, by slot, the largest value that still matters; a negative one wants no pair.
     """
     whole = own.words.dtype == np.dtype(np.int32)
     cap = 2.0**28 if whole else 2.0**100
     slack = MARGIN if whole else MARGIN + 2.0**-22 * (own.words.shape[1] + 4)
-    inverse = 1.0 / (np.sqrt(own.scale[slab]) * np.sqrt(other.scale[other_slab]))
-    other_norm, other_error = other.largest_norm[other_slab], other.largest_error[other_slab]
-    part = slice(slab * SLAB, (slab + 1) * SLAB)
+    inverse = 1.0 / (np.sqrt(own.scale[panel]) * np.sqrt(other.scale[other_panel]))
+    other_norm, other_error = other.largest_norm[other_panel], other.largest_error[other_panel]
+    part = slice(panel * PANEL, (panel + 1) * PANEL)
     norm, error, offset = own.norm[part], own.error[part], own.offset[part]
-    total, limit = own.total[part], limits[part]
+    total, threshold = own.total[part], thresholds[part]
     bilinear, unsigned = own.bilinear, 1.0 if is_row else 0.0
-    for s in range(SLAB):
-        reach = max(limit[s], 0.0) * (1 + MARGIN) + _UNDERFLOW
+    for s in range(PANEL):
+        radius = max(threshold[s], 0.0) * (1 + MARGIN) + _UNDERFLOW
         if bilinear:
             term = offset[s] * inverse * inverse
             doubt = (error[s] + slack * norm[s]) * inverse * (other_norm * inverse)
             term -= slack * abs(term) + doubt * (1 + slack)
-            reach = reach * inverse * inverse
+            radius = radius * inverse * inverse
         else:
             term = 0.5 * (norm[s] * inverse) ** 2 * (1 - slack)
-            reach = 0.5 * ((np.sqrt(reach) + error[s] + other_error) * inverse) ** 2
-        reach = min(reach * (1 + slack) + 2.0**-100, 7 * cap) if limit[s] >= 0 else -7 * cap
+            radius = 0.5 * ((np.sqrt(radius) + error[s] + other_error) * inverse) ** 2
+        radius = min(radius * (1 + slack) + 2.0**-100, 7 * cap) if threshold[s] >= 0 else -7 * cap
         if not term >= -cap:  # too low to hold, or not a number: let all its pairs through
-            term, reach = 0.0, 7 * cap
+            term, radius = 0.0, 7 * cap
         term = min(term, cap)
         out[0, s] = -(np.floor(term) + unsigned * total[s]) if whole else -term
-        out[1, s] = -np.ceil(reach) if whole else -reach
+        out[1, s] = -np.ceil(radius) if whole else -radius

@@ -1,22 +1,22 @@
 """Vectors to the low-precision words that a screen multiplies, with a bound on what was lost.
 
-Rows are put in *slots* and cut into *slabs* of `SLAB` slots that share one scale. Slots are in
-order of magnitude, so an outlier coarsens only its own slab.
+Rows are put in *slots* and cut into *panels* of `PANEL` slots that share one scale. Slots are in
+order of magnitude, so an outlier coarsens only its own panel.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bregdask._kernels.backends import Backend
 from bregdask._kernels.jit import bound_kernel, kernel
+from bregdask._kernels.screens.backend import Backend
 
-SLAB = 384  # a multiple of every back end's tile; 784 int8 features of it fit in L2
+PANEL = 384  # a multiple of every back end's tile; 784 int8 features of it fit in L2
 _SMALLEST_SCALE = 1e-200
 _SMALLEST_FLOAT32 = 2.0**-40  # smaller values become 0, since subnormal products are slow
 
 
-class Shadow(NamedTuple):
+class Points(NamedTuple):
     """What the screen sees of a block: `vectors[:, first:first + len(centre)] - centre`.
 
     With `bilinear`, a pair's value is at least the two `offset`s less the points' dot product.
@@ -36,7 +36,7 @@ class Packed(NamedTuple):
     error: np.ndarray  # at least the distance from the rounded point to the true one
     offset: np.ndarray
     total: np.ndarray  # what making the other side unsigned adds to this slot's dot products
-    scale: np.ndarray  # by slab, like the next two
+    scale: np.ndarray  # by panel, like the next two
     largest_norm: np.ndarray
     largest_error: np.ndarray
     used: int  # slots
@@ -44,12 +44,12 @@ class Packed(NamedTuple):
 
 
 @kernel
-def magnitudes(shadow: Shadow) -> np.ndarray:
+def magnitudes(points: Points) -> np.ndarray:
     """The largest absolute coordinate of each point."""
-    centre, first = shadow.centre, shadow.first
-    out = np.empty(len(shadow.vectors), np.int64)
+    centre, first = points.centre, points.first
+    out = np.empty(len(points.vectors), np.int64)
     for i in range(len(out)):
-        row, largest = shadow.vectors[i, first : first + len(centre)], np.int64(0)
+        row, largest = points.vectors[i, first : first + len(centre)], np.int64(0)
         for c in range(len(centre)):
             # Non-negative floats sort as their bits do, and an integer maximum vectorises.
             largest = max(largest, np.float64(abs(row[c] - centre[c])).view(np.int64))
@@ -70,14 +70,14 @@ def _sums(exact: np.ndarray, rounded: np.ndarray) -> tuple[float, float, float]:
 
 @kernel
 def _round(
-    shadow: Shadow, order: np.ndarray, scale: np.ndarray, whole: bool, out: np.ndarray
+    points: Points, order: np.ndarray, scale: np.ndarray, whole: bool, out: np.ndarray
 ) -> np.ndarray:
-    centre, first = shadow.centre, shadow.first
+    centre, first = points.centre, points.first
     scaled = np.empty(len(centre))
     sums = np.zeros((3, len(out)))
     for slot in range(len(order)):
-        row, rounded = shadow.vectors[order[slot], first : first + len(centre)], out[slot]
-        inverse = 1.0 / scale[slot // SLAB]
+        row, rounded = points.vectors[order[slot], first : first + len(centre)], out[slot]
+        inverse = 1.0 / scale[slot // PANEL]
         for c in range(len(centre)):
             value = (row[c] - centre[c]) * inverse
             scaled[c] = value
@@ -86,22 +86,27 @@ def _round(
     return sums
 
 
-def pack(shadow: Shadow, order: np.ndarray, sizes: np.ndarray, backend: Backend) -> Packed:
+def panel_scales(sizes: np.ndarray, levels: int) -> np.ndarray:
+    """For each panel, the unit in which its largest magnitude is `levels`."""
+    largest = np.maximum.reduceat(sizes, np.arange(0, len(sizes), PANEL))
+    return np.maximum(largest / levels, _SMALLEST_SCALE)
+
+
+def pack(points: Points, order: np.ndarray, sizes: np.ndarray, backend: Backend) -> Packed:
     """Round the points, taken in `order`. `sizes` are their magnitudes, in that order too."""
-    slabs, width = -(-len(order) // SLAB), len(shadow.centre)
-    largest = np.maximum.reduceat(sizes, np.arange(slabs) * SLAB)
-    scale = np.maximum(largest / (backend.levels or 1), _SMALLEST_SCALE)
-    words = np.zeros((slabs * SLAB, -(-width // 4) if backend.levels else width), backend.word)
+    panels, width = -(-len(order) // PANEL), len(points.centre)
+    scale = panel_scales(sizes, backend.levels or 1)
+    words = np.zeros((panels * PANEL, -(-width // 4) if backend.levels else width), backend.word)
     values = words.view(np.int8) if backend.levels else words
-    total, norm, lost = _round(shadow, order, scale, bool(backend.levels), values)
+    total, norm, lost = _round(points, order, scale, bool(backend.levels), values)
 
     # Centring and scaling round too, and a square of what is lost may underflow.
-    units = np.repeat(scale, SLAB)
+    units = np.repeat(scale, PANEL)
     error = (lost * (1 + 2.0**-30) + norm * 2.0**-48 + 2.0**-500) * units
     norm *= units
     offset = np.zeros(len(words))
-    offset[: len(order)] = shadow.offset[order]
-    if not shadow.bilinear:
+    offset[: len(order)] = points.offset[order]
+    if not points.bilinear:
         error += offset
     return Packed(
         words,
@@ -110,15 +115,15 @@ def pack(shadow: Shadow, order: np.ndarray, sizes: np.ndarray, backend: Backend)
         offset,
         total * backend.levels,
         scale,
-        (norm + error).reshape(slabs, SLAB).max(axis=1),
-        error.reshape(slabs, SLAB).max(axis=1),
+        (norm + error).reshape(panels, PANEL).max(axis=1),
+        error.reshape(panels, PANEL).max(axis=1),
         len(order),
-        shadow.bilinear,
+        points.bilinear,
     )
 
 
-def panels(packed: Packed, backend: Backend) -> np.ndarray:
-    """The words as the column side reads them: (panel, step, column), aligned, int8 unsigned."""
+def interleave(packed: Packed, backend: Backend) -> np.ndarray:
+    """The words as the column side reads them: (tile, step, column), aligned, int8 unsigned."""
     slots, steps = packed.words.shape
     spare = np.empty(slots * steps + 16, backend.word)
     start = -spare.ctypes.data % 64 // 4

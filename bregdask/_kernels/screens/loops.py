@@ -1,27 +1,27 @@
-"""The screen: which pairs of two packed blocks might be within their rows' limits."""
+"""The CPU's loops over tiles: which pairs of two packed blocks may be within a threshold."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bregdask._kernels.bounds import edge_terms
 from bregdask._kernels.jit import inlined, kernel
-from bregdask._kernels.pack import SLAB, Packed
-from bregdask._kernels.tile import lowest_bit, tile_shape, tile_survivors, tile_values
+from bregdask._kernels.screens.bounds import edge_terms
+from bregdask._kernels.screens.pack import PANEL, Packed
+from bregdask._kernels.screens.tile import lowest_bit, tile_shape, tile_survivors, tile_values
 
-BATCH = 2**15  # survivors to collect before they are rescored and the limits tighten
-CAPACITY = BATCH + SLAB * SLAB
+BATCH = 2**15  # candidates to collect before they are rescored and the thresholds tighten
+CAPACITY = BATCH + PANEL * PANEL
 _NEVER = 2**31 - 1
 
 
 class Operands(NamedTuple):
-    """Two packed blocks. Limits and groups are by slot."""
+    """Two packed blocks. Thresholds and groups are by slot."""
 
     rows: Packed
     columns: Packed
-    panels: np.ndarray
-    row_limits: np.ndarray
-    column_limits: np.ndarray
+    column_words: np.ndarray
+    row_thresholds: np.ndarray
+    column_thresholds: np.ndarray
     row_groups: np.ndarray
     column_groups: np.ndarray
     triangle: bool  # one block with itself, so only the pairs on or above the diagonal
@@ -29,28 +29,28 @@ class Operands(NamedTuple):
 
 @kernel
 def _terms(operands: Operands, a: int, b: int, out: np.ndarray) -> tuple[int, int]:
-    """Fill in the biases and floors of tile (a, b), and return its height and width."""
+    """Fill in the biases and cutoffs of tile (a, b), and return its height and width."""
     rows, columns = operands.rows, operands.columns
-    edge_terms(rows, a, columns, b, operands.row_limits, True, out[0])
-    edge_terms(columns, b, rows, a, operands.column_limits, False, out[1])
-    return min(SLAB, rows.used - a * SLAB), min(SLAB, columns.used - b * SLAB)
+    edge_terms(rows, a, columns, b, operands.row_thresholds, True, out[0])
+    edge_terms(columns, b, rows, a, operands.column_thresholds, False, out[1])
+    return min(PANEL, rows.used - a * PANEL), min(PANEL, columns.used - b * PANEL)
 
 
 @inlined
-def _edge(words: np.ndarray, terms: np.ndarray, groups: np.ndarray, slab: int) -> tuple:
-    """The addresses of one side of a slab."""
+def _edge(words: np.ndarray, terms: np.ndarray, groups: np.ndarray, panel: int) -> tuple:
+    """The addresses of one side of a panel."""
     return (
-        np.int64(words.ctypes.data) + 4 * slab * SLAB * words.shape[1],
+        np.int64(words.ctypes.data) + 4 * panel * PANEL * words.shape[1],
         np.int64(terms[0].ctypes.data),
         np.int64(terms[1].ctypes.data),
-        np.int64(groups.ctypes.data) + 4 * slab * SLAB,
+        np.int64(groups.ctypes.data) + 4 * panel * PANEL,
     )
 
 
 @inlined
 def _advance(edge: tuple, slots: int, steps: int) -> tuple:
-    words, bias, floor, group = edge
-    return words + 4 * slots * steps, bias + 4 * slots, floor + 4 * slots, group + 4 * slots
+    words, bias, cutoff, group = edge
+    return words + 4 * slots * steps, bias + 4 * slots, cutoff + 4 * slots, group + 4 * slots
 
 
 @kernel
@@ -59,17 +59,17 @@ def fused_screen(
     operands: Operands,
     tiles: np.ndarray,
     budget: int,
-    flooded: np.ndarray,
+    overflowed: np.ndarray,
     found: np.ndarray,
 ) -> tuple[int, int]:
-    """Screen tiles (pairs of slabs) until a batch is full; return how many, and the survivors.
+    """Screen tiles (pairs of panels) until a batch is full; return how many, and the candidates.
 
-    Their slots go into `found`. A tile with more than `budget` survivors yields none, and is
-    marked in `flooded` for a finer screen.
+    Their slots go into `found`. A tile with more than `budget` candidates yields none, and is
+    marked in `overflowed` for a finer screen.
     """
     height, width = tile_shape(tag)
     steps = operands.rows.words.shape[1]
-    terms = np.empty((2, 2, SLAB), operands.panels.dtype)
+    terms = np.empty((2, 2, PANEL), operands.column_words.dtype)
     masks = np.zeros(height, np.int64)
     left, right, count = found[0], found[1], 0
     for t in range(len(tiles)):
@@ -78,13 +78,13 @@ def fused_screen(
         a, b = np.int64(tiles[t, 0]), np.int64(tiles[t, 1])
         rows, columns = _terms(operands, a, b, terms)
         row_edge = _edge(operands.rows.words, terms[0], operands.row_groups, a)
-        column_edge = _edge(operands.panels, terms[1], operands.column_groups, b)
+        column_edge = _edge(operands.column_words, terms[1], operands.column_groups, b)
         diagonal, before = operands.triangle and a == b, count
         for i in range(0, rows, height):
             strip = _advance(row_edge, i, steps)
             for j in range(i // width * width if diagonal else 0, columns, width):
-                panel = _advance(column_edge, j, steps)
-                if tile_survivors(tag, strip, panel, steps, np.int64(masks.ctypes.data)):
+                run = _advance(column_edge, j, steps)
+                if tile_survivors(tag, strip, run, steps, np.int64(masks.ctypes.data)):
                     waiting = 0
                     for r in range(height):
                         waiting |= (masks[r] != 0) << r
@@ -93,10 +93,10 @@ def fused_screen(
                         row, column = i + r, j + lowest_bit(masks[r])
                         masks[r] &= masks[r] - 1
                         waiting ^= (masks[r] == 0) << r
-                        left[count], right[count] = a * SLAB + row, b * SLAB + column
+                        left[count], right[count] = a * PANEL + row, b * PANEL + column
                         count += (row < rows) & (column < columns) & (column >= row * diagonal)
             if count - before > budget:
-                flooded[t], count = True, before
+                overflowed[t], count = True, before
                 break
     return len(tiles), count
 
@@ -106,21 +106,23 @@ def fused_closeness(tag: np.ndarray, operands: Operands, a: int, b: int) -> np.n
     """The closeness of every pair in one tile."""
     height, width = tile_shape(tag)
     steps = operands.rows.words.shape[1]
-    terms = np.empty((2, 2, SLAB), operands.panels.dtype)
-    out = np.empty((SLAB, SLAB), operands.panels.dtype)
+    terms = np.empty((2, 2, PANEL), operands.column_words.dtype)
+    out = np.empty((PANEL, PANEL), operands.column_words.dtype)
     rows, columns = _terms(operands, a, b, terms)
+    row_edge = _edge(operands.rows.words, terms[0], operands.row_groups, a)
+    column_edge = _edge(operands.column_words, terms[1], operands.column_groups, b)
     for i in range(0, rows, height):
         for j in range(0, columns, width):
-            strip = _advance(_edge(operands.rows.words, terms[0], operands.row_groups, a), i, steps)
-            panel = _advance(_edge(operands.panels, terms[1], operands.column_groups, b), j, steps)
-            tile_values(tag, strip, panel, steps, np.int64(out[i, j:].ctypes.data), SLAB)
+            strip = _advance(row_edge, i, steps)
+            run = _advance(column_edge, j, steps)
+            tile_values(tag, strip, run, steps, np.int64(out[i, j:].ctypes.data), PANEL)
     return out[:rows, :columns]
 
 
 @kernel
 def _product(operands: Operands, a: int, b: int, terms: np.ndarray) -> np.ndarray:
     rows, columns = _terms(operands, a, b, terms)
-    left, right = operands.rows.words[a * SLAB :], operands.columns.words[b * SLAB :]
+    left, right = operands.rows.words[a * PANEL :], operands.columns.words[b * PANEL :]
     out = np.dot(left[:rows], right[:columns].T)
     column_bias = terms[1, 0]
     for i in range(rows):
@@ -133,7 +135,7 @@ def _product(operands: Operands, a: int, b: int, terms: np.ndarray) -> np.ndarra
 @kernel
 def blas_closeness(tag: np.ndarray, operands: Operands, a: int, b: int) -> np.ndarray:
     """`fused_closeness` for any CPU."""
-    return _product(operands, a, b, np.empty((2, 2, SLAB), np.float32))
+    return _product(operands, a, b, np.empty((2, 2, PANEL), np.float32))
 
 
 @kernel
@@ -142,30 +144,30 @@ def blas_screen(
     operands: Operands,
     tiles: np.ndarray,
     budget: int,
-    flooded: np.ndarray,
+    overflowed: np.ndarray,
     found: np.ndarray,
 ) -> tuple[int, int]:
     """`fused_screen` for any CPU."""
-    terms = np.empty((2, 2, SLAB), np.float32)
-    column_floor, count = terms[1, 1], 0
+    terms = np.empty((2, 2, PANEL), np.float32)
+    column_cutoff, count = terms[1, 1], 0
     for t in range(len(tiles)):
         if count >= BATCH:
             return t, count
         a, b = np.int64(tiles[t, 0]), np.int64(tiles[t, 1])
         closeness, before = _product(operands, a, b, terms), count
         for i in range(len(closeness)):
-            line, floor, hits = closeness[i], terms[0, 1, i], 0
+            line, cutoff, hits = closeness[i], terms[0, 1, i], 0
             for j in range(len(line)):
-                hits += (line[j] >= floor) | (line[j] >= column_floor[j])
+                hits += (line[j] >= cutoff) | (line[j] >= column_cutoff[j])
             if hits == 0:
                 continue
-            group = operands.row_groups[a * SLAB + i]
+            group = operands.row_groups[a * PANEL + i]
             for j in range(i if operands.triangle and a == b else 0, len(line)):
-                if line[j] >= min(floor, column_floor[j]):
-                    found[0, count], found[1, count] = a * SLAB + i, b * SLAB + j
-                    count += group != operands.column_groups[b * SLAB + j]
+                if line[j] >= min(cutoff, column_cutoff[j]):
+                    found[0, count], found[1, count] = a * PANEL + i, b * PANEL + j
+                    count += group != operands.column_groups[b * PANEL + j]
         if count - before > budget:
-            flooded[t], count = True, before
+            overflowed[t], count = True, before
     return len(tiles), count
 
 

@@ -2,11 +2,11 @@
 
     closeness[i, j] = row_bias[i] + column_bias[j] + dot(row i, column j)
 
-A pair survives when its closeness reaches the floor of its row or of its column, and the two are
+A pair survives when its closeness reaches the cutoff of its row or of its column, and the two are
 in different groups. Most tiles have no survivor, and then nothing leaves the registers.
 
 The intrinsics take addresses, not arrays, which keeps reference counting out of the inner loop.
-An *edge* is one side of the tile: its words, and its biases, floors and groups.
+An *edge* is one side of the tile: its words, and its biases, cutoffs and groups.
 """
 
 from functools import reduce
@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from bregdask._kernels.backends import BACKENDS, Backend, call
-from bregdask._kernels.jit import intrinsic
+from bregdask._kernels.jit import call, cgutils, intrinsic
+from bregdask._kernels.screens.backend import Backend
+from bregdask._kernels.screens.choice import BACKENDS
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -25,7 +25,7 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 class _Edge(NamedTuple):
     words: ir.Value
     bias: ir.Value
-    floor: ir.Value
+    cutoff: ir.Value
     group: ir.Value
 
 
@@ -82,22 +82,24 @@ class _Tile:
             )
         with cgutils.for_range(builder, steps) as loop:
             ahead = builder.mul(loop.index, _INT64(4 * backend.columns))
-            panel = self._vectors(builder.add(self.columns.words, ahead), self.word)
+            columns = self._vectors(builder.add(self.columns.words, ahead), self.word)
             for r, row_totals in enumerate(totals):
                 index = builder.add(builder.mul(steps, _INT64(r)), loop.index)
                 row = self._broadcast(self.rows.words, index, self.word)
-                for total, vector in zip(row_totals, panel, strict=True):
+                for total, vector in zip(row_totals, columns, strict=True):
                     builder.store(backend.step(builder, builder.load(total), vector, row), total)
         return [[builder.load(total) for total in row_totals] for row_totals in totals]
 
     def any_survivor(self, closeness: list[list[ir.Value]]) -> ir.Value:
         """Compares only the maxima along each row and down each column."""
-        row_floors = [self._broadcast(self.rows.floor, r, self.word) for r in range(len(closeness))]
-        floors = row_floors + self._vectors(self.columns.floor, self.word)
+        row_cutoffs = [
+            self._broadcast(self.rows.cutoff, r, self.word) for r in range(len(closeness))
+        ]
+        cutoffs = row_cutoffs + self._vectors(self.columns.cutoff, self.word)
         lines = [*closeness, *zip(*closeness, strict=True)]
         hits = [
-            self._reaches(reduce(self._larger, line), floor)
-            for line, floor in zip(lines, floors, strict=True)
+            self._reaches(reduce(self._larger, line), cutoff)
+            for line, cutoff in zip(lines, cutoffs, strict=True)
         ]
         return self.builder.icmp_unsigned(
             "!=", self._bits(reduce(self.builder.or_, hits)), _INT64(0)
@@ -107,13 +109,13 @@ class _Tile:
         """One 64-bit mask for each row, with a bit for each surviving column."""
         builder = self.builder
         for r, vectors in enumerate(closeness):
-            row_floor = self._broadcast(self.rows.floor, r, self.word)
+            row_cutoff = self._broadcast(self.rows.cutoff, r, self.word)
             row_group = self._broadcast(self.rows.group, r, _INT32)
-            floors = self._vectors(self.columns.floor, self.word)
+            cutoffs = self._vectors(self.columns.cutoff, self.word)
             groups = self._vectors(self.columns.group, _INT32)
             mask = _INT64(0)
-            for v, (value, floor, group) in enumerate(zip(vectors, floors, groups, strict=True)):
-                lower = builder.select(self._reaches(floor, row_floor), row_floor, floor)
+            for v, (value, cutoff, group) in enumerate(zip(vectors, cutoffs, groups, strict=True)):
+                lower = builder.select(self._reaches(cutoff, row_cutoff), row_cutoff, cutoff)
                 apart = builder.icmp_signed("!=", row_group, group)
                 bits = self._bits(builder.and_(self._reaches(value, lower), apart))
                 mask = builder.or_(mask, builder.shl(bits, _INT64(v * self.backend.lanes)))
@@ -148,7 +150,7 @@ def tile_shape(typing: Any, tag: Any) -> Any:
 
 @intrinsic
 def tile_survivors(typing: Any, tag: Any, rows: Any, columns: Any, steps: Any, masks: Any) -> Any:
-    """Whether any pair reaches a floor. If so, each row's survivors are written to `masks`."""
+    """Whether any pair reaches a cutoff. If so, each row's survivors are written to `masks`."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         tile = _Tile(builder, _backend(tag), arguments[1], arguments[2])

@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 import oracle
+import processors
 import pytest
 import xarray as xr
 from hypothesis import given, settings
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from shapes import SHAPES
 
 import bregdask as bd
-from bregdask._kernels import backends
+from bregdask._kernels.screens import choice
 from bregdask._measures.catalogue import DEFAULT, resolve
 
 seeds = st.integers(0, 2**32)
@@ -20,8 +21,8 @@ seeds = st.integers(0, 2**32)
 
 def on_every_kernel(search):
     results = []
-    for name in backends.available():
-        with mock.patch.dict(os.environ, {backends.SETTING: name}):
+    for name in processors.runnable():
+        with mock.patch.dict(os.environ, {choice.SETTING: name}):
             results.append(search())
     for other in results[1:]:
         xr.testing.assert_identical(results[0], other)

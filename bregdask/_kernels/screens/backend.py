@@ -1,0 +1,46 @@
+"""What a CPU back end gives: the shape of its register tile, and one step of its dot products.
+
+Operands travel as 32-bit words, each holding four int8 values or one float32. `tile.py` writes the
+rest of the code, for every back end alike.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from llvmlite import ir
+
+from bregdask._kernels.jit import call
+
+# Takes the running totals, one word of each column, and one word of a row in every lane.
+Step = Callable[[ir.IRBuilder, ir.Value, ir.Value, ir.Value], ir.Value]
+
+
+def fma(builder: ir.IRBuilder, total: ir.Value, columns: ir.Value, row: ir.Value) -> ir.Value:
+    return call(builder, f"llvm.fma.v{total.type.count}f32", total.type, columns, row, total)
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    needs: frozenset[str] = frozenset()
+    step: Step | None = None  # None: BLAS multiplies a whole tile, and a loop scans it
+    rows: int = 1
+    vectors: int = 1
+    lanes: int = 1
+    levels: int = 0  # int8 values lie in [-levels, levels]; 0 stands for float32
+    pace: int = 16  # products in a cycle, roughly
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.lanes
+
+    @property
+    def word(self) -> type[np.generic]:
+        return np.int32 if self.levels else np.float32
+
+    @cached_property
+    def tag(self) -> np.ndarray:
+        """A value whose Numba type names this back end, so that each compiles and caches apart."""
+        return np.zeros(0, dtype=[(self.name, "u1")])

@@ -1,0 +1,41 @@
+"""Which screens this process uses: the best that its CPU runs, unless a setting names others."""
+
+import os
+from functools import cache
+
+from bregdask._errors import InputError, suggest
+from bregdask._kernels.jit import cpu_features
+from bregdask._kernels.screens import x86
+from bregdask._kernels.screens.backend import Backend
+
+SETTING = "BREGDASK_KERNEL"
+CUDA = "cuda"
+# 255 * 127 * 8192 < 2**28, which leaves the int32 accumulators room for the biases.
+WIDEST_INT8 = 8192
+# Best first. A kernel is the back ends that it tries on a tile, in order, and has the first's name.
+KERNELS = {chain[0].name: chain for chain in (*x86.KERNELS, (Backend("blas"),))}
+BACKENDS = {name: chain[0] for name, chain in KERNELS.items()}
+
+
+@cache
+def available() -> list[str]:
+    """The kernels that Numba can compile for this CPU, best first."""
+    present = cpu_features()
+    return [name for name, backend in BACKENDS.items() if backend.needs <= present]
+
+
+def _setting() -> str:
+    return os.environ.get(SETTING, "").strip().casefold()
+
+
+def gpu_requested() -> bool:
+    return _setting() == CUDA
+
+
+def choose(width: int) -> list[Backend]:
+    """The CPU's screens for vectors of this width."""
+    name = available()[0] if _setting() in ("", CUDA) else _setting()
+    if name not in available():
+        choices = suggest(name, [*available(), CUDA])
+        raise InputError(f"{SETTING}={name} is not a kernel that this CPU runs. {choices}")
+    return [backend for backend in KERNELS[name] if not backend.levels or width <= WIDEST_INT8]

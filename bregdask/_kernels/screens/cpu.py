@@ -1,0 +1,141 @@
+"""The scan of two blocks on a CPU.
+
+Tiles are screened in waves, from the diagonal outwards. A tile with too many candidates goes on to
+the next screen: sketches come first if there are any, then int8, then float32. So the data decides
+the speed, but never which pairs are found.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bregdask._kernels.blas import one_blas_thread
+from bregdask._kernels.blocks import Block
+from bregdask._kernels.metrics import Metric, middle
+from bregdask._kernels.screens import loops
+from bregdask._kernels.screens.backend import Backend
+from bregdask._kernels.screens.choice import choose
+from bregdask._kernels.screens.pack import PANEL, Packed, Points, interleave, magnitudes, pack
+from bregdask._kernels.screens.scan import Batch, Side, slot_groups
+
+_MOST_TILES = 2**16  # in one wave
+_blas_screen = one_blas_thread()(loops.blas_screen)
+_blas_closeness = one_blas_thread()(loops.blas_closeness)
+
+
+class _Level(NamedTuple):
+    """One screen: what it sees of the two blocks, and how it multiplies."""
+
+    left: Points
+    right: Points
+    backend: Backend
+
+    @property
+    def cycles(self) -> float:
+        """For one pair, roughly."""
+        return 0.2 + len(self.left.centre) / self.backend.pace
+
+
+def _levels(metric: Metric, a: Block, b: Block) -> list[_Level]:
+    left, right = metric.screen_points(a.vectors, b.vectors)
+    levels = [_Level(left, right, backend) for backend in choose(len(left.centre))]
+    if a.sketch is None or b.sketch is None or not np.array_equal(a.sketch.key, b.sketch.key):
+        return levels
+    centre = middle(b.sketch.points)
+    left, right = (Points(s.points, 0, centre, s.error, False) for s in (a.sketch, b.sketch))
+    return [_Level(left, right, levels[0].backend), *levels]
+
+
+class CpuScan:
+    """A `Scan` under any metric. Without `b`, block `a` against itself."""
+
+    def __init__(self, metric: Metric, a: Block, b: Block | None) -> None:
+        self.metric, self.triangle = metric, b is None
+        self._levels = _levels(metric, a, b or a)
+        self.rows = Side(a, magnitudes(self._levels[0].left))
+        self.columns = self.rows if b is None else Side(b, magnitudes(self._levels[0].right))
+        self._groups = slot_groups(self.rows, self.columns)
+        self._packed: dict[int, loops.Operands] = {}
+
+    def _operands(self, level: int) -> loops.Operands:
+        """Packed when first needed. Most searches never need the later levels."""
+        if level not in self._packed:
+            left, right, backend = self._levels[level]
+
+            def packed(side: Side, points: Points) -> Packed:
+                sizes = magnitudes(points) if level else side.magnitudes
+                return pack(points, side.order, sizes[side.order], backend)
+
+            rows = packed(self.rows, left)
+            columns = rows if self.triangle else packed(self.columns, right)
+            self._packed[level] = loops.Operands(
+                rows,
+                columns,
+                interleave(columns, backend),
+                self.rows.thresholds,
+                self.columns.thresholds,
+                *self._groups,
+                self.triangle,
+            )
+        return self._packed[level]
+
+    def _rescore(self, i: np.ndarray, j: np.ndarray) -> Batch:
+        a, b = self.rows, self.columns
+        u, v = a.order.take(i), b.order.take(j)
+        threshold = None
+        if self.metric.uses_threshold:
+            threshold = np.maximum(a.thresholds.take(i), b.thresholds.take(j)) * (1 + 2.0**-30)
+        return Batch(i, j, self.metric.exact(a.vectors, b.vectors, u, v, threshold))
+
+    def _partner(self, panel: np.ndarray | int) -> np.ndarray | int:
+        return panel * self.columns.panels // self.rows.panels
+
+    def guesses(self, k: int) -> Iterator[Batch]:
+        backend = self._levels[0].backend
+        closeness = loops.fused_closeness if backend.step else _blas_closeness
+        unbounded = np.isinf(self.rows.thresholds).reshape(-1, PANEL).any(axis=1)
+        for a in np.flatnonzero(unbounded).tolist():
+            # The last panel may be nearly empty.
+            b = min(self._partner(a), max(0, len(self.columns.order) // PANEL - 1))
+            i, j = loops.closest_columns(
+                closeness(backend.tag, self._operands(0), a, b),
+                self._groups[0][a * PANEL :],
+                self._groups[1][b * PANEL :],
+                min(k, PANEL),
+            )
+            yield self._rescore(i + a * PANEL, j + b * PANEL)
+
+    def _waves(self) -> Iterator[np.ndarray]:
+        """Tiles by their distance from the diagonal, in waves that double."""
+        panels, start = self.columns.panels, 0
+        while start < panels:
+            stop = min(start + max(1, min(start, _MOST_TILES // self.rows.panels)), panels)
+            a, offset = np.mgrid[: self.rows.panels, start:stop].reshape(2, -1)
+            b = self._partner(a) + offset
+            yield np.column_stack([a, b % panels])[(b < panels) | (not self.triangle)]
+            start = stop
+
+    def _budget(self, level: int) -> int:
+        """The candidates of one tile that cost as much to rescore as the next level's screen."""
+        if level + 1 == len(self._levels):
+            return loops.CAPACITY
+        following = self._levels[level + 1]
+        rescoring = 40 + self.metric.effort * len(following.left.centre) / 2
+        return int(PANEL * PANEL * following.cycles / rescoring)
+
+    def batches(self) -> Iterator[Batch]:
+        found = np.empty((2, loops.CAPACITY + 1), np.int32)
+        for tiles in self._waves():
+            for level, (_, _, backend) in enumerate(self._levels):
+                run = loops.fused_screen if backend.step else _blas_screen
+                budget, overflowed, done = self._budget(level), np.zeros(len(tiles), bool), 0
+                while done < len(tiles):
+                    operands = self._operands(level)
+                    more, count = run(
+                        backend.tag, operands, tiles[done:], budget, overflowed[done:], found
+                    )
+                    done += more
+                    if count:
+                        yield self._rescore(found[0, :count], found[1, :count])
+                tiles = tiles[overflowed]
