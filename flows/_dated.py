@@ -5,11 +5,11 @@ import re
 from datetime import UTC, datetime
 
 from bregdask import _runtime
+from bregdask._io import paths
 from bregdask._io.store import read_attributes
 from bregdask._monitor import Monitor
 from bregdask._options import EvaluateJob, KnnJob, Running
 from bregdask._runtime.faults import explained
-from bregdask._runtime.place import Place
 
 logger = logging.getLogger("bregdask")
 DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z\.zarr")
@@ -43,7 +43,7 @@ def run(job: Running, monitor: Monitor, *, flow_run_id: str | None = None) -> _r
 def _latest(root: str) -> tuple[str | None, str | None]:
     """The newest finished result, and the newest unfinished one that came after it."""
     interrupted = None
-    for name in sorted(filter(DATED.fullmatch, Place.of(root).children()), reverse=True):
+    for name in sorted(filter(DATED.fullmatch, paths.listdir(root)), reverse=True):
         url = f"{root}/{name}"
         if attributes := read_attributes(url):
             if attributes.get("finished"):

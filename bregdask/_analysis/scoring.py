@@ -12,7 +12,7 @@ from bregdask._analysis.statistics import holm, mcnemar, skewness, wilson
 from bregdask._analysis.votes import NONE, running_winners
 
 # Neighbours, or cells of a confusion matrix, that are in memory at one time.
-SLAB = 2**20
+BATCH_ENTRIES = 2**20
 
 
 def assess(
@@ -54,11 +54,11 @@ def assess(
     return result
 
 
-def _slabs(neighbor: da.Array) -> Iterator[tuple[slice, np.ndarray]]:
+def _batches(neighbor: da.Array) -> Iterator[tuple[slice, np.ndarray]]:
     """The rows of one measure in order, a few whole blocks at a time."""
     ends = np.cumsum(neighbor.chunks[0])
-    closes_slab = np.diff(ends * neighbor.shape[1] // SLAB, append=-1) != 0
-    for start, stop in pairwise([0, *ends[closes_slab]]):
+    closes_batch = np.diff(ends * neighbor.shape[1] // BATCH_ENTRIES, append=-1) != 0
+    for start, stop in pairwise([0, *ends[closes_batch]]):
         yield slice(start, stop), neighbor[start:stop].compute()
 
 
@@ -78,7 +78,7 @@ def _walk(
     predicted, nearest = np.empty(samples, np.int32), np.empty(samples, np.int64)
     margin = np.empty(samples, np.float32)
     right_at, first_hits = np.zeros(voters, np.int64), np.zeros(k, np.int64)
-    for rows, positions in _slabs(neighbor):
+    for rows, positions in _batches(neighbor):
         ballots, own = class_of[positions], truth[rows, None]
         winners = running_winners(ballots[:, :voters])
         hits = ballots == own
@@ -152,7 +152,7 @@ def _confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> da.Arr
     cells = (truth.astype(np.int64) * classes + predicted)[predicted != NONE]
     cells, counts = np.unique(cells, return_counts=True)
     bands = []
-    for start, stop in pairwise([*range(0, classes, max(1, SLAB // classes)), classes]):
+    for start, stop in pairwise([*range(0, classes, max(1, BATCH_ENTRIES // classes)), classes]):
         part = slice(*np.searchsorted(cells, [start * classes, stop * classes]))
         shape = (stop - start, classes)
         band = dask.delayed(_fill)(shape, cells[part] - start * classes, counts[part])

@@ -12,11 +12,11 @@ import numpy as np
 import xarray as xr
 
 from bregdask._errors import InputError
-from bregdask._io.images import ImageFolder
 from bregdask._io.schema import build
 from bregdask._io.store import chunk_rows
-from bregdask._io.texture_features import feature_names, texture_features
 from bregdask._search.context import Context
+from bregdask._textures.features import feature_names, texture_features
+from bregdask._textures.images import ImageFolder
 
 T = TypeVar("T")
 log = logging.getLogger("bregdask")

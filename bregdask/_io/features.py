@@ -18,10 +18,10 @@ from pydantic import ValidationError
 from bregdask._errors import InputError, suggest
 from bregdask._io.in_memory import as_vector, from_array
 from bregdask._io.ingest import file_row, in_place, ingest
+from bregdask._io.paths import public_name
 from bregdask._io.schema import build
-from bregdask._io.sources import expand, fingerprint
+from bregdask._io.sources import expand, hash_files
 from bregdask._io.sources.columns import ROLES, order_like
-from bregdask._io.sources.files import public_name
 from bregdask._io.sources.rows import place
 from bregdask._io.store import Location, finish, open_result
 from bregdask._options import Reading
@@ -57,7 +57,7 @@ def read_features(
             raise InputError(f"{public_name(url)} already exists. Give a new folder as out.")
         try:
             ingest(urls, options, url)
-            finish(url, fingerprint=fingerprint(urls, options))
+            finish(url, fingerprint=hash_files(urls, options))
         except BaseException:
             if filesystem.exists(path):
                 filesystem.rm(path, recursive=True)

@@ -14,10 +14,11 @@ import zarr
 
 from bregdask._errors import InputError, suggest
 from bregdask._io.appender import Appender
-from bregdask._io.remarks import remark_on_classes, remark_on_columns, suspect_columns
+from bregdask._io.data_warnings import suspect_columns, warn_about_classes, warn_about_columns
+from bregdask._io.paths import public_name
 from bregdask._io.sources import expand, open_source
 from bregdask._io.sources.columns import ROLES, Name, Request, order_like
-from bregdask._io.sources.files import kind_of, public_name
+from bregdask._io.sources.files import kind_of
 from bregdask._io.sources.labels import read_labels
 from bregdask._io.sources.rows import Batch, Fault, Source, place
 from bregdask._io.sources.stored import open_features
@@ -266,9 +267,9 @@ class _Ingestion:
                 f"Skipped {self.skipped:,} of {self.read:,} rows, which the variable skipped_row "
                 f"lists. The first is at {self.first_fault}"
             )
-        remark_on_columns(self.suspects)
+        warn_about_columns(self.suspects)
         if not self.optional:
-            remark_on_classes(self.class_sizes)
+            warn_about_classes(self.class_sizes)
 
     def _refuse_repeated_ids(self, group: zarr.Group) -> None:
         """Only hashes were kept in memory. Ids that share one are read back and compared."""

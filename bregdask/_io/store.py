@@ -4,23 +4,21 @@ Every chunk is written, even one that holds only the fill value, and ends in a C
 counts as finished once its root metadata says so, and that is written last.
 """
 
-import json
 import warnings
 from os import PathLike, fspath
 from typing import Any
 
-import fsspec
 import google_crc32c
 import numpy as np
 import xarray as xr
 import zarr
-from fsspec.implementations.local import LocalFileSystem
 from zarr.abc.store import ByteRequest, Store
 from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from bregdask._errors import InputError
+from bregdask._io import paths
 from bregdask._io.schema import FORMAT_VERSION
 
 Location = str | PathLike[str]
@@ -30,9 +28,8 @@ CHUNK_ROWS = 2**16
 
 def zarr_store(url: Location, *, read_only: bool = False) -> Store:
     """The Zarr store at a path or URL. Local ones replace each file atomically."""
-    filesystem, path = fsspec.url_to_fs(fspath(url))
-    if isinstance(filesystem, LocalFileSystem):
-        return LocalStore(path, read_only=read_only)
+    if paths.is_local(fspath(url)):
+        return LocalStore(paths.absolute(fspath(url)), read_only=read_only)
     return FsspecStore.from_url(fspath(url), read_only=read_only)
 
 
@@ -60,11 +57,10 @@ class CheckedStore(WrapperStore[Store]):
 
 def read_attributes(url: Location) -> dict[str, Any] | None:
     """The root attributes of a store of ours, finished or not. None for anything else."""
-    filesystem, path = fsspec.url_to_fs(fspath(url))
     try:
-        attributes = json.loads(filesystem.cat_file(f"{path}/zarr.json"))["attributes"]
+        attributes = paths.read_json(f"{paths.absolute(fspath(url))}/zarr.json")["attributes"]
         return attributes if attributes["software"] == "bregdask" else None
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+    except (KeyError, TypeError):
         return None
 
 
@@ -112,7 +108,7 @@ def codecs(dtype: np.dtype) -> list[Any]:
 
 
 def write_dataset(dataset: xr.Dataset, url: Location) -> None:
-    """Write a dataset to an empty place, without finishing it.
+    """Write a dataset to an empty folder, without finishing it.
 
     A Dask-backed variable is stored with one chunk for each of its blocks, by the workers.
     """

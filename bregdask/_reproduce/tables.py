@@ -11,10 +11,10 @@ import xarray as xr
 from bregdask._api import evaluate, normals
 from bregdask._compute.textures import textures as image_features
 from bregdask._io.features import read_features
-from bregdask._io.texture_features import feature_names
 from bregdask._monitor import Monitor
 from bregdask._reproduce.folder import Folder
 from bregdask._search.context import Context
+from bregdask._textures.features import feature_names
 
 # Percentages as printed.
 TABLE_1 = {"angle-entropy": 97.5, "angle-tv": 99.0, "cosine": 98.0}

@@ -1,7 +1,7 @@
 """A block of arrays as one file: their layout in JSON, their bytes, and a CRC-32C.
 
-Every block is read once for each block that it meets, so reading has to cost little more than one
-pass through memory. The file goes into one buffer, and the arrays are aligned views of that.
+A block is read once for every block that it is compared with, so reading must cost little more
+than one pass through memory. The file goes into one buffer, and the arrays are aligned views of it.
 That is twice as fast as an .npz file, and five times as fast as a Zarr group.
 """
 
@@ -12,8 +12,8 @@ from collections.abc import Iterator
 import google_crc32c
 import numpy as np
 
+from bregdask._io import paths
 from bregdask._runtime.faults import retried
-from bregdask._runtime.place import Place
 from bregdask._search.checkpoints import Arrays
 
 ALIGNMENT = 64
@@ -27,7 +27,7 @@ class DamagedBlockError(Exception):
 @retried
 def write_block(block: Arrays, url: str) -> None:
     checksum = 0
-    with Place(url).replacing() as file:
+    with paths.atomic_write(url) as file:
         for piece in _pieces(block):
             checksum = google_crc32c.extend(checksum, piece)
             file.write(piece.data)
@@ -37,7 +37,7 @@ def write_block(block: Arrays, url: str) -> None:
 @retried
 def read_block(url: str) -> Arrays:
     try:
-        content = _read(Place(url))
+        content = _read(url)
     except FileNotFoundError:
         raise DamagedBlockError(url) from None
     if len(content) < ALIGNMENT or _checksum(content[:-4]) != bytes(content[-4:]):
@@ -66,8 +66,9 @@ def _pieces(block: Arrays) -> Iterator[np.ndarray]:
         yield np.zeros(-len(content) % ALIGNMENT, np.uint8)
 
 
-def _read(place: Place) -> np.ndarray:
-    with place.filesystem.open(place.path, "rb", cache_type="none") as file:
+def _read(url: str) -> np.ndarray:
+    filesystem, path = paths.resolve(url)
+    with filesystem.open(path, "rb", cache_type="none") as file:
         room = np.empty(file.size + ALIGNMENT, np.uint8)
         content = room[-room.ctypes.data % ALIGNMENT :][: file.size]
         # An object store copies what it reads, so pieces keep a block from being held twice.

@@ -12,9 +12,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 
 from bregdask._errors import TransientError
+from bregdask._io import paths
 from bregdask._runtime.blocks import DamagedBlockError, read_block, write_block
 from bregdask._runtime.faults import retried
-from bregdask._runtime.place import Place
 from bregdask._search.checkpoints import Handle
 
 T = TypeVar("T")
@@ -30,18 +30,18 @@ class StoredCheckpoints:
     `guard` is called before each change, and raises if this run may no longer make one.
     """
 
-    def __init__(self, place: Place, guard: Callable[[], None]) -> None:
-        self._place, self._guard = place, guard
-        index = (place / INDEX).read_json() or {"kept": {}, "values": {}}
+    def __init__(self, url: str, guard: Callable[[], None]) -> None:
+        self._url, self._guard = url, guard
+        index = paths.read_json(f"{url}/{INDEX}") or {"kept": {}, "values": {}}
         self._kept: dict[str, tuple[str, int]] = index["kept"]
         self._values: dict[str, Any] = index["values"]
-        place.make_folder()
-        for stray in place.children() - {INDEX} - {folder for folder, _ in self._kept.values()}:
-            (place / stray).remove()
+        paths.makedirs(url)
+        for stray in paths.listdir(url) - {INDEX} - {folder for folder, _ in self._kept.values()}:
+            paths.remove(f"{url}/{stray}")
 
     def save(self, name: str, blocks: Sequence[Delayed]) -> list[Handle]:
         folder = f"{name}.{uuid4().hex[:12]}"
-        (self._place / folder).make_folder()
+        paths.makedirs(f"{self._url}/{folder}")
         _write(blocks, self._urls(folder, len(blocks)), f"keep-{folder}")
         self._kept[name] = (folder, len(blocks))
         self._save()
@@ -57,7 +57,7 @@ class StoredCheckpoints:
         if name in self._kept:
             folder, _ = self._kept.pop(name)
             self._save()
-            (self._place / folder).remove()
+            paths.remove(f"{self._url}/{folder}")
 
     def value(self, name: str, make: Callable[[], T]) -> T:
         if name not in self._values:
@@ -89,7 +89,7 @@ class StoredCheckpoints:
             logger.warning("Checkpoint %s is missing or damaged, and is made again.", url)
 
     def _urls(self, folder: str, count: int) -> list[str]:
-        return [f"{self._place}/{folder}/{number}" for number in range(count)]
+        return [f"{self._url}/{folder}/{number}" for number in range(count)]
 
     def _handles(self, name: str) -> list[Handle]:
         return [partial(read_block, url) for url in self._urls(*self._kept[name])]
@@ -97,7 +97,7 @@ class StoredCheckpoints:
     @retried
     def _save(self) -> None:
         self._guard()
-        (self._place / INDEX).write_json({"kept": self._kept, "values": self._values})
+        paths.write_json(f"{self._url}/{INDEX}", {"kept": self._kept, "values": self._values})
 
 
 def _write(blocks: Sequence[Delayed], urls: list[str], name: str) -> None:

@@ -16,7 +16,7 @@ from uuid import uuid4
 import psutil
 
 from bregdask._errors import TransientError
-from bregdask._runtime.place import Place
+from bregdask._io import paths
 
 HEARTBEAT_SECONDS = 10.0
 EXPIRY_SECONDS = 120.0
@@ -27,7 +27,7 @@ _tokens_in_use: set[str] = set()
 
 
 class Claim:
-    def __init__(self, folder: Place, subject: str) -> None:
+    def __init__(self, folder: str, subject: str) -> None:
         self.token = uuid4().hex[:12]
         self._folder, self._subject = folder, subject
         self._record = {"token": self.token, "host": socket.gethostname(), "pid": os.getpid()}
@@ -36,8 +36,8 @@ class Claim:
         self._heartbeat = threading.Thread(target=self._beat, name="claim", daemon=True)
 
     @property
-    def file(self) -> Place:
-        return self._folder / str(self._number)
+    def file(self) -> str:
+        return f"{self._folder}/{self._number}"
 
     def __enter__(self) -> "Claim":
         _tokens_in_use.add(self.token)
@@ -61,11 +61,11 @@ class Claim:
         _tokens_in_use.discard(self.token)
         with suppress(Exception):  # Where the store is out of reach, the claim expires instead.
             if self.held():
-                for name in self._folder.children():
-                    (self._folder / name).remove()
+                for name in paths.listdir(self._folder):
+                    paths.remove(f"{self._folder}/{name}")
 
     def held(self) -> bool:
-        return self._highest() == self._number and self.file.read_json() == self._record
+        return self._highest() == self._number and paths.read_json(self.file) == self._record
 
     def confirm(self) -> None:
         """Call this before any change that another run could see."""
@@ -76,26 +76,28 @@ class Claim:
             )
 
     def _highest(self) -> int:
-        return max((int(name) for name in self._folder.children() if name.isdecimal()), default=0)
+        return max(map(int, filter(str.isdecimal, paths.listdir(self._folder))), default=0)
 
     def _take(self) -> None:
-        self._folder.make_folder()
+        paths.makedirs(self._folder)
         if latest := self._highest():
-            self._refuse_if_alive(self._folder / str(latest))
+            self._refuse_if_alive(f"{self._folder}/{latest}")
         self._number = latest + 1
+        filesystem, path = paths.resolve(self.file)
         try:
-            with self.file.filesystem.open(self.file.path, "xb") as file:
+            with filesystem.open(path, "xb") as file:
                 file.write(json.dumps(self._record).encode())
         except FileExistsError:
             raise
         except OSError:
-            if self.file.local and self.file.read_json() is None:
-                self.file.remove()  # A full disk leaves an empty file, which would block the rerun.
+            if paths.is_local(self.file) and paths.read_json(self.file) is None:
+                paths.remove(self.file)  # Left empty by a full disk, it would block the rerun.
             raise
 
-    def _refuse_if_alive(self, file: Place) -> None:
-        silence = time.time() - file.filesystem.modified(file.path).timestamp()
-        record = file.read_json()  # None while it is being created.
+    def _refuse_if_alive(self, file: str) -> None:
+        filesystem, path = paths.resolve(file)
+        silence = time.time() - filesystem.modified(path).timestamp()
+        record = paths.read_json(file)  # None while it is being created.
         who = f" (process {record['pid']} on {record['host']})" if record else ""
         if silence < EXPIRY_SECONDS and not (record and self._known_dead(record)):
             raise TransientError(
@@ -118,4 +120,4 @@ class Claim:
         while not self._released.wait(HEARTBEAT_SECONDS):
             with suppress(Exception):  # The run itself meets the same fault and reports it.
                 if self.held():
-                    self.file.write_json(self._record)
+                    paths.write_json(self.file, self._record)

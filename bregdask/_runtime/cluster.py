@@ -14,11 +14,11 @@ from distributed import Client, Future, LocalCluster, Nanny, futures_of
 
 from bregdask import __version__
 from bregdask._errors import InputError, TransientError
+from bregdask._io import paths
 from bregdask._kernels.screens.choice import gpu_requested
 from bregdask._kernels.screens.cuda import visible_gpus
 from bregdask._options import Running
 from bregdask._runtime.faults import RESUME, UnfitClusterError
-from bregdask._runtime.place import Place
 
 TICK_SECONDS = 0.5
 ANSWER_SECONDS = 5.0
@@ -84,7 +84,7 @@ class WatchedClient(Client):
 class WorkerChecks:
     """The workers of someone else's cluster. Each is checked once, when it is first seen."""
 
-    def __init__(self, client: Client, job: Running, needed: Sequence[Place]) -> None:
+    def __init__(self, client: Client, job: Running, needed: Sequence[str]) -> None:
         self._client, self._job, self._needed = client, job, needed
         self._checked: set[str] = set()
         self._deadline: float | None = None
@@ -137,13 +137,14 @@ class WorkerChecks:
         self._checked.update(unseen)
 
 
-async def _unseen(needed: Sequence[Place]) -> str | None:
-    """Runs on a worker: the first place that it cannot see, and why."""
-    for place in needed:
+async def _unseen(needed: Sequence[str]) -> str | None:
+    """Runs on a worker: the first path that it cannot see, and why."""
+    for url in needed:
         try:
-            await asyncio.to_thread(place.filesystem.info, place.path)
+            filesystem, path = await asyncio.to_thread(paths.resolve, url)
+            await asyncio.to_thread(filesystem.info, path)
         except Exception as error:
-            return f"{place} ({type(error).__name__})"
+            return f"{url} ({type(error).__name__})"
     return None
 
 
@@ -154,9 +155,7 @@ def _require_version(who: str, found: object) -> None:
 
 
 @contextmanager
-def connect(
-    job: Running, needed: Sequence[Place], report: Callable[[float], None]
-) -> Iterator[None]:
+def connect(job: Running, needed: Sequence[str], report: Callable[[float], None]) -> Iterator[None]:
     """Make the job's cluster the one that Dask computes on. Its workers must see `needed`."""
     with ExitStack() as stack:
         # Dask logs a traceback for each fault that the run goes on to explain in one message.

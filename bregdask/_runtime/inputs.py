@@ -5,7 +5,7 @@ from functools import cached_property
 
 import xarray as xr
 
-from bregdask._io import ingest, sources
+from bregdask._io import ingest, paths, sources
 from bregdask._options import (
     EvaluateJob,
     KnnJob,
@@ -15,7 +15,6 @@ from bregdask._options import (
     SourceJob,
     TexturesJob,
 )
-from bregdask._runtime.place import Place
 from bregdask._search.digests import Digests
 
 PATHS = ("sources", "folder", "labels", "groups", "against", "queries", "test", "test_labels")
@@ -42,7 +41,7 @@ class Input:
     def fingerprint(self, digests: Digests) -> str:
         if self.in_place is not None:
             return digests.of(self.in_place)
-        return sources.fingerprint(self.sources, self.reading)
+        return sources.hash_files(self.sources, self.reading)
 
 
 def inputs_of(job: Running) -> list[Input]:
@@ -64,9 +63,7 @@ def paths_of(job: Running) -> list[str]:
     return [path for v in values for path in sources.expand(v if isinstance(v, list) else [v])]
 
 
-def read_by_workers(job: Running, inputs: list[Input]) -> list[Place]:
+def read_by_workers(job: Running, inputs: list[Input]) -> list[str]:
     if isinstance(job, TexturesJob):
-        return [Place.of(job.folder)]
-    return [
-        Place.of(sources.expand(each.sources)[0]) for each in inputs if each.in_place is not None
-    ]
+        return [paths.absolute(job.folder)]
+    return [paths.absolute(sources.expand(i.sources)[0]) for i in inputs if i.in_place is not None]

@@ -14,25 +14,25 @@ from contextlib import contextmanager
 from typing import Any
 
 from bregdask._errors import InputError
-from bregdask._io import schema
+from bregdask._io import paths, schema
 from bregdask._io.store import read_attributes
 from bregdask._runtime.claim import Claim
 from bregdask._runtime.faults import UnfitClusterError
-from bregdask._runtime.place import Place
 
 WORK = "_work"
 CLAIMS = "claims"
 ROOT = "zarr.json"
 
 
-def inspect(out: Place) -> dict[str, Any] | None:
+def inspect(out: str) -> dict[str, Any] | None:
     """The attributes of our store at `out`, or None if it is free. Anything else is refused."""
-    if (attributes := read_attributes(out.url)) is not None:
+    if (attributes := read_attributes(out)) is not None:
         return attributes
-    # A run that has claimed the place may not have written the root metadata yet.
-    others = {name for name in out.children() - {WORK} if not name.endswith(".partial")}
-    others |= {n for n in (out / WORK).children() if n != CLAIMS and not n.startswith("job-")}
-    if out.filesystem.isfile(out.path) or (others and read_attributes(out.url) is None):
+    # A run that has claimed the folder may not have written the root metadata yet.
+    others = {name for name in paths.listdir(out) - {WORK} if not name.endswith(".partial")}
+    others |= {n for n in paths.listdir(f"{out}/{WORK}") - {CLAIMS} if not n.startswith("job-")}
+    filesystem, path = paths.resolve(out)
+    if filesystem.isfile(path) or (others and read_attributes(out) is None):
         raise InputError(
             f"{out} already exists and is not a bregdask store, so it is left alone, even with "
             "--overwrite. Choose another --out."
@@ -40,12 +40,14 @@ def inspect(out: Place) -> dict[str, Any] | None:
     return None
 
 
-def require_every_chunk(out: Place) -> None:
+def require_every_chunk(out: str) -> None:
     """Count a finished store's chunks. Their checksums are left to whoever reads them."""
-    for name, array in (out / ROOT).read_json()["consolidated_metadata"]["metadata"].items():
+    filesystem, path = paths.resolve(out)
+    root = paths.read_json(f"{out}/{ROOT}")
+    for name, array in root["consolidated_metadata"]["metadata"].items():
         grid = zip(array["shape"], array["chunk_grid"]["configuration"]["chunk_shape"], strict=True)
         expected = math.prod(-(-size // chunk) for size, chunk in grid)
-        if missing := max(0, expected - len(out.filesystem.find((out / name / "c").path))):
+        if missing := max(0, expected - len(filesystem.find(f"{path}/{name}/c"))):
             raise InputError(
                 f"{out}: {name} is missing {missing:,} of its {expected:,} chunks. Restore the "
                 "store from a copy, or make it again with --overwrite."
@@ -53,85 +55,86 @@ def require_every_chunk(out: Place) -> None:
 
 
 @contextmanager
-def claimed(out: Place) -> Iterator["Output"]:
-    existed = out.filesystem.exists(out.path)
+def claimed(out: str) -> Iterator["Output"]:
+    filesystem, path = paths.resolve(out)
+    existed = filesystem.exists(path)
     try:
-        with Claim(out / WORK / CLAIMS, out.url) as claim:
+        with Claim(f"{out}/{WORK}/{CLAIMS}", out) as claim:
             try:
                 yield Output(out, claim)
             except (FileNotFoundError, ValueError):
                 claim.confirm()  # Files go missing when another run has taken over.
                 raise
     finally:
-        (out / WORK / CLAIMS).remove_if_empty()
-        (out / WORK).remove_if_empty()
+        paths.remove_if_empty(f"{out}/{WORK}/{CLAIMS}")
+        paths.remove_if_empty(f"{out}/{WORK}")
         if not existed:
-            out.remove_if_empty()
+            paths.remove_if_empty(out)
 
 
 class Output:
     """A store that this run holds the claim on."""
 
-    def __init__(self, place: Place, claim: Claim) -> None:
-        self.place, self.claim = place, claim
-        self._begun: Place | None = None
+    def __init__(self, url: str, claim: Claim) -> None:
+        self.url, self.claim = url, claim
+        self._begun: str | None = None
 
     @contextmanager
     def undoing_bad_input(self) -> Iterator[None]:
         """Bad input takes back a job that began in this run, so its correction is not refused."""
-        root = (self.place / ROOT).read_json()
+        root = paths.read_json(f"{self.url}/{ROOT}")
         try:
             yield
         except InputError as error:
             if self._begun and not isinstance(error, UnfitClusterError) and self.claim.held():
-                self._begun.remove()
+                paths.remove(self._begun)
                 if root is None:
-                    (self.place / ROOT).remove()
+                    paths.remove(f"{self.url}/{ROOT}")
                 elif not root["attributes"].get("finished"):
-                    (self.place / ROOT).write_json(root)
+                    paths.write_json(f"{self.url}/{ROOT}", root)
             raise
 
-    def work(self, key: str) -> Place:
-        return self.place / WORK / f"job-{key}"
+    def work(self, key: str) -> str:
+        return f"{self.url}/{WORK}/job-{key}"
 
-    def begin(self, key: str, attributes: dict[str, Any]) -> Place:
+    def begin(self, key: str, attributes: dict[str, Any]) -> str:
         """The folder for a job's work, with whatever an interrupted run left in it."""
         work = self.work(key)
-        if not work.children():
+        if not paths.listdir(work):
             self._begun = work
-        if not (read_attributes(self.place.url) or {}).get("finished"):
+        if not (read_attributes(self.url) or {}).get("finished"):
             self._mark_unfinished(attributes)
-        work.make_folder()
+        paths.makedirs(work)
         return work
 
-    def staged(self, work: Place) -> Place | None:
+    def staged(self, work: str) -> str | None:
         """A result that an interrupted run finished but did not move up. Others are removed."""
-        for name in work.children():
+        for name in paths.listdir(work):
             if name.startswith("result-"):
-                if (read_attributes((work / name).url) or {}).get("finished"):
-                    return work / name
-                (work / name).remove()
+                if (read_attributes(f"{work}/{name}") or {}).get("finished"):
+                    return f"{work}/{name}"
+                paths.remove(f"{work}/{name}")
         return None
 
-    def new_stage(self, work: Place) -> Place:
-        return work / f"result-{self.claim.token}"
+    def new_stage(self, work: str) -> str:
+        return f"{work}/result-{self.claim.token}"
 
-    def commit(self, stage: Place) -> None:
-        root = (stage / ROOT).read_json()
+    def commit(self, stage: str) -> None:
+        root = paths.read_json(f"{stage}/{ROOT}")
         arrays = set(root["consolidated_metadata"]["metadata"])
         self._mark_unfinished(root["attributes"])
         # Files that someone put in the store, such as a report, are not ours to remove.
         ours = {name for variables in schema.KINDS.values() for name in variables}
-        for name in self.place.children() & ours - arrays:
-            (self.place / name).remove()
-        for name in stage.children() & arrays:
+        for name in paths.listdir(self.url) & ours - arrays:
+            paths.remove(f"{self.url}/{name}")
+        for name in paths.listdir(stage) & arrays:
             self.claim.confirm()
-            (self.place / name).remove()
-            (stage / name).hand_to(self.place / name)
+            paths.remove(f"{self.url}/{name}")
+            paths.rename_or_copy(f"{stage}/{name}", f"{self.url}/{name}")
         self._write_root(root)
-        (stage / ROOT).remove()
-        for name in (self.place / WORK).children() - {CLAIMS}:
-            (self.place / WORK / name).remove()
+        paths.remove(f"{stage}/{ROOT}")
+        for name in paths.listdir(f"{self.url}/{WORK}") - {CLAIMS}:
+            paths.remove(f"{self.url}/{WORK}/{name}")
 
     def _mark_unfinished(self, attributes: dict[str, Any]) -> None:
         unfinished = {name: value for name, value in attributes.items() if name != "finished"}
@@ -139,4 +142,4 @@ class Output:
 
     def _write_root(self, metadata: dict[str, Any]) -> None:
         self.claim.confirm()
-        (self.place / ROOT).write_json(metadata)
+        paths.write_json(f"{self.url}/{ROOT}", metadata)

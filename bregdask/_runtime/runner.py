@@ -6,7 +6,7 @@ from glob import has_magic
 from typing import Literal
 
 from bregdask._errors import InputError, TransientError
-from bregdask._io import store
+from bregdask._io import paths, store
 from bregdask._monitor import Monitor
 from bregdask._options import Planning, Running
 from bregdask._runtime import recipes, sizes
@@ -15,7 +15,6 @@ from bregdask._runtime.faults import explained
 from bregdask._runtime.identity import difference, fingerprint, key_of, refuse_another
 from bregdask._runtime.inputs import inputs_of, paths_of, read_by_workers
 from bregdask._runtime.output import WORK, claimed, inspect, require_every_chunk
-from bregdask._runtime.place import Place
 from bregdask._runtime.timekeeper import Timekeeper
 from bregdask._runtime.work import Work
 from bregdask._search.digests import Digests
@@ -34,8 +33,8 @@ def check(job: Running) -> None:
     if not job.out.strip():
         raise InputError("--out is empty. Give the path or URL of the store to write.")
     with explained(job.out):
-        out = Place.of(job.out)
-        if not out.local and has_magic(out.path):
+        out = paths.absolute(job.out)
+        if not paths.is_local(out) and has_magic(paths.resolve(out)[1]):
             raise InputError(f"--out {out} would be taken for a glob. Leave out *, ? and [.")
         for path in paths_of(job):
             _check_input(path, out)
@@ -54,7 +53,7 @@ def unchanged(job: Running, result_url: str) -> bool:
 def run(job: Running, monitor: Monitor = Monitor(), *, flow_run_id: str | None = None) -> Outcome:  # noqa: B008
     """Bring `job.out` up to date. Raises `InputError`, or `TransientError` if a rerun may pass."""
     check(job)
-    out, keeper = Place.of(job.out), Timekeeper(monitor)
+    out, keeper = paths.absolute(job.out), Timekeeper(monitor)
     with explained(job.out):
         if isinstance(job, Planning) and job.dry_run:
             from bregdask._runtime.forecast import forecast
@@ -64,7 +63,7 @@ def run(job: Running, monitor: Monitor = Monitor(), *, flow_run_id: str | None =
         if _up_to_date(job, out, keeper):
             _tidy(job, out)
             return Outcome(job.out, "up to date")
-        if not (out / WORK).children():  # Else the space may be taken by a half-written result.
+        if not paths.listdir(f"{out}/{WORK}"):  # Else a half-written result may take the space.
             sizes.require_room_at_a_glance(job, inputs_of(job))
         with claimed(out) as output:
             # Another run may have finished between the first look and the claim.
@@ -74,15 +73,14 @@ def run(job: Running, monitor: Monitor = Monitor(), *, flow_run_id: str | None =
         return Outcome(job.out, "finished")
 
 
-def _check_input(path: str, out: Place) -> None:
-    place = Place.of(path)
-    if out.holds(place):
+def _check_input(path: str, out: str) -> None:
+    if paths.contains(out, path):
         raise InputError(f"{path} is an input, and --out {out} would replace it. Choose another.")
-    if place.holds(out) and store.read_attributes(place.url):
+    if paths.contains(path, out) and store.read_attributes(path):
         raise InputError(f"--out {out} lies inside the store {path}. Choose another.")
 
 
-def _up_to_date(job: Running, out: Place, keeper: Timekeeper) -> bool:
+def _up_to_date(job: Running, out: str, keeper: Timekeeper) -> bool:
     """Whether the job's finished result is there. Another job's is refused."""
     found = inspect(out)
     if job.overwrite or found is None or not found.get("finished"):
@@ -93,12 +91,12 @@ def _up_to_date(job: Running, out: Place, keeper: Timekeeper) -> bool:
     return True
 
 
-def _tidy(job: Running, out: Place) -> None:
+def _tidy(job: Running, out: str) -> None:
     """Remove the checkpoints of a run that was cut short after its result was in place."""
-    if (out / WORK).children():
+    if paths.listdir(f"{out}/{WORK}"):
         # The store may be read-only to us, or another run may be replacing it.
         with suppress(OSError, TransientError), claimed(out) as output:
-            output.work(key_of(job, (inspect(out) or {})["fingerprint"])).remove()
+            paths.remove(output.work(key_of(job, (inspect(out) or {})["fingerprint"])))
 
 
 def _fingerprint_alone(job: Running, keeper: Timekeeper) -> str:

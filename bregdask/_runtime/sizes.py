@@ -6,12 +6,12 @@ from pathlib import Path
 import xarray as xr
 
 from bregdask._errors import InputError, format_size
+from bregdask._io import paths
 from bregdask._io.ingest import peek
 from bregdask._io.sources import expand, open_source
 from bregdask._io.sources.columns import Request
 from bregdask._options import EvaluateJob, KnnJob, NormalsJob, PairwiseJob, Running
 from bregdask._runtime.inputs import Input
-from bregdask._runtime.place import Place
 from bregdask._runtime.recipes import kind_of, measures_of
 
 MAX_DENSE_BLOCKS = 2**18  # each is a task of one graph; 8.8 TB at the usual block size
@@ -46,10 +46,10 @@ def output_bytes(job: Running, rows: list[int], width: int) -> int:
 
 def require_room(job: Running, rows: list[int], width: int, *, margin: int = 1) -> None:
     """Refuse a result that is more than `margin` times the free space."""
-    out, kind = Place.of(job.out), kind_of(job)
-    if not out.local or kind == "pairs":
+    out, kind = paths.absolute(job.out), kind_of(job)
+    if not paths.is_local(out) or kind == "pairs":
         return
-    folder = next(p for p in (Path(out.path), *Path(out.path).parents) if p.exists())
+    folder = next(p for p in (Path(out), *Path(out).parents) if p.exists())
     size, free = output_bytes(job, rows, width), shutil.disk_usage(folder).free
     if size > margin * free:
         raise InputError(

@@ -10,7 +10,7 @@ import xarray as xr
 
 from bregdask import __version__
 from bregdask._errors import InputError
-from bregdask._io import schema, store
+from bregdask._io import paths, schema, store
 from bregdask._io.features import describe
 from bregdask._io.ingest import ingest
 from bregdask._options import EvaluateJob, IngestJob, KnnJob, Planning, Running, TexturesJob
@@ -20,7 +20,6 @@ from bregdask._runtime.cluster import connect
 from bregdask._runtime.identity import fingerprint, key_of, refuse_another, short_hash
 from bregdask._runtime.inputs import Input, inputs_of, read_by_workers
 from bregdask._runtime.output import Output, inspect
-from bregdask._runtime.place import Place
 from bregdask._runtime.timekeeper import Timekeeper
 from bregdask._search.context import Context
 from bregdask._search.digests import Digests
@@ -52,20 +51,20 @@ class Work:
             stage = output.staged(work) or self._make(work)
         self.keeper.stage("finish the store", lambda: output.commit(stage))
 
-    def _begin(self) -> Place:
+    def _begin(self) -> str:
         job, kind = self.job, recipes.kind_of(self.job)
         data = self.keeper.stage(
             "fingerprint the input", lambda: fingerprint(job, self.inputs, self.digests)
         )
-        refuse_another(job, inspect(self.output.place), data)
+        refuse_another(job, inspect(self.output.url), data)
         self.attributes["fingerprint"] = data
         return self.output.begin(key_of(job, data), schema.identity(kind) | self.attributes)
 
-    def _make(self, work: Place) -> Place:
+    def _make(self, work: str) -> str:
         job, stage = self.job, self.output.new_stage(work)
         if isinstance(job, IngestJob):
             self._ingest(self.inputs[0], stage)
-            made = store.read_attributes(stage.url) or {}
+            made = store.read_attributes(stage) or {}
         else:
             made = self._compute(work, stage)
         recorded = {
@@ -75,17 +74,17 @@ class Work:
             "created": _now(),
             "flow_run_id": self.flow_run_id,
         }
-        store.finish(stage.url, **self.attributes | recorded)
+        store.finish(stage, **self.attributes | recorded)
         if isinstance(job, IngestJob | TexturesJob):
-            logger.info("%s", describe(store.open_store(stage.url)))
+            logger.info("%s", describe(store.open_store(stage)))
         return stage
 
-    def _compute(self, work: Place, stage: Place) -> dict[str, Any]:
+    def _compute(self, work: str, stage: str) -> dict[str, Any]:
         job = self.job
         sets: list[xr.Dataset] = []
         for each in self.inputs:
             width = sets[0].sizes["feature"] if sets else None
-            sets.append(self._features(each, work / each.role, width))
+            sets.append(self._features(each, f"{work}/{each.role}", width))
         if sets:
             rows = [each.sizes["sample"] for each in sets]
             sizes.require_room(job, rows, sets[0].sizes["feature"])
@@ -93,37 +92,37 @@ class Work:
         block_rows = job.block_rows if isinstance(job, Planning) else None
         # These leave the result as it is, but not the checkpoints.
         layout = short_hash([block_rows, previous is not None and previous.attrs["fingerprint"]])
-        checkpoints = StoredCheckpoints(work / f"checkpoints-{layout}", self.output.claim.confirm)
+        checkpoints = StoredCheckpoints(f"{work}/checkpoints-{layout}", self.output.claim.confirm)
         if checkpoints.names():
             logger.info("Resuming from the checkpoints in %s.", job.out)
 
         def write() -> dict[str, Any]:
             context = Context(checkpoints, self.keeper, block_rows, self.digests)
             result = recipes.compute(job, sets, previous, context)
-            stage.remove()
+            paths.remove(stage)
             sizes.require_few_blocks(result)
-            self.keeper.stage("write the result", lambda: store.write_dataset(result, stage.url))
+            self.keeper.stage("write the result", lambda: store.write_dataset(result, stage))
             return result.attrs
 
         return checkpoints.mending(write)
 
-    def _features(self, source: Input, copy: Place, width: int | None) -> xr.Dataset:
+    def _features(self, source: Input, copy: str, width: int | None) -> xr.Dataset:
         features = source.in_place
         if features is None:
             if not _is_whole(copy):
                 self._ingest(source, copy, width)
-                store.finish(copy.url)
-            features = store.open_store(copy.url)
+                store.finish(copy)
+            features = store.open_store(copy)
         logger.info("%s", describe(features))
         return features
 
-    def _ingest(self, source: Input, target: Place, width: int | None = None) -> None:
+    def _ingest(self, source: Input, target: str, width: int | None = None) -> None:
         def work() -> None:
-            target.remove()
+            paths.remove(target)
             ingest(
                 source.sources,
                 source.reading,
-                target.url,
+                target,
                 self.keeper,
                 optional_label=source.lenient,
                 width=width,
@@ -132,10 +131,10 @@ class Work:
         self.keeper.stage(f"read the {source.role}", work)
 
 
-def _is_whole(copy: Place) -> bool:
+def _is_whole(copy: str) -> bool:
     """Whether an interrupted run left these features finished, with every chunk sound."""
     try:
-        Digests().of(store.open_store(copy.url))
+        Digests().of(store.open_store(copy))
     except InputError:
         return False
     return True

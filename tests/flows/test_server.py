@@ -185,10 +185,10 @@ def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(api, programs, cluster
 RETRY = """
 import logging, sys
 from bregdask._runtime.output import claimed
-from bregdask._runtime.place import Place
+from bregdask._io.paths import absolute
 from bregdask_flows import ingest
 
-rival = claimed(Place.of("f.zarr"))
+rival = claimed(absolute("f.zarr"))
 rival.__enter__()
 
 class RivalEnds(logging.Handler):

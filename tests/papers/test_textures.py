@@ -11,8 +11,8 @@ from PIL import Image
 
 from bregdask import InputError
 from bregdask._compute.textures import fingerprint, textures
-from bregdask._io.wavelets import ORIENTATIONS, subbands
 from bregdask._search.context import Context
+from bregdask._textures.wavelets import ORIENTATIONS, subbands
 
 # From the dtcwt package, version 0.14, for `pattern()`: three levels of six subbands.
 ENERGY = 1e-12 * np.array(

@@ -49,7 +49,7 @@ def case():
     closeness += np.multiply.outer([0.03, 0.06, 0.05, 0.0], truth[:, None] == gallery)
     neighbor = np.argsort(-closeness)[..., :6]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scoring, "SLAB", 10)
+        patch.setattr(scoring, "BATCH_ENTRIES", 10)
         return assess(neighbor, truth, gallery), neighbor, truth, gallery
 
 

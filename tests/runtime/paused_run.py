@@ -6,19 +6,18 @@ import os
 import signal
 import sys
 
-from bregdask._io import store
+from bregdask._io import paths, store
 from bregdask._options import KnnJob
 from bregdask._runtime import run, work
 from bregdask._runtime.checkpoints import StoredCheckpoints
 from bregdask._runtime.output import Output
-from bregdask._runtime.place import Place
 
 STEPS = {
     "ingest": (work, "ingest"),
     "save": (StoredCheckpoints, "save"),
     "sync a file": (os, "fsync"),
     "write the result": (store, "write_dataset"),
-    "move an array": (Place, "hand_to"),
+    "move an array": (paths, "rename_or_copy"),
     "write the root": (Output, "_write_root"),
 }
 

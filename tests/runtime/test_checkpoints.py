@@ -14,14 +14,13 @@ from bregdask._runtime import faults
 from bregdask._runtime.blocks import DamagedBlockError, read_block, write_block
 from bregdask._runtime.checkpoints import StoredCheckpoints
 from bregdask._runtime.cluster import connect
-from bregdask._runtime.place import Place
 
 NUMERIC = st.one_of(hnp.integer_dtypes(), hnp.floating_dtypes(), hnp.boolean_dtypes())
 ARRAYS = hnp.arrays(NUMERIC, hnp.array_shapes(min_dims=0, min_side=0))
 
 
 def checkpoints_at(folder, guard=lambda: None):
-    return StoredCheckpoints(Place.of(str(folder)), guard)
+    return StoredCheckpoints(str(folder), guard)
 
 
 def counting(count):

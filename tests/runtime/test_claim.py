@@ -12,11 +12,10 @@ import pytest
 from bregdask._errors import TransientError
 from bregdask._runtime import claim
 from bregdask._runtime.claim import Claim
-from bregdask._runtime.place import Place
 
 
 def claim_on(folder):
-    return Claim(Place.of(str(folder)), "R.zarr")
+    return Claim(str(folder), "R.zarr")
 
 
 def leave_claim(folder, *, host="elsewhere", pid=1, age=0):
@@ -78,7 +77,7 @@ def test_one_of_many_takes_over(tmp_path):
 
 def test_a_run_that_was_taken_over_knows_it_and_leaves_the_new_claim_alone(tmp_path):
     stalled = claim_on(tmp_path).__enter__()
-    os.utime(stalled.file.path, (0, 0))
+    os.utime(stalled.file, (0, 0))
     with claim_on(tmp_path) as successor:
         with pytest.raises(TransientError, match="lost its claim"):
             stalled.confirm()
@@ -89,9 +88,9 @@ def test_a_run_that_was_taken_over_knows_it_and_leaves_the_new_claim_alone(tmp_p
 def test_the_heartbeat_renews_the_claim(tmp_path, monkeypatch):
     monkeypatch.setattr(claim, "HEARTBEAT_SECONDS", 0.01)
     with claim_on(tmp_path) as held:
-        os.utime(held.file.path, (0, 0))
+        os.utime(held.file, (0, 0))
         deadline = time.monotonic() + 30
-        while os.stat(held.file.path).st_mtime == 0 and time.monotonic() < deadline:
+        while os.stat(held.file).st_mtime == 0 and time.monotonic() < deadline:
             time.sleep(0.01)
         with pytest.raises(TransientError, match="Another run"), claim_on(tmp_path):
             pass

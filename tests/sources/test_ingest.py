@@ -13,8 +13,8 @@ import bregdask as bd
 from bregdask._io import store
 from bregdask._io.features import aligned, describe, locate, origin
 from bregdask._io.ingest import in_place, ingest, peek
-from bregdask._io.sources import expand, fingerprint, rows, text
-from bregdask._io.sources.files import public_name
+from bregdask._io.paths import public_name
+from bregdask._io.sources import expand, hash_files, rows, text
 from bregdask._monitor import Monitor
 from bregdask._options import Reading
 
@@ -215,11 +215,11 @@ def test_memory_is_bounded_and_progress_is_told(tmp_path, monkeypatch, suffix):
 
 def test_the_fingerprint_follows_content_alone(two, write, tmp_path):
     labels = Reading(labels=write("a\nb\n", "y.txt"))
-    before = fingerprint(two, labels)
-    assert fingerprint([shutil.copy(two[0], tmp_path / "another.csv"), two[1]], labels) == before
+    before = hash_files(two, labels)
+    assert hash_files([shutil.copy(two[0], tmp_path / "another.csv"), two[1]], labels) == before
     write("a\nc\n", "y.txt")
-    assert fingerprint(two, labels) != before
-    assert fingerprint(two, Reading()) != fingerprint(
+    assert hash_files(two, labels) != before
+    assert hash_files(two, Reading()) != hash_files(
         [write(A[:-2] + "b\n", "aa"), two[1]], Reading()
     )
 
@@ -227,7 +227,7 @@ def test_the_fingerprint_follows_content_alone(two, write, tmp_path):
     bd.read_features(two[0], out=stores[0], **OPTIONS)
     bd.read_features(tmp_path / "another.csv", out=stores[1], **OPTIONS)
     bd.read_features(two[0], out=stores[2], scale=2, **OPTIONS)
-    f, g, h = (fingerprint([url], Reading()) for url in stores)
+    f, g, h = (hash_files([url], Reading()) for url in stores)
     assert f == g != h
 
 

@@ -18,7 +18,7 @@ from bregdask._analysis.lookup import (
 from bregdask._analysis.statistics import mcnemar
 from bregdask._errors import InputError
 
-SLAB = 2**22
+BATCH_ENTRIES = 2**22
 OUTCOMES = np.array(["broken", "fixed", "flipped", "neighbors"], object)
 GONE = -2
 
@@ -107,13 +107,13 @@ def _align(old: xr.Dataset, new: xr.Dataset) -> Alignment:
 
 def _neighbours_differ(old: xr.Dataset, new: xr.Dataset, alignment: Alignment) -> np.ndarray:
     old_rows, new_rows, moved_to, ranks = alignment
-    step = max(1, SLAB // ranks)
-    slabs = []
+    step = max(1, BATCH_ENTRIES // ranks)
+    batches = []
     for start in range(0, len(old_rows), step):
         was = take(old["neighbor"][:, :ranks], old_rows[start : start + step])
         now = take(new["neighbor"][:, :ranks], new_rows[start : start + step])
-        slabs.append((moved_to[was] != now).any(axis=1))
-    return np.concatenate(slabs)
+        batches.append((moved_to[was] != now).any(axis=1))
+    return np.concatenate(batches)
 
 
 def _differences(

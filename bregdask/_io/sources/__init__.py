@@ -2,13 +2,13 @@
 
 from bregdask._io.sources.arrays import open_npy, open_npz, open_zarr
 from bregdask._io.sources.columns import Request
-from bregdask._io.sources.files import expand, fingerprint, kind_of
+from bregdask._io.sources.files import expand, hash_files, kind_of
 from bregdask._io.sources.parquet import open_parquet
 from bregdask._io.sources.rows import Source
 from bregdask._io.sources.stored import open_feature_store
 from bregdask._io.sources.text import open_text
 
-__all__ = ["expand", "fingerprint", "open_source"]
+__all__ = ["expand", "hash_files", "open_source"]
 
 _READERS = {
     "text": open_text,

@@ -16,8 +16,9 @@ import zarr
 from zarr.errors import NodeNotFoundError
 
 from bregdask._errors import InputError
+from bregdask._io.paths import public_name
 from bregdask._io.sources.columns import Columns, Request, assign, check_width, fold
-from bregdask._io.sources.files import damaged, open_bytes, public_name
+from bregdask._io.sources.files import damaged, open_bytes
 from bregdask._io.sources.rows import Batch, Source, as_text, batch_rows, feature_dtype
 from bregdask._io.store import zarr_store
 
@@ -210,12 +211,12 @@ def _zarr_blocks(array: zarr.Array, name: str, step: int) -> Iterator[np.ndarray
             f"{name}: {absent:,} of {array.nchunks:,} chunks are not stored, and read as "
             f"{array.fill_value}. Unless they held only that value, the array is incomplete."
         )
-    # Tall chunks are read in tall slabs, so that each is decoded once or twice, not per block.
+    # Tall chunks are read in tall batches, so that each is decoded once or twice, not per block.
     row_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
     tall = step * math.ceil(min(array.chunks[0], _MAX_READ // row_bytes) / step)
     for start in range(0, array.shape[0], tall):
         try:
-            slab = np.asarray(array[start : start + tall])
+            batch = np.asarray(array[start : start + tall])
         except (ValueError, RuntimeError) as error:
             raise damaged(name, error) from None
-        yield from (slab[at : at + step] for at in range(0, len(slab), step))
+        yield from (batch[at : at + step] for at in range(0, len(batch), step))

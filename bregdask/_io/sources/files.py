@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -11,27 +10,19 @@ from glob import has_magic
 from os import fspath
 from typing import IO, Any
 
-import fsspec
-
 from bregdask._errors import InputError
+from bregdask._io.paths import public_name, resolve
 from bregdask._io.store import Location, read_attributes
 from bregdask._options import Reading
 
 _SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"PK\x03\x04": "npz"}
 
 
-def public_name(url: str) -> str:
-    """A URL without the user, password and query string that may hold credentials."""
-    if "://" not in url:
-        return url
-    return re.sub(r"(?<=://)[^/]*@|\?[^/]*=.*", "", url)
-
-
 def expand(sources: Iterable[Location]) -> list[str]:
     """The files that these paths, URLs and globs name: each once, sorted."""
     found: dict[str, str] = {}
     for source in (fspath(source) for source in sources):
-        filesystem, path = _resolve(source)
+        filesystem, path = resolve(source)
         if source and filesystem.exists(path):
             found.setdefault(filesystem.unstrip_protocol(path), source)
         elif has_magic(path) and (matches := filesystem.glob(path)):
@@ -47,7 +38,7 @@ def expand(sources: Iterable[Location]) -> list[str]:
 
 def kind_of(url: str) -> str:
     """What a source is, going by its content: store, zarr, parquet, npy, npz or text."""
-    filesystem, path = _resolve(url)
+    filesystem, path = resolve(url)
     if not filesystem.isfile(path) and filesystem.isdir(path):
         return "store" if read_attributes(url) else "zarr"
     with open_bytes(url) as (stream, _):
@@ -58,7 +49,7 @@ def kind_of(url: str) -> str:
 @contextmanager
 def open_bytes(url: str) -> Iterator[tuple[Any, IO[bytes]]]:
     """A file's content, unpacked if it is gzipped, and the file itself."""
-    filesystem, path = _resolve(url)
+    filesystem, path = resolve(url)
     try:
         with filesystem.open(path, "rb") as file:
             gzipped = file.read(2) == b"\x1f\x8b"
@@ -79,18 +70,18 @@ def damaged(url: str, cause: object) -> InputError:
 
 
 def size_of(url: str) -> int:
-    filesystem, path = _resolve(url)
+    filesystem, path = resolve(url)
     return filesystem.size(path) or 1
 
 
-def fingerprint(sources: Iterable[Location], reading: Reading) -> str:
+def hash_files(sources: Iterable[Location], reading: Reading) -> str:
     """A hash of the bytes of every input. It survives moving, renaming and touching them."""
     digest = hashlib.sha256()
     inputs = [("source", url) for url in expand(sources)]
     for role, file in (("labels", reading.labels), ("groups", reading.groups)):
         inputs += [(role, url) for url in expand([file])] if file else []
     for role, url in inputs:
-        filesystem, path = _resolve(url)
+        filesystem, path = resolve(url)
         kind = kind_of(url)
         digest.update(role.encode())
         for part in sorted(filesystem.find(path)) if kind in ("store", "zarr") else [path]:
@@ -103,13 +94,3 @@ def fingerprint(sources: Iterable[Location], reading: Reading) -> str:
                         content.update(block)
                 digest.update(key.encode() + content.digest())
     return digest.hexdigest()
-
-
-def _resolve(url: str) -> tuple[Any, str]:
-    try:
-        return fsspec.url_to_fs(url)
-    except (ImportError, ValueError) as error:
-        raise InputError(
-            f"{public_name(url)} cannot be opened: {error}. Check the URL's scheme, and install "
-            "the package that fsspec needs for it."
-        ) from None

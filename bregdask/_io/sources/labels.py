@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 import zarr
 
 from bregdask._errors import InputError
+from bregdask._io.paths import public_name
 from bregdask._io.sources.arrays import npy_array, read_vector, zarr_array, zarr_node
 from bregdask._io.sources.dialect import bad_quoting
-from bregdask._io.sources.files import expand, kind_of, public_name
+from bregdask._io.sources.files import expand, kind_of
 from bregdask._io.sources.parquet import open_file
 from bregdask._io.sources.rows import as_text
 from bregdask._io.sources.text import open_lines, read_line

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bregdask._errors import InputError
+from bregdask._io.paths import public_name
 from bregdask._io.sources.columns import Columns, Request, assign, check_width
-from bregdask._io.sources.files import damaged, open_bytes, public_name
+from bregdask._io.sources.files import damaged, open_bytes
 from bregdask._io.sources.rows import Batch, Fault, Source, as_text, batch_rows, feature_dtype
 
 BAND = 192

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from bregdask._errors import InputError
+from bregdask._io.paths import public_name
 from bregdask._io.sources.columns import Columns, Request, assign, find, fold, is_position
-from bregdask._io.sources.files import public_name
 from bregdask._io.sources.rows import Batch, Source, as_text
 from bregdask._io.store import chunk_rows, open_store
 

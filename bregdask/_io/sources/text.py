@@ -19,9 +19,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from bregdask._errors import InputError
+from bregdask._io.paths import public_name
 from bregdask._io.sources.columns import Request
 from bregdask._io.sources.dialect import bad_quoting
-from bregdask._io.sources.files import open_bytes, public_name, size_of
+from bregdask._io.sources.files import open_bytes, size_of
 from bregdask._io.sources.layout import Layout, find_layout
 from bregdask._io.sources.rows import Batch, Fault, Source
 

@@ -7,11 +7,11 @@ from io import BytesIO
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-import fsspec
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from bregdask._errors import InputError
+from bregdask._io import paths
 
 MAX_PIXELS = 50_000_000
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
@@ -30,7 +30,7 @@ class ImageFolder:
 
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
-        self.filesystem, self.root = fsspec.url_to_fs(url)
+        self.filesystem, self.root = paths.resolve(url)
         self.root = self.root.rstrip("/")
 
     def names(self) -> list[str]:
@@ -39,13 +39,12 @@ class ImageFolder:
             raise InputError(
                 f"{self.url} is not a folder. Give one with a sub-folder of images for each class."
             )
-        self.filesystem.invalidate_cache()
-        paths: list[str] = []
+        found: list[str] = []
         for entry in self.filesystem.ls(self.root, detail=True):
-            paths += (
+            found += (
                 [entry["name"]] if entry["type"] == "file" else self.filesystem.find(entry["name"])
             )
-        names = (path[len(self.root) + 1 :] for path in paths)
+        names = (path[len(self.root) + 1 :] for path in found)
         return sorted(name for name in names if "/." not in f"/{name}" and not name.endswith("/"))
 
     def is_image(self, name: str) -> bool:

@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from bregdask._io.images import Pixels
-from bregdask._io.wavelets import ORIENTATIONS, subbands
+from bregdask._textures.images import Pixels
+from bregdask._textures.wavelets import ORIENTATIONS, subbands
 
 _QUARTERS = ("top-left", "top-right", "bottom-left", "bottom-right")
 _STRIP_PIXELS = 2**18

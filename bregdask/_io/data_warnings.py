@@ -37,7 +37,7 @@ def suspect_columns(names: Sequence[Name], values: np.ndarray) -> dict[Name, str
     return suspects
 
 
-def remark_on_columns(suspects: dict[Name, str]) -> None:
+def warn_about_columns(suspects: dict[Name, str]) -> None:
     for name, likeness in list(suspects.items())[:5]:
         log.warning(
             f"Column {name!r} looks like {likeness}, and was read as a feature. If it is none, "
@@ -45,7 +45,7 @@ def remark_on_columns(suspects: dict[Name, str]) -> None:
         )
 
 
-def remark_on_classes(counts: Counter[str]) -> None:
+def warn_about_classes(counts: Counter[str]) -> None:
     spellings = defaultdict(list)
     for label in counts:
         key: str | Decimal = fold(label).replace(" ", "").rstrip(".")

@@ -1,0 +1,1 @@
+"""Texture features of images: decoding, the wavelet transform and its statistics."""
