@@ -19,6 +19,7 @@ import dask.array as da
 import numpy as np
 
 from bregdask._analysis.scoring import assess
+from bregdask._commands import EvaluateJob
 from bregdask._io import schema, store
 
 LIMIT_SECONDS = 3.0
@@ -54,7 +55,7 @@ def write_result(path: Path, samples: int, measures: int, k: int, classes: int) 
         "ties": ties,
         "higher_is_closer": np.zeros(measures, bool),
     } | assess(neighbor, ties, ties_correct, codes, codes, names, voters=k, leave_one_out=True)
-    store.write_dataset(schema.build("evaluate", arrays, parameters={"k": k}), path)
+    store.write_dataset(schema.build(EvaluateJob.kinds[0], arrays, parameters={"k": k}), path)
     store.finish(path)
 
 

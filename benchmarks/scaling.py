@@ -25,9 +25,9 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 from bregdask import open_result
+from bregdask._commands import IngestJob, KnnJob
 from bregdask._errors import format_size
-from bregdask._options import IngestJob, KnnJob
-from bregdask._runtime import run
+from bregdask._runtime.runner import run
 from bregdask._search.plan import plan_search
 from bregdask._search.resources import Resources
 

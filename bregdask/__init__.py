@@ -9,16 +9,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bregdask._analysis.queries import compare, errors, neighbors, runs
-    from bregdask._api import diagnose, evaluate, nearest_neighbors, normals, pairwise
-    from bregdask._errors import InputError
+    from bregdask._commands.diagnose import diagnose
+    from bregdask._commands.evaluate import evaluate
+    from bregdask._commands.knn import nearest_neighbors
+    from bregdask._commands.normals import normals
+    from bregdask._commands.pairwise import close_pairs, pairwise
+    from bregdask._commands.results import report, save
+    from bregdask._commands.textures import textures
+    from bregdask._errors import InputError, TransientError
     from bregdask._io.features import as_features, read_features
     from bregdask._io.store import open_result
     from bregdask._measures.costs import Cost, check_gradient
 
 _HOMES = {
     "_analysis.queries": ["compare", "errors", "neighbors", "runs"],
-    "_api": ["diagnose", "evaluate", "nearest_neighbors", "normals", "pairwise"],
-    "_errors": ["InputError"],
+    "_commands.diagnose": ["diagnose"],
+    "_commands.evaluate": ["evaluate"],
+    "_commands.knn": ["nearest_neighbors"],
+    "_commands.normals": ["normals"],
+    "_commands.pairwise": ["close_pairs", "pairwise"],
+    "_commands.results": ["report", "save"],
+    "_commands.textures": ["textures"],
+    "_errors": ["InputError", "TransientError"],
     "_io.features": ["as_features", "read_features"],
     "_io.store": ["open_result"],
     "_measures.costs": ["Cost", "check_gradient"],
@@ -28,8 +40,10 @@ __version__ = "0.2.0"
 __all__ = [
     "Cost",
     "InputError",
+    "TransientError",
     "as_features",
     "check_gradient",
+    "close_pairs",
     "compare",
     "diagnose",
     "errors",
@@ -40,7 +54,10 @@ __all__ = [
     "open_result",
     "pairwise",
     "read_features",
+    "report",
     "runs",
+    "save",
+    "textures",
 ]
 
 

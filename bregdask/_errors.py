@@ -1,21 +1,109 @@
-"""The two exceptions that users are meant to see, and phrases that their messages share."""
+"""The exceptions that users are meant to see, and phrases that their messages share.
 
+A message often names an option, which is ``invalid='skip'`` in Python and ``--invalid skip`` on the
+command line. It may be written on a worker, which cannot know who will read it. So `option` marks
+both spellings in the text, and whoever shows the message keeps one. Unmarked text is never changed.
+"""
+
+import logging
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# Unicode reserves these code points for a program's internal use.
+_MARKED = re.compile("\ufdd0(.*?)\ufdd1(.*?)\ufdd2", re.DOTALL)
 
-class InputError(ValueError):
+
+class Error(Exception):
+    """An error that the command line prints without a traceback, and exits with `exit_status`."""
+
+    exit_status: int
+
+    def __init__(self, message: str) -> None:
+        super().__init__(for_python(message))
+        self.marked = message
+
+
+class InputError(Error, ValueError):
     """Something the user must correct. The message gives the place, the value and the remedy.
 
-    The command line prints it without a traceback and exits with 2. Flows never retry it.
+    The command line exits with status 2. Flows never retry it.
+
+    Parameters
+    ----------
+    message
+        The text to show.
+
+    Examples
+    --------
+    >>> try:
+    ...     bd.nearest_neighbors([[1, 0], [0, 1]], k=5)
+    ... except bd.InputError as error:
+    ...     print(error)
+    k is 5, but there are only 1 other rows. Give k=1 or less.
     """
 
+    exit_status = 2
 
-class TransientError(RuntimeError):
+
+class TransientError(Error, RuntimeError):
     """A fault that may pass: a lost cluster or object store, a full disk, another run's claim.
 
-    Nothing is lost, and the same job goes on from its last checkpoint. Flows retry it.
+    Nothing is lost, and the same call goes on from its last checkpoint. The command line exits
+    with status 1. Flows retry it.
+
+    Parameters
+    ----------
+    message
+        The text to show.
+
+    Examples
+    --------
+    >>> for attempt in range(3):
+    ...     try:
+    ...         found = bd.nearest_neighbors(digits, out="nearest.zarr")
+    ...         break
+    ...     except bd.TransientError as error:
+    ...         print(error)
     """
+
+    exit_status = 1
+
+
+def either(python: str, command_line: str) -> str:
+    """Part of an error or a logged message that reads one way in Python and another in a shell."""
+    return f"\ufdd0{python}\ufdd1{command_line}\ufdd2"
+
+
+def option(name: str, value: object = None) -> str:
+    """An option, perhaps with a value, as the reader of an error or a logged message types it."""
+    flag = flag_for(name)
+    if value is None:
+        return either(f"{name}=", flag)
+    spelled = flag if value is True else f"--no{flag[1:]}" if value is False else f"{flag} {value}"
+    return either(f"{name}={value!r}", spelled)
+
+
+def flag_for(name: str) -> str:
+    """The usual flag for a keyword: ``-k`` or ``--block-rows``."""
+    return f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
+
+
+def for_python(marked: str) -> str:
+    return _MARKED.sub(r"\1", marked)
+
+
+def for_command_line(marked: str) -> str:
+    return _MARKED.sub(r"\2", marked)
+
+
+def _spell_for_python(record: logging.LogRecord) -> bool:
+    record.marked = record.getMessage()
+    record.msg, record.args = for_python(record.getMessage()), None
+    return True
+
+
+logging.getLogger("bregdask").addFilter(_spell_for_python)
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

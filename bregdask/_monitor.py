@@ -1,4 +1,4 @@
-"""How a caller follows a computation. Remarks for the user go to the `bregdask` logger."""
+"""How a caller follows a computation. Messages for the user go to the `bregdask` logger."""
 
 from collections.abc import Callable
 from typing import TypeVar

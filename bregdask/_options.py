@@ -1,19 +1,17 @@
-"""Every option, declared once for the command line, the flows and the jobs file.
+"""How an option is declared, and the options that several commands share.
 
-A field's name is its key in a jobs file, its flow parameter and, with hyphens, its flag.
-This module stays light: `bregdask --help` imports it.
+An option is a field of a model. Its name is its keyword in Python, its key in a jobs file, its flow
+parameter and, with hyphens, its flag. This module stays light: `bregdask --help` imports it.
 """
 
 import re
-from typing import Annotated, Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-MAX_K = 10_000
-MAX_PAIRS = 10_000_000
-
-Invalid = Literal["error", "skip"]
-Classifier = Literal["knn", "nearest-mean"]
+from bregdask._errors import InputError, either, flag_for, suggest
 
 _CREDENTIALS = re.compile(
     r"""://[^/@:\[]*:(?!\d+/)[^@]*@  # user:password@, but not host:port/a@b
@@ -21,6 +19,37 @@ _CREDENTIALS = re.compile(
     | ://.*[?&][\w-]*(signature|sig|credential|token|key|secret|password)=""",
     re.IGNORECASE | re.VERBOSE,
 )
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a field's type does not say about an option. It goes in the field's `Annotated`."""
+
+    metavar: str | None = None  # stands for the value in --help
+    flag: str | None = None  # if it is not the name with hyphens
+    positional: bool = False
+    commas: bool = False  # A,B gives two items
+    path: bool = False  # the job reads it, and the fingerprint stands for it
+    feature_set: bool = False  # it is read as the sources are
+    measure: bool = False  # Python may give a `Cost`, or one of its measures, for the name
+    incidental: bool = False  # it never changes the result
+
+
+Invalid = Literal["error", "skip"]
+Column = Annotated[str | None, Traits("COLUMN")]
+File = Annotated[str | None, Traits("FILE", path=True)]
+Source = Annotated[str | None, Traits("SOURCE", path=True, feature_set=True)]
+MeasureName = Annotated[
+    str,
+    Traits("NAME", measure=True),
+    Field(description="The measure, such as cosine or angle-entropy."),
+]
+Taps = Annotated[
+    list[float] | None,
+    Traits("A,B", commas=True),
+    Field(description="Taps of the filtered-variation cost. Default: -1,2,-1."),
+]
+Neighbours = Annotated[int, Field(ge=1, le=10_000, description="Neighbours for each sample.")]
 
 
 class Options(BaseModel):
@@ -39,22 +68,72 @@ class Options(BaseModel):
                 )
         return value
 
+    @classmethod
+    def traits(cls, name: str) -> Traits:
+        return next((m for m in cls.model_fields[name].metadata if isinstance(m, Traits)), Traits())
+
+    @classmethod
+    def flag(cls, name: str) -> str:
+        """An option's name on the command line."""
+        traits = cls.traits(name)
+        return str(traits.metavar) if traits.positional else traits.flag or flag_for(name)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        """The options with these values, or one `InputError` about the first that is wrong."""
+        refuse_unknown(values, cls.model_fields)
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+        reason = fault["msg"].removeprefix("Value error, ").rstrip(".") + "."
+        if not fault["loc"]:
+            raise InputError(reason)
+        key, value = str(fault["loc"][0]), repr(fault["input"])
+        name = either(key, cls.flag(key))
+        if fault["type"] == "missing":
+            raise InputError(f"{name} is missing. {cls.model_fields[key].description}")
+        if fault["type"] == "value_error" or "://" in value:  # A URL may hold a password.
+            raise InputError(f"{name}: {reason}")
+        raise InputError(f"{name} cannot be {value}. {reason.replace('Input ', 'It ', 1)}")
+
+    @classmethod
+    def taken_from(cls, values: dict[str, Any]) -> Self:
+        """Remove these options from `values`, and check them."""
+        return cls.checked({name: values.pop(name) for name in cls.model_fields if name in values})
+
+    @classmethod
+    def of(cls, other: "Options") -> Self:
+        """These options as another model has them, with the defaults for those that it lacks."""
+        return cls.model_construct(**{key: v for key, v in other if key in cls.model_fields})
+
+
+def refuse_unknown(keys: Iterable[str], known: Iterable[str]) -> None:
+    known = list(known)
+    for key in keys:
+        if key not in known:
+            raise InputError(f"Unknown key {key!r}. {suggest(key, known)}")
+
 
 class Reading(Options):
     """How sources become a feature set."""
 
-    label: str | None = Field(
+    label: Column = Field(
         None, description="Column of class labels: its header, first, last or a position from 1."
     )
-    id: str | None = Field(None, description="Column of sample ids. Default: row numbers from 0.")
-    group: str | None = Field(
+    id: Column = Field(None, description="Column of sample ids. Default: row numbers from 0.")
+    group: Column = Field(
         None, description="Column of groups. No neighbour comes from a sample's own group."
     )
-    drop: list[str] = Field([], description="Column to leave out. May be repeated.")
-    labels: str | None = Field(None, description="File with one label for each row of an array.")
-    groups: str | None = Field(None, description="File with one group for each row of an array.")
+    drop: Annotated[list[str], Traits("COLUMN")] = Field(
+        [], description="Column to leave out. May be repeated."
+    )
+    labels: File = Field(None, description="File with one label for each row of an array.")
+    groups: File = Field(None, description="File with one group for each row of an array.")
     group_by_file: bool = Field(False, description="Make each source file a group.")
-    classes: list[str] = Field([], description="Keep only these classes, such as A,B.")
+    classes: Annotated[list[str], Traits("A,B", commas=True)] = Field(
+        [], description="Keep only these classes, such as A,B."
+    )
     scale: float = Field(1.0, description="Multiply every feature by this.")
     invalid: Invalid = Field(
         "error", description="Stop at a row that cannot be used, or skip and record it."
@@ -78,9 +157,11 @@ class Reading(Options):
 class Running(Options):
     """Where and how a job runs. None of these changes its result."""
 
-    out: str = Field(description="The Zarr store to write: a path or an fsspec URL.")
+    out: Annotated[str, Traits("STORE")] = Field(
+        description="The Zarr store to write: a path or an fsspec URL."
+    )
     overwrite: bool = Field(False, description="Replace a bregdask store that is already there.")
-    scheduler: str | None = Field(
+    scheduler: Annotated[str | None, Traits("ADDRESS")] = Field(
         None, description="Address of a Dask scheduler. Default: a local cluster."
     )
     wait: float = Field(60, ge=0, description="Seconds to wait for a scheduler and its workers.")
@@ -92,85 +173,7 @@ class Planning(Options):
     block_rows: int | None = Field(
         None, ge=1, description="Rows in a block. Default: planned from the workers' memory."
     )
-    previous: str | None = Field(
+    previous: Annotated[str | None, Traits("STORE")] = Field(
         None, description="An earlier result. If rows were only appended, search just those."
     )
     dry_run: bool = Field(False, description="Print the plan, memory, size and time; run nothing.")
-
-
-class SourceJob(Reading, Running):
-    sources: list[str] = Field(
-        min_length=1,
-        description="Tables, arrays or a feature store. Several are joined in sorted order.",
-    )
-
-
-Taps = Annotated[
-    list[float] | None,
-    Field(description="Taps of the filtered-variation cost. Default: -1,2,-1."),
-]
-MeasureName = Annotated[str, Field(description="The measure, such as cosine or angle-entropy.")]
-Neighbours = Annotated[int, Field(ge=1, le=MAX_K, description="Neighbours for each sample.")]
-
-
-class IngestJob(SourceJob):
-    """Load tables or arrays into a feature store."""
-
-
-class TexturesJob(Running):
-    """Turn a folder of images, one sub-folder a class, into a feature store."""
-
-    folder: str = Field(description="Folder with one sub-folder of images for each class.")
-    levels: int = Field(3, ge=1, le=8, description="Levels of the wavelet transform.")
-    bins: int = Field(16, ge=1, le=256, description="Histogram bins for each of H, S and V.")
-
-
-class NormalsJob(SourceJob, Planning):
-    """Store the unit surface normal of a convex cost at each row."""
-
-    cost: str = Field(description="The cost, such as entropy or tv.")
-    taps: Taps = None
-
-
-class PairwiseJob(SourceJob, Planning):
-    """Store the score of every pair of rows, or of the pairs past a threshold."""
-
-    measure: MeasureName = "cosine"
-    taps: Taps = None
-    against: str | None = Field(None, description="The gallery. Default: the source itself.")
-    threshold: float | None = Field(None, description="Store only pairs at least this close.")
-    max_pairs: int = Field(
-        MAX_PAIRS, ge=1, description="Refuse a threshold that more pairs than this pass."
-    )
-
-
-class KnnJob(SourceJob, Planning):
-    """Store each sample's nearest neighbours."""
-
-    measure: MeasureName = "cosine"
-    taps: Taps = None
-    queries: str | None = Field(None, description="Rows to look up. Default: leave one out.")
-    k: Neighbours = 1
-
-
-class EvaluateJob(SourceJob, Planning):
-    """Find which similarity measure classifies a labelled feature set best."""
-
-    measures: list[str] = Field(
-        [], description="A measure to compare. May be repeated. Default: twelve common ones."
-    )
-    taps: Taps = None
-    test: str | None = Field(None, description="A labelled test set. Default: leave one out.")
-    test_labels: str | None = Field(None, description="File of labels for an array given as test.")
-    holdout: float | None = Field(
-        None, gt=0, lt=1, description="Test on this fraction of each class."
-    )
-    seed: int = Field(0, ge=0, description="Seed of the hold-out.")
-    k: Neighbours = 1
-    classifier: Classifier = Field(
-        "knn", description="Vote among neighbours, or take the nearest class mean."
-    )
-
-
-class DiagnoseJob(SourceJob):
-    """Measure how far the data is from the assumptions behind whitened cosine."""

@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bregdask._analysis.votes import running_winners
-from bregdask._api import nearest_neighbors
+from bregdask._commands.knn import nearest_neighbors
 from bregdask._errors import InputError
 from bregdask._measures.catalogue import resolve
 

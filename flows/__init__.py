@@ -5,12 +5,11 @@ There is one flow for each computing command, under the command's name. Its dott
 """
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ._flows import diagnose, evaluate, ingest, knn, normals, pairwise, reproduce, textures
+from bregdask._interface import COMMANDS
 
-__all__ = ["diagnose", "evaluate", "ingest", "knn", "normals", "pairwise", "reproduce", "textures"]
+__all__ = [*COMMANDS, "reproduce"]
 
 # Prefect reads these once, on import. Without them even its embedded server reports home.
 os.environ.setdefault("DO_NOT_TRACK", "1")
@@ -21,8 +20,8 @@ os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "300")
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in (*COMMANDS, "reproduce"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import _flows
+    from ._prefect.flows import flow_named
 
-    return getattr(_flows, name)
+    return flow_named(name)

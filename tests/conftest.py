@@ -5,6 +5,8 @@ import processors
 import pytest
 from hypothesis import HealthCheck, settings
 
+import bregdask._commands  # noqa: F401 (registers every kind of store)
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -5,9 +5,9 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from bregdask import _options as options
+from bregdask import _commands as commands
 from bregdask._io.schema import FORMAT_VERSION
-from bregdask._runtime import run
+from bregdask._runtime.runner import run
 
 ROWS = [
     f"{n:03},{'NA' if n % 2 else 'é'},g{n % 3},{n % 5 + 1},{n * n % 7 + 1},{n / 4}"
@@ -22,13 +22,13 @@ READING = {
     "invalid": "skip",
 }
 JOBS = {
-    "features": (options.IngestJob, {}),
-    "normals": (options.NormalsJob, {"cost": "entropy"}),
-    "pairwise": (options.PairwiseJob, {"measure": "divergence-entropy"}),
-    "pairs": (options.PairwiseJob, {"threshold": 0.97}),
-    "knn": (options.KnnJob, {"k": 2}),
-    "evaluate": (options.EvaluateJob, {"measures": ["angle-tv", "mahalanobis"], "k": 3}),
-    "diagnose": (options.DiagnoseJob, {}),
+    "features": (commands.IngestJob, {}),
+    "normals": (commands.NormalsJob, {"cost": "entropy"}),
+    "pairwise": (commands.PairwiseJob, {"measure": "divergence-entropy"}),
+    "pairs": (commands.PairwiseJob, {"threshold": 0.97}),
+    "knn": (commands.KnnJob, {"k": 2}),
+    "evaluate": (commands.EvaluateJob, {"measures": ["angle-tv", "mahalanobis"], "k": 3}),
+    "diagnose": (commands.DiagnoseJob, {}),
 }
 
 

@@ -1,9 +1,10 @@
 """How values read in the terminal and in the report."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 HEADINGS = {
     "p_holm": "Holm p",
@@ -56,8 +57,10 @@ def _style(column: str) -> Callable[[Any], str]:
     }.get(column, printable)
 
 
-def as_text(frame: pd.DataFrame) -> pd.DataFrame:
+def as_text(frame: "pd.DataFrame") -> "pd.DataFrame":
     """A table for reading. `attrs["numeric"]` says which columns align to the right."""
+    import pandas as pd
+
     text = pd.DataFrame(
         {
             HEADINGS.get(name, name.replace("_", " ")): [

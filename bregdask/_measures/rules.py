@@ -64,3 +64,11 @@ def breaches(rule_sets: Sequence[Sequence[Rule]], x: np.ndarray) -> list[list[Br
                 )
                 rows, sound = rows[~bad], sound[~bad]
     return found
+
+
+def defined_rows(rules: Sequence[Rule], x: np.ndarray) -> np.ndarray:
+    """The positions of the rows that keep every rule."""
+    defined = np.ones(len(x), bool)
+    for breach in breaches([rules], x)[0]:
+        defined[breach.rows] = False
+    return np.flatnonzero(defined)

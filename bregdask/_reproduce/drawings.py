@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bregdask._api import normals, pairwise
+from bregdask._commands.normals import normals
+from bregdask._commands.pairwise import pairwise
 from bregdask._monitor import Monitor
 from bregdask._reproduce.folder import Folder
 

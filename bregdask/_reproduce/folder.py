@@ -2,7 +2,7 @@
 
 import fsspec
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 
 
 class Folder:
@@ -30,5 +30,5 @@ class Folder:
     def _unusable(self, error: OSError) -> InputError:
         return InputError(
             f"Cannot write to the folder {self._url}: {error.strerror or error}. "
-            "Choose another --out."
+            f"Choose another {option('out')}."
         )

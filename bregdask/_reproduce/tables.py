@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bregdask._api import evaluate, normals
-from bregdask._compute.textures import textures as image_features
+from bregdask._commands.evaluate import evaluate
+from bregdask._commands.normals import normals
 from bregdask._io.features import read_features
 from bregdask._monitor import Monitor
 from bregdask._reproduce.folder import Folder
-from bregdask._search.context import Context
 from bregdask._textures.features import feature_names
+from bregdask._textures.folder import feature_set
 
 # Percentages as printed.
 TABLE_1 = {"angle-entropy": 97.5, "angle-tv": 99.0, "cosine": 98.0}
@@ -90,7 +90,7 @@ def _gesture_row(measure: str, result: xr.Dataset, features: xr.Dataset) -> dict
 
 def textures(folder: str, out: str, monitor: Monitor = Monitor()) -> str:  # noqa: B008
     """Table 2, from the KTH-TIPS images, as mean and standard deviation over random splits."""
-    lazy = image_features(folder, levels=max(LEVELS), bins=BINS, context=Context(monitor=monitor))
+    lazy = feature_set(folder, max(LEVELS), BINS, monitor)
     output = Folder(out)
     features = monitor.stage("Compute texture features", lazy.load)
     classes = len(np.unique(features["label"]))

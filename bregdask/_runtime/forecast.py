@@ -4,74 +4,69 @@ import time
 
 import dask.array as da
 
-from bregdask._compute.knn import knn
 from bregdask._errors import format_size
 from bregdask._io.features import as_features
 from bregdask._measures.measure import Measure
-from bregdask._options import Planning, Running
-from bregdask._runtime.inputs import inputs_of
-from bregdask._runtime.recipes import kind_of, measures_of
-from bregdask._runtime.sizes import glance, output_bytes, require_room, sides
+from bregdask._options import Planning
+from bregdask._runtime.job import Job
+from bregdask._runtime.sizes import glance, require_room
 from bregdask._search.context import Context
 from bregdask._search.plan import Plan, plan_search
 from bregdask._search.resources import Resources
+from bregdask._steps.neighbors import nearest_rows
+from bregdask._steps.prepare import prepare
 
 _TRIAL_SECONDS = 0.5
 _FEWEST_TRIAL_ROWS = 256
 
 
-def forecast(job: Running) -> str:
-    assert isinstance(job, Planning)
-    rows, width, exact = glance(inputs_of(job))
-    gallery, queries = sides(job, rows)
-    resources, kind = Resources.current(), kind_of(job)
+def forecast(job: Job) -> str:
+    rows, width, exact = glance(job.inputs())
+    size, planning, resources = job.size(rows, width), Planning.of(job), Resources.current()
+    gallery, queries = size.gallery, size.queries
     if exact:
-        require_room(job, rows, width)
+        require_room(job.out, size)
 
     about = "" if exact else "about "
     shape = f"{about}{gallery:,} rows × {width:,} features"
-    most = "at most " if kind == "pairs" else ""
+    most = "at most " if size.at_most else ""
     lines = {
         "Input": shape if queries is None else f"{shape}, and {about}{queries:,} queries",
         "Cluster": f"{resources.threads:,} threads; {format_size(resources.worker_memory)} for "
         f"a worker of {resources.worker_threads}",
-        "Output": f"{most}{format_size(output_bytes(job, rows, width))} before compression",
+        "Output": f"{most}{format_size(size.output_bytes)} before compression",
     }
-    if kind in ("normals", "pairwise") or getattr(job, "classifier", None) == "nearest-mean":
+    if size.k is None:
         lines["Plan"] = "one pass, a few tens of MB at a time on each thread, and no search"
         lines["Time"] = "mostly that of reading the input and writing the output"
     else:
-        k, measures = getattr(job, "k", 1), measures_of(job)
+        measures = job.resolve_measures()
         plans = [
             plan_search(
                 gallery=gallery,
                 queries=queries,
                 width=measure.width(width),
-                k=k,
+                k=size.k,
                 symmetric=measure.metric.symmetric,
                 resources=resources,
-                block_rows=job.block_rows,
+                block_rows=planning.block_rows,
             )
             for measure in measures
         ]
-        lines |= _searches(measures, plans, width, getattr(job, "taps", None), resources)
-    if job.previous is not None:
+        lines |= _searches(measures, plans, width, resources)
+    if planning.previous is not None:
         lines["Previous"] = "not counted: these figures are for a full run"
     return "\n".join(f"{name:<13}{text}" for name, text in lines.items())
 
 
 def _searches(
-    measures: list[Measure],
-    plans: list[Plan],
-    features: int,
-    taps: list[float] | None,
-    resources: Resources,
+    measures: list[Measure], plans: list[Plan], features: int, resources: Resources
 ) -> dict[str, str]:
     rates: dict[type, float] = {}
     seconds = 0.0
     for measure, plan in zip(measures, plans, strict=True):
         if (metric := type(measure.metric)) not in rates:
-            rates[metric] = _rate(measure, plan, features, taps)
+            rates[metric] = _rate(measure, plan, features)
         seconds += plan.pairs / rates[metric] / min(plan.threads, plan.block_pairs)
     plan = max(plans, key=lambda plan: plan.width)
     vectors = 8 * plan.width * (plan.gallery + (plan.queries or 0))
@@ -87,7 +82,7 @@ def _searches(
     }
 
 
-def _rate(measure: Measure, plan: Plan, features: int, taps: list[float] | None) -> float:
+def _rate(measure: Measure, plan: Plan, features: int) -> float:
     """Pairs a second on one thread of the cluster, in a search of one block of random rows.
 
     The block grows until the search takes long enough to time. The first may have to compile.
@@ -99,7 +94,8 @@ def _rate(measure: Measure, plan: Plan, features: int, taps: list[float] | None)
         values = da.random.default_rng(0).lognormal(0, 0.5, shape, chunks=-1)
         sample, k = as_features(values.persist()), min(plan.k, rows - 1)
         context, start = Context(block_rows=rows), time.perf_counter()
-        knn(sample, None, measure=measure.name, taps=taps, k=k, context=context)["ties"].compute()
+        (found,), _ = nearest_rows(prepare([measure], sample, None, "error", context), k, context)
+        found["ties"].compute()
         seconds = time.perf_counter() - start
         if not first and (seconds > _TRIAL_SECONDS or rows == largest):
             return rows * rows / (2 if measure.metric.symmetric else 1) / seconds

@@ -1,69 +1,76 @@
-"""What a job reads."""
+"""The feature sets that a job reads, and the digest by which they are known again."""
 
+import hashlib
+import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
+import dask
+import numpy as np
 import xarray as xr
 
 from bregdask._io import ingest, paths, sources
-from bregdask._options import (
-    EvaluateJob,
-    KnnJob,
-    PairwiseJob,
-    Reading,
-    Running,
-    SourceJob,
-    TexturesJob,
-)
+from bregdask._io.sources.columns import Request
+from bregdask._io.sources.rows import Source
+from bregdask._measures.measure import Measure
+from bregdask._measures.rules import defined_rows
+from bregdask._options import Reading
 from bregdask._search.digests import Digests
-
-PATHS = ("sources", "folder", "labels", "groups", "against", "queries", "test", "test_labels")
+from bregdask._steps.selection import Selection
 
 
 @dataclass
 class Input:
-    """One feature set that a job reads. Its role is "source", or the option that names it."""
+    """One feature set that a job reads."""
 
-    role: str
+    option: str
     sources: list[str]
     reading: Reading
+    given: xr.Dataset | None = None  # from Python, in place of the sources
+    lenient: bool = False  # whether it may lack the label, id, group and dropped columns
 
     @cached_property
     def in_place(self) -> xr.Dataset | None:
-        """The feature store that serves as it is, if the source is one."""
-        return ingest.in_place(self.sources, self.reading)
+        """The feature set, if it serves as it is and need not be read into a store."""
+        return ingest.in_place(self.sources, self.reading) if self.given is None else self.given
 
     @property
-    def lenient(self) -> bool:
-        """Whether it may lack the source's label, id, group and dropped columns."""
-        return self.role != "source" and (self.role != "test" or self.reading.labels is not None)
+    def store(self) -> str | None:
+        """The feature store that workers read in place, if the source is one."""
+        if self.given is not None or self.in_place is None:
+            return None
+        return paths.absolute(sources.expand(self.sources)[0])
 
-    def fingerprint(self, digests: Digests) -> str:
+    def opened(self, width: int | None = None) -> list[Source]:
+        """The sources, of which only the tops have been read."""
+        request = Request(self.reading, self.lenient, width)
+        return [sources.open_source(url, request) for url in sources.expand(self.sources)]
+
+    def digest(self, digests: Digests) -> str:
         if self.in_place is not None:
             return digests.of(self.in_place)
         return sources.hash_files(self.sources, self.reading)
 
 
-def inputs_of(job: Running) -> list[Input]:
-    if not isinstance(job, SourceJob):
-        return []
-    reading = Reading(**{name: getattr(job, name) for name in Reading.model_fields})
-    inputs = [Input("source", job.sources, reading)]
-    for kind, role in ((PairwiseJob, "against"), (KnnJob, "queries"), (EvaluateJob, "test")):
-        if isinstance(job, kind) and (path := getattr(job, role)) is not None:
-            labels = getattr(job, "test_labels", None)
-            own = {"labels": labels, "label": None if labels else reading.label, "groups": None}
-            inputs.append(Input(role, [path], reading.model_copy(update=own)))
-    return inputs
+def fingerprint(inputs: list[Input], digests: Digests, measures: list[Measure]) -> str:
+    """A digest of the inputs, and of the vectors that these measures make of their rows.
+
+    A user's cost is known by its vectors, since its name and its code can change without the other.
+    """
+    parts = [each.digest(digests) for each in inputs]
+    for rows in (Selection.of(i.given).rows for i in inputs if measures and i.given is not None):
+        parts += dask.compute(*rows.map("digest", partial(_digest, measures), rows.pieces()))
+    return parts[0] if len(parts) == 1 else short_hash(parts, 64)
 
 
-def paths_of(job: Running) -> list[str]:
-    """Every file or folder that the job reads. One that is missing is refused."""
-    values = [value for name in PATHS if (value := getattr(job, name, None))]
-    return [path for v in values for path in sources.expand(v if isinstance(v, list) else [v])]
+def _digest(measures: list[Measure], x: np.ndarray) -> str:
+    total = hashlib.sha256()
+    for measure in measures:
+        if x.shape[1] >= len(measure.taps) and len(rows := defined_rows(measure.rules, x)):
+            total.update(rows.tobytes() + measure.vectors(x[rows]).tobytes())
+    return total.hexdigest()
 
 
-def read_by_workers(job: Running, inputs: list[Input]) -> list[str]:
-    if isinstance(job, TexturesJob):
-        return [paths.absolute(job.folder)]
-    return [paths.absolute(sources.expand(i.sources)[0]) for i in inputs if i.in_place is not None]
+def short_hash(value: Any, digits: int = 16) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:digits]

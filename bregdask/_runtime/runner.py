@@ -1,97 +1,115 @@
 """Whether a job is refused, only planned, up to date or to be run."""
 
-from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
 from glob import has_magic
-from typing import Literal
 
-from bregdask._errors import InputError, TransientError
+from bregdask._errors import InputError, TransientError, option
 from bregdask._io import paths, store
+from bregdask._io.ingest import peek
+from bregdask._io.sources import expand
 from bregdask._monitor import Monitor
-from bregdask._options import Planning, Running
-from bregdask._runtime import recipes, sizes
+from bregdask._options import Planning
+from bregdask._runtime import sizes
 from bregdask._runtime.cluster import connect
 from bregdask._runtime.faults import explained
-from bregdask._runtime.identity import difference, fingerprint, key_of, refuse_another
-from bregdask._runtime.inputs import inputs_of, paths_of, read_by_workers
+from bregdask._runtime.forecast import forecast
+from bregdask._runtime.identity import difference, key_of, refuse_another
+from bregdask._runtime.job import Job, Outcome
 from bregdask._runtime.output import WORK, claimed, inspect, require_every_chunk
 from bregdask._runtime.timekeeper import Timekeeper
-from bregdask._runtime.work import Work
+from bregdask._runtime.work import Connect, Work
 from bregdask._search.digests import Digests
 
-
-@dataclass(frozen=True)
-class Outcome:
-    url: str
-    state: Literal["finished", "up to date", "planned"]
-    plan: str | None = None
+_OUT = option("out")
 
 
-def check(job: Running) -> None:
+def check(job: Job) -> None:
     """Raise the refusals that need no cluster, read no data and write nothing."""
-    recipes.measures_of(job)
-    if not job.out.strip():
-        raise InputError("--out is empty. Give the path or URL of the store to write.")
+    job.resolve_measures()
     with explained(job.out):
-        out = paths.absolute(job.out)
-        if not paths.is_local(out) and has_magic(paths.resolve(out)[1]):
-            raise InputError(f"--out {out} would be taken for a glob. Leave out *, ? and [.")
-        for path in paths_of(job):
-            _check_input(path, out)
+        out = checked_output(job.out)
+        for value in job.paths().values():
+            for path in expand(value if isinstance(value, list) else [value]):
+                _check_input(path, out)
         refuse_another(job, inspect(out))
 
 
-def unchanged(job: Running, result_url: str) -> bool:
+def preflight(job: Job) -> None:
+    """Raise those refusals, and the ones that a look at the top of the sources shows."""
+    check(job)
+    with explained(job.out):
+        for first in job.inputs()[:1]:
+            peek(first.sources, first.reading)
+        if store.read_attributes(job.out) is None:
+            sizes.require_room_at_a_glance(job)
+
+
+def checked_output(location: str) -> str:
+    """The absolute path or URL of a store to write."""
+    if not location.strip():
+        raise InputError(f"{_OUT} is empty. Give the path or URL of the store to write.")
+    out = paths.absolute(location)
+    if not paths.is_local(out) and has_magic(paths.resolve(out)[1]):
+        raise InputError(f"{option('out', out)} would be taken for a glob. Leave out *, ? and [.")
+    return out
+
+
+def unchanged(job: Job, result_url: str) -> bool:
     """Whether a store, finished or not, is of a job with these parameters and this input."""
     with explained(result_url):
         found = store.read_attributes(result_url)
         if found is None or difference(job, found):
             return False
-        return found.get("fingerprint") == _fingerprint_alone(job, Timekeeper(Monitor()))
+        return found["fingerprint"] == _fingerprint_alone(job, Timekeeper(Monitor()), connect)
 
 
-def run(job: Running, monitor: Monitor = Monitor(), *, flow_run_id: str | None = None) -> Outcome:  # noqa: B008
+def run(
+    job: Job,
+    monitor: Monitor = Monitor(),  # noqa: B008
+    *,
+    flow_run_id: str | None = None,
+    cluster: Connect = connect,
+) -> Outcome:
     """Bring `job.out` up to date. Raises `InputError`, or `TransientError` if a rerun may pass."""
     check(job)
     out, keeper = paths.absolute(job.out), Timekeeper(monitor)
     with explained(job.out):
-        if isinstance(job, Planning) and job.dry_run:
-            from bregdask._runtime.forecast import forecast
-
-            with connect(job, [], keeper.graph_progress):
+        if Planning.of(job).dry_run:
+            with cluster(job, [], keeper.graph_progress):
                 return Outcome(job.out, "planned", forecast(job))
-        if _up_to_date(job, out, keeper):
+        if _up_to_date(job, out, keeper, cluster):
             _tidy(job, out)
             return Outcome(job.out, "up to date")
         if not paths.listdir(f"{out}/{WORK}"):  # Else a half-written result may take the space.
-            sizes.require_room_at_a_glance(job, inputs_of(job))
+            sizes.require_room_at_a_glance(job)
         with claimed(out) as output:
             # Another run may have finished between the first look and the claim.
-            if _up_to_date(job, out, keeper):
+            if _up_to_date(job, out, keeper, cluster):
                 return Outcome(job.out, "up to date")
-            Work(job, output, keeper, flow_run_id).complete()
+            Work(job, output, keeper, flow_run_id).complete(cluster)
         return Outcome(job.out, "finished")
 
 
 def _check_input(path: str, out: str) -> None:
+    named = option("out", out)
     if paths.contains(out, path):
-        raise InputError(f"{path} is an input, and --out {out} would replace it. Choose another.")
+        raise InputError(f"{path} is an input, and {named} would replace it. Choose another.")
     if paths.contains(path, out) and store.read_attributes(path):
-        raise InputError(f"--out {out} lies inside the store {path}. Choose another.")
+        raise InputError(f"{named} lies inside the store {path}. Choose another.")
 
 
-def _up_to_date(job: Running, out: str, keeper: Timekeeper) -> bool:
+def _up_to_date(job: Job, out: str, keeper: Timekeeper, cluster: Connect) -> bool:
     """Whether the job's finished result is there. Another job's is refused."""
     found = inspect(out)
     if job.overwrite or found is None or not found.get("finished"):
         return False
-    data = keeper.stage("fingerprint the input", lambda: _fingerprint_alone(job, keeper))
+    data = keeper.stage("fingerprint the input", lambda: _fingerprint_alone(job, keeper, cluster))
     refuse_another(job, found, data)
     require_every_chunk(out)
     return True
 
 
-def _tidy(job: Running, out: str) -> None:
+def _tidy(job: Job, out: str) -> None:
     """Remove the checkpoints of a run that was cut short after its result was in place."""
     if paths.listdir(f"{out}/{WORK}"):
         # The store may be read-only to us, or another run may be replacing it.
@@ -99,11 +117,9 @@ def _tidy(job: Running, out: str) -> None:
             paths.remove(output.work(key_of(job, (inspect(out) or {})["fingerprint"])))
 
 
-def _fingerprint_alone(job: Running, keeper: Timekeeper) -> str:
+def _fingerprint_alone(job: Job, keeper: Timekeeper, cluster: Connect) -> str:
     """The input's fingerprint outside a run. Only a feature store needs the cluster for it."""
-    inputs = inputs_of(job)
-    cluster: AbstractContextManager[None] = nullcontext()
-    if any(each.in_place is not None for each in inputs):
-        cluster = connect(job, read_by_workers(job, inputs), keeper.graph_progress)
-    with cluster:
-        return fingerprint(job, inputs, Digests())
+    inputs = job.inputs()
+    needed = job.read_by_workers(inputs) if any(each.store for each in inputs) else None
+    with cluster(job, needed, keeper.graph_progress) if needed else nullcontext():
+        return job.fingerprint(inputs, Digests())

@@ -15,13 +15,13 @@ from rich.console import Console
 from scipy.spatial.distance import cdist
 
 import bregdask
-from bregdask import _runtime
+from bregdask._commands import COMMANDS
 from bregdask._errors import TransientError
-from bregdask_flows import _computing, _terminal
-from bregdask_flows._cli import app
-from bregdask_flows._models import JOBS
+from bregdask._runtime import runner
+from bregdask._runtime.job import Outcome
+from bregdask_flows._cli import application, computing, terminal
 
-ROOT = typer.main.get_command(app)
+ROOT = typer.main.get_command(application())
 LEAVES = {name: c for name, c in ROOT.commands.items() if name != "reproduce"} | {
     f"reproduce {name}": c for name, c in ROOT.commands["reproduce"].commands.items()
 }
@@ -34,11 +34,11 @@ def parsed(cli, monkeypatch):
     def parse(line):
         jobs = []
 
-        def run(job, monitor):
+        def run(job, monitor, flow_run_id):
             jobs.append(job)
-            return _runtime.Outcome(job.out, "planned", "")
+            return Outcome(job.out, "planned", "")
 
-        monkeypatch.setattr(_runtime, "run", run)
+        monkeypatch.setattr(runner, "run", run)
         assert cli(f"{line} --no-prefect").code == 0
         return jobs[0]
 
@@ -74,7 +74,7 @@ def test_help_loads_nothing_heavy():
     ],
 )
 def test_a_cheap_mistake_does_not_start_prefect(mistake, said, cli, write_rows, monkeypatch):
-    monkeypatch.setattr(_computing, "_run_flow", lambda *_: pytest.fail("Prefect was started"))
+    monkeypatch.setattr(computing, "_run_flow", lambda *_: pytest.fail("Prefect was started"))
     write_rows(9)
     code, _, err = cli(f"evaluate {mistake} --out r.zarr")
     assert code == 2
@@ -82,7 +82,7 @@ def test_a_cheap_mistake_does_not_start_prefect(mistake, said, cli, write_rows, 
 
 
 def test_a_matrix_too_large_for_the_disk_does_not_start_prefect(cli, monkeypatch):
-    monkeypatch.setattr(_computing, "_run_flow", lambda *_: pytest.fail("Prefect was started"))
+    monkeypatch.setattr(computing, "_run_flow", lambda *_: pytest.fail("Prefect was started"))
     np.save("tall.npy", np.ones((10**7, 1), np.uint8))
     code, _, err = cli("pairwise tall.npy --out r.zarr")
     assert code == 2
@@ -107,10 +107,10 @@ def test_each_command_has_an_example_that_parses(name, cli):
     assert "Example" in cli(f"{name} --help").out
 
 
-@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_each_field_is_a_described_option(name):
     described = {parameter.name for parameter in LEAVES[name].params if parameter.help}
-    assert described >= JOBS[name].model_fields.keys()
+    assert described >= COMMANDS[name].model_fields.keys()
 
 
 def test_spellings(parsed):
@@ -127,7 +127,7 @@ def test_spellings(parsed):
 
 @pytest.mark.parametrize("name", ["ingest", "pairwise", "knn", "evaluate", "diagnose"])
 def test_defaults_are_the_models(name, parsed):
-    assert parsed(f"{name} a.csv --out r.zarr") == JOBS[name](sources=["a.csv"], out="r.zarr")
+    assert parsed(f"{name} a.csv --out r.zarr") == COMMANDS[name](sources=["a.csv"], out="r.zarr")
 
 
 @pytest.mark.parametrize(
@@ -165,10 +165,10 @@ def test_bad_input_exits_with_one_message(options, words, cli, write_rows, clust
     ],
 )
 def test_a_stopped_run_says_why(fault, code, said, cli, monkeypatch):
-    def run(job, monitor):
+    def run(job, monitor, flow_run_id):
         raise fault
 
-    monkeypatch.setattr(_runtime, "run", run)
+    monkeypatch.setattr(runner, "run", run)
     assert cli("knn a.csv --out r.zarr --no-prefect") == (code, "", said)
 
 
@@ -220,12 +220,12 @@ def test_reproduce_names_missing_data(cli):
     assert "nowhere.csv does not exist" in err
 
 
-@pytest.mark.parametrize("terminal", [True, False])
-def test_progress_shows_the_time_left_and_keeps_text(terminal, monkeypatch):
+@pytest.mark.parametrize("interactive", [True, False])
+def test_progress_shows_the_time_left_and_keeps_text(interactive, monkeypatch):
     now, screen = [0.0], io.StringIO()
-    console = Console(file=screen, force_terminal=terminal, get_time=lambda: now[0], _environ={})
-    monkeypatch.setattr(_terminal, "console", console)
-    bar = _terminal.ProgressBar()
+    console = Console(file=screen, force_terminal=interactive, get_time=lambda: now[0], _environ={})
+    monkeypatch.setattr(terminal, "console", console)
+    bar = terminal.ProgressBar()
 
     def work():
         for done in (50, 60):  # A resumed stage, at one unit every 6 s.
@@ -233,9 +233,9 @@ def test_progress_shows_the_time_left_and_keeps_text(terminal, monkeypatch):
             bar.progress(done, 100)
             logging.getLogger("bregdask").warning("class [red]")
 
-    with _terminal.remarks():
+    with terminal.printed_log():
         bar.stage("Search [bold]", work)
     for text in ("Search [bold]", "60%", "0:04:00", "Warning: class [red]"):
         assert text in screen.getvalue()
     assert screen.getvalue().count("Warning") == 1
-    assert ("\x1b" in screen.getvalue()) == terminal
+    assert ("\x1b" in screen.getvalue()) == interactive

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 import xarray as xr
 
+from bregdask._commands import KnnJob
 from bregdask._monitor import Monitor
-from bregdask._options import KnnJob
-from bregdask_flows import _dated
+from bregdask._runtime.dated import run_dated
 
 
 class Interrupting(Monitor):
@@ -27,7 +27,7 @@ def job(cluster, write_rows):
 
 def interrupt(job):
     with pytest.raises(KeyboardInterrupt):
-        _dated.run(job, Interrupting())
+        run_dated(job, Interrupting())
     return backdate()
 
 
@@ -38,35 +38,35 @@ def backdate():
 
 
 def test_unchanged_data_writes_nothing(job):
-    _dated.run(job, Monitor())
+    run_dated(job, Monitor())
     first = backdate()
     Path("root/notes.zarr").mkdir()
     before = {path: path.stat().st_mtime_ns for path in Path("root").rglob("*")}
-    outcome = _dated.run(job, Monitor())
+    outcome = run_dated(job, Monitor())
     assert (outcome.url, outcome.state) == (first, "up to date")
     assert {path: path.stat().st_mtime_ns for path in Path("root").rglob("*")} == before
 
 
 def test_changed_parameters_give_a_new_result(job):
-    _dated.run(job, Monitor())
+    run_dated(job, Monitor())
     first = backdate()
-    outcome = _dated.run(job.model_copy(update={"k": 2}), Monitor())
+    outcome = run_dated(job.model_copy(update={"k": 2}), Monitor())
     assert [xr.open_zarr(url).sizes["rank"] for url in (first, outcome.url)] == [1, 2]
 
 
 def test_an_interrupted_run_of_the_same_data_is_resumed(job):
     interrupted = interrupt(job)
-    outcome = _dated.run(job, Monitor())
+    outcome = run_dated(job, Monitor())
     assert (outcome.url, outcome.state) == (interrupted, "finished")
 
 
 def test_an_interrupted_run_of_other_data_is_passed_over(job, write_rows):
-    _dated.run(job, Monitor())
+    run_dated(job, Monitor())
     first = backdate()
     write_rows(35)
     interrupted = interrupt(job)
     write_rows(40)
-    outcome = _dated.run(job, Monitor())
+    outcome = run_dated(job, Monitor())
     assert outcome.url > interrupted
     result = xr.open_zarr(outcome.url)
     assert (result.sizes["sample"], result.attrs["parameters"]["previous"]) == (40, first)

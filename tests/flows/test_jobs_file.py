@@ -7,7 +7,7 @@ from pathlib import Path
 import fsspec
 import pytest
 
-from bregdask_flows._jobs_file import load
+from bregdask_flows._prefect.jobs_file import load
 
 EXAMPLE = Path(__file__).parents[2] / "deploy" / "jobs.toml"
 CLEAN = """\

@@ -10,15 +10,13 @@ from sklearn.datasets import load_digits, load_wine
 
 import bregdask as bd
 from bregdask._analysis.diagnosis import explain
-from bregdask._compute import class_shapes
-from bregdask._compute.diagnose import diagnose as diagnose_features
 from bregdask._io import store
 from bregdask._search import rows
-from bregdask._search.context import Context
+from bregdask._steps import class_shapes
 
 
 def diagnose(x, y, **options):
-    return diagnose_features(bd.as_features(x, labels=y), **options, context=Context())
+    return bd.diagnose(bd.as_features(x, labels=y), **options)
 
 
 def blobs(means, size=200, seed=0):

@@ -6,12 +6,12 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from bregdask import InputError, _reproduce
+from bregdask import InputError
 from bregdask._reproduce import drawings, tables
 
 
 def test_table_1(data, tmp_path):
-    text = _reproduce.gesture(str(data / "gesture/a1_raw.csv"), str(tmp_path / "new"))
+    text = tables.gesture(str(data / "gesture/a1_raw.csv"), str(tmp_path / "new"))
     table = pd.read_csv(tmp_path / "new/table1.csv", index_col="measure")
     assert table["correct"].tolist() == [197, 129, 198, 197]
     assert table.loc["angle-tv", ["worst", "best", "expected"]].tolist() == [14, 201, 151.843]
@@ -26,13 +26,13 @@ def test_table_1_says_when_the_file_is_not_the_papers(tmp_path):
     frame.assign(timestamp=0, phase=["Hold", "Preparation"] * 10).to_csv(
         tmp_path / "a.csv", index=False
     )
-    _reproduce.gesture(str(tmp_path / "a.csv"), str(tmp_path))
+    tables.gesture(str(tmp_path / "a.csv"), str(tmp_path))
     assert pd.read_csv(tmp_path / "table1.csv")["reason"][:3].str.contains("other data").all()
 
 
 def test_table_2(data, tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "SPLITS", 5)
-    text = _reproduce.textures(str(data / "kth-tips"), str(tmp_path))
+    text = tables.textures(str(data / "kth-tips"), str(tmp_path))
     table = pd.read_csv(tmp_path / "table2.csv")
     # From an independent pipeline on the dtcwt package: 20 splits at 1 level, then at 3.
     assert_allclose(table["percent"], [96.6, 96.8, 97.2, 96.7, 97.5, 97.6, 97.8, 97.6], atol=2)
@@ -54,7 +54,7 @@ def test_figures_2_and_3_show_what_the_paper_says():
 
 
 def test_figures_go_to_any_url():
-    text = _reproduce.figures("memory://figures")
+    text = drawings.figures("memory://figures")
     memory = fsspec.filesystem("memory")
     for number in (1, 2, 3):
         with memory.open(f"/figures/figure{number}.png") as file:
@@ -66,5 +66,5 @@ def test_figures_go_to_any_url():
 def test_an_output_that_is_a_file_is_refused(tmp_path):
     (tmp_path / "taken").write_text("mine")
     with pytest.raises(InputError, match="Choose another --out"):
-        _reproduce.figures(str(tmp_path / "taken"))
+        drawings.figures(str(tmp_path / "taken"))
     assert (tmp_path / "taken").read_text() == "mine"

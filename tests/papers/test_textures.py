@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from bregdask import InputError
-from bregdask._compute.textures import fingerprint, textures
-from bregdask._search.context import Context
+from bregdask._monitor import Monitor
+from bregdask._textures.folder import feature_set, hash_images
 from bregdask._textures.wavelets import ORIENTATIONS, subbands
 
 # From the dtcwt package, version 0.14, for `pattern()`: three levels of six subbands.
@@ -47,7 +47,7 @@ def save(folder, name, image, **options):
 
 
 def read(folder, levels=3, bins=16):
-    return textures(str(folder), levels=levels, bins=bins, context=Context())
+    return feature_set(str(folder), levels, bins, Monitor())
 
 
 def test_transform_matches_the_dtcwt_package():
@@ -153,7 +153,7 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
     (tmp_path / "a").mkdir()
     (tmp_path / "a/huge.pgm").write_text(f"P5 {side} {side} 255\n")
     with pytest.raises(InputError, match=r"huge\.pgm .* limit of 50,000,000 pixels"):
-        fingerprint(str(tmp_path))
+        hash_images(str(tmp_path))
 
 
 @pytest.mark.parametrize("value", [np.float32(255), np.float32("nan"), np.int32(-1)])
@@ -179,19 +179,19 @@ def test_a_folder_without_classes_is_refused(tmp_path):
 def test_a_name_that_is_not_text_is_refused(tmp_path):
     save(tmp_path, os.fsdecode(b"a/caf\xe9.png"), noise(4, 4))
     with pytest.raises(InputError, match=r"a/caf.*Rename"):
-        fingerprint(str(tmp_path))
+        hash_images(str(tmp_path))
 
 
 def test_fingerprint_follows_names_and_bytes_alone(tmp_path):
     folder = tmp_path / "one"
     save(folder, "a/x.png", noise(4, 4))
-    first = fingerprint(str(folder))
+    first = hash_images(str(folder))
     (folder / "a/notes.txt").write_text("new")
-    assert fingerprint(str(shutil.copytree(folder, tmp_path / "two"))) == first
+    assert hash_images(str(shutil.copytree(folder, tmp_path / "two"))) == first
     (folder / "a").rename(folder / "b")
-    renamed = fingerprint(str(folder))
+    renamed = hash_images(str(folder))
     save(folder, "b/x.png", noise(4, 5))
-    assert len({first, renamed, fingerprint(str(folder))}) == 3
+    assert len({first, renamed, hash_images(str(folder))}) == 3
 
 
 def test_a_url_reads_like_a_folder(tmp_path):

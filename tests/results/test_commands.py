@@ -9,9 +9,7 @@ import pytest
 from results.handmade import HOSTILE, evaluation, right_on, saved
 
 import bregdask as bd
-from bregdask._compute.diagnose import diagnose
 from bregdask._io import schema
-from bregdask._search.context import Context
 
 ROWS = np.arange(200)
 IDS = {"sample": ["a", "b", "c"]}
@@ -81,7 +79,7 @@ def test_show_reads_every_kind_of_store(command, tmp_path, kind):
 def test_show_explains_a_diagnosis_and_tabulates_its_classes(command, tmp_path):
     x = np.random.default_rng(0).normal(size=(200, 3))
     features = bd.as_features(x, labels=np.where(ROWS < 50, "few", "many"))
-    path = saved(diagnose(features, context=Context()), tmp_path / "d.zarr")
+    path = saved(bd.diagnose(features), tmp_path / "d.zarr")
     assert "25.00%" in command("show", path)
     table = rows_of(command("show", path, "--format", "csv"))
     assert [(row["class"], row["prior"]) for row in table] == [("few", "0.25"), ("many", "0.75")]
@@ -156,9 +154,9 @@ def test_formulas_stay_text_in_csv_and_unchanged_in_json(command, tmp_path):
 def test_reading_loads_no_heavy_library(result):
     script = f"""
 import sys
-from bregdask_flows._cli import app
+from bregdask_flows._cli import application
 for arguments in (["show"], ["errors"], ["runs"], ["neighbors", "0"]):
-    app([arguments[0], {str(result)!r}, *arguments[1:]], standalone_mode=False)
+    application()([arguments[0], {str(result)!r}, *arguments[1:]], standalone_mode=False)
 heavy = {{"prefect", "numba", "distributed", "matplotlib", "sklearn"}} & set(sys.modules)
 sys.exit(", ".join(heavy) or None)
 """

@@ -2,7 +2,7 @@ import numpy as np
 from results.handmade import saved
 
 import bregdask as bd
-from bregdask._analysis.summary import summarise
+from bregdask._commands.results import summarise
 
 
 def test_table_1_has_no_clear_winner_and_one_measure_decided_by_ties(command, data, tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from results.handmade import evaluation, right_on
 
-from bregdask._analysis.summary import summarise
+from bregdask._commands.results import summarise
 
 ROWS = np.arange(200)
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from runtime.job_support import ROWS, knn_job
 
-from bregdask._runtime import run
 from bregdask._runtime.checkpoints import StoredCheckpoints
+from bregdask._runtime.runner import run
 
 
 class Keeps(list):

@@ -6,11 +6,12 @@ import os
 import signal
 import sys
 
+from bregdask._commands import KnnJob
 from bregdask._io import paths, store
-from bregdask._options import KnnJob
-from bregdask._runtime import run, work
+from bregdask._runtime import work
 from bregdask._runtime.checkpoints import StoredCheckpoints
 from bregdask._runtime.output import Output
+from bregdask._runtime.runner import run
 
 STEPS = {
     "ingest": (work, "ingest"),

@@ -10,10 +10,10 @@ import pytest
 from distributed import Client, Security
 from runtime.job_support import AtStage, Cluster, assert_same_arrays, free_port, knn_job
 
+from bregdask._commands import IngestJob
 from bregdask._errors import InputError, TransientError
 from bregdask._io.store import CheckedStore
-from bregdask._options import IngestJob
-from bregdask._runtime import run
+from bregdask._runtime.runner import run
 
 
 def on(cluster, job, **options):

@@ -10,7 +10,7 @@ from runtime.job_support import ROWS, AtStage, assert_same_arrays, interrupt, kn
 from scipy.spatial.distance import cdist
 
 from bregdask import InputError, open_result
-from bregdask._options import (
+from bregdask._commands import (
     DiagnoseJob,
     EvaluateJob,
     IngestJob,
@@ -18,7 +18,7 @@ from bregdask._options import (
     PairwiseJob,
     TexturesJob,
 )
-from bregdask._runtime import run, sizes
+from bregdask._runtime.runner import run
 
 LABELS = np.where(ROWS[:, 0] > 0, "up", "down")
 
@@ -115,10 +115,10 @@ def test_a_previous_result_that_cannot_serve_is_explained(source, out, tmp_path,
         run(earlier, AtStage("read", interrupt))
     run(job)
     run(NormalsJob(sources=job.sources, cost="tv", out=job.out, previous=job.out, overwrite=True))
-    assert re.findall(r"in full, without --previous .*: (.*)\.", caplog.text) == [
+    assert re.findall(r"in full, without previous=.*: (.*)\.", caplog.text) == [
         "it is not a bregdask store",
         "it is unfinished",
-        "only knn and evaluate build on an earlier result",
+        "normals does not build on an earlier result",
     ]
 
 
@@ -151,7 +151,7 @@ def test_blocks_that_no_worker_can_hold_are_refused(tmp_path, out):
 
 
 def test_a_matrix_of_too_many_blocks_is_refused(source, out, monkeypatch):
-    monkeypatch.setattr(sizes, "MAX_DENSE_BLOCKS", 15)
+    monkeypatch.setattr("bregdask._commands.pairwise.MAX_DENSE_BLOCKS", 15)
     with pytest.raises(InputError, match="in 16 blocks, and the limit is 15"):
         run(PairwiseJob(sources=[str(source)], out=str(out), block_rows=60))
     assert not out.exists()

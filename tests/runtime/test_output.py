@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from runtime.job_support import ROWS, AtStage, assert_same_arrays, files_of, interrupt, knn_job
 
 import bregdask
+from bregdask._commands import IngestJob, KnnJob, PairwiseJob
 from bregdask._errors import InputError
 from bregdask._monitor import Monitor
-from bregdask._options import IngestJob, KnnJob, PairwiseJob
-from bregdask._runtime import check, run, unchanged
+from bregdask._runtime.runner import check, run, unchanged
 
 
 @pytest.fixture

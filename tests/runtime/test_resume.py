@@ -12,7 +12,7 @@ from runtime.job_support import AtStage, assert_same_arrays, interrupt, knn_job,
 
 from bregdask._errors import InputError, TransientError
 from bregdask._io.store import open_result
-from bregdask._runtime import run
+from bregdask._runtime.runner import run
 
 
 def assert_unfinished(out):

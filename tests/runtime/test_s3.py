@@ -10,9 +10,10 @@ import xarray as xr
 from moto.server import ThreadedMotoServer
 from runtime.job_support import AtStage, Cluster, assert_same_arrays, free_port, knn_job
 
+from bregdask._commands import IngestJob
 from bregdask._errors import InputError, TransientError
-from bregdask._options import IngestJob
-from bregdask._runtime import faults, run
+from bregdask._runtime import faults
+from bregdask._runtime.runner import run
 
 SECRET = "never-to-be-stored"
 

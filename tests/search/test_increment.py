@@ -7,8 +7,8 @@ import pytest
 import xarray as xr
 
 import bregdask as bd
-from bregdask._options import EvaluateJob, KnnJob
-from bregdask._runtime import run
+from bregdask._commands import EvaluateJob, KnnJob
+from bregdask._runtime.runner import run
 from bregdask._search import neighbours
 
 RANDOM = np.random.default_rng(0)

@@ -9,8 +9,6 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import NearestCentroid
 
 import bregdask as bd
-from bregdask._compute.pairwise import close_pairs
-from bregdask._search.context import Context
 
 RANDOM = np.random.default_rng(0)
 LABELS = np.repeat([0, 1, 2], [30, 20, 10])
@@ -123,8 +121,7 @@ def test_the_only_member_of_a_class_cannot_find_its_own_mean():
 
 
 def pairs(x, other=None, block_rows=170, **options):
-    other = None if other is None else bd.as_features(other)
-    found = close_pairs(bd.as_features(x), other, context=Context(block_rows=block_rows), **options)
+    found = bd.close_pairs(x, against=other, block_rows=block_rows, **options)
     return np.column_stack([found["left"], found["right"]]), found["score"].values
 
 

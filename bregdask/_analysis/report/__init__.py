@@ -11,15 +11,11 @@ import xarray as xr
 
 from bregdask._analysis.lookup import Result, locate, opened
 from bregdask._analysis.queries import errors
+from bregdask._analysis.ranking import OTHER_STATISTICS, of_evaluation, ranking_for_reading
 from bregdask._analysis.report import figures
-from bregdask._analysis.summary import (
-    OTHER_STATISTICS,
-    provenance,
-    ranking_for_reading,
-    summarise,
-)
+from bregdask._analysis.summary import provenance
 from bregdask._analysis.wording import as_text, printable
-from bregdask._errors import InputError
+from bregdask._errors import InputError, either
 from bregdask._io.store import Location
 
 CURVES = 5
@@ -32,18 +28,18 @@ LIST_ITEMS = 20
 def write_report(result: Result, out: Location) -> int:
     """Write the page and return its size in bytes."""
     if not fspath(out).lower().endswith((".html", ".htm")):
-        raise InputError(f"--out is {out}. Give a name that ends in .html.")
+        raise InputError(f"{either('path', '--out')} is {out}. Give a name that ends in .html.")
     page = render(opened(result, "evaluate")).encode()
     try:
         with fsspec.open(fspath(out), "wb") as file:
             file.write(page)
     except OSError as error:
-        raise InputError(f"Cannot write {out}: {error}. Give another --out.") from error
+        raise InputError(f"Cannot write {out}: {error}. Choose another place.") from error
     return len(page)
 
 
 def render(dataset: xr.Dataset) -> str:
-    summary = summarise(dataset)
+    summary = of_evaluation(dataset).with_omissions(dataset)
     ranking = summary.tables["measures"]
     leaders = ranking["measure"].tolist()
     wrong = errors(dataset)

@@ -1,0 +1,61 @@
+"""What the command line, the flows and the jobs file ask of a command."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+from pydantic import Field
+
+from bregdask._monitor import Monitor
+from bregdask._options import Reading, Traits
+from bregdask._runtime.job import Job, Outcome
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bregdask._analysis.summary import Summary
+
+
+class Command(Job):
+    """A subclass declares a command, with its docstring as the help. An instance is one job."""
+
+    example: ClassVar[str]  # arguments, for --help
+    artifact: ClassVar[str | None] = None  # the title of the summary's main table in Prefect's UI
+
+    @staticmethod
+    def summary(result: xr.Dataset, measure: str | None) -> Summary:
+        """What a result holds. `measure` is the one to detail, if the result has several."""
+        raise NotImplementedError
+
+    def preflight(self) -> None:
+        """Raise the mistakes that show without a cluster, before Prefect or a schedule starts."""
+        from bregdask._runtime.runner import preflight
+
+        preflight(self)
+
+    def run(
+        self, monitor: Monitor, *, dated: bool = False, flow_run_id: str | None = None
+    ) -> Outcome:
+        """Bring `out` up to date. With `dated`, it is a folder of results named by their dates."""
+        from bregdask._runtime.dated import run_dated
+        from bregdask._runtime.runner import run
+
+        return (run_dated if dated else run)(self, monitor, flow_run_id=flow_run_id)
+
+    def summary_of(self, outcome: Outcome) -> Summary:
+        """What to show when the job has run."""
+        from bregdask._io.store import open_store
+
+        result = open_store(outcome.url)
+        return self.summary(result, None).with_omissions(result)
+
+
+class SourceCommand(Reading, Command):
+    """A command that reads tables, arrays or a feature store."""
+
+    sources: Annotated[
+        list[str], Traits("SOURCE", positional=True, path=True, feature_set=True)
+    ] = Field(
+        min_length=1,
+        description="Tables, arrays or a feature store. Several are joined in sorted order.",
+    )

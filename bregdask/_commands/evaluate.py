@@ -1,0 +1,244 @@
+"""The `evaluate` command: how well each measure classifies a labelled feature set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field
+
+from bregdask._commands.calling import Location, call, shares_parameters
+from bregdask._commands.command import SourceCommand
+from bregdask._errors import InputError, either, option
+from bregdask._io import schema
+from bregdask._options import File, Invalid, Neighbours, Planning, Source, Taps, Traits
+from bregdask._runtime.job import Size
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bregdask._analysis.summary import Summary
+    from bregdask._measures.catalogue import Spec
+    from bregdask._measures.measure import Measure
+    from bregdask._runtime.inputs import Input
+    from bregdask._search.context import Context
+
+Classifier = Literal["knn", "nearest-mean"]
+
+_NEIGHBOURS = schema.along("measure", schema.NEIGHBOURS | schema.SENSE)
+_EVALUATION = schema.declare(
+    measure=("measure", "Name of the measure"),
+    true_class=("true_class", "Every class, sorted"),
+    predicted_class=("predicted_class", "Every class, sorted"),
+    ties_correct=("measure sample", "Rows tied for nearest that have the sample's class"),
+    predicted=("measure sample", "The class that won the vote; empty or NaN for none"),
+    accuracy=("measure", "Fraction of samples classified correctly"),
+    accuracy_worst=("measure", "1-NN accuracy if every tie went the wrong way"),
+    accuracy_best=("measure", "1-NN accuracy if every tie went the right way"),
+    accuracy_expected=("measure", "Expected 1-NN accuracy if ties were drawn at random"),
+    confusion=("measure true_class predicted_class", "Samples by true and predicted class"),
+    correct=("measure", "Number of samples classified correctly"),
+    accuracy_low=("measure", "Lower end of the accuracy's 95% Wilson interval"),
+    accuracy_high=("measure", "Upper end of the accuracy's 95% Wilson interval"),
+    p_value=("measure", "Exact McNemar test against the most accurate measure; NaN for that one"),
+    p_holm=("measure", "p_value after Holm's correction for testing every other measure"),
+    balanced_accuracy=("measure", "Mean recall of the classes that have samples"),
+    precision=("measure true_class", "Share of this class's predictions that are right, or NaN"),
+    recall=("measure true_class", "Share of this class's samples classified correctly, or NaN"),
+    baseline=("", "Accuracy of always answering the samples' commonest class"),
+    accuracy_at_k=("measure rank", "Accuracy if the neighbours up to this rank vote"),
+    recall_at_k=("measure rank", "Share of samples with a row of their class up to this rank"),
+    mean_reciprocal_rank=("measure", "Mean of 1 / rank of the first row of the class; 0 for none"),
+    hubness=("measure", "Skewness of how often each gallery row is a neighbour"),
+    suspicion=("measure sample", "How firmly the vote rejects the label, 0 to 1; NaN if it agrees"),
+    adjacent_share=("measure", "Share of samples whose nearest row is the next or the previous"),
+    sorted_by_class=("", "Whether the rows of each class lie together in the source"),
+)
+
+
+class EvaluateJob(SourceCommand, Planning):
+    """Find which similarity measure classifies a labelled feature set best."""
+
+    name = "evaluate"
+    example = "digits.csv --label digit --measure cosine --measure angle-tv --out result.zarr"
+    kinds = schema.register(evaluate=schema.RESULT | schema.GALLERY | _NEIGHBOURS | _EVALUATION)
+    incremental = True
+    artifact = "Accuracies"
+
+    measures: Annotated[list[str], Traits("NAME", "--measure", commas=True, measure=True)] = Field(
+        [], description="A measure to compare. May be repeated. Default: twelve common ones."
+    )
+    taps: Taps = None
+    test: Source = Field(None, description="A labelled test set. Default: leave one out.")
+    test_labels: File = Field(None, description="File of labels for an array given as test.")
+    holdout: float | None = Field(
+        None, gt=0, lt=1, description="Test on this fraction of each class."
+    )
+    seed: int = Field(0, ge=0, description="Seed of the hold-out.")
+    k: Neighbours = 1
+    classifier: Classifier = Field(
+        "knn", description="Vote among neighbours, or take the nearest class mean."
+    )
+
+    def inputs(self) -> list[Input]:
+        inputs = super().inputs()
+        for test in inputs[1:]:
+            test.lenient = bool(self.test_labels)
+            if self.test_labels:
+                own = {"labels": self.test_labels, "label": None}
+                test.reading = test.reading.model_copy(update=own)
+        return inputs
+
+    def preflight(self) -> None:
+        from bregdask._runtime.faults import explained
+
+        super().preflight()
+        with explained(self.out):
+            first = self.inputs()[0].opened()[0]
+        if not self.labels and "label" not in first.columns.titles:
+            raise InputError(
+                f"An evaluation needs labels for {first.name}. Name their column with "
+                f"{option('label')}, or give {option('labels')} for an array."
+            )
+
+    def resolve_measures(self) -> list[Measure]:
+        from bregdask._measures.catalogue import DEFAULT, resolve
+
+        measures = [resolve(spec, self.taps) for spec in self.value("measures") or DEFAULT]
+        return list({measure.name: measure for measure in measures}.values())
+
+    def size(self, rows: list[int], width: int) -> Size:
+        if self.holdout is not None:
+            tested = max(1, round(rows[0] * self.holdout))
+            rows = [max(1, rows[0] - tested), tested]
+        output = len(self.resolve_measures()) * rows[-1] * (24 * self.k + 16)
+        k = self.k if self.classifier == "knn" else None
+        return super().size(rows, width)._replace(output_bytes=output, k=k)
+
+    def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
+        import numpy as np
+
+        from bregdask._analysis.scoring import assess
+        from bregdask._steps import checks, holdout, neighbors
+        from bregdask._steps.prepare import prepare
+
+        features, test, previous = data["sources"], data.get("test"), data.get("previous")
+        if test is not None and self.holdout is not None:
+            raise InputError("A test set and a hold-out are both given. Choose one.")
+        checks.require_labels(features)
+        if test is not None and "label" not in test:
+            remedy = either("Give as_features(x, labels)", "For an array, give --test-labels")
+            raise InputError(f"The test set has no labels. {remedy}.")
+        split = None if self.holdout is None else partial(holdout.split, self.holdout, self.seed)
+        measures, optional = self.resolve_measures(), not self.measures
+        prepared = prepare(
+            measures, features, test, self.invalid, context, optional=optional, split=split
+        )
+        classes, labels = prepared.codes("label")
+        checks.warn_about_units(prepared)
+        if prepared.queries is not None:
+            checks.warn_about_test_set(prepared, classes, *labels)
+
+        basis: dict[str, Any] = {}
+        if voting := self.classifier == "knn":
+            redrawn = "a hold-out is drawn anew from all the rows" if split else None
+            found, basis = neighbors.nearest_rows(
+                prepared, self.k, context, labels, previous, redrawn
+            )
+            variables, gallery_labels = prepared.gallery_variables(), labels[0]
+        else:
+            found, gallery_labels = neighbors.nearest_means(
+                prepared, self.k, context, labels, previous
+            )
+            variables = dict.fromkeys(("gallery_id", "gallery_label"), classes[gallery_labels])
+        variables |= neighbors.stacked(found)
+        votes = partial(
+            assess,
+            variables["neighbor"],
+            variables["ties"],
+            variables["ties_correct"],
+            labels[-1],
+            gallery_labels,
+            classes,
+            voters=self.k if voting else 1,
+            leave_one_out=voting and prepared.queries is None,
+        )
+        variables |= context.monitor.stage("count the votes", votes)
+
+        names = [measure.name for measure in prepared.measures]
+        protocol = "hold-out" if split else prepared.protocol if test is None else "test set"
+        own = self.model_dump(include={"k", "classifier", "holdout", "seed"})
+        attributes = prepared.attributes(measures=names, protocol=protocol, **own)
+        variables |= prepared.variables() | {"measure": np.array(names, object)}
+        return schema.build(self.kind, variables, **attributes | basis)
+
+    @staticmethod
+    def summary(result: xr.Dataset, measure: str | None) -> Summary:
+        from bregdask._analysis.ranking import of_evaluation
+
+        return of_evaluation(result, measure)
+
+
+@shares_parameters
+def evaluate(
+    features: Any,
+    measures: Sequence[Spec] | Spec | None = None,
+    k: int = 1,
+    test: Any = None,
+    *,
+    holdout: float | None = None,
+    seed: int = 0,
+    classifier: Classifier = "knn",
+    taps: Sequence[float] | None = None,
+    invalid: Invalid = "error",
+    block_rows: int | None = None,
+    out: Location | None = None,
+    overwrite: bool = False,
+    previous: Location | xr.Dataset | None = None,
+) -> xr.Dataset:
+    """How well each measure classifies a labelled feature set; by default, leaving one out.
+
+    Parameters
+    ----------
+    features
+        A feature set with labels, from `read_features` or `as_features`.
+    measures
+        One measure or several. Default: cosine, Euclidean, and the angle and tangent of each
+        built-in cost, less any that is undefined on some row.
+    k
+        Neighbours that vote. A tied vote goes to the class with the nearest member.
+    test
+        A labelled feature set to classify, with `features` as the gallery.
+    holdout
+        Classify this fraction of each class instead, by the rest. Groups stay whole.
+    seed
+        The seed with which the hold-out is drawn.
+    classifier
+        ``"knn"``, or ``"nearest-mean"``, where the gallery is the class means.
+    {taps}
+    {invalid}
+    {block_rows}
+    {out}
+    {overwrite}
+    {previous}
+
+    Returns
+    -------
+    A dataset with the variables that ``bregdask evaluate`` stores.
+
+    Examples
+    --------
+    >>> result = bd.evaluate(digits, ["cosine", "angle-tv"], out="result.zarr")
+    >>> result["accuracy"].to_series().round(4).to_dict()
+    {'cosine': 0.9889, 'angle-tv': 0.9254}
+    """
+    return call(EvaluateJob, locals() | {"measures": _listed(measures)}, features="sources")
+
+
+def _listed(measures: Any) -> list[Any]:
+    from bregdask._measures.costs import CostMeasure
+
+    if isinstance(measures, Iterable) and not isinstance(measures, str | CostMeasure):
+        return list(measures)
+    return [] if measures is None else [measures]

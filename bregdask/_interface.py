@@ -1,0 +1,35 @@
+"""What `bregdask_flows` uses of the library besides its public names. It loads nothing heavy."""
+
+from typing import TYPE_CHECKING
+
+from bregdask._analysis.wording import as_text, printable
+from bregdask._commands import COMMANDS, Command
+from bregdask._commands.results import as_record, summarise
+from bregdask._errors import Error, for_command_line, suggest
+from bregdask._monitor import Monitor
+from bregdask._options import Options, Planning, Reading, Running, refuse_unknown
+from bregdask._reproduce import Experiment
+from bregdask._runtime.job import Outcome
+
+if TYPE_CHECKING:
+    from bregdask._analysis.summary import Summary as Summary
+
+__all__ = [
+    "COMMANDS",
+    "Command",
+    "Error",
+    "Experiment",
+    "Monitor",
+    "Options",
+    "Outcome",
+    "Planning",
+    "Reading",
+    "Running",
+    "as_record",
+    "as_text",
+    "for_command_line",
+    "printable",
+    "refuse_unknown",
+    "suggest",
+    "summarise",
+]

@@ -1,0 +1,103 @@
+"""What the runtime asks of a job. It never asks which command a job belongs to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+
+from pydantic import PrivateAttr
+
+from bregdask._options import Reading, Running
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bregdask._measures.measure import Measure
+    from bregdask._runtime.inputs import Input
+    from bregdask._search.context import Context
+    from bregdask._search.digests import Digests
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a flow returns. `plan` is the text of a dry run."""
+
+    url: str
+    state: Literal["finished", "up to date", "planned"]
+    plan: str | None = None
+
+
+class Size(NamedTuple):
+    """How large a job is, going by the shapes of its inputs."""
+
+    gallery: int
+    queries: int | None  # None if the gallery's rows are the queries
+    output_bytes: int = 0  # of the result's large arrays, before compression
+    at_most: bool = False  # whether `output_bytes` is only a limit
+    k: int | None = None  # None if the job makes one pass and no search
+    advice: str = ""  # how else to get a smaller result, as the end of a sentence
+
+
+class Job(Running):
+    """The values of a command's options, and how to compute its result from them."""
+
+    name: ClassVar[str]
+    kinds: ClassVar[tuple[str, ...]]  # of the stores that it may write
+    incremental: ClassVar[bool] = False  # whether it can build on a previous result
+    copies_source: ClassVar[bool] = False  # whether the source, as it is read, is the result
+
+    # Datasets and costs that Python gave for options. Their fields then only describe them.
+    _objects: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        return self.kinds[0]
+
+    @property
+    def quadratic(self) -> bool:
+        """Whether the result grows with the square of the rows, and so is sized before reading."""
+        return False
+
+    def value(self, name: str) -> Any:
+        """An option's value: the object that Python gave, or else the field's."""
+        return self._objects.get(name, dict(self).get(name))
+
+    def paths(self) -> dict[str, Any]:
+        """The options that name something to read, each with its path or list of paths."""
+        return {k: v for k, v in self if v and self.traits(k).path and k not in self._objects}
+
+    def inputs(self) -> list[Input]:
+        """The feature sets to read, the sources first."""
+        from bregdask._runtime.inputs import Input
+
+        reading = Reading.of(self)
+        found: list[Input] = []
+        for name, path in self:
+            if self.traits(name).feature_set and path is not None:
+                urls = path if isinstance(path, list) else [path]
+                found.append(Input(name, urls, reading, self._objects.get(name), bool(found)))
+                reading = reading.model_copy(update={"labels": None, "groups": None})
+        return found
+
+    def read_by_workers(self, inputs: list[Input]) -> list[str]:
+        """The paths that every worker must be able to see, besides the output."""
+        return [url for each in inputs if (url := each.store)]
+
+    def fingerprint(self, inputs: list[Input], digests: Digests) -> str:
+        """A digest of everything that the job reads."""
+        from bregdask._runtime.inputs import fingerprint
+
+        own_costs = any(self.traits(name).measure for name in self._objects)
+        return fingerprint(inputs, digests, self.resolve_measures() if own_costs else [])
+
+    def resolve_measures(self) -> list[Measure]:
+        """The measures that the options name, with their parameters. An unknown one is refused."""
+        return []
+
+    def size(self, rows: list[int], width: int) -> Size:
+        """The job's size, given the rows of each input and the number of features."""
+        return Size(rows[0], rows[1] if len(rows) > 1 else None)
+
+    def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
+        """The result, which may be lazy. `data` has the inputs and any previous one by option."""
+        raise NotImplementedError

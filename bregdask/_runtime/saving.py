@@ -1,0 +1,35 @@
+"""Storing a dataset that Python already holds, as safely as a job stores its result."""
+
+import xarray as xr
+
+from bregdask._errors import InputError
+from bregdask._io import paths, store
+from bregdask._options import Running
+from bregdask._runtime.faults import explained
+from bregdask._runtime.output import claimed, inspect
+from bregdask._runtime.runner import checked_output
+from bregdask._runtime.work import now, versions
+
+
+def save_dataset(dataset: xr.Dataset, where: Running) -> None:
+    """An older store stays whole until the new one is complete."""
+    # A dataset may have changed since a job stored it, so it must not pass for that job's result.
+    of_the_job = ("finished", "fingerprint", "basis")
+    dataset = dataset.copy()
+    dataset.attrs = {name: v for name, v in dataset.attrs.items() if name not in of_the_job}
+    made = {"versions": versions(), "created": now()}
+    with explained(where.out):
+        inspect(out := checked_output(where.out))
+        with claimed(out) as output:
+            if inspect(out) and not where.overwrite:
+                raise InputError(
+                    f"{where.out} already holds a store. Choose another path, or replace it with "
+                    "overwrite=True."
+                )
+            stage = output.new_stage(output.work("saved"))
+            try:
+                store.write_dataset(dataset, stage)
+                store.finish(stage, **made | dataset.attrs)
+                output.commit(stage)
+            finally:
+                paths.remove(output.work("saved"))

@@ -1,0 +1,1 @@
+"""The steps that commands compute with. Each command starts with `prepare`."""

@@ -1,0 +1,216 @@
+"""The first step of every computation: check the rows, split them and fit the measures."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bregdask._errors import InputError, option
+from bregdask._io.features import aligned
+from bregdask._measures import whitening
+from bregdask._measures.measure import Measure
+from bregdask._measures.rules import FINITE
+from bregdask._measures.whitening import Whitening
+from bregdask._options import Invalid
+from bregdask._search.context import Context
+from bregdask._search.rows import Rows, reduce_in_order
+from bregdask._search.search import LabelledRows
+from bregdask._steps.codes import encode
+from bregdask._steps.selection import Selection, skipped_rows
+
+log = logging.getLogger("bregdask")
+Split = Callable[[Selection], tuple[Selection, Selection]]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The fitted measures and the rows that take part.
+
+    Without `queries`, the gallery's rows are the queries and each leaves itself out.
+    """
+
+    measures: list[Measure]
+    gallery: Selection
+    queries: Selection | None
+    fit: Whitening | None
+    left_out: dict[str, str]
+    skipped: dict[str, np.ndarray]
+
+    @property
+    def samples(self) -> Selection:
+        return self.gallery if self.queries is None else self.queries
+
+    @property
+    def _sides(self) -> list[Selection]:
+        return [self.gallery] if self.queries is None else [self.gallery, self.queries]
+
+    @property
+    def grouped(self) -> bool:
+        return all("group" in side.features for side in self._sides)
+
+    @property
+    def protocol(self) -> str:
+        if self.queries is not None:
+            return "queries"
+        return "leave-one-group-out" if self.grouped else "leave-one-out"
+
+    def codes(self, name: str) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The classes or the groups, and their codes on the gallery and on any queries."""
+        return encode(*((side.features.variables[name], side.positions) for side in self._sides))
+
+    @cached_property
+    def _groups(self) -> list[np.ndarray]:
+        if self.grouped:
+            names, codes = self.codes("group")
+            if len(names) == 1:
+                raise InputError(
+                    f"Every row is in the group {names.tolist()[0]!r}, and no neighbour may come "
+                    "from a row's own group. Give two groups or more, or none."
+                )
+            return codes
+        # A row is left out by being a group of its own.
+        own = np.arange(len(self.gallery), dtype=np.int32)
+        return [own, np.full(len(self.samples), -1, np.int32)]
+
+    def labelled_rows(
+        self, labels: list[np.ndarray] | None = None
+    ) -> tuple[LabelledRows, LabelledRows | None]:
+        """The gallery and the queries, as a search takes them."""
+        labels = labels or [np.zeros(len(side), np.int32) for side in self._sides]
+        gallery, *queries = map(LabelledRows, (s.rows for s in self._sides), labels, self._groups)
+        return gallery, queries[0] if queries else None
+
+    def variables(self) -> dict[str, Any]:
+        """What every result holds besides its own variables."""
+        samples = {name: self.samples.column(name) for name in ("sample", "label", "group")}
+        if self.fit is None:
+            return samples | self.skipped
+        fit = {"whitening_mean": self.fit.mean, "whitening_matrix": self.fit.matrix}
+        return samples | self.skipped | fit
+
+    def gallery_variables(self) -> dict[str, Any]:
+        column = self.gallery.column
+        return {"gallery_id": column("sample"), "gallery_label": column("label")}
+
+    def attributes(self, **parameters: Any) -> dict[str, Any]:
+        attributes: dict[str, Any] = {"parameters": parameters}
+        if self.left_out:
+            attributes["left_out"] = self.left_out
+        if self.fit is not None:
+            attributes["whitening_rank"] = self.fit.matrix.shape[1]
+        for measure in self.measures:
+            if measure.name.endswith("filtered-variation"):
+                attributes["taps"] = list(measure.taps)
+        return attributes
+
+
+def prepare(
+    measures: Sequence[Measure],
+    gallery: xr.Dataset,
+    queries: xr.Dataset | None,
+    invalid: Invalid,
+    context: Context,
+    *,
+    optional: bool = False,
+    split: Split | None = None,
+) -> Prepared:
+    """Check every row under every measure, split the gallery if asked, and fit the whitening.
+
+    With `optional`, a measure that is undefined on some row is left out, and the row stays.
+    """
+    sides = [Selection.of(gallery)]
+    if queries is not None:
+        sides.append(Selection.of(aligned(queries, gallery)))
+    stage = context.monitor.stage
+    left_out: dict[str, str] = {}
+    measures = _wide_enough(measures, gallery.sizes["feature"], left_out if optional else None)
+    if optional:
+        finite = [replace(measures[0], rules=(FINITE,))]
+        sides = stage("check the values", lambda: _checked(sides, finite, invalid))
+        measures = stage("check the domains", lambda: _defined(sides, measures, left_out))
+        if left_out:
+            log.info("Leaving out %s, undefined on this data.", ", ".join(left_out))
+    else:
+        sides = stage("check the rows", lambda: _checked(sides, measures, invalid))
+
+    while True:
+        parts = list(split(sides[0])) if split else sides
+        fit, fitted = None, list(measures)
+        if any(measure.fit for measure in measures):
+            fit = stage("fit the whitening", lambda: fit_whitening(parts[0].rows))  # noqa: B023
+            fitted = [measure.fit(fit) if measure.fit else measure for measure in measures]
+            whitened = [new for new, old in zip(fitted, measures, strict=True) if old.fit]
+            before = sum(map(len, sides))
+            sides = stage("check the whitened rows", lambda: _checked(sides, whitened, invalid))  # noqa: B023
+            if sum(map(len, sides)) < before:
+                continue  # the rows that were skipped must not be part of the fit
+        other = parts[1] if len(parts) > 1 else None
+        return Prepared(fitted, parts[0], other, fit, left_out, skipped_rows(sides))
+
+
+def fit_whitening(rows: Rows) -> Whitening:
+    if rows.width > whitening.MAX_FEATURES:
+        raise InputError(
+            f"There are {rows.width:,} features, and whitening takes up to "
+            f"{whitening.MAX_FEATURES:,}. Reduce them first, or use another measure."
+        )
+    parts = rows.map("moments", whitening.moments, rows.pieces())
+    fit = whitening.whitening(reduce_in_order("pool-moments", whitening.pooled, parts).compute())
+    if not fit.matrix.size:
+        raise InputError(
+            "Every feature is constant, so there is nothing to whiten. Check the data."
+        )
+    return fit
+
+
+def _wide_enough(
+    measures: Sequence[Measure], features: int, left_out: dict[str, str] | None
+) -> list[Measure]:
+    for measure in measures:
+        if features < len(measure.taps):
+            reason = f"it needs {len(measure.taps)} features or more, and there are {features}"
+            if left_out is None:
+                raise InputError(f"{measure.name} is undefined: {reason}. Use another measure.")
+            left_out[measure.name] = reason
+    return [measure for measure in measures if features >= len(measure.taps)]
+
+
+def _checked(
+    sides: list[Selection], measures: Sequence[Measure], invalid: Invalid
+) -> list[Selection]:
+    """The rows on which every measure is defined."""
+    checked = []
+    for side in sides:
+        faults = side.faults(measures, every=invalid == "skip")
+        if invalid != "skip":
+            for measure, found in zip(measures, faults, strict=True):
+                if found:
+                    fault, rule = side.describe(found)
+                    under = "" if rule.problem == FINITE.problem else f" (under {measure.name})"
+                    raise InputError(
+                        f"{fault}{under}. {rule.remedy}, or leave such rows out with "
+                        f"{option('invalid', 'skip')}."
+                    )
+        every = [breach for found in faults for breach in found]
+        checked.append(side.without(every) if every else side)
+    return checked
+
+
+def _defined(
+    sides: list[Selection], measures: Sequence[Measure], left_out: dict[str, str]
+) -> list[Measure]:
+    """The measures that are defined on every row. The others are noted in `left_out`."""
+    for side in sides:
+        for measure, found in zip(measures, side.faults(measures, every=False), strict=True):
+            if found:
+                left_out.setdefault(measure.name, side.describe(found)[0])
+    if all(measure.name in left_out for measure in measures):
+        raise InputError(
+            f"No measure is defined on every row. {left_out['euclidean']}. Use {option('scale')}, "
+            f"or name a measure and give {option('invalid', 'skip')}."
+        )
+    return [measure for measure in measures if measure.name not in left_out]

@@ -1,0 +1,85 @@
+"""The `bregdask` command. Heavy libraries load inside the commands, so `--help` is instant."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from bregdask import __version__
+from bregdask._interface import Error, for_command_line
+
+from . import computing, reading
+from .terminal import printed_log, say
+
+
+def application() -> typer.Typer:
+    app = typer.Typer(
+        help="Exact nearest neighbours, and which similarity measure suits a labelled feature set.",
+        epilog="Example: bregdask evaluate digits.csv --label digit --out digits.zarr",
+        callback=_options,
+        context_settings={"help_option_names": ["--help", "-h"]},
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+    )
+    computing.register(app, "Compute")
+    for command in reading.COMMANDS:
+        app.command(rich_help_panel="Read results")(command)
+    app.command(rich_help_panel="Run unattended", epilog="Example: bregdask serve jobs.toml")(serve)
+    return app
+
+
+def serve(
+    jobs: Annotated[str, typer.Argument(metavar="JOBS.toml", help="Jobs and their schedules.")],
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check", metavar="", help="Validate the file and list its jobs; serve nothing."
+        ),
+    ] = False,
+) -> None:
+    """Run named jobs on cron or interval schedules, through a Prefect server."""
+    from .._prefect.jobs_file import load
+
+    loaded = load(jobs)
+    for job in loaded:
+        print(job, flush=True)
+    if not check:
+        from .._prefect.serve import serve_jobs
+
+        serve_jobs(loaded)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"bregdask {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            metavar="",
+            help="Print the version.",
+            callback=_print_version,
+            is_eager=True,
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exit with 0, with 2 for bad input, with 1 for a passing fault, or with 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with printed_log():
+            application()(arguments, prog_name="bregdask")
+    except Error as error:
+        say(f"Error: {for_command_line(error.marked)}", "red")
+        sys.exit(error.exit_status)

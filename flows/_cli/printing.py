@@ -1,0 +1,100 @@
+"""Tables on standard output, in which users' text stays text."""
+
+import csv
+import json
+import math
+import re
+import sys
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from bregdask._interface import as_text, printable
+
+if TYPE_CHECKING:
+    from bregdask._interface import Summary
+
+# What a spreadsheet would run. A signed number, such as the label -1, is no formula.
+FORMULA = re.compile(r"(?![-+]\d+\.?\d*$)(\s*[-=+@]|[\t\r])")
+WIDE = 100_000
+
+
+def _console() -> Console:
+    """Piped output is not folded to a width, so that a row stays one line."""
+    return Console(width=None if sys.stdout.isatty() else WIDE)
+
+
+def print_line(text: str = "", style: str = "") -> None:
+    _console().print(Text(printable(text), style))
+
+
+def print_table(frame: pd.DataFrame) -> None:
+    text = as_text(frame)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading, numeric in zip(text, text.attrs["numeric"], strict=True):
+        justify: Any = "right" if numeric else "left"
+        table.add_column(Text(heading), justify=justify, overflow="fold")
+    for row in text.itertuples(index=False):
+        table.add_row(*map(Text, row))
+    console = _console()
+    if console.measure(table, options=console.options.update_width(WIDE)).maximum > console.width:
+        table.padding = 0  # Give up spacing and one-line headings before any value is folded.
+        for column, heading in zip(table.columns, text, strict=True):
+            column.max_width = max(map(cell_len, [*heading.split(), *text[heading]]))
+    console.print(table)
+
+
+def _plain(value: Any) -> Any:
+    """A value made of JSON's own types, with None for what is missing."""
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if value is pd.NaT or value is pd.NA or (isinstance(value, float) and not math.isfinite(value)):
+        return None
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(_plain(value), allow_nan=False))
+
+
+def print_csv(frame: pd.DataFrame) -> None:
+    safe, has_return = frame.copy(), False
+    for name in frame.select_dtypes(exclude=["number", "bool", "datetimetz"]):
+        cells = [f"'{c}" if isinstance(c, str) and FORMULA.match(c) else c for c in frame[name]]
+        safe[name] = pd.Series(cells, frame.index, dtype=object)
+        has_return |= any(isinstance(cell, str) and "\r" in cell for cell in cells)
+    # Minimal quoting would leave a carriage return bare, where it starts a new row.
+    quoting: Any = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
+    safe.to_csv(sys.stdout, index=False, lineterminator="\n", quoting=quoting)
+
+
+def print_summary(summary: "Summary", *, details: bool) -> None:
+    """A store's summary. The sentences come last, where a terminal leaves them in view."""
+    print_line(summary.headline)
+    for title, table, detail in summary.sections:
+        if details or not detail:
+            print_line()
+            if title:
+                print_line(title, "bold")
+            print_table(table)
+    if summary.verdict or summary.warnings or summary.notes:
+        print_line()
+    if summary.verdict:
+        print_line(summary.verdict, "bold")
+    for warning in summary.warnings:
+        print_line(f"Warning: {warning}", "yellow")
+    for note in summary.notes:
+        print_line(note)

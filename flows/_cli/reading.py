@@ -1,0 +1,164 @@
+"""The commands that read a result.
+
+`bregdask --help` imports this module, so each command imports what it needs when it runs.
+"""
+
+from collections.abc import Callable
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import bregdask
+from bregdask._interface import as_record, summarise
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TABLE_ROWS = 25
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+Store = Annotated[str, Argument(help="A result: a path or an fsspec URL.")]
+As = Annotated[Format, Option("--format", help="How to print the answer.")]
+Measure = Annotated[str | None, Option(help="The measure. Default: the most accurate.")]
+Limit = Annotated[
+    int | None,
+    Option(min=0, help=f"Most samples to list. Default: {TABLE_ROWS} in a table, otherwise all."),
+]
+
+
+def show(
+    result: Store,
+    measure: Annotated[
+        str | None, Option(help="Whose classes to list. Default: the most accurate measure's.")
+    ] = None,
+    form: As = Format.table,
+) -> None:
+    """Summarise a store: for an evaluation, the ranking and how far to trust it.
+
+    Example: bregdask show digits.zarr
+    """
+    from .printing import print_csv, print_json, print_summary
+
+    if form is Format.table:
+        print_summary(summarise(result, measure), details=True)
+    elif form is Format.csv:
+        print_csv(next(iter(summarise(result, measure).tables.values())))
+    else:
+        print_json(as_record(result, measure))
+
+
+def neighbors(
+    result: Store,
+    samples: Annotated[list[str], Argument(help="Sample ids, or else row numbers from 0.")],
+    measure: Measure = None,
+    form: As = Format.table,
+) -> None:
+    """List the nearest neighbours of some samples, with scores and labels.
+
+    Example: bregdask neighbors digits.zarr 5 37 --measure cosine
+    """
+    frame = bregdask.neighbors(result, samples, measure=measure)
+    _print_rows(frame, form, "No neighbour is stored for these samples.")
+
+
+def errors(
+    result: Store,
+    measure: Measure = None,
+    classes: Annotated[
+        list[str] | None, Option("--class", help="Only samples with this label. May be repeated.")
+    ] = None,
+    limit: Limit = None,
+    form: As = Format.table,
+) -> None:
+    """List the misclassified samples, the most likely mislabelled first.
+
+    Example: bregdask errors digits.zarr --class 8 --format csv
+    """
+    frame = bregdask.errors(result, measure=measure, classes=classes, limit=_rows(limit, form))
+    _print_rows(frame, form, "No sample is misclassified.")
+
+
+def runs(
+    root: Annotated[str, Argument(help="A folder of results: a path or an fsspec URL.")],
+    form: As = Format.table,
+) -> None:
+    """List the results under a folder, unfinished ones too, oldest first.
+
+    Example: bregdask runs results
+    """
+    _print_rows(bregdask.runs(root), form, f"There is no bregdask store under {root}.")
+
+
+def compare(
+    before: Store,
+    after: Store,
+    measure: Annotated[str | None, Option(help="One measure. Default: all in both.")] = None,
+    limit: Limit = None,
+    form: As = Format.table,
+) -> None:
+    """Show what changed between two results, aligned by id.
+
+    Example: bregdask compare monday.zarr tuesday.zarr
+    """
+    from .printing import print_json, print_line, print_table
+
+    found = bregdask.compare(before, after, measure=measure)
+    measures = found.drop_dims("change").to_dataframe().reset_index()
+    changes = found.drop_dims("measure").isel(change=slice(_rows(limit, form))).to_dataframe()
+    changes = changes.rename(columns={"under": "measure"})
+    changes.attrs["total"] = found.sizes["change"]
+    if form is Format.json:
+        print_json(found.attrs | {"measures": measures, "changes": changes})
+        return
+    if form is Format.table:
+        counts = "Samples: {shared:,} in both, {added:,} added, {removed:,} removed."
+        print_line(f"{counts} Neighbours compared up to rank {{ranks}}.".format(**found.attrs))
+        print_line()
+        print_table(measures)
+        print_line()
+    _print_rows(changes, form, "No shared sample changed.")
+
+
+def report(
+    result: Store,
+    out: Annotated[str, Option(help="The HTML file to write: a path or an fsspec URL.")],
+    form: As = Format.table,
+) -> None:
+    """Write an evaluation as one HTML page that needs no network.
+
+    Example: bregdask report digits.zarr --out digits.html
+    """
+    import pandas as pd
+
+    size = bregdask.report(result, out)
+    _print_rows(pd.DataFrame({"report": [out], "bytes": [size]}), form)
+
+
+def _rows(limit: int | None, form: Format) -> int | None:
+    return TABLE_ROWS if limit is None and form is Format.table else limit
+
+
+def _print_rows(frame: "pd.DataFrame", form: Format, if_none: str = "") -> None:
+    from .printing import print_csv, print_json, print_line, print_table
+
+    total = frame.attrs.get("total", len(frame))
+    if form is Format.json:
+        print_json(frame)
+    elif form is Format.csv:
+        print_csv(frame)
+    elif not total:
+        print_line(if_none)
+    else:
+        print_table(frame)
+        if total > len(frame):
+            print_line(f"The first {len(frame):,} of {total:,}. For more, give --limit.")
+
+
+COMMANDS: list[Callable[..., None]] = [show, neighbors, errors, runs, compare, report]

@@ -1,0 +1,1 @@
+"""Flows, schedules and the Prefect server. Reading a jobs file does not load Prefect."""
