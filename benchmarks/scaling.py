@@ -209,7 +209,7 @@ def projection(folder: Path, size: float) -> bool:
     """The plan for a job far too large to run here, and what scheduling it would cost.
 
     The client and the scheduler share this process, and the blocks are tiny. Its CPU time is then
-    the part of a meeting that more workers cannot shorten.
+    the part of a pair of blocks that more workers cannot shorten.
     """
     source, blocks = write_features(folder / "rows.zarr", 128 * 64), 128
     with cluster(2, "auto") as watcher:
@@ -217,13 +217,13 @@ def projection(folder: Path, size: float) -> bool:
         start = time.process_time()
         run(KnnJob(sources=[source], out=str(folder / "result.zarr"), **on))
         each = (time.process_time() - start) / (blocks * (blocks + 1) / 2)
-    print(f"The client and the scheduler spend {each * 1e3:.1f} ms on a meeting")
+    print(f"The client and the scheduler spend {each * 1e3:.1f} ms on a pair of blocks")
     resources = Resources(threads=1000, worker_memory=16 * 10**9, worker_threads=8)
     shape = {"gallery": int(10**8 * size), "queries": None, "width": WIDTH, "k": 1}
     plan = plan_search(**shape, symmetric=True, resources=resources)
     print(
         f"{plan.gallery:,} rows on 1,000 cores in blocks of {plan.block_rows:,}: "
-        f"{plan.pairs:.2g} pairs, {plan.block_pairs:,} meetings, {format_size(plan.bytes_read)} "
+        f"{plan.pairs:.2g} pairs, {plan.block_pairs:,} block pairs, {format_size(plan.bytes_read)} "
         f"read, {format_size(plan.peak_bytes(8))} on a worker of 8 threads, "
         f"{plan.block_pairs * each / 60:.0f} minutes of scheduling"
     )

@@ -16,7 +16,7 @@ class SourceRows(NamedTuple):
     labels: np.ndarray
     groups: np.ndarray  # rows of one group are never paired
     sorted_labels: np.ndarray  # sorted within each span, to count by bisection
-    sorted_cells: np.ndarray  # likewise, of group << 32 | label
+    sorted_keys: np.ndarray  # likewise, of group << 32 | label
 
     def reordered(self, order: np.ndarray) -> "SourceRows":
         """The source_rows of `vectors[order]`."""
@@ -73,13 +73,13 @@ def _number_distinct(words: np.ndarray) -> tuple[np.ndarray, int]:
 def make_block(vectors: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Block:
     """Gather equal rows of C-ordered float64 `vectors`. Labels and groups are int32 codes."""
     numbers, count = _number_distinct(vectors.view(np.int64))
-    cells = groups.astype(np.int64) << 32 | labels
+    keys = groups.astype(np.int64) << 32 | labels
     if count == len(vectors):
         starts = np.arange(count + 1, dtype=np.int32)
-        return Block(vectors, SourceRows(starts, numbers, labels, groups, labels, cells))
+        return Block(vectors, SourceRows(starts, numbers, labels, groups, labels, keys))
     rows = np.argsort(numbers, kind="stable").astype(np.int32)
     starts = np.r_[0, np.bincount(numbers).cumsum()].astype(np.int32)
     sorted_labels = labels[np.lexsort((labels, numbers))]
-    sorted_cells = cells[np.lexsort((cells, numbers))]
-    source_rows = SourceRows(starts, rows, labels[rows], groups[rows], sorted_labels, sorted_cells)
+    sorted_keys = keys[np.lexsort((keys, numbers))]
+    source_rows = SourceRows(starts, rows, labels[rows], groups[rows], sorted_labels, sorted_keys)
     return Block(vectors[rows[starts[:-1]]], source_rows)

@@ -1,4 +1,4 @@
-"""The ways two vectors are compared. Each has an exact value and a points for the screen.
+"""The ways two vectors are compared. Each has an exact value and a bound for the screen.
 
 A value is never negative, and lower is closer. It is called a *separation*.
 """

@@ -11,9 +11,7 @@ import numpy as np
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.jit import inlined, kernel
 from bregdask._kernels.memory import make_room, prefetch
-
-_DROPPED = 53 - 36
-_TIE_RATIO = 1 - 2.0**-33  # no value is tied with one below this share of it
+from bregdask._kernels.ties import TIE_RATIO, before, count_tied, round_all, rounded
 
 
 class TopK(NamedTuple):
@@ -33,32 +31,6 @@ class TopK(NamedTuple):
         return TopK(self.separation.take(rows, axis=0), self.neighbor.take(rows, axis=0), *counts)
 
 
-@kernel
-def rounded(value: float) -> float:
-    """A non-negative value to 36 significant bits, halves to even."""
-    subnormal = value < 2.0**-1000
-    bits = np.float64(value * 2.0**100 if subnormal else value).view(np.int64)
-    bits += (1 << _DROPPED - 1) - 1 + (bits >> _DROPPED & 1)
-    result = np.int64(bits >> _DROPPED << _DROPPED).view(np.float64)
-    return result * 2.0**-100 if subnormal else result
-
-
-@kernel
-def round_all(values: np.ndarray) -> np.ndarray:
-    """`rounded`, in place."""
-    for i in range(len(values)):
-        values[i] = rounded(values[i])
-    return values
-
-
-@inlined
-def _before(value: float, index: int, other: float, other_index: int) -> bool:
-    if abs(value - other) > value * (1 - _TIE_RATIO):
-        return value < other
-    key, other_key = rounded(value), rounded(other)
-    return key < other_key or (key == other_key and index < other_index)
-
-
 @inlined
 def _insert(values: np.ndarray, indices: np.ndarray, row: int, value: float, index: int) -> None:
     """Add a candidate that comes before the row's last. This is far quicker than a heap."""
@@ -67,28 +39,13 @@ def _insert(values: np.ndarray, indices: np.ndarray, row: int, value: float, ind
         for c in range(k - 1):
             place += values[row, c] < value
         # Among tied values it is the index that decides.
-        while place > 0 and _before(value, index, values[row, place - 1], indices[row, place - 1]):
+        while place > 0 and before(value, index, values[row, place - 1], indices[row, place - 1]):
             place -= 1
-        while not _before(value, index, values[row, place], indices[row, place]):
+        while not before(value, index, values[row, place], indices[row, place]):
             place += 1
         make_room(values, row * k + place, k - 1 - place)
         make_room(indices, row * k + place, k - 1 - place)
     values[row, place], indices[row, place] = value, index
-
-
-@inlined
-def _first_from(keys: np.ndarray, start: int, stop: int, key: int) -> int:
-    """Where the sorted `keys[start:stop]` radius `key`."""
-    while stop - start > 1:
-        half = (start + stop) // 2
-        start, stop = (half, stop) if keys[half] < key else (start, half)
-    return start + (keys[start] < key)
-
-
-@inlined
-def _count(keys: np.ndarray, start: int, stop: int, low: int, high: int) -> int:
-    """How many of the sorted `keys[start:stop]` lie in [low, high)."""
-    return _first_from(keys, start, stop, high) - _first_from(keys, start, stop, low)
 
 
 @kernel
@@ -116,7 +73,7 @@ def offer(
     hopeful, count = np.empty(len(i), np.uint32), 0
     for p in range(len(i)):
         hopeful[np.uint32(count)] = p
-        count += (values[p] * _TIE_RATIO <= thresholds[np.uint32(i[p])]) & (values[p] < np.inf)
+        count += (values[p] * TIE_RATIO <= thresholds[np.uint32(i[p])]) & (values[p] < np.inf)
     for h in range(count):
         ahead = np.int64(starts[np.uint32(i[hopeful[min(h + 8, count - 1)]])]) * k
         for c in range(0, min(k, 256) + 7, 8):
@@ -130,12 +87,12 @@ def offer(
             )
             continue
         # One row to one row. The screen has seen to it that their groups differ.
-        if value * _TIE_RATIO <= held[m, 0]:
+        if value * TIE_RATIO <= held[m, 0]:
             key, nearest = rounded(value), rounded(held[m, 0])
             stand, join = key >= nearest, key <= nearest
             ties[m] = ties[m] * stand + join
             ties_correct[m] = ties_correct[m] * stand + (join & (labels[m] == their_labels[n]))
-        if _before(value, first + their_rows[n], held[m, k - 1], indices[m, k - 1]):
+        if before(value, first + their_rows[n], held[m, k - 1], indices[m, k - 1]):
             _insert(held, indices, m, value, first + their_rows[n])
             thresholds[u] = min(thresholds[u], rounded(held[m, k - 1]))
 
@@ -146,19 +103,15 @@ def _offer_many(
 ) -> float:
     """One offer between vectors that stand for several rows. Returns the queries' new threshold."""
     held, indices, ties, ties_correct = best
-    start, stop, cells = gallery.starts[v], gallery.starts[v + 1], gallery.sorted_cells
     key, farthest = rounded(value), 0.0
     for m in range(queries.starts[u], queries.starts[u + 1]):
         nearest = rounded(held[m, 0])
         if key <= nearest:
-            group, label = np.int64(queries.groups[m]) << 32, queries.labels[m]
-            tied = stop - start - _count(cells, start, stop, group, group + 2**32)
-            correct = _count(gallery.sorted_labels, start, stop, label, label + 1)
-            correct -= _count(cells, start, stop, group + label, group + label + 1)
+            tied, correct = count_tied(gallery, v, queries.groups[m], queries.labels[m])
             stand = key == nearest or tied == 0
             ties[m], ties_correct[m] = ties[m] * stand + tied, ties_correct[m] * stand + correct
-        for n in range(start, stop):
-            if not _before(value, first + gallery.rows[n], held[m, -1], indices[m, -1]):
+        for n in range(gallery.starts[v], gallery.starts[v + 1]):
+            if not before(value, first + gallery.rows[n], held[m, -1], indices[m, -1]):
                 break
             if gallery.groups[n] != queries.groups[m]:
                 _insert(held, indices, m, value, first + gallery.rows[n])
@@ -185,6 +138,6 @@ def absorb(best: TopK, update: TopK, rows: np.ndarray, start: int, stop: int) ->
         for place in range(found.shape[1]):
             value, index = found[m, place], where[m, place]
             if start <= index < stop:
-                if not _before(value, index, held[row, -1], indices[row, -1]):
+                if not before(value, index, held[row, -1], indices[row, -1]):
                     break
                 _insert(held, indices, row, value, index)

@@ -186,8 +186,9 @@ def _not_from_dask(record: logging.LogRecord) -> bool:
 class _GpuNanny(Nanny):
     """Starts a worker process that sees one GPU. A local cluster names its workers 0, 1, ..."""
 
-    def __init__(self, *args: Any, name: int, gpus: list[str], **options: Any) -> None:
-        super().__init__(*args, name=name, env={"CUDA_VISIBLE_DEVICES": gpus[name]}, **options)
+    def __init__(self, *args: Any, gpus: list[str], **options: Any) -> None:
+        options["env"] = {"CUDA_VISIBLE_DEVICES": gpus[options["name"]]}
+        super().__init__(*args, **options)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Where blocks wait between one Dask graph and the next."""
+"""Checkpoints: the blocks that one Dask graph leaves for the next."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar

@@ -7,7 +7,7 @@ import numpy as np
 
 from bregdask._errors import InputError, format_size
 from bregdask._kernels.dense import all_separations
-from bregdask._kernels.topk import round_all
+from bregdask._kernels.ties import round_all
 from bregdask._measures.measure import Measure
 from bregdask._measures.rules import breaches
 from bregdask._search.checkpoints import Arrays

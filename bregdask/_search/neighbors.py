@@ -16,11 +16,11 @@ from bregdask._kernels.topk import TopK
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.context import Context
-from bregdask._search.plan import Meeting
+from bregdask._search.plan import BlockPair
 from bregdask._search.rows import concatenated, task
-from bregdask._search.search import LabelledRows, Search
+from bregdask._search.search import LabelledRows, Round, Search
 
-_FAN_IN = 4  # branches that one task merges
+_FAN_IN = 4  # updates that one task merges
 
 
 class Found(NamedTuple):
@@ -66,37 +66,28 @@ def find_neighbours(
 ) -> Found:
     old = (0, 0) if earlier is None else (earlier.found.sizes["sample"], earlier.gallery)
     search = Search(tag, measure, gallery, queries, context, k=k, old=old)
-    result = context.checkpoints.load(f"{tag}-found")
-    if result is None:
-        result = search.run(partial(_rounds, search, *search.blocks(), earlier))
+    result = context.checkpoints.load(f"{tag}-found") or _rounds(search, earlier)
     return Found.of(result, search.plan.query_blocks, k)
 
 
-def _rounds(
-    search: Search, queries: list[Handle], gallery: list[Handle], earlier: Earlier | None
-) -> list[Handle]:
-    plan, checkpoints, monitor = search.plan, search.context.checkpoints, search.context.monitor
-    prefix = f"{search.tag}-round-"
-    kept = [
-        int(name.removeprefix(prefix)) for name in checkpoints.names() if name.startswith(prefix)
-    ]
-    finished, pairs = max(kept, default=0), 0
-    states = checkpoints.load(f"{prefix}{finished}") or _start(search, earlier)
-    rounds = plan.rounds()
-    meetings, number = next(rounds, []), 1
-    while True:
-        following = next(rounds, None)
-        if number > finished:
-            monitor.progress(pairs, plan.pairs)
-            merged = _round(search, meetings, queries, gallery, states)
-            name = f"{search.tag}-found" if following is None else f"{prefix}{number}"
-            states = checkpoints.save(name, merged)
-            checkpoints.discard(f"{prefix}{number - 1}")
-        if following is None:
-            monitor.progress(plan.pairs, plan.pairs)
-            return states
-        pairs += sum(map(plan.pairs_in, meetings))
-        meetings, number = following, number + 1
+def _rounds(search: Search, earlier: Earlier | None) -> list[Handle]:
+    """Each query block's final state. Only the latest round's states are kept."""
+    checkpoints, prefix, blocks = (
+        search.context.checkpoints,
+        f"{search.tag}-round-",
+        search.blocks(),
+    )
+    saved = (name.removeprefix(prefix) for name in checkpoints.names() if name.startswith(prefix))
+    finished = max(map(int, saved), default=0)
+    states = list(checkpoints.load(f"{prefix}{finished}") or _start(search, earlier))
+
+    def advance(step: Round) -> None:
+        name = f"{search.tag}-found" if step.last else f"{prefix}{step.number}"
+        states[:] = checkpoints.save(name, _round(search, step.pairs, *blocks, states))
+        checkpoints.discard(f"{prefix}{step.number - 1}")
+
+    search.run(advance, finished=finished)
+    return states
 
 
 def _start(search: Search, earlier: Earlier | None) -> list[Handle]:
@@ -114,32 +105,32 @@ def _start(search: Search, earlier: Earlier | None) -> list[Handle]:
 
 def _round(
     search: Search,
-    meetings: list[Meeting],
+    pairs: list[BlockPair],
     queries: list[Handle],
     gallery: list[Handle],
     states: list[Handle],
 ) -> list[Delayed]:
-    """Each query block's state after these meetings."""
+    """Each query block's state after these pairs of blocks."""
     plan = search.plan
-    news: list[list[Any]] = [[] for _ in states]
-    for q, g, mutual in meetings:
+    updates: list[list[Any]] = [[] for _ in states]
+    for q, g, mutual in pairs:
         runs = plan.query_blocks[q], plan.gallery_blocks[g]
         inputs: list[Handle | None] = [queries[q], states[q]]
         if not (mutual and q == g):
             inputs += [gallery[g], states[g] if mutual else None]
-        found = task("meet", partial(_meet, search.measure.metric, *runs), *inputs)
-        news[q].append(found[0])
+        found = task("search", partial(_search, search.measure.metric, *runs), *inputs)
+        updates[q].append(found[0])
         if mutual and q != g:
-            news[g].append(found[1])
+            updates[g].append(found[1])
     merged: list[Any] = []
-    for state, branches in zip(states, news, strict=True):
-        for start in range(0, max(len(branches), 1), _FAN_IN):
-            state = task("merge", _merge, state, *branches[start : start + _FAN_IN])
+    for state, waiting in zip(states, updates, strict=True):
+        for start in range(0, max(len(waiting), 1), _FAN_IN):
+            state = task("merge", _merge, state, *waiting[start : start + _FAN_IN])
         merged.append(state)
     return merged
 
 
-def _meet(
+def _search(
     metric: Metric,
     query_run: range,
     gallery_run: range,
@@ -148,22 +139,22 @@ def _meet(
     gallery: Any = None,
     gallery_state: Any = None,
 ) -> list[Update]:
-    """A branch of each state that is given."""
+    """An update for each state that is given."""
 
-    def party(block: Any, run: range, state: Any) -> Operand:
+    def operand(block: Any, run: range, state: Any) -> Operand:
         best = None if state is None else TopK(**fetch(state))
         return Operand(Block.from_arrays(fetch(block)), run, best)
 
-    b = None if gallery is None else party(gallery, gallery_run, gallery_state)
-    return search_pair(metric, party(query, query_run, state), b)
+    b = None if gallery is None else operand(gallery, gallery_run, gallery_state)
+    return search_pair(metric, operand(query, query_run, state), b)
 
 
-def _merge(state: Any, *branches: Update) -> Arrays:
+def _merge(state: Any, *updates: Update) -> Arrays:
     best = TopK(**fetch(state))
-    if branches:
+    if updates:
         best = TopK(*(array.copy() for array in best))
-    for branch in branches:
-        branch.merge_into(best)
+    for update in updates:
+        update.merge_into(best)
     return best._asdict()
 
 

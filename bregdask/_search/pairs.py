@@ -13,9 +13,9 @@ from bregdask._kernels.close import pairs_within
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.context import Context
-from bregdask._search.plan import Meeting
+from bregdask._search.plan import BlockPair
 from bregdask._search.rows import task
-from bregdask._search.search import LabelledRows, Search
+from bregdask._search.search import LabelledRows, Round, Search
 
 _COLUMNS = {"left": np.int64, "right": np.int64, "score": np.float64}
 _CHUNK = 2**20
@@ -35,36 +35,28 @@ def find_pairs(
     query_blocks, gallery_blocks = search.blocks()
     # What was found and how much, by the block that holds its left rows.
     parts: list[list[tuple[Handle, int]]] = [[] for _ in query_blocks]
+    total = 0
 
-    def ordered(meeting: Meeting) -> Meeting:
-        return Meeting(min(meeting[:2]), max(meeting[:2]), True) if meeting.mutual else meeting
+    def searched(pair: BlockPair, room: int) -> Any:
+        firsts = plan.query_blocks[pair.query].start, plan.gallery_blocks[pair.gallery].start
+        work = partial(_search, measure, threshold, room, max_pairs, *firsts)
+        other = None if pair.alone else gallery_blocks[pair.gallery]
+        return task("search", work, query_blocks[pair.query], other)
 
-    def meet(meeting: Meeting, room: int) -> Any:
-        q, g, mutual = meeting
-        firsts = plan.query_blocks[q].start, plan.gallery_blocks[g].start
-        work = partial(_meet, measure, threshold, room, max_pairs, *firsts)
-        return task("meet", work, query_blocks[q], None if mutual and q == g else gallery_blocks[g])
+    def advance(step: Round) -> None:
+        nonlocal total
+        pairs = [BlockPair(min(p[:2]), max(p[:2]), True) if p.mutual else p for p in step.pairs]
+        found = checkpoints.load(name := f"pairs-round-{step.number}") or checkpoints.save(
+            name, [searched(pair, max_pairs - total) for pair in pairs]
+        )
+        counts = dask.compute(*(task("count", _count, block) for block in found))
+        if (total := total + sum(counts)) > max_pairs:
+            raise _too_many(threshold, max_pairs)
+        for pair, block, count in zip(pairs, found, counts, strict=True):
+            parts[pair.query] += [(block, count)] if count else []
 
-    def rounds() -> None:
-        total = pairs = 0
-        # A few meetings at a time, since each may find nearly all the pairs that there is room for.
-        few = 4 * plan.threads
-        steps = (each[at : at + few] for each in plan.rounds() for at in range(0, len(each), few))
-        for number, listed in enumerate(steps, 1):
-            meetings, name = list(map(ordered, listed)), f"pairs-round-{number}"
-            found = checkpoints.load(name) or checkpoints.save(
-                name, [meet(meeting, max_pairs - total) for meeting in meetings]
-            )
-            counts = dask.compute(*(task("count", _count, block) for block in found))
-            total += sum(counts)
-            if total > max_pairs:
-                raise _too_many(threshold, max_pairs)
-            for meeting, block, count in zip(meetings, found, counts, strict=True):
-                parts[meeting.query] += [(block, count)] if count else []
-            pairs += sum(map(plan.pairs_in, meetings))
-            context.monitor.progress(pairs, plan.pairs)
-
-    search.run(rounds)
+    # A few tasks at a time, since each may find nearly all the pairs that there is room for.
+    search.run(advance, most=4 * plan.threads)
     joined = [
         (task("sort-pairs", _join, *(block for block, _ in part)), sum(n for _, n in part))
         for part in parts
@@ -87,7 +79,7 @@ def _too_many(threshold: float, max_pairs: int) -> InputError:
     )
 
 
-def _meet(
+def _search(
     measure: Measure,
     threshold: float,
     room: int,

@@ -1,8 +1,8 @@
 """How a search is cut into blocks and rounds. Integer arithmetic; no data is touched.
 
-A *meeting* is one task: a block of queries against a block of the gallery. A round is one small
-Dask graph of meetings. In round r, block i meets block (i + r) mod B, so a graph grows with B and
-not with its square, and each round's thresholds tighten the next.
+One task searches a block of the gallery for a block of queries. A round is one small Dask graph of
+such tasks. In round r, block i is paired with block (i + r) mod B, so a graph grows with B and not
+with its square, and each round starts with the thresholds that the one before it reached.
 """
 
 from collections.abc import Iterator
@@ -19,16 +19,21 @@ MAX_ROWS = 2**31 - 2  # positions are int32
 RESERVED_BYTES = 350 * 2**20  # of a worker: Python, its libraries and the compiled kernels
 _USABLE = 0.8  # Dask pauses a worker at this share of its memory
 _FEWEST_ROWS = 2048
-_USUAL_ROWS = 2**15  # reading and packing two blocks then take about a twentieth of a meeting
+_USUAL_ROWS = 2**15  # reading and packing two blocks then take about a twentieth of a task
 _GPU_ROWS = 2**17  # with smaller blocks, sending them to the GPU would take most of the time
 _MOST_BLOCKS = 1024  # past this many, blocks grow instead, to spare the scheduler
 _BLOCK_BYTES = 2**28
 
 
-class Meeting(NamedTuple):
+class BlockPair(NamedTuple):
     query: int
     gallery: int
-    mutual: bool  # the gallery block's rows are queries too, and the meeting serves both
+    mutual: bool  # the gallery block's rows are queries too, and the task searches both ways
+
+    @property
+    def alone(self) -> bool:
+        """Whether this is one block with itself, where each pair of rows is taken once."""
+        return self.mutual and self.query == self.gallery
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Plan:
     def mutual(self) -> bool:
         return self.symmetric and self.queries is None
 
-    def rounds(self) -> Iterator[list[Meeting]]:
+    def rounds(self) -> Iterator[list[BlockPair]]:
         queries, gallery = range(len(self.query_blocks)), range(len(self.gallery_blocks))
         old_queries = _ceil(self.old_queries, self.block_rows)
         old_gallery = _ceil(self.old_gallery, self.block_rows)
@@ -74,31 +79,31 @@ class Plan:
             yield from self._rectangle(queries[old_queries:], gallery)
             yield from self._rectangle(queries[:old_queries], gallery[old_gallery:])
 
-    def _triangle(self, blocks: range) -> Iterator[list[Meeting]]:
+    def _triangle(self, blocks: range) -> Iterator[list[BlockPair]]:
         count = len(blocks)
         for offset in range(count // 2 + bool(count)):
-            # Half way round, i meets j and j would meet i.
+            # Half way round, (i, j) and (j, i) would both come up.
             starters = range(offset if 2 * offset == count else count)
-            yield [Meeting(blocks[i], blocks[(i + offset) % count], True) for i in starters]
+            yield [BlockPair(blocks[i], blocks[(i + offset) % count], True) for i in starters]
 
-    def _rectangle(self, queries: range, gallery: range) -> Iterator[list[Meeting]]:
-        """Few query blocks meet several gallery blocks in a round, to keep every thread busy.
+    def _rectangle(self, queries: range, gallery: range) -> Iterator[list[BlockPair]]:
+        """If there are few query blocks, each takes several gallery blocks in a round.
 
-        The first round has no thresholds to start from, so it is the smallest that does that.
+        The first round has no thresholds to start from, so it has only one task for each thread.
         """
         done, tasks = 0, self.threads
         while queries and done < len(gallery):
             offsets = range(done, min(done + _ceil(tasks, len(queries)), len(gallery)))
             yield [
-                Meeting(query, gallery[(i + offset) % len(gallery)], self.mutual)
+                BlockPair(query, gallery[(i + offset) % len(gallery)], self.mutual)
                 for i, query in enumerate(queries)
                 for offset in offsets
             ]
             done, tasks = offsets.stop, max(4 * self.threads, len(self.query_blocks))
 
-    def pairs_in(self, meeting: Meeting) -> int:
-        pairs = len(self.query_blocks[meeting.query]) * len(self.gallery_blocks[meeting.gallery])
-        return pairs // 2 if meeting.mutual and meeting.query == meeting.gallery else pairs
+    def pairs_in(self, pair: BlockPair) -> int:
+        rows = len(self.query_blocks[pair.query]) * len(self.gallery_blocks[pair.gallery])
+        return rows // 2 if pair.alone else rows
 
     @property
     def pairs(self) -> int:
@@ -115,7 +120,7 @@ class Plan:
 
     @property
     def bytes_read(self) -> int:
-        """Of vectors, by the meetings."""
+        """Of vectors, by all tasks."""
         rows = sum(min(self.block_rows, n) for n in (self.queries or self.gallery, self.gallery))
         return self.block_pairs * rows * 8 * self.width
 
@@ -131,10 +136,10 @@ _THREAD_BYTES = 32 * 2**20
 
 
 def _row_bytes(width: int, k: int) -> int:
-    """For each row of a block, in one meeting.
+    """For each row of a block, in one task.
 
     Two blocks of float64 vectors, with sketches of half the width if they are wide; their int8
-    and float32 words, and panels of each; both blocks' neighbours as they were, as searched and
+    and float32 words, in both layouts; both blocks' neighbours as they were, as searched and
     as merged, with those that wait to be merged.
     """
     sketches = 8 + 2 if width in WIDTHS else 0
@@ -179,7 +184,7 @@ def plan_search(
 
 
 def _balanced(rows: int, usual: int, most: int, threads: int) -> int:
-    """A block size that gives every thread the same number of meetings in each round."""
+    """A block size that gives every thread the same number of tasks in each round."""
     wanted = min(_ceil(rows, usual), max(1, _MOST_BLOCKS // threads) * threads)
     blocks = max(wanted, _ceil(rows, most))
     # The last round is half as large, which matters only while there are few.

@@ -1,9 +1,10 @@
-"""What every search starts with: a plan, and its rows mapped to blocks of vectors."""
+"""What every search has: a plan, its rows mapped to blocks of vectors, and a loop over rounds."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from bregdask._kernels.sketch import SAMPLE_ROWS, Basis, fit, may_pay, sketch
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.context import Context
-from bregdask._search.plan import Plan, plan_search
+from bregdask._search.plan import BlockPair, Plan, plan_search
 from bregdask._search.resources import Resources
 from bregdask._search.rows import Rows, read, spans, task
 
@@ -29,6 +30,12 @@ class LabelledRows:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+
+class Round(NamedTuple):
+    number: int  # from 1
+    pairs: list[BlockPair]
+    last: bool
 
 
 class Search:
@@ -75,7 +82,7 @@ class Search:
     def blocks(self) -> tuple[list[Handle], list[Handle]]:
         """The blocks of the queries and of the gallery."""
         plan = self.plan
-        # Most gallery blocks meet just the query blocks that are new.
+        # Most gallery blocks are paired with just the query blocks that are new.
         uses = sum(span.start >= plan.old_queries for span in plan.query_blocks)
         keep = self._worth_keeping(self._gallery, uses)
         basis = self._basis() if keep and not self._gpu else None
@@ -85,11 +92,11 @@ class Search:
         keep = self._worth_keeping(self._queries, len(plan.gallery_blocks))
         return self._prepare("queries", self._queries, plan.query_blocks, keep, basis), gallery
 
-    def _worth_keeping(self, members: LabelledRows, uses: int) -> bool:
+    def _worth_keeping(self, labelled: LabelledRows, uses: int) -> bool:
         """Whether vectors are needed again, and there is room for them."""
         threads, worker_memory, worker_threads = self._resources
         room = worker_memory // worker_threads * threads // 3
-        return uses > 1 and (self.context.stored or 8 * len(members) * self.plan.width < room)
+        return uses > 1 and (self.context.stored or 8 * len(labelled) * self.plan.width < room)
 
     def _basis(self) -> Handle | None:
         """For sketches of wide vectors, fitted on eight runs of rows from across the gallery."""
@@ -102,7 +109,7 @@ class Search:
         return (checkpoints.load(name) or checkpoints.save(name, [fitting]))[0]
 
     def _prepare(
-        self, side: str, members: LabelledRows, runs: list[range], keep: bool, basis: Handle | None
+        self, side: str, labelled: LabelledRows, runs: list[range], keep: bool, basis: Handle | None
     ) -> list[Handle]:
         name, checkpoints = f"{self.tag}-{side}", self.context.checkpoints
         if (kept := checkpoints.load(name)) is not None:
@@ -110,8 +117,8 @@ class Search:
         blocks: list[Any] = []
         for span in runs:
             part = slice(span.start, span.stop)
-            work = partial(_block, self.measure, members.labels[part], members.groups[part])
-            source = members.rows.source(span)
+            work = partial(_block, self.measure, labelled.labels[part], labelled.groups[part])
+            source = labelled.rows.source(span)
             direct = isinstance(source, partial) and basis is None and not keep
             blocks.append(
                 partial(work, source) if direct else task("map-rows", work, source, basis)
@@ -121,12 +128,31 @@ class Search:
         stage = f"map the {side} to vectors for {self.measure.name}"
         return self.context.monitor.stage(stage, lambda: checkpoints.save(name, blocks))
 
-    def run(self, work: Callable[[], Any]) -> Any:
-        """The rounds, as a stage. The vectors are let go afterwards."""
-        result = self.context.monitor.stage(f"search with {self.measure.name}", work)
+    def run(self, work: Callable[[Round], None], *, most: int = 0, finished: int = 0) -> None:
+        """Do the rounds after the first `finished`, as one stage, and then let go of the vectors.
+
+        A round of more than `most` pairs of blocks is split into several.
+        """
+        plan, monitor = self.plan, self.context.monitor
+
+        def stage() -> None:
+            rounds = (
+                pairs[first : first + (most or len(pairs))]
+                for pairs in plan.rounds()
+                for first in range(0, len(pairs), most or len(pairs))
+            )
+            # With nothing new to search there is still one round, which stores the result.
+            with_next, done = pairwise(chain([next(rounds, [])], rounds, [[]])), 0
+            for number, (pairs, following) in enumerate(with_next, 1):
+                if number > finished:
+                    monitor.progress(done, plan.pairs)
+                    work(Round(number, pairs, last=not following))
+                done += sum(map(plan.pairs_in, pairs))
+            monitor.progress(plan.pairs, plan.pairs)
+
+        monitor.stage(f"search with {self.measure.name}", stage)
         for part in ("gallery", "queries", "basis"):
             self.context.checkpoints.discard(f"{self.tag}-{part}")
-        return result
 
 
 def _basis(measure: Measure, plan: Plan, *sources: Any) -> Arrays:

@@ -8,7 +8,7 @@ from shapes import gaussian, tight_clusters
 import bregdask as bd
 from bregdask._kernels import metrics
 from bregdask._kernels.screens import choice, cpu, cuda
-from bregdask._kernels.topk import rounded
+from bregdask._kernels.ties import rounded
 
 
 @pytest.fixture

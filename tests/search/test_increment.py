@@ -9,7 +9,7 @@ import xarray as xr
 import bregdask as bd
 from bregdask._commands import EvaluateJob, KnnJob
 from bregdask._runtime.runner import run
-from bregdask._search import neighbours
+from bregdask._search import neighbors
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.integers(1, 5, size=(130, 4)), RANDOM.integers(3, size=130)
@@ -39,11 +39,11 @@ def before(tmp_path_factory):
 def test_only_pairs_with_a_new_row_are_searched(before, tmp_path, monkeypatch, rows):
     y = np.r_[Y[:100], [-1] * 3, Y[103:]][:rows]  # a new class, which sorts first
     full = result(tmp_path, "full", X[:rows], y, measures=MEASURES)
-    firsts, meet = [], neighbours.meet
+    firsts, real = [], neighbors.search_pair
     monkeypatch.setattr(
-        neighbours,
-        "meet",
-        lambda m, a, b: firsts.append(max(a.span[0], (b or a).span[0])) or meet(m, a, b),
+        neighbors,
+        "search_pair",
+        lambda m, a, b: firsts.append(max(a.span[0], (b or a).span[0])) or real(m, a, b),
     )
     built = result(tmp_path, "new", X[:rows], y, measures=MEASURES, previous=before)
     xr.testing.assert_equal(built, full)

@@ -33,6 +33,6 @@ def test_every_family_and_a_users_cost_run_on_workers(cluster):
 
     with Client(cluster) as client, get_task_stream(client) as stream:
         remote = results()
-    assert any(str(task["key"]).startswith("meet") for task in stream.data)
+    assert any(str(task["key"]).startswith("search") for task in stream.data)
     for there, here in zip(remote, results(), strict=True):
         xr.testing.assert_identical(there, here)

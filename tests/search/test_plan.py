@@ -19,18 +19,20 @@ from bregdask._search.resources import Resources
     threads=st.integers(1, 5),
     old=st.tuples(st.integers(0, 25), st.integers(1, 25)),
 )
-def test_each_new_pair_meets_exactly_once(gallery, queries, symmetric, block_rows, threads, old):
+def test_each_new_pair_is_searched_exactly_once(
+    gallery, queries, symmetric, block_rows, threads, old
+):
     old_gallery = min(old[0], gallery)
     old_queries = min(old[1], queries) if queries and old_gallery else old_gallery
     plan = Plan(gallery, queries, 1, 1, symmetric, block_rows, threads, old_gallery, old_queries)
-    met = Counter()
-    meetings = [meeting for meetings in plan.rounds() for meeting in meetings]
-    for q, g, mutual in meetings:
+    searched = Counter()
+    tasks = [pair for pairs in plan.rounds() for pair in pairs]
+    for q, g, mutual in tasks:
         pairs = {(i, j) for i in plan.query_blocks[q] for j in plan.gallery_blocks[g]}
-        met.update(pairs | {(j, i) for i, j in pairs if mutual})
+        searched.update(pairs | {(j, i) for i, j in pairs if mutual})
     everything = [(i, j) for i in range(queries or gallery) for j in range(gallery)]
-    assert met == {(i, j): 1 for i, j in everything if i >= old_queries or j >= old_gallery}
-    assert plan.block_pairs == len(meetings)
+    assert searched == {(i, j): 1 for i, j in everything if i >= old_queries or j >= old_gallery}
+    assert plan.block_pairs == len(tasks)
 
 
 def planned(rows, resources, **options):

@@ -107,7 +107,7 @@ class _Packed:
         self.thresholds = zeros(slots)
         scale = gpu.upload(panel_scales(side.magnitudes[side.order], 127))
         words = zeros((-(-width // _STEP), slots, _STEP), np.int8)
-        self._arrays = vectors, gpu.upload(side.order), self.thresholds, scale
+        self._arrays = [vectors, gpu.upload(side.order), self.thresholds, scale]
         self._arrays += zeros(side.panels), zeros(slots), zeros(slots), words
         gpu.launch("pack", 32 * used, self.struct(groups=0), centre)
 

@@ -1,0 +1,59 @@
+"""Which separations are tied, and how many rows a tie holds."""
+
+import numpy as np
+
+from bregdask._kernels.blocks import SourceRows
+from bregdask._kernels.jit import inlined, kernel
+
+_DROPPED = 53 - 36
+TIE_RATIO = 1 - 2.0**-33  # no value is tied with one below this share of it
+
+
+@kernel
+def rounded(value: float) -> float:
+    """A non-negative value to 36 significant bits, halves to even."""
+    subnormal = value < 2.0**-1000
+    bits = np.float64(value * 2.0**100 if subnormal else value).view(np.int64)
+    bits += (1 << _DROPPED - 1) - 1 + (bits >> _DROPPED & 1)
+    result = np.int64(bits >> _DROPPED << _DROPPED).view(np.float64)
+    return result * 2.0**-100 if subnormal else result
+
+
+@kernel
+def round_all(values: np.ndarray) -> np.ndarray:
+    """`rounded`, in place."""
+    for i in range(len(values)):
+        values[i] = rounded(values[i])
+    return values
+
+
+@inlined
+def before(value: float, index: int, other: float, other_index: int) -> bool:
+    if abs(value - other) > value * (1 - TIE_RATIO):
+        return value < other
+    key, other_key = rounded(value), rounded(other)
+    return key < other_key or (key == other_key and index < other_index)
+
+
+@inlined
+def _first_from(keys: np.ndarray, start: int, stop: int, key: int) -> int:
+    """Where the sorted `keys[start:stop]` radius `key`."""
+    while stop - start > 1:
+        half = (start + stop) // 2
+        start, stop = (half, stop) if keys[half] < key else (start, half)
+    return start + (keys[start] < key)
+
+
+@inlined
+def _count(keys: np.ndarray, start: int, stop: int, low: int, high: int) -> int:
+    """How many of the sorted `keys[start:stop]` lie in [low, high)."""
+    return _first_from(keys, start, stop, high) - _first_from(keys, start, stop, low)
+
+
+@inlined
+def count_tied(gallery: SourceRows, vector: int, group: int, label: int) -> tuple[int, int]:
+    """The rows behind a gallery vector that are outside a group: all, and those with a label."""
+    start, stop, own = gallery.starts[vector], gallery.starts[vector + 1], np.int64(group) << 32
+    tied = stop - start - _count(gallery.sorted_keys, start, stop, own, own + 2**32)
+    alike = _count(gallery.sorted_labels, start, stop, label, label + 1)
+    return tied, alike - _count(gallery.sorted_keys, start, stop, own + label, own + label + 1)
