@@ -1,13 +1,9 @@
-"""How the lines of a text table split into cells. DuckDB's sniffer proposes the separator."""
+"""How the lines of a text table split into cells. `csv.Sniffer` proposes the separator."""
 
 import csv
 import re
-import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
-
-import duckdb
 
 from bregdask._errors import InputError
 from bregdask._io.sources.cells import NUMBER
@@ -30,16 +26,8 @@ class Dialect(NamedTuple):
 def find_dialect(lines: list[str], separator: str | None) -> Dialect:
     with_digits = [line for line in lines if re.search(r"\d", line)]
     last = with_digits[len(with_digits) // 2 :][-20:]  # clear of any title
-    if separator:
-        separator = {"tab": "\t", "space": " "}.get(separator, separator)
-    elif not last:
-        separator = ","
-    else:
-        separator = _sniff(last)
-        # DuckDB knows no runs of spaces, and can be led astray by punctuation in labels.
-        rival = max(";\t, ", key=lambda other: _digits_read(last, other))
-        if _digits_read(last, rival) > 2 * _digits_read(last, separator):
-            separator = rival
+    separator = separator or _sniff(last)
+    separator = {"tab": "\t", "space": " "}.get(separator, separator)
     padded = all(f"{separator} " in line for line in last) and not any(
         re.search(f"{re.escape(separator)}[^ \n]", re.sub(r'"[^"]*"', '""', line)) for line in last
     )
@@ -54,19 +42,17 @@ def _digits_read(lines: list[str], separator: str) -> int:
 
 
 def _sniff(lines: list[str]) -> str:
-    """Ask DuckDB for the separator, showing it no decimal commas and only the first columns."""
-    shown = []
-    for line in lines:
-        line = re.sub(r'"[^"]*"', "0", line.strip("\n"))[:20_000]
-        if re.search(r"[;\t|]", line):
-            line = _DECIMAL_COMMA.sub("0", line)
-        shown.append("".join(re.split(r"([,;\t|])", line.replace('"', ""), maxsplit=32)[:63]))
-    offline: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:
-        sample = Path(folder, "sample.csv")
-        sample.write_text("\n".join(shown) + "\n", encoding="utf-8")
-        query = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, ignore_errors = true)"
-        return database.execute(query, [str(sample)]).fetchall()[0][0]
+    """The separator that `csv.Sniffer` picks from those that leave most of the numbers readable."""
+    digits = {mark: _digits_read(lines, mark) for mark in ",;\t| "}
+    # Punctuation in labels would mislead the sniffer, and it knows no runs of spaces.
+    marks = "".join(mark for mark in ",;\t|" if 2 * digits[mark] >= max(digits.values()))
+    bare = (re.sub(r'"[^"]*"', "0", line.strip("\n"))[:20_000] for line in lines)
+    bare = (_DECIMAL_COMMA.sub("0", line) if re.search(r"[;\t|]", line) else line for line in bare)
+    sample = "\n".join("".join(re.findall(r"[,;\t|]", line)[:31]) for line in bare)
+    try:
+        return csv.Sniffer().sniff(sample, marks).delimiter
+    except csv.Error:
+        return marks[:1] or " "
 
 
 def bad_quoting(name: str, line: int, error: csv.Error) -> InputError:
