@@ -1,5 +1,6 @@
 """What `bregdask_flows` uses of the library besides its public names. It loads nothing heavy."""
 
+# ruff: noqa: F401
 from typing import TYPE_CHECKING
 
 from bregdask._analysis.wording import as_text, printable
@@ -12,24 +13,4 @@ from bregdask._reproduce import Experiment
 from bregdask._runtime.job import Outcome
 
 if TYPE_CHECKING:
-    from bregdask._analysis.summary import Summary as Summary
-
-__all__ = [
-    "COMMANDS",
-    "Command",
-    "Error",
-    "Experiment",
-    "Monitor",
-    "Options",
-    "Outcome",
-    "Planning",
-    "Reading",
-    "Running",
-    "as_record",
-    "as_text",
-    "for_command_line",
-    "printable",
-    "refuse_unknown",
-    "suggest",
-    "summarise",
-]
+    from bregdask._analysis.summary import Summary

@@ -92,7 +92,23 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
     """A vote among the `n_neighbors` rows that are nearest under `measure`.
 
     A tied vote goes to the class with the nearest member, where scikit-learn takes the first
-    class in sorted order. `taps` are those of the filtered-variation cost.
+    class in sorted order.
+
+    Parameters
+    ----------
+    n_neighbors
+        The number of neighbours.
+    measure
+        A name such as ``"angle-entropy"``, or the `angle`, `tangent` or `divergence` of a `Cost`.
+    taps
+        The filter of the ``filtered-variation`` cost. Default: (-1, 2, -1).
+
+    Examples
+    --------
+    >>> from bregdask.sklearn import KNeighborsClassifier
+    >>> model = KNeighborsClassifier(1, measure="cosine").fit([[1, 0], [0, 1]], ["x", "y"])
+    >>> model.predict([[9, 2]]).tolist()
+    ['x']
     """
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -123,6 +139,25 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
 
     The graph suits estimators that take `metric="precomputed"`. As in scikit-learn, a row counts
     as its own neighbour, so `mode="distance"` stores `n_neighbors + 1` entries for each.
+
+    Parameters
+    ----------
+    n_neighbors
+        The number of neighbours.
+    measure
+        A name such as ``"angle-entropy"``, or the `angle`, `tangent` or `divergence` of a `Cost`.
+    taps
+        The filter of the ``filtered-variation`` cost. Default: (-1, 2, -1).
+    mode
+        Whether the graph holds each neighbour's ``"distance"``, or ones for ``"connectivity"``.
+
+    Examples
+    --------
+    >>> from bregdask.sklearn import KNeighborsTransformer
+    >>> KNeighborsTransformer(1).fit_transform([[0], [1], [5]]).toarray()
+    array([[0., 1., 0.],
+           [1., 0., 0.],
+           [0., 4., 0.]])
     """
 
     def __init__(

@@ -36,7 +36,7 @@ def make(kind, out, **changes):
     """In the current folder."""
     Path("table.csv").write_text(TABLE, encoding="utf-8")
     model, settings = JOBS[kind]
-    run(model(out=out, **READING | settings | changes))
+    return run(model(out=out, **READING | settings | changes))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from decimal import Decimal, InvalidOperation
 
 import numpy as np
 
+from bregdask._errors import either, option
 from bregdask._io.sources.columns import Name, fold
 
 _BOOKKEEPING = re.compile(
@@ -39,9 +40,10 @@ def suspect_columns(names: Sequence[Name], values: np.ndarray) -> dict[Name, str
 
 def warn_about_columns(suspects: dict[Name, str]) -> None:
     for name, likeness in list(suspects.items())[:5]:
+        key = "label" if likeness == "a label" else "drop"
         log.warning(
             f"Column {name!r} looks like {likeness}, and was read as a feature. If it is none, "
-            f"add --{'label' if likeness == 'a label' else 'drop'} {name!r}."
+            f"add {either(f'{key}={name!r}', f'--{key} {name!r}')}."
         )
 
 
@@ -61,7 +63,7 @@ def warn_about_classes(counts: Counter[str]) -> None:
         log.warning(
             f"{len(alone):,} of {len(counts):,} classes have one member, which leave-one-out can "
             f"never classify correctly: {_some(alone, ', ')}. Check for typing errors, or choose "
-            "with --classes."
+            f"with {option('classes')}."
         )
 
 

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from numbers import Integral
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, Never
 
 import fsspec
 import numpy as np
@@ -36,14 +36,26 @@ def read_features(
 
     Parameters
     ----------
-    sources
+    *sources
         Paths, fsspec URLs or globs, or a list of them. They are joined in sorted order.
     out
         A new or empty folder for the feature store. By default it goes to a temporary one,
         which is removed when Python exits.
-    reading
-        The source options of the command line, such as ``label="phase"``, ``drop=["time"]`` or
-        ``invalid="skip"``. An integer gives a column by its position from 1.
+    **reading
+        The source options of the command line: ``label``, ``id``, ``group``, ``drop``, ``labels``,
+        ``groups``, ``group_by_file``, ``classes``, ``scale``, ``invalid``, ``header``,
+        ``separator``, ``decimal`` and ``encoding``. An integer gives a column by its position
+        from 1.
+
+    Returns
+    -------
+    A dataset with `features` (sample, feature), and any `label` and `group` along `sample`.
+
+    Examples
+    --------
+    >>> digits = bd.read_features("digits.csv", label="digit")
+    >>> digits["features"].shape
+    (1797, 64)
     """
     options = _reading(reading)
     urls = expand(url for source in sources for url in _listed(source))
@@ -106,7 +118,9 @@ def _reading(given: dict[str, Any]) -> Reading:
         raise InputError(f"{fault['loc'][0]}={fault['input']!r:.60}: {fault['msg']}.") from None
 
 
-def as_features(x: Any, labels: Any = None, *, ids: Any = None, groups: Any = None) -> xr.Dataset:
+def as_features(
+    x: Any, labels: Any = None, *, ids: Any = None, groups: Any = None, **unknown: Never
+) -> xr.Dataset:
     """Make a feature set of an array in memory, without copying or computing it.
 
     Parameters
@@ -114,9 +128,27 @@ def as_features(x: Any, labels: Any = None, *, ids: Any = None, groups: Any = No
     x
         Samples × features: a NumPy, Dask or xarray array, a data frame, a list of rows, or a
         feature set. A frame's or DataArray's index gives the ids, unless it has repeats.
-    labels, ids, groups
-        One value for each sample, in the order of the rows, or the name of a frame's column.
+    labels
+        The class of each sample, in the order of the rows, or the name of a frame's column.
+    ids
+        A distinct name for each sample, in the same form. Default: row numbers from 0.
+    groups
+        The group of each sample, in the same form. No neighbour comes from a sample's own group.
+    **unknown
+        Any other keyword raises an `InputError` that names the nearest of these.
+
+    Returns
+    -------
+    A dataset with `features` (sample, feature), and any `label` and `group` along `sample`.
+
+    Examples
+    --------
+    >>> features = bd.as_features([[1, 0], [0, 1]], ["cat", "dog"], ids=["Tom", "Rex"])
+    >>> features["label"].sel(sample="Rex").item()
+    'dog'
     """
+    for key in unknown:
+        raise InputError(f"There is no option {key!r}. {suggest(key, ['labels', 'ids', 'groups'])}")
     given = {"label": labels, "sample": ids, "group": groups}
     if isinstance(x, xr.Dataset) and x.attrs.get("kind") == "features" and "features" in x:
         features = x.transpose("sample", "feature", ...)

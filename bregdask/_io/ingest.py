@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import xarray as xr
 import zarr
 
-from bregdask._errors import InputError, suggest
+from bregdask._errors import InputError, option, suggest
 from bregdask._io.appender import Appender
 from bregdask._io.data_warnings import suspect_columns, warn_about_classes, warn_about_columns
 from bregdask._io.paths import public_name
@@ -85,11 +85,13 @@ def _open_all(sources: list[str], request: Request) -> list[Source]:
         ("label", ("label", "labels")),
         ("group", ("group", "groups", "group_by_file")),
     ):
-        given = [f"--{way.replace('_', '-')}" for way in ways if getattr(reading, way)]
+        given = [option(way) for way in ways if getattr(reading, way)]
         if len(given) > 1:
             raise InputError(f"{' and '.join(given)} each give the {role}s. Keep one of them.")
     if reading.scale == 0:
-        raise InputError("--scale 0 would make every feature zero. Give another factor.")
+        raise InputError(
+            f"{option('scale', 0)} would make every feature zero. Give another factor."
+        )
     first, *others = opened = [open_source(url, request) for url in expand(sources)]
     for source in opened:
         if not source.rows:
@@ -103,7 +105,10 @@ def _open_all(sources: list[str], request: Request) -> list[Source]:
             )
     labelled = reading.labels or "label" in first.columns.titles
     if reading.classes and not labelled and not request.optional:
-        raise InputError("--classes chooses rows by their label. Add --label or --labels.")
+        raise InputError(
+            f"{option('classes')} chooses rows by their label. "
+            f"Add {option('label')} or {option('labels')}."
+        )
     return opened
 
 
@@ -206,7 +211,11 @@ class _Ingestion:
                 column = int(finite[at].argmin())
                 value, name = values[at, column], self.names[column]
                 faults[at] = (
-                    Fault(f"{value} times {scale:g} overflows", name, "Give a smaller --scale")
+                    Fault(
+                        f"{value} times {scale:g} overflows",
+                        name,
+                        f"Give a smaller {option('scale')}",
+                    )
                     if np.isfinite(value)
                     else Fault(
                         f"{'NaN' if np.isnan(value) else value} is not a finite number",
@@ -230,9 +239,14 @@ class _Ingestion:
         problem, column, remedy = faults[0]
         message = f"{place(source.name, rows[0], lines[0], column)}: {problem}."
         if self.reading.invalid == "error":
-            header = " If this row is a header, add --header." if rows[0] == 0 < lines[0] else ""
+            header = (
+                f" If this row is a header, add {option('header', True)}."
+                if rows[0] == 0 < lines[0]
+                else ""
+            )
             raise InputError(
-                f"{message} {remedy}, or leave such rows out with --invalid skip.{header}"
+                f"{message} {remedy}, or leave such rows out with "
+                f"{option('invalid', 'skip')}.{header}"
             )
         self.first_fault = self.first_fault or message
         self.skipped += len(faults)
@@ -250,7 +264,7 @@ class _Ingestion:
         absent = [label for label in reading.classes if label not in self.classes_seen]
         if absent and self.classes_seen and not (self.optional and self.kept):
             raise InputError(
-                f"No row of {name} has the class {absent[0]!r} that --classes asks for. "
+                f"No row of {name} has the class {absent[0]!r} that {option('classes')} asks for. "
                 + suggest(absent[0], sorted(self.classes_seen))
             )
         if not self.kept:
@@ -290,7 +304,8 @@ class _Ingestion:
                     ]
                     raise InputError(
                         f"The id {key!r} is at {places[0]} and again at {places[1]}. Ids must be "
-                        "unique: correct them, or give the column to --group or --drop instead."
+                        f"unique: correct them, or give the column to {option('group')} or "
+                        f"{option('drop')} instead."
                     )
 
 

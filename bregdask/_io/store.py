@@ -17,7 +17,7 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._io import paths
 from bregdask._io.schema import FORMAT_VERSION
 
@@ -51,7 +51,7 @@ class CheckedStore(WrapperStore[Store]):
     def _fault(self, key: str, what: str) -> InputError:
         return InputError(
             f"{self._store}: chunk {key} {what}. Restore the store from a copy, "
-            "or make it again with --overwrite."
+            f"or make it again with {option('overwrite', True)}."
         )
 
 
@@ -68,7 +68,9 @@ def open_store(url: Location, *, dask: bool = False, indexes: bool = False) -> x
     """A finished store, read lazily. Without `indexes` not even the ids are loaded."""
     attributes = read_attributes(url)
     if attributes is None:
-        raise InputError(f"{url} is not a bregdask store. Give the --out of an earlier run.")
+        raise InputError(
+            f"{url} is not a bregdask store. Give the {option('out')} of an earlier run."
+        )
     if attributes["format_version"] > FORMAT_VERSION:
         raise InputError(
             f"{url} has store format {attributes['format_version']}, and this bregdask reads up "
@@ -93,6 +95,17 @@ def open_result(path: Location) -> xr.Dataset:
 
     Unlike `xarray.open_zarr`, this refuses an unfinished store, and raises `InputError` on
     reading a chunk that is missing or damaged.
+
+    Parameters
+    ----------
+    path
+        The path or fsspec URL of a store, from `save`, from ``out=`` or from the command line.
+
+    Examples
+    --------
+    >>> bd.save(bd.nearest_neighbors(digits, k=3), "nearest.zarr")
+    >>> bd.open_result("nearest.zarr")["neighbor"].shape
+    (1797, 3)
     """
     return open_store(path, dask=True, indexes=True)
 

@@ -35,6 +35,12 @@ class Cost:
         The gradient, or a subgradient, at each row, (n, d).
     domain
         Where f is defined: booleans by value, (n, d), or by row, (n,). Default: everywhere.
+
+    Examples
+    --------
+    >>> quartic = bd.Cost("quartic", lambda x: (x**4).sum(axis=1), lambda x: 4 * x**3)
+    >>> bd.evaluate(digits, quartic.angle)["measure"].item()
+    'angle-quartic'
     """
 
     name: str
@@ -163,8 +169,24 @@ def called(cost: Cost, part: str, x: np.ndarray) -> np.ndarray:
 def check_gradient(cost: Cost, x: Any, *, tolerance: float = 1e-5) -> float:
     """Compare a cost's gradient with central finite differences of its value at the rows of `x`.
 
-    Returns the largest difference, relative to the largest entry of its row's gradient, and raises
-    `InputError` if that exceeds `tolerance`. Choose rows inside the domain and away from kinks.
+    Parameters
+    ----------
+    cost
+        The cost to check.
+    x
+        Rows inside the cost's domain and away from its kinks.
+    tolerance
+        A larger difference than this raises `InputError`.
+
+    Returns
+    -------
+    The largest difference, relative to the largest entry of its row's gradient.
+
+    Examples
+    --------
+    >>> quartic = bd.Cost("quartic", lambda x: (x**4).sum(axis=1), lambda x: 4 * x**3)
+    >>> bd.check_gradient(quartic, [[1, 2, 3]]) < 1e-8
+    True
     """
     x = np.array(x, np.float64, ndmin=2)
     claimed = called(cost, "gradient", x)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bregdask._errors import option
 from bregdask._measures.measure import Rule, strips
 
 
@@ -26,7 +27,7 @@ def has_direction(row_map: Callable[[np.ndarray], np.ndarray], problem: str, rem
     return Rule(partial(_not_zero, row_map), f"{problem}, so it has no direction", remedy)
 
 
-_RESCALE = "Bring the features into range with --scale"
+_RESCALE = f"Bring the features into range with {option('scale')}"
 FINITE = Rule(np.isfinite, "is not a finite number", "Correct it")
 MODERATE = Rule(_moderate, "is beyond 1e290, where sums may overflow", _RESCALE)
 SQUARES_FIT = Rule(_squares_fit, "is so large that squared distances overflow", _RESCALE)

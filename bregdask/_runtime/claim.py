@@ -15,7 +15,7 @@ from uuid import uuid4
 
 import psutil
 
-from bregdask._errors import TransientError
+from bregdask._errors import TransientError, option
 from bregdask._io import paths
 
 HEARTBEAT_SECONDS = 10.0
@@ -102,7 +102,8 @@ class Claim:
         if silence < EXPIRY_SECONDS and not (record and self._known_dead(record)):
             raise TransientError(
                 f"Another run{who} is writing {self._subject}. Wait for it, or choose another "
-                f"--out. If it has died, its claim expires in {EXPIRY_SECONDS - silence:.0f} s."
+                f"{option('out')}. If it has died, its claim expires in "
+                f"{EXPIRY_SECONDS - silence:.0f} s."
             )
         logger.info("Taking over %s from a run that has stopped%s.", self._subject, who)
 

@@ -13,7 +13,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, Future, LocalCluster, Nanny, futures_of
 
 from bregdask import __version__
-from bregdask._errors import InputError, TransientError
+from bregdask._errors import InputError, TransientError, option
 from bregdask._io import paths
 from bregdask._kernels.screens.choice import gpu_requested
 from bregdask._kernels.screens.cuda import visible_gpus
@@ -113,7 +113,8 @@ class WorkerChecks:
         elif self._deadline is None:
             self._deadline = time.monotonic() + self._job.wait
         elif time.monotonic() > self._deadline:
-            remedy = f"Start some with `dask worker {self._job.scheduler}`, or give a longer --wait"
+            remedy = f"Start some with `dask worker {self._job.scheduler}`, or give a longer "
+            remedy += option("wait")
             if state["workers"]:
                 remedy = "All have paused for lack of memory. Restart them, or give them more"
             raise TransientError(
@@ -237,10 +238,10 @@ def _join(address: str, wait: float) -> WatchedClient:
         raise TransientError(
             f"The Dask scheduler at {address} did not answer within {max(wait, 1):g} s "
             f"({error.__cause__ or error}). Check the address and any TLS settings, or give a "
-            "longer --wait."
+            f"longer {option('wait')}."
         ) from error
     except (ValueError, TypeError) as error:
         raise InputError(
-            f"--scheduler {address} cannot be used: {error}. Give an address such as "
+            f"{option('scheduler', address)} cannot be used: {error}. Give an address such as "
             "tcp://host:8786, or tls://host:8786 with the certificates in Dask's configuration."
         ) from error

@@ -12,12 +12,12 @@ from distributed import KilledWorker
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
-from bregdask._errors import InputError, TransientError
+from bregdask._errors import InputError, TransientError, either, option
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-RESUME = "Run the same command again to go on from the last checkpoint."
+RESUME = f"{either('Call it', 'Run the same command')} again to go on from the last checkpoint."
 RETRY_PAUSES = (0.5, 2.0)
 
 _FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
@@ -76,7 +76,7 @@ def explained(out: str) -> Iterator[None]:
     except KilledWorker as error:
         raise TransientError(
             f"Workers died under one task again and again, last {error.last_worker.address}. "
-            f"If they ran out of memory, give a smaller --block-rows. {RESUME}"
+            f"If they ran out of memory, give a smaller {option('block_rows')}. {RESUME}"
         ) from error
     except Exception as error:
         if not _is_storage(error):

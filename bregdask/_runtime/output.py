@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._io import paths, schema
 from bregdask._io.store import read_attributes
 from bregdask._runtime.claim import Claim
@@ -35,7 +35,7 @@ def inspect(out: str) -> dict[str, Any] | None:
     if filesystem.isfile(path) or (others and read_attributes(out) is None):
         raise InputError(
             f"{out} already exists and is not a bregdask store, so it is left alone, even with "
-            "--overwrite. Choose another --out."
+            f"{option('overwrite', True)}. Choose another {option('out')}."
         )
     return None
 
@@ -50,7 +50,7 @@ def require_every_chunk(out: str) -> None:
         if missing := max(0, expected - len(filesystem.find(f"{path}/{name}/c"))):
             raise InputError(
                 f"{out}: {name} is missing {missing:,} of its {expected:,} chunks. Restore the "
-                "store from a copy, or make it again with --overwrite."
+                f"store from a copy, or make it again with {option('overwrite', True)}."
             )
 
 

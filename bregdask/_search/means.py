@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bregdask._errors import InputError, format_size
+from bregdask._errors import InputError, format_size, option
 from bregdask._kernels.dense import all_separations
 from bregdask._kernels.ties import round_all
 from bregdask._measures.measure import Measure
@@ -33,7 +33,7 @@ def sums_by(rows: Rows, codes: np.ndarray) -> Sums:
     if (size := len(np.unique(codes)) * rows.width * 8) > _MOST_SUM_BYTES:
         raise InputError(
             f"The means of so many classes or groups take {format_size(size)}, and the limit is "
-            f"{format_size(_MOST_SUM_BYTES)}. Use --classifier knn, or fewer groups."
+            f"{format_size(_MOST_SUM_BYTES)}. Use {option('classifier', 'knn')}, or fewer groups."
         )
     parts = [
         task("sum-rows", partial(_sums_of, codes[span.start : span.stop]), rows.source(span))

@@ -7,7 +7,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from bregdask._errors import InputError, format_size
+from bregdask._errors import InputError, format_size, option
 from bregdask._kernels.blocks import Block
 from bregdask._kernels.close import pairs_within
 from bregdask._measures.measure import Measure
@@ -75,7 +75,7 @@ def find_pairs(
 def _too_many(threshold: float, max_pairs: int) -> InputError:
     return InputError(
         f"More than {max_pairs:,} pairs ({format_size(24 * max_pairs)}) reach the threshold "
-        f"{threshold:g}. Tighten it, remove repeated rows, or raise --max-pairs."
+        f"{threshold:g}. Tighten it, remove repeated rows, or raise {option('max_pairs')}."
     )
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from bregdask._errors import InputError, format_size
+from bregdask._errors import InputError, format_size, option
 from bregdask._kernels.sketch import WIDTHS
 from bregdask._search.resources import Resources
 from bregdask._search.rows import spans
@@ -178,7 +178,8 @@ def plan_search(
             f"Blocks of {min(block_rows, rows):,} rows need {format_size(need)} on a worker with "
             f"{resources.worker_threads} threads, and its limit of "
             f"{format_size(resources.worker_memory)} leaves {format_size(usable)}. Lower "
-            "--block-rows or -k, or give the workers more memory or fewer threads."
+            f"{option('block_rows')} or {option('k')}, or give the workers more memory or fewer "
+            f"threads."
         )
     return plan
 

@@ -65,6 +65,6 @@ def test_figures_go_to_any_url():
 
 def test_an_output_that_is_a_file_is_refused(tmp_path):
     (tmp_path / "taken").write_text("mine")
-    with pytest.raises(InputError, match="Choose another --out"):
+    with pytest.raises(InputError, match="Choose another out="):
         drawings.figures(str(tmp_path / "taken"))
     assert (tmp_path / "taken").read_text() == "mine"

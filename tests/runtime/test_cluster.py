@@ -83,7 +83,7 @@ def test_a_scheduler_that_does_not_answer_is_refused(job, out):
 @pytest.mark.parametrize("address", ["127.0.0.1:port", "pigeon://127.0.0.1:1", "tls://127.0.0.1:1"])
 def test_an_unusable_address_is_bad_input(job, address):
     before = set(threading.enumerate())
-    with pytest.raises(InputError, match="--scheduler"):
+    with pytest.raises(InputError, match="scheduler="):
         run(job.model_copy(update={"scheduler": address, "wait": 1}))
     assert "IO loop" not in [thread.name for thread in set(threading.enumerate()) - before]
 

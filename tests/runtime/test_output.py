@@ -78,7 +78,7 @@ def test_another_job_or_changed_data_is_refused(job, source, out, undisturbed, t
         (knn_job(tmp_path / "changed.npy", out), "changed"),
         (IngestJob(sources=job.sources, out=job.out), "kind knn"),
     ]:
-        with pytest.raises(InputError, match=f"{message}.*--overwrite"):
+        with pytest.raises(InputError, match=f"{message}.*overwrite=True"):
             run(other)
         assert not unchanged(other, str(out))
         assert files_of(out) == before
@@ -140,7 +140,7 @@ def test_bad_input_leaves_things_as_they_were(job, out, spoiled, undisturbed, be
         ({"measure": "cosin"}, "Did you mean 'cosine'"),
         ({"queries": "absent.csv"}, "absent.csv does not exist"),
         ({"out": "pigeon://R.zarr"}, "cannot be opened"),
-        ({"out": ""}, "--out"),
+        ({"out": ""}, "out= is empty"),
         ({"out": "memory://R[1].zarr"}, "glob"),
     ],
 )
@@ -165,7 +165,7 @@ def test_a_harmed_chunk_of_a_feature_store_is_named(source, out, tmp_path, harm)
 
 def test_a_result_that_has_lost_a_chunk_is_not_up_to_date(job, out, finished, undisturbed):
     (out / "neighbor/c/0/0").unlink()
-    with pytest.raises(InputError, match=r"neighbor.*missing.*--overwrite"):
+    with pytest.raises(InputError, match=r"neighbor.*missing.*overwrite=True"):
         run(job)
     run(job.model_copy(update={"overwrite": True}))
     assert_same_arrays(out, undisturbed[0])
@@ -174,7 +174,7 @@ def test_a_result_that_has_lost_a_chunk_is_not_up_to_date(job, out, finished, un
 def test_a_matrix_larger_than_the_disk_is_refused_before_reading(tmp_path, out):
     np.lib.format.open_memmap(tmp_path / "tall.npy", "w+", np.uint8, (20_000_000, 1))
     job = PairwiseJob(sources=[str(tmp_path / "tall.npy")], out=str(out))
-    with pytest.raises(InputError, match=r"3\.2 PB.*--threshold"):
+    with pytest.raises(InputError, match=r"3\.2 PB.*close_pairs"):
         run(job, AtStage("", pytest.fail))
     assert not out.exists()
 

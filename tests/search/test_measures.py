@@ -48,8 +48,13 @@ def test_the_users_taps_are_used_and_recorded():
     assert bd.nearest_neighbors(X, "angle-filtered-variation", taps=taps).taps == list(taps)
     with pytest.raises(bd.InputError, match="needs 4 features or more, and there are 3"):
         bd.normals(X[:, :3], "filtered-variation", taps=taps)
-    for wrong in ([], [0, 0], [1, np.nan], "1,2"):
-        with pytest.raises(bd.InputError, match="are no filter"):
+    for wrong, message in [
+        ([], "are no filter"),
+        ([0, 0], "are no filter"),
+        ([1, np.nan], "taps cannot be nan"),
+        ("1,2", "taps cannot be '1,2'"),
+    ]:
+        with pytest.raises(bd.InputError, match=message):
             bd.normals(X, "filtered-variation", taps=wrong)
 
 

@@ -42,9 +42,9 @@ def test_a_skipped_row_is_skipped_for_every_measure():
     ("options", "message"),
     [
         ({"measures": "cosin"}, "Did you mean 'cosine'"),
-        ({"k": 0}, "k is 0"),
-        ({"k": 1.5}, "k is 1.5"),
-        ({"holdout": 1.5}, "holdout is 1.5"),
+        ({"k": 0}, "k cannot be 0"),
+        ({"k": 1.5}, "k cannot be 1.5"),
+        ({"holdout": 1.5}, "holdout cannot be 1.5"),
         ({"holdout": 0.001}, "leaves no row to test"),
         ({"holdout": 0.5, "test": X}, "Choose one"),
         ({"test": X}, "test set has no labels"),
@@ -148,7 +148,7 @@ def test_a_threshold_on_other_kinds_of_measure_and_between_two_sets():
 def test_identical_rows_are_all_paired_up_to_the_limit():
     found, _ = pairs(np.ones((900, 2)), None, None, measure="cosine", threshold=1)
     np.testing.assert_array_equal(found, np.column_stack(np.triu_indices(900, 1)))
-    with pytest.raises(bd.InputError, match=r"More than 1,000 pairs .* --max-pairs"):
+    with pytest.raises(bd.InputError, match=r"More than 1,000 pairs .* max_pairs="):
         pairs(np.ones((200_000, 2)), None, None, measure="cosine", threshold=1, max_pairs=1000)
     with pytest.raises(bd.InputError, match="cosine lies between -1 and 1"):
         pairs(X, measure="cosine", threshold=95)

@@ -60,7 +60,7 @@ def test_a_tied_vote_goes_to_the_nearest_whatever_the_names(names):
         ("euclidean", [1, np.nan, 2], "row 1, column 1: the value nan is not a finite number"),
         ("angle-tv", [1, 2, -np.inf], "row 1, column 2: the value -inf is not a finite number"),
         ("angle-entropy", [1, 0, 2], "row 1, column 1: the value 0 is not.*modified-entropy"),
-        ("euclidean", [1, 1e200, 2], "row 1, column 1: the value 1e.200 is so large.*--scale"),
+        ("euclidean", [1, 1e200, 2], "row 1, column 1: the value 1e.200 is so large.*scale="),
     ],
 )
 def test_a_row_without_a_score_is_named_or_skipped(measure, row, message):

@@ -70,12 +70,12 @@ def test_scale_multiplies_in_float64(tmp_path, refusal):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({"label": "knid"}, "no column 'knid' for --label. Did you mean 'kind'?"),
+        ({"label": "knid"}, "no column 'knid' for label=. Did you mean 'kind'?"),
         ({"label": 0}, "Positions run from 1 to 4"),
         ({"label": -1}, "Positions run from 1 to 4"),
         ({"drop": ["x", 3]}, "no feature columns"),
-        ({"classes": ["a", "bb"]}, "class 'bb' that --classes asks for. Did you mean 'b'?"),
-        ({"classes": "a", "label": None, "drop": "kind"}, "Add --label"),
+        ({"classes": ["a", "bb"]}, "class 'bb' that classes= asks for. Did you mean 'b'?"),
+        ({"classes": "a", "label": None, "drop": "kind"}, "Add label="),
         ({"group": "x", "group_by_file": True}, "Keep one of them"),
         ({"scale": 0}, "every feature zero"),
         ({"invalid": "ignore"}, "invalid='ignore': Input should be 'error' or 'skip'"),
@@ -117,10 +117,10 @@ def test_labels_that_look_alike_stay_apart_with_a_warning(write, caplog, pair):
 @pytest.mark.parametrize(
     ("name", "column", "advice"),
     [
-        ("n", np.arange(60), "--drop 'n'"),
-        ("t", 1.7e9 + np.arange(60) ** 1.5, "--drop 't'"),
-        ("ID", np.arange(60) * 7 % 60, "--drop 'ID'"),
-        ("class", np.arange(60) % 3, "--label 'class'"),
+        ("n", np.arange(60), "drop='n'"),
+        ("t", 1.7e9 + np.arange(60) ** 1.5, "drop='t'"),
+        ("ID", np.arange(60) * 7 % 60, "drop='ID'"),
+        ("class", np.arange(60) % 3, "label='class'"),
     ],
 )
 def test_a_column_that_is_likely_no_feature(write, caplog, name, column, advice):

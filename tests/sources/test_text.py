@@ -115,14 +115,14 @@ def test_numpy_savetxt_with_a_header(tmp_path):
 
 def test_windows_text_needs_its_encoding(write, refusal):
     path = write(CLEAN.encode("cp1252"))
-    assert "--encoding cp1252" in refusal(path, label="kind")
-    assert "no --encoding 'ansi-1'" in refusal(path, label="kind", encoding="ansi-1")
+    assert "encoding='cp1252'" in refusal(path, label="kind")
+    assert "no encoding 'ansi-1'" in refusal(path, label="kind", encoding="ansi-1")
     assert parse(path, label="kind", encoding="cp1252") == (VALUES, LABELS)
 
 
 def test_a_comma_that_could_mark_thousands_is_not_guessed(write, refusal):
     path = write("x;y;kind\n1,250;7;a\n12,500;3;b\n")
-    assert "--decimal" in refusal(path, label="kind")
+    assert "decimal=','" in refusal(path, label="kind")
     assert parse(path, label="kind", decimal=",")[0] == [[1.25, 7], [12.5, 3]]
 
 
@@ -178,14 +178,14 @@ def test_an_index_column_is_no_feature_and_can_give_the_ids(write, header):
 )
 def test_a_first_row_that_could_be_either_is_not_guessed(write, refusal, top, row):
     path = write(f"{top}\n{row}\n{row}\n")
-    assert "Add --header or --no-header" in refusal(path, label="last")
+    assert "Add header=True or header=False" in refusal(path, label="last")
     assert len(parse(path, label="last", header=True)[0]) == 2
     assert len(parse(path, label="last", header=False)[0]) == 3
 
 
 def test_a_short_count_among_whole_numbers_is_a_sample_aloud(write, caplog):
     assert len(parse(write("1,2,3,a\n7,2,5,b\n"), label="last")[0]) == 2
-    assert "add --header" in caplog.text
+    assert "add header=True" in caplog.text
 
 
 @pytest.mark.parametrize("first", ["?,?,?,tea", "5.1", "5.1,oops,3,tea", "NA,NA,2,tea", ",,,tea"])
@@ -214,7 +214,7 @@ def test_a_bad_row_is_placed_or_skipped(write, refusal, row, expected):
     path = write(f"{CLEAN}\n{row}\n{BODY}")
     message = refusal(path, label="kind")
     assert message.startswith(f"{path}, row 4 (line 7){expected}")
-    assert "--invalid skip" in message
+    assert "invalid='skip'" in message
 
     features = bd.read_features(path, label="kind", invalid="skip").compute()
     assert features["features"].values.tolist() == VALUES * 2

@@ -47,6 +47,16 @@ def test_show_describes_it(kind, capsys):
     assert "12" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_is_up_to_date_and_has_the_parameters_that_the_job_records_today(kind):
+    assert specimens.make(kind, f"{kind}.zarr").state == "up to date"
+    old = bd.open_result(f"{kind}.zarr").attrs
+    specimens.make(kind, f"{kind}.zarr", overwrite=True)
+    today = bd.open_result(f"{kind}.zarr").attrs
+    assert old.keys() <= today.keys()
+    assert (old["parameters"] | {"overwrite": True}).items() <= today["parameters"].items()
+
+
 def test_it_can_be_queried_searched_and_built_on():
     found = bd.nearest_neighbors(bd.read_features("features.zarr"), k=2)
     nearest = found["gallery_id"].values[found["neighbor"].sel(sample="007")]

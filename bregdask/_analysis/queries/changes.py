@@ -16,7 +16,7 @@ from bregdask._analysis.lookup import (
     take_or_none,
 )
 from bregdask._analysis.statistics import mcnemar
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 
 BATCH_ENTRIES = 2**22
 OUTCOMES = np.array(["broken", "fixed", "flipped", "neighbors"], object)
@@ -36,10 +36,28 @@ def compare(before: Result, after: Result, *, measure: str | None = None) -> xr.
     """What changed between two results of `evaluate` or `knn`.
 
     Measures are matched by name; two results of one measure each are compared whatever the names.
+
+    Parameters
+    ----------
+    before
+        The earlier result, or its path.
+    after
+        The later result, or its path. Its samples are matched to the earlier ones by id.
+    measure
+        The one measure to compare. Default: all that both results hold.
+
+    Returns
+    -------
     Along `measure`: `neighbors_changed` and, for evaluations, `accuracy_before`, `accuracy_after`,
     `accuracy_change`, and the counts `fixed`, `broken` and `flipped` with McNemar's `p_value`.
     Along `change`: each shared sample that differs `under` a measure, with its `outcome`. The
     attributes count the samples `shared`, `added` and `removed`, and the `ranks` compared.
+
+    Examples
+    --------
+    >>> changes = bd.compare(bd.evaluate(digits, "angle-tv"), bd.evaluate(digits, "cosine"))
+    >>> changes["accuracy_change"].round(4).item()
+    0.0634
     """
     old, new = (opened(result, "evaluate", "knn") for result in (before, after))
     pairs = _pair_measures(measure_names(old), measure_names(new), measure)
@@ -96,7 +114,9 @@ def _translation(old: xr.DataArray, new: xr.DataArray) -> np.ndarray:
 def _align(old: xr.Dataset, new: xr.Dataset) -> Alignment:
     rows = _positions(old["sample"], new["sample"])
     if (rows < 0).all():
-        raise InputError("The results share no sample id. Make both with the same --id column.")
+        raise InputError(
+            f"The results share no sample id. Make both with the same {option('id')} column."
+        )
     return Alignment(
         old_rows=np.flatnonzero(rows >= 0),
         new_rows=rows[rows >= 0],

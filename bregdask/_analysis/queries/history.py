@@ -20,8 +20,21 @@ COLUMNS = ["path", "kind", "date", "rows", "best_measure", "accuracy", "state"]
 def runs(root: Location) -> pd.DataFrame:
     """The bregdask stores up to three folders below `root`, oldest first.
 
-    The columns are `path`, `kind`, `date` (UTC: when it finished, or else began), `rows`,
+    Parameters
+    ----------
+    root
+        The path or fsspec URL of a folder.
+
+    Returns
+    -------
+    A frame with the columns `path`, `kind`, `date` (UTC: when it finished, or else began), `rows`,
     `best_measure`, `accuracy` and `state`: finished, unfinished or unreadable.
+
+    Examples
+    --------
+    >>> result = bd.evaluate(digits, "cosine", out="results/monday.zarr")
+    >>> bd.runs("results")[["path", "state"]].values.tolist()
+    [['results/monday.zarr', 'finished']]
     """
     filesystem, path = fsspec.url_to_fs(fspath(root))
     filesystem.invalidate_cache()

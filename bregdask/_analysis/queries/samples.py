@@ -23,9 +23,24 @@ from bregdask._errors import InputError, suggest
 def neighbors(result: Result, samples: Any, *, measure: str | None = None) -> pd.DataFrame:
     """The stored neighbours of one sample or several, given by id, nearest first.
 
-    `result` is a result of `knn` or `evaluate`, as a path or a dataset. `measure` defaults to the
-    most accurate. The columns are `measure`, `sample`, `label`, `rank` (from 1), `neighbor` (its
-    id), `neighbor_label` and `score`, less the labels where the data has none.
+    Parameters
+    ----------
+    result
+        A result of `nearest_neighbors` or `evaluate`, or its path.
+    samples
+        One id, or a list of them.
+    measure
+        Whose neighbours to list. Default: the most accurate measure's.
+
+    Returns
+    -------
+    A frame with the columns `measure`, `sample`, `label`, `rank` (from 1), `neighbor` (its id),
+    `neighbor_label` and `score`, less the labels where the data has none.
+
+    Examples
+    --------
+    >>> bd.neighbors(bd.nearest_neighbors(digits, k=3), 0)["neighbor"].tolist()
+    [877, 464, 1365]
     """
     name, dataset = one_measure(opened(result, "knn", "evaluate"), measure)
     wanted = listed(samples)
@@ -60,9 +75,26 @@ def errors(
 ) -> pd.DataFrame:
     """The misclassified samples of an evaluation, the most likely mislabelled first.
 
-    `measure` defaults to the most accurate. `classes` keeps the samples labelled with one class or
-    with any of several. The columns are `measure`, `sample`, `label`, `predicted`, `suspicion`
-    (0 to 1) and `nearest` (an id). `attrs["total"]` is the number of rows before `limit`.
+    Parameters
+    ----------
+    result
+        A result of `evaluate`, or its path.
+    measure
+        Whose errors to list. Default: the most accurate measure's.
+    classes
+        Keep only the samples that are labelled with this class, or with one of these.
+    limit
+        The most rows to return. ``attrs["total"]`` is the number before this limit.
+
+    Returns
+    -------
+    A frame with the columns `measure`, `sample`, `label`, `predicted`, `suspicion` (0 to 1) and
+    `nearest` (an id).
+
+    Examples
+    --------
+    >>> len(bd.errors(bd.evaluate(digits, "cosine")))
+    20
     """
     if limit is not None and limit < 0:
         raise InputError(f"limit is {limit}. Give 0 or more, or None for every row.")

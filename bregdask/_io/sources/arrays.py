@@ -15,7 +15,7 @@ import numpy as np
 import zarr
 from zarr.errors import NodeNotFoundError
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._io.paths import public_name
 from bregdask._io.sources.columns import Columns, Request, assign, check_width, fold
 from bregdask._io.sources.files import damaged, open_bytes
@@ -69,12 +69,13 @@ def _from_several(arrays: dict[str, Array], request: Request, name: str) -> Sour
         listed = ", ".join(f"{key!r} {arrays[key].shape}" for key in rest[:12]) or "nothing"
         raise InputError(
             f"{name} must hold one array of samples × features, and holds {listed}. Name the "
-            "labels with --label, and leave other arrays out with --drop."
+            f"labels with {option('label')}, and leave other arrays out with {option('drop')}."
         )
     if unused := [repr(key) for key in rest if key not in matrices]:
         log.warning(
             f"{name}: the features are {matrices[0]!r}; left out {', '.join(unused[:8])}. "
-            "Name such an array with --label, --id or --group to use it."
+            f"Name such an array with {option('label')}, {option('id')} or {option('group')} to "
+            f"use it."
         )
     dropped = [spec for option, spec, key in picks if key and option == "drop"]
     return _source(arrays[matrices[0]], beside, request.without(*beside, drop=dropped))

@@ -2,7 +2,7 @@
 
 import re
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 
 NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?\s*")
@@ -30,7 +30,8 @@ def decimal_mark(cells: list[str], name: str) -> str:
     if all(map(_THOUSANDS.fullmatch, commas)):
         raise InputError(
             f"{name}: the comma in {commas[0]!r} could mark decimals or thousands. For decimals "
-            "add --decimal ','; otherwise export the numbers without thousands separators."
+            f"add {option('decimal', ',')}; otherwise export the numbers without thousands "
+            f"separators."
         )
     return ","
 

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from bregdask._errors import InputError, suggest
+from bregdask._errors import InputError, option, suggest
 from bregdask._options import Reading
 
 MAX_COLUMNS = 100_000
@@ -30,7 +30,7 @@ class Request:
         """Each option that picks a column, and what the user typed for it."""
         roles = [(role, getattr(self.reading, role)) for role in ROLES]
         drops = [("drop", spec) for spec in self.reading.drop]
-        return [(option, spec) for option, spec in roles + drops if spec is not None]
+        return [(role, spec) for role, spec in roles + drops if spec is not None]
 
     def without(self, *roles: str, drop: Collection[str] = ()) -> "Request":
         """The same request, less the options that have been dealt with."""
@@ -73,27 +73,27 @@ def assign(
     if len(names) - 1 in index and not any(fold(name) == "last" for name in names):
         # In Parquet, pandas puts its index after the columns that the user knows of.
         last = max(set(range(len(names))) - set(index), default=0) + 1
-        specs = [(option, f"#{last}" if fold(spec) == "last" else spec) for option, spec in specs]
+        specs = [(role, f"#{last}" if fold(spec) == "last" else spec) for role, spec in specs]
     if request.optional and request.width is not None:
         specs = _specs_for_queries(names, specs, len(names) - len(index) - request.width, source)
     chosen = _choose(names, specs, source, request.optional)
-    roles = {option: at for at, options in chosen.items() for option in options if option != "drop"}
-    for option, spec in specs:
+    roles = {role: at for at, options in chosen.items() for role in options if role != "drop"}
+    for role, spec in specs:
         if spec.isdecimal() and spec in names and names.index(spec) + 1 != int(spec):
             log.warning(
-                f"{source}: --{option} {spec} was taken for the column with that header. "
+                f"{source}: {option(role, spec)} was taken for the column with that header. "
                 f"For the position, write '#{spec}'."
             )
     for at in set(index) - set(chosen):
         log.warning(
             f"{source}: column {at + 1} is a row index, and was left out. "
-            f"To keep it as ids, add --id {at + 1}."
+            f"To keep it as ids, add {option('id', at + 1)}."
         )
     positions = [at for at in range(len(names)) if at not in chosen and at not in index]
     if not positions:
         raise InputError(
             f"{source} has no feature columns: its {len(names)} column(s) are the label, the id, "
-            "the group or dropped. Check those options and --separator."
+            f"the group or dropped. Check those options and {option('separator')}."
         )
     titles = {role: names[at] for role, at in roles.items()}
     return Columns([names[at] for at in positions], positions, roles, titles)
@@ -104,7 +104,7 @@ def _specs_for_queries(
 ) -> list[tuple[str, str]]:
     """The options that still apply to a file with so many columns to spare beside the features."""
     if spare <= 0:
-        return [(option, spec) for option, spec in specs if not is_position(spec)]
+        return [(role, spec) for role, spec in specs if not is_position(spec)]
     label = dict(specs).get("label", "")
     in_gallery = _choose([*names, len(names) + 1], specs, source, True)
     if not is_position(label) or spare != len(in_gallery) - 1:
@@ -117,7 +117,7 @@ def _specs_for_queries(
         later = digits.isdecimal() and spec not in names and int(digits) > gone
         return f"#{int(digits) - 1}" if later else spec
 
-    return [(option, moved(spec)) for option, spec in specs if option != "label"]
+    return [(role, moved(spec)) for role, spec in specs if role != "label"]
 
 
 def _choose(
@@ -125,21 +125,21 @@ def _choose(
 ) -> dict[int, list[str]]:
     """The options that pick each position."""
     chosen = defaultdict(list)
-    for option, spec in specs:
-        several = option == "drop" and not find(names, spec)
+    for role, spec in specs:
+        several = role == "drop" and not find(names, spec)
         for part in spec.split(",") if several else [spec]:
             found = find(names, part)
-            if len(found) > 1 and option != "drop":
+            if len(found) > 1 and role != "drop":
                 raise InputError(
-                    f"{source}: --{option} {part!r} fits columns {found[0] + 1} and "
+                    f"{source}: {part!r} for {option(role)} fits columns {found[0] + 1} and "
                     f"{found[1] + 1}. Give the position instead."
                 )
             if not found and not optional:
                 raise InputError(
-                    f"{source} has no column {part!r} for --{option}. {_hint(names, part)}"
+                    f"{source} has no column {part!r} for {option(role)}. {_hint(names, part)}"
                 )
             for at in found:
-                chosen[at].append(option)
+                chosen[at].append(role)
     return chosen
 
 
@@ -175,7 +175,7 @@ def order_like(
             return None
         raise InputError(
             f"{source} has {len(names):,} features, and {other} has {len(wanted):,}. Both need "
-            "the same features: check --label, --id and --drop."
+            f"the same features: check {option('label')}, {option('id')} and {option('drop')}."
         )
     if len(set(theirs)) < len(theirs):  # as with x and X, where the case matters
         mine, theirs = list(map(str, names)), list(map(str, wanted))
@@ -191,7 +191,7 @@ def order_like(
         ]
         raise InputError(
             f"{source} does not have the feature columns of {other}: it {' and '.join(faults)}. "
-            "Rename them, or leave them out with --drop."
+            f"Rename them, or leave them out with {option('drop')}."
         )
     places = defaultdict(list)
     for at, key in enumerate(mine):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._io.sources.cells import NUMBER
 
 _DECIMAL_COMMA = re.compile(r"(?<![^;\t|]) *[-+]?\d+,\d+([eE][-+]?\d+)? *(?![^;\t|])")
@@ -58,5 +58,5 @@ def _sniff(lines: list[str]) -> str:
 def bad_quoting(name: str, line: int, error: csv.Error) -> InputError:
     return InputError(
         f"{name}, line {line}: the cells cannot be told apart ({error}). Look for a quotation "
-        "mark that is not closed, or set --separator."
+        f"mark that is not closed, or set {option('separator')}."
     )

@@ -10,7 +10,7 @@ import re
 
 import numpy as np
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._io.sources.cells import NUMBER, count_numbers, is_value, show
 from bregdask._io.sources.columns import Request, find, fold, is_position
 
@@ -61,7 +61,7 @@ def find_start(
         if headed and not naming and (count_numbers(top) or _comes_again(top, below)):
             log.warning(
                 f"{name}: took the row {show(top)} for a header. "
-                "If it is a sample, add --no-header."
+                f"If it is a sample, add {option('header', False)}."
             )
     if start < first and count_numbers(rows[first]) > 2 and _counts_up(rows[first]):
         log.warning(f"{name}: took the row {show(rows[first])} for a sample, not a second header.")
@@ -110,13 +110,13 @@ def _is_numeric_header(top: Cells, below: list[Cells], request: Request, name: s
     if in_order or (counts and fractions) or picked & over_numbers:
         raise InputError(
             f"{name}: the first row, {show(top)}, could be a header of numbers or a sample. "
-            "Add --header or --no-header."
+            f"Add {option('header', True)} or {option('header', False)}."
         )
     odd = over_labels or (fractions and all(top[at].strip().isdecimal() for at in numbers))
     if counts or (even and len(steps) > 1) or (odd and (_is_ordered(steps) or len(numbers) == 1)):
         log.warning(
             f"{name}: took the first row, {show(top)}, for a sample. "
-            "If it is a header, add --header."
+            f"If it is a header, add {option('header', True)}."
         )
     return False
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import zarr
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._io.paths import public_name
 from bregdask._io.sources.arrays import npy_array, read_vector, zarr_array, zarr_node
 from bregdask._io.sources.dialect import bad_quoting
@@ -32,7 +32,8 @@ def read_labels(pattern: str, role: str, rows: int, reading: Reading) -> pa.Chun
     if sum(map(len, files)) != rows:
         raise InputError(
             f"{name} has {count:,} {role}s for {rows:,} rows. It needs one for each row, in the "
-            "same order, and no title. If its first line is a header, add --header."
+            f"same order, and no title. If its first line is a header, add "
+            f"{option('header', True)}."
         )
     return pa.chunked_array([chunk for file in files for chunk in file.chunks], pa.string())
 

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._io.sources.cells import NUMBER, count_numbers, decimal_mark, filled, is_value, show
 from bregdask._io.sources.columns import Columns, Name, Request, assign, check_width, fold
 from bregdask._io.sources.dialect import Dialect, bad_quoting, find_dialect
@@ -41,7 +41,9 @@ def find_layout(lines: list[str], request: Request, name: str) -> Layout:
         header = header[1:]
     body = [cells for cells in rows[start + headed :] if len(cells) == width]
     if not body:
-        raise InputError(f"{name} has a header and no samples. If it is one, add --no-header.")
+        raise InputError(
+            f"{name} has a header and no samples. If it is one, add {option('header', False)}."
+        )
 
     used = max(filled(cells) for cells in [header or [], *body])
     names, index = _names(header, body, used, name) if header else (list(range(1, used + 1)), [])
@@ -53,8 +55,9 @@ def find_layout(lines: list[str], request: Request, name: str) -> Layout:
         if cells and not any(map(is_value, cells)):
             raise InputError(
                 f"{name}: column {title!r} holds text, such as {cells[0][:60]!r}, and features "
-                "must be numbers. Name it with --label, --id or --group, or leave it out with "
-                "--drop. If it is several cells in one, set --separator."
+                f"must be numbers. Name it with {option('label')}, {option('id')} or "
+                f"{option('group')}, or leave it out with "
+                f"{option('drop')}. If it is several cells in one, set {option('separator')}."
             )
     decimal = reading.decimal or decimal_mark(
         [r[at] for r in body for at in columns.positions], name
@@ -85,7 +88,7 @@ def _typical(rows: list[Cells], name: str) -> Cells:
     if not numeric:
         raise InputError(
             f"{name} has no rows of numbers; it starts with {show(rows[0])}. Give a table with a "
-            "row of features for each sample, or set --separator."
+            f"row of features for each sample, or set {option('separator')}."
         )
     # Later rows count twice, as they are clear of any title.
     widths = Counter(map(len, rows + numeric[len(numeric) // 2 :]))
@@ -103,7 +106,7 @@ def _names(header: Cells, body: list[Cells], width: int, name: str) -> tuple[lis
     if len(names) < width or filled(names) > len(body[0]):
         raise InputError(
             f"{name}: the header, {show(header)}, has {len(header)} cells, and the rows below "
-            f"it have {len(body[0])}. Give each column a name, or set --separator."
+            f"it have {len(body[0])}. Give each column a name, or set {option('separator')}."
         )
     index = [
         at

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._io.paths import public_name
 from bregdask._io.sources.columns import Columns, Request, assign, check_width
 from bregdask._io.sources.files import damaged, open_bytes
@@ -70,7 +70,7 @@ def _list_column(file: pq.ParquetFile, columns: Columns, lists: list[int], name:
     if others:
         raise InputError(
             f"{name} has the list columns {title!r} and {others[0]!r}, and only one can hold the "
-            "features. Leave the rest out with --drop."
+            f"features. Leave the rest out with {option('drop')}."
         )
     if unused := [repr(other) for other in columns.features if other != title]:
         log.warning(
@@ -93,7 +93,8 @@ def _dtype(column: pa.Field, name: str) -> np.dtype:
         return np.dtype(kind.to_pandas_dtype())
     raise InputError(
         f"{name}: column {column.name!r} holds {column.type}, and features must be numbers. Name "
-        "it with --label, --id or --group, or leave it out with --drop."
+        f"it with {option('label')}, {option('id')} or {option('group')}, or leave it out with "
+        f"{option('drop')}."
     )
 
 

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._io.paths import public_name
 from bregdask._io.sources.columns import Request
 from bregdask._io.sources.dialect import bad_quoting
@@ -67,7 +67,7 @@ def open_lines(url: str, encoding: str | None) -> Iterator[tuple[IO[str], IO[byt
             text = io.TextIOWrapper(stream, (marked == "utf-8" and encoding) or marked)
         except LookupError:
             raise InputError(
-                f"There is no --encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16."
+                f"There is no encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16."
             ) from None
         try:
             yield text, file
@@ -77,7 +77,8 @@ def open_lines(url: str, encoding: str | None) -> Iterator[tuple[IO[str], IO[byt
 
 def _not_text(name: str, cause: str) -> InputError:
     return InputError(
-        f"{name} cannot be read as text: {cause}. Give its encoding, such as --encoding cp1252 "
+        f"{name} cannot be read as text: {cause}. Give its encoding, such as "
+        f"{option('encoding', 'cp1252')} "
         "for Windows text. If it is no text file, save it as CSV, Parquet, .npy or Zarr."
     )
 
@@ -194,11 +195,13 @@ def _parse_rows(
 
 def _not_a_number(cell: str, column: str | int, decimal: str) -> Fault:
     if not cell:
-        return Fault("the cell is empty", column, "Fill it in, --drop the column")
+        return Fault(
+            "the cell is empty", column, f"Fill it in, leave the column out with {option('drop')}"
+        )
     other = "," if decimal == "." else "."
-    remedy = "Correct it, --drop the column"
+    remedy = f"Correct it, leave the column out with {option('drop')}"
     if other in cell and cell.strip("+-").replace(other, "").replace(decimal, "").isdecimal():
-        remedy = f"Use no thousands separators, and one --decimal mark (now {decimal!r})"
+        remedy = f"Use no thousands separators, and one {option('decimal')} mark (now {decimal!r})"
     return Fault(f"{cell[:60]!r} is not a number", column, remedy)
 
 

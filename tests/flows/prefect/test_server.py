@@ -16,7 +16,7 @@ from bregdask._io.store import read_attributes
 
 pytestmark = pytest.mark.xdist_group("prefect-server")
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = Path(__file__).parents[3] / "deploy"
 
 
 class Api:

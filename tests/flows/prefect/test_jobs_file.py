@@ -9,7 +9,7 @@ import pytest
 
 from bregdask_flows._prefect.jobs_file import load
 
-EXAMPLE = Path(__file__).parents[2] / "deploy" / "jobs.toml"
+EXAMPLE = Path(__file__).parents[3] / "deploy" / "jobs.toml"
 CLEAN = """\
 root = "résultats"
 

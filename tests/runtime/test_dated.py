@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
+from runtime.job_support import ROWS
 
 from bregdask._commands import KnnJob
 from bregdask._monitor import Monitor
@@ -17,12 +19,15 @@ class Interrupting(Monitor):
         return work()
 
 
+def write_rows(rows):
+    np.save("data.npy", ROWS[:rows])
+
+
 @pytest.fixture
-def job(cluster, write_rows):
+def job(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     write_rows(30)
-    return KnnJob(
-        sources=["data.csv"], label="kind", out="root", scheduler=cluster.scheduler_address
-    )
+    return KnnJob(sources=["data.npy"], out="root")
 
 
 def interrupt(job):
@@ -60,7 +65,7 @@ def test_an_interrupted_run_of_the_same_data_is_resumed(job):
     assert (outcome.url, outcome.state) == (interrupted, "finished")
 
 
-def test_an_interrupted_run_of_other_data_is_passed_over(job, write_rows):
+def test_an_interrupted_run_of_other_data_is_passed_over(job):
     run_dated(job, Monitor())
     first = backdate()
     write_rows(35)
