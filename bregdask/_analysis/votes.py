@@ -1,4 +1,4 @@
-"""The vote among neighbours: most members wins, and a tie goes to the nearest member."""
+"""The vote among neighbours: the commonest class wins, and a tie goes to the nearest neighbour."""
 
 import numpy as np
 
@@ -23,16 +23,16 @@ def _count(ballots: np.ndarray) -> np.ndarray:
     mask = (1 << bits) - 1
     ranks = np.arange(k)
 
-    # Sorting by class and then rank puts each class's members in one run, nearest first.
+    # Sorting by class and then rank puts each class's neighbours in one run, nearest first.
     packed = np.sort(ballots.astype(np.int64) << bits | ranks, axis=1)
-    classes, members = packed >> bits, packed & mask
+    classes, positions = packed >> bits, packed & mask
     opens_run = np.diff(classes, axis=1, prepend=NONE - 1) != 0
     run_start = np.maximum.accumulate(np.where(opens_run, ranks, 0), axis=1)
     votes = np.where(classes == NONE, 0, ranks - run_start + 1)
-    nearest = np.take_along_axis(members, run_start, axis=1)
+    nearest = np.take_along_axis(positions, run_start, axis=1)
 
-    # A class's standing only rises with each member, so the leader is a running maximum.
+    # A class's standing only rises with each vote, so the leader is a running maximum.
     standing = np.empty_like(packed)
-    np.put_along_axis(standing, members, votes << bits | (mask - nearest), axis=1)
+    np.put_along_axis(standing, positions, votes << bits | (mask - nearest), axis=1)
     leader = mask - (np.maximum.accumulate(standing, axis=1) & mask)
     return np.take_along_axis(ballots, leader, axis=1)

@@ -22,7 +22,7 @@ from bregdask._io.paths import public_name
 from bregdask._io.schema import build
 from bregdask._io.sources import expand, hash_files
 from bregdask._io.sources.columns import ROLES, order_like
-from bregdask._io.sources.rows import place
+from bregdask._io.sources.rows import row_location
 from bregdask._io.store import Location, finish, open_result
 from bregdask._options import Reading
 
@@ -232,7 +232,7 @@ def locate(features: xr.Dataset, position: int, column: int | None = None) -> st
     title = None if column is None else features["feature"].values.tolist()[column]
     if name:
         line = int(features["source_line"][position]) if "source_line" in features else None
-        return place(name, row, line, title)
+        return row_location(name, row, line, title)
     where = f"row {row}"
     if isinstance(key := features["sample"][position : position + 1].values.tolist()[0], str):
         where += f" (id {key!r})"

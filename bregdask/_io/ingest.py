@@ -20,7 +20,7 @@ from bregdask._io.sources import expand, open_source
 from bregdask._io.sources.columns import ROLES, Name, Request, order_like
 from bregdask._io.sources.files import kind_of
 from bregdask._io.sources.labels import read_labels
-from bregdask._io.sources.rows import Batch, Fault, Source, place
+from bregdask._io.sources.rows import Batch, Fault, Source, row_location
 from bregdask._io.sources.stored import open_features
 from bregdask._monitor import Monitor
 from bregdask._options import Reading
@@ -39,7 +39,7 @@ def ingest(
     optional_label: bool = False,
     width: int | None = None,
 ) -> None:
-    """Stream the sources into an empty place, and leave the store for the caller to finish.
+    """Stream the sources into an empty folder, and leave the store for the caller to finish.
 
     With `optional_label` they are a query set, which may lack the label, group, id and dropped
     columns. `width`, the gallery's number of features, then tells whether a column given by its
@@ -237,7 +237,7 @@ class _Ingestion:
         self, source: Source, faults: list[Fault], rows: np.ndarray, lines: np.ndarray
     ) -> None:
         problem, column, remedy = faults[0]
-        message = f"{place(source.name, rows[0], lines[0], column)}: {problem}."
+        message = f"{row_location(source.name, rows[0], lines[0], column)}: {problem}."
         if self.reading.invalid == "error":
             header = (
                 f" If this row is a header, add {option('header', True)}."
@@ -286,7 +286,7 @@ class _Ingestion:
             warn_about_classes(self.class_sizes)
 
     def _refuse_repeated_ids(self, group: zarr.Group) -> None:
-        """Only hashes were kept in memory. Ids that share one are read back and compared."""
+        """Only the ids' hashes are in memory, so ids with equal hashes are read back to compare."""
         hashes = np.concatenate(self.id_hashes)
         ordered = np.sort(hashes)
         stored: Any = group
@@ -295,15 +295,15 @@ class _Ingestion:
             for at in np.flatnonzero(hashes == shared).tolist():
                 key = str(stored["sample"][at : at + 1][0])
                 if seen.setdefault(key, at) != at:
-                    places = [
-                        place(
+                    where = [
+                        row_location(
                             *file_row(self.files, int(stored["source_row"][p])),
                             int(stored["source_line"][p]),
                         )
                         for p in (seen[key], at)
                     ]
                     raise InputError(
-                        f"The id {key!r} is at {places[0]} and again at {places[1]}. Ids must be "
+                        f"The id {key!r} is at {where[0]} and again at {where[1]}. Ids must be "
                         f"unique: correct them, or give the column to {option('group')} or "
                         f"{option('drop')} instead."
                     )

@@ -12,9 +12,9 @@ import google_crc32c
 import numpy as np
 import xarray as xr
 import zarr
+from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, Store
 from zarr.codecs import Crc32cCodec, ZstdCodec
-from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from bregdask._errors import InputError, option
@@ -39,7 +39,7 @@ class CheckedStore(WrapperStore[Store]):
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        found = await self._store.get(key, prototype, byte_range)
+        found = await super().get(key, prototype, byte_range)
         if byte_range is None and "c" in key.split("/")[1:] and not key.endswith(".json"):
             if found is None:
                 raise self._fault(key, "is missing")

@@ -65,7 +65,7 @@ class Cost:
 
 
 class CostMeasure(NamedTuple):
-    """Stands wherever a measure's name does."""
+    """A measure of a user's cost. It is accepted wherever a measure's name is."""
 
     family: str
     cost: Cost

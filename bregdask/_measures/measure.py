@@ -38,7 +38,7 @@ class Measure:
     rules: tuple[Rule, ...]
     metric: Metric = Euclidean()  # noqa: RUF009
     taps: tuple[float, ...] = ()
-    # Set where the measure depends on the gallery: it gives the measure to use in its place.
+    # Set where the measure depends on the gallery: it returns the measure fitted to the gallery.
     fit: Callable[[Whitening], "Measure"] | None = None
     varies: str = ""  # why the same pair of rows may score otherwise in a later run
 
@@ -51,7 +51,7 @@ class Measure:
         return features * (1 if self.metric.symmetric else 2) + 1
 
     def vectors(self, x: np.ndarray) -> np.ndarray:
-        """The vectors of rows that keep the rules."""
+        """The vectors of rows that satisfy the rules."""
         out = None
         for part, strip in strips(x):
             mapped = self.row_map(strip)
@@ -71,7 +71,7 @@ class Measure:
         return scores >= threshold if self.higher_is_closer else scores <= threshold
 
     def limit(self, threshold: float) -> float:
-        """A separation that no pair whose score reaches the threshold exceeds."""
+        """An upper bound on the separation of any pair whose score reaches the threshold."""
         if self.score is Score.COSINE:
             return 2 * (1 - threshold) + 2.0**-50 if threshold > -1 else np.inf
         return threshold * threshold * (1 + 2.0**-50) if self.score is Score.ROOT else threshold

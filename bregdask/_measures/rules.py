@@ -34,7 +34,7 @@ SQUARES_FIT = Rule(_squares_fit, "is so large that squared distances overflow", 
 NOT_ZERO = has_direction(np.asarray, "is all zeros", "Use angle-l2 or euclidean")
 
 
-class Breach(NamedTuple):
+class Violation(NamedTuple):
     """Rows whose first broken rule is this one, with a column (-1: the whole row) and its value."""
 
     rule: Rule
@@ -43,12 +43,12 @@ class Breach(NamedTuple):
     values: np.ndarray
 
 
-def breaches(rule_sets: Sequence[Sequence[Rule]], x: np.ndarray) -> list[list[Breach]]:
-    """For each set of rules, the rows that break it. A rule sees only rows still sound."""
-    found: list[list[Breach]] = [[] for _ in rule_sets]
+def violations(rule_sets: Sequence[Sequence[Rule]], x: np.ndarray) -> list[list[Violation]]:
+    """For each set of rules, the rows that break it. A rule sees only rows valid so far."""
+    found: list[list[Violation]] = [[] for _ in rule_sets]
     for part, strip in strips(x):
         passed = set()  # problems that no row of the strip has, which the sets share
-        for rules, breached in zip(rule_sets, found, strict=True):
+        for rules, violationed in zip(rule_sets, found, strict=True):
             rows, sound = np.arange(len(strip)) + part.start, strip
             for rule in rules:
                 if rule.problem in passed or not len(sound):
@@ -60,16 +60,16 @@ def breaches(rule_sets: Sequence[Sequence[Rule]], x: np.ndarray) -> list[list[Br
                     continue
                 bad = ~holds.reshape(len(sound), -1).all(axis=1)
                 columns = holds[bad].argmin(axis=1) if holds.ndim == 2 else np.full(bad.sum(), -1)
-                breached.append(
-                    Breach(rule, rows[bad], columns, sound[np.flatnonzero(bad), columns])
+                violationed.append(
+                    Violation(rule, rows[bad], columns, sound[np.flatnonzero(bad), columns])
                 )
                 rows, sound = rows[~bad], sound[~bad]
     return found
 
 
 def defined_rows(rules: Sequence[Rule], x: np.ndarray) -> np.ndarray:
-    """The positions of the rows that keep every rule."""
+    """The positions of the rows that satisfy every rule."""
     defined = np.ones(len(x), bool)
-    for breach in breaches([rules], x)[0]:
-        defined[breach.rows] = False
+    for violation in violations([rules], x)[0]:
+        defined[violation.rows] = False
     return np.flatnonzero(defined)

@@ -24,9 +24,9 @@ logger = logging.getLogger("bregdask")
 
 
 class StoredCheckpoints:
-    """Blocks count as kept once the index names them, and the index is replaced whole.
+    """A checkpoint counts as saved once the index lists it. The index is replaced atomically.
 
-    Each attempt at a name gets a folder of its own, so a task that outlives its run harms nothing.
+    Each attempt to save gets a new folder, so a task that outlives its run overwrites nothing.
     `guard` is called before each change, and raises if this run may no longer make one.
     """
 
@@ -65,7 +65,7 @@ class StoredCheckpoints:
             self._save()
         return self._values[name]
 
-    def mending(self, work: Callable[[], T]) -> T:
+    def with_repair(self, work: Callable[[], T]) -> T:
         """Do the work, and do it again without any checkpoint that proves to be damaged."""
         dropped: set[str] = set()
         while True:
@@ -101,7 +101,7 @@ class StoredCheckpoints:
 
 
 def _write(blocks: Sequence[Delayed], urls: list[str], name: str) -> None:
-    """Each write takes in the task that makes its block, so no block waits in memory."""
+    """Make and write each block in one task, so that no block waits in memory."""
     if not blocks:
         return
     graph = dict(HighLevelGraph.merge(*(block.__dask_graph__() for block in blocks)))

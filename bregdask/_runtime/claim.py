@@ -119,6 +119,6 @@ class Claim:
 
     def _beat(self) -> None:
         while not self._released.wait(HEARTBEAT_SECONDS):
-            with suppress(Exception):  # The run itself meets the same fault and reports it.
+            with suppress(Exception):  # The run itself hits the same fault and reports it.
                 if self.held():
                     paths.write_json(self.file, self._record)

@@ -9,7 +9,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 import dask
-from dask.system import CPU_COUNT
 from distributed import Client, Future, LocalCluster, Nanny, futures_of
 
 from bregdask import __version__
@@ -19,6 +18,7 @@ from bregdask._kernels.screens.choice import gpu_requested
 from bregdask._kernels.screens.cuda import visible_gpus
 from bregdask._options import Running
 from bregdask._runtime.faults import RESUME, UnfitClusterError
+from bregdask._search.resources import CPU_COUNT
 
 TICK_SECONDS = 0.5
 ANSWER_SECONDS = 5.0

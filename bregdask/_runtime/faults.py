@@ -1,4 +1,4 @@
-"""Which faults of storage and cluster may pass, and what to tell the user of each."""
+"""Which failures of storage and cluster are transient, and what to tell the user of each."""
 
 import errno
 import time
@@ -22,7 +22,7 @@ RETRY_PAUSES = (0.5, 2.0)
 
 _FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 _WRONG_PATH = {errno.EROFS, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL}
-_WRONG_PLACE = (FileNotFoundError, FileExistsError, NotADirectoryError, PermissionError)
+_PATH_ERRORS = (FileNotFoundError, FileExistsError, NotADirectoryError, PermissionError)
 _CLUSTER_LOST = (CancelledError, ClosedClientError, CommClosedError)
 # These packages are optional, and their errors are no OSErrors.
 _NETWORK_PACKAGES = {"aiobotocore", "aiohttp", "botocore"}
@@ -38,7 +38,7 @@ def _is_full(error: Exception) -> bool:
 
 def _is_mistake(error: Exception) -> bool:
     return (
-        isinstance(error, _WRONG_PLACE)
+        isinstance(error, _PATH_ERRORS)
         or getattr(error, "errno", None) in _WRONG_PATH
         or type(error).__name__.endswith(("CredentialsError", "ParamValidationError", "NotFound"))
     )
@@ -50,7 +50,7 @@ def _is_storage(error: Exception) -> bool:
 
 
 def retried(function: Callable[P, T]) -> Callable[P, T]:
-    """Try an idempotent read or write again after a fault that may pass within seconds."""
+    """Try an idempotent read or write again after a transient failure."""
 
     @wraps(function)
     def attempt(*args: P.args, **kwargs: P.kwargs) -> T:

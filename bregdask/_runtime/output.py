@@ -81,7 +81,7 @@ class Output:
 
     @contextmanager
     def undoing_bad_input(self) -> Iterator[None]:
-        """Bad input takes back a job that began in this run, so its correction is not refused."""
+        """On bad input, remove a job that this run began, so that a corrected one is accepted."""
         root = paths.read_json(f"{self.url}/{ROOT}")
         try:
             yield

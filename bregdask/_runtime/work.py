@@ -108,7 +108,7 @@ class Work:
             self.keeper.stage("write the result", lambda: store.write_dataset(result, stage))
             return result.attrs
 
-        return checkpoints.mending(write)
+        return checkpoints.with_repair(write)
 
     def _features(self, source: Input, copy: str, width: int | None) -> xr.Dataset:
         features = source.in_place

@@ -9,7 +9,7 @@ from bregdask._errors import InputError, format_size, option
 from bregdask._kernels.dense import all_separations
 from bregdask._kernels.ties import round_all
 from bregdask._measures.measure import Measure
-from bregdask._measures.rules import breaches
+from bregdask._measures.rules import violations
 from bregdask._search.checkpoints import Arrays
 from bregdask._search.context import Context
 from bregdask._search.neighbors import Found
@@ -73,10 +73,10 @@ class ClassMeans:
     def nearest(self, tag: str, measure: Measure, k: int, context: Context) -> Found:
         queries, classes = self._queries, self.classes
         means = classes.totals / classes.counts[:, None]
-        for breach in breaches([measure.rules], means)[0]:
+        for violation in violations([measure.rules], means)[0]:
             raise InputError(
-                f"{measure.name} is undefined on a class mean, which {breach.rule.problem}. "
-                f"{breach.rule.remedy}."
+                f"{measure.name} is undefined on a class mean, which {violation.rule.problem}. "
+                f"{violation.rule.remedy}."
             )
         runs = queries.rows.pieces()
         blocks = []
@@ -133,8 +133,8 @@ class _Remainders:
         means = (classes.totals[self._classes] - cells.totals) / np.maximum(left, 1)[:, None]
         # Where nothing is left, or the measure is undefined on it, the class is no candidate.
         self._defined = left > 0
-        for breach in breaches([measure.rules], means)[0]:
-            self._defined[breach.rows] = False
+        for violation in violations([measure.rules], means)[0]:
+            self._defined[violation.rows] = False
         whole = classes.totals[:1] / classes.counts[0]
         self._vectors = measure.vectors(np.where(self._defined[:, None], means, whole))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import dask
 import psutil
-from dask.system import CPU_COUNT
+from dask.system import CPU_COUNT as CPU_COUNT  # the cores that this process may use
 
 
 class Resources(NamedTuple):

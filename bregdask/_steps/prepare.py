@@ -195,7 +195,7 @@ def _checked(
                         f"{fault}{under}. {rule.remedy}, or leave such rows out with "
                         f"{option('invalid', 'skip')}."
                     )
-        every = [breach for found in faults for breach in found]
+        every = [violation for found in faults for violation in found]
         checked.append(side.without(every) if every else side)
     return checked
 

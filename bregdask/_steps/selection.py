@@ -13,7 +13,7 @@ import xarray as xr
 from bregdask._errors import InputError
 from bregdask._io.features import locate, origin
 from bregdask._measures.measure import Measure, Rule
-from bregdask._measures.rules import Breach, breaches
+from bregdask._measures.rules import Violation, violations
 from bregdask._search.rows import Rows
 
 log = logging.getLogger("bregdask")
@@ -43,30 +43,30 @@ class Selection:
         values = self.features.variables[name].to_base_variable().values
         return values if len(values) == len(self) else values[self.positions]
 
-    def faults(self, measures: Sequence[Measure], *, every: bool) -> list[list[Breach]]:
+    def faults(self, measures: Sequence[Measure], *, every: bool) -> list[list[Violation]]:
         """For each measure, the rows it is undefined on: `every` one, or the first few."""
         rows = self.rows
         pieces = rows.pieces()
-        work = partial(_breaches, [measure.rules for measure in measures], every)
+        work = partial(_violations, [measure.rules for measure in measures], every)
         found = dask.compute(*rows.map("check-rows", work, pieces))
         return [
             [
-                breach._replace(rows=self.positions[breach.rows + span.start])
+                violation._replace(rows=self.positions[violation.rows + span.start])
                 for span, piece in zip(pieces, found, strict=True)
-                for breach in piece[m]
+                for violation in piece[m]
             ]
             for m in range(len(measures))
         ]
 
-    def describe(self, faults: Sequence[Breach]) -> tuple[str, Rule]:
+    def describe(self, faults: Sequence[Violation]) -> tuple[str, Rule]:
         """The place, value and problem of the first of these faults, and its rule."""
-        rule, rows, columns, values = min(faults, key=lambda breach: breach.rows[0])
+        rule, rows, columns, values = min(faults, key=lambda violation: violation.rows[0])
         if columns[0] < 0:
             return f"{locate(self.features, rows[0])}: the row {rule.problem}", rule
         where = locate(self.features, rows[0], columns[0])
         return f"{where}: the value {values[0]:.12g} {rule.problem}", rule
 
-    def without(self, faults: Sequence[Breach]) -> "Selection":
+    def without(self, faults: Sequence[Violation]) -> "Selection":
         kept, skipped = np.zeros(self.features.sizes["sample"], bool), list(self.skipped)
         kept[self.positions] = True
         for rule, rows, columns, _ in faults:
@@ -80,11 +80,13 @@ class Selection:
         return rest
 
 
-def _breaches(rule_sets: list[tuple[Rule, ...]], every: bool, x: np.ndarray) -> list[list[Breach]]:
-    found = breaches(rule_sets, x)
+def _violations(
+    rule_sets: list[tuple[Rule, ...]], every: bool, x: np.ndarray
+) -> list[list[Violation]]:
+    found = violations(rule_sets, x)
     if every:
         return found
-    return [sorted(each, key=lambda breach: breach.rows[0])[:1] for each in found]
+    return [sorted(each, key=lambda violation: violation.rows[0])[:1] for each in found]
 
 
 def skipped_rows(selections: Sequence[Selection]) -> dict[str, np.ndarray]:

@@ -104,7 +104,7 @@ def test_a_checkpoint_that_only_a_worker_misses_is_kept(tmp_path):
         raise DamagedBlockError(str(next(tmp_path.glob("state.*/0"))))
 
     with pytest.raises(TransientError, match="every worker sees"):
-        checkpoints.mending(work)
+        checkpoints.with_repair(work)
     assert checkpoints.names() == {"state"}
 
 
@@ -117,7 +117,7 @@ def test_storage_that_keeps_damaging_a_checkpoint_ends_the_run(tmp_path):
         return sizes(handles)
 
     with pytest.raises(TransientError, match="twice"):
-        checkpoints.mending(work)
+        checkpoints.with_repair(work)
 
 
 @pytest.mark.parametrize(("code", "tries"), [(errno.EIO, 3), (errno.ENOSPC, 1), (errno.EACCES, 1)])

@@ -34,7 +34,7 @@ def write_report(result: Result, out: Location) -> int:
         with fsspec.open(fspath(out), "wb") as file:
             file.write(page)
     except OSError as error:
-        raise InputError(f"Cannot write {out}: {error}. Choose another place.") from error
+        raise InputError(f"Cannot write {out}: {error}. Choose another path.") from error
     return len(page)
 
 

@@ -1,4 +1,4 @@
-"""The report's figures, each as the address of an SVG image that a page can carry."""
+"""The report's figures, each as a data URL of an SVG image."""
 
 import base64
 import io
@@ -34,7 +34,7 @@ STYLE = {
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Draw within this. It keeps `$x$` text, whatever the user's Matplotlib settings."""
+    """Our Matplotlib settings in place of the user's. A label such as `$x$` stays plain text."""
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text.
         yield

@@ -67,7 +67,7 @@ def check_width(width: int, source: str) -> None:
 def assign(
     names: Sequence[Name], request: Request, source: str, index: Collection[int] = ()
 ) -> Columns:
-    """Give each column its part. Columns in `index` number the rows, and are never features."""
+    """Give each column its role. Columns in `index` number the rows, and are never features."""
     check_width(len(names), source)
     specs = request.specs()
     if len(names) - 1 in index and not any(fold(name) == "last" for name in names):
@@ -146,7 +146,7 @@ def _choose(
 def find(names: Sequence[Name], spec: str) -> list[int]:
     """The positions, from 0, that a header, first, last, 3 or #3 stands for."""
     headers = [(at, name) for at, name in enumerate(names) if isinstance(name, str)]
-    wanted = fold(spec).removeprefix("# ")  # as a header loses the mark of a comment
+    wanted = fold(spec).removeprefix("# ")  # a leading '# ' is not part of a header
     if found := [at for at, name in headers if name == spec]:
         return found
     if found := [at for at, name in headers if fold(name) == wanted]:
@@ -193,7 +193,7 @@ def order_like(
             f"{source} does not have the feature columns of {other}: it {' and '.join(faults)}. "
             f"Rename them, or leave them out with {option('drop')}."
         )
-    places = defaultdict(list)
+    positions = defaultdict(list)
     for at, key in enumerate(mine):
-        places[key].append(at)
-    return [places[key].pop(0) for key in theirs]
+        positions[key].append(at)
+    return [positions[key].pop(0) for key in theirs]

@@ -1,8 +1,8 @@
 """Where the samples of a text table begin, and which row names its columns.
 
-This rests on the one thing known about a feature table, that it is mostly numbers. A general
-sniffer takes a header of numbers for a sample, and passes over a short first row in silence.
-Here no row is left out without a word, unless it is plainly a header.
+This relies on the one thing known about a feature table: it is mostly numbers. A general
+sniffer takes a header of numbers for a sample, and silently skips a short first row.
+Here no row is left out without a warning, unless it is plainly a header.
 """
 
 import logging

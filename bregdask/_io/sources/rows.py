@@ -24,7 +24,7 @@ class Fault(NamedTuple):
 
 @dataclass
 class Batch:
-    """Consecutive rows of one source. Faulty rows keep their place, so none is renumbered."""
+    """Consecutive rows of one source. Faulty rows stay in the batch, so none is renumbered."""
 
     values: np.ndarray
     texts: dict[str, pa.Array]  # by role: id, label, group
@@ -75,7 +75,9 @@ def as_text(values: Any, name: str) -> pa.Array:
         ) from None
 
 
-def place(name: str, row: int, line: int | None = None, column: str | int | None = None) -> str:
+def row_location(
+    name: str, row: int, line: int | None = None, column: str | int | None = None
+) -> str:
     """Where a row or a value is in a file."""
     where = f"{name}, row {row} ({f'line {line}' if line else 'from 0'})"
     if column is None:

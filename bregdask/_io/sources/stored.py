@@ -27,7 +27,7 @@ def open_features(url: str) -> xr.Dataset:
 
 
 def open_feature_store(url: str, request: Request) -> Source:
-    """Options that the store has been through already, such as its --label, are passed over."""
+    """Options that were applied when the store was made, such as its label, are ignored."""
     name, features = public_name(url), open_features(url)
     names, titles = features["feature"].values.tolist(), features.attrs.get("columns", {})
     stored = {role: role for role in ("label", "group") if role in features}

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -140,8 +141,13 @@ def test_any_separator_can_be_given(write):
     assert parse(path, label="kind", separator=":") == (VALUES, LABELS)
 
 
-@pytest.mark.parametrize("labels", [["Class 1", "Class 2"], ["a;1", "b;2"], ["gi|7", "gi|8"]])
-@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize(
+    ("labels", "separator"),
+    [
+        *product([["Class 1", "Class 2"], ["a;1", "b;2"], ["gi|7", "gi|8"]], ",\t"),
+        *product([["1,5 kg", "2,5 kg"], ["a,b,c,d", "e,f,g,h"], ["Smith, J", "Doe"]], ";\t|"),
+    ],
+)
 def test_labels_do_not_decide_the_separator(write, labels, separator):
     rows = [[labels[0], "16", "110", "0"], [labels[1], "3", "255", "128"]] * 2
     path = write("".join(separator.join(row) + "\n" for row in rows))

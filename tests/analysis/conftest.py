@@ -1,5 +1,5 @@
 import pytest
-from results.handmade import HOSTILE, evaluation, saved
+from analysis.handmade import HOSTILE, evaluation, saved
 
 from bregdask_flows._cli import main
 

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from results.handmade import evaluation, saved
+from analysis.handmade import evaluation, saved
 
 import bregdask as bd
 from bregdask._io import store

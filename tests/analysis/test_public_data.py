@@ -1,5 +1,5 @@
 import numpy as np
-from results.handmade import saved
+from analysis.handmade import saved
 
 import bregdask as bd
 from bregdask._commands.results import summarise

@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from results.browser import chromium
-from results.handmade import HOSTILE, evaluation
+from analysis.browser import chromium
+from analysis.handmade import HOSTILE, evaluation
 
 from bregdask._analysis.report import render, write_report
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from results.handmade import evaluation, right_on
+from analysis.handmade import evaluation, right_on
 
 from bregdask._commands.results import summarise
 

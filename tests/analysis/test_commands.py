@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from results.handmade import HOSTILE, evaluation, right_on, saved
+from analysis.handmade import HOSTILE, evaluation, right_on, saved
 
 import bregdask as bd
 from bregdask._io import schema

@@ -1,0 +1,124 @@
+"""The private or undocumented parts of Dask, distributed and Zarr that bregdask relies on.
+
+Each test uses the library alone, and its name gives the one module of ours to change if it fails.
+"""
+
+import asyncio
+import json
+import operator
+from importlib import import_module
+from types import SimpleNamespace
+
+import dask
+import distributed
+import numpy as np
+import pytest
+import zarr
+
+
+def test_resources_needs_the_count_of_usable_cores():
+    assert import_module("dask.system").CPU_COUNT >= 1
+
+
+def test_checkpoints_needs_to_nest_a_delayed_task_in_another():
+    graphs = import_module("dask.highlevelgraph").HighLevelGraph
+    block = dask.delayed(operator.add)(dask.delayed(abs)(-2), 3)
+    graph = dict(graphs.merge(block.__dask_graph__()))
+    outer = {("write", 0): (operator.mul, graph[block.key], 10)}
+    needed, _ = import_module("dask.optimization").cull(graph | outer, list(outer))
+    assert block.key not in needed
+    compute = import_module("dask.base").get_scheduler(collections=[block])
+    assert list(compute(graphs.from_collections("write", needed), list(outer))) == [50]
+
+
+def test_progress_needs_the_state_that_the_local_scheduler_gives_a_callback():
+    counts = []
+
+    def after_task(key, result, graph, state, worker):
+        counts.append([len(state[name]) for name in ("waiting", "ready", "running", "finished")])
+
+    with import_module("dask.callbacks").Callback(posttask=after_task):
+        dask.compute(dask.delayed(abs)(-1), dask.delayed(abs)(-2), scheduler="sync")
+    assert [(sum(count), count[-1]) for count in counts] == [(2, 1), (2, 2)]
+
+
+def test_faults_needs_the_errors_of_a_lost_cluster():
+    assert issubclass(import_module("distributed.client").ClosedClientError, Exception)
+    assert issubclass(import_module("distributed.comm").CommClosedError, OSError)
+    worker = SimpleNamespace(address="tcp://127.0.0.1:1")
+    assert distributed.KilledWorker("task", worker, 3).last_worker is worker
+
+
+class RecordingClient(distributed.Client):
+    def start(self, **options):
+        self.calls = ["start"]
+        super().start(**options)
+
+    def get(self, *args, **options):
+        self.calls.append("get")
+        return super().get(*args, **options)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        distributed.LocalCluster(
+            n_workers=1,
+            threads_per_worker=1,
+            processes=False,
+            protocol="tcp",
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+        RecordingClient(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_cluster_needs_a_client_to_connect_through_start_and_compute_through_get(client):
+    with client.as_current(), dask.config.set(scheduler="dask.distributed"):
+        assert dask.delayed(abs)(-1).compute() == 1
+    assert client.calls == ["start", "get"]
+
+
+def test_cluster_needs_the_status_of_the_client_and_of_each_worker(client):
+    assert client.status == "running"
+    state = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=60)
+    assert [worker["status"] for worker in state["workers"].values()] == ["running"]
+    assert distributed.Status.paused.name == "paused"
+
+
+def test_cluster_needs_a_local_cluster_to_number_its_workers_and_show_its_loop(client):
+    assert [worker.name for worker in client.cluster.workers.values()] == [0]
+    assert isinstance(client.cluster.loop.asyncio_loop, asyncio.AbstractEventLoop)
+
+
+def test_resources_needs_the_threads_and_memory_of_each_worker(client):
+    [worker] = client.scheduler_info(n_workers=-1)["workers"].values()
+    assert worker["nthreads"] == 1
+    assert worker["memory_limit"] > 0
+
+
+def test_store_needs_a_wrapper_to_hold_its_store_and_see_each_chunk_read(tmp_path):
+    read = []
+
+    class Wrapper(zarr.storage.WrapperStore):
+        async def get(self, key, prototype, byte_range=None):
+            read.append((key, byte_range))
+            return await super().get(key, prototype, byte_range)
+
+    zarr.create_array(tmp_path, name="x", data=np.ones(4), chunks=(2,))
+    store = Wrapper(zarr.storage.LocalStore(tmp_path, read_only=True))
+    zarr.open_array(store, path="x", mode="r")[:]
+    assert {("x/c/0", None), ("x/c/1", None)} <= set(read)
+    assert str(tmp_path) in str(store._store)
+
+
+def test_output_needs_the_layout_of_consolidated_metadata(tmp_path):
+    zarr.open_group(tmp_path, mode="w").create_array("x", data=np.ones(4), chunks=(2,))
+    with pytest.warns(UserWarning, match="^Consolidated metadata"):  # which store.finish hides
+        zarr.consolidate_metadata(tmp_path)
+    root = json.loads((tmp_path / "zarr.json").read_text())
+    array = root["consolidated_metadata"]["metadata"]["x"]
+    assert (array["shape"], array["chunk_grid"]["configuration"]["chunk_shape"]) == ([4], [2])
