@@ -1,4 +1,8 @@
-"""The nearest class means. In leave-one-out, a sample's own group is taken out of every mean."""
+"""The nearest class means. In leave-one-out, a sample's own group is taken out of every mean.
+
+What is left of a class is summed from its other rows. Subtracting from its total would cancel, and
+leave the rounding of the sample's own values in the mean that it is compared with.
+"""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,6 +11,7 @@ import numpy as np
 
 from bregdask._errors import InputError, format_size, option
 from bregdask._kernels.dense import all_separations
+from bregdask._kernels.others import sums_of_others
 from bregdask._kernels.ties import round_all
 from bregdask._measures.measure import Measure
 from bregdask._measures.rules import violations
@@ -35,11 +40,14 @@ def sums_by(rows: Rows, codes: np.ndarray) -> Sums:
             f"The means of so many classes or groups take {format_size(size)}, and the limit is "
             f"{format_size(_MOST_SUM_BYTES)}. Use {option('classifier', 'knn')}, or fewer groups."
         )
-    parts = [
+    return reduce_in_order("add-sums", _add, _sums_of_pieces(rows, codes)).compute()
+
+
+def _sums_of_pieces(rows: Rows, codes: np.ndarray) -> list[Any]:
+    return [
         task("sum-rows", partial(_sums_of, codes[span.start : span.stop]), rows.source(span))
         for span in rows.pieces()
     ]
-    return reduce_in_order("add-sums", _add, parts).compute()
 
 
 def _sums_of(codes: np.ndarray, source: Any) -> Sums:
@@ -56,8 +64,39 @@ def _grouped(sums: Sums) -> Sums:
     return Sums(codes, *(np.add.reduceat(part[order], starts) for part in sums[1:]))
 
 
+def _nothing(sums: Any) -> Sums:
+    return Sums(sums.codes, np.zeros_like(sums.counts), np.zeros_like(sums.totals))
+
+
+def _outside_each(parts: list[Any]) -> list[Any]:
+    """For each part, a task for the sums of its codes over all the other parts, along a tree."""
+    if len(parts) == 1:
+        return [task("no-sums", _nothing, parts[0])]
+    pairs = [parts[n : n + 2] for n in range(0, len(parts), 2)]
+    joined = [task("add-sums", _add, *pair) if len(pair) == 2 else pair[0] for pair in pairs]
+    return [
+        task("other-sums", _outside_one, outside, *order) if len(pair) == 2 else outside
+        for pair, outside in zip(pairs, _outside_each(joined), strict=True)
+        for order in (pair, pair[::-1])[: len(pair)]
+    ]
+
+
+def _outside_one(outside_both: Any, own: Any, sibling: Any) -> Sums:
+    outside = _add(outside_both, sibling)
+    return Sums(*(array[np.searchsorted(outside.codes, own.codes)] for array in outside))
+
+
+def _rest_of_class(cells: Sums, outside: Sums) -> Sums:
+    """For each cell (a group's rows of one class), its class's other cells and what is outside."""
+    classes = np.searchsorted(outside.codes, cells.codes & 0xFFFFFFFF)
+    counts = outside.counts.copy()
+    np.add.at(counts, classes, cells.counts)
+    totals = sums_of_others(np.ascontiguousarray(cells.totals), classes, outside.totals)
+    return Sums(cells.codes, counts[classes] - cells.counts, totals)
+
+
 class ClassMeans:
-    """The gallery's class sums and, for grouped leave-one-out, each group's share of them."""
+    """The gallery's class sums and, for grouped leave-one-out, those without each group."""
 
     def __init__(
         self, gallery: LabelledRows, queries: LabelledRows | None, *, grouped: bool
@@ -65,10 +104,10 @@ class ClassMeans:
         self.classes = sums_by(gallery.rows, gallery.labels)
         self._queries = queries or gallery
         self._alone = queries is None and not grouped
-        self._cells = None
+        self._rests = None
         if grouped:
-            cells = gallery.groups.astype(np.int64) << 32 | gallery.labels
-            self._cells = sums_by(gallery.rows, cells)
+            cells = sums_by(gallery.rows, gallery.groups.astype(np.int64) << 32 | gallery.labels)
+            self._rests = _rest_of_class(cells, _nothing(self.classes))
 
     def nearest(self, tag: str, measure: Measure, k: int, context: Context) -> Found:
         queries, classes = self._queries, self.classes
@@ -79,16 +118,19 @@ class ClassMeans:
                 f"{violation.rule.remedy}."
             )
         runs = queries.rows.pieces()
+        outsides = [None] * len(runs)
+        if self._alone:
+            outsides = _outside_each(_sums_of_pieces(queries.rows, queries.labels))
         blocks = []
-        for span in runs:
+        for span, outside in zip(runs, outsides, strict=True):
             part = slice(span.start, span.stop)
             labels, groups = queries.labels[part], queries.groups[part]
-            cells = self._cells
-            if cells is not None:
-                needed = np.isin(cells.codes >> 32, groups)
-                cells = Sums(*(array[needed] for array in cells))
-            work = partial(_nearest, measure, classes, cells, self._alone, labels, groups, k)
-            blocks.append(task("nearest-mean", work, queries.rows.source(span)))
+            rests = self._rests
+            if rests is not None:
+                needed = np.isin(rests.codes >> 32, groups)
+                rests = Sums(*(array[needed] for array in rests))
+            work = partial(_nearest, measure, classes, rests, labels, groups, k)
+            blocks.append(task("nearest-mean", work, queries.rows.source(span), outside))
         name, checkpoints = f"{tag}-found", context.checkpoints
         found = checkpoints.load(name) or context.monitor.stage(
             f"compare with the means under {measure.name}", lambda: checkpoints.save(name, blocks)
@@ -99,20 +141,21 @@ class ClassMeans:
 def _nearest(
     measure: Measure,
     classes: Sums,
-    cells: Sums | None,
-    alone: bool,
+    rests: Sums | None,
     labels: np.ndarray,
     groups: np.ndarray,
     k: int,
     source: Any,
+    outside: Any,
 ) -> Arrays:
     x = read(source)
-    if alone:  # each row is the only member of its group
+    if outside is not None:  # each row is the only member of its group
         codes = groups.astype(np.int64) << 32 | labels
         cells = Sums(codes, np.ones(len(x), np.int64), x.astype(np.float64))
+        rests = _rest_of_class(cells, outside)
     vectors = measure.vectors(x)
     means = measure.vectors(classes.totals / classes.counts[:, None])
-    others = None if cells is None else _Remainders(measure, classes, cells)
+    others = None if rests is None else _Remainders(measure, classes, rests)
     parts, step = [], max(1, _STRIP // len(means))
     for start in range(0, len(x), step):
         part = slice(start, start + step)
@@ -124,15 +167,14 @@ def _nearest(
 
 
 class _Remainders:
-    """For each cell (a group's rows of one class), the mean of the rest of that class."""
+    """For each cell, the mean of the rest of that class."""
 
-    def __init__(self, measure: Measure, classes: Sums, cells: Sums) -> None:
-        self._metric, self._groups = measure.metric, cells.codes >> 32
-        self._classes = np.searchsorted(classes.codes, cells.codes & 0xFFFFFFFF)
-        left = classes.counts[self._classes] - cells.counts
-        means = (classes.totals[self._classes] - cells.totals) / np.maximum(left, 1)[:, None]
+    def __init__(self, measure: Measure, classes: Sums, rests: Sums) -> None:
+        self._metric, self._groups = measure.metric, rests.codes >> 32
+        self._classes = np.searchsorted(classes.codes, rests.codes & 0xFFFFFFFF)
+        means = rests.totals / np.maximum(rests.counts, 1)[:, None]
         # Where nothing is left, or the measure is undefined on it, the class is no candidate.
-        self._defined = left > 0
+        self._defined = rests.counts > 0
         for violation in violations([measure.rules], means)[0]:
             self._defined[violation.rows] = False
         whole = classes.totals[:1] / classes.counts[0]
