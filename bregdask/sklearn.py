@@ -54,7 +54,7 @@ class _Neighbors(BaseEstimator):
         """The distances and positions of the fitted rows nearest to each row of `X`.
 
         Without `X`, each fitted row is looked up among the others. A similarity s is given as the
-        distance 1 − s. Of tied rows, the earliest comes first.
+        distance 1 − s, or −s under `dot`. Of tied rows, the earliest comes first.
         """
         check_is_fitted(self)
         found = nearest_neighbors(
@@ -67,10 +67,9 @@ class _Neighbors(BaseEstimator):
         positions = found["neighbor"].values
         if not return_distance:
             return positions
-        # Half the separation is 1 − s, with the digits that are lost where s rounds to 1.
-        distances = found["separation"] / 2 if found["higher_is_closer"] else found["score"]
+        distances = resolve(self.measure, taps=self.taps).distances(found["separation"].values)
         # Tied rows may differ in their last bits, and scikit-learn wants each row sorted.
-        return np.maximum.accumulate(distances.values, axis=1), positions
+        return np.maximum.accumulate(distances, axis=1), positions
 
     def kneighbors_graph(
         self,

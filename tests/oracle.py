@@ -1,6 +1,7 @@
 """A naive float64 brute force, written from the formulas and sharing no code with the search."""
 
 from decimal import Decimal, localcontext
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,34 @@ def gradient(cost, x, taps=None):
 
 def squared_distances(queries, gallery):
     return np.array([((gallery - query) ** 2).sum(axis=1) for query in queries])
+
+
+def manhattan_distances(queries, gallery):
+    return np.array([np.abs(gallery - query).sum(axis=1) for query in queries])
+
+
+def negated_products(queries, gallery):
+    return np.array([-(gallery * query).sum(axis=1) for query in queries])
+
+
+def chi_squares(queries, gallery):
+    terms = ((gallery - p) ** 2 / np.where(gallery + p > 0, gallery + p, 1) for p in queries)
+    return np.array([term.sum(axis=1) / 2 for term in terms])
+
+
+def jensen_shannon_divergences(queries, gallery):
+    """The textbook formula with so many digits that its cancellation does no harm."""
+
+    @cache
+    def term(p, q):
+        p, q = Decimal(p), Decimal(q)
+        return sum(x * (2 * x / (p + q)).ln() for x in (p, q) if x and p != q) / Decimal(2)
+
+    def divergence(query, row):
+        return float(sum(term(*sorted(pair)) for pair in zip(query, row, strict=True)))
+
+    with localcontext(prec=50):
+        return np.array([[divergence(q, g) for g in gallery.tolist()] for q in queries.tolist()])
 
 
 def _precisely(term, queries, gallery):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -66,7 +65,7 @@ class PairwiseJob(SourceCommand, Planning):
         from bregdask._measures.catalogue import resolve
 
         measure = resolve(self.value("measure"), self.taps)
-        low, high = (-1, 1) if measure.higher_is_closer else (0, math.inf)
+        low, high = measure.score_range
         if self.threshold is not None and not low <= self.threshold <= high:
             raise InputError(
                 f"The threshold is {self.threshold:g}, and {measure.name} lies between {low} and "

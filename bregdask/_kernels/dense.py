@@ -3,7 +3,7 @@
 import numpy as np
 
 from bregdask._kernels.blas import one_blas_thread
-from bregdask._kernels.metrics import Euclidean, Metric, middle
+from bregdask._kernels.metrics import Dot, Euclidean, Metric, middle
 
 _STRIP = 2**17  # values worked on at a time, so that they stay in the cache
 
@@ -30,19 +30,24 @@ def all_separations(metric: Metric, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def separations(metric: Metric, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Squared distances come from BLAS, except where its shortcut would lose too many digits."""
-    if not isinstance(metric, Euclidean):
+    """Squared distances and dot products come from BLAS, except where too many digits cancel."""
+    if not isinstance(metric, Euclidean | Dot):
         return all_separations(metric, a, b)
-    centre = middle(b)
-    x, y = a - centre, b - centre
+    squared = isinstance(metric, Euclidean)
+    x, y = (a - (centre := middle(b)), b - centre) if squared else (a, b)
     x_squares, y_squares = np.einsum("ij,ij->i", x, x), np.einsum("ij,ij->i", y, y)
     with one_blas_thread():
-        out = (-2 * x) @ y.T
+        out = ((-2 if squared else -1) * x) @ y.T
     doubt = (a.shape[1] + 8) * 2.0**-52 / 1e-10
     for part in _strips(*out.shape):
-        sizes = x_squares[part, None] + y_squares
         strip = out[part]
-        strip += sizes
-        i, j = (index.astype(np.int32) for index in np.nonzero(strip <= doubt * sizes + 1e-290))
+        if squared:
+            sizes = x_squares[part, None] + y_squares
+            strip += sizes
+            unsure = strip <= doubt * sizes + 1e-290
+        else:  # the addends make up for squares that underflow
+            sizes = np.sqrt(x_squares[part, None] + 1e-290) * np.sqrt(y_squares + 1e-290)
+            unsure = np.abs(strip) <= doubt * sizes + 1e-290
+        i, j = (index.astype(np.int32) for index in np.nonzero(unsure))
         strip[i, j] = metric.exact(a[part], b, i, j, None)
     return out

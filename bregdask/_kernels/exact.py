@@ -4,66 +4,47 @@ All take two arrays of vectors and the row numbers `i` and `j` of the pairs to s
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 
-from bregdask._kernels.jit import cgutils, inlined, intrinsic, kernel
-from bregdask._kernels.memory import emit_prefetch
+from bregdask._kernels.jit import absolute, inlined, kernel
+from bregdask._kernels.summation import addresses, sum_of
 
-_LANES = 16
-_AHEAD = 4  # pairs between the one being fetched and the one being scored
 _SHIFT = 1 / math.e
 
 
-@intrinsic
-def _squares(typing: Any, x: Any, y: Any, next_x: Any, next_y: Any, runs: Any) -> Any:
-    """Sum of (x - y)² over `runs` of 16 values at two addresses, prefetching at two more."""
+def _squared_gap(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
+    gap = builder.fsub(x, y)
+    return builder.fmul(gap, gap)
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        int32, int64, vector = (
-            ir.IntType(32),
-            ir.IntType(64),
-            ir.VectorType(ir.DoubleType(), _LANES),
-        )
-        cell = cgutils.alloca_once_value(builder, vector(None))
-        with cgutils.for_range(builder, arguments[4]) as loop:
-            at = [builder.add(a, builder.mul(loop.index, int64(8 * _LANES))) for a in arguments[:4]]
-            for address in at[2:]:
-                for line in (0, 64):
-                    emit_prefetch(
-                        builder,
-                        builder.inttoptr(builder.add(address, int64(line)), cgutils.voidptr_t),
-                    )
-            left, right = (
-                builder.load(builder.inttoptr(a, vector.as_pointer()), align=8) for a in at[:2]
-            )
-            gap = builder.fsub(left, right)
-            builder.store(builder.fadd(builder.load(cell), builder.fmul(gap, gap)), cell)
-        total = builder.load(cell)
-        for half in (8, 4, 2, 1):
-            swap = ir.VectorType(int32, _LANES)([lane ^ half for lane in range(_LANES)])
-            total = builder.fadd(total, builder.shuffle_vector(total, total, swap))
-        return builder.extract_element(total, int32(0))
 
-    return types.float64(*[types.int64] * 5), emit
+_squared_gaps = sum_of(_squared_gap)
+_absolute_gaps = sum_of(lambda builder, x, y: absolute(builder, builder.fsub(x, y)))
+_products = sum_of(ir.IRBuilder.fmul)
 
 
 @kernel
 def squared_distances(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    out, width = np.empty(len(i)), a.shape[1]
-    x, y, size = np.int64(a.ctypes.data), np.int64(b.ctypes.data), 8 * width
+    out = np.empty(len(i))
     for p in range(len(i)):
-        q = min(p + _AHEAD, len(i) - 1)
-        total = _squares(
-            x + i[p] * size, y + j[p] * size, x + i[q] * size, y + j[q] * size, width // _LANES
-        )
-        for c in range(width - width % _LANES, width):
-            gap = a[np.uint32(i[p]), np.uint32(c)] - b[np.uint32(j[p]), np.uint32(c)]
-            total += gap * gap
-        out[p] = total
+        out[p] = _squared_gaps(addresses(a, b, i, j, p), a.shape[1])
+    return out
+
+
+@kernel
+def manhattan_distances(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    out = np.empty(len(i))
+    for p in range(len(i)):
+        out[p] = _absolute_gaps(addresses(a, b, i, j, p), a.shape[1])
+    return out
+
+
+@kernel
+def negated_products(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    out = np.empty(len(i))
+    for p in range(len(i)):
+        out[p] = 0.0 - _products(addresses(a, b, i, j, p), a.shape[1])
     return out
 
 

@@ -42,6 +42,13 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
+def absolute(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """Emit |x| for a float, or a vector of them."""
+    vector = isinstance(x.type, ir.VectorType)
+    kind = f"v{x.type.count}{x.type.element.intrinsic_name}" if vector else x.type.intrinsic_name
+    return call(builder, f"llvm.fabs.{kind}", x.type, x)
+
+
 def cpu_features() -> set[str]:
     """LLVM's names for the features of the CPU that Numba compiles for."""
     _, _, features = cpu_target.target_context.codegen().magic_tuple()

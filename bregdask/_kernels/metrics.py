@@ -1,16 +1,18 @@
 """The ways two vectors are compared. Each has an exact value and a bound for the screen.
 
-A value is never negative, and lower is closer. It is called a *separation*.
+A value is called a *separation*, and lower is closer. Only the dot product's can be negative.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
 
-from bregdask._kernels import min_angle
-from bregdask._kernels.exact import squared_distances
+from bregdask._kernels import histograms, min_angle
+from bregdask._kernels.exact import manhattan_distances, negated_products, squared_distances
+from bregdask._kernels.jit import bound_kernel
 from bregdask._kernels.rowwise import spread, unit_normals
 from bregdask._kernels.screens.pack import Points
 
@@ -20,7 +22,8 @@ _SAMPLE = 128
 
 class Metric(Protocol):
     symmetric: ClassVar[bool]
-    effort: ClassVar[float]  # of one exact value, in squared distances
+    effort: ClassVar[float]  # of one exact value, in squared distances between the screen's points
+    values_a_feature: ClassVar[int]  # in a vector
     uses_threshold: ClassVar[bool]
 
     def exact(
@@ -44,13 +47,25 @@ def middle(vectors: np.ndarray) -> np.ndarray:
     return sample[spare] / 2 + sample[-1 - spare] / 2
 
 
-@dataclass(frozen=True)
-class Euclidean:
-    """The squared distance."""
+def _centred(a: np.ndarray, b: np.ndarray, first: int, error: float) -> tuple[Points, Points]:
+    """The vectors from their `first` value on, as points that are each off by up to `error`."""
+    centre = middle(b[:, first:])
+    left, right = (Points(x, first, centre, np.full(len(x), error), False) for x in (a, b))
+    return left, right
+
+
+class _Symmetric(ABC):
+    """What the metrics share that are a symmetric sum over the features."""
 
     symmetric: ClassVar[bool] = True
     effort: ClassVar[float] = 1
+    values_a_feature: ClassVar[int] = 1
     uses_threshold: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def values(self) -> PairKernel:
+        """The kernel of the exact values."""
 
     def exact(
         self,
@@ -60,13 +75,85 @@ class Euclidean:
         j: np.ndarray,
         threshold: np.ndarray | None,
     ) -> np.ndarray:
-        return squared_distances(a, b, i, j)
+        return self.values(a, b, i, j)
 
     def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
+        return _centred(a, b, 0, 0.0)
+
+
+@dataclass(frozen=True)
+class Euclidean(_Symmetric):
+    """The squared distance."""
+
+    @property
+    def values(self) -> PairKernel:
+        return squared_distances
+
+
+@dataclass(frozen=True)
+class Manhattan(_Symmetric):
+    """The sum of absolute differences, which has a screen of its own."""
+
+    @property
+    def values(self) -> PairKernel:
+        return manhattan_distances
+
+
+@dataclass(frozen=True)
+class Dot(_Symmetric):
+    """Minus the dot product."""
+
+    @property
+    def values(self) -> PairKernel:
+        return negated_products
+
+    def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
+        """-⟨x, y⟩ = t(x) + t(y) - ⟨x - c, y - c⟩, with t(x) = ⟨c, c / 2 - x⟩ for any centre c."""
         centre = middle(b)
-        return Points(a, 0, centre, np.zeros(len(a)), False), Points(
-            b, 0, centre, np.zeros(len(b)), False
-        )
+        left, right = (Points(x, 0, centre, _dot_offsets(x, centre), True) for x in (a, b))
+        return left, right
+
+
+@bound_kernel
+def _dot_offsets(x: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """t(x), lowered by its own rounding and by the centre's part in that of the exact value."""
+    out = np.empty(len(x))
+    for i in range(len(x)):
+        row, offset, size = x[i], 0.0, 0.0
+        for c in range(len(centre)):
+            offset += centre[c] * (0.5 * centre[c] - row[c])
+            size += abs(centre[c]) * (abs(centre[c]) + abs(row[c]))
+        out[i] = offset - (len(centre) + 16) * 2.0**-50 * size
+    return out
+
+
+class _Histograms(_Symmetric):
+    """Vectors are a histogram's shares, and then a point that stands for it in the screen."""
+
+    values_a_feature: ClassVar[int] = histograms.VALUES_A_SHARE
+
+    def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
+        return _centred(a, b, a.shape[1] // self.values_a_feature, histograms.POINT_ERROR)
+
+
+@dataclass(frozen=True)
+class ChiSquare(_Histograms):
+    """½ Σ (p - q)² / (p + q)."""
+
+    @property
+    def values(self) -> PairKernel:
+        return histograms.chi_squares
+
+
+@dataclass(frozen=True)
+class JensenShannon(_Histograms):
+    """The Jensen-Shannon divergence, in nats."""
+
+    effort: ClassVar[float] = 8
+
+    @property
+    def values(self) -> PairKernel:
+        return histograms.jensen_shannon_divergences
 
 
 @dataclass(frozen=True)
@@ -76,6 +163,7 @@ class Divergence:
     values: PairKernel
     symmetric: ClassVar[bool] = False
     effort: ClassVar[float] = 8
+    values_a_feature: ClassVar[int] = 2
     uses_threshold: ClassVar[bool] = False
 
     def exact(
@@ -116,6 +204,7 @@ class SmallestAngle:
     taps: tuple[float, ...]
     symmetric: ClassVar[bool] = True
     effort: ClassVar[float] = 8
+    values_a_feature: ClassVar[int] = 1
     uses_threshold: ClassVar[bool] = True
 
     def exact(

@@ -43,6 +43,39 @@ def unit_normals(gradient: np.ndarray) -> np.ndarray:
     return out
 
 
+@kernel
+def centred_unit_vectors(x: np.ndarray) -> np.ndarray:
+    """Each row less its mean, at unit length. Subtracting its least first keeps the digits."""
+    out = np.empty_like(x)
+    for i in range(len(x)):
+        row, least, most, total = out[i], x[i, 0], x[i, 0], 0.0
+        for c in range(len(row)):
+            least, most = min(least, x[i, c]), max(most, x[i, c])
+        for c in range(len(row)):
+            row[c] = (x[i, c] - least) / (most - least)
+            total += row[c]
+        for c in range(len(row)):
+            row[c] -= total / len(row)
+        _normalise(row)
+    return out
+
+
+@kernel
+def shares(x: np.ndarray) -> np.ndarray:
+    """Rows without negative values, divided by their sums. Exact multiples coincide."""
+    out = np.empty_like(x)
+    for i in range(len(x)):
+        row, most, total = out[i], 0.0, 0.0
+        for c in range(len(row)):
+            most = max(most, x[i, c])
+        for c in range(len(row)):
+            row[c] = x[i, c] / most
+            total += row[c]
+        for c in range(len(row)):
+            row[c] = row[c] / total + 0.0
+    return out
+
+
 def slide(x: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """Hx: the taps along the features, without padding, summed from left to right."""
     width = x.shape[1] - len(taps) + 1

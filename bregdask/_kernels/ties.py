@@ -6,13 +6,13 @@ from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.jit import inlined, kernel
 
 _DROPPED = 53 - 36
-TIE_RATIO = 1 - 2.0**-33  # no value is tied with one below this share of it
+_TIE_WIDTH = 2.0**-33  # no value is tied with one that differs by more than this share of it
 
 
 @kernel
 def rounded(value: float) -> float:
-    """A non-negative value to 36 significant bits, halves to even."""
-    subnormal = value < 2.0**-1000
+    """A value to 36 significant bits, halves to even."""
+    subnormal = abs(value) < 2.0**-1000
     bits = np.float64(value * 2.0**100 if subnormal else value).view(np.int64)
     bits += (1 << _DROPPED - 1) - 1 + (bits >> _DROPPED & 1)
     result = np.int64(bits >> _DROPPED << _DROPPED).view(np.float64)
@@ -28,8 +28,14 @@ def round_all(values: np.ndarray) -> np.ndarray:
 
 
 @inlined
+def lowest_tied(value: float) -> float:
+    """At most any value that is tied with this finite one."""
+    return value - abs(value) * _TIE_WIDTH
+
+
+@inlined
 def before(value: float, index: int, other: float, other_index: int) -> bool:
-    if abs(value - other) > value * (1 - TIE_RATIO):
+    if abs(value - other) > abs(value) * _TIE_WIDTH:
         return value < other
     key, other_key = rounded(value), rounded(other)
     return key < other_key or (key == other_key and index < other_index)
@@ -37,7 +43,7 @@ def before(value: float, index: int, other: float, other_index: int) -> bool:
 
 @inlined
 def _first_from(keys: np.ndarray, start: int, stop: int, key: int) -> int:
-    """Where the sorted `keys[start:stop]` radius `key`."""
+    """Where the sorted `keys[start:stop]` reach `key`."""
     while stop - start > 1:
         half = (start + stop) // 2
         start, stop = (half, stop) if keys[half] < key else (start, half)

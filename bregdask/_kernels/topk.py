@@ -11,7 +11,7 @@ import numpy as np
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.jit import inlined, kernel
 from bregdask._kernels.memory import make_room, prefetch
-from bregdask._kernels.ties import TIE_RATIO, before, count_tied, round_all, rounded
+from bregdask._kernels.ties import before, count_tied, lowest_tied, round_all, rounded
 
 
 class TopK(NamedTuple):
@@ -73,7 +73,7 @@ def offer(
     hopeful, count = np.empty(len(i), np.uint32), 0
     for p in range(len(i)):
         hopeful[np.uint32(count)] = p
-        count += (values[p] * TIE_RATIO <= thresholds[np.uint32(i[p])]) & (values[p] < np.inf)
+        count += (lowest_tied(values[p]) <= thresholds[np.uint32(i[p])]) & (values[p] < np.inf)
     for h in range(count):
         ahead = np.int64(starts[np.uint32(i[hopeful[min(h + 8, count - 1)]])]) * k
         for c in range(0, min(k, 256) + 7, 8):
@@ -87,7 +87,7 @@ def offer(
             )
             continue
         # One row to one row. The screen has seen to it that their groups differ.
-        if value * TIE_RATIO <= held[m, 0]:
+        if lowest_tied(value) <= held[m, 0]:
             key, nearest = rounded(value), rounded(held[m, 0])
             stand, join = key >= nearest, key <= nearest
             ties[m] = ties[m] * stand + join
@@ -103,7 +103,7 @@ def _offer_many(
 ) -> float:
     """One offer between vectors that stand for several rows. Returns the queries' new threshold."""
     held, indices, ties, ties_correct = best
-    key, farthest = rounded(value), 0.0
+    key, farthest = rounded(value), -np.inf
     for m in range(queries.starts[u], queries.starts[u + 1]):
         nearest = rounded(held[m, 0])
         if key <= nearest:

@@ -1,5 +1,6 @@
 """Every measure, by name."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,13 +8,36 @@ from functools import partial
 import numpy as np
 
 from bregdask._errors import InputError, suggest
-from bregdask._kernels import exact
-from bregdask._kernels.metrics import Divergence, SmallestAngle
-from bregdask._kernels.rowwise import project, slide, unit_normals, unit_vectors
+from bregdask._kernels import exact, histograms
+from bregdask._kernels.metrics import (
+    ChiSquare,
+    Divergence,
+    Dot,
+    JensenShannon,
+    Manhattan,
+    SmallestAngle,
+)
+from bregdask._kernels.rowwise import (
+    centred_unit_vectors,
+    project,
+    shares,
+    slide,
+    unit_normals,
+    unit_vectors,
+)
 from bregdask._measures import costs
 from bregdask._measures.costs import Cost, CostMeasure, called
 from bregdask._measures.measure import Measure, Rule, Score
-from bregdask._measures.rules import FINITE, MODERATE, NOT_ZERO, SQUARES_FIT, has_direction
+from bregdask._measures.rules import (
+    FINITE,
+    HISTOGRAM,
+    MODERATE,
+    NOT_CONSTANT,
+    NOT_ZERO,
+    PRODUCTS_FIT,
+    SQUARES_FIT,
+    has_direction,
+)
 from bregdask._measures.whitening import Whitening
 
 Spec = str | CostMeasure
@@ -106,9 +130,18 @@ def _centred(fit: Whitening, x: np.ndarray) -> np.ndarray:
 
 
 def _uncentred(fit: Whitening, x: np.ndarray) -> np.ndarray:
-    """Wᵀx, up to a factor that makes exact multiples coincide."""
+    """Wᵀx, up to a factor that makes exact multiples coincide but for a power of two.
+
+    A row is not scaled down by more than 2, which could make its small features underflow.
+    """
     largest = np.abs(x).max(axis=1, keepdims=True)
-    return project(x / np.where(largest > 0, largest, 1), fit.matrix)
+    divisor = np.where((largest > 0) & (largest < 1), largest, 2 * np.frexp(largest)[0])
+    return project(x / np.where(largest > 0, divisor, 1), fit.matrix)
+
+
+def _can_be_normalised(whiten: Callable, x: np.ndarray) -> np.ndarray:
+    largest = np.abs(whiten(x)).max(axis=1)
+    return np.asarray((largest > 0) & (largest < np.inf))
 
 
 def _whitened(name: str, transform: Callable, score: Score, fit: Whitening) -> Measure:
@@ -118,7 +151,11 @@ def _whitened(name: str, transform: Callable, score: Score, fit: Whitening) -> M
         holds = partial(_through, SQUARES_FIT.holds, whiten)
         far = Rule(partial(_through, partial(np.all, axis=1), holds), *_TOO_FAR)
         return Measure(name, whiten, score, (*rules, far), varies=_FITTED)
-    zero = has_direction(whiten, f"becomes zero under {name}", "Use mahalanobis")
+    zero = Rule(
+        partial(_can_be_normalised, whiten),
+        f"becomes zero under {name}, or overflows, so it has no direction",
+        "Use mahalanobis",
+    )
     return Measure(
         name, partial(_through, unit_vectors, whiten), score, (*rules, zero), varies=_FITTED
     )
@@ -129,11 +166,42 @@ def _to_be_fitted(name: str, transform: Callable, score: Score) -> Measure:
     return Measure(name, np.asarray, score, (FINITE, SQUARES_FIT), fit=fit)
 
 
+def _half_roots(x: np.ndarray) -> np.ndarray:
+    """√(p / 2), whose Euclidean distance is Hellinger's."""
+    return np.sqrt(shares(x) / 2)
+
+
+def _histograms(features: histograms.FeatureMap, x: np.ndarray) -> np.ndarray:
+    return histograms.with_points(shares(x), features)
+
+
 _PLAIN = {
     measure.name: measure
     for measure in (
         Measure("cosine", unit_vectors, Score.COSINE, (FINITE, NOT_ZERO)),
         Measure("euclidean", np.asarray, Score.ROOT, (FINITE, SQUARES_FIT)),
+        Measure("manhattan", np.asarray, Score.PLAIN, (FINITE, MODERATE), Manhattan()),
+        Measure("dot", np.asarray, Score.NEGATED, (FINITE, PRODUCTS_FIT), Dot()),
+        Measure(
+            "correlation", centred_unit_vectors, Score.COSINE, (FINITE, MODERATE, NOT_CONSTANT)
+        ),
+        Measure("hellinger", _half_roots, Score.ROOT, HISTOGRAM, farthest=1),
+        Measure(
+            "chi-square",
+            partial(_histograms, histograms.CHI_SQUARE_MAP),
+            Score.PLAIN,
+            HISTOGRAM,
+            ChiSquare(),
+            farthest=1,
+        ),
+        Measure(
+            "jensen-shannon",
+            partial(_histograms, histograms.JENSEN_SHANNON_MAP),
+            Score.ROOT,
+            HISTOGRAM,
+            JensenShannon(),
+            farthest=math.sqrt(math.log(2)),
+        ),
         _to_be_fitted("whitened-cosine", _uncentred, Score.COSINE),
         _to_be_fitted("whitened-cosine-centered", _centred, Score.COSINE),
         _to_be_fitted("mahalanobis", _centred, Score.ROOT),

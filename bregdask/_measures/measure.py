@@ -28,6 +28,7 @@ class Score(Enum):
     COSINE = "of the unit vectors whose squared distance it is"
     ROOT = "its square root"
     PLAIN = "as it is"
+    NEGATED = "with the opposite sign"
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,20 @@ class Measure:
     # Set where the measure depends on the gallery: it returns the measure fitted to the gallery.
     fit: Callable[[Whitening], "Measure"] | None = None
     varies: str = ""  # why the same pair of rows may score otherwise in a later run
+    farthest: float = np.inf  # the largest score of a distance
 
     @property
     def higher_is_closer(self) -> bool:
-        return self.score is Score.COSINE
+        return self.score in (Score.COSINE, Score.NEGATED)
+
+    @property
+    def score_range(self) -> tuple[float, float]:
+        ranges = {Score.COSINE: (-1, 1), Score.NEGATED: (-np.inf, np.inf)}
+        return ranges.get(self.score, (0, self.farthest))
 
     def width(self, features: int) -> int:
         """The most values in a vector."""
-        return features * (1 if self.metric.symmetric else 2) + 1
+        return features * self.metric.values_a_feature + 1
 
     def vectors(self, x: np.ndarray) -> np.ndarray:
         """The vectors of rows that satisfy the rules."""
@@ -65,7 +72,20 @@ class Measure:
         known = np.where(np.isinf(separations), np.nan, separations)
         if self.score is Score.COSINE:
             return np.maximum(1 - known / 2, -1)
-        return np.sqrt(known) if self.score is Score.ROOT else known
+        if self.score is Score.NEGATED:
+            return 0.0 - known
+        distances = np.sqrt(known) if self.score is Score.ROOT else known
+        return np.minimum(distances, self.farthest, out=distances)
+
+    def distances(self, separations: np.ndarray) -> np.ndarray:
+        """The score of a distance, 1 − s for a cosine s, and −s for a dot product s.
+
+        Half the separation is 1 − s, with the digits that are lost where s rounds to 1.
+        """
+        if not self.higher_is_closer:
+            return self.scores(separations)
+        known = np.where(np.isinf(separations), np.nan, separations)
+        return known / 2 if self.score is Score.COSINE else known
 
     def reaches(self, scores: np.ndarray, threshold: float) -> np.ndarray:
         return scores >= threshold if self.higher_is_closer else scores <= threshold
@@ -74,6 +94,10 @@ class Measure:
         """An upper bound on the separation of any pair whose score reaches the threshold."""
         if self.score is Score.COSINE:
             return 2 * (1 - threshold) + 2.0**-50 if threshold > -1 else np.inf
+        if self.score is Score.NEGATED:
+            return -threshold
+        if threshold >= self.farthest:
+            return np.inf
         return threshold * threshold * (1 + 2.0**-50) if self.score is Score.ROOT else threshold
 
     def dense(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:

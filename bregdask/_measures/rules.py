@@ -22,6 +22,14 @@ def _not_zero(row_map: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.
     return np.asarray(row_map(x).any(axis=1))
 
 
+def _not_negative(x: np.ndarray) -> np.ndarray:
+    return x >= 0
+
+
+def _not_constant(x: np.ndarray) -> np.ndarray:
+    return np.asarray((x != x[:, :1]).any(axis=1))
+
+
 def has_direction(row_map: Callable[[np.ndarray], np.ndarray], problem: str, remedy: str) -> Rule:
     """The rule that a row's image is not the zero vector."""
     return Rule(partial(_not_zero, row_map), f"{problem}, so it has no direction", remedy)
@@ -32,6 +40,17 @@ FINITE = Rule(np.isfinite, "is not a finite number", "Correct it")
 MODERATE = Rule(_moderate, "is beyond 1e290, where sums may overflow", _RESCALE)
 SQUARES_FIT = Rule(_squares_fit, "is so large that squared distances overflow", _RESCALE)
 NOT_ZERO = has_direction(np.asarray, "is all zeros", "Use angle-l2 or euclidean")
+PRODUCTS_FIT = Rule(_squares_fit, "is so large that dot products overflow", _RESCALE)
+NOT_CONSTANT = Rule(
+    _not_constant,
+    "has the same value in every feature, so it has no correlation",
+    "Use euclidean or manhattan",
+)
+HISTOGRAM = (
+    FINITE,
+    Rule(_not_negative, "is negative, which no count or share can be", "Use manhattan or cosine"),
+    Rule(NOT_ZERO.holds, "is all zeros, so it cannot be divided by its sum", "Use manhattan"),
+)
 
 
 class Violation(NamedTuple):

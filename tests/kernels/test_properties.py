@@ -1,32 +1,17 @@
 """Every kernel gives the oracle's answer, and the same arrays as every other kernel."""
 
-import os
-from unittest import mock
-
 import numpy as np
 import oracle
-import processors
 import pytest
-import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from processors import on_every_kernel
 from shapes import SHAPES
 
 import bregdask as bd
-from bregdask._kernels.screens import choice
 from bregdask._measures.catalogue import DEFAULT, resolve
 
 seeds = st.integers(0, 2**32)
-
-
-def on_every_kernel(search):
-    results = []
-    for name in processors.runnable():
-        with mock.patch.dict(os.environ, {choice.SETTING: name}):
-            results.append(search())
-    for other in results[1:]:
-        xr.testing.assert_identical(results[0], other)
-    return results[0]
 
 
 def in_domain(measure, x):

@@ -1,6 +1,7 @@
 """Each row map and score against its formula, SciPy or scikit-learn."""
 
 import sys
+from functools import reduce
 from types import ModuleType
 
 import dask
@@ -9,9 +10,10 @@ import oracle
 import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import kl_div
+from sklearn.metrics.pairwise import additive_chi2_kernel, linear_kernel
 
 import bregdask as bd
-from bregdask._measures import costs
+from bregdask._measures import costs, whitening
 from bregdask._measures.catalogue import NAMES
 
 X = np.random.default_rng(0).lognormal(size=(40, 7))
@@ -37,6 +39,60 @@ def test_normals_angles_and_tangents_follow_the_formulas(cost):
     close(bd.normals(x, cost), normal / np.linalg.norm(normal, axis=1, keepdims=True))
     close(scores(x, f"angle-{cost}"), 1 - cdist(normal, normal, "cosine"))
     close(scores(x, f"tangent-{cost}"), 1 - cdist(gradient, gradient, "cosine"))
+
+
+COUNTS = np.floor(X * 2) + np.eye(40, 7) + (X.max(axis=1, keepdims=True) == X)
+SHARES = COUNTS / COUNTS.sum(axis=1, keepdims=True)
+HISTOGRAMS = ["hellinger", "chi-square", "jensen-shannon"]
+
+
+def test_the_common_measures_are_those_of_scipy_and_scikit_learn():
+    close(scores(SIGNED, "manhattan"), cdist(SIGNED, SIGNED, "cityblock"))
+    close(scores(SIGNED, "dot"), linear_kernel(SIGNED))
+    close(scores(SIGNED, "correlation"), 1 - cdist(SIGNED, SIGNED, "correlation"))
+    close(scores(COUNTS, "hellinger"), cdist(SHARES**0.5, SHARES**0.5) / 2**0.5)
+    close(scores(COUNTS, "chi-square"), -additive_chi2_kernel(SHARES) / 2)
+    close(scores(COUNTS, "jensen-shannon"), cdist(COUNTS, COUNTS, "jensenshannon"))
+
+
+@pytest.mark.parametrize("measure", ["correlation", *HISTOGRAMS])
+def test_multiples_of_a_row_coincide(measure):
+    row = np.array([3.0, 0, 7, 11])
+    x = [row, 5 * row, row * 2.0**900, row * 2.0**-1060, row * [1, -1, 1, 1], [1, 0, 0, 0]]
+    result = bd.nearest_neighbors(x, measure)
+    assert result["separation"].values[:5].ravel().tolist() == [0] * 5
+    assert result["ties"].values[:5].tolist() == [4] * 5
+
+
+def test_correlation_keeps_its_digits_far_from_the_origin():
+    close(scores(COUNTS + 1e15, "correlation"), np.corrcoef(COUNTS))
+
+
+@pytest.mark.parametrize("measure", HISTOGRAMS)
+def test_histograms_with_no_bin_in_common_are_farthest(measure):
+    x, farthest = np.kron(np.eye(2), X), np.log(2) ** 0.5 if measure == "jensen-shannon" else 1
+    close(scores(x, measure)[:40, 40:], farthest)
+    assert scores(x, measure).max() <= farthest
+    assert bd.close_pairs(x, threshold=farthest, measure=measure).sizes["pair"] == 80 * 79 // 2
+    with pytest.raises(bd.InputError, match=f"{measure} lies between 0 and"):
+        bd.close_pairs(x, threshold=1.5, measure=measure)
+
+
+@pytest.mark.parametrize(
+    ("measure", "row", "message"),
+    [
+        *((name, [1, -2], "-2.*is negative.*Use manhattan or cosine") for name in HISTOGRAMS),
+        *((name, [0, 0], "is all zeros, so it cannot be divided") for name in HISTOGRAMS),
+        ("correlation", [0.1, 0.1], "same value in every feature.*Use euclidean"),
+        ("dot", [1, 1e200], r"1e\+200.*dot products overflow"),
+        ("manhattan", [1, 1e300], r"1e\+300.*sums may overflow"),
+    ],
+)
+def test_a_row_outside_the_domain_is_refused_or_skipped(measure, row, message):
+    x = [[1, 2], row, [4, 3]]
+    with pytest.raises(bd.InputError, match=message):
+        bd.nearest_neighbors(x, measure)
+    assert bd.nearest_neighbors(x, measure, invalid="skip")["sample"].values.tolist() == [0, 2]
 
 
 def test_the_users_taps_are_used_and_recorded():
@@ -106,6 +162,32 @@ def test_whitened_cosine_follows_the_formula():
 def test_whitened_measures_ignore_an_invertible_map(measure, scale):
     mixing = np.random.default_rng(1).normal(size=(7, 7)) * 10.0 ** np.arange(-3, 4) * scale
     np.testing.assert_allclose(scores(X @ mixing, measure), scores(X, measure), atol=1e-8)
+
+
+@pytest.mark.parametrize("measure", WHITENED)
+@pytest.mark.parametrize("exponents", [(-560, 0), (-530, 0), (-900, 490), (-900, -900)])
+def test_whitening_keeps_features_of_any_scale(measure, exponents):
+    x = np.ldexp(X, np.repeat(exponents, [2, 5]))
+    assert bd.nearest_neighbors(x, measure).whitening_rank == 7
+    close(scores(x, measure), scores(X, measure))
+
+
+def test_whitening_pools_pieces_whose_tiny_features_are_constant_in_each():
+    x = np.column_stack([np.repeat([0.0, 1, 3, 3], 10), X[:, 0]])
+    parts = map(whitening.moments, np.split(np.ldexp(x, [-700, 0]), 4))
+    matrix = np.ldexp(whitening.whitening(reduce(whitening.pooled, parts)).matrix, [[-700], [0]])
+    close(matrix.T @ np.cov(x.T, ddof=0) @ matrix, np.eye(2))
+
+
+def test_whitening_refuses_a_feature_too_small_to_divide_by():
+    with pytest.raises(bd.InputError, match=r"Feature 1 .* of 5e-301, .* none below 1e-290"):
+        bd.nearest_neighbors([[1, 0], [2, 1e-300], [4, 0], [8, 1e-300]], "mahalanobis")
+
+
+@pytest.mark.parametrize("measure", WHITENED)
+def test_a_query_that_overflows_when_whitened_is_refused(measure):
+    with pytest.raises(bd.InputError, match="overflow"):
+        bd.nearest_neighbors(X * 1e-200, measure, queries=X[:1] * 1e150)
 
 
 def test_whitening_drops_constant_and_dependent_features():

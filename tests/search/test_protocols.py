@@ -9,6 +9,7 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import NearestCentroid
 
 import bregdask as bd
+from bregdask._search.rows import Rows, spans
 
 RANDOM = np.random.default_rng(0)
 LABELS = np.repeat([0, 1, 2], [30, 20, 10])
@@ -101,7 +102,9 @@ def test_nearest_mean_on_a_test_set_is_scikit_learns():
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("measure", ["cosine", "divergence-entropy", "angle-tv"])
+@pytest.mark.parametrize(
+    "measure", ["cosine", "divergence-entropy", "angle-tv", "manhattan", "dot", "chi-square"]
+)
 def test_nearest_mean_takes_the_sample_or_its_group_out_of_the_means(measure, grouped):
     groups = GROUPS if grouped else np.arange(60)
     features = bd.as_features(X, LABELS, groups=GROUPS if grouped else None)
@@ -112,6 +115,35 @@ def test_nearest_mean_takes_the_sample_or_its_group_out_of_the_means(measure, gr
         np.testing.assert_array_equal(result["neighbor"][row], expected["neighbor"][0])
         np.testing.assert_allclose(result["score"][row], expected["score"][0], atol=1e-12)
         assert result["predicted"][row] == expected["neighbor"][0, 0]
+
+
+@pytest.mark.parametrize("groups", [None, [0, 1, 1, 2, 3]])
+def test_a_large_sample_does_not_cancel_the_rest_of_its_class(groups):
+    x = [[1, 1e-9], [1e-20, 1e-9], [1e-20, 1e-9], [1, 9], [1, 9]]
+    features = bd.as_features(x, [0, 0, 0, 1, 1], groups=groups)
+    result = bd.evaluate(features, "angle-entropy", classifier="nearest-mean").isel(measure=0)
+    normals = np.column_stack([np.log(x) + 1, -np.ones(5)])
+    assert result["predicted"][0] == 0
+    assert result["score"][0].item() == pytest.approx(1 - cdist(normals, normals, "cosine")[0, 1])
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("piece", [7, 12, 60])
+def test_a_sample_leaves_no_rounding_in_the_mean_of_the_others(grouped, piece, monkeypatch):
+    """Each class has one row that rises, and its mean without that row is exactly flat."""
+    monkeypatch.setattr(Rows, "pieces", lambda rows: spans(0, len(rows), piece))
+    x, labels = X[:, [0, 0]], np.arange(60) // 5 % 4
+    odd = [0, 25, 34, 59]
+    x[odd, 1] += [1e20, 0.3, 0.7, 1e-3]
+    groups = np.where(np.isin(np.arange(60), odd), -1, GROUPS) if grouped else np.arange(60)
+    features = bd.as_features(x, labels, groups=groups if grouped else None)
+    measures = ["angle-tv", "manhattan"]
+    result = bd.evaluate(features, measures, k=4, classifier="nearest-mean")
+    for row in [*odd, 3, 40]:
+        means = [x[(label == labels) & (groups != groups[row])].mean(axis=0) for label in range(4)]
+        for at, measure in enumerate(measures):
+            expected = bd.nearest_neighbors(means, measure, 4, x[[row]])
+            np.testing.assert_allclose(result["score"][at, row], expected["score"][0], 1e-12)
 
 
 def test_the_only_member_of_a_class_cannot_find_its_own_mean():

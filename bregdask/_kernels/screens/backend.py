@@ -1,6 +1,6 @@
-"""What a CPU back end gives: the shape of its register tile, and one step of its dot products.
+"""What a CPU back end gives: the shape of its register tile, and one step of its sums.
 
-Operands travel as 32-bit words, each holding four int8 values or one float32. `tile.py` writes the
+Operands travel as 32-bit words, each holding four bytes or one float32. `tile.py` writes the
 rest of the code, for every back end alike.
 """
 
@@ -11,14 +11,18 @@ from functools import cached_property
 import numpy as np
 from llvmlite import ir
 
-from bregdask._kernels.jit import call
+from bregdask._kernels.jit import absolute, call
 
-# Takes the running totals, one word of each column, and one word of a row in every lane.
+# Takes the running totals, the next words of some columns, and a row's next words beside each.
 Step = Callable[[ir.IRBuilder, ir.Value, ir.Value, ir.Value], ir.Value]
 
 
 def fma(builder: ir.IRBuilder, total: ir.Value, columns: ir.Value, row: ir.Value) -> ir.Value:
     return call(builder, f"llvm.fma.v{total.type.count}f32", total.type, columns, row, total)
+
+
+def less_gap(builder: ir.IRBuilder, total: ir.Value, columns: ir.Value, row: ir.Value) -> ir.Value:
+    return builder.fsub(total, absolute(builder, builder.fsub(columns, row)))
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,16 @@ class Backend:
     rows: int = 1
     vectors: int = 1
     lanes: int = 1
-    levels: int = 0  # int8 values lie in [-levels, levels]; 0 stands for float32
-    pace: int = 16  # products in a cycle, roughly
+    levels: int = 0  # the largest magnitude of a byte; 0 stands for float32
+    pace: int = 16  # features in a cycle, roughly
+    depth: int = 1  # words of a vector that one step takes; their total is in the lane of the first
+    # For a back end of dot products, its counterpart that subtracts absolute differences.
+    manhattan: "Backend | None" = None
+
+    @property
+    def unsigned_shift(self) -> int:
+        """What makes the columns' bytes unsigned, if they are not already."""
+        return self.levels if self.levels < 128 else 0
 
     @property
     def columns(self) -> int:

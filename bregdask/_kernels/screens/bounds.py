@@ -5,12 +5,17 @@ The proofs, rounding included, are in docs/exactness.md.
 
 import numpy as np
 
-from bregdask._kernels.jit import kernel
+from bregdask._kernels.jit import inlined, kernel
 from bregdask._kernels.screens.pack import PANEL, Packed
 
 # Covers every float64 rounding here and in a rescored value, and the 36-bit rounding of ties.
 MARGIN = 2.0**-30
 _UNDERFLOW = 1e-310
+
+
+@inlined
+def _raised(value: float, share: float) -> float:
+    return value * (1 + share if value > 0 else 1 - share)
 
 
 @kernel
@@ -25,7 +30,7 @@ def edge_terms(
 ) -> None:
     """Fill `out[0]` with the biases of one side of a tile, and `out[1]` with its cutoffs.
 
-    `thresholds` holds, by slot, the largest value that still matters; a negative one wants no pair.
+    `thresholds` holds, by slot, the largest value that still matters; minus infinity wants no pair.
     """
     whole = own.words.dtype == np.dtype(np.int32)
     cap = 2.0**28 if whole else 2.0**100
@@ -37,7 +42,7 @@ def edge_terms(
     total, threshold = own.total[part], thresholds[part]
     bilinear, unsigned = own.bilinear, 1.0 if is_row else 0.0
     for s in range(PANEL):
-        radius = max(threshold[s], 0.0) * (1 + MARGIN) + _UNDERFLOW
+        radius = _raised(threshold[s], MARGIN) + _UNDERFLOW
         if bilinear:
             term = offset[s] * inverse * inverse
             doubt = (error[s] + slack * norm[s]) * inverse * (other_norm * inverse)
@@ -45,8 +50,9 @@ def edge_terms(
             radius = radius * inverse * inverse
         else:
             term = 0.5 * (norm[s] * inverse) ** 2 * (1 - slack)
-            radius = 0.5 * ((np.sqrt(radius) + error[s] + other_error) * inverse) ** 2
-        radius = min(radius * (1 + slack) + 2.0**-100, 7 * cap) if threshold[s] >= 0 else -7 * cap
+            radius = 0.5 * ((np.sqrt(max(radius, 0.0)) + error[s] + other_error) * inverse) ** 2
+        radius = min(max(_raised(radius, slack) + 2.0**-100, -7 * cap), 7 * cap)
+        radius = radius if threshold[s] > -np.inf else -7 * cap
         if not term >= -cap:  # too low to hold, or not a number: let all its pairs through
             term, radius = 0.0, 7 * cap
         term = min(term, cap)

@@ -6,15 +6,19 @@ from functools import cache
 from bregdask._errors import InputError, suggest
 from bregdask._kernels.jit import cpu_features
 from bregdask._kernels.screens import x86
-from bregdask._kernels.screens.backend import Backend
+from bregdask._kernels.screens.backend import Backend, less_gap
 
 SETTING = "BREGDASK_KERNEL"
 CUDA = "cuda"
 # 255 * 127 * 8192 < 2**28, which leaves the int32 accumulators room for the biases.
 WIDEST_INT8 = 8192
+# BLAS has no absolute differences, but LLVM gives any CPU a tile of them.
+_PORTABLE = Backend("blas", manhattan=Backend("gaps", frozenset(), less_gap, 4, 2, 4, pace=4))
 # Best first. A kernel is the back ends that it tries on a tile, in order, and has the first's name.
-KERNELS = {chain[0].name: chain for chain in (*x86.KERNELS, (Backend("blas"),))}
+KERNELS = {chain[0].name: chain for chain in (*x86.KERNELS, (_PORTABLE,))}
 BACKENDS = {name: chain[0] for name, chain in KERNELS.items()}
+# Every back end that a tile can be compiled for.
+TILES = BACKENDS | {b.manhattan.name: b.manhattan for b in BACKENDS.values() if b.manhattan}
 
 
 @cache

@@ -12,10 +12,11 @@ import numpy as np
 
 from bregdask._kernels.blas import one_blas_thread
 from bregdask._kernels.blocks import Block
-from bregdask._kernels.metrics import Metric, middle
+from bregdask._kernels.metrics import Manhattan, Metric, middle
 from bregdask._kernels.screens import loops
 from bregdask._kernels.screens.backend import Backend
 from bregdask._kernels.screens.choice import choose
+from bregdask._kernels.screens.grid import Grid, fit_grid, pack_on_grid
 from bregdask._kernels.screens.pack import PANEL, Packed, Points, interleave, magnitudes, pack
 from bregdask._kernels.screens.scan import Batch, Side, slot_groups
 
@@ -30,6 +31,7 @@ class _Level(NamedTuple):
     left: Points
     right: Points
     backend: Backend
+    grid: Grid | None = None  # for the Manhattan distance
 
     @property
     def cycles(self) -> float:
@@ -39,7 +41,11 @@ class _Level(NamedTuple):
 
 def _levels(metric: Metric, a: Block, b: Block) -> list[_Level]:
     left, right = metric.screen_points(a.vectors, b.vectors)
-    levels = [_Level(left, right, backend) for backend in choose(len(left.centre))]
+    backends = choose(len(left.centre))
+    if isinstance(metric, Manhattan):
+        grid = fit_grid(a.vectors, b.vectors)
+        return [_Level(left, right, each.manhattan, grid) for each in backends if each.manhattan]
+    levels = [_Level(left, right, backend) for backend in backends]
     if a.sketch is None or b.sketch is None or not np.array_equal(a.sketch.key, b.sketch.key):
         return levels
     centre = middle(b.sketch.points)
@@ -53,17 +59,20 @@ class CpuScan:
     def __init__(self, metric: Metric, a: Block, b: Block | None) -> None:
         self.metric, self.triangle = metric, b is None
         self._levels = _levels(metric, a, b or a)
-        self.rows = Side(a, magnitudes(self._levels[0].left))
-        self.columns = self.rows if b is None else Side(b, magnitudes(self._levels[0].right))
+        left, right, *_ = self._levels[0]
+        self.rows = Side(a, magnitudes(left), no_pair=-np.inf)
+        self.columns = self.rows if b is None else Side(b, magnitudes(right), no_pair=-np.inf)
         self._groups = slot_groups(self.rows, self.columns)
         self._packed: dict[int, loops.Operands] = {}
 
     def _operands(self, level: int) -> loops.Operands:
         """Packed when first needed. Most searches never need the later levels."""
         if level not in self._packed:
-            left, right, backend = self._levels[level]
+            left, right, backend, grid = self._levels[level]
 
             def packed(side: Side, points: Points) -> Packed:
+                if grid is not None:
+                    return pack_on_grid(points, side.order, grid, backend)
                 sizes = magnitudes(points) if level else side.magnitudes
                 return pack(points, side.order, sizes[side.order], backend)
 
@@ -127,7 +136,7 @@ class CpuScan:
     def batches(self) -> Iterator[Batch]:
         found = np.empty((2, loops.CAPACITY + 1), np.int32)
         for tiles in self._waves():
-            for level, (_, _, backend) in enumerate(self._levels):
+            for level, (_, _, backend, _) in enumerate(self._levels):
                 run = loops.fused_screen if backend.step else _blas_screen
                 budget, overflowed, done = self._budget(level), np.zeros(len(tiles), bool), 0
                 while done < len(tiles):

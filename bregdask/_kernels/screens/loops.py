@@ -180,12 +180,13 @@ def closest_columns(
     pairs, count = np.empty((2, len(closeness) * most + width), np.int32), 0
     keys, chosen = np.empty(width, np.int32), pairs[1]
     for i in range(len(closeness)):
-        # Closeness is about minus a separation, and non-negative floats sort as their bits do.
-        line, low, high = closeness[i], np.int32(_NEVER), np.int32(0)
+        # Floats sort as their bits do, once the negative ones are reversed.
+        line, low, high = closeness[i], np.int32(_NEVER), np.int32(-_NEVER)
         for j in range(width):
-            key = max(np.float32(-line[j]).view(np.int32), np.int32(0))
-            low, high = min(low, key), max(high, key)
-            keys[j] = key if row_groups[i] != column_groups[j] else _NEVER
+            bits = np.float32(-line[j]).view(np.int32)
+            key = np.int32(bits ^ (bits >> 31 & _NEVER))
+            keys[j] = key = key if row_groups[i] != column_groups[j] else np.int32(_NEVER)
+            low, high = min(low, key), max(high, key if key < _NEVER else np.int32(-_NEVER))
         while low < high:  # bisect for a key that enough columns are within
             middle, within = np.int32((low + high) // 2), np.int32(0)
             for j in range(width):

@@ -12,8 +12,8 @@ from bregdask._kernels.jit import bound_kernel, kernel
 from bregdask._kernels.screens.backend import Backend
 
 PANEL = 384  # a multiple of every back end's tile; 784 int8 features of it fit in L2
-_SMALLEST_SCALE = 1e-200
-_SMALLEST_FLOAT32 = 2.0**-40  # smaller values become 0, since subnormal products are slow
+SMALLEST_SCALE = 1e-200
+SMALLEST_FLOAT32 = 2.0**-40  # smaller values become 0, since subnormal products are slow
 
 
 class Points(NamedTuple):
@@ -81,7 +81,7 @@ def _round(
         for c in range(len(centre)):
             value = (row[c] - centre[c]) * inverse
             scaled[c] = value
-            rounded[c] = np.rint(value) if whole else value * (abs(value) > _SMALLEST_FLOAT32)
+            rounded[c] = np.rint(value) if whole else value * (abs(value) > SMALLEST_FLOAT32)
         sums[0, slot], sums[1, slot], sums[2, slot] = _sums(scaled, rounded)
     return sums
 
@@ -89,7 +89,7 @@ def _round(
 def panel_scales(sizes: np.ndarray, levels: int) -> np.ndarray:
     """For each panel, the unit in which its largest magnitude is `levels`."""
     largest = np.maximum.reduceat(sizes, np.arange(0, len(sizes), PANEL))
-    return np.maximum(largest / levels, _SMALLEST_SCALE)
+    return np.maximum(largest / levels, SMALLEST_SCALE)
 
 
 def pack(points: Points, order: np.ndarray, sizes: np.ndarray, backend: Backend) -> Packed:
@@ -113,7 +113,7 @@ def pack(points: Points, order: np.ndarray, sizes: np.ndarray, backend: Backend)
         norm,
         error,
         offset,
-        total * backend.levels,
+        total * backend.unsigned_shift,
         scale,
         (norm + error).reshape(panels, PANEL).max(axis=1),
         error.reshape(panels, PANEL).max(axis=1),
@@ -123,12 +123,14 @@ def pack(points: Points, order: np.ndarray, sizes: np.ndarray, backend: Backend)
 
 
 def interleave(packed: Packed, backend: Backend) -> np.ndarray:
-    """The words as the column side reads them: (tile, step, column), aligned, int8 unsigned."""
-    slots, steps = packed.words.shape
-    spare = np.empty(slots * steps + 16, backend.word)
+    """The words as the column side reads them: (tile, step, column, depth), and aligned."""
+    slots, width = packed.words.shape
+    spare = np.empty(slots * width + 16, backend.word)
     start = -spare.ctypes.data % 64 // 4
-    out = spare[start : start + slots * steps].reshape(-1, steps, backend.columns)
-    out[...] = packed.words.reshape(-1, backend.columns, steps).transpose(0, 2, 1)
-    if backend.levels:
-        out.view(np.uint8)[...] += np.uint8(backend.levels)
+    out = spare[start : start + slots * width].reshape(-1, width, backend.columns)
+    steps = packed.words.view(f"u{4 * backend.depth}")
+    by_tile = steps.reshape(-1, backend.columns, steps.shape[1]).transpose(0, 2, 1)
+    out.reshape(-1).view(steps.dtype).reshape(len(out), -1, backend.columns)[...] = by_tile
+    if backend.unsigned_shift:
+        out.view(np.uint8)[...] += np.uint8(backend.unsigned_shift)
     return out

@@ -10,14 +10,17 @@ from bregdask._kernels.screens.pack import PANEL
 
 
 class Side:
-    """One block's distinct vectors in slot order, which is that of their `magnitudes`."""
+    """One block's distinct vectors in slot order, which is that of their `magnitudes`.
 
-    def __init__(self, block: Block, magnitudes: np.ndarray) -> None:
+    Thresholds start at `no_pair`, which is below every separation and so wants no pair.
+    """
+
+    def __init__(self, block: Block, magnitudes: np.ndarray, no_pair: float = -1.0) -> None:
         self.vectors, self.magnitudes = block.vectors, magnitudes
         self.order = np.argsort(magnitudes).astype(np.int32)
         self.source_rows = block.source_rows.reordered(self.order)
         self.panels = -(-len(magnitudes) // PANEL)
-        self.thresholds = np.full(self.panels * PANEL, -1.0)  # a negative one wants no pair
+        self.thresholds = np.full(self.panels * PANEL, no_pair)
 
     def groups(self, mixed: int) -> np.ndarray:
         """Each slot's group, or `mixed` if its rows are in several."""

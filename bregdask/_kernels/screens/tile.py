@@ -2,6 +2,7 @@
 
     closeness[i, j] = row_bias[i] + column_bias[j] + dot(row i, column j)
 
+For the Manhattan distance, minus the sum of absolute differences stands for the dot product.
 A pair survives when its closeness reaches the cutoff of its row or of its column, and the two are
 in different groups. Most tiles have no survivor, and then nothing leaves the registers.
 
@@ -17,7 +18,7 @@ from numba import types
 
 from bregdask._kernels.jit import call, cgutils, intrinsic
 from bregdask._kernels.screens.backend import Backend
-from bregdask._kernels.screens.choice import BACKENDS
+from bregdask._kernels.screens.choice import TILES
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -43,20 +44,21 @@ class _Tile:
         byte = self.builder.add(address, self.builder.mul(index, _INT64(4)))
         return self.builder.inttoptr(byte, kind.as_pointer())
 
-    def _vectors(self, address: ir.Value, word: ir.Type) -> list[ir.Value]:
+    def _vectors(self, address: ir.Value, word: ir.Type, depth: int = 1) -> list[ir.Value]:
         lanes = self.backend.lanes
         return [
             self.builder.load(self._at(address, v * lanes, ir.VectorType(word, lanes)), align=4)
-            for v in range(self.backend.vectors)
+            for v in range(self.backend.vectors * depth)
         ]
 
-    def _broadcast(self, address: ir.Value, index: Any, word: ir.Type) -> ir.Value:
-        blank = ir.VectorType(word, self.backend.lanes)(ir.Undefined)
-        value = self.builder.load(self._at(address, index, word))
+    def _broadcast(self, address: ir.Value, index: Any, word: ir.Type, depth: int = 1) -> ir.Value:
+        """A vector that repeats the `depth` words at this index."""
+        unit, count = word if depth == 1 else ir.IntType(32 * depth), self.backend.lanes // depth
+        blank = ir.VectorType(unit, count)(ir.Undefined)
+        value = self.builder.load(self._at(address, index, unit), align=4)
         first = self.builder.insert_element(blank, value, _INT32(0))
-        return self.builder.shuffle_vector(
-            first, blank, ir.VectorType(_INT32, self.backend.lanes)(None)
-        )
+        repeated = self.builder.shuffle_vector(first, blank, ir.VectorType(_INT32, count)(None))
+        return self.builder.bitcast(repeated, ir.VectorType(word, self.backend.lanes))
 
     def _reaches(self, x: ir.Value, y: ir.Value) -> ir.Value:
         compare = self.builder.icmp_signed if self.backend.levels else self.builder.fcmp_ordered
@@ -69,23 +71,37 @@ class _Tile:
     def _bits(self, flags: ir.Value) -> ir.Value:
         return self.builder.zext(self.builder.bitcast(flags, ir.IntType(flags.type.count)), _INT64)
 
-    def closeness(self, steps: ir.Value) -> list[list[ir.Value]]:
+    def closeness(self, words: ir.Value) -> list[list[ir.Value]]:
+        """Of vectors of this many words."""
         builder, backend = self.builder, self.backend
-        assert backend.step is not None
         add = builder.add if backend.levels else builder.fadd
+        row_bias = [self._broadcast(self.rows.bias, r, self.word) for r in range(backend.rows)]
+        if backend.depth == 1:
+            column_bias = self._vectors(self.columns.bias, self.word)
+            return self._sums([[add(r, c) for c in column_bias] for r in row_bias], words)
+        # A column takes two lanes while it is summed, and the first of them holds its total.
+        sums = self._sums([[r] * 2 * backend.vectors for r in row_bias], words)
+        firsts = ir.VectorType(_INT32, backend.lanes)(list(range(0, 2 * backend.lanes, 2)))
         column_bias = self._vectors(self.columns.bias, self.word)
-        totals = []
-        for r in range(backend.rows):
-            row_bias = self._broadcast(self.rows.bias, r, self.word)
-            totals.append(
-                [cgutils.alloca_once_value(builder, add(row_bias, c)) for c in column_bias]
-            )
-        with cgutils.for_range(builder, steps) as loop:
-            ahead = builder.mul(loop.index, _INT64(4 * backend.columns))
-            columns = self._vectors(builder.add(self.columns.words, ahead), self.word)
+        return [
+            [
+                add(builder.shuffle_vector(*line[2 * v : 2 * v + 2], firsts), bias)
+                for v, bias in enumerate(column_bias)
+            ]
+            for line in sums
+        ]
+
+    def _sums(self, initial: list[list[ir.Value]], words: ir.Value) -> list[list[ir.Value]]:
+        builder, backend, depth = self.builder, self.backend, self.backend.depth
+        assert backend.step is not None
+        totals = [[cgutils.alloca_once_value(builder, value) for value in row] for row in initial]
+        with cgutils.for_range(builder, builder.udiv(words, _INT64(depth))) as loop:
+            done = builder.mul(loop.index, _INT64(depth))
+            ahead = builder.mul(done, _INT64(4 * backend.columns))
+            columns = self._vectors(builder.add(self.columns.words, ahead), self.word, depth)
             for r, row_totals in enumerate(totals):
-                index = builder.add(builder.mul(steps, _INT64(r)), loop.index)
-                row = self._broadcast(self.rows.words, index, self.word)
+                index = builder.add(builder.mul(words, _INT64(r)), done)
+                row = self._broadcast(self.rows.words, index, self.word, depth)
                 for total, vector in zip(row_totals, columns, strict=True):
                     builder.store(backend.step(builder, builder.load(total), vector, row), total)
         return [[builder.load(total) for total in row_totals] for row_totals in totals]
@@ -131,7 +147,7 @@ class _Tile:
 
 def _backend(tag: Any) -> Backend:
     (name,) = tag.dtype.fields
-    return BACKENDS[name]
+    return TILES[name]
 
 
 _EDGE = types.UniTuple(types.int64, 4)
