@@ -60,9 +60,8 @@ def call(
     job = _job(command, {options.get(name, name): value for name, value in arguments.items()})
     if arguments["out"] is not None:
         from bregdask._io.store import open_result
-        from bregdask._runtime.runner import run
 
-        run(job, StatusLine(), cluster=lambda job, needed, report: reporting_graphs(report))
+        job.run(StatusLine(), cluster=lambda job, needed, report: reporting_graphs(report))
         return open_result(job.out)
     keeper = Timekeeper(StatusLine())
     data = {each.option: each.given for each in job.inputs() if each.given is not None}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -33,14 +33,15 @@ class Command(Job):
 
         preflight(self)
 
-    def run(
-        self, monitor: Monitor, *, dated: bool = False, flow_run_id: str | None = None
-    ) -> Outcome:
-        """Bring `out` up to date. With `dated`, it is a folder of results named by their dates."""
+    def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
+        """Bring `out` up to date. Every way of starting a job that stores its result ends here.
+
+        With `dated`, `out` is a folder of results named by their dates. `how` is for the runner.
+        """
         from bregdask._runtime.dated import run_dated
         from bregdask._runtime.runner import run
 
-        return (run_dated if dated else run)(self, monitor, flow_run_id=flow_run_id)
+        return (run_dated if dated else run)(self, monitor, **how)
 
     def summary_of(self, outcome: Outcome) -> Summary:
         """What to show when the job has run."""

@@ -34,7 +34,7 @@ def parsed(cli, monkeypatch):
     def parse(line):
         jobs = []
 
-        def run(job, monitor, flow_run_id):
+        def run(job, monitor):
             jobs.append(job)
             return Outcome(job.out, "planned", "")
 
@@ -165,7 +165,7 @@ def test_bad_input_exits_with_one_message(options, words, cli, write_rows, clust
     ],
 )
 def test_a_stopped_run_says_why(fault, code, said, cli, monkeypatch):
-    def run(job, monitor, flow_run_id):
+    def run(job, monitor):
         raise fault
 
     monkeypatch.setattr(runner, "run", run)
