@@ -11,9 +11,9 @@ from bregdask._interface import Options
 
 
 class Retrying(Options):
-    """What a flow does about a passing fault, such as a lost scheduler. A retry resumes."""
+    """What a flow does about a transient fault, such as a lost scheduler. A retry resumes."""
 
-    retries: int = Field(3, ge=0, le=50, description="Further attempts after a passing fault.")
+    retries: int = Field(3, ge=0, le=50, description="Further attempts after a transient fault.")
     retry_delay: float = Field(60, ge=0, description="Seconds between attempts.")
 
 

@@ -64,15 +64,6 @@ def of_variables(dataset: xr.Dataset, headline: str) -> Summary:
     return Summary(headline).with_table("variables", table, detail=True)
 
 
-def of_features(dataset: xr.Dataset) -> Summary:
-    parts = [count(dataset.sizes["feature"], "feature")]
-    for name, nouns in (("label", ("class", "classes")), ("group", ("group",))):
-        if name in dataset:
-            parts.append(count(len(pd.unique(plain(dataset[name].values))), *nouns))
-    samples = count(dataset.sizes["sample"], "sample")
-    return of_variables(dataset, f"{samples} with {series(parts)}.")
-
-
 def scored_by(dataset: xr.Dataset) -> str:
     sense = "higher" if dataset["higher_is_closer"].values else "lower"
     return f"under {measure_names(dataset)[0]} ({sense} is closer)"

@@ -22,6 +22,15 @@ class IngestJob(SourceCommand):
 
     @staticmethod
     def summary(result: xr.Dataset, measure: str | None) -> Summary:
-        from bregdask._analysis.summary import of_features
+        import pandas as pd
 
-        return of_features(result)
+        from bregdask._analysis.lookup import plain
+        from bregdask._analysis.summary import of_variables
+        from bregdask._analysis.wording import count, series
+
+        parts = [count(result.sizes["feature"], "feature")]
+        for name, nouns in (("label", ("class", "classes")), ("group", ("group",))):
+            if name in result:
+                parts.append(count(len(pd.unique(plain(result[name].values))), *nouns))
+        samples = count(result.sizes["sample"], "sample")
+        return of_variables(result, f"{samples} with {series(parts)}.")

@@ -9,12 +9,12 @@ from pydantic import Field
 
 from bregdask._commands.calling import Location, call, shares_parameters
 from bregdask._commands.command import Command
+from bregdask._commands.ingest import IngestJob
 from bregdask._options import Traits
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from bregdask._analysis.summary import Summary
     from bregdask._runtime.inputs import Input
     from bregdask._search.context import Context
     from bregdask._search.digests import Digests
@@ -25,7 +25,8 @@ class TexturesJob(Command):
 
     name = "textures"
     example = "images --out features.zarr"
-    kinds = ("features",)
+    kinds = IngestJob.kinds
+    summary = staticmethod(IngestJob.summary)
 
     folder: Annotated[str, Traits("FOLDER", positional=True, path=True)] = Field(
         description="Folder with one sub-folder of images for each class."
@@ -50,12 +51,6 @@ class TexturesJob(Command):
         features = feature_set(self.folder, self.levels, self.bins, context.monitor)
         logging.getLogger("bregdask").info("%s", describe(features))
         return features
-
-    @staticmethod
-    def summary(result: xr.Dataset, measure: str | None) -> Summary:
-        from bregdask._analysis.summary import of_features
-
-        return of_features(result)
 
 
 @shares_parameters

@@ -74,7 +74,7 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exit with 0, with 2 for bad input, with 1 for a passing fault, or with 130 after Ctrl-C."""
+    """Exit with 0, with 2 for bad input, 1 for a transient fault, or 130 after Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

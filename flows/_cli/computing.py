@@ -28,7 +28,7 @@ NoPrefect = Annotated[
 Retries = Annotated[
     int,
     typer.Option(
-        help="Further attempts, a minute apart, after a passing fault. Needs Prefect.",
+        help="Further attempts, a minute apart, after a transient fault. Needs Prefect.",
         rich_help_panel=flags.RUN_PANEL,
     ),
 ]
