@@ -30,6 +30,11 @@ class Input:
     given: xr.Dataset | None = None  # from Python, in place of the sources
     lenient: bool = False  # whether it may lack the label, id, group and dropped columns
 
+    @property
+    def role(self) -> str:
+        """What stages and folders call it."""
+        return "source" if self.option == "sources" else self.option
+
     @cached_property
     def in_place(self) -> xr.Dataset | None:
         """The feature set, if it serves as it is and need not be read into a store."""

@@ -87,7 +87,7 @@ class Work:
     def _compute(self, work: str, stage: str) -> dict[str, Any]:
         job, data, width = self.job, {}, None
         for each in self.inputs:
-            data[each.option] = self._features(each, f"{work}/{each.option}", width)
+            data[each.option] = self._features(each, f"{work}/{each.role}", width)
             width = width or data[each.option].sizes["feature"]
         if width:
             rows = [features.sizes["sample"] for features in data.values()]
@@ -132,9 +132,7 @@ class Work:
                 width=width,
             )
 
-        self.keeper.stage(
-            f"read the {'source' if source is self.inputs[0] else source.option}", work
-        )
+        self.keeper.stage(f"read the {source.role}", work)
 
 
 def _is_whole(copy: str) -> bool:
