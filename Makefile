@@ -3,11 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench
+.PHONY: demo quick test lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/digits.py
 	$(BIN)/bregdask evaluate digits.csv --label digit --out results/demo.zarr --overwrite
+
+quick: $(VENV)/.with-test
+	$(BIN)/pytest -n 2 -m 'not slow'
 
 test: $(VENV)/.with-test
 	$(BIN)/pytest -n 2 --dist loadgroup

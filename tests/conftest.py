@@ -16,6 +16,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Public data, real processes, a Dask cluster and a browser.
+SLOW_FIXTURES = {"data", "programs", "cluster", "tab"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def data():
