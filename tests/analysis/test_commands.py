@@ -151,6 +151,7 @@ def test_formulas_stay_text_in_csv_and_unchanged_in_json(command, tmp_path):
     assert {row["label"] for row in records} == set(labels)
 
 
+@pytest.mark.slow
 def test_reading_loads_no_heavy_library(result):
     script = f"""
 import sys

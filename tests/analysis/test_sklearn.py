@@ -18,6 +18,7 @@ QUERIES = X[:40] + np.random.default_rng(0).normal(size=(40, 4))
 
 
 @pytest.mark.parametrize("estimator", [KNeighborsClassifier(1), KNeighborsTransformer()], ids=repr)
+@pytest.mark.slow
 def test_scikit_learn_accepts_the_estimator(estimator):
     check_estimator(estimator, on_skip=None)
 
@@ -63,6 +64,7 @@ def test_a_grid_search_finds_the_measure_that_ignores_length():
 
 
 @pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")
+@pytest.mark.slow
 def test_the_graph_feeds_dbscan_and_tsne():
     x = np.vstack([X, X[:5]])
     graph = KNeighborsTransformer(60, measure="cosine").fit_transform(x)

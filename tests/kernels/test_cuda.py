@@ -99,6 +99,7 @@ def test_worker_processes_search_on_their_gpus(gpu, monkeypatch):
     oracle.assert_same(result, oracle.leave_one_out(oracle.squared_distances(x, x), 2))
 
 
+@pytest.mark.slow
 def test_a_local_cluster_gives_each_gpu_a_worker(monkeypatch):
     monkeypatch.setenv(choice.SETTING, choice.CUDA)
     monkeypatch.setattr(cluster, "visible_gpus", lambda: ["3", "GPU-5f"])
@@ -123,6 +124,7 @@ def test_other_metrics_stay_on_the_cpu(monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="CUDA's compiler is not installed")
+@pytest.mark.slow
 def test_the_screen_uses_tensor_cores_and_the_rescoring_fuses_nothing(tmp_path):
     out = tmp_path / "cuda.ptx"
     subprocess.run(

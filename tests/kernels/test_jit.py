@@ -10,6 +10,8 @@ import pytest
 import bregdask
 from bregdask._kernels import jit
 
+pytestmark = pytest.mark.slow
+
 MOVED = "Numba has changed a private part that bregdask/_kernels/jit.py relies on"
 
 

@@ -56,6 +56,7 @@ def test_search_agrees_with_the_oracle(shape, seed, measure, n, d, k, blocks, pr
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("cost", ["entropy", "modified-entropy", "l2", "tv", "filtered-variation"])
+@pytest.mark.slow
 def test_divergences_agree_with_the_oracle(shape, cost):
     measure = f"divergence-{cost}"
     x = in_domain(measure, shape(np.random.default_rng(1), 40, 4))
@@ -77,6 +78,7 @@ SQUARE = bd.Cost("square", lambda x: (x * x).sum(axis=1), lambda x: 2 * x)
         "square",
     ],
 )
+@pytest.mark.slow
 def test_the_screen_loses_no_pair_over_many_tiles(shape, measure):
     """Against the same values computed for every pair, which other tests hold to the oracle."""
     x = in_domain(measure, shape(np.random.default_rng(2), 800, 6))

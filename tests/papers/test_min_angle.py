@@ -111,6 +111,7 @@ def test_known_values():
 
 
 @pytest.mark.parametrize("taps", TAPS)
+@pytest.mark.slow
 def test_matches_a_search_of_every_face(taps):
     a, b = random_signs(len(taps), 400, 7, kinks=0.3)
     b[::2] = -np.abs(b[::2]) * np.where(a[::2] == 0, 1, a[::2])  # Opposed rows: negative cosines.
@@ -142,6 +143,7 @@ def test_mirrored_pairs_tie(taps, size, kinks):
 
 
 @pytest.mark.parametrize("taps", TAPS[:2])
+@pytest.mark.slow
 def test_many_kinks_do_as_well_as_scipy_from_many_starts(taps):
     a, b = random_signs(9, 6, 20, kinks=0.5)
     h, rng = filter_matrix(taps, 20), np.random.default_rng(10)

@@ -15,6 +15,8 @@ from bregdask._errors import InputError, TransientError
 from bregdask._io.store import CheckedStore
 from bregdask._runtime.runner import run
 
+pytestmark = pytest.mark.slow
+
 
 def on(cluster, job, **options):
     return job.model_copy(update={"scheduler": cluster.address, "wait": 120} | options)

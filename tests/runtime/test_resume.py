@@ -14,6 +14,8 @@ from bregdask._errors import InputError, TransientError
 from bregdask._io.store import open_result
 from bregdask._runtime.runner import run
 
+pytestmark = pytest.mark.slow
+
 
 def assert_unfinished(out):
     with pytest.raises(InputError, match=r"unfinished|not a bregdask store"):

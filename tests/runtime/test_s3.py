@@ -15,6 +15,8 @@ from bregdask._errors import InputError, TransientError
 from bregdask._runtime import faults
 from bregdask._runtime.runner import run
 
+pytestmark = pytest.mark.slow
+
 SECRET = "never-to-be-stored"
 
 

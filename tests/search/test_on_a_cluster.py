@@ -7,6 +7,8 @@ from distributed import Client, LocalCluster, get_task_stream
 
 import bregdask as bd
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 X = RANDOM.integers(1, 9, size=(60, 5)) + np.arange(5) * 0.5
 

@@ -57,6 +57,7 @@ def loaded_by(line):
     return done.returncode, set(done.stdout.splitlines()[-1].split())
 
 
+@pytest.mark.slow
 def test_help_loads_nothing_heavy():
     code, modules = loaded_by("evaluate --help")
     assert code == 0
@@ -89,6 +90,7 @@ def test_a_matrix_too_large_for_the_disk_does_not_start_prefect(cli, monkeypatch
     assert "800 TB" in err
 
 
+@pytest.mark.slow
 def test_checking_a_job_loads_no_prefect():
     code, modules = loaded_by("evaluate missing.csv --out r.zarr")
     assert code == 2
