@@ -33,6 +33,7 @@ def in_domain(measure, x):
     blocks=st.integers(1, 4),
     protocol=st.sampled_from(["one", "group", "test"]),
 )
+@pytest.mark.slow
 def test_search_agrees_with_the_oracle(shape, seed, measure, n, d, k, blocks, protocol):
     random = np.random.default_rng(seed)
     x = in_domain(measure, shape(random, n + 30, d))

@@ -36,6 +36,7 @@ def before(tmp_path_factory):
 
 
 @pytest.mark.parametrize("rows", [100, 130])
+@pytest.mark.slow
 def test_only_pairs_with_a_new_row_are_searched(before, tmp_path, monkeypatch, rows):
     y = np.r_[Y[:100], [-1] * 3, Y[103:]][:rows]  # a new class, which sorts first
     full = result(tmp_path, "full", X[:rows], y, measures=MEASURES)
