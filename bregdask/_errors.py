@@ -70,6 +70,12 @@ class TransientError(Error, RuntimeError):
     exit_status = 1
 
 
+class BelowTargetError(Error, RuntimeError):
+    """A result that is stored and sound, but scores less than `fail_below`."""
+
+    exit_status = 3
+
+
 def either(python: str, command_line: str) -> str:
     """Part of an error or a logged message that reads one way in Python and another in a shell."""
     return f"\ufdd0{python}\ufdd1{command_line}\ufdd2"

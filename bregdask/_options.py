@@ -49,7 +49,24 @@ Taps = Annotated[
     Traits("A,B", commas=True),
     Field(description="Taps of the filtered-variation cost. Default: -1,2,-1."),
 ]
-Neighbours = Annotated[int, Field(ge=1, le=10_000, description="Neighbours for each sample.")]
+TransformName = Literal["none", "standard", "range", "rank", "relevance", "within-class"]
+Vote = Literal["uniform", "distance", "linear", "softmax"]
+Transforming = Annotated[
+    TransformName,
+    Traits("NAME"),
+    Field(
+        description="Applied to the features before the measure: standard, range, rank, "
+        "relevance or within-class."
+    ),
+]
+Temperature = Annotated[float, Field(gt=0, description="The temperature of the softmax vote.")]
+Target = Annotated[
+    float | None,
+    Traits("X", incidental=True),
+    Field(ge=0, le=1, description="Store the result, then fail if it scores less than this."),
+]
+MAX_K = 10_000
+Neighbours = Annotated[int, Field(ge=1, le=MAX_K, description="Neighbours for each sample.")]
 
 
 class Options(BaseModel):

@@ -15,9 +15,9 @@ from sklearn.base import (
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bregdask._analysis.votes import running_winners
 from bregdask._commands.knn import nearest_neighbors
 from bregdask._errors import InputError
+from bregdask._kernels.votes import tally
 from bregdask._measures.catalogue import resolve
 
 __all__ = ["KNeighborsClassifier", "KNeighborsTransformer"]
@@ -118,8 +118,9 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row of `X` or, for None, of each fitted row with itself left out."""
-        winners = running_winners(self._ballots(X))
-        return self.classes_[winners[:, -1]]
+        ballots = self._ballots(X)
+        votes = tally(ballots, np.zeros(ballots.shape), np.array([self.n_neighbors]), "uniform", 1)
+        return self.classes_[votes.winner[:, 0]]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`."""

@@ -2,17 +2,24 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
 
 from bregdask._analysis.statistics import holm, mcnemar, skewness, wilson
-from bregdask._analysis.votes import NONE, running_winners
+from bregdask._kernels.votes import NONE, tally
 
 # Neighbours, or cells of a confusion matrix, that are in memory at one time.
 BATCH_ENTRIES = 2**20
+Batch = tuple[slice, np.ndarray, np.ndarray]
+
+
+class Weighting(NamedTuple):
+    vote: str
+    temperature: float
+    distance: da.Array  # shaped like the neighbours
 
 
 def assess(
@@ -25,24 +32,32 @@ def assess(
     *,
     voters: int,
     leave_one_out: bool = False,
+    k: int | None = None,
+    weighting: Weighting | None = None,
+    relevant: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """The variables of an evaluation that follow from its neighbours, named as in the schema.
 
     `neighbor` is (measure, sample, rank), and `ties` and `ties_correct` are (measure, sample).
-    `truth` and `gallery_classes` are codes into `classes`. The first `voters` ranks vote. With
-    `leave_one_out`, sample i is gallery row i.
+    `truth` and `gallery_classes` are codes into `classes`. The first `voters` ranks vote, and the
+    first `k` are stored. With `leave_one_out`, sample i is gallery row i. `relevant` counts the
+    rows of each sample's class that it could find, for the retrieval figures.
     """
-    each = []
+    each, k = [], k or neighbor.shape[2]
     for measure in range(len(neighbor)):
-        figures = _walk(neighbor[measure], truth, gallery_classes, voters, leave_one_out)
+        own = weighting and weighting._replace(distance=weighting.distance[measure])
+        lists = _batches(neighbor[measure], own)
+        figures = _walk(lists, truth, gallery_classes, k, min(voters, k), own, leave_one_out)
         figures |= _by_class(truth, figures["predicted"], len(classes))
         figures |= _under_tie_rules(*dask.compute(ties[measure], ties_correct[measure]))
+        if relevant is not None:
+            figures |= _retrieval(_batches(neighbor[measure]), truth, gallery_classes, relevant)
         each.append(figures)
     result: dict[str, Any] = {name: np.stack([one[name] for one in each]) for name in each[0]}
     codes = result["predicted"]
     result |= _significance(codes == truth)
     result |= {
-        "predicted": _names(codes, classes),
+        "predicted": class_names(codes, classes),
         "confusion": da.stack([_confusion(truth, row, len(classes)) for row in codes]),
         "true_class": classes,
         "predicted_class": classes,
@@ -54,40 +69,46 @@ def assess(
     return result
 
 
-def _batches(neighbor: da.Array) -> Iterator[tuple[slice, np.ndarray]]:
-    """The rows of one measure in order, a few whole blocks at a time."""
+def _batches(neighbor: da.Array, weighting: Weighting | None = None) -> Iterator[Batch]:
+    """The rows of one measure in order, a few whole blocks at a time, with their distances."""
     ends = np.cumsum(neighbor.chunks[0])
     closes_batch = np.diff(ends * neighbor.shape[1] // BATCH_ENTRIES, append=-1) != 0
     for start, stop in pairwise([0, *ends[closes_batch]]):
-        yield slice(start, stop), neighbor[start:stop].compute()
+        distance = None if weighting is None else weighting.distance[start:stop]
+        positions, distance = dask.compute(neighbor[start:stop], distance)
+        yield (
+            slice(start, stop),
+            positions,
+            np.zeros(positions.shape) if distance is None else distance,
+        )
 
 
 def _walk(
-    neighbor: da.Array,
+    lists: Iterator[Batch],
     truth: np.ndarray,
     gallery_classes: np.ndarray,
+    k: int,
     voters: int,
+    weighting: Weighting | None,
     leave_one_out: bool,
 ) -> dict[str, Any]:
     """The figures of one measure that need its neighbour lists."""
-    samples, k = neighbor.shape
-    voters = min(voters, k)
+    samples, rule = len(truth), ("uniform", 1.0) if weighting is None else weighting[:2]
     # Position -1, for no neighbour, picks the entry added at the end of these two.
     class_of = np.append(gallery_classes, np.int32(NONE))
     occurrences = np.zeros(len(class_of), np.int64)
     predicted, nearest = np.empty(samples, np.int32), np.empty(samples, np.int64)
     margin = np.empty(samples, np.float32)
     right_at, first_hits = np.zeros(voters, np.int64), np.zeros(k, np.int64)
-    for rows, positions in _batches(neighbor):
-        ballots, own = class_of[positions], truth[rows, None]
-        winners = running_winners(ballots[:, :voters])
-        hits = ballots == own
-        backers = (ballots[:, :voters] == winners[:, -1:]) & (winners[:, -1:] != NONE)
-        predicted[rows], nearest[rows] = winners[:, -1], positions[:, 0]
-        margin[rows] = (backers.sum(axis=1) - hits[:, :voters].sum(axis=1)) / voters
-        right_at += (winners == own).sum(axis=0)
+    for rows, positions, distances in lists:
+        ballots, own = class_of[positions[:, :k]], truth[rows, None]
+        votes = tally(ballots, distances, np.arange(1, voters + 1), *rule, truth[rows])
+        hits, turnout = ballots == own, (ballots[:, :voters] != NONE).mean(axis=1)
+        predicted[rows], nearest[rows] = votes.winner[:, -1], positions[:, 0]
+        margin[rows] = np.maximum(votes.winner_share - votes.own_share, 0)[:, -1] * turnout
+        right_at += (votes.winner == own).sum(axis=0)
         first_hits += np.bincount(hits.argmax(axis=1)[hits.any(axis=1)], minlength=k)
-        np.add.at(occurrences, positions.ravel(), 1)
+        np.add.at(occurrences, positions[:, :k].ravel(), 1)
 
     wrong = predicted != truth
     figures = {
@@ -102,6 +123,20 @@ def _walk(
         adjacent = (abs(nearest - np.arange(samples)) == 1) & (nearest != NONE)
         figures["adjacent_share"] = adjacent.mean()
     return figures | {"suspicion": np.where(wrong, margin, np.nan)}
+
+
+def _retrieval(
+    lists: Iterator[Batch], truth: np.ndarray, gallery_classes: np.ndarray, relevant: np.ndarray
+) -> dict[str, Any]:
+    """Musgrave, Belongie and Lim's figures, over the samples that have a row to find."""
+    class_of, sums = np.append(gallery_classes, NONE), np.empty((2, len(truth)))
+    for rows, positions, _ in lists:
+        ranks = np.arange(1, positions.shape[1] + 1)
+        hits = (class_of[positions] == truth[rows, None]) & (ranks <= relevant[rows, None])
+        sums[:, rows] = (hits * hits.cumsum(axis=1) / ranks).sum(axis=1), hits.sum(axis=1)
+    asked = relevant > 0
+    means = (sums[:, asked] / relevant[asked]).mean(axis=1) if asked.any() else [np.nan] * 2
+    return {"map_at_r": means[0], "r_precision": means[1]}
 
 
 def _by_class(truth: np.ndarray, predicted: np.ndarray, classes: int) -> dict[str, Any]:
@@ -140,7 +175,7 @@ def _significance(right: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def _names(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def class_names(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The classes for these codes. No prediction is empty text, or NaN among numbers."""
     if classes.dtype.kind in "OUT":
         return np.append(classes.astype(object), "")[codes]

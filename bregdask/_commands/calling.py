@@ -21,6 +21,9 @@ _SHARED_PARAMETERS = {
     "measure": """A name such as ``"angle-entropy"``, or the `angle`, `tangent` or `divergence` of a
         `Cost`.""",
     "taps": "The filter of the ``filtered-variation`` cost. Default: (-1, 2, -1).",
+    "transform": """Applied to the features before the measure, and fitted on the gallery:
+        ``"standard"``, ``"range"``, ``"rank"``, ``"relevance"`` or ``"within-class"``.""",
+    "temperature": "The temperature of the ``softmax`` vote.",
     "invalid": """``"skip"`` leaves out the rows on which a measure is undefined and records them.
         ``"error"`` raises `InputError` at the first.""",
     "block_rows": "Rows in a block. It never changes the result. Default: planned from memory.",
@@ -68,7 +71,10 @@ def call(
     context = Context(monitor=keeper, block_rows=Planning.of(job).block_rows)
     with reporting_graphs(keeper.graph_progress):
         result = job.compute(data | open_previous(job), context)
-        return result if lazy else keeper.stage("collect the result", result.compute)
+        if not lazy:
+            result = keeper.stage("collect the result", lambda: job.collect(result))
+    job.judge(result)
+    return result
 
 
 def _job(command: type[Command], values: dict[str, Any]) -> Command:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from bregdask._errors import BelowTargetError, option
 from bregdask._monitor import Monitor
 from bregdask._options import Reading, Traits
 from bregdask._runtime.job import Job, Outcome
@@ -26,6 +27,13 @@ class Command(Job):
     def summary(result: xr.Dataset, measure: str | None) -> Summary:
         """What a result holds. `measure` is the one to detail, if the result has several."""
         raise NotImplementedError
+
+    def collect(self, result: xr.Dataset) -> xr.Dataset:
+        """A lazy result as a function without `out` returns it."""
+        return result.compute()
+
+    def judge(self, result: xr.Dataset) -> None:
+        """Raise `BelowTargetError` if the result is not as good as the user asked."""
 
     def preflight(self) -> None:
         """Raise the mistakes that show without a cluster, before Prefect or a schedule starts."""
@@ -60,3 +68,10 @@ class SourceCommand(Reading, Command):
         min_length=1,
         description="Tables, arrays or a feature store. Several are joined in sorted order.",
     )
+
+
+def require_score(subject: str, score: float, target: float | None) -> None:
+    if target is not None and score < target:
+        raise BelowTargetError(
+            f"{subject} is {score:.4f}, less than {option('fail_below', target)}."
+        )

@@ -50,10 +50,10 @@ class DiagnoseJob(SourceCommand):
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._measures.catalogue import resolve
         from bregdask._search.means import sums_by
-        from bregdask._steps.checks import require_labels
         from bregdask._steps.class_rules import compare_rules, whitened_norms
         from bregdask._steps.class_shapes import class_shapes
         from bregdask._steps.prepare import prepare
+        from bregdask._steps.selection import require_labels
 
         require_labels(data["sources"])
         prepared = prepare([resolve("mahalanobis")], data["sources"], None, self.invalid, context)

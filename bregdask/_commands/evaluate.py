@@ -9,10 +9,23 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field
 
 from bregdask._commands.calling import Location, call, shares_parameters
-from bregdask._commands.command import SourceCommand
+from bregdask._commands.command import SourceCommand, require_score
 from bregdask._errors import InputError, either, option
 from bregdask._io import schema
-from bregdask._options import File, Invalid, Neighbours, Planning, Source, Taps, Traits
+from bregdask._options import (
+    File,
+    Invalid,
+    Neighbours,
+    Planning,
+    Source,
+    Taps,
+    Target,
+    Temperature,
+    Traits,
+    Transforming,
+    TransformName,
+    Vote,
+)
 from bregdask._runtime.job import Size
 
 if TYPE_CHECKING:
@@ -26,6 +39,7 @@ if TYPE_CHECKING:
 
 Classifier = Literal["knn", "nearest-mean"]
 
+_LARGEST_LOADED_CONFUSION = 2**27  # bytes
 _NEIGHBOURS = schema.along("measure", schema.NEIGHBOURS | schema.SENSE)
 _EVALUATION = schema.declare(
     measure=("measure", "Name of the measure"),
@@ -50,6 +64,8 @@ _EVALUATION = schema.declare(
     accuracy_at_k=("measure rank", "Accuracy if the neighbours up to this rank vote"),
     recall_at_k=("measure rank", "Share of samples with a row of their class up to this rank"),
     mean_reciprocal_rank=("measure", "Mean of 1 / rank of the first row of the class; 0 for none"),
+    map_at_r=("measure", "Mean average precision among as many neighbours as the class has rows"),
+    r_precision=("measure", "Mean share of the sample's class among that many neighbours"),
     hubness=("measure", "Skewness of how often each gallery row is a neighbour"),
     suspicion=("measure sample", "How firmly the vote rejects the label, 0 to 1; NaN if it agrees"),
     adjacent_share=("measure", "Share of samples whose nearest row is the next or the previous"),
@@ -70,16 +86,23 @@ class EvaluateJob(SourceCommand, Planning):
         [], description="A measure to compare. May be repeated. Default: twelve common ones."
     )
     taps: Taps = None
+    transform: Transforming = "none"
     test: Source = Field(None, description="A labelled test set. Default: leave one out.")
     test_labels: File = Field(None, description="File of labels for an array given as test.")
     holdout: float | None = Field(
         None, gt=0, lt=1, description="Test on this fraction of each class."
     )
-    seed: int = Field(0, ge=0, description="Seed of the hold-out.")
+    seed: int = Field(0, ge=0, description="Seed of the hold-out, and of a transform's folds.")
     k: Neighbours = 1
     classifier: Classifier = Field(
         "knn", description="Vote among neighbours, or take the nearest class mean."
     )
+    vote: Annotated[Vote, Traits("NAME")] = Field(
+        "uniform", description="How neighbours are weighed: uniform, distance, linear or softmax."
+    )
+    temperature: Temperature = 0.07
+    retrieval: bool = Field(False, description="Add MAP@R and R-precision, by a deeper search.")
+    fail_below: Target = None
 
     def inputs(self) -> list[Input]:
         inputs = super().inputs()
@@ -106,6 +129,11 @@ class EvaluateJob(SourceCommand, Planning):
         from bregdask._measures.catalogue import DEFAULT, resolve
 
         measures = [resolve(spec, self.taps) for spec in self.value("measures") or DEFAULT]
+        for measure in measures:
+            measure.require(self.vote)
+        if self.classifier != "knn" and (self.retrieval or self.vote != "uniform"):
+            given = option("retrieval", True) if self.retrieval else option("vote", self.vote)
+            raise InputError(f"{given} needs neighbours, not class means. Leave it out.")
         return list({measure.name: measure for measure in measures}.values())
 
     def size(self, rows: list[int], width: int) -> Size:
@@ -119,32 +147,46 @@ class EvaluateJob(SourceCommand, Planning):
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         import numpy as np
 
-        from bregdask._analysis.scoring import assess
+        from bregdask._analysis.scoring import Weighting, assess
         from bregdask._steps import checks, holdout, neighbors
         from bregdask._steps.prepare import prepare
+        from bregdask._steps.retrieval import relevant_rows
+        from bregdask._steps.selection import require_labels
 
         features, test, previous = data["sources"], data.get("test"), data.get("previous")
         if test is not None and self.holdout is not None:
             raise InputError("A test set and a hold-out are both given. Choose one.")
-        checks.require_labels(features)
+        require_labels(features)
         if test is not None and "label" not in test:
             remedy = either("Give as_features(x, labels)", "For an array, give --test-labels")
             raise InputError(f"The test set has no labels. {remedy}.")
         split = None if self.holdout is None else partial(holdout.split, self.holdout, self.seed)
         measures, optional = self.resolve_measures(), not self.measures
         prepared = prepare(
-            measures, features, test, self.invalid, context, optional=optional, split=split
+            measures,
+            features,
+            test,
+            self.invalid,
+            context,
+            optional=optional,
+            split=split,
+            transform=self.transform,
+            fold_seed=self.seed,
         )
         classes, labels = prepared.codes("label")
-        checks.warn_about_units(prepared)
+        warnings = checks.warnings_about_units(prepared)
         if prepared.queries is not None:
             checks.warn_about_test_set(prepared, classes, *labels)
 
         basis: dict[str, Any] = {}
+        relevant = relevant_rows(*prepared.labelled_rows(labels)) if self.retrieval else None
         if voting := self.classifier == "knn":
             redrawn = "a hold-out is drawn anew from all the rows" if split else None
+            depth = max(
+                self.k + (self.vote == "linear"), 0 if relevant is None else int(relevant.max())
+            )
             found, basis = neighbors.nearest_rows(
-                prepared, self.k, context, labels, previous, redrawn
+                prepared, self.k, context, labels, previous, redrawn, depth
             )
             variables, gallery_labels = prepared.gallery_variables(), labels[0]
         else:
@@ -152,7 +194,10 @@ class EvaluateJob(SourceCommand, Planning):
                 prepared, self.k, context, labels, previous
             )
             variables = dict.fromkeys(("gallery_id", "gallery_label"), classes[gallery_labels])
+        for measure, own in zip(prepared.measures, found, strict=True):
+            own["distance"] = neighbors.distances(measure, own["separation"])
         variables |= neighbors.stacked(found)
+        weighting = Weighting(self.vote, self.temperature, variables.pop("distance"))
         votes = partial(
             assess,
             variables["neighbor"],
@@ -163,15 +208,32 @@ class EvaluateJob(SourceCommand, Planning):
             classes,
             voters=self.k if voting else 1,
             leave_one_out=voting and prepared.queries is None,
+            k=self.k,
+            weighting=None if self.vote == "uniform" else weighting,
+            relevant=relevant,
         )
         variables |= context.monitor.stage("count the votes", votes)
+        variables |= {
+            key: variables[key][..., : self.k] for key in ("neighbor", "score", "separation")
+        }
 
         names = [measure.name for measure in prepared.measures]
         protocol = "hold-out" if split else prepared.protocol if test is None else "test set"
-        own = self.model_dump(include={"k", "classifier", "holdout", "seed"})
-        attributes = prepared.attributes(measures=names, protocol=protocol, **own)
+        given = self.model_dump(
+            include={"k", "classifier", "holdout", "seed", "vote", "temperature"}
+        )
+        attributes = prepared.attributes(measures=names, protocol=protocol, **given)
+        attributes |= {"warnings": warnings} if warnings else {}
         variables |= prepared.variables() | {"measure": np.array(names, object)}
         return schema.build(self.kind, variables, **attributes | basis)
+
+    def collect(self, result: xr.Dataset) -> xr.Dataset:
+        if result["confusion"].nbytes <= _LARGEST_LOADED_CONFUSION:
+            return result.compute()
+        return result.drop_vars("confusion").compute().assign(confusion=result["confusion"])
+
+    def judge(self, result: xr.Dataset) -> None:
+        require_score("The best accuracy", float(result["accuracy"].max()), self.fail_below)
 
     @staticmethod
     def summary(result: xr.Dataset, measure: str | None) -> Summary:
@@ -190,6 +252,11 @@ def evaluate(
     holdout: float | None = None,
     seed: int = 0,
     classifier: Classifier = "knn",
+    transform: TransformName = "none",
+    vote: Vote = "uniform",
+    temperature: float = 0.07,
+    retrieval: bool = False,
+    fail_below: float | None = None,
     taps: Sequence[float] | None = None,
     invalid: Invalid = "error",
     block_rows: int | None = None,
@@ -213,9 +280,17 @@ def evaluate(
     holdout
         Classify this fraction of each class instead, by the rest. Groups stay whole.
     seed
-        The seed with which the hold-out is drawn.
+        The seed of the hold-out, and of the folds of a transform that reads the labels.
     classifier
         ``"knn"``, or ``"nearest-mean"``, where the gallery is the class means.
+    {transform}
+    vote
+        How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
+    {temperature}
+    retrieval
+        Add `map_at_r` and `r_precision`, searching as deep as the largest class needs.
+    fail_below
+        Raise a `RuntimeError` if the best accuracy is below this, after storing any `out`.
     {taps}
     {invalid}
     {block_rows}
@@ -225,7 +300,8 @@ def evaluate(
 
     Returns
     -------
-    A dataset with the variables that ``bregdask evaluate`` stores.
+    A dataset with the variables that ``bregdask evaluate`` stores. A `confusion` of more than
+    134 MB stays lazy.
 
     Examples
     --------

@@ -10,7 +10,16 @@ from pydantic import Field
 from bregdask._commands.calling import Location, call, shares_parameters
 from bregdask._commands.command import SourceCommand
 from bregdask._io import schema
-from bregdask._options import Invalid, MeasureName, Neighbours, Planning, Source, Taps
+from bregdask._options import (
+    Invalid,
+    MeasureName,
+    Neighbours,
+    Planning,
+    Source,
+    Taps,
+    Transforming,
+    TransformName,
+)
 from bregdask._runtime.job import Size
 
 if TYPE_CHECKING:
@@ -32,6 +41,7 @@ class KnnJob(SourceCommand, Planning):
 
     measure: MeasureName = "cosine"
     taps: Taps = None
+    transform: Transforming = "none"
     queries: Source = Field(None, description="Rows to look up. Default: leave one out.")
     k: Neighbours = 1
 
@@ -49,7 +59,9 @@ class KnnJob(SourceCommand, Planning):
         from bregdask._steps.prepare import prepare
 
         sides = data["sources"], data.get("queries")
-        prepared = prepare(self.resolve_measures(), *sides, self.invalid, context)
+        prepared = prepare(
+            self.resolve_measures(), *sides, self.invalid, context, transform=self.transform
+        )
         (found,), basis = nearest_rows(prepared, self.k, context, previous=data.get("previous"))
         del found["ties_correct"]
         variables = prepared.variables() | found | prepared.gallery_variables()
@@ -83,6 +95,7 @@ def nearest_neighbors(
     k: int = 1,
     queries: Any = None,
     *,
+    transform: TransformName = "none",
     taps: Sequence[float] | None = None,
     invalid: Invalid = "error",
     block_rows: int | None = None,
@@ -102,6 +115,7 @@ def nearest_neighbors(
         Neighbours for each query.
     queries
         The rows to look up. By default each row of `x` is looked up among the others.
+    {transform}
     {taps}
     {invalid}
     {block_rows}

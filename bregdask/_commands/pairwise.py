@@ -11,7 +11,16 @@ from bregdask._commands.calling import Location, call, shares_parameters
 from bregdask._commands.command import SourceCommand
 from bregdask._errors import InputError, either, format_size, option
 from bregdask._io import schema
-from bregdask._options import Invalid, MeasureName, Planning, Source, Taps, Traits
+from bregdask._options import (
+    Invalid,
+    MeasureName,
+    Planning,
+    Source,
+    Taps,
+    Traits,
+    Transforming,
+    TransformName,
+)
 from bregdask._runtime.job import Size
 
 if TYPE_CHECKING:
@@ -47,6 +56,7 @@ class PairwiseJob(SourceCommand, Planning):
 
     measure: MeasureName = "cosine"
     taps: Taps = None
+    transform: Transforming = "none"
     against: Source = Field(None, description="The gallery. Default: the source itself.")
     threshold: float | None = Field(None, description="Store only pairs at least this close.")
     max_pairs: Annotated[int, Traits(incidental=True)] = Field(
@@ -87,7 +97,14 @@ class PairwiseJob(SourceCommand, Planning):
 
         gallery = data.get("against", data["sources"])
         queries = data["sources"] if "against" in data else None
-        prepared = prepare(self.resolve_measures(), gallery, queries, self.invalid, context)
+        prepared = prepare(
+            self.resolve_measures(),
+            gallery,
+            queries,
+            self.invalid,
+            context,
+            transform=self.transform,
+        )
         (measure,) = prepared.measures
         variables = prepared.variables() | {
             "other": prepared.gallery.column("sample"),
@@ -139,6 +156,7 @@ def pairwise(
     other: Any = None,
     measure: Spec = "cosine",
     *,
+    transform: TransformName = "none",
     taps: Sequence[float] | None = None,
     invalid: Invalid = "error",
     block_rows: int | None = None,
@@ -155,6 +173,7 @@ def pairwise(
     other
         The gallery, in the same form. Default: `x` itself.
     {measure}
+    {transform}
     {taps}
     {invalid}
     {block_rows}
@@ -183,6 +202,7 @@ def close_pairs(
     *,
     against: Any = None,
     max_pairs: int = MAX_PAIRS,
+    transform: TransformName = "none",
     taps: Sequence[float] | None = None,
     invalid: Invalid = "error",
     block_rows: int | None = None,
@@ -203,6 +223,7 @@ def close_pairs(
         The rows to pair those of `x` with. Default: the other rows of `x`.
     max_pairs
         Raise `InputError` if more pairs than this reach the threshold.
+    {transform}
     {taps}
     {invalid}
     {block_rows}

@@ -40,6 +40,19 @@ WHITENING = declare(
     whitening_mean=("feature", "Mean of the rows that the whitening was fitted on"),
     whitening_matrix=("feature whitened", "W, with WᵀTW = I; its width is the rank of T"),
 )
+TRANSFORM = declare(
+    transform_values=(
+        "feature ranked",
+        "Under rank, the sorted values that a value is placed among",
+    ),
+    transform_offset=("feature", "What the transform subtracts"),
+    transform_scale=("feature", "What it then divides by"),
+    transform_weight=("feature", "What it then multiplies by; 0 for a constant feature"),
+    transform_matrix=(
+        "feature transformed",
+        "Under within-class, what it multiplies the row by last",
+    ),
+)
 GALLERY = declare(
     gallery_id=("gallery", "Id of each gallery row, in source order"),
     gallery_label=("gallery", "Class of each gallery row"),
@@ -58,7 +71,7 @@ _FEATURES = declare(
     source_row=("sample", "Row number in the joined sources, from 0"),
     source_line=("sample", "Line in its text file, from 1; 0 for other sources"),
 )
-RESULT = SAMPLES | SKIPPED | WHITENING
+RESULT = SAMPLES | SKIPPED | WHITENING | TRANSFORM
 KINDS: dict[str, dict[str, Variable]] = {"features": SAMPLES | SKIPPED | _FEATURES}
 
 

@@ -59,3 +59,14 @@ def search_pair(metric: Metric, a: Operand, b: Operand | None) -> list[Update]:
                 converse = np.where(i == j, np.inf, values) if triangle else values
                 offer(updates[-1].best, *to_columns, j, i, converse)
     return updates
+
+
+def nearest_in_block(metric: Metric, queries: Block, gallery: Block | None, k: int) -> TopK:
+    """A whole search that fits in one task. Without `gallery`, of the queries among themselves."""
+    best = TopK.empty(len(queries.source_rows.rows), k)
+    if gallery is None and not metric.symmetric:
+        gallery = queries
+    other = gallery and Operand(gallery, range(len(gallery.source_rows.rows)), None)
+    (update,) = search_pair(metric, Operand(queries, range(len(best.ties)), best), other)
+    update.merge_into(best)
+    return best

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bregdask._errors import InputError, option
 from bregdask._kernels import dense
 from bregdask._kernels.metrics import Euclidean, Metric
 from bregdask._measures.whitening import Whitening
@@ -80,12 +81,25 @@ class Measure:
     def distances(self, separations: np.ndarray) -> np.ndarray:
         """The score of a distance, 1 − s for a cosine s, and −s for a dot product s.
 
-        Half the separation is 1 − s, with the digits that are lost where s rounds to 1.
+        Half the separation is 1 − s, with the digits that are lost where s rounds to 1. Tied rows
+        differ in their last bits, so each row of (row, rank) is kept from falling.
         """
+        separations = np.maximum.accumulate(separations, axis=1)
         if not self.higher_is_closer:
             return self.scores(separations)
         known = np.where(np.isinf(separations), np.nan, separations)
         return known / 2 if self.score is Score.COSINE else known
+
+    def allows(self, vote: str) -> bool:
+        """The other two votes need `distances` that start at 0."""
+        return self.score is not Score.NEGATED or vote in ("uniform", "softmax")
+
+    def require(self, vote: str) -> None:
+        if not self.allows(vote):
+            raise InputError(
+                f"{self.name} has no distance to weigh a {vote} vote by. Give "
+                f"{option('vote', 'uniform')} or {option('vote', 'softmax')}."
+            )
 
     def reaches(self, scores: np.ndarray, threshold: float) -> np.ndarray:
         return scores >= threshold if self.higher_is_closer else scores <= threshold

@@ -67,7 +67,7 @@ def violations(rule_sets: Sequence[Sequence[Rule]], x: np.ndarray) -> list[list[
     found: list[list[Violation]] = [[] for _ in rule_sets]
     for part, strip in strips(x):
         passed = set()  # problems that no row of the strip has, which the sets share
-        for rules, violationed in zip(rule_sets, found, strict=True):
+        for rules, violated in zip(rule_sets, found, strict=True):
             rows, sound = np.arange(len(strip)) + part.start, strip
             for rule in rules:
                 if rule.problem in passed or not len(sound):
@@ -79,7 +79,7 @@ def violations(rule_sets: Sequence[Sequence[Rule]], x: np.ndarray) -> list[list[
                     continue
                 bad = ~holds.reshape(len(sound), -1).all(axis=1)
                 columns = holds[bad].argmin(axis=1) if holds.ndim == 2 else np.full(bad.sum(), -1)
-                violationed.append(
+                violated.append(
                     Violation(rule, rows[bad], columns, sound[np.flatnonzero(bad), columns])
                 )
                 rows, sound = rows[~bad], sound[~bad]

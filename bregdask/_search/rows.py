@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 from uuid import uuid4
 
@@ -21,6 +21,15 @@ def task(name: str, work: Callable[..., Any], *inputs: Any) -> Any:
     return dask.delayed(work, pure=False)(*inputs, dask_key_name=f"{name}-{uuid4().hex}")
 
 
+def shared(constant: Any) -> Delayed:
+    """A large constant that many tasks take, which a cluster then sends to each worker once."""
+    return task("constant", partial(_identity, constant))
+
+
+def _identity(value: Any) -> Any:
+    return value
+
+
 def concatenated(
     blocks: Sequence[Delayed], runs: Sequence[Sized], rest: tuple[int, ...], dtype: type
 ) -> da.Array:
@@ -37,10 +46,11 @@ def spans(start: int, stop: int, size: int) -> list[range]:
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows of `variable` at `positions`, which ascend."""
+    """The rows of `variable` at `positions`, which ascend, after any `transform`."""
 
     variable: xr.Variable
     positions: np.ndarray
+    transform: Callable[[np.ndarray], np.ndarray] | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -60,9 +70,15 @@ class Rows:
         start, stop = int(positions[0]), int(positions[-1]) + 1
         stretch = self.variable[start:stop]
         chosen = None if stop - start == len(positions) else positions - start
-        if stretch.chunks is not None:
-            return stretch.data if chosen is None else stretch.data[chosen]
-        return partial(_load, stretch, chosen)
+        if stretch.chunks is None:
+            raw = partial(_load, stretch, chosen)
+        else:
+            raw = stretch.data if chosen is None else stretch.data[chosen]
+        return raw if self.transform is None else task("transform", _apply, self._transform, raw)
+
+    @cached_property
+    def _transform(self) -> Delayed:
+        return shared(self.transform)
 
     def map(
         self, name: str, work: Callable[[np.ndarray], Any], runs: Sequence[range]

@@ -31,6 +31,14 @@ class LabelledRows:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def take(self, chosen: np.ndarray) -> "LabelledRows":
+        """The rows with these ascending numbers."""
+        rows = replace(self.rows, positions=self.rows.positions[chosen])
+        return LabelledRows(rows, self.labels[chosen], self.groups[chosen])
+
+    def transformed(self, transform: Callable[[np.ndarray], np.ndarray] | None) -> "LabelledRows":
+        return replace(self, rows=replace(self.rows, transform=transform))
+
 
 class Round(NamedTuple):
     number: int  # from 1

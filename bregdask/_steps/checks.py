@@ -1,25 +1,15 @@
-"""Checks of a labelled feature set, and warnings where its accuracy may mislead."""
+"""Warnings where the accuracy on a labelled feature set may mislead."""
 
 import logging
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from bregdask._errors import InputError, either
 from bregdask._steps.prepare import Prepared
 
 log = logging.getLogger("bregdask")
 _UNEVEN = 100  # times the range of the typical feature
-
-
-def require_labels(features: xr.Dataset) -> None:
-    if "label" not in features:
-        remedy = either(
-            "Give read_features(path, label=...) or as_features(x, labels)",
-            "Name their column with --label, or give --labels for an array",
-        )
-        raise InputError(f"The features have no labels. {remedy}.")
+_ROUNDED = 0.05  # of the largest range: how far rounded bins may move a histogram's total
 
 
 def warn_about_test_set(
@@ -44,22 +34,30 @@ def warn_about_test_set(
             )
 
 
-def warn_about_units(prepared: Prepared) -> None:
+def warnings_about_units(prepared: Prepared) -> list[str]:
     """Going by the first rows, whether one feature will decide all but the whitened measures."""
-    if prepared.fit is not None:
-        return
+    if prepared.fit is not None or prepared.transform is not None:
+        return []
     rows = prepared.gallery.rows
     ranges = rows.map("ranges", _half_ranges, rows.pieces()[:1])[0].compute()
     ratio = float(ranges.max()) / float(np.median(ranges[ranges > 0])) if ranges.any() else 1
-    if ratio > _UNEVEN:
-        log.warning(
-            "Feature %r varies %.3g times as much as the typical one, so it outweighs the rest "
-            "under cosine and euclidean. If the units differ, standardise the features, or add "
-            "the measure mahalanobis.",
-            prepared.gallery.features["feature"].values.tolist()[ranges.argmax()],
-            ratio,
-        )
+    if ratio <= _UNEVEN:
+        return []
+    name = prepared.gallery.features["feature"].values.tolist()[ranges.argmax()]
+    warning = (
+        f"Feature {name!r} varies {ratio:.3g} times as much as the typical one, so it outweighs "
+        "the rest under cosine and euclidean. If the units differ, let tune choose a transform."
+    )
+    log.warning("%s", warning)
+    return [warning]
 
 
 def _half_ranges(x: np.ndarray) -> np.ndarray:
-    return x.max(axis=0).astype(np.float64) / 2 - x.min(axis=0).astype(np.float64) / 2
+    """All 0 for histograms, whose bins share one unit however unevenly they are filled."""
+    x = x.astype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = x.sum(axis=1)
+        one_total = np.ptp(totals) <= _ROUNDED * np.ptp(x, axis=0).max()
+    if x.min() >= 0 and (x.max() <= 1 or one_total):
+        return np.zeros(x.shape[1])
+    return x.max(axis=0) / 2 - x.min(axis=0) / 2

@@ -1,6 +1,7 @@
 """Each sample's nearest rows or class means under each measure, as a result's variables."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import dask.array as da
@@ -12,8 +13,10 @@ from bregdask._measures.measure import Measure
 from bregdask._search.context import Context
 from bregdask._search.means import ClassMeans
 from bregdask._search.neighbors import Found, find_neighbours
+from bregdask._steps.folds import View, in_gallery_order, search_views
 from bregdask._steps.incremental import earlier_neighbours
 from bregdask._steps.prepare import Prepared
+from bregdask._transforms.transform import Transform
 
 Variables = dict[str, Any]
 
@@ -25,25 +28,42 @@ def nearest_rows(
     labels: list[np.ndarray] | None = None,
     previous: xr.Dataset | None = None,
     obstacle: str | None = None,
+    depth: int = 0,
 ) -> tuple[list[Variables], dict[str, Any]]:
     """Each measure's variables, and the attributes that let a later run build on them.
 
-    `obstacle` is a reason why this run can neither build on `previous` nor be built on.
+    `obstacle` is a reason why this run can neither build on `previous` nor be built on. With a
+    `depth` above k, the lists are that long where there are rows enough.
     """
-    most = len(prepared.gallery) - (prepared.queries is None)
+    depth = min(max(k, depth), require_rows(k, len(prepared.gallery), prepared.queries is None))
+    if prepared.transform is not None:
+        obstacle = "a transform is fitted to the data"
+    elif depth > k:
+        obstacle = "it needs more neighbours than a result stores"
+    earlier, basis = earlier_neighbours(prepared, k, previous, context, obstacle)
+    gallery, queries = prepared.labelled_rows(labels)
+
+    def found(number: int, measure: Measure) -> Found:
+        tag, old = f"measure-{number}", earlier.get(measure.name)
+        if prepared.views:
+            views = prepared.views[number]
+            return in_gallery_order(search_views(tag, views, gallery, depth, context), views)
+        return find_neighbours(tag, measure, gallery, queries, depth, context, old)
+
+    return [variables_of(m, found(n, m)) for n, m in enumerate(prepared.measures)], basis
+
+
+def require_rows(k: int, gallery: int, leave_one_out: bool) -> int:
+    """The most neighbours that a query can have, which must be k or more."""
+    most = gallery - leave_one_out
     if most == 0:
         raise InputError("There is only one row, so it has no neighbour. Give more rows.")
     if k > most:
-        others = "other rows" if prepared.queries is None else "rows in the gallery"
+        others = "other rows" if leave_one_out else "rows in the gallery"
         raise InputError(
             f"k is {k:,}, but there are only {most:,} {others}. Give {option('k', most)} or less."
         )
-    earlier, basis = earlier_neighbours(prepared, k, previous, context, obstacle)
-    sides = prepared.labelled_rows(labels)
-    return [
-        _variables(m, find_neighbours(f"measure-{n}", m, *sides, k, context, earlier.get(m.name)))
-        for n, m in enumerate(prepared.measures)
-    ], basis
+    return most
 
 
 def nearest_means(
@@ -55,19 +75,30 @@ def nearest_means(
 ) -> tuple[list[Variables], np.ndarray]:
     """Each measure's variables, and the class of each mean."""
     earlier_neighbours(prepared, k, previous, context, "class means are fitted to the data")
-    sides = prepared.labelled_rows(labels)
-    means = context.monitor.stage(
-        "average the classes", lambda: ClassMeans(*sides, grouped=prepared.grouped)
-    )
-    if k > (count := len(means.classes.codes)):
+    gallery, queries = prepared.labelled_rows(labels)
+    present = np.unique(gallery.labels)
+    if k > len(present):
         raise InputError(
-            f"k is {k:,}, but there are only {count:,} class means. "
-            f"Give {option('k', count)} or less."
+            f"k is {k:,}, but there are only {len(present):,} class means. "
+            f"Give {option('k', len(present))} or less."
         )
-    return [
-        _variables(measure, means.nearest(f"measure-{n}", measure, k, context))
-        for n, measure in enumerate(prepared.measures)
-    ], means.classes.codes
+
+    @cache
+    def means(transform: Transform | None) -> ClassMeans:
+        work = partial(
+            ClassMeans, gallery.transformed(transform), queries, grouped=prepared.grouped
+        )
+        return context.monitor.stage("average the classes", work)
+
+    def found(number: int, measure: Measure) -> Found:
+        views = prepared.views[number] if prepared.views else [View(prepared.transform, measure)]
+        parts = []
+        for fold, (transform, fitted, scored) in enumerate(views):
+            every = means(transform).nearest(f"measure-{number}-{fold}", fitted, k, context)
+            parts.append(every if scored is None else Found(*(a[scored] for a in every)))
+        return in_gallery_order(parts, views)
+
+    return [variables_of(m, found(n, m)) for n, m in enumerate(prepared.measures)], present
 
 
 def stacked(each: list[Variables]) -> Variables:
@@ -80,10 +111,16 @@ def stacked(each: list[Variables]) -> Variables:
     }
 
 
-def _variables(measure: Measure, found: Found) -> Variables:
-    score = found.separation.map_blocks(
-        partial(_scores, measure), name=f"score-{found.separation.name}", meta=np.empty((0, 0))
-    )
+def distances(measure: Measure, separation: da.Array) -> da.Array:
+    return _mapped("distance", measure.distances, separation)
+
+
+def _mapped(name: str, work: Callable[[np.ndarray], np.ndarray], separation: da.Array) -> da.Array:
+    return separation.map_blocks(work, name=f"{name}-{separation.name}", meta=np.empty((0, 0)))
+
+
+def variables_of(measure: Measure, found: Found) -> Variables:
+    score = _mapped("score", partial(_scores, measure), found.separation)
     return found._asdict() | {"score": score, "higher_is_closer": measure.higher_is_closer}
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,21 @@ import xarray as xr
 
 from bregdask._errors import InputError, option
 from bregdask._io.features import aligned
-from bregdask._measures import whitening
 from bregdask._measures.measure import Measure
-from bregdask._measures.rules import FINITE
+from bregdask._measures.rules import FINITE, MODERATE
 from bregdask._measures.whitening import Whitening
 from bregdask._options import Invalid
 from bregdask._search.context import Context
-from bregdask._search.rows import Rows, reduce_in_order
 from bregdask._search.search import LabelledRows
 from bregdask._steps.codes import encode
-from bregdask._steps.selection import Selection, skipped_rows
+from bregdask._steps.fitting import fit_transforms, fit_whitening
+from bregdask._steps.folds import View, assign_folds
+from bregdask._steps.selection import Selection, require_labels, skipped_rows
+from bregdask._transforms.transform import SUPERVISED, Transform
 
 log = logging.getLogger("bregdask")
+TRANSFORMABLE = (FINITE, MODERATE._replace(problem="is beyond 1e290, which no transform takes"))
+_GENERAL = [rule.problem for rule in TRANSFORMABLE]
 Split = Callable[[Selection], tuple[Selection, Selection]]
 
 
@@ -39,6 +42,8 @@ class Prepared:
     fit: Whitening | None
     left_out: dict[str, str]
     skipped: dict[str, np.ndarray]
+    transform: Transform | None = None
+    views: Sequence[list[View]] = ()  # for each measure, its folds if there are any
 
     @property
     def samples(self) -> Selection:
@@ -87,9 +92,9 @@ class Prepared:
     def variables(self) -> dict[str, Any]:
         """What every result holds besides its own variables."""
         samples = {name: self.samples.column(name) for name in ("sample", "label", "group")}
-        if self.fit is None:
-            return samples | self.skipped
-        fit = {"whitening_mean": self.fit.mean, "whitening_matrix": self.fit.matrix}
+        fit = {} if self.transform is None else self.transform.variables()
+        if self.fit is not None:
+            fit |= {"whitening_mean": self.fit.mean, "whitening_matrix": self.fit.matrix}
         return samples | self.skipped | fit
 
     def gallery_variables(self) -> dict[str, Any]:
@@ -98,6 +103,8 @@ class Prepared:
 
     def attributes(self, **parameters: Any) -> dict[str, Any]:
         attributes: dict[str, Any] = {"parameters": parameters}
+        if self.transform is not None:
+            parameters["transform"] = self.transform.name
         if self.left_out:
             attributes["left_out"] = self.left_out
         if self.fit is not None:
@@ -117,57 +124,96 @@ def prepare(
     *,
     optional: bool = False,
     split: Split | None = None,
+    transform: str = "none",
+    fold_seed: int | None = None,
 ) -> Prepared:
-    """Check every row under every measure, split the gallery if asked, and fit the whitening.
+    """Check every row under every measure, split the gallery if asked, and make the fits.
 
-    With `optional`, a measure that is undefined on some row is left out, and the row stays.
+    With `optional`, a measure that is undefined on some row is left out, and the row stays. With
+    `fold_seed`, a transform that reads the labels is also fitted on folds, for leaving one out.
     """
     sides = [Selection.of(gallery)]
     if queries is not None:
         sides.append(Selection.of(aligned(queries, gallery)))
     stage = context.monitor.stage
     left_out: dict[str, str] = {}
-    measures = _wide_enough(measures, gallery.sizes["feature"], left_out if optional else None)
+    measures = wide_enough(measures, gallery.sizes["feature"], left_out if optional else None)
+    if optional or transform != "none":
+        usable = replace(measures[0], rules=(FINITE,) if transform == "none" else TRANSFORMABLE)
+        sides = stage("check the values", lambda: checked(sides, [usable], invalid))
+    learnt = None
+    if transform != "none":
+        parts = list(split(sides[0])) if split else sides
+        learnt = stage("fit the transform", lambda: _fit_transform(transform, parts[0]))
+        sides = [replace(side, transform=learnt) for side in sides]
+        # Rows that are skipped from here on must not move a fitted row into the test set.
+        split = partial(_split_off, parts[1].positions) if split else None
     if optional:
-        finite = [replace(measures[0], rules=(FINITE,))]
-        sides = stage("check the values", lambda: _checked(sides, finite, invalid))
         measures = stage("check the domains", lambda: _defined(sides, measures, left_out))
         if left_out:
             log.info("Leaving out %s, undefined on this data.", ", ".join(left_out))
     else:
-        sides = stage("check the rows", lambda: _checked(sides, measures, invalid))
+        sides = stage("check the rows", lambda: checked(sides, measures, invalid))
 
     while True:
-        parts = list(split(sides[0])) if split else sides
+        before, parts = sum(map(len, sides)), list(split(sides[0])) if split else sides
         fit, fitted = None, list(measures)
         if any(measure.fit for measure in measures):
-            fit = stage("fit the whitening", lambda: fit_whitening(parts[0].rows))  # noqa: B023
+            fit = stage("fit the whitening", partial(fit_whitening, parts[0].rows))
             fitted = [measure.fit(fit) if measure.fit else measure for measure in measures]
             whitened = [new for new, old in zip(fitted, measures, strict=True) if old.fit]
-            before = sum(map(len, sides))
-            sides = stage("check the whitened rows", lambda: _checked(sides, whitened, invalid))  # noqa: B023
-            if sum(map(len, sides)) < before:
-                continue  # the rows that were skipped must not be part of the fit
+            sides = stage("check the whitened rows", partial(checked, sides, whitened, invalid))
         other = parts[1] if len(parts) > 1 else None
-        return Prepared(fitted, parts[0], other, fit, left_out, skipped_rows(sides))
+        prepared = Prepared(fitted, parts[0], other, fit, left_out, {}, learnt)
+        if transform in SUPERVISED and other is None and fold_seed is not None:
+            views = stage("fit the folds", partial(_fold_views, prepared, measures, fold_seed))
+            for fold in zip(*views, strict=True):
+                rows = [replace(sides[0], transform=fold[0].transform)]
+                work = partial(checked, rows, [view.measure for view in fold], invalid)
+                sides = [replace(stage("check the folds", work)[0], transform=learnt)]
+            prepared = replace(prepared, views=views)
+        if sum(map(len, sides)) == before:  # Else fit again, without the rows that were skipped.
+            return replace(prepared, skipped=skipped_rows(sides))
 
 
-def fit_whitening(rows: Rows) -> Whitening:
-    if rows.width > whitening.MAX_FEATURES:
-        raise InputError(
-            f"There are {rows.width:,} features, and whitening takes up to "
-            f"{whitening.MAX_FEATURES:,}. Reduce them first, or use another measure."
+def _split_off(tested: np.ndarray, rows: Selection) -> tuple[Selection, Selection]:
+    held = np.isin(rows.positions, tested)
+    return replace(rows, positions=rows.positions[~held]), replace(
+        rows, positions=rows.positions[held]
+    )
+
+
+def _fit_transform(name: str, gallery: Selection) -> Transform:
+    labels = np.zeros(len(gallery), np.int32)
+    if name in SUPERVISED:
+        require_labels(
+            gallery.features, f"The transform {name} reads the labels, and there are none"
         )
-    parts = rows.map("moments", whitening.moments, rows.pieces())
-    fit = whitening.whitening(reduce_in_order("pool-moments", whitening.pooled, parts).compute())
-    if not fit.matrix.size:
-        raise InputError(
-            "Every feature is constant, so there is nothing to whiten. Check the data."
-        )
-    return fit
+        classes, (labels,) = encode((gallery.features.variables["label"], gallery.positions))
+        if len(classes) == 1:
+            raise InputError(
+                f"The transform {name} compares classes, and every row is of the class "
+                f"{classes.tolist()[0]!r}. Use standard instead."
+            )
+    return fit_transforms(gallery.rows, labels, [([name], np.ones(len(labels), bool))])[0][name]
 
 
-def _wide_enough(
+def _fold_views(prepared: Prepared, measures: Sequence[Measure], seed: int) -> list[list[View]]:
+    assert prepared.transform is not None
+    gallery = prepared.labelled_rows(prepared.codes("label")[1])[0].transformed(None)
+    name, folds = prepared.transform.name, assign_folds(gallery.labels, gallery.groups, seed)
+    masks = [folds != fold for fold in range(folds.max() + 1)]
+    fits = fit_transforms(gallery.rows, gallery.labels, [([name], mask) for mask in masks])
+    views: list[list[View]] = [[] for _ in measures]
+    for fit, mask in zip(fits, masks, strict=True):
+        whitening = cache(partial(fit_whitening, gallery.transformed(fit[name]).rows))
+        for own, measure in zip(views, measures, strict=True):
+            fitted = measure.fit(whitening()) if measure.fit else measure
+            own.append(View(fit[name], fitted, np.flatnonzero(~mask)))
+    return views
+
+
+def wide_enough(
     measures: Sequence[Measure], features: int, left_out: dict[str, str] | None
 ) -> list[Measure]:
     for measure in measures:
@@ -179,7 +225,7 @@ def _wide_enough(
     return [measure for measure in measures if features >= len(measure.taps)]
 
 
-def _checked(
+def checked(
     sides: list[Selection], measures: Sequence[Measure], invalid: Invalid
 ) -> list[Selection]:
     """The rows on which every measure is defined."""
@@ -190,7 +236,7 @@ def _checked(
             for measure, found in zip(measures, faults, strict=True):
                 if found:
                     fault, rule = side.describe(found)
-                    under = "" if rule.problem == FINITE.problem else f" (under {measure.name})"
+                    under = "" if rule.problem in _GENERAL else f" (under {measure.name})"
                     raise InputError(
                         f"{fault}{under}. {rule.remedy}, or leave such rows out with "
                         f"{option('invalid', 'skip')}."

@@ -1,7 +1,7 @@
 """The rows of a feature set that take part in a run, and the record of those that cannot."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import dask
 import numpy as np
 import xarray as xr
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, either
 from bregdask._io.features import locate, origin
 from bregdask._measures.measure import Measure, Rule
 from bregdask._measures.rules import Violation, violations
@@ -24,6 +24,7 @@ class Selection:
     features: xr.Dataset
     positions: np.ndarray
     skipped: tuple[tuple[np.ndarray, str], ...] = ()  # positions, and the reason
+    transform: Callable[[np.ndarray], np.ndarray] | None = None
 
     @classmethod
     def of(cls, features: xr.Dataset) -> "Selection":
@@ -34,7 +35,7 @@ class Selection:
 
     @property
     def rows(self) -> Rows:
-        return Rows(self.features.variables["features"], self.positions)
+        return Rows(self.features.variables["features"], self.positions, self.transform)
 
     def column(self, name: str) -> Any:
         """The chosen rows' ids, labels or groups; None if the set has none."""
@@ -44,27 +45,16 @@ class Selection:
         return values if len(values) == len(self) else values[self.positions]
 
     def faults(self, measures: Sequence[Measure], *, every: bool) -> list[list[Violation]]:
-        """For each measure, the rows it is undefined on: `every` one, or the first few."""
-        rows = self.rows
-        pieces = rows.pieces()
-        work = partial(_violations, [measure.rules for measure in measures], every)
-        found = dask.compute(*rows.map("check-rows", work, pieces))
-        return [
-            [
-                violation._replace(rows=self.positions[violation.rows + span.start])
-                for span, piece in zip(pieces, found, strict=True)
-                for violation in piece[m]
-            ]
-            for m in range(len(measures))
-        ]
+        return find_faults([(self, measures)], every=every)[0]
 
     def describe(self, faults: Sequence[Violation]) -> tuple[str, Rule]:
         """The place, value and problem of the first of these faults, and its rule."""
         rule, rows, columns, values = min(faults, key=lambda violation: violation.rows[0])
+        the = "the" if self.transform is None else "the transformed"
         if columns[0] < 0:
-            return f"{locate(self.features, rows[0])}: the row {rule.problem}", rule
+            return f"{locate(self.features, rows[0])}: {the} row {rule.problem}", rule
         where = locate(self.features, rows[0], columns[0])
-        return f"{where}: the value {values[0]:.12g} {rule.problem}", rule
+        return f"{where}: {the} value {values[0]:.12g} {rule.problem}", rule
 
     def without(self, faults: Sequence[Violation]) -> "Selection":
         kept, skipped = np.zeros(self.features.sizes["sample"], bool), list(self.skipped)
@@ -80,6 +70,28 @@ class Selection:
         return rest
 
 
+def find_faults(
+    checks: Sequence[tuple[Selection, Sequence[Measure]]], *, every: bool
+) -> list[list[list[Violation]]]:
+    """For each selection and measure, the rows it is undefined on: `every` one, or the first few."""
+    pieces = [side.rows.pieces() for side, _ in checks]
+    tasks = [
+        side.rows.map("check-rows", partial(_violations, [m.rules for m in measures], every), runs)
+        for (side, measures), runs in zip(checks, pieces, strict=True)
+    ]
+    return [
+        [
+            [
+                violation._replace(rows=side.positions[violation.rows + span.start])
+                for span, piece in zip(runs, of_measure, strict=True)
+                for violation in piece
+            ]
+            for of_measure in zip(*found, strict=True)
+        ]
+        for (side, _), runs, found in zip(checks, pieces, dask.compute(*tasks), strict=True)
+    ]
+
+
 def _violations(
     rule_sets: list[tuple[Rule, ...]], every: bool, x: np.ndarray
 ) -> list[list[Violation]]:
@@ -87,6 +99,15 @@ def _violations(
     if every:
         return found
     return [sorted(each, key=lambda violation: violation.rows[0])[:1] for each in found]
+
+
+def require_labels(features: xr.Dataset, problem: str = "The features have no labels") -> None:
+    if "label" not in features:
+        remedy = either(
+            "Give read_features(path, label=...) or as_features(x, labels)",
+            "Name their column with --label, or give --labels for an array",
+        )
+        raise InputError(f"{problem}. {remedy}.")
 
 
 def skipped_rows(selections: Sequence[Selection]) -> dict[str, np.ndarray]:

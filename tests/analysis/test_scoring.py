@@ -13,8 +13,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from bregdask._analysis import scoring, statistics
-from bregdask._analysis.votes import running_winners
 from bregdask._io import schema
+from bregdask._kernels.votes import tally
 
 CLASSES = np.array(["a", "b", "c", "d", "e"])
 
@@ -59,7 +59,8 @@ def test_every_prefix_is_voted_like_a_naive_count(k, classes, seed):
     ballots = rng.choice(rng.integers(classes, size=4), (12, k)).astype(np.int32)
     ballots[np.arange(k) >= rng.integers(0, 2 * k, (12, 1))] = -1
     expected = [[naive_vote(row[: rank + 1]) for rank in range(k)] for row in ballots]
-    assert running_winners(ballots).tolist() == expected
+    votes = tally(ballots, np.zeros(ballots.shape), np.arange(1, k + 1), "uniform", 1)
+    assert votes.winner.tolist() == expected
 
 
 def test_class_figures_match_scikit_learn(case):

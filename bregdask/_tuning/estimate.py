@@ -1,0 +1,48 @@
+"""The score to expect of the winner on new rows, corrected for having been picked as the best.
+
+This is the bootstrap bias correction of Tsamardinos, Greasidou and Borboudakis (2018). It draws the
+units with replacement, picks the winner on those, and scores it on the units that were not drawn.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from bregdask._analysis.statistics import wilson
+
+RESAMPLES = 500
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def corrected(
+    brier: np.ndarray,
+    right: np.ndarray,
+    weights: np.ndarray,
+    judging: np.ndarray,
+    rows: float,
+    seed: int,
+) -> Estimate:
+    """`brier` and `right` are sums by (unit, candidate), and `weights` the units' weights.
+
+    Every unit takes part in picking, but only those marked in `judging` score the pick: the others
+    have already chosen the candidates, in a race. `rows` is the effective number of judging rows.
+    """
+    units = len(weights)
+    draws = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), RESAMPLES)
+    picks = (draws.astype(np.float64) @ brier).argmin(axis=1)
+    left_out = (draws == 0)[:, judging]
+    outcomes, weights = right[judging][:, picks].T, weights[judging]
+    # Each unit's mean over the resamples that left it out. With one candidate, that is its score.
+    each = (outcomes * left_out).sum(axis=0) / left_out.sum(axis=0)
+    value, count = float(each.sum() / weights.sum()), len(weights)
+
+    # Its variance from the chance in the units themselves, and from which candidate is picked.
+    chance = ((each - value * weights) ** 2).sum() / weights.sum() ** 2 * count / max(count - 1, 1)
+    picking = (outcomes.sum(axis=1) / weights.sum()).var()
+    return Estimate(value, chance, picking)

@@ -1,0 +1,72 @@
+"""What `tune` tries, before any data is looked at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from bregdask._measures.catalogue import resolve
+from bregdask._measures.measure import Measure
+from bregdask._measures.rules import defined_rows
+from bregdask._options import TransformName, Vote
+
+TRANSFORMS: tuple[str, ...] = get_args(TransformName)
+GENERAL = ("euclidean", "manhattan", "cosine", "angle-modified-entropy")
+# These read a row as a histogram or a series, or do their own scaling, so a transform undoes them.
+OF_RAW_FEATURES = ("correlation", "whitened-cosine", "angle-entropy", "angle-tv", "hellinger")
+# Neighbouring values differ by about a third, and a finer grid gains less than its noise.
+KS = (1, 2, 3, 5, 7, 9, 13, 19, 27, 37, 49, 63)
+WIDEST_WHITENED = 1024  # past this, whitening costs more than the search, and is tried if named
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The values that the user gave for each option. An empty one stands for the defaults."""
+
+    transforms: Sequence[str]
+    measures: Sequence[Measure]
+    votes: Sequence[str]
+    ks: Sequence[int]
+    temperature: float
+
+    def pairings(self, features: int) -> list[tuple[str, Measure]]:
+        """Transforms with measures, the simplest first, since the first of equals wins."""
+        narrow = features <= WIDEST_WHITENED
+        transforms = self.transforms or [t for t in TRANSFORMS if narrow or t != "within-class"]
+        every = [
+            (transform, measure)
+            for transform in dict.fromkeys(transforms)
+            for measure in self.measures or _default_measures(transform, narrow)
+            if self.votes_for(measure)
+        ]
+        return [pairing for pairing in every if _is_safe(*pairing, features)] or every
+
+    def votes_for(self, measure: Measure) -> list[str]:
+        """A temperature has a unit, so `softmax` is a default only where scores have none."""
+        defaults = [v for v in get_args(Vote) if v != "softmax" or measure.higher_is_closer]
+        return [vote for vote in dict.fromkeys(self.votes or defaults) if measure.allows(vote)]
+
+    def ks_up_to(self, most: int) -> np.ndarray:
+        return np.unique(self.ks or [k for k in KS if k <= most])
+
+
+def _default_measures(transform: str, narrow: bool) -> list[Measure]:
+    measures = map(resolve, GENERAL + OF_RAW_FEATURES * (transform == "none"))
+    return [measure for measure in measures if narrow or not measure.fit]
+
+
+def _is_safe(transform: str, measure: Measure, features: int) -> bool:
+    """Whether the measure is defined on what the transform makes of ordinary new rows.
+
+    Those may lie below the gallery's lowest values. Under `range`, a row of lowest values is zero.
+    """
+    if transform == "none" or features < len(measure.taps):
+        return True
+    rows = np.random.default_rng(0).normal(size=(8, features))
+    if transform == "rank":
+        rows = np.abs(rows) % 1
+        rows[0, 0] = 0
+    elif transform == "range":
+        rows[0] = 0
+    return len(defined_rows(measure.rules, rows)) == len(rows)

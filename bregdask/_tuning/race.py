@@ -1,0 +1,38 @@
+"""On a large gallery, pipelines are first scored on a sample, and most go no further."""
+
+import numpy as np
+import scipy
+
+FEWEST_ROWS = 8000
+FEWEST_GROUPS = 20  # with fewer, the sample's groups could not be spared from the estimate
+_FIRST_ROWS, _GROWTH = 1000, 4
+_FINALISTS = 3
+_SURELY = 0.999
+
+
+def heats(folds: np.ndarray, groups: np.ndarray, pipelines: int, seed: int) -> list[np.ndarray]:
+    """The rows that each heat adds. They are of one fold, so that one fit scores them all."""
+    if len(folds) < FEWEST_ROWS or groups.max() + 1 < FEWEST_GROUPS or pipelines <= _FINALISTS:
+        return []
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(folds == 0))
+    ends = [_FIRST_ROWS, _FIRST_ROWS * _GROWTH]
+    while ends[-1] * _GROWTH <= len(folds) // 25:
+        ends.append(ends[-1] * _GROWTH)
+    return [np.sort(rows) for rows in np.split(order, ends)[:-1] if len(rows)]
+
+
+def survivors(briers: list[np.ndarray], weights: np.ndarray, *, last: bool) -> list[int]:
+    """Which pipelines go on, given each one's Brier scores so far as (unit, candidate).
+
+    One is out if its best candidate is clearly behind the leader on the same rows. Of the rest, the
+    best third go on, and after the last heat the best three.
+    """
+    used = weights > 0
+    best = np.column_stack([each[used, each.sum(axis=0).argmin()] for each in briers])
+    order = np.argsort(best.sum(axis=0), kind="stable")
+    gaps, units = best - best[:, order[:1]], int(used.sum())
+    residuals = gaps - weights[used, None] * gaps.sum(axis=0) / weights.sum()
+    error = np.sqrt((residuals**2).sum(axis=0) * units / max(units - 1, 1))
+    behind = gaps.sum(axis=0) > scipy.special.stdtrit(max(units - 1, 1), _SURELY) * error
+    most = _FINALISTS if last else max(_FINALISTS, len(briers) // 3)
+    return sorted(order[~behind[order]][:most].tolist())
