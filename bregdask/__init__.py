@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from bregdask._commands.knn import nearest_neighbors
     from bregdask._commands.normals import normals
     from bregdask._commands.pairwise import close_pairs, pairwise
+    from bregdask._commands.predict import predict
     from bregdask._commands.results import report, save
     from bregdask._commands.textures import textures
+    from bregdask._commands.tune import tune
     from bregdask._errors import InputError, TransientError
     from bregdask._io.features import as_features, read_features
     from bregdask._io.store import open_result
@@ -28,8 +30,10 @@ _HOMES = {
     "_commands.knn": ["nearest_neighbors"],
     "_commands.normals": ["normals"],
     "_commands.pairwise": ["close_pairs", "pairwise"],
+    "_commands.predict": ["predict"],
     "_commands.results": ["report", "save"],
     "_commands.textures": ["textures"],
+    "_commands.tune": ["tune"],
     "_errors": ["InputError", "TransientError"],
     "_io.features": ["as_features", "read_features"],
     "_io.store": ["open_result"],
@@ -53,11 +57,13 @@ __all__ = [
     "normals",
     "open_result",
     "pairwise",
+    "predict",
     "read_features",
     "report",
     "runs",
     "save",
     "textures",
+    "tune",
 ]
 
 

@@ -9,6 +9,7 @@ import logging
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 # Unicode reserves these code points for a program's internal use.
 _MARKED = re.compile("\ufdd0(.*?)\ufdd1(.*?)\ufdd2", re.DOTALL)
@@ -74,6 +75,7 @@ class BelowTargetError(Error, RuntimeError):
     """A result that is stored and sound, but scores less than `fail_below`."""
 
     exit_status = 3
+    outcome: Any = None  # of the job, if it was stored
 
 
 def either(python: str, command_line: str) -> str:

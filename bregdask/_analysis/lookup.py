@@ -31,11 +31,19 @@ def parameter(dataset: xr.Dataset, name: str) -> Any:
     return dataset.attrs.get("parameters", {}).get(name)
 
 
+def winner_of(model: xr.Dataset) -> dict[str, Any]:
+    """A model's transform, measure, vote and k."""
+    chosen = int(model["chosen"])
+    return {
+        name: model[name].values.tolist()[chosen] for name in ("transform", "measure", "vote", "k")
+    }
+
+
 def measure_names(dataset: xr.Dataset) -> list[str]:
     """The measures of a search or an evaluation, in stored order."""
     if "measure" in dataset.dims:
         return dataset["measure"].values.tolist()
-    return [parameter(dataset, "measure")]
+    return [winner_of(dataset)["measure"] if "chosen" in dataset else parameter(dataset, "measure")]
 
 
 def one_measure(dataset: xr.Dataset, name: str | None) -> tuple[str, xr.Dataset]:

@@ -9,6 +9,9 @@ if TYPE_CHECKING:
 HEADINGS = {
     "p_holm": "Holm p",
     "p_value": "p",
+    "map_at_r": "MAP@R",
+    "r_precision": "R-precision",
+    "brier": "Brier",
     "balanced_accuracy": "balanced",
     "mean_reciprocal_rank": "MRR",
     "recall_at_k": "recall@k",
@@ -40,15 +43,21 @@ def p_value(p: float) -> str:
 
 
 def _style(column: str) -> Callable[[Any], str]:
-    if column == "accuracy_change":
+    if column in ("accuracy_change", "gain"):
         return "{:+.2%}".format
-    if column.startswith(("accuracy", "recall", "precision", "balanced", "k=")):
+    if column.startswith(("accuracy", "recall", "precision", "balanced", "k=", "confidence")):
         return percent
     return {
         "p_value": p_value,
         "p_holm": p_value,
         "score": "{:.10g}".format,
         "suspicion": "{:.2f}".format,
+        "label_quality": "{:.3f}".format,
+        "novelty": "{:.2f}".format,
+        "brier": "{:.4f}".format,
+        "scored_rows": "{:,}".format,
+        "map_at_r": "{:.4f}".format,
+        "r_precision": "{:.4f}".format,
         "hubness": "{:.2f}".format,
         "mean_reciprocal_rank": "{:.4f}".format,
         "correct": "{:,}".format,

@@ -11,7 +11,9 @@ from bregdask._commands.ingest import IngestJob
 from bregdask._commands.knn import KnnJob
 from bregdask._commands.normals import NormalsJob
 from bregdask._commands.pairwise import PairwiseJob
+from bregdask._commands.predict import PredictJob
 from bregdask._commands.textures import TexturesJob
+from bregdask._commands.tune import TuneJob
 
 _ALL: list[type[Command]] = [
     IngestJob,
@@ -20,6 +22,8 @@ _ALL: list[type[Command]] = [
     PairwiseJob,
     KnnJob,
     EvaluateJob,
+    TuneJob,
+    PredictJob,
     DiagnoseJob,
 ]
 COMMANDS = {command.name: command for command in _ALL}

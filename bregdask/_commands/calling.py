@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from inspect import cleandoc
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -109,3 +109,12 @@ def _name(spec: object) -> str:
     if isinstance(spec, CostMeasure):
         return f"{spec.family}-{spec.cost.name}"
     return spec.name if isinstance(spec, Cost) else str(spec)
+
+
+def listed(values: Any) -> list[Any]:
+    """One value, several or None, as a list."""
+    from bregdask._measures.costs import CostMeasure
+
+    if isinstance(values, Iterable) and not isinstance(values, str | CostMeasure):
+        return list(values)
+    return [] if values is None else [values]

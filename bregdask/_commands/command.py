@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from bregdask._errors import BelowTargetError, option
+from bregdask._errors import BelowTargetError, InputError, option
 from bregdask._monitor import Monitor
 from bregdask._options import Reading, Traits
 from bregdask._runtime.job import Job, Outcome
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from bregdask._analysis.summary import Summary
+    from bregdask._runtime.inputs import Input
 
 
 class Command(Job):
@@ -46,15 +47,25 @@ class Command(Job):
 
         With `dated`, `out` is a folder of results named by their dates. `how` is for the runner.
         """
+        from bregdask._io.store import open_store
         from bregdask._runtime.dated import run_dated
         from bregdask._runtime.runner import run
 
-        return (run_dated if dated else run)(self, monitor, **how)
+        outcome = (run_dated if dated else run)(self, monitor, **how)
+        if outcome.state != "planned":
+            try:
+                self.judge(open_store(outcome.url))
+            except BelowTargetError as error:
+                error.outcome = outcome
+                raise
+        return outcome
 
     def summary_of(self, outcome: Outcome) -> Summary:
         """What to show when the job has run."""
         from bregdask._io.store import open_store
 
+        if outcome.summary is not None:
+            return outcome.summary
         result = open_store(outcome.url)
         return self.summary(result, None).with_omissions(result)
 
@@ -68,6 +79,31 @@ class SourceCommand(Reading, Command):
         min_length=1,
         description="Tables, arrays or a feature store. Several are joined in sorted order.",
     )
+
+
+class LabelledCommand(SourceCommand):
+    """A command that needs labels, and has the options `test` and `test_labels`."""
+
+    def inputs(self) -> list[Input]:
+        inputs = super().inputs()
+        for test in inputs[1:]:
+            test.lenient = bool(self.value("test_labels"))
+            if self.value("test_labels"):
+                own = {"labels": self.value("test_labels"), "label": None}
+                test.reading = test.reading.model_copy(update=own)
+        return inputs
+
+    def preflight(self) -> None:
+        from bregdask._runtime.faults import explained
+
+        super().preflight()
+        with explained(self.out):
+            first = self.inputs()[0].opened()[0]
+        if not self.labels and "label" not in first.columns.titles:
+            raise InputError(
+                f"{self.name} needs labels for {first.name}. Name their column with "
+                f"{option('label')}, or give {option('labels')} for an array."
+            )
 
 
 def require_score(subject: str, score: float, target: float | None) -> None:

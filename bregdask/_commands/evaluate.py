@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
-from bregdask._commands.calling import Location, call, shares_parameters
-from bregdask._commands.command import SourceCommand, require_score
+from bregdask._commands.calling import Location, call, listed, shares_parameters
+from bregdask._commands.command import LabelledCommand, require_score
 from bregdask._errors import InputError, either, option
 from bregdask._io import schema
 from bregdask._options import (
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
     from bregdask._analysis.summary import Summary
     from bregdask._measures.catalogue import Spec
     from bregdask._measures.measure import Measure
-    from bregdask._runtime.inputs import Input
     from bregdask._search.context import Context
 
 Classifier = Literal["knn", "nearest-mean"]
@@ -73,7 +72,7 @@ _EVALUATION = schema.declare(
 )
 
 
-class EvaluateJob(SourceCommand, Planning):
+class EvaluateJob(LabelledCommand, Planning):
     """Find which similarity measure classifies a labelled feature set best."""
 
     name = "evaluate"
@@ -103,27 +102,6 @@ class EvaluateJob(SourceCommand, Planning):
     temperature: Temperature = 0.07
     retrieval: bool = Field(False, description="Add MAP@R and R-precision, by a deeper search.")
     fail_below: Target = None
-
-    def inputs(self) -> list[Input]:
-        inputs = super().inputs()
-        for test in inputs[1:]:
-            test.lenient = bool(self.test_labels)
-            if self.test_labels:
-                own = {"labels": self.test_labels, "label": None}
-                test.reading = test.reading.model_copy(update=own)
-        return inputs
-
-    def preflight(self) -> None:
-        from bregdask._runtime.faults import explained
-
-        super().preflight()
-        with explained(self.out):
-            first = self.inputs()[0].opened()[0]
-        if not self.labels and "label" not in first.columns.titles:
-            raise InputError(
-                f"An evaluation needs labels for {first.name}. Name their column with "
-                f"{option('label')}, or give {option('labels')} for an array."
-            )
 
     def resolve_measures(self) -> list[Measure]:
         from bregdask._measures.catalogue import DEFAULT, resolve
@@ -309,12 +287,4 @@ def evaluate(
     >>> result["accuracy"].to_series().round(4).to_dict()
     {'cosine': 0.9889, 'angle-tv': 0.9254}
     """
-    return call(EvaluateJob, locals() | {"measures": _listed(measures)}, features="sources")
-
-
-def _listed(measures: Any) -> list[Any]:
-    from bregdask._measures.costs import CostMeasure
-
-    if isinstance(measures, Iterable) and not isinstance(measures, str | CostMeasure):
-        return list(measures)
-    return [] if measures is None else [measures]
+    return call(EvaluateJob, locals() | {"measures": listed(measures)}, features="sources")

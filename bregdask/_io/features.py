@@ -21,7 +21,7 @@ from bregdask._io.ingest import file_row, in_place, ingest
 from bregdask._io.paths import public_name
 from bregdask._io.schema import build
 from bregdask._io.sources import expand, hash_files
-from bregdask._io.sources.columns import ROLES, order_like
+from bregdask._io.sources.columns import ROLES, Request, find, is_position, order_like
 from bregdask._io.sources.rows import row_location
 from bregdask._io.store import Location, finish, open_result
 from bregdask._options import Reading
@@ -59,7 +59,7 @@ def read_features(
     """
     options = _reading(reading)
     urls = expand(url for source in sources for url in _listed(source))
-    if out is None and in_place(urls, options) is not None:
+    if out is None and in_place(urls, Request(options)) is not None:
         url = urls[0]
     else:
         url = _temporary_folder() if out is None else fspath(out)
@@ -150,6 +150,7 @@ def as_features(
     for key in unknown:
         raise InputError(f"There is no option {key!r}. {suggest(key, ['labels', 'ids', 'groups'])}")
     given = {"label": labels, "sample": ids, "group": groups}
+    named: dict[str, str] = {}
     if isinstance(x, xr.Dataset) and x.attrs.get("kind") == "features" and "features" in x:
         features = x.transpose("sample", "feature", ...)
         if features["features"].chunks:
@@ -166,6 +167,8 @@ def as_features(
             given |= {k: x[k] for k in ("label", "group") if k in x and given[k] is None}
             x = x["features"]
         features = from_array(x)
+        if named:
+            features.attrs["reading"] = {key.replace("sample", "id"): named[key] for key in named}
     rows = features.sizes["sample"]
     vectors = {key: as_vector(v, key, rows) for key, v in given.items() if v is not None}
     if not vectors:
@@ -175,6 +178,27 @@ def as_features(
         repeated = index[index.duplicated()].tolist()[0]
         raise InputError(f"The id {repeated!r} occurs more than once. Give each sample its own.")
     return features.assign({key: added.variables[key] for key in vectors})
+
+
+def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
+    """`as_features`, where a frame may have the columns that another set's `reading` names."""
+    if not isinstance(x, pd.DataFrame):
+        return as_features(x)
+
+    def titles(*specs: str | None) -> list[Any]:
+        found = (find(list(x), spec) for spec in specs if spec and not is_position(spec))
+        return [x.columns[at] for each in found for at in each]
+
+    label, key, group = (
+        next(iter(titles(reading.get(role))), None) for role in ("label", "id", "group")
+    )
+    unused = titles(
+        *(part for spec in reading.get("drop", []) for part in (spec, *spec.split(",")))
+    )
+    x = x.drop(columns=list({*unused, *filter(None, [group])} - {label, key}))
+    if label is not None and x[label].isna().any():
+        x[label] = x[label].astype(object).fillna("")
+    return as_features(x, label, ids=key)
 
 
 def aligned(other: xr.Dataset, like: xr.Dataset) -> xr.Dataset:

@@ -21,7 +21,7 @@ from bregdask._io.sources.columns import ROLES, Name, Request, order_like
 from bregdask._io.sources.files import kind_of
 from bregdask._io.sources.labels import read_labels
 from bregdask._io.sources.rows import Batch, Fault, Source, row_location
-from bregdask._io.sources.stored import open_features
+from bregdask._io.sources.stored import REPEATABLE, open_features
 from bregdask._monitor import Monitor
 from bregdask._options import Reading
 
@@ -58,22 +58,22 @@ def ingest(
     run.close()
 
 
-def in_place(sources: list[str], reading: Reading) -> xr.Dataset | None:
+def in_place(sources: list[str], request: Request) -> xr.Dataset | None:
     """The feature store itself, if it is the only source and the options leave it as it is."""
-    url, *others = expand(sources)
+    reading, (url, *others) = request.reading, expand(sources)
     if others or kind_of(url) != "store":
         return None
     features = open_features(url)
-    columns = open_source(url, Request(reading)).columns
+    columns = open_source(url, request).columns
     changed = reading.labels or reading.groups or reading.group_by_file or reading.classes
     if changed or reading.scale != 1 or len(columns.features) < features.sizes["feature"]:
         return None
     return features
 
 
-def peek(sources: list[str], reading: Reading) -> tuple[int, int, bool]:
+def peek(sources: list[str], request: Request) -> tuple[int, int, bool]:
     """The rows and features that `ingest` would store, and whether the rows are a true count."""
-    opened = _open_all(sources, Request(reading))
+    reading, opened = request.reading, _open_all(sources, request)
     exact = all(s.exact for s in opened) and not reading.classes and reading.invalid == "error"
     return sum(source.rows for source in opened), len(opened[0].columns.features), exact
 
@@ -273,7 +273,9 @@ class _Ingestion:
                 f"{self.first_fault} Correct the file, or the options that it is read with."
             )
         self.out.append(feature=np.array(self.names))
-        group = self.out.close(files=self.files, columns=self.titles, dropped=reading.drop)
+        group = self.out.close(
+            files=self.files, columns=self.titles, dropped=reading.drop, reading=self._how_read()
+        )
         if self.id_hashes:
             self._refuse_repeated_ids(group)
         if self.skipped:
@@ -284,6 +286,18 @@ class _Ingestion:
         warn_about_columns(self.suspects)
         if not self.optional:
             warn_about_classes(self.class_sizes)
+
+    def _how_read(self) -> dict[str, Any]:
+        """The options with which new rows can be read alike. A feature store brings its own."""
+        earlier, own = (
+            self.model.reading,
+            self.reading.model_dump(include=REPEATABLE, exclude_defaults=True),
+        )
+        both = {
+            "drop": [*earlier.get("drop", []), *self.reading.drop],
+            "scale": earlier.get("scale", 1) * self.reading.scale,
+        }
+        return own | earlier | {name: both[name] for name in both if name in own}
 
     def _refuse_repeated_ids(self, group: zarr.Group) -> None:
         """Only the ids' hashes are in memory, so ids with equal hashes are read back to compare."""

@@ -29,6 +29,7 @@ class Input:
     reading: Reading
     given: xr.Dataset | None = None  # from Python, in place of the sources
     lenient: bool = False  # whether it may lack the label, id, group and dropped columns
+    width: int | None = None  # the gallery's features, if it is no earlier input of the job
 
     @property
     def role(self) -> str:
@@ -38,7 +39,7 @@ class Input:
     @cached_property
     def in_place(self) -> xr.Dataset | None:
         """The feature set, if it serves as it is and need not be read into a store."""
-        return ingest.in_place(self.sources, self.reading) if self.given is None else self.given
+        return ingest.in_place(self.sources, self.request()) if self.given is None else self.given
 
     @property
     def store(self) -> str | None:
@@ -47,10 +48,14 @@ class Input:
             return None
         return paths.absolute(sources.expand(self.sources)[0])
 
+    def request(self, width: int | None = None) -> Request:
+        return Request(self.reading, self.lenient, width or self.width)
+
     def opened(self, width: int | None = None) -> list[Source]:
         """The sources, of which only the tops have been read."""
-        request = Request(self.reading, self.lenient, width)
-        return [sources.open_source(url, request) for url in sources.expand(self.sources)]
+        return [
+            sources.open_source(url, self.request(width)) for url in sources.expand(self.sources)
+        ]
 
     def digest(self, digests: Digests) -> str:
         if self.in_place is not None:

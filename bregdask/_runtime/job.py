@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import PrivateAttr
@@ -25,6 +25,7 @@ class Outcome:
     url: str
     state: Literal["finished", "up to date", "planned"]
     plan: str | None = None
+    summary: Any = field(default=None, repr=False, compare=False)  # if `url` is no store
 
 
 class Size(NamedTuple):

@@ -39,7 +39,7 @@ def preflight(job: Job) -> None:
     check(job)
     with explained(job.out):
         for first in job.inputs()[:1]:
-            peek(first.sources, first.reading)
+            peek(first.sources, first.request())
         if store.read_attributes(job.out) is None:
             sizes.require_room_at_a_glance(job)
 

@@ -32,7 +32,7 @@ def require_room_at_a_glance(job: Job) -> None:
 
 def glance(inputs: list[Input]) -> tuple[list[int], int, bool]:
     """Each input's rows, the features, and whether the rows were counted rather than estimated."""
-    rows, width, exact = peek(inputs[0].sources, inputs[0].reading)
+    rows, width, exact = peek(inputs[0].sources, inputs[0].request())
     others = [each.opened(width) for each in inputs[1:]]
     counts = [sum(source.rows for source in opened) for opened in others]
     return [rows, *counts], width, exact and all(s.exact for opened in others for s in opened)

@@ -129,7 +129,7 @@ class Work:
                 target,
                 self.keeper,
                 optional_label=source.lenient,
-                width=width,
+                width=width or source.width,
             )
 
         self.keeper.stage(f"read the {source.role}", work)

@@ -31,7 +31,7 @@ def _identity(value: Any) -> Any:
 
 
 def concatenated(
-    blocks: Sequence[Delayed], runs: Sequence[Sized], rest: tuple[int, ...], dtype: type
+    blocks: Sequence[Delayed], runs: Sequence[Sized], rest: tuple[int, ...], dtype: Any
 ) -> da.Array:
     """The array whose rows come from these tasks, one for each run."""
     parts = zip(blocks, runs, strict=True)

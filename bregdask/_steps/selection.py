@@ -73,7 +73,7 @@ class Selection:
 def find_faults(
     checks: Sequence[tuple[Selection, Sequence[Measure]]], *, every: bool
 ) -> list[list[list[Violation]]]:
-    """For each selection and measure, the rows it is undefined on: `every` one, or the first few."""
+    """By selection and measure, the rows it is undefined on: `every` one, or the first few."""
     pieces = [side.rows.pieces() for side, _ in checks]
     tasks = [
         side.rows.map("check-rows", partial(_violations, [m.rules for m in measures], every), runs)

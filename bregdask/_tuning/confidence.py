@@ -57,7 +57,9 @@ def confidence(signs: np.ndarray, calibration: np.ndarray) -> np.ndarray:
     return scipy.special.expit(calibration[0] + (signs * calibration[1:]).sum(axis=1))
 
 
-def label_quality(ballots: np.ndarray, distances: np.ndarray, own: np.ndarray, k: int) -> np.ndarray:
+def label_quality(
+    ballots: np.ndarray, distances: np.ndarray, own: np.ndarray, k: int
+) -> np.ndarray:
     """From 0 to 1: the lead of a row's own class over the strongest other, in a linear vote.
 
     One more vote that goes to no class sets apart the rows whose neighbours are all of one mind.

@@ -7,9 +7,6 @@ units with replacement, picks the winner on those, and scores it on the units th
 from typing import NamedTuple
 
 import numpy as np
-import scipy
-
-from bregdask._analysis.statistics import wilson
 
 RESAMPLES = 500
 
@@ -44,5 +41,5 @@ def corrected(
 
     # Its variance from the chance in the units themselves, and from which candidate is picked.
     chance = ((each - value * weights) ** 2).sum() / weights.sum() ** 2 * count / max(count - 1, 1)
-    picking = (outcomes.sum(axis=1) / weights.sum()).var()
-    return Estimate(value, chance, picking)
+    worth = min(rows, value * (1 - value) / chance) if chance > 0 else rows
+    return Estimate(value, *map(float, wilson(np.array(value * worth), worth)))

@@ -19,7 +19,7 @@ from bregdask._search.rows import read, shared, task
 from bregdask._search.search import LabelledRows
 from bregdask._steps.folds import View, search_views
 
-# Up to these sizes a search is one task, since planning it in blocks would take longer than it does.
+# Up to these sizes a search is one task, since planning blocks would take longer than searching.
 _MOST_VALUES, _MOST_PAIRS, _MOST_NEIGHBOURS = 2**21, 2**27, 2**20
 
 
@@ -63,8 +63,8 @@ class Searcher:
         for number, request in enumerate(requests):
             self._monitor.progress(number, len(requests))
             own = f"{name}-{number}"
-            (saved,) = checkpoints.load(own) or checkpoints.save(own, [self._in_blocks(request)])
-            yield task("fetch", fetch, saved).compute()
+            saved = checkpoints.load(own) or checkpoints.save(own, [self._in_blocks(request)])
+            yield task("fetch", fetch, saved[0]).compute()
 
     def forget(self, request: Request) -> None:
         """Let go of a request's lists. Until then, a request with the same tag reuses them."""
@@ -108,7 +108,9 @@ def _in_one_task(request: Request, x: np.ndarray, constants: Any) -> Arrays:
         else:
             sides = make_block(vectors[scored], labels[scored], groups[scored]), gallery  # type: ignore[assignment]
         best = nearest_in_block(measure.metric, *sides, request.depth)
-        parts.append(_answer(request.work, measure, scored, best.neighbor, best.separation, constants))
+        parts.append(
+            _answer(request.work, measure, scored, best.neighbor, best.separation, constants)
+        )
     return request.join(parts)
 
 

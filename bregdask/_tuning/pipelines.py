@@ -81,7 +81,9 @@ def _fitted(
         raise InputError(f"it needs {len(measure.taps)} features or more, and there are {features}")
 
     def view(transform: Transform | None, scored: np.ndarray | None = None) -> View:
-        return View(transform, measure.fit(whitening(transform)) if measure.fit else measure, scored)
+        return View(
+            transform, measure.fit(whitening(transform)) if measure.fit else measure, scored
+        )
 
     whole = view(fits[0].get(name))
     parts = [view(f[name], np.flatnonzero(folds == n)) for n, f in enumerate(fits[1:]) if name in f]

@@ -46,17 +46,16 @@ class Rows(NamedTuple):
         each = self.class_weights[self.labels[rows]]
         return np.bincount(self.units[rows], each, minlength=self.units.max() + 1)
 
-    @property
-    def effective_count(self) -> float:
-        """As many equally weighted rows as would give a mean as precise."""
-        weights = self.class_weights[self.labels]
+    def effective_count(self, units: np.ndarray) -> float:
+        """As many equally weighted rows as would give a mean as precise as the marked units do."""
+        weights = self.class_weights[self.labels[units[self.units]]]
         return float(weights.sum() ** 2 / (weights**2).sum())
 
 
 def score(
     votes: Sequence[str], ks: np.ndarray, temperature: float, lists: Lists, rows: Rows
 ) -> Arrays:
-    """As (unit, candidate): the weighted `brier` and `right`, and the plain count of `correct`.
+    """As (unit, candidate): the `weight`, weighted `brier` and `right`, and count of `correct`.
 
     The candidates are each vote in turn, with each k.
     """
@@ -66,8 +65,13 @@ def score(
     brier, weights = np.hstack([each.brier for each in tallies]), rows.class_weights[own, None]
     shape = rows.units.max() + 1, len(own)
     by_unit = csc_array((np.ones(len(own)), rows.units[lists.rows], np.arange(len(own) + 1)), shape)
-    terms = {"brier": np.rint(brier * weights), "right": correct * weights, "correct": correct * 1.0}
-    return {name: by_unit @ term for name, term in terms.items()}
+    terms = {
+        "brier": np.rint(brier * weights),
+        "right": correct * weights,
+        "correct": correct * 1.0,
+    }
+    sums = {name: by_unit @ term for name, term in terms.items()}
+    return sums | {"weight": np.repeat(by_unit @ weights, brier.shape[1], axis=1)}
 
 
 def added(parts: Sequence[Arrays]) -> Arrays:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from bregdask import InputError
-from bregdask._interface import COMMANDS, Command, Experiment
+from bregdask._interface import COMMANDS, BelowTargetError, Command, Experiment, Outcome
 
 from .._parameters import Retrying, sign, split_lists
 from . import flags
@@ -58,13 +58,21 @@ def _callback(command: type[Command]) -> Callable[..., None]:
 
 
 def _run(job: Command, retrying: Retrying | None) -> None:
+    try:
+        if retrying is None:
+            outcome = job.run(ProgressBar())
+        else:
+            job.preflight()
+            outcome = _run_flow(job.name, job.model_dump() | retrying.model_dump())
+    except BelowTargetError as error:
+        _show(job, error.outcome)
+        raise
+    _show(job, outcome)
+
+
+def _show(job: Command, outcome: Outcome) -> None:
     from .printing import print_summary
 
-    if retrying is None:
-        outcome = job.run(ProgressBar())
-    else:
-        job.preflight()
-        outcome = _run_flow(job.name, job.model_dump() | retrying.model_dump())
     if outcome.state == "planned":
         print(outcome.plan)
     else:

@@ -1,9 +1,7 @@
 """Tables on standard output, in which users' text stays text."""
 
-import csv
 import json
 import math
-import re
 import sys
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -16,13 +14,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bregdask._interface import as_text, printable
+from bregdask._interface import as_csv, as_text, printable
 
 if TYPE_CHECKING:
     from bregdask._interface import Summary
 
-# What a spreadsheet would run. A signed number, such as the label -1, is no formula.
-FORMULA = re.compile(r"(?![-+]\d+\.?\d*$)(\s*[-=+@]|[\t\r])")
 WIDE = 100_000
 
 
@@ -71,14 +67,7 @@ def print_json(value: Any) -> None:
 
 
 def print_csv(frame: pd.DataFrame) -> None:
-    safe, has_return = frame.copy(), False
-    for name in frame.select_dtypes(exclude=["number", "bool", "datetimetz"]):
-        cells = [f"'{c}" if isinstance(c, str) and FORMULA.match(c) else c for c in frame[name]]
-        safe[name] = pd.Series(cells, frame.index, dtype=object)
-        has_return |= any(isinstance(cell, str) and "\r" in cell for cell in cells)
-    # Minimal quoting would leave a carriage return bare, where it starts a new row.
-    quoting: Any = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
-    safe.to_csv(sys.stdout, index=False, lineterminator="\n", quoting=quoting)
+    sys.stdout.write(as_csv(frame))
 
 
 def print_summary(summary: "Summary", *, details: bool) -> None:

@@ -13,7 +13,7 @@ from prefect.runtime import flow_run, task_run
 from pydantic import Field
 
 from bregdask import TransientError
-from bregdask._interface import COMMANDS, Command, Experiment, Options, Outcome
+from bregdask._interface import COMMANDS, BelowTargetError, Command, Experiment, Options, Outcome
 
 from .._parameters import Dating, Retrying, sign
 from .recording import Recorder, forwarded_log, publish_table
@@ -59,8 +59,16 @@ def _run(job: Command, dating: Dating, retrying: Retrying) -> Outcome:
                 logger.warning("%s %s", fault.marked, again)
             raise
 
-    with forwarded_log():
-        outcome = attempt()
+    try:
+        with forwarded_log():
+            outcome = attempt()
+    except BelowTargetError as error:
+        _record(job, error.outcome)
+        raise
+    return _record(job, outcome)
+
+
+def _record(job: Command, outcome: Outcome) -> Outcome:
     said = outcome.plan if outcome.state == "planned" else f"{outcome.url} is {outcome.state}."
     get_run_logger().info("%s", said)
     if job.artifact and outcome.state != "planned":

@@ -16,6 +16,7 @@ import zarr
 import bregdask as bd
 from bregdask._io.ingest import peek
 from bregdask._io.sources import rows
+from bregdask._io.sources.columns import Request
 from bregdask._options import Reading
 
 X = np.random.default_rng(0).normal(size=(7, 3))
@@ -137,7 +138,7 @@ def test_a_zarr_chunk_that_is_not_there_draws_a_warning(tmp_path, caplog):
 
 def test_peek_reads_no_chunk(tmp_path):
     zarr.create_array(tmp_path / "x.zarr", shape=(10**8, 128), chunks=(1000, 128), dtype="f4")
-    assert peek([str(tmp_path / "x.zarr")], Reading(drop=["last"])) == (10**8, 127, True)
+    assert peek([str(tmp_path / "x.zarr")], Request(Reading(drop=["last"]))) == (10**8, 127, True)
 
 
 def test_parquet_from_pandas(tmp_path):

@@ -15,6 +15,7 @@ from bregdask._io.features import aligned, describe, locate, origin
 from bregdask._io.ingest import in_place, ingest, peek
 from bregdask._io.paths import public_name
 from bregdask._io.sources import expand, hash_files, rows, text
+from bregdask._io.sources.columns import Request
 from bregdask._monitor import Monitor
 from bregdask._options import Reading
 
@@ -154,10 +155,10 @@ def test_out_is_never_harmed_and_a_failure_leaves_nothing(two, tmp_path, refusal
 def test_a_feature_store_as_a_source(two, tmp_path):
     out, reading = str(tmp_path / "f.zarr"), {"label": "last", "drop": ["key"]}
     bd.read_features(two[0], out=out, classes="a", **reading)
-    assert in_place([out], Reading(**reading)).sizes == {"sample": 2, "feature": 2}
+    assert in_place([out], Request(Reading(**reading))).sizes == {"sample": 2, "feature": 2}
     for change in ({"scale": 2}, {"classes": ["a"]}, {"drop": ["x"]}, {"group": "x"}):
-        assert in_place([out], Reading(**change)) is None
-    assert in_place(two[:1], Reading(**reading)) is None
+        assert in_place([out], Request(Reading(**change))) is None
+    assert in_place(two[:1], Request(Reading(**reading))) is None
     again = bd.read_features(out, label="kind", drop="x")
     assert again["features"].values.tolist() == [[2], [7]]
     assert again["sample"].values.tolist() == [0, 2]
@@ -185,8 +186,8 @@ def test_a_query_set_may_lack_the_label(write, tmp_path, table, options, labelle
 
 
 def test_peek_counts_a_short_table_and_estimates_a_long_one(two, write):
-    assert peek(two, Reading(**OPTIONS)) == (5, 2, True)
-    count, width, exact = peek([write("x,y\n" + "0.125,-17.5\n" * 400_000)], Reading())
+    assert peek(two, Request(Reading(**OPTIONS))) == (5, 2, True)
+    count, width, exact = peek([write("x,y\n" + "0.125,-17.5\n" * 400_000)], Request(Reading()))
     assert (count, width, exact) == (pytest.approx(400_000, rel=0.05), 2, False)
 
 

@@ -42,6 +42,7 @@ class Source:
     rows: int
     batches: Callable[[], Iterator[Batch]]
     exact: bool = True  # whether `rows` was counted, not estimated
+    reading: dict[str, Any] = field(default_factory=dict)  # how a feature store was read
 
 
 def batch_rows(width: int) -> int:

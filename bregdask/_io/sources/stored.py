@@ -3,17 +3,35 @@
 import logging
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bregdask._errors import InputError
 from bregdask._io.paths import public_name
-from bregdask._io.sources.columns import Columns, Request, assign, find, fold, is_position
+from bregdask._io.sources.columns import ROLES, Columns, Request, assign, find, fold, is_position
 from bregdask._io.sources.rows import Batch, Source, as_text
 from bregdask._io.store import chunk_rows, open_store
+from bregdask._options import Reading
+
+REPEATABLE = {*ROLES, "drop", "scale", "header", "separator", "decimal", "encoding"}
 
 log = logging.getLogger("bregdask")
+
+
+def how_read(features: xr.Dataset) -> dict[str, Any]:
+    """The options that a feature set was read with, as far as they hold for other files too."""
+    if "reading" in features.attrs:
+        return dict(features.attrs["reading"])
+    # Version 0.1 recorded them as a job's parameters, or else only the columns that they chose.
+    titles = features.attrs.get("columns", {})
+    given: dict[str, Any] = {
+        role: name if isinstance(name, str) else f"#{name}" for role, name in titles.items()
+    }
+    given |= {"drop": features.attrs.get("dropped", [])} | features.attrs.get("parameters", {})
+    reading = Reading.model_construct(**{name: given[name] for name in REPEATABLE & set(given)})
+    return reading.model_dump(exclude_defaults=True)
 
 
 def open_features(url: str) -> xr.Dataset:
@@ -45,7 +63,14 @@ def open_feature_store(url: str, request: Request) -> Source:
     columns = assign(names, request, name)
     columns.titles |= {role: titles.get(role, role) for role in stored}
     batches = partial(_batches, features, columns, stored, name)
-    return Source(name, columns, features["features"].dtype, features.sizes["sample"], batches)
+    return Source(
+        name,
+        columns,
+        features["features"].dtype,
+        features.sizes["sample"],
+        batches,
+        reading=how_read(features),
+    )
 
 
 def _batches(

@@ -1,0 +1,70 @@
+"""The summary of a model: its winner, its estimate, and what each choice gained."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bregdask._analysis.lookup import parameter, plain, winner_of
+from bregdask._analysis.summary import Section, Summary
+from bregdask._analysis.wording import count, percent
+
+LEADERS_SHOWN = 10
+
+
+def in_words(winner: Mapping[str, Any]) -> str:
+    after = "" if winner["transform"] == "none" else f" after the transform {winner['transform']}"
+    vote = f", with a {winner['vote']} vote" * (winner["k"] > 1)
+    return f"{winner['k']}-NN under {winner['measure']}{after}{vote}"
+
+
+def candidates_of(model: xr.Dataset) -> pd.DataFrame:
+    """Every candidate, those that went furthest in a race first, and then the best."""
+    names = ["transform", "measure", "vote", "k", "accuracy", "brier", "scored_rows"]
+    frame = pd.DataFrame({name: plain(model[name].values) for name in names})
+    if parameter(model, "score") != "accuracy":
+        frame.insert(5, "balanced_accuracy", model["candidate_score"].values)
+    return frame.sort_values(["scored_rows", "brier"], ascending=[False, True], ignore_index=True)
+
+
+def of_model(model: xr.Dataset) -> Summary:
+    winner, candidates = winner_of(model), candidates_of(model)
+    score = parameter(model, "score").replace("-", " ")
+    estimate, low, high = (float(model[f"estimate{end}"]) for end in ("", "_low", "_high"))
+    summary = Summary(
+        f"{count(model.sizes['sample'], 'sample')} in "
+        f"{count(model.attrs['classes'], 'class', 'classes')}; "
+        f"{count(len(candidates), 'candidate')}, {parameter(model, 'protocol')}. "
+        f"The {'winner' if len(candidates) > 1 else 'model'} is {in_words(winner)}.",
+        verdict=f"On new rows, expect {'an' if score == 'accuracy' else 'a'} {score} of "
+        f"{percent(estimate)} (95% interval {percent(low)} to {percent(high)}).",
+    )
+    if "step" in model.variables:
+        summary.tables["choices"] = steps = _steps(model, winner)
+        title = f"What each choice gained, on {count(int(model['step_rows']), 'sample')}"
+        summary.sections.append(Section(title, steps))
+    summary.tables["candidates"] = candidates
+    leaders = candidates.drop_duplicates(["transform", "measure"]).head(LEADERS_SHOWN)
+    summary.sections.append(Section("The best transforms and measures", leaders, detail=True))
+    if "test_rows" in model:
+        tested = float(model[f"test_{score.replace(' ', '_')}"])
+        rows = count(int(model["test_rows"]), "row")
+        summary.notes.append(f"On the test set of {rows}, its {score} is {percent(tested)}.")
+    if low <= (baseline := float(model["baseline"])):
+        summary.warnings.append(
+            f"The model does not clearly beat always answering one class ({percent(baseline)})."
+        )
+    return summary
+
+
+def _steps(model: xr.Dataset, winner: Mapping[str, Any]) -> pd.DataFrame:
+    scores, later = model["step_score"].values, model["step"].values.tolist()[1:]
+    return pd.DataFrame(
+        {
+            "choice": ["euclidean 1-NN", *(f"{step} {winner[step]}" for step in later)],
+            parameter(model, "score").replace("-", "_"): scores,
+            "gain": np.diff(scores, prepend=np.nan),
+        }
+    )

@@ -1,0 +1,59 @@
+"""Predictions as a summary, and as a table with one row for each sample."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bregdask._analysis.lookup import plain
+from bregdask._analysis.models import in_words
+from bregdask._analysis.statistics import wilson
+from bregdask._analysis.summary import Section, Summary
+from bregdask._analysis.wording import count, percent
+
+CLASSES_SHOWN = 12
+NOVEL = 0.99
+_PIECE_ROWS = 2**16
+
+
+def of_predictions(dataset: xr.Dataset) -> Summary:
+    rows = pd.DataFrame(
+        {n: plain(dataset[n].values) for n in ("predicted", "confidence", "novelty")}
+    )
+    classes = rows.groupby("predicted").agg(
+        rows=("confidence", "size"), confidence=("confidence", "mean"), novelty=("novelty", "mean")
+    )
+    classes = classes.sort_values("rows", ascending=False, kind="stable").reset_index()
+    title = f"The {CLASSES_SHOWN} commonest classes" * (len(classes) > CLASSES_SHOWN)
+    summary = Summary(
+        f"{count(len(rows), 'row')} classified by {in_words(dataset.attrs['parameters'])}.",
+        {"classes": classes},
+        [Section(title, classes.head(CLASSES_SHOWN))],
+        f"The mean confidence is {percent(rows['confidence'].mean())}.",
+    )
+    if "accuracy" in dataset:
+        accuracy, labelled = float(dataset["accuracy"]), int(dataset["labelled_rows"])
+        low, high = map(float, wilson(np.array(round(accuracy * labelled)), labelled))
+        summary.verdict = (
+            f"The accuracy is {percent(accuracy)} on {count(labelled, 'labelled row')} "
+            f"(95% interval {percent(low)} to {percent(high)}). {summary.verdict}"
+        )
+    novel = int((rows["novelty"] > NOVEL).sum())
+    # A gallery of n rows has about one row in n + 1 beyond all its own.
+    usual = 1 - NOVEL + 1 / (dataset.sizes["gallery"] + 1)
+    if wilson(np.array(novel), len(rows))[0] > 3 * usual:
+        summary.warnings.append(
+            f"{count(novel, 'row')} lie farther from their neighbours than {NOVEL:.0%} of the "
+            "gallery's do. They may be of another kind, and their confidence may not hold."
+        )
+    return summary
+
+
+def tables_of(dataset: xr.Dataset) -> Iterator[pd.DataFrame]:
+    ids = plain(dataset["gallery_id"].values)
+    for start in range(0, dataset.sizes["sample"], _PIECE_ROWS):
+        part = dataset.isel(sample=slice(start, start + _PIECE_ROWS))
+        names = ("sample", "predicted", "confidence", "novelty")
+        columns = {name: plain(part[name].values) for name in names}
+        yield pd.DataFrame(columns | {"nearest": ids[part["neighbor"][:, 0].values]})

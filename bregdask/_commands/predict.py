@@ -1,0 +1,200 @@
+"""The `predict` command: a model's class for each new row, with the evidence for it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from os import fspath
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from bregdask._commands.calling import Location, call, shares_parameters
+from bregdask._commands.command import SourceCommand
+from bregdask._io import schema
+from bregdask._monitor import Monitor
+from bregdask._options import Invalid, Planning, Reading, Traits
+from bregdask._runtime.job import Outcome, Size
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bregdask._analysis.summary import Summary
+    from bregdask._measures.measure import Measure
+    from bregdask._runtime.inputs import Input
+    from bregdask._search.context import Context
+    from bregdask._search.digests import Digests
+
+TABLES = (".csv", ".parquet")
+_PREDICTIONS = schema.declare(
+    predicted=("sample", "The class that won the vote"),
+    confidence=("sample", "The chance that it is right"),
+    novelty=("sample", "Share of gallery rows that lie nearer to their neighbours than this does"),
+    accuracy=("", "Fraction of the labelled rows that were classified correctly"),
+    balanced_accuracy=("", "Mean recall of their classes"),
+    labelled_rows=("", "Rows that came with a label"),
+)
+_LISTS = {name: schema.NEIGHBOURS[name] for name in ("neighbor", "score", "separation")}
+
+
+class _OfModel(BaseModel):
+    """Declared apart, so that it is the first argument."""
+
+    model: Annotated[str, Traits("MODEL", positional=True, path=True)] = Field(
+        description="A model that tune stored."
+    )
+
+
+class PredictJob(SourceCommand, Planning, _OfModel):
+    """Classify new rows with a model, each with its confidence, novelty and neighbours."""
+
+    name = "predict"
+    example = "model.zarr new.csv --out predictions.csv"
+    kinds = schema.register(
+        predictions=schema.SAMPLES
+        | schema.SKIPPED
+        | schema.GALLERY
+        | _LISTS
+        | schema.SENSE
+        | _PREDICTIONS
+    )
+    artifact = "Classes"
+
+    out: Annotated[str, Traits("FILE")] = Field(
+        description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
+    )
+
+    def _model(self) -> xr.Dataset:
+        from bregdask._analysis.lookup import opened
+
+        return opened(self.value("model"), "model")
+
+    def inputs(self) -> list[Input]:
+        """The rows are read as the gallery was, but for any option that is given again."""
+        model, (rows,) = self._model(), super().inputs()
+        defaults = Reading.model_construct()
+        inherited = {
+            name: value
+            for name, value in model.attrs["reading"].items()
+            if name != "scale" and getattr(rows.reading, name) == getattr(defaults, name)
+        }
+        inherited["drop"] = [*model.attrs["reading"].get("drop", []), *self.drop]
+        for column, others in (
+            ("label", [self.labels]),
+            ("group", [self.groups, self.group_by_file]),
+        ):
+            if any(others):
+                inherited.pop(column, None)
+        reading = rows.reading.model_copy(update=inherited)
+        return [replace(rows, reading=reading, lenient=True, width=model.sizes["feature"])]
+
+    def read_by_workers(self, inputs: list[Input]) -> list[str]:
+        from bregdask._io.paths import absolute
+
+        stored = [absolute(self.model)] if "model" in self.paths() else []
+        return stored + super().read_by_workers(inputs)
+
+    def fingerprint(self, inputs: list[Input], digests: Digests) -> str:
+        from bregdask._analysis.lookup import winner_of
+        from bregdask._runtime.inputs import short_hash
+
+        model = self._model()
+        fitted = model["calibration"].values.tolist(), model.attrs["parameters"]["temperature"]
+        identity = [digests.of(model), winner_of(model), fitted, model.attrs["reading"]]
+        return short_hash([super().fingerprint(inputs, digests), identity], 64)
+
+    def resolve_measures(self) -> list[Measure]:
+        from bregdask._tuning.model import Model
+
+        return [Model.of(self._model()).measure]
+
+    def size(self, rows: list[int], width: int) -> Size:
+        from bregdask._analysis.lookup import winner_of
+
+        k = winner_of(model := self._model())["k"]
+        return Size(model.sizes["sample"], rows[0], rows[0] * (24 * k + 32), k=k)
+
+    def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
+        from bregdask._analysis.lookup import winner_of
+        from bregdask._io.sources.stored import how_read
+        from bregdask._tuning.model import Model, accuracies
+
+        model, rows = self._model(), data["sources"]
+        # The gallery's scale applies to rows that have not been given one of their own.
+        scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
+        variables = Model.of(model).predictions(rows, self.invalid, context, scale=scale)
+        variables |= accuracies(variables["label"], variables["predicted"])
+        return schema.build(self.kind, variables, parameters=winner_of(model))
+
+    def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
+        if dated or self.dry_run or not self.out.lower().endswith(TABLES):
+            return super().run(monitor, dated=dated, **how)
+        from bregdask._analysis.predictions import tables_of
+        from bregdask._runtime.tables import run_into_table
+
+        return run_into_table(self, tables_of, monitor, **how)
+
+    def preflight(self) -> None:
+        from bregdask._runtime.tables import staged
+
+        SourceCommand.preflight(staged(self) if self.out.lower().endswith(TABLES) else self)
+
+    @staticmethod
+    def summary(result: xr.Dataset, measure: str | None) -> Summary:
+        from bregdask._analysis.predictions import of_predictions
+
+        return of_predictions(result)
+
+
+@shares_parameters
+def predict(
+    model: xr.Dataset | Location,
+    x: Any,
+    *,
+    invalid: Invalid = "error",
+    block_rows: int | None = None,
+    out: Location | None = None,
+    overwrite: bool = False,
+    previous: Location | xr.Dataset | None = None,
+) -> xr.Dataset:
+    """A model's class for each new row, with its confidence, its novelty and its neighbours.
+
+    Parameters
+    ----------
+    model
+        A result of `tune`, or its path.
+    x
+        A feature set, or anything that `as_features` takes. Named columns are matched by name. A
+        data frame may have the gallery's label, id, group and dropped columns as well.
+    {invalid}
+    {block_rows}
+    out
+        A path or fsspec URL to store the result at, as with the other functions. If it ends in
+        ``.csv`` or ``.parquet``, a table is written there, and the result stays in memory.
+    {overwrite}
+    {previous}
+
+    Returns
+    -------
+    A dataset with `predicted`, `confidence` and `novelty` along `sample`, the evidence in
+    `neighbor` and `score`, and `accuracy` if the rows have labels.
+
+    Examples
+    --------
+    >>> model = bd.tune(digits.isel(sample=slice(1500)), measures="cosine", transforms="none")
+    >>> found = bd.predict(model, digits.isel(sample=slice(1500, None)))
+    >>> found["predicted"].values[:3].tolist(), found["accuracy"].round(2).item()
+    (['1', '7', '4'], 0.95)
+    """
+    arguments = dict(locals())
+    from bregdask._analysis.lookup import opened
+    from bregdask._analysis.predictions import tables_of
+    from bregdask._io.features import as_features_like
+    from bregdask._io.tables import require_free, write_table
+
+    rows = as_features_like(x, opened(model, "model").attrs["reading"])
+    if out is None or not fspath(out).lower().endswith(TABLES):
+        return call(PredictJob, arguments | {"x": rows}, x="sources")
+    require_free(fspath(out), overwrite)
+    result = call(PredictJob, arguments | {"x": rows, "out": None}, x="sources")
+    write_table(tables_of(result), fspath(out))
+    return result

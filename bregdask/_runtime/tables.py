@@ -1,0 +1,48 @@
+"""A job whose `out` is a table. It runs into a store beside that, so that it too can resume."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import pandas as pd
+import xarray as xr
+
+from bregdask._errors import InputError, option
+from bregdask._io import paths
+from bregdask._io.sources import expand
+from bregdask._io.store import open_store
+from bregdask._io.tables import require_free, write_table
+from bregdask._monitor import Monitor
+from bregdask._runtime.faults import explained
+from bregdask._runtime.job import Job, Outcome
+from bregdask._runtime.runner import run
+
+J = TypeVar("J", bound=Job)
+
+
+def staged(job: J) -> J:
+    """The job that writes the store, once it is clear that the table may be written."""
+    with explained(job.out):
+        for value in job.paths().values():
+            for path in expand(value if isinstance(value, list) else [value]):
+                if paths.contains(job.out, path):
+                    named = option("out", job.out)
+                    raise InputError(
+                        f"{path} is an input, and {named} would replace it. Choose another."
+                    )
+        require_free(job.out, job.overwrite)
+    return job.model_copy(update={"out": f"{job.out}.partial.zarr", "overwrite": True})
+
+
+def run_into_table(
+    job: Any, pieces: Callable[[xr.Dataset], Iterable[pd.DataFrame]], monitor: Monitor, **how: Any
+) -> Outcome:
+    """The store is removed once the table is whole, so the outcome carries its summary."""
+    outcome = run(staged(job), monitor, **how)
+    with explained(job.out):
+        monitor.stage(
+            "write the table", lambda: write_table(pieces(open_store(outcome.url)), job.out)
+        )
+        summary = job.summary_of(outcome)
+        paths.remove(outcome.url)
+    return replace(outcome, url=job.out, summary=summary)

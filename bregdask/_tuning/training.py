@@ -1,0 +1,119 @@
+"""From a labelled feature set to the variables of a model."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bregdask._analysis.scoring import class_names
+from bregdask._errors import InputError
+from bregdask._io.features import aligned
+from bregdask._io.sources.stored import how_read
+from bregdask._measures.catalogue import resolve
+from bregdask._options import Invalid
+from bregdask._search.context import Context
+from bregdask._search.rows import concatenated
+from bregdask._search.search import LabelledRows
+from bregdask._steps.folds import View, assign_folds
+from bregdask._steps.neighbors import require_rows
+from bregdask._steps.prepare import TRANSFORMABLE, Prepared, checked, prepare
+from bregdask._steps.selection import Selection, require_labels
+from bregdask._tuning.confidence import calibrate
+from bregdask._tuning.grid import Grid
+from bregdask._tuning.pipelines import Pipeline, fit_pipelines
+from bregdask._tuning.tuner import Tuner
+
+log = logging.getLogger("bregdask")
+Fitted = tuple[LabelledRows, np.ndarray, list[Pipeline], dict[str, str]]
+
+
+def train(
+    grid: Grid,
+    features: xr.Dataset,
+    test: xr.Dataset | None,
+    *,
+    balanced: bool,
+    seed: int,
+    invalid: Invalid,
+    context: Context,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A model's variables and attributes. `test` is only checked here, before the long work."""
+    require_labels(features)
+    euclidean = resolve("euclidean")
+    usable = replace(euclidean, rules=TRANSFORMABLE)
+    prepared = prepare([usable], features, None, invalid, context)
+    if test is not None:
+        require_labels(test, "The test set has no labels")
+        work = partial(checked, [Selection.of(aligned(test, features))], [usable], invalid)
+        context.monitor.stage("check the test set", work)
+    gallery, folds, pipelines, left_out = _fitted(grid, prepared, seed, context)
+    lost = {m.name: m for m in grid.measures}.keys() - {each.measure.name for each in pipelines}
+    if lost or not pipelines:  # This says what is wrong with the rows, or skips them if allowed.
+        pairings = grid.pairings(features.sizes["feature"])
+        name, measure = next((p for p in pairings if p[1].name in lost), pairings[0])
+        same = [m for t, m in pairings if t == name and (m.name in lost or m is measure)]
+        prepared = prepare(same, features, None, invalid, context, transform=name, fold_seed=seed)
+        prepared = replace(prepared, gallery=replace(prepared.gallery, transform=None))
+        gallery, folds, pipelines, left_out = _fitted(grid, prepared, seed, context)
+    if not pipelines:
+        title, reason = next(iter(left_out.items()))
+        raise InputError(f"{title} is undefined: {reason}. Use another measure or transform.")
+    if left_out:
+        log.info("Leaving out %s, undefined on this data.", ", ".join(left_out))
+
+    tuner = Tuner(grid, pipelines, gallery, folds, balanced=balanced, seed=seed, context=context)
+    variables = tuner.search()
+    estimate, rows, pipeline = tuner.estimate(), tuner.rows_under_winner(), tuner.winner.pipeline
+    if not prepared.gallery.faults([euclidean], every=False)[0]:
+        variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
+    right = rows["predicted"] == gallery.labels
+    accuracy = right.mean() if balanced else estimate.value
+    classes, pieces = prepared.codes("label")[0], gallery.rows.pieces()
+    values = gallery.rows.map("read-rows", np.asarray, pieces)
+    fitted = replace(
+        prepared,
+        measures=[pipeline.measure],
+        fit=pipeline.whitening,
+        transform=pipeline.whole.transform,
+        left_out=left_out,
+    )
+    variables |= fitted.variables() | {
+        "features": concatenated(values, pieces, (gallery.rows.width,), features["features"].dtype),
+        "feature": features["feature"].values,
+        "estimate": estimate.value,
+        "estimate_low": estimate.low,
+        "estimate_high": estimate.high,
+        "baseline": 1 / len(classes)
+        if balanced
+        else np.bincount(gallery.labels).max() / len(right),
+        "predicted": class_names(rows["predicted"], classes),
+        "label_quality": rows["label_quality"],
+        "mean_distance": rows["mean_distance"],
+        "neighbor": rows["neighbor"].astype(np.int64),
+        "score": pipeline.measure.scores(np.maximum.accumulate(rows["separation"], axis=1)),
+        "higher_is_closer": pipeline.measure.higher_is_closer,
+        "calibration": calibrate(rows["signs"], right, accuracy),
+    }
+    attributes = fitted.attributes(protocol=prepared.protocol)
+    attributes["parameters"].pop("transform", None)
+    return variables, attributes | {"reading": how_read(features), "classes": len(classes)}
+
+
+def _fitted(grid: Grid, prepared: Prepared, seed: int, context: Context) -> Fitted:
+    """The gallery, its folds, the pipelines, and why others were left out."""
+    classes, labels = prepared.codes("label")
+    if len(classes) == 1:
+        raise InputError(
+            f"Every row is of the class {classes.tolist()[0]!r}, so there is nothing to tell "
+            "apart. Give rows of two classes or more."
+        )
+    require_rows(max(grid.ks, default=1), len(prepared.gallery), leave_one_out=True)
+    gallery, _ = prepared.labelled_rows(labels)
+    folds = assign_folds(gallery.labels, gallery.groups, seed)
+    work = partial(
+        fit_pipelines, grid.pairings(gallery.rows.width), prepared.gallery, gallery, folds
+    )
+    return gallery, folds, *context.monitor.stage("fit the transforms", work)
