@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 
-def wilson(correct: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
+def wilson(correct: np.ndarray, total: float) -> tuple[np.ndarray, np.ndarray]:
     """The ends of the 95% Wilson score interval of `correct` successes in `total` trials."""
     z = scipy.special.ndtri(0.975)
     centre = correct + z**2 / 2

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bregdask._analysis.statistics import wilson
+
 RESAMPLES = 500
 
 
