@@ -1,14 +1,15 @@
 """Folds, so that a transform which reads the labels never scores a row that it was fitted on."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
-import dask.array as da
 import numpy as np
 
 from bregdask._measures.measure import Measure
 from bregdask._search.context import Context
 from bregdask._search.neighbors import Found, find_neighbours
+from bregdask._search.rows import concatenated, spans, task
 from bregdask._search.search import LabelledRows
 from bregdask._transforms.transform import Transform
 
@@ -55,9 +56,18 @@ def in_gallery_order(parts: Sequence[Found], views: Sequence[View]) -> Found:
     """What each view found for its rows, as one result."""
     if len(parts) == 1:
         return parts[0]
-    order = np.argsort(np.concatenate([view.scored for view in views]))
-    size = len(parts) * int(parts[0].ties.chunksize[0])
-    runs = [order[start : start + size].tolist() for start in range(0, len(order), size)]
-    return Found(
-        *(da.concatenate(arrays).shuffle(runs, axis=0) for arrays in zip(*parts, strict=True))
-    )
+    scored = [np.asarray(view.scored) for view in views]
+    runs = spans(0, sum(map(len, scored)), len(parts) * int(parts[0].ties.chunksize[0]))
+    pieces: list[list[Any]] = [[] for _ in Found._fields]
+    for run in runs:  # Each view's rows ascend, so its share of a run is one slice.
+        shares = [slice(*np.searchsorted(rows, [run.start, run.stop])) for rows in scored]
+        order = np.argsort(np.concatenate([r[s] for r, s in zip(scored, shares, strict=True)]))
+        for own, arrays in zip(pieces, zip(*parts, strict=True), strict=True):
+            slices = (array[share] for array, share in zip(arrays, shares, strict=True))
+            own.append(task("merge-folds", partial(_merged, order), *slices))
+    each = zip(pieces, parts[0], strict=True)
+    return Found(*(concatenated(own, runs, like.shape[1:], like.dtype) for own, like in each))
+
+
+def _merged(order: np.ndarray, *slices: np.ndarray) -> np.ndarray:
+    return np.concatenate(slices)[order]

@@ -7,6 +7,7 @@ units with replacement, picks the winner on those, and scores it on the units th
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from bregdask._analysis.statistics import wilson
 
@@ -41,7 +42,10 @@ def corrected(
     each = (outcomes * left_out).sum(axis=0) / left_out.sum(axis=0)
     value, count = float(each.sum() / weights.sum()), len(weights)
 
-    # Its variance from the chance in the units themselves, and from which candidate is picked.
-    chance = ((each - value * weights) ** 2).sum() / weights.sum() ** 2 * count / max(count - 1, 1)
-    worth = min(rows, value * (1 - value) / chance) if chance > 0 else rows
-    return Estimate(value, *map(float, wilson(np.array(value * worth), worth)))
+    # The interval is Wilson's for as many independent rows as the judging ones are worth. Rows of
+    # one group tend to be right or wrong together, which the spread between the units shows.
+    variance = ((each - value * weights) ** 2).sum() / weights.sum() ** 2 * count / (count - 1)
+    widening = (scipy.special.stdtrit(count - 1, 0.975) / scipy.special.ndtri(0.975)) ** 2
+    worth = min(rows, value * (1 - value) / (variance * widening)) if variance > 0 else rows
+    low, high = wilson(np.array(value * worth), worth)
+    return Estimate(value, min(float(low), value), max(float(high), value))
