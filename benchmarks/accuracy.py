@@ -80,7 +80,7 @@ def chance() -> None:
     estimate, low, high, uncorrected = np.array(found).T
     print(
         f"100 × 300 with random labels, {TRIALS} trials: the estimate averages "
-        f"{estimate.mean():.3f} ({uncorrected.mean():.3f} uncorrected). Its interval holds one half "
+        f"{estimate.mean():.3f} ({uncorrected.mean():.3f} uncorrected). Its interval holds 0.5 "
         f"in {np.mean((low <= 0.5) & (high >= 0.5)):.1%} and is ±{np.mean(high - low) / 2:.3f}, "
         f"where ±{np.quantile(abs(estimate - 0.5), 0.95):.3f} would hold it in 95%."
     )

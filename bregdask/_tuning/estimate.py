@@ -43,8 +43,9 @@ def corrected(
     value, count = float(each.sum() / weights.sum()), len(weights)
 
     # The interval is Wilson's for as many independent rows as the judging ones are worth. Rows of
-    # one group tend to be right or wrong together, which the spread between the units shows.
-    variance = ((each - value * weights) ** 2).sum() / weights.sum() ** 2 * count / (count - 1)
+    # one group tend to be right or wrong together, which a pick's spread over the units shows.
+    residuals = outcomes - outcomes.sum(axis=1, keepdims=True) / weights.sum() * weights
+    variance = (residuals**2).sum(axis=1).mean() / weights.sum() ** 2 * count / (count - 1)
     widening = (scipy.special.stdtrit(count - 1, 0.975) / scipy.special.ndtri(0.975)) ** 2
     worth = min(rows, value * (1 - value) / (variance * widening)) if variance > 0 else rows
     low, high = wilson(np.array(value * worth), worth)
