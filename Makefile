@@ -7,7 +7,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/digits.py
-	$(BIN)/bregdask evaluate digits.csv --label digit --out results/demo.zarr --overwrite
+	$(BIN)/bregdask tune train.csv --label digit --out results/model.zarr --overwrite
+	$(BIN)/bregdask predict results/model.zarr new.csv --out results/predictions.csv --overwrite
 
 quick: $(VENV)/.with-test
 	$(BIN)/pytest -n 2 -m 'not slow'
@@ -24,6 +25,8 @@ lint: $(VENV)/.with-lint
 bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/search.py
 	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/ingest.py
 	$(BIN)/python benchmarks/queries.py
 	$(BIN)/python benchmarks/scaling.py

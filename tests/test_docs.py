@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from bregdask._commands import COMMANDS
 from bregdask._io.schema import KINDS
 from bregdask._measures.catalogue import NAMES
 from bregdask._measures.costs import BUILT_IN
@@ -16,16 +17,7 @@ from bregdask_flows._cli import main
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-COMPUTING = {
-    "ingest",
-    "textures",
-    "normals",
-    "pairwise",
-    "knn",
-    "evaluate",
-    "diagnose",
-    "reproduce",
-}
+COMPUTING = {*COMMANDS, "reproduce"}
 
 
 def run_command(command, capsys):

@@ -11,7 +11,7 @@ import specimens
 import xarray as xr
 
 import bregdask as bd
-from bregdask._io.schema import FORMAT_VERSION, KINDS
+from bregdask._io.schema import FORMAT_VERSION
 from bregdask_flows._cli import main
 
 
@@ -21,7 +21,7 @@ def released(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", specimens.JOBS)
 def test_it_holds_what_the_same_job_gives_today(kind):
     with warnings.catch_warnings(action="error"):
         old = bd.open_result(f"{kind}.zarr").compute()
@@ -39,7 +39,7 @@ def test_it_holds_what_the_same_job_gives_today(kind):
             assert variable.values.tolist() == today[name].values.tolist(), name
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", specimens.JOBS)
 def test_show_describes_it(kind, capsys):
     with pytest.raises(SystemExit) as stop:
         main(["show", f"{kind}.zarr"])
@@ -47,7 +47,7 @@ def test_show_describes_it(kind, capsys):
     assert "12" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", specimens.JOBS)
 def test_it_is_up_to_date_and_has_the_parameters_that_the_job_records_today(kind):
     assert specimens.make(kind, f"{kind}.zarr").state == "up to date"
     old = bd.open_result(f"{kind}.zarr").attrs
