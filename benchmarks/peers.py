@@ -1,7 +1,7 @@
 """The peers, each with the settings worth trying. They get float32 vectors ready made.
 
-Every gallery vector has the same norm, so inner product and distance rank alike. A search takes
-the queries, the gallery, k and whether query i is gallery row i, and returns the neighbours.
+A search takes the queries, the gallery, k and whether query i is gallery row i, and returns the
+neighbours by Euclidean distance. It builds its own index, if it has one, and uses every core.
 """
 
 import os
@@ -34,14 +34,46 @@ def _faiss(
     return _without_self(found) if loo else found
 
 
-def _sklearn(
-    algorithm: str, chunk: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool
-) -> np.ndarray:
+def _hnsw(queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
+    import faiss
+
+    index = faiss.IndexHNSWFlat(gallery.shape[1], 16)
+    index.hnsw.efConstruction, index.hnsw.efSearch = 40, 32
+    index.add(gallery)
+    found = index.search(queries, k + loo)[1]
+    return _without_self(found) if loo else found
+
+
+def _nn_descent(queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
+    from pynndescent import NNDescent
+
+    index = NNDescent(gallery, n_neighbors=max(15, k + loo), n_jobs=-1)
+    if loo:
+        return _without_self(index.neighbor_graph[0][: len(queries), : k + 1])
+    return index.query(queries, k)[0]
+
+
+def _scipy(leaf: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    tree = KDTree(gallery, leaf, balanced_tree=False)  # splits at midpoints build sooner
+    found = tree.query(queries, k + loo, workers=-1)[1].reshape(len(queries), -1)
+    return _without_self(found) if loo else found
+
+
+def _pykdtree(leaf: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
+    from pykdtree.kdtree import KDTree
+
+    found = KDTree(gallery, leaf).query(queries, k + loo)[1].reshape(len(queries), -1)
+    return _without_self(found) if loo else found
+
+
+def _sklearn(chunk: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
     from sklearn import config_context
     from sklearn.neighbors import NearestNeighbors
 
     with config_context(pairwise_dist_chunk_size=chunk, assume_finite=True):
-        model = NearestNeighbors(n_neighbors=k + loo, algorithm=algorithm, n_jobs=-1).fit(gallery)
+        model = NearestNeighbors(n_neighbors=k + loo, algorithm="brute", n_jobs=-1).fit(gallery)
         found = model.kneighbors(queries, return_distance=False)
     return _without_self(found) if loo else found
 
@@ -86,13 +118,32 @@ def _numpy(
         return np.vstack(list(pool.map(block, range(0, len(queries), height))))
 
 
+def _with_norms(
+    search: Search, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool
+) -> np.ndarray:
+    """Rank by distance with inner products: the nearest g has the highest <q, g> - |g|² / 2."""
+    queries = np.column_stack([queries, np.ones(len(queries), np.float32)])
+    gallery = np.column_stack([gallery, np.einsum("ij,ij->i", gallery, gallery) / -2])
+    return search(queries, gallery, k, loo)
+
+
+def settings_of(name: str, equal_norms: bool) -> dict[str, Search]:
+    """Inner products alone rank as distances do only if the gallery's norms are all the same."""
+    return {
+        setting: search
+        if equal_norms or not (name == "NumPy" or setting.startswith("IP"))
+        else partial(_with_norms, search)
+        for setting, search in PEERS[name].items()
+    }
+
+
 PEERS: dict[str, dict[str, Search]] = {
     "FAISS": {
         f"{metric} {tile}": partial(_faiss, metric, tile)
         for metric in ("IP", "L2")
         for tile in ((4096, 1024), (1024, 1024), (512, 4096), (256, 1024))
     },
-    "scikit-learn": {f"chunk {n}": partial(_sklearn, "brute", n) for n in (128, 256, 512, 1024)},
+    "scikit-learn": {f"chunk {n}": partial(_sklearn, n) for n in (128, 256, 512, 1024)},
     "NumPy": {
         str(tile): partial(_numpy, tile)
         for tile in (
@@ -104,5 +155,8 @@ PEERS: dict[str, dict[str, Search]] = {
             (256, 65536),
         )
     },
-    "k-d tree": {"scikit-learn": partial(_sklearn, "kd_tree", 256)},
+    "pykdtree": {f"leaves of {leaf}": partial(_pykdtree, leaf) for leaf in (16, 32, 64)},
+    "SciPy": {f"leaves of {leaf}": partial(_scipy, leaf) for leaf in (16, 32, 64)},
+    "HNSW": {"M 16, efConstruction 40, efSearch 32": _hnsw},
+    "NN-descent": {"15 neighbours": _nn_descent},
 }
