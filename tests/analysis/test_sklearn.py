@@ -1,23 +1,43 @@
+import pickle
+
+import dask
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import softmax
 from sklearn import neighbors as theirs
+from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs
+from sklearn.feature_selection import f_classif
 from sklearn.manifold import TSNE
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import bregdask as bd
 from bregdask import InputError
-from bregdask.sklearn import KNeighborsClassifier, KNeighborsTransformer
+from bregdask.sklearn import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsTransformer
 
 X, Y = make_blobs(150, 4, centers=2, cluster_std=6, random_state=0)
 LABELS = np.array(["b", "a"])[Y]
 QUERIES = X[:40] + np.random.default_rng(0).normal(size=(40, 4))
 
 
-@pytest.mark.parametrize("estimator", [KNeighborsClassifier(1), KNeighborsTransformer()], ids=repr)
+SMALL = {"measures": ["euclidean"], "preprocessing": ["none"], "votes": ["distance"], "k": [1]}
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        KNeighborsClassifier(1),
+        KNeighborsClassifier(3, preprocessing="standard", vote="linear"),
+        KNeighborsTransformer(),
+        KNeighborsClassifierCV(**SMALL),
+    ],
+    ids=["classifier", "weighted", "transformer", "tuned"],
+)
 @pytest.mark.slow
 def test_scikit_learn_accepts_the_estimator(estimator):
     check_estimator(estimator, on_skip=None)
@@ -79,8 +99,157 @@ def test_the_graph_feeds_dbscan_and_tsne():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"measure": "cosin"}, "Did you mean 'cosine'"), ({"n_neighbors": 1.5}, "whole number")],
+    [
+        ({"measure": "cosin"}, "Did you mean 'cosine'"),
+        ({"n_neighbors": 1.5}, "whole number"),
+        ({"preprocessing": "zscore"}, "preprocessing cannot be 'zscore'. It should be 'none'"),
+        ({"vote": "majority"}, "vote cannot be 'majority'"),
+        ({"temperature": 0}, "temperature cannot be 0"),
+        ({"measure": "dot", "vote": "linear"}, "Give vote='uniform' or vote='softmax'"),
+        ({"n_jobs": 0}, "n_jobs is 0"),
+    ],
 )
 def test_bad_parameters_are_refused_when_fitting(options, message):
     with pytest.raises(InputError, match=message):
         KNeighborsClassifier(**options).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("name", "scaler"), [("standard", StandardScaler()), ("range", MinMaxScaler())]
+)
+def test_preprocessing_agrees_with_scikit_learns_scalers(name, scaler):
+    units = [1, 1e3, 1e-3, 5]
+    ours = KNeighborsClassifier(preprocessing=name, vote="distance").fit(X * units, LABELS)
+    peer = make_pipeline(scaler, theirs.KNeighborsClassifier(weights="distance"))
+    peer.fit(X * units, LABELS)
+    queries = np.vstack([QUERIES, X[:3]]) * units
+    np.testing.assert_allclose(ours.predict_proba(queries), peer.predict_proba(queries), atol=1e-12)
+    np.testing.assert_array_equal(ours.predict(queries), peer.predict(queries))
+    graph = KNeighborsTransformer(preprocessing=name).fit(X * units).transform(queries)
+    expected = peer[1].kneighbors_graph(peer[0].transform(queries), 6, "distance")
+    np.testing.assert_allclose(graph.toarray(), expected.toarray(), atol=1e-12)
+
+
+def test_a_supervised_transform_learns_from_y():
+    f, _ = f_classif(X, LABELS)
+    scaled = StandardScaler().fit_transform(X) * np.sqrt(f / (f + len(X) - 2))
+    ours = KNeighborsTransformer(preprocessing="relevance")
+    expected = theirs.NearestNeighbors().fit(scaled).kneighbors()
+    np.testing.assert_allclose(ours.fit(X, LABELS).kneighbors(), expected)
+    with pytest.raises(InputError, match=r"reads the labels.*fit\(X, y\)"):
+        ours.fit(X)
+
+
+def test_a_transformed_value_outside_the_domain_is_called_so():
+    fitted = KNeighborsClassifier(measure="hellinger", preprocessing="range").fit(X, Y)
+    with pytest.raises(InputError, match=r"row 1, column 0: the transformed value -"):
+        fitted.predict([X[0], X.min(axis=0) - 1])
+
+
+def falling(distances):
+    return (distances[:, -1:] - distances) / (distances[:, -1:] - distances[:, :1])
+
+
+@pytest.mark.parametrize("queries", [QUERIES, None], ids=["queries", "leave-one-out"])
+@pytest.mark.parametrize(
+    ("vote", "k", "weights"),
+    [("softmax", 6, lambda d: softmax(-d / 2, axis=1)), ("linear", 7, falling)],
+    ids=["softmax", "linear"],
+)
+def test_weighted_votes_agree_with_their_formulas(vote, k, weights, queries):
+    labels = np.arange(150) % 4
+    ours = KNeighborsClassifier(6, vote=vote, temperature=2).fit(X, labels)
+    peer = theirs.KNeighborsClassifier(k, weights=weights).fit(X, labels)
+    np.testing.assert_allclose(ours.predict_proba(queries), peer.predict_proba(queries), atol=1e-12)
+    np.testing.assert_array_equal(ours.predict(queries), peer.predict(queries))
+
+
+def test_a_linear_vote_of_every_row_is_uniform():
+    fitted = KNeighborsClassifier(3, vote="linear").fit([[0], [5], [6]], ["a", "b", "b"])
+    np.testing.assert_allclose(fitted.predict_proba([[1]]), [[1 / 3, 2 / 3]])
+    assert fitted.predict([[1]]) == "b"
+
+
+def test_dot_weighs_by_the_negated_product():
+    fitted = KNeighborsClassifier(150, measure="dot", vote="softmax", temperature=40).fit(X, Y)
+    products = QUERIES @ X.T
+    np.testing.assert_allclose(fitted.kneighbors(QUERIES)[0], np.sort(-products))
+    np.testing.assert_allclose(fitted.predict_proba(QUERIES)[:, 1], softmax(products / 40, 1) @ Y)
+
+
+@pytest.mark.parametrize(
+    "estimator", [KNeighborsClassifier(1), KNeighborsClassifierCV(**SMALL)], ids=["plain", "tuned"]
+)
+def test_what_read_features_returns_is_accepted(estimator, tmp_path):
+    pd.DataFrame(X, columns=list("wxyz")).assign(kind=LABELS).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    table = bd.read_features(tmp_path / "t.csv", label="kind")
+    for x, y in [(table["features"], table["label"]), (X, table["label"].values)]:
+        assert estimator.fit(x, y).score(x, y) == 1
+        assert estimator.predict(x).tolist() == LABELS.tolist()
+
+
+@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsTransformer])
+def test_a_pickle_without_the_newer_parameters_works(kind):
+    fitted, old = kind(3, measure="cosine").fit(X, Y), kind.__new__(kind)
+    newer = {"preprocessing", "vote", "temperature", "n_jobs", "_transform"}
+    vars(old).update({key: value for key, value in vars(fitted).items() if key not in newer})
+    released = pickle.dumps(old, 0).replace(b"bregdask.sklearn._neighbors", b"bregdask.sklearn")
+    loaded = pickle.loads(released)
+    assert clone(loaded).get_params() == fitted.get_params()
+    np.testing.assert_array_equal(loaded.kneighbors(QUERIES), fitted.kneighbors(QUERIES))
+
+
+def test_other_libraries_find_metric_and_n_jobs():
+    seen = set()
+
+    def gradient(x):
+        seen.add(dask.config.get("num_workers", None))
+        return 2 * x
+
+    cost = bd.Cost("squares", lambda x: (x**2).sum(axis=1), gradient)
+    fitted = KNeighborsTransformer(measure=cost.angle).set_params(n_jobs=1).fit(X)
+    fitted.kneighbors(QUERIES)
+    assert (fitted.metric, seen) == ("angle-squares", {1})
+    assert KNeighborsClassifier(measure="Cosine").metric == "cosine"
+
+
+@pytest.mark.parametrize(
+    ("preprocessing", "measure"), [("within-class", "cosine"), ("rank", "whitened-cosine")]
+)
+def test_the_tuned_classifier_is_tune_and_predict(preprocessing, measure):
+    labels, groups = np.array(list("abc"))[Y + (X[:, 0] > 3)], np.arange(150) // 5
+    grid = {"measures": measure, "votes": "linear", "k": [4, 9], "seed": 3}
+    frame, new = (pd.DataFrame(x, columns=list("wxyz")) for x in (X, QUERIES))
+    search = KNeighborsClassifierCV(
+        preprocessing=preprocessing, scoring="balanced_accuracy", **grid
+    ).fit(frame, labels, groups)
+    features = bd.as_features(X, labels, groups=groups)
+    model = bd.tune(features, transforms=preprocessing, score="balanced-accuracy", **grid)
+    k = model["k"].values[model["chosen"]]
+    assert search.best_params_ == {
+        "preprocessing": preprocessing,
+        "measure": measure,
+        "vote": "linear",
+        "n_neighbors": k,
+    }
+    assert search.estimate_ == model["estimate"]
+    assert search.estimate_interval_ == (model["estimate_low"], model["estimate_high"])
+    assert search.model_.attrs["parameters"]["protocol"] == "leave-one-group-out"
+    expected = bd.predict(search.model_, new[list("zyxw")])["predicted"].values
+    assert search.predict(new).tolist() == expected.tolist()
+    assert search.classes_[search.predict_proba(new).argmax(axis=1)].tolist() == expected.tolist()
+    assert pickle.loads(pickle.dumps(search)).predict(new).tolist() == expected.tolist()
+
+
+def test_the_best_score_is_the_winners_leaving_one_out():
+    search = KNeighborsClassifierCV(**SMALL | {"k": [1, 15]}).fit(X, Y)
+    peer = theirs.KNeighborsClassifier(search.best_params_["n_neighbors"], weights="distance")
+    assert search.best_score_ == pytest.approx((peer.fit(X, Y).predict(None) == Y).mean())
+
+
+@pytest.mark.parametrize("name", ["preprocessing", "scoring", "votes"])
+def test_the_tuned_classifier_names_its_own_parameter(name):
+    with pytest.raises(InputError, match=f"^{name} cannot be 'other'"):
+        KNeighborsClassifierCV(**{name: "other"}).fit(X, Y)

@@ -1,0 +1,46 @@
+"""scikit-learn's conventions for rows, labels and `n_jobs`, as all the estimators follow them."""
+
+from contextlib import AbstractContextManager, nullcontext
+from numbers import Integral
+from typing import Any
+
+import dask
+import numpy as np
+from dask.system import CPU_COUNT
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from bregdask._errors import InputError
+
+FLOATS = [np.float64, np.float32]
+
+
+class Classifier(ClassifierMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict` on these rows."""
+        return super().score(X, _targets(y), sample_weight)
+
+
+def labelled(estimator: BaseEstimator, X: Any, y: Any, **checks: Any) -> tuple[np.ndarray, Any]:
+    """The rows and labels that were given to `fit`, as arrays."""
+    X, y = validate_data(estimator, X, _targets(y), dtype=FLOATS, **checks)
+    check_classification_targets(y)
+    return X, y
+
+
+def _targets(y: Any) -> Any:
+    """Stores hold text as NumPy's variable-width strings, which scikit-learn does not take."""
+    stored = isinstance(getattr(y, "dtype", None), np.dtypes.StringDType)
+    return np.asarray(y).astype(object) if stored else y
+
+
+def threads(n_jobs: int | None) -> AbstractContextManager[Any]:
+    """Limits Dask's threads. As in joblib, -1 stands for every core, and -2 for all but one."""
+    if n_jobs is None:
+        return nullcontext()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or None for all cores.")
+    return dask.config.set(
+        num_workers=int(n_jobs if n_jobs > 0 else max(1, CPU_COUNT + 1 + n_jobs))
+    )

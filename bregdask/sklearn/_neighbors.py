@@ -1,0 +1,272 @@
+"""The estimators that search under one given measure: a classifier and a transformer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from inspect import signature
+from numbers import Integral
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bregdask._commands.calling import shares_parameters
+from bregdask._commands.knn import nearest_neighbors
+from bregdask._errors import InputError
+from bregdask._io.features import as_features
+from bregdask._kernels.votes import tally, weights
+from bregdask._measures.catalogue import resolve
+from bregdask._measures.measure import Measure
+from bregdask._options import Options, Temperature, TransformName, Vote
+from bregdask._search.context import Context
+from bregdask._steps.prepare import checked, prepare
+from bregdask._steps.selection import Selection
+from bregdask._transforms.transform import SUPERVISED, Transform
+from bregdask.sklearn._conventions import FLOATS, Classifier, labelled, threads
+
+
+class _Choices(Options):
+    preprocessing: TransformName = "none"
+    vote: Vote = "uniform"
+    temperature: Temperature = 0.07
+
+
+class _Neighbors(BaseEstimator):
+    _gallery: np.ndarray  # after the transform
+    _transform: Transform | None = None
+    n_samples_fit_: int
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        measure: Any = "euclidean",
+        taps: Sequence[float] | None = None,
+        preprocessing: TransformName = "none",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.measure = measure
+        self.taps = taps
+        self.preprocessing = preprocessing
+        self.n_jobs = n_jobs
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from a version with fewer parameters gets the defaults of the others."""
+        defaults = {key: each.default for key, each in signature(type(self)).parameters.items()}
+        super().__setstate__(defaults | state)
+
+    @property
+    def metric(self) -> str:
+        """The measure's name, where libraries look for that of a scikit-learn estimator."""
+        return self._measure().name
+
+    def _measure(self) -> Measure:
+        return resolve(self.measure, taps=self.taps)
+
+    def _keep(self, gallery: np.ndarray, labels: np.ndarray | None) -> Self:
+        if not isinstance(self.n_neighbors, Integral) or self.n_neighbors < 1:
+            raise InputError(f"n_neighbors is {self.n_neighbors!r}. Give a whole number from 1.")
+        measure, name = self._measure(), self.preprocessing
+        _Choices.checked({"preprocessing": name})
+        transform = None
+        with threads(self.n_jobs):
+            if name != "none":
+                rows = as_features(gallery, labels)
+                prepared = prepare([measure], rows, None, "error", Context(), transform=name)
+                transform = prepared.transform
+        self._gallery = gallery if transform is None else transform(gallery)
+        self._transform, self.n_samples_fit_ = transform, len(gallery)
+        return self
+
+    def _queries(self, X: Any) -> np.ndarray:
+        X = validate_data(self, X, dtype=FLOATS, reset=False)
+        if self._transform is None:
+            return X
+        # Checked here, where the message can say that a value is a transformed one.
+        rows = replace(Selection.of(as_features(X)), transform=self._transform)
+        checked([rows], [self._measure()], "error")
+        return self._transform(X)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The distances and positions of the fitted rows nearest to each row of `X`.
+
+        Without `X`, each fitted row is looked up among the others. A similarity s is given as the
+        distance 1 − s, or −s under `dot`. Of tied rows, the earliest comes first.
+        """
+        check_is_fitted(self)
+        with threads(self.n_jobs):
+            found = nearest_neighbors(
+                self._gallery,
+                measure=self.measure,
+                taps=self.taps,
+                k=self.n_neighbors if n_neighbors is None else n_neighbors,
+                queries=None if X is None else self._queries(X),
+            )
+        positions = found["neighbor"].values
+        if not return_distance:
+            return positions
+        return self._measure().distances(found["separation"].values), positions
+
+    def kneighbors_graph(
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        mode: Literal["connectivity", "distance"] = "connectivity",
+    ) -> csr_matrix:
+        """`kneighbors` as a sparse matrix of ones or of distances, with zeros stored."""
+        if mode not in ("connectivity", "distance"):
+            raise InputError(f"mode is {mode!r}. Give 'connectivity' or 'distance'.")
+        distances, positions = self.kneighbors(X, n_neighbors)
+        values = distances.ravel() if mode == "distance" else np.ones(positions.size)
+        starts = np.arange(0, positions.size + 1, positions.shape[1])
+        shape = (len(positions), self.n_samples_fit_)
+        return csr_matrix((values, positions.ravel(), starts), shape)
+
+
+@shares_parameters
+class KNeighborsClassifier(Classifier, _Neighbors):
+    """A vote among the `n_neighbors` rows that are nearest under `measure`.
+
+    A tied vote goes to the class with the nearest member, where scikit-learn takes the first
+    class in sorted order.
+
+    Parameters
+    ----------
+    n_neighbors
+        The number of neighbours.
+    {measure}
+    {taps}
+    preprocessing
+        A transform that `fit` fits, and that is applied before the measure: ``"standard"``,
+        ``"range"``, ``"rank"`` or, learnt from `y`, ``"relevance"`` or ``"within-class"``.
+    vote
+        How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
+        ``dot`` allows only the first and the last.
+    {temperature}
+    n_jobs
+        The most threads to use. Default: one for each core. A Dask client takes precedence.
+
+    Examples
+    --------
+    >>> from bregdask.sklearn import KNeighborsClassifier
+    >>> model = KNeighborsClassifier(1, measure="cosine").fit([[1, 0], [0, 1]], ["x", "y"])
+    >>> model.predict([[9, 2]]).tolist()
+    ['x']
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        measure: Any = "euclidean",
+        taps: Sequence[float] | None = None,
+        preprocessing: TransformName = "none",
+        vote: Vote = "uniform",
+        temperature: float = 0.07,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            n_neighbors, measure=measure, taps=taps, preprocessing=preprocessing, n_jobs=n_jobs
+        )
+        self.vote = vote
+        self.temperature = temperature
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = labelled(self, X, y)
+        _Choices.checked({"vote": self.vote, "temperature": self.temperature})
+        self._measure().require(self.vote)
+        self._keep(X, y)
+        self.classes_, self._codes = np.unique(y, return_inverse=True)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each row of `X` or, for None, of each fitted row with itself left out."""
+        ballots, distances = self._ballots(X)
+        ks = np.array([self.n_neighbors])
+        return self.classes_[
+            tally(ballots, distances, ks, self.vote, self.temperature).winner[:, 0]
+        ]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's share of the vote, in the order of `classes_`."""
+        ballots, distances = self._ballots(X)
+        each = weights(distances, self.n_neighbors, self.vote, self.temperature)
+        votes = np.zeros((len(ballots), len(self.classes_)))
+        np.add.at(votes, (np.arange(len(ballots))[:, None], ballots[:, : self.n_neighbors]), each)
+        votes /= each.sum(axis=1, keepdims=True)
+        return votes
+
+    def _ballots(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The neighbours' classes and distances. A linear vote needs one neighbour more."""
+        check_is_fitted(self)
+        spare = self.n_neighbors < self.n_samples_fit_ - (X is None)
+        depth = self.n_neighbors + (self.vote == "linear" and spare)
+        distances, positions = self.kneighbors(X, depth)
+        return self._codes[positions], distances
+
+
+@shares_parameters
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Neighbors):
+    """Turns rows into a sparse graph of their nearest fitted rows under `measure`.
+
+    The graph suits estimators that take `metric="precomputed"`. As in scikit-learn, a row counts
+    as its own neighbour, so `mode="distance"` stores `n_neighbors + 1` entries for each.
+
+    Parameters
+    ----------
+    n_neighbors
+        The number of neighbours.
+    {measure}
+    {taps}
+    mode
+        Whether the graph holds each neighbour's ``"distance"``, or ones for ``"connectivity"``.
+    preprocessing
+        A transform that `fit` fits, and that is applied before the measure: ``"standard"``,
+        ``"range"``, ``"rank"`` or, learnt from `y`, ``"relevance"`` or ``"within-class"``.
+    n_jobs
+        The most threads to use. Default: one for each core. A Dask client takes precedence.
+
+    Examples
+    --------
+    >>> from bregdask.sklearn import KNeighborsTransformer
+    >>> KNeighborsTransformer(1).fit_transform([[0], [1], [5]]).toarray()
+    array([[0., 1., 0.],
+           [1., 0., 0.],
+           [0., 4., 0.]])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        measure: Any = "euclidean",
+        taps: Sequence[float] | None = None,
+        mode: Literal["connectivity", "distance"] = "distance",
+        preprocessing: TransformName = "none",
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            n_neighbors, measure=measure, taps=taps, preprocessing=preprocessing, n_jobs=n_jobs
+        )
+        self.mode = mode
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Only a `preprocessing` that reads the labels uses `y`."""
+        if self.preprocessing not in SUPERVISED:
+            self._keep(validate_data(self, X, dtype=FLOATS), None)
+        elif y is None:
+            raise InputError(
+                f"preprocessing={self.preprocessing!r} reads the labels, and y is None. Give "
+                "fit(X, y), or use 'standard'."
+            )
+        else:
+            self._keep(*labelled(self, X, y))
+        self._n_features_out = self.n_samples_fit_
+        return self
+
+    def transform(self, X: Any) -> csr_matrix:
+        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)

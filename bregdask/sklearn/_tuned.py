@@ -1,0 +1,136 @@
+"""`tune` as a scikit-learn classifier."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bregdask._analysis.lookup import winner_of
+from bregdask._commands.calling import listed, shares_parameters
+from bregdask._commands.tune import tune
+from bregdask._io.features import as_features
+from bregdask._options import Options, TransformName, Vote
+from bregdask.sklearn._conventions import FLOATS, Classifier, labelled, threads
+from bregdask.sklearn._neighbors import KNeighborsClassifier
+
+Scoring = Literal["accuracy", "balanced-accuracy", "balanced_accuracy"]
+_PARAMETERS = {
+    "transform": "preprocessing",
+    "measure": "measure",
+    "vote": "vote",
+    "k": "n_neighbors",
+}
+
+
+class _Renamed(Options):
+    """The options that `tune` knows by other names, so that a message gives the user's own."""
+
+    preprocessing: list[TransformName]
+    scoring: Scoring
+
+
+@shares_parameters
+class KNeighborsClassifierCV(Classifier, BaseEstimator):
+    """The `KNeighborsClassifier` whose transform, measure, k and vote `tune` finds best.
+
+    `fit(X, y, groups=None)` scores every combination by leaving out one row, or one group. It sets
+    `best_params_` and `best_estimator_`, which makes the predictions. `best_score_` is the winner's
+    own score. `estimate_` is the score to expect on new rows, corrected for having picked the
+    best, and `estimate_interval_` its 95% interval. `model_` is the result of `tune`, which
+    `bregdask.predict`, `save`, `errors` and `report` take.
+
+    Parameters
+    ----------
+    measures
+        One measure or several. Default: those that `tune` tries.
+    preprocessing
+        One transform or several, such as ``["none", "standard"]``. Default: all.
+    votes
+        One vote or several, such as ``["uniform", "linear"]``. Default: all that suit the measure.
+    k
+        One number of neighbours or several. Default: those that `tune` tries.
+    scoring
+        ``"accuracy"``, or ``"balanced_accuracy"`` (or with a hyphen) to weigh classes equally.
+    {temperature}
+    seed
+        The seed of the folds, the race and the bootstrap.
+    {taps}
+    n_jobs
+        The most threads to use. Default: one for each core. A Dask client takes precedence.
+
+    Examples
+    --------
+    >>> from bregdask.sklearn import KNeighborsClassifierCV
+    >>> search = KNeighborsClassifierCV(measures=["cosine", "angle-tv"], preprocessing="none")
+    >>> search = search.fit(digits["features"], digits["label"])
+    >>> search.best_params_["measure"], round(search.estimate_, 2)
+    ('cosine', 0.99)
+    """
+
+    def __init__(
+        self,
+        *,
+        measures: Any = None,
+        preprocessing: Sequence[TransformName] | TransformName | None = None,
+        votes: Sequence[Vote] | Vote | None = None,
+        k: Sequence[int] | int | None = None,
+        scoring: Scoring = "accuracy",
+        temperature: float = 0.07,
+        seed: int = 0,
+        taps: Sequence[float] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.measures = measures
+        self.preprocessing = preprocessing
+        self.votes = votes
+        self.k = k
+        self.scoring = scoring
+        self.temperature = temperature
+        self.seed = seed
+        self.taps = taps
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Rows that share a value of `groups` are left out together."""
+        X, y = labelled(self, X, y, ensure_min_samples=2)
+        own = _Renamed.checked(
+            {"preprocessing": listed(self.preprocessing), "scoring": self.scoring}
+        )
+        named = pd.DataFrame(X, columns=getattr(self, "feature_names_in_", None), copy=False)
+        shared: dict[str, Any] = {"temperature": self.temperature, "taps": self.taps}
+        with threads(self.n_jobs):
+            self.model_ = model = tune(
+                as_features(named, y, groups=groups),
+                measures=self.measures,
+                transforms=own.preprocessing,
+                votes=self.votes,
+                k=self.k,
+                score="accuracy" if own.scoring == "accuracy" else "balanced-accuracy",
+                seed=self.seed,
+                **shared,
+            )
+        self.best_params_ = {_PARAMETERS[name]: value for name, value in winner_of(model).items()}
+        self.best_score_ = float(model["candidate_score"][int(model["chosen"])])
+        self.estimate_ = float(model["estimate"])
+        self.estimate_interval_ = float(model["estimate_low"]), float(model["estimate_high"])
+        best = KNeighborsClassifier(**self.best_params_, **shared, n_jobs=self.n_jobs)
+        self.best_estimator_ = best.fit(X, y)
+        self.classes_ = best.classes_
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each row of `X`, as `bregdask.predict` gives it with `model_`."""
+        rows = self._rows(X)
+        return self.best_estimator_.predict(rows)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's share of the vote, in the order of `classes_`."""
+        rows = self._rows(X)
+        return self.best_estimator_.predict_proba(rows)
+
+    def _rows(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=FLOATS, reset=False)
