@@ -13,6 +13,7 @@ from bregdask._kernels.votes import NONE, tally
 
 # Neighbours, or cells of a confusion matrix, that are in memory at one time.
 BATCH_ENTRIES = 2**20
+MANY_CLASSES = 12_000
 Batch = tuple[slice, np.ndarray, np.ndarray]
 
 
@@ -186,16 +187,20 @@ def _confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> da.Arr
     """One confusion matrix, lazy because thousands of classes make it far larger than its data."""
     cells = (truth.astype(np.int64) * classes + predicted)[predicted != NONE]
     cells, counts = np.unique(cells, return_counts=True)
-    bands = []
-    for start, stop in pairwise([*range(0, classes, max(1, BATCH_ENTRIES // classes)), classes]):
+    dtype = np.dtype(np.int64)
+    if classes > MANY_CLASSES:  # Storing it takes as long as its zeros are wide.
+        dtype = np.min_scalar_type(-1 - np.bincount(truth).max())
+    counts, bands = counts.astype(dtype), []
+    step = max(1, 8 * BATCH_ENTRIES // (classes * dtype.itemsize))
+    for start, stop in pairwise([*range(0, classes, step), classes]):
         part = slice(*np.searchsorted(cells, [start * classes, stop * classes]))
         shape = (stop - start, classes)
         band = dask.delayed(_fill)(shape, cells[part] - start * classes, counts[part])
-        bands.append(da.from_delayed(band, shape, np.int64))
+        bands.append(da.from_delayed(band, shape, dtype))
     return da.concatenate(bands)
 
 
 def _fill(shape: tuple[int, int], cells: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    band = np.zeros(shape, np.int64)
+    band = np.zeros(shape, counts.dtype)
     band.flat[cells] = counts
     return band
