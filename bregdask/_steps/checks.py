@@ -9,6 +9,8 @@ from bregdask._steps.prepare import Prepared
 
 log = logging.getLogger("bregdask")
 _UNEVEN = 100  # times the range of the typical feature
+_FEWEST_BINS = 16  # among fewer features, ranges may fall off gradually by chance
+_GRADUAL = 10  # times: the most that a count's range exceeds the next smaller one
 _ROUNDED = 0.05  # of the largest range: how far rounded bins may move a histogram's total
 
 
@@ -55,9 +57,22 @@ def warnings_about_units(prepared: Prepared) -> list[str]:
 def _half_ranges(x: np.ndarray) -> np.ndarray:
     """All 0 for histograms, whose bins share one unit however unevenly they are filled."""
     x = x.astype(np.float64)
+    halves = x.max(axis=0) / 2 - x.min(axis=0) / 2
+    return np.zeros_like(halves) if _are_histograms(x, halves) else halves
+
+
+def _are_histograms(x: np.ndarray, halves: np.ndarray) -> bool:
+    """Whether the rows are fractions, share one total as percentages do, or look like counts.
+
+    Counts with any totals fall off gradually from the fullest bin, as those of words do. Whole
+    numbers in different units, such as an income among ages, leave a gap.
+    """
+    if x.min() < 0:
+        return False
     with np.errstate(over="ignore", invalid="ignore"):
-        totals = x.sum(axis=1)
-        one_total = np.ptp(totals) <= _ROUNDED * np.ptp(x, axis=0).max()
-    if x.min() >= 0 and (x.max() <= 1 or one_total):
-        return np.zeros(x.shape[1])
-    return x.max(axis=0) / 2 - x.min(axis=0) / 2
+        one_total = np.ptp(x.sum(axis=1)) / 2 <= _ROUNDED * halves.max()
+    if x.max() <= 1 or one_total:
+        return True
+    steps = np.sort(halves[halves > 0])
+    gradual = (steps[1:] / _GRADUAL <= steps[:-1]).all()
+    return bool(len(steps) >= _FEWEST_BINS and gradual and (x == np.round(x)).all())
