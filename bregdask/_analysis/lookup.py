@@ -12,6 +12,7 @@ from bregdask._errors import InputError, suggest
 from bregdask._io.store import Location, open_store
 
 Result = Location | xr.Dataset
+_MADE_BY = {"model": "tune", "predictions": "predict"}
 
 
 def opened(result: Result, *kinds: str) -> xr.Dataset:
@@ -21,7 +22,7 @@ def opened(result: Result, *kinds: str) -> xr.Dataset:
     if dataset.attrs.get("kind") not in kinds:
         raise InputError(
             f"{'The dataset' if given else result} is of kind {dataset.attrs.get('kind')!r}. "
-            f"Give a result of {' or '.join(kinds)}."
+            f"Give a result of {' or '.join(_MADE_BY.get(kind, kind) for kind in kinds)}."
         )
     return dataset
 
@@ -40,7 +41,7 @@ def winner_of(model: xr.Dataset) -> dict[str, Any]:
 
 
 def measure_names(dataset: xr.Dataset) -> list[str]:
-    """The measures of a search or an evaluation, in stored order."""
+    """The measures that a result holds neighbours under, in stored order."""
     if "measure" in dataset.dims:
         return dataset["measure"].values.tolist()
     return [winner_of(dataset)["measure"] if "chosen" in dataset else parameter(dataset, "measure")]
@@ -54,6 +55,13 @@ def one_measure(dataset: xr.Dataset, name: str | None) -> tuple[str, xr.Dataset]
     elif name not in names:
         raise InputError(f"The result has no measure {name!r}. {suggest(name, names)}")
     return name, dataset.isel(measure=names.index(name), missing_dims="ignore")
+
+
+def gallery_of(dataset: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray | None]:
+    """The ids and any labels of the rows that `neighbor` points to. A model's are its own."""
+    if dataset.attrs["kind"] == "model":
+        return dataset["sample"], dataset["label"]
+    return dataset["gallery_id"], dataset.get("gallery_label")
 
 
 def plain(values: np.ndarray) -> np.ndarray:

@@ -9,15 +9,14 @@ import xarray as xr
 
 from bregdask._analysis.lookup import parameter, plain, winner_of
 from bregdask._analysis.summary import Section, Summary
-from bregdask._analysis.wording import count, percent
+from bregdask._analysis.wording import classifier, count, percent
 
 LEADERS_SHOWN = 10
 
 
 def in_words(winner: Mapping[str, Any]) -> str:
-    after = "" if winner["transform"] == "none" else f" after the transform {winner['transform']}"
-    vote = f", with a {winner['vote']} vote" * (winner["k"] > 1)
-    return f"{winner['k']}-NN under {winner['measure']}{after}{vote}"
+    rule = f"{winner['k']}-NN under {winner['measure']}"
+    return classifier(rule, winner["transform"], winner["vote"] if winner["k"] > 1 else None)
 
 
 def candidates_of(model: xr.Dataset) -> pd.DataFrame:
@@ -27,6 +26,11 @@ def candidates_of(model: xr.Dataset) -> pd.DataFrame:
     if parameter(model, "score") != "accuracy":
         frame.insert(5, "balanced_accuracy", model["candidate_score"].values)
     return frame.sort_values(["scored_rows", "brier"], ascending=[False, True], ignore_index=True)
+
+
+def best_of_each(candidates: pd.DataFrame) -> pd.DataFrame:
+    """The best candidate of each transform and measure, given `candidates_of`."""
+    return candidates.drop_duplicates(["transform", "measure"])
 
 
 def of_model(model: xr.Dataset) -> Summary:
@@ -46,7 +50,7 @@ def of_model(model: xr.Dataset) -> Summary:
         title = f"What each choice gained, on {count(int(model['step_rows']), 'sample')}"
         summary.sections.append(Section(title, steps))
     summary.tables["candidates"] = candidates
-    leaders = candidates.drop_duplicates(["transform", "measure"]).head(LEADERS_SHOWN)
+    leaders = best_of_each(candidates).head(LEADERS_SHOWN)
     summary.sections.append(Section("The best transforms and measures", leaders, detail=True))
     if "test_rows" in model:
         tested = float(model[f"test_{score.replace(' ', '_')}"])

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bregdask._analysis.equivalence import equivalent_measures
 from bregdask._analysis.lookup import measure_names, one_measure, parameter, plain
+from bregdask._analysis.statistics import holm
 from bregdask._analysis.summary import Section, Summary
 from bregdask._analysis.verdict import cautions, verdict
-from bregdask._analysis.wording import count, percent
+from bregdask._analysis.wording import classifier, count, percent, series
 
 RANKED = [
     "measure",
@@ -25,24 +27,37 @@ RANKED = [
     "hubness",
 ]
 OTHER_STATISTICS = ["balanced_accuracy", "recall_at_k", "mean_reciprocal_rank", "hubness"]
+RETRIEVAL = ["map_at_r", "r_precision"]
 CLASSES_SHOWN = 12
 RANKS_SHOWN = 7
 
 
 def of_evaluation(dataset: xr.Dataset, measure: str | None = None) -> Summary:
     """`measure` picks whose classes are listed."""
+    return summary_of(dataset, distinct_ranking(dataset), measure)
+
+
+def summary_of(dataset: xr.Dataset, shown: pd.DataFrame, measure: str | None = None) -> Summary:
+    """What is printed follows `shown`, from `distinct_ranking`. The tables hold every measure."""
     samples, k = dataset.sizes["sample"], dataset.sizes["rank"]
-    ranked, by_k, by_class = ranking(dataset), _by_k(dataset), _by_class(dataset, measure)
+    by_k, by_class = _by_k(dataset), _by_class(dataset, measure)
     rule = "nearest mean" if parameter(dataset, "classifier") == "nearest-mean" else f"{k}-NN"
+    vote = parameter(dataset, "vote")
+    rule = classifier(rule, parameter(dataset, "transform"), None if vote == "uniform" else vote)
     method = ", ".join(filter(None, [parameter(dataset, "protocol"), rule]))
     classes = count(dataset.sizes["true_class"], "class", "classes")
     return Summary(
         f"{count(samples, 'sample')} in {classes}; {method}. "
         f"The commonest class alone scores {percent(float(dataset['baseline']))}.",
-        {"measures": ranked, "by_k": by_k, "classes": by_class},
-        [Section("", ranking_for_reading(ranked, samples)), *_details(ranked, by_k, by_class)],
-        verdict(ranked, samples),
-        cautions(dataset, ranked),
+        {"measures": ranking(dataset), "by_k": by_k, "classes": by_class},
+        [Section("", ranking_for_reading(shown, samples)), *_details(shown, by_k, by_class)],
+        verdict(shown, samples),
+        cautions(dataset, shown),
+        [
+            f"{series(names)} find the same neighbours, so they count as one."
+            for names in shown["members"]
+            if len(names) > 1
+        ],
     )
 
 
@@ -50,7 +65,26 @@ def ranking(dataset: xr.Dataset) -> pd.DataFrame:
     """One row for each measure of an evaluation, the most accurate first."""
     frame = pd.DataFrame({name: plain(dataset[name].values) for name in RANKED})
     frame["recall_at_k"] = dataset["recall_at_k"].values[:, -1]
+    frame = frame.assign(**{name: dataset[name].values for name in RETRIEVAL if name in dataset})
     return frame.sort_values("correct", ascending=False, kind="stable", ignore_index=True)
+
+
+def distinct_ranking(dataset: xr.Dataset) -> pd.DataFrame:
+    """`ranking`, in which equivalent measures share one row and one test.
+
+    The index is the first of a row's `members`, and `measure` names them all.
+    """
+    every = ranking(dataset).set_index("measure")
+    members = {names[0]: names for names in equivalent_measures(dataset)}
+    frame = every[every.index.isin(members)].rename_axis(None)
+    groups = [members[name] for name in frame.index]
+    return frame.assign(
+        measure=list(map(" = ".join, groups)),
+        members=groups,
+        p_holm=np.append(np.nan, holm(frame["p_value"].to_numpy()[1:])),
+        accuracy_worst=[every["accuracy_worst"][names].min() for names in groups],
+        accuracy_best=[every["accuracy_best"][names].max() for names in groups],
+    )
 
 
 def ranking_for_reading(frame: pd.DataFrame, samples: int) -> pd.DataFrame:
@@ -61,6 +95,7 @@ def ranking_for_reading(frame: pd.DataFrame, samples: int) -> pd.DataFrame:
     table["95% interval"] = [f"{percent(low)[:-1]}-{percent(high)}" for low, high in ends]
     table["p_holm"] = frame["p_holm"]
     table["1-NN tie range"] = [f"{a:,.0f}-{b:,.0f}" if a < b else "none" for a, b in ties]
+    table = table.join(frame.filter(RETRIEVAL))
     return table.drop(columns="p_holm") if len(frame) == 1 else table
 
 
@@ -90,7 +125,7 @@ def _details(ranked: pd.DataFrame, by_k: pd.DataFrame, classes: pd.DataFrame) ->
     if k > 1:
         ranks = range(1, k + 1) if k <= RANKS_SHOWN else np.geomspace(1, k, RANKS_SHOWN).round()
         wide = by_k[by_k["k"].isin(ranks)].pivot(index="measure", columns="k", values="accuracy")
-        tables["Accuracy by k"] = wide.loc[ranked["measure"]].add_prefix("k=").reset_index()
+        tables["Accuracy by k"] = ranked[["measure"]].join(wide.add_prefix("k="))
     which = "Classes" if len(classes) <= CLASSES_SHOWN else f"The {CLASSES_SHOWN} weakest classes"
     title = f"{which} under {classes['measure'].iloc[0]}"
     tables[title] = classes.drop(columns="measure").head(CLASSES_SHOWN)

@@ -38,7 +38,8 @@ class Summary:
         return self
 
     def with_omissions(self, dataset: xr.Dataset) -> Self:
-        """Add the measures and the rows that the run left out."""
+        """Add the measures and the rows that the run left out, and the warnings that it stored."""
+        self.warnings += dataset.attrs.get("warnings", [])
         left_out = dataset.attrs.get("left_out", {})
         for reason in dict.fromkeys(left_out.values()):
             names = series([name for name in left_out if left_out[name] == reason])
@@ -71,5 +72,5 @@ def scored_by(dataset: xr.Dataset) -> str:
 
 def provenance(dataset: xr.Dataset) -> dict[str, Any]:
     """How a store was made: its attributes, less those that are for the program alone."""
-    hidden = ("software", "finished", "basis")
+    hidden = ("software", "finished", "basis", "warnings")
     return {name: value for name, value in dataset.attrs.items() if name not in hidden}

@@ -33,6 +33,12 @@ def series(names: Sequence[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
+def classifier(rule: str, transform: str | None, vote: str | None) -> str:
+    """Such as '5-NN after the transform rank, with a linear vote'."""
+    after = f" after the transform {transform}" * (transform not in (None, "none"))
+    return rule + after + f", with a {vote} vote" * (vote is not None)
+
+
 def percent(fraction: float) -> str:
     """Two decimals, or more where that would round a few errors away."""
     return f"{fraction:.4%}" if 0.9999 < fraction < 1 else f"{fraction:.2%}"

@@ -76,12 +76,12 @@ def save(result: xr.Dataset, path: Location, *, overwrite: bool = False) -> None
 
 
 def report(result: xr.Dataset | Location, path: Location) -> int:
-    """Write an evaluation as one HTML page that needs no network.
+    """Write an evaluation or a model as one HTML page that needs no network.
 
     Parameters
     ----------
     result
-        A result of `evaluate`, or its path.
+        A result of `evaluate` or `tune`, or its path.
     path
         The file to write: a path or an fsspec URL that ends in ``.html``.
 

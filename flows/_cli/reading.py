@@ -40,7 +40,7 @@ def show(
     ] = None,
     form: As = Format.table,
 ) -> None:
-    """Summarise a store: for an evaluation, the ranking and how far to trust it.
+    """Summarise a store: an evaluation's ranking or a model's winner, and how far to trust it.
 
     Example: bregdask show digits.zarr
     """
@@ -77,7 +77,7 @@ def errors(
     limit: Limit = None,
     form: As = Format.table,
 ) -> None:
-    """List the misclassified samples, the most likely mislabelled first.
+    """List an evaluation's or a model's misclassified samples, the most likely mislabelled first.
 
     Example: bregdask errors digits.zarr --class 8 --format csv
     """
@@ -103,7 +103,7 @@ def compare(
     limit: Limit = None,
     form: As = Format.table,
 ) -> None:
-    """Show what changed between two results, aligned by id.
+    """Show what changed between two results of evaluate or knn, aligned by id.
 
     Example: bregdask compare monday.zarr tuesday.zarr
     """
@@ -131,7 +131,7 @@ def report(
     out: Annotated[str, Option(help="The HTML file to write: a path or an fsspec URL.")],
     form: As = Format.table,
 ) -> None:
-    """Write an evaluation as one HTML page that needs no network.
+    """Write an evaluation or a model as one HTML page that needs no network.
 
     Example: bregdask report digits.zarr --out digits.html
     """

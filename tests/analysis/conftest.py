@@ -23,7 +23,7 @@ def hostile(tmp_path_factory):
     """A store whose labels, ids and parameters look like markup, mathematics or formulas."""
     lists = [[(row + 1) % 5, (row + 2) % 5] for row in range(5)]
     dataset = evaluation(
-        {"cosine": lists, "angle-<b>$x$": lists},
+        {"cosine": lists, "angle-<b>$x$": [row[::-1] for row in lists]},
         HOSTILE,
         HOSTILE,
         parameters={"sources": ["<img src=missing.png>"]},

@@ -8,6 +8,7 @@ import pytest
 from analysis.browser import chromium
 from analysis.handmade import HOSTILE, evaluation
 
+import bregdask as bd
 from bregdask._analysis.report import render, write_report
 
 
@@ -74,3 +75,47 @@ def test_a_report_does_not_replace_data(command, hostile, tmp_path):
     beneath_a_file = tmp_path / "data.csv" / "r.html"
     assert "Cannot write" in command("report", hostile, "--out", beneath_a_file, code=2)
     assert (tmp_path / "data.csv").read_text() == "1,2"
+
+
+@pytest.fixture(scope="module")
+def model():
+    """Negative values leave angle-entropy out."""
+    codes = np.arange(100) % 5
+    x = np.random.default_rng(0).normal(size=(100, 5)) + 2 * np.eye(5)[codes]
+    features = bd.as_features(x, np.array(HOSTILE)[codes])
+    grid = {"transforms": ["none", "rank"], "votes": ["uniform", "linear"], "k": [1, 3, 9]}
+    return bd.tune(features, score="balanced-accuracy", **grid)
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_page_of_a_model_fits_and_keeps_labels_as_text(tab, model, tmp_path, width):
+    write_report(model, tmp_path / "model.html")
+    tab.visit(tmp_path / "model.html", width)
+    assert tab.value("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 2
+    assert tab.value("document.documentElement.scrollWidth") <= width
+    assert tab.value("document.scripts.length") == 0
+    text = tab.value("document.body.innerText")
+    assert all(name in text for name in [*HOSTILE, f"{float(model['estimate']):.2%}"])
+
+
+def test_the_figures_of_a_model_mark_what_was_left_out_or_dropped(model):
+    loser = model["transform"] != model["transform"].values[model["chosen"]]
+    raced = model.assign(scored_rows=model["scored_rows"].where(~loser, 50))
+    html = render(raced)
+    grid, by_k = figure_texts(html)
+    assert {"none", "rank", "cosine", "angle-entropy", "(dropped out of a race)"} <= set(grid)
+    assert grid.count("left out") == len(model.attrs["left_out"]) > 0
+    frame = raced[["transform", "measure", "brier", "candidate_score", "scored_rows"]].to_pandas()
+    for _, each in frame.groupby(["transform", "measure"]):
+        best = each.loc[each["brier"].idxmin()]
+        text = f"{100 * best['candidate_score']:.1f}"
+        assert (f"({text})" if best["scored_rows"] == 50 else text) in grid
+    assert {"uniform", "linear", "the winner", "1", "3", "9"} <= set(by_k)
+    assert "What each choice gained" in html
+
+
+def test_measures_with_the_same_neighbours_share_a_row_and_a_matrix():
+    html = render(evaluation({"a": [1, 0, 0], "b": [1, 0, 0], "c": [2, 2, 0]}, list("xxy")))
+    ranking, *matrices = figure_texts(html)
+    assert "a = b" in ranking
+    assert len(matrices) == 2

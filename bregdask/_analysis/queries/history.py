@@ -7,9 +7,10 @@ from os import fspath
 from typing import Any
 
 import fsspec
+import numpy as np
 import pandas as pd
 
-from bregdask._analysis.lookup import one_measure
+from bregdask._analysis.lookup import measure_names, one_measure
 from bregdask._errors import InputError
 from bregdask._io.store import Location, open_store, read_attributes
 
@@ -28,7 +29,8 @@ def runs(root: Location) -> pd.DataFrame:
     Returns
     -------
     A frame with the columns `path`, `kind`, `date` (UTC: when it finished, or else began), `rows`,
-    `best_measure`, `accuracy` and `state`: finished, unfinished or unreadable.
+    `best_measure`, `accuracy` and `state`: finished, unfinished or unreadable. A model has its
+    winner's measure and its estimate, and predictions have an accuracy if their rows had labels.
 
     Examples
     --------
@@ -68,6 +70,9 @@ def _describe(url: str, attributes: dict[str, Any]) -> dict[str, Any]:
         if row["kind"] == "evaluate":
             name, best = one_measure(dataset, None)
             row |= {"best_measure": name, "accuracy": float(best["accuracy"])}
+        elif row["kind"] in ("model", "predictions"):
+            score = dataset.get("estimate" if row["kind"] == "model" else "accuracy", np.nan)
+            row |= {"best_measure": measure_names(dataset)[0], "accuracy": float(score)}
     except InputError:
         return row | {"state": "unreadable"}
     return row | {"rows": dataset.sizes.get("sample"), "state": "finished"}

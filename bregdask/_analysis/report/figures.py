@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import matplotlib.style
@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bregdask._analysis.wording import printable
 
-BLUE, ORANGE, GREY = "#1f5fa8", "#e8a23c", "#5b6470"
+BLUE, ORANGE, GREY, PALE = "#1f5fa8", "#e8a23c", "#5b6470", "#e9e6e1"
 WIDTH = 4.6  # Inches: a phone shows this at nearly full size.
 CHART_HEIGHT = 3.0
 LABEL_LENGTH = 16
@@ -60,25 +61,64 @@ def ranking_figure(ranking: pd.DataFrame) -> str:
     return _address(figure)
 
 
-def by_k_figure(by_k: pd.DataFrame, measures: Sequence[str]) -> str:
+def by_k_figure(curves: Mapping[str, pd.Series], winner: tuple[int, float] | None = None) -> str:
+    """Each curve is indexed by k. With a `winner`, k is on a logarithmic scale, as `tune` tries."""
     figure, axes = _canvas(CHART_HEIGHT)
-    for name, marker, size in zip(measures, "os^Dv", (11, 8, 6, 3, 6), strict=False):
-        rows = by_k[by_k["measure"] == name]
+    for (name, rows), marker, size in zip(curves.items(), "os^Dv", (11, 8, 6, 3, 6), strict=False):
         axes.plot(
-            rows["k"],
-            rows["accuracy"],
+            rows.index,
+            rows,
             label=_label(name, 30),
             linewidth=1,
             marker=marker,
             markersize=size,  # Hollow and nested, so that equal curves all show.
             markerfacecolor="none",
-            markevery=1 + len(rows) // 12,
+            markevery=1 + len(rows) // 13,
         )
     axes.set_xlabel("k")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if winner is None:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    else:
+        axes.plot(*winner, "*", color="black", markersize=9, label="the winner")
+        ks = next(iter(curves.values())).index
+        ticks = ks[:: 1 + len(ks) // 13]
+        axes.set_xscale("log")
+        axes.set_xticks(ticks, map(str, ticks))
+        axes.minorticks_off()
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y")
     figure.legend(loc="outside lower center", ncols=2)
+    return _address(figure)
+
+
+def grid_figure(cells: pd.DataFrame, winner: tuple[str, str]) -> str:
+    """`cells` has a `transform`, a `measure`, a `score` (NaN if left out) and `dropped`."""
+    transforms, measures = (pd.Index(cells[name].unique()) for name in ("transform", "measure"))
+    figure, axes = _canvas(1.1 + 0.27 * len(measures))
+    best, span = cells["score"].max(), max(cells["score"].max() - cells["score"].min(), 0.01)
+    for transform, measure, score, dropped in cells.itertuples(index=False):
+        x, y = transforms.get_loc(transform), measures.get_loc(measure)
+        if np.isnan(score):
+            text, colour = "left out", "white"
+        elif dropped:
+            text, colour = f"({100 * score:.1f})", PALE
+        else:  # Shades change fastest near the best, where the choice is made.
+            shade = 0.5 - 0.42 * np.sqrt((best - score) / span)
+            text, colour = f"{100 * score:.1f}", matplotlib.colormaps["Blues"](shade)
+        axes.add_patch(Rectangle((x, y), 1, 1, facecolor=colour, edgecolor="white"))
+        axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", fontsize=8)
+    corner = transforms.get_loc(winner[0]), measures.get_loc(winner[1])
+    outline = Rectangle(corner, 1, 1, fill=False, linewidth=1.5, clip_on=False, label="the winner")
+    handles = [axes.add_patch(outline)]
+    if cells["dropped"].any():
+        handles.append(Patch(facecolor=PALE, label="(dropped out of a race)"))
+    axes.set_xticks(np.arange(len(transforms)) + 0.5, transforms, rotation=30, ha="left")
+    axes.set_yticks(np.arange(len(measures)) + 0.5, [_label(name, 24) for name in measures])
+    axes.set(xlim=(0, len(transforms)), ylim=(len(measures), 0))
+    axes.xaxis.tick_top()
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    figure.legend(handles=handles, loc="outside lower center", ncols=2)
     return _address(figure)
 
 

@@ -1,0 +1,85 @@
+"""Reading models and predictions."""
+
+import json
+
+import numpy as np
+import pytest
+from analysis.handmade import HOSTILE
+from sklearn.neighbors import KNeighborsClassifier
+
+import bregdask as bd
+
+RNG = np.random.default_rng(0)
+CODES = np.arange(90) % 3
+X = RNG.normal(size=(90, 3)) + 2.5 * np.eye(3)[CODES]
+LABELS = np.array(HOSTILE[:3])[CODES]
+IDS = np.array([f"row {n}" for n in range(90)])
+ONE = {"measures": "euclidean", "transforms": "none", "votes": "distance", "k": 3}
+PEER = KNeighborsClassifier(3, weights="distance").fit(X, LABELS)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    model = bd.tune(bd.as_features(X, LABELS, ids=IDS), **ONE, out=folder / "model.zarr")
+    bd.predict(model, bd.as_features(X[:9] + 1, LABELS[:9]), out=folder / "labelled.zarr")
+    bd.predict(model, X[:9] + 1, out=folder / "new.zarr")
+    return folder
+
+
+def test_the_neighbours_of_a_model_are_its_own_rows(folder):
+    found = bd.neighbors(folder / "model.zarr", "row 7")
+    distances, positions = PEER.kneighbors(n_neighbors=len(found))
+    assert found["neighbor"].tolist() == IDS[positions[7]].tolist()
+    assert found["neighbor_label"].tolist() == LABELS[positions[7]].tolist()
+    np.testing.assert_allclose(found["score"], distances[7])
+
+
+def test_the_neighbours_of_a_prediction_are_the_models_rows(folder, command):
+    rows = json.loads(command("neighbors", folder / "new.zarr", 4, "--format", "json"))
+    positions = PEER.kneighbors(X[4:5] + 1, return_distance=False)[0]
+    assert [row["neighbor"] for row in rows] == IDS[positions].tolist()
+    assert {row["measure"] for row in rows} == {"euclidean"}
+
+
+@pytest.mark.parametrize("labels", [LABELS, CODES, CODES > 0], ids=["text", "numbers", "truths"])
+def test_errors_lists_the_misclassified_rows_by_label_quality(labels):
+    model = bd.tune(bd.as_features(X, labels), **ONE)
+    predicted = KNeighborsClassifier(3, weights="distance").fit(X, labels).predict(None)
+    wrong, found = np.flatnonzero(predicted != labels), bd.errors(model)
+    assert len(wrong) > 2
+    order = wrong[np.argsort(model["label_quality"].values[wrong])]
+    assert found["sample"].tolist() == order.tolist()
+    assert found["predicted"].tolist() == predicted[order].tolist()
+    assert found["label_quality"].is_monotonic_increasing
+    own = bd.errors(model, classes=labels[wrong[0]], limit=1)
+    assert (len(own), own.attrs["total"]) == (1, (labels[wrong] == labels[wrong[0]]).sum())
+
+
+def test_runs_gives_the_estimate_or_the_accuracy(folder):
+    found = bd.runs(folder).sort_values("path")
+    estimate = float(bd.open_result(folder / "model.zarr")["estimate"])
+    assert found["best_measure"].tolist() == ["euclidean"] * 3
+    np.testing.assert_allclose(
+        found["accuracy"], [PEER.score(X[:9] + 1, LABELS[:9]), estimate, np.nan]
+    )
+
+
+@pytest.mark.parametrize(("name", "kind"), [("model", "model"), ("new", "predictions")])
+def test_show_in_each_format_and_compare_in_none(folder, command, name, kind):
+    path = folder / f"{name}.zarr"
+    assert "3-NN under euclidean, with a distance vote" in command("show", path)
+    assert json.loads(command("show", path, "--format", "json"))["kind"] == kind
+    assert len(command("show", path, "--format", "csv").splitlines()) > 1
+    assert "Give a result of evaluate or knn." in command("compare", path, path, code=2)
+
+
+def test_predictions_have_no_errors_and_no_report(folder, command):
+    for arguments in (["errors"], ["report", "--out", folder / "r.html"]):
+        refusal = command(*arguments, folder / "new.zarr", code=2)
+        assert "Give a result of evaluate or tune." in refusal
+
+
+def test_a_model_without_a_search_has_a_report(folder):
+    bd.report(folder / "model.zarr", folder / "one.html")
+    assert "The model is 3-NN under euclidean" in (folder / "one.html").read_text("utf-8")
