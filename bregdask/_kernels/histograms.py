@@ -15,7 +15,9 @@ from bregdask._kernels.summation import addresses, sum_of
 
 VALUES_A_SHARE = 4
 POINT_ERROR = 2.0**-38  # at least the distance from a computed point to the true one
-_SMALLEST = 5e-324
+# Of 2 atanh(z) / z in powers of z², and of ((1 + v) log(1 + v) + (1 - v) log(1 - v)) / v² in v².
+_LOG_SERIES = tuple(2 / (2 * n + 1) for n in range(10))
+_NEAR_SERIES = tuple(1 / (n * (2 * n - 1)) for n in range(1, 13))
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
@@ -53,8 +55,8 @@ def with_points(shares: np.ndarray, features: FeatureMap) -> np.ndarray:
 
 def _chi_square_term(builder: ir.IRBuilder, p: ir.Value, q: ir.Value) -> ir.Value:
     """(p - q)² / (p + q), with 0 / 0 = 0."""
-    gap, both, least = builder.fsub(p, q), builder.fadd(p, q), p.type(_SMALLEST)
-    divisor = builder.select(builder.fcmp_ordered(">", both, least), both, least)
+    gap, both = builder.fsub(p, q), builder.fadd(p, q)
+    divisor = builder.select(builder.fcmp_ordered(">", both, p.type(0.0)), both, p.type(1.0))
     return builder.fmul(gap, builder.fdiv(gap, divisor))
 
 
@@ -70,16 +72,22 @@ def chi_squares(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> n
 
 
 @inlined
+def _polynomial(x: float, coefficients: tuple[float, ...]) -> float:
+    """Horner's rule, two coefficients at a time, which halves the chain of dependent operations."""
+    total = coefficients[-2] + coefficients[-1] * x
+    for n in range(len(coefficients) - 4, -1, -2):
+        total = total * (x * x) + (coefficients[n] + coefficients[n + 1] * x)
+    return total
+
+
+@inlined
 def _log(x: float) -> float:
     """Of a normal positive number. Unlike the C library's, it vectorises and never varies."""
     bits = np.float64(x).view(np.int64)
     exponent = np.int32((bits - _ROOT_HALF_BITS) >> 32) >> 20
     fraction = np.int64(bits - (np.int64(exponent) << 52)).view(np.float64)  # from √½ to √2
     z = (fraction - 1) / (fraction + 1)
-    square, series = z * z, 2 / 19
-    for odd in range(17, 0, -2):
-        series = series * square + 2 / odd
-    return np.float64(np.int32(exponent)) * math.log(2) + z * series
+    return np.float64(np.int32(exponent)) * math.log(2) + z * _polynomial(z * z, _LOG_SERIES)
 
 
 @inlined
@@ -88,14 +96,12 @@ def _jensen_shannon_term(p: float, q: float) -> float:
 
     Near p = q that cancels, and its series of positive terms is used.
     """
-    both = p + q
-    less = max(2 * min(p, q) / max(both, _SMALLEST), 1e-300)
+    divisor = p + q if p + q > 0 else 1.0
+    less = max(2 * min(p, q) / divisor, 1e-300)  # 1 - v
     direct = (2 - less) * _log(2 - less) + less * _log(less)
-    v = (p - q) / max(both, _SMALLEST)
-    square, series = v * v, 0.0
-    for n in range(12, 0, -1):
-        series = (series + 1 / (n * (2 * n - 1))) * square
-    return both * (series if square < 1 / 16 else direct)
+    square = ((p - q) / divisor) ** 2
+    near = square * _polynomial(square, _NEAR_SERIES)
+    return (p + q) * (near if square < 1 / 16 else direct)
 
 
 @kernel

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
+from scipy.fft import dct
 
 from bregdask._kernels import histograms, min_angle
 from bregdask._kernels.exact import manhattan_distances, negated_products, squared_distances
@@ -110,8 +111,22 @@ class Dot(_Symmetric):
     def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
         """-⟨x, y⟩ = t(x) + t(y) - ⟨x - c, y - c⟩, with t(x) = ⟨c, c / 2 - x⟩ for any centre c."""
         centre = middle(b)
-        left, right = (Points(x, 0, centre, _dot_offsets(x, centre), True) for x in (a, b))
-        return left, right
+        sample = b[:: max(1, len(b) // _SAMPLE)] - centre
+        before, after = (np.abs(x).max(axis=1).sum() for x in (sample, _mixed(sample)))
+
+        def points(x: np.ndarray) -> Points:
+            offsets = _dot_offsets(x, centre)
+            if after < 0.75 * before:  # a few features would set the scale of int8 for all
+                return Points(_mixed(x - centre), 0, np.zeros(len(centre)), offsets, True)
+            return Points(x, 0, centre, offsets, True)
+
+        left = points(a)
+        return left, left if a is b else points(b)
+
+
+def _mixed(x: np.ndarray) -> np.ndarray:
+    """A rotation, which keeps dot products and spreads each feature over all."""
+    return np.asarray(dct(x, norm="ortho"))
 
 
 @bound_kernel
@@ -122,7 +137,7 @@ def _dot_offsets(x: np.ndarray, centre: np.ndarray) -> np.ndarray:
         row, offset, size = x[i], 0.0, 0.0
         for c in range(len(centre)):
             offset += centre[c] * (0.5 * centre[c] - row[c])
-            size += abs(centre[c]) * (abs(centre[c]) + abs(row[c]))
+            size += (abs(centre[c]) + 1e-300) * (abs(centre[c]) + abs(row[c]))
         out[i] = offset - (len(centre) + 16) * 2.0**-50 * size
     return out
 

@@ -38,7 +38,9 @@ def _insert(values: np.ndarray, indices: np.ndarray, row: int, value: float, ind
     if k > 1:
         for c in range(k - 1):
             place += values[row, c] < value
-        # Among tied values it is the index that decides.
+        # Among tied values it is the index that decides. Equal ones need no rounding.
+        while values[row, place] == value and indices[row, place] < index:
+            place += 1
         while place > 0 and before(value, index, values[row, place - 1], indices[row, place - 1]):
             place -= 1
         while not before(value, index, values[row, place], indices[row, place]):

@@ -1,8 +1,8 @@
 """The scan of two blocks on a CPU.
 
-Tiles are screened in waves, from the diagonal outwards. A tile with too many candidates goes on to
-the next screen: sketches come first if there are any, then int8, then float32. So the data decides
-the speed, but never which pairs are found.
+Tiles are screened in waves, from the diagonal outwards, or for dot products from the longest vectors
+down. A tile with too many candidates goes on to the next screen: sketches come first if there are
+any, then bytes, then float32. So the data decides the speed, but never which pairs are found.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ import numpy as np
 
 from bregdask._kernels.blas import one_blas_thread
 from bregdask._kernels.blocks import Block
-from bregdask._kernels.metrics import Manhattan, Metric, middle
+from bregdask._kernels.metrics import Dot, Manhattan, Metric, middle
 from bregdask._kernels.screens import loops
 from bregdask._kernels.screens.backend import Backend
 from bregdask._kernels.screens.choice import choose
@@ -98,6 +98,9 @@ class CpuScan:
         return Batch(i, j, self.metric.exact(a.vectors, b.vectors, u, v, threshold))
 
     def _partner(self, panel: np.ndarray | int) -> np.ndarray | int:
+        """The panel of columns that is likeliest to hold the neighbours of a panel of rows."""
+        if isinstance(self.metric, Dot):
+            return self.columns.panels - 1  # the longest vectors
         return panel * self.columns.panels // self.rows.panels
 
     def guesses(self, k: int) -> Iterator[Batch]:
@@ -116,13 +119,13 @@ class CpuScan:
             yield self._rescore(i + a * PANEL, j + b * PANEL)
 
     def _waves(self) -> Iterator[np.ndarray]:
-        """Tiles by their distance from the diagonal, in waves that double."""
+        """Tiles by their distance from those of partners, in waves that double."""
         panels, start = self.columns.panels, 0
         while start < panels:
             stop = min(start + max(1, min(start, _MOST_TILES // self.rows.panels)), panels)
             a, offset = np.mgrid[: self.rows.panels, start:stop].reshape(2, -1)
-            b = self._partner(a) + offset
-            yield np.column_stack([a, b % panels])[(b < panels) | (not self.triangle)]
+            b = (self._partner(a) + (-offset if isinstance(self.metric, Dot) else offset)) % panels
+            yield np.column_stack([a, b])[(a <= b) | (not self.triangle)]
             start = stop
 
     def _budget(self, level: int) -> int:
