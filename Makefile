@@ -24,6 +24,7 @@ lint: $(VENV)/.with-lint
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/search.py
+	$(BIN)/python benchmarks/measures.py
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/tuning.py

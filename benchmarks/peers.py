@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 Search = Callable[[np.ndarray, np.ndarray, int, bool], np.ndarray]
 
 
-def _without_self(found: np.ndarray) -> np.ndarray:
+def without_self(found: np.ndarray) -> np.ndarray:
     """From k + 1 neighbours, drop the row itself or else the last."""
     own = found == np.arange(len(found))[:, None]
     own[:, -1] |= ~own.any(axis=1)
@@ -31,7 +31,7 @@ def _faiss(
     index = getattr(faiss, f"IndexFlat{metric}")(gallery.shape[1])
     index.add(gallery)
     found = index.search(queries, k + loo)[1]
-    return _without_self(found) if loo else found
+    return without_self(found) if loo else found
 
 
 def _hnsw(queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
@@ -75,7 +75,7 @@ def _sklearn(chunk: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: 
     with config_context(pairwise_dist_chunk_size=chunk, assume_finite=True):
         model = NearestNeighbors(n_neighbors=k + loo, algorithm="brute", n_jobs=-1).fit(gallery)
         found = model.kneighbors(queries, return_distance=False)
-    return _without_self(found) if loo else found
+    return without_self(found) if loo else found
 
 
 def _top(scores: np.ndarray, k: int) -> np.ndarray:
