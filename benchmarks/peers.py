@@ -41,7 +41,7 @@ def _hnsw(queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.nda
     index.hnsw.efConstruction, index.hnsw.efSearch = 40, 32
     index.add(gallery)
     found = index.search(queries, k + loo)[1]
-    return _without_self(found) if loo else found
+    return without_self(found) if loo else found
 
 
 def _nn_descent(queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
@@ -49,7 +49,7 @@ def _nn_descent(queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> 
 
     index = NNDescent(gallery, n_neighbors=max(15, k + loo), n_jobs=-1)
     if loo:
-        return _without_self(index.neighbor_graph[0][: len(queries), : k + 1])
+        return without_self(index.neighbor_graph[0][: len(queries), : k + 1])
     return index.query(queries, k)[0]
 
 
@@ -58,14 +58,14 @@ def _scipy(leaf: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: boo
 
     tree = KDTree(gallery, leaf, balanced_tree=False)  # splits at midpoints build sooner
     found = tree.query(queries, k + loo, workers=-1)[1].reshape(len(queries), -1)
-    return _without_self(found) if loo else found
+    return without_self(found) if loo else found
 
 
 def _pykdtree(leaf: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
     from pykdtree.kdtree import KDTree
 
     found = KDTree(gallery, leaf).query(queries, k + loo)[1].reshape(len(queries), -1)
-    return _without_self(found) if loo else found
+    return without_self(found) if loo else found
 
 
 def _sklearn(chunk: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:

@@ -170,7 +170,7 @@ def test_histogram_points_stay_just_below_the_separation(measure):
         "jensen-shannon": (np.log(2 / (1 + q)) + q * np.log(2 * q / (1 + q))) / 2,
     }
     ratio = squares / terms[measure]
-    assert 0.93 < ratio.min() < ratio.max() < 0.9991
+    assert (0.93 if measure == "chi-square" else 0.97) < ratio.min() < ratio.max() < 0.9991
     assert np.abs(np.diff(ratio)).max() < 1e-4
     points = histograms.with_points(np.r_[1, q][:, None], WITH_POINTS[measure])[:, 1:]
     np.testing.assert_allclose(oracle.squared_distances(points[:1], points[1:])[0], squares, 1e-9)

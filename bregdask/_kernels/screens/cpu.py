@@ -1,8 +1,9 @@
 """The scan of two blocks on a CPU.
 
-Tiles are screened in waves, from the diagonal outwards, or for dot products from the longest vectors
-down. A tile with too many candidates goes on to the next screen: sketches come first if there are
-any, then bytes, then float32. So the data decides the speed, but never which pairs are found.
+Tiles are screened in waves, from the diagonal outwards, or for dot products from the longest
+vectors down. A tile with too many candidates goes on to the next screen: sketches come first if
+there are any, then bytes, then float32. So the data decides the speed, but never which pairs are
+found.
 """
 
 from collections.abc import Iterator
