@@ -7,6 +7,7 @@ FEWEST_ROWS = 8000
 FEWEST_GROUPS = 20  # with fewer, the sample's groups could not be spared from the estimate
 _FIRST_ROWS, _GROWTH = 1000, 4
 _FINALISTS = 3
+_MANY_ROWS = 50_000
 _SURELY = 0.999
 
 
@@ -22,7 +23,7 @@ def heats(folds: np.ndarray, groups: np.ndarray, pipelines: int, seed: int) -> l
 
 
 def survivors(briers: list[np.ndarray], weights: np.ndarray, *, last: bool) -> list[int]:
-    """Which pipelines go on, given each one's Brier scores so far as (unit, candidate).
+    """Which pipelines go on, best first, given each one's Brier scores so far as (unit, candidate).
 
     One is out if its best candidate is clearly behind the leader on the same rows. Of the rest, the
     best third go on, and after the last heat the best three.
@@ -35,4 +36,16 @@ def survivors(briers: list[np.ndarray], weights: np.ndarray, *, last: bool) -> l
     error = np.sqrt((residuals**2).sum(axis=0) * units / max(units - 1, 1))
     behind = gaps.sum(axis=0) > scipy.special.stdtrit(max(units - 1, 1), _SURELY) * error
     most = _FINALISTS if last else max(_FINALISTS, len(briers) // 3)
-    return sorted(order[~behind[order]][:most].tolist())
+    return order[~behind[order]][:most].tolist()
+
+
+def finalists(ranked: list[int], folded: list[bool], rows: int) -> list[int]:
+    """On a long search, a pipeline with folds takes two of the places, as it takes twice the time."""
+    if rows < _MANY_ROWS:
+        return ranked
+    chosen, places = [], _FINALISTS
+    for number in ranked:
+        if 1 + folded[number] <= places:
+            chosen.append(number)
+            places -= 1 + folded[number]
+    return chosen

@@ -97,7 +97,10 @@ class Tuner:
             if len(running := [running[each] for each in going_on]) == 1:
                 break
         self._raced = seen
-        self._finalists = running
+        if self._heats:
+            folded = [bool(pipeline.folds) for pipeline in self._pipelines]
+            running = race.finalists(running, folded, len(self._gallery))
+        self._finalists = sorted(running)
         self._stage("score every row", self._final)
 
         numbers = range(len(self._pipelines))

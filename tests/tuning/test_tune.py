@@ -254,3 +254,9 @@ def test_rows_that_a_named_measure_is_undefined_on_can_be_skipped():
     assert sorted(model["skipped_row"].values) == [3, 5]
     np.testing.assert_array_equal(model["features"], np.delete(x, [3, 5], axis=0))
     assert "hellinger" in model["measure"].values
+
+
+def test_on_many_rows_a_pipeline_with_folds_takes_two_places_in_the_final():
+    folded = [True, True, False]
+    assert race.finalists([1, 0, 2], folded, 10_000) == [1, 0, 2]
+    assert race.finalists([1, 0, 2], folded, 100_000) == [1, 2]
