@@ -40,7 +40,7 @@ def survivors(briers: list[np.ndarray], weights: np.ndarray, *, last: bool) -> l
 
 
 def finalists(ranked: list[int], folded: list[bool], rows: int) -> list[int]:
-    """On a long search, a pipeline with folds takes two of the places, as it takes twice the time."""
+    """On a long search, a pipeline with folds takes two places, as it takes twice the time."""
     if rows < _MANY_ROWS:
         return ranked
     chosen, places = [], _FINALISTS
