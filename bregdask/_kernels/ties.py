@@ -63,3 +63,10 @@ def count_tied(gallery: SourceRows, vector: int, group: int, label: int) -> tupl
     tied = stop - start - _count(gallery.sorted_keys, start, stop, own, own + 2**32)
     alike = _count(gallery.sorted_labels, start, stop, label, label + 1)
     return tied, alike - _count(gallery.sorted_keys, start, stop, own + label, own + label + 1)
+
+
+@inlined
+def has_group(rows: SourceRows, vector: int, group: int) -> bool:
+    """Whether any row behind this vector is in the group."""
+    start, stop, key = rows.starts[vector], rows.starts[vector + 1], np.int64(group) << 32
+    return _count(rows.sorted_keys, start, stop, key, key + 2**32) > 0

@@ -17,6 +17,13 @@ from bregdask._kernels.jit import absolute, call
 Step = Callable[[ir.IRBuilder, ir.Value, ir.Value, ir.Value], ir.Value]
 
 
+def multiply_add(
+    builder: ir.IRBuilder, total: ir.Value, columns: ir.Value, row: ir.Value
+) -> ir.Value:
+    """`fma` where the CPU has it, and else a product and a sum."""
+    return call(builder, f"llvm.fmuladd.v{total.type.count}f32", total.type, columns, row, total)
+
+
 def fma(builder: ir.IRBuilder, total: ir.Value, columns: ir.Value, row: ir.Value) -> ir.Value:
     return call(builder, f"llvm.fma.v{total.type.count}f32", total.type, columns, row, total)
 

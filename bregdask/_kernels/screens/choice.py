@@ -6,7 +6,7 @@ from functools import cache
 from bregdask._errors import InputError, suggest
 from bregdask._kernels.jit import cpu_features
 from bregdask._kernels.screens import x86
-from bregdask._kernels.screens.backend import Backend, less_gap
+from bregdask._kernels.screens.backend import Backend, less_gap, multiply_add
 
 SETTING = "BREGDASK_KERNEL"
 CUDA = "cuda"
@@ -17,8 +17,11 @@ _PORTABLE = Backend("blas", manhattan=Backend("gaps", frozenset(), less_gap, 4, 
 # Best first. A kernel is the back ends that it tries on a tile, in order, and has the first's name.
 KERNELS = {chain[0].name: chain for chain in (*x86.KERNELS, (_PORTABLE,))}
 BACKENDS = {name: chain[0] for name, chain in KERNELS.items()}
+# Cells are stored in this tile's layout, so it is the same on every CPU. LLVM fits it to each.
+CELL_TILE = Backend("cells", frozenset(), multiply_add, 6, 1, 16)
 # Every back end that a tile can be compiled for.
 TILES = BACKENDS | {b.manhattan.name: b.manhattan for b in BACKENDS.values() if b.manhattan}
+TILES[CELL_TILE.name] = CELL_TILE
 
 
 @cache

@@ -5,8 +5,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bregdask._kernels.blocks import Block
+from bregdask._kernels.blocks import Block, SourceRows
 from bregdask._kernels.screens.pack import PANEL
+
+ROWS_MIXED, COLUMNS_MIXED = -2, -3  # Real groups are -1 or more, so these match nothing.
 
 
 class Side:
@@ -23,19 +25,23 @@ class Side:
         self.thresholds = np.full(self.panels * PANEL, no_pair)
 
     def groups(self, mixed: int) -> np.ndarray:
-        """Each slot's group, or `mixed` if its rows are in several."""
-        groups, starts = self.source_rows.groups, self.source_rows.starts[:-1]
-        if len(groups) > len(starts):
-            lowest = np.minimum.reduceat(groups, starts)
-            groups = np.where(lowest == np.maximum.reduceat(groups, starts), lowest, mixed)
         out = np.full(len(self.thresholds), mixed, np.int32)
-        out[: len(starts)] = groups
+        out[: len(self.order)] = vector_groups(self.source_rows, mixed)
         return out
 
 
+def vector_groups(source_rows: SourceRows, mixed: int) -> np.ndarray:
+    """Each vector's group, or `mixed` if its rows are in several."""
+    groups, starts = source_rows.groups, source_rows.starts[:-1]
+    if len(groups) == len(starts):
+        return groups
+    lowest = np.minimum.reduceat(groups, starts)
+    return np.where(lowest == np.maximum.reduceat(groups, starts), lowest, np.int32(mixed))
+
+
 def slot_groups(rows: Side, columns: Side) -> tuple[np.ndarray, np.ndarray]:
-    """Codes that are equal for slots which must not pair. Real groups are -1 or more."""
-    return rows.groups(mixed=-2), columns.groups(mixed=-3)
+    """Codes that are equal for slots which must not pair."""
+    return rows.groups(ROWS_MIXED), columns.groups(COLUMNS_MIXED)
 
 
 class Batch(NamedTuple):

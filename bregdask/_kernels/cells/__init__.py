@@ -1,0 +1,1 @@
+"""A search that skips most pairs, by cutting a block into cells of nearby vectors."""

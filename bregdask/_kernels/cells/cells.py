@@ -1,0 +1,98 @@
+"""A block's distinct vectors in cells, each with a centre, a radius and its vectors in float32."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bregdask._kernels.blocks import SourceRows, make_block
+from bregdask._kernels.cells.clustering import cluster
+from bregdask._kernels.jit import bound_kernel
+from bregdask._kernels.screens.choice import CELL_TILE
+from bregdask._kernels.screens.scan import COLUMNS_MIXED, vector_groups
+
+LANES = CELL_TILE.columns
+WIDEST = 1024  # the bounds' margins are proven up to this width
+TINY = 1e-150  # the square of a smaller length may underflow
+SMALLEST_WORD = 2.0**-40  # smaller values become 0, since subnormal products are slow
+MARGIN = 2.0**-30
+
+
+class Cells(NamedTuple):
+    """Cell c holds the vectors from `starts[c]`. Its float32 arrays are padded to whole tiles."""
+
+    vectors: np.ndarray
+    lengths: np.ndarray  # by vector: its distance from its cell's centre
+    starts: np.ndarray
+    padded_starts: np.ndarray
+    centres: np.ndarray  # (feature, cell)
+    radii: np.ndarray
+    words: np.ndarray  # (tile, feature, lane): (vector − centre) / radius
+    bias: np.ndarray  # padded: minus half the squared norm of the words
+    groups: np.ndarray  # padded
+
+
+class CellBlock(NamedTuple):
+    """`source_rows` holds positions in the whole set, since a block's rows lie all over it."""
+
+    cells: Cells
+    source_rows: SourceRows
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        own = {f"cell_{name}": array for name, array in self.cells._asdict().items()}
+        return own | self.source_rows._asdict()
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "CellBlock":
+        cells = Cells(*(arrays[f"cell_{name}"] for name in Cells._fields))
+        return cls(cells, SourceRows(*(arrays[name] for name in SourceRows._fields)))
+
+
+def cell_size(width: int, k: int) -> int:
+    """The most vectors in a cell. Small cells skip more pairs, but each visit has a fixed cost."""
+    return int(np.clip(max(48 * np.sqrt(width), 8 * k), 64, 512))
+
+
+def make_cells(
+    vectors: np.ndarray, labels: np.ndarray, groups: np.ndarray, positions: np.ndarray, size: int
+) -> CellBlock:
+    """Cells of up to `size` vectors, from rows at these ascending positions."""
+    block = make_block(vectors, labels, groups)
+    order, starts = cluster(block.vectors, size)
+    rows = block.source_rows.reordered(order)
+    padded = np.r_[0, (-(-np.diff(starts) // LANES) * LANES).cumsum()].astype(np.int32)
+    cells = _laid_out(block.vectors.take(order, axis=0), vector_groups(rows, COLUMNS_MIXED), starts, padded)
+    return CellBlock(cells, rows._replace(rows=positions.take(rows.rows)))
+
+
+@bound_kernel
+def _laid_out(
+    vectors: np.ndarray, groups: np.ndarray, starts: np.ndarray, padded: np.ndarray
+) -> Cells:
+    count, width = len(starts) - 1, vectors.shape[1]
+    centres, radii, lengths = np.empty((width, count)), np.empty(count), np.empty(len(vectors))
+    words, centre = np.zeros((padded[-1] // LANES, width, LANES), np.float32), np.empty(width)
+    bias, slot_groups = np.full(padded[-1], -np.inf, np.float32), np.zeros(padded[-1], np.int32)
+    for cell in range(count):
+        own = vectors[starts[cell] : starts[cell + 1]]
+        centre[:] = 0
+        for i in range(len(own)):
+            for c in range(width):
+                centre[c] += own[i, c]
+        centre /= len(own)
+        radius = 0.0
+        for i in range(len(own)):
+            square = 0.0
+            for c in range(width):
+                square += (own[i, c] - centre[c]) ** 2
+            lengths[starts[cell] + i] = np.sqrt(square)
+            radius = max(radius, np.sqrt(square))
+        centres[:, cell], radii[cell] = centre, radius * (1 + MARGIN) + TINY
+        inverse = 1 / radii[cell]
+        for i in range(len(own)):
+            slot, square = np.uint32(padded[cell] + i), 0.0
+            for c in range(width):
+                word = (own[i, c] - centre[c]) * inverse
+                words[slot // LANES, c, slot % LANES] = word * (abs(word) > SMALLEST_WORD)
+                square += word * word
+            bias[slot], slot_groups[slot] = -square / 2, groups[starts[cell] + i]
+    return Cells(vectors, lengths, starts, padded, centres, radii, words, bias, slot_groups)
