@@ -60,7 +60,7 @@ GALLERY = declare(
 NEIGHBOURS = declare(
     neighbor=("sample rank", "Position along gallery, nearest first; -1 for none"),
     score=("sample rank", "The measure's value for that neighbour; NaN for none"),
-    separation=("sample rank", "The squared distance or divergence that decided the order"),
+    separation=("sample rank", "The value that decided the order, such as a squared distance"),
     ties=("sample", "Gallery rows tied for nearest; 1 where it is unique"),
 )
 SENSE = declare(higher_is_closer=("", "Whether a higher score means a closer pair"))

@@ -16,9 +16,11 @@ from bregdask._kernels.topk import TopK
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.context import Context
+from bregdask._search.partition import Partition
 from bregdask._search.plan import BlockPair
 from bregdask._search.rows import concatenated, task
 from bregdask._search.search import LabelledRows, Round, Search
+from bregdask._search.skipping import nearest_by_cells
 
 _FAN_IN = 4  # updates that one task merges
 
@@ -66,8 +68,11 @@ def find_neighbours(
 ) -> Found:
     old = (0, 0) if earlier is None else (earlier.found.sizes["sample"], earlier.gallery)
     search = Search(tag, measure, gallery, queries, context, k=k, old=old)
-    result = context.checkpoints.load(f"{tag}-found") or _rounds(search, earlier)
-    return Found.of(result, search.plan.query_blocks, k)
+    partition, result = Partition.of(search), context.checkpoints.load(f"{tag}-found")
+    if partition is None:
+        return Found.of(result or _rounds(search, earlier), search.plan.query_blocks, k)
+    result = result or nearest_by_cells(partition, earlier and partial(_start, search, earlier))
+    return Found.of(result, partition.plan.query_blocks, k)
 
 
 def _rounds(search: Search, earlier: Earlier | None) -> list[Handle]:
@@ -79,7 +84,10 @@ def _rounds(search: Search, earlier: Earlier | None) -> list[Handle]:
     )
     saved = (name.removeprefix(prefix) for name in checkpoints.names() if name.startswith(prefix))
     finished = max(map(int, saved), default=0)
-    states = list(checkpoints.load(f"{prefix}{finished}") or _start(search, earlier))
+    states = list(
+        checkpoints.load(f"{prefix}{finished}")
+        or map(partial(_start, search, earlier), search.plan.query_blocks)
+    )
 
     def advance(step: Round) -> None:
         name = f"{search.tag}-found" if step.last else f"{prefix}{step.number}"
@@ -90,17 +98,11 @@ def _rounds(search: Search, earlier: Earlier | None) -> list[Handle]:
     return states
 
 
-def _start(search: Search, earlier: Earlier | None) -> list[Handle]:
-    states: list[Handle] = []
-    for span in search.plan.query_blocks:
-        if earlier is not None and span.start < search.plan.old_queries:
-            stored = {
-                str(name): v[span.start : span.stop] for name, v in earlier.found.variables.items()
-            }
-            states.append(partial(_restore, stored))
-        else:
-            states.append(partial(_blank, len(span), search.plan.k))
-    return states
+def _start(search: Search, earlier: Earlier | None, span: range) -> Handle:
+    if earlier is None or span.start >= search.plan.old_queries:
+        return partial(_blank, len(span), search.plan.k)
+    stored = {str(name): v[span.start : span.stop] for name, v in earlier.found.variables.items()}
+    return partial(_restore, stored)
 
 
 def _round(

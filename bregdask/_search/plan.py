@@ -20,7 +20,7 @@ RESERVED_BYTES = 350 * 2**20  # of a worker: Python, its libraries and the compi
 _USABLE = 0.8  # Dask pauses a worker at this share of its memory
 _FEWEST_ROWS = 2048
 _USUAL_ROWS = 2**15  # reading and packing two blocks then take about a twentieth of a task
-_GPU_ROWS = 2**17  # with smaller blocks, sending them to the GPU would take most of the time
+_LARGE_ROWS = 2**17  # for a GPU or cells, which would spend longer on a small block's way there
 _MOST_BLOCKS = 1024  # past this many, blocks grow instead, to spare the scheduler
 _BLOCK_BYTES = 2**28
 
@@ -159,6 +159,7 @@ def plan_search(
     symmetric: bool,
     resources: Resources,
     block_rows: int | None = None,
+    large: bool = False,
     gpu: bool = False,
 ) -> Plan:
     """The plan for vectors of `width` values. One that the workers cannot hold is refused."""
@@ -171,7 +172,7 @@ def plan_search(
         most = min(room // _row_bytes(width, k), _BLOCK_BYTES // (8 * width))
         # Each worker has one GPU, which two tasks keep busy.
         tasks = 2 * resources.threads // resources.worker_threads if gpu else resources.threads
-        block_rows = _balanced(rows, _GPU_ROWS if gpu else _USUAL_ROWS, max(most, 64), tasks)
+        block_rows = _balanced(rows, _LARGE_ROWS if large else _USUAL_ROWS, max(most, 64), tasks)
     plan = Plan(gallery, queries, width, k, symmetric, block_rows, resources.threads)
     if (need := plan.peak_bytes(resources.worker_threads)) > usable:
         raise InputError(

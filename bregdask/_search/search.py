@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -64,47 +64,61 @@ class Search:
         old: tuple[int, int] = (0, 0),
     ) -> None:
         self.tag, self.measure, self.context = tag, measure, context
-        self._gallery, self._queries = gallery, queries
-        self._resources = Resources.current()
-        width = measure.width(gallery.rows.width)
-        self._gpu = runs_on_gpu(measure.metric, width)
+        self.gallery, self.queries = gallery, queries
+        self._resources, self._k, self._old = Resources.current(), k, old
+        self.gpu = runs_on_gpu(measure.metric, measure.width(gallery.rows.width))
+        self.plan = self._planned("plan", large=self.gpu)
+
+    @cached_property
+    def large_plan(self) -> Plan:
+        """With the larger blocks that suit a search by cells."""
+        return self._planned("large-plan", large=True)
+
+    def _planned(self, name: str, *, large: bool) -> Plan:
         planned = partial(
             plan_search,
-            gallery=len(gallery),
-            queries=None if queries is None else len(queries),
-            width=width,
-            k=k,
-            symmetric=measure.metric.symmetric,
+            gallery=len(self.gallery),
+            queries=None if self.queries is None else len(self.queries),
+            width=self.measure.width(self.gallery.rows.width),
+            k=self._k,
+            symmetric=self.measure.metric.symmetric,
             resources=self._resources,
-            gpu=self._gpu,
+            large=large,
+            gpu=self.gpu,
         )
         # A resumed search keeps the shape of its checkpoints, if today's workers can hold it.
-        block_rows, threads = context.checkpoints.value(
-            f"{tag}-plan",
-            lambda: [planned(block_rows=context.block_rows).block_rows, self._resources.threads],
+        block_rows, threads = self.context.checkpoints.value(
+            f"{self.tag}-{name}",
+            lambda: [
+                planned(block_rows=self.context.block_rows).block_rows,
+                self._resources.threads,
+            ],
         )
-        self.plan: Plan = replace(
-            planned(block_rows=block_rows), threads=threads, old_queries=old[0], old_gallery=old[1]
-        )
+        old = {"old_queries": self._old[0], "old_gallery": self._old[1]}
+        return replace(planned(block_rows=block_rows), threads=threads, **old)
+
+    @property
+    def has_room(self) -> bool:
+        """For every vector as it is shuffled and in its cell."""
+        return self._holds(3 * (len(self.gallery) + len(self.queries or ())))
+
+    def _holds(self, vectors: int) -> bool:
+        threads, worker_memory, worker_threads = self._resources
+        room = worker_memory // worker_threads * threads // 3
+        return self.context.stored or 8 * vectors * self.plan.width < room
 
     def blocks(self) -> tuple[list[Handle], list[Handle]]:
         """The blocks of the queries and of the gallery."""
         plan = self.plan
         # Most gallery blocks are paired with just the query blocks that are new.
         uses = sum(span.start >= plan.old_queries for span in plan.query_blocks)
-        keep = self._worth_keeping(self._gallery, uses)
-        basis = self._basis() if keep and not self._gpu else None
-        gallery = self._prepare("gallery", self._gallery, plan.gallery_blocks, keep, basis)
-        if self._queries is None:
+        keep = uses > 1 and self._holds(len(self.gallery))
+        basis = self._basis() if keep and not self.gpu else None
+        gallery = self._prepare("gallery", self.gallery, plan.gallery_blocks, keep, basis)
+        if self.queries is None:
             return gallery, gallery
-        keep = self._worth_keeping(self._queries, len(plan.gallery_blocks))
-        return self._prepare("queries", self._queries, plan.query_blocks, keep, basis), gallery
-
-    def _worth_keeping(self, labelled: LabelledRows, uses: int) -> bool:
-        """Whether vectors are needed again, and there is room for them."""
-        threads, worker_memory, worker_threads = self._resources
-        room = worker_memory // worker_threads * threads // 3
-        return uses > 1 and (self.context.stored or 8 * len(labelled) * self.plan.width < room)
+        keep = len(plan.gallery_blocks) > 1 and self._holds(len(self.queries))
+        return self._prepare("queries", self.queries, plan.query_blocks, keep, basis), gallery
 
     def _basis(self) -> Handle | None:
         """For sketches of wide vectors, fitted on eight runs of rows from across the gallery."""
@@ -112,7 +126,7 @@ class Search:
         if not (isinstance(self.measure.metric, Euclidean) and may_pay(plan.width, plan.pairs)):
             return None
         stretches = spans(0, plan.gallery, -(-plan.gallery // 8))
-        sample = [self._gallery.rows.source(run[: SAMPLE_ROWS // 8]) for run in stretches]
+        sample = [self.gallery.rows.source(run[: SAMPLE_ROWS // 8]) for run in stretches]
         fitting = task("fit-basis", partial(_basis, self.measure, plan), *sample)
         return (checkpoints.load(name) or checkpoints.save(name, [fitting]))[0]
 

@@ -60,7 +60,9 @@ def make_cells(
     order, starts = cluster(block.vectors, size)
     rows = block.source_rows.reordered(order)
     padded = np.r_[0, (-(-np.diff(starts) // LANES) * LANES).cumsum()].astype(np.int32)
-    cells = _laid_out(block.vectors.take(order, axis=0), vector_groups(rows, COLUMNS_MIXED), starts, padded)
+    cells = _laid_out(
+        block.vectors.take(order, axis=0), vector_groups(rows, COLUMNS_MIXED), starts, padded
+    )
     return CellBlock(cells, rows._replace(rows=positions.take(rows.rows)))
 
 
@@ -78,7 +80,9 @@ def _laid_out(
         for i in range(len(own)):
             for c in range(width):
                 centre[c] += own[i, c]
-        centre /= len(own)
+        for c in range(width):
+            centre[c] /= len(own)
+            centres[c, cell] = centre[c]
         radius = 0.0
         for i in range(len(own)):
             square = 0.0
@@ -86,7 +90,7 @@ def _laid_out(
                 square += (own[i, c] - centre[c]) ** 2
             lengths[starts[cell] + i] = np.sqrt(square)
             radius = max(radius, np.sqrt(square))
-        centres[:, cell], radii[cell] = centre, radius * (1 + MARGIN) + TINY
+        radii[cell] = radius * (1 + MARGIN) + TINY
         inverse = 1 / radii[cell]
         for i in range(len(own)):
             slot, square = np.uint32(padded[cell] + i), 0.0

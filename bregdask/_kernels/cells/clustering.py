@@ -1,8 +1,8 @@
-"""Rough clusters, by halving again and again. The bounds hold for any, so only speed is at stake."""
+"""Rough clusters, by repeated halving. The bounds hold for any, so only speed is at stake."""
 
 import numpy as np
 
-from bregdask._kernels.jit import bound_kernel
+from bregdask._kernels.jit import bound_kernel, inlined
 
 _SAMPLE = 96
 _ITERATIONS = 3
@@ -39,8 +39,12 @@ def two_means(vectors: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.
             for c in range(width):
                 direction[c] = vectors[i, c] - anchor[c]
     for iteration in range(_ITERATIONS + 1):
-        length = np.sqrt((direction * direction).sum())
-        direction *= 1 / length if 1e-150 < length < np.inf else 0.0
+        length = 0.0
+        for c in range(width):
+            length += direction[c] ** 2
+        length = np.sqrt(length)
+        for c in range(width):
+            direction[c] *= 1 / length if 1e-150 < length < np.inf else 0.0
         if iteration == _ITERATIONS:
             break
         along = projections(vectors, members, origin, direction)
@@ -59,11 +63,32 @@ def two_means(vectors: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.
     return origin, direction
 
 
+@inlined
+def _count_beyond(values: np.ndarray, cut: float) -> int:
+    count = 0
+    for m in range(len(values)):
+        count += values[m] > cut
+    return count
+
+
+@inlined
+def _middle(values: np.ndarray) -> float:
+    """The median of a few of them."""
+    few, below = values[:: max(len(values) // 15, 1)], 0
+    for value in few:
+        below = 0
+        for other in few:
+            below += other < value
+        if below == len(few) // 2:
+            return value
+    return values.mean()
+
+
 @bound_kernel
 def cluster(vectors: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """An order of the vectors, and where in it each cluster of up to `most` starts."""
     count = len(vectors)
-    order, spare = np.arange(count).astype(np.int32), np.empty(count + 1, np.int32)
+    order, spare = np.arange(count, dtype=np.int32), np.empty(count + 1, np.int32)
     starts, waiting = [0], [count]
     while waiting:
         start, stop = starts[-1], waiting[-1]
@@ -71,15 +96,20 @@ def cluster(vectors: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
         if size <= most:
             starts.append(waiting.pop())
             continue
-        origin, direction = two_means(vectors, members[:: max(size // _SAMPLE, min(size // 24, 4), 1)].copy())
+        origin, direction = two_means(
+            vectors, members[:: max(size // _SAMPLE, min(size // 24, 4), 1)].copy()
+        )
         along, near, far = projections(vectors, members, origin, direction), 0, 0
         cut, least = 0.0, max(size // 16, 1)
-        if not least <= (along > cut).sum() <= size - least:  # which keeps the halving shallow
-            cut = np.median(along)
+        if (
+            not least <= _count_beyond(along, cut) <= size - least
+        ):  # which keeps the halving shallow
+            cut = _middle(along)
         for m in range(size):
             i, beyond = members[m], along[m] > cut
             members[np.uint32(near)], spare[np.uint32(far)] = i, i
             near, far = near + 1 - beyond, far + beyond
-        members[near:] = spare[:far]
+        for m in range(far):
+            members[near + m] = spare[m]
         waiting.append(start + (near if min(near, far) >= least else size // 2))
     return order, np.array(starts, np.int32)

@@ -71,7 +71,7 @@ def _search(
 ) -> tuple[int, np.ndarray, np.ndarray]:
     """With k = 0, candidates are kept until there is a batch, and returned with the cells done."""
     width, k = a.vectors.shape[1], best.separation.shape[1]
-    tallest, widest = np.diff(a.padded_starts).max() + _HEIGHT, np.diff(b.padded_starts).max()
+    tallest, widest = _largest(a.padded_starts) + _HEIGHT, _largest(b.padded_starts)
     distances, own, other = np.empty(len(b.radii)), np.empty(width), np.empty(width)
     direction, along = np.empty(width, np.float32), np.empty((2, max(tallest, widest)), np.float32)
     radii, chosen = np.empty(tallest), np.empty(tallest, np.int32)
@@ -90,10 +90,11 @@ def _search(
         extent = _set_radii(limits, lengths, radii)
         if extent < 0:
             continue
-        own[:] = a.centres[:, cell]
+        for c in range(width):
+            own[c] = a.centres[c, cell]
         _distances(own, b.centres, distances)
         # The nearest cell goes first. Most others are then out of reach, and need no sorting.
-        order, visited = np.array([distances.argmin()]), 0
+        order, visited = np.full(1, distances.argmin()), 0
         while visited < len(order):
             target = order[visited]
             distance, ball, visited = distances[target], b.radii[target], visited + 1
@@ -104,17 +105,37 @@ def _search(
                 for c in range(width):
                     other[c] = b.centres[c, target]
                 bounds.set_direction(own, other, distance, direction)
-                bounds.project(_address(a.words) + 4 * width * np.int64(a.padded_starts[cell]), size, direction, along[0])
-                taken = _in_ball(lengths, radii, along[0], a.radii[cell], distance, ball, slack, chosen)
+                bounds.project(
+                    _address(a.words) + 4 * width * np.int64(a.padded_starts[cell]),
+                    size,
+                    direction,
+                    along[0],
+                )
+                taken = _in_ball(
+                    lengths, radii, along[0], a.radii[cell], distance, ball, slack, chosen
+                )
                 work[0] += size
             if taken > 1:  # For one row, finding the cell's edge would cost as much as the screen.
-                bounds.project(_address(b.words) + 4 * width * np.int64(start), columns, direction, along[1])
+                bounds.project(
+                    _address(b.words) + 4 * width * np.int64(start), columns, direction, along[1]
+                )
                 edge = distance + ball * _lowest(along[1], b.padded_starts[target + 1] - start)
                 taken = _past_edge(radii, along[0], a.radii[cell], edge, slack, chosen, taken)
                 work[0] += columns
             if taken:
                 own_groups = a.groups[a.padded_starts[cell] :]
-                unbounded = _gather(a.vectors[first:], own_groups, radii, chosen, taken, other, ball, words, terms, groups)
+                unbounded = _gather(
+                    a.vectors[first:],
+                    own_groups,
+                    radii,
+                    chosen,
+                    taken,
+                    other,
+                    ball,
+                    words,
+                    terms,
+                    groups,
+                )
                 edge_of_cell = (
                     _address(b.words) + 4 * width * np.int64(start),
                     _address(b.bias) + 4 * np.int64(start),
@@ -123,24 +144,82 @@ def _search(
                 )
                 if unbounded and 0 < k < columns:
                     their_groups = b.groups[start : start + columns]
-                    _first_cutoffs(tag, strips, edge_of_cell, width, taken, k, values, terms, groups, their_groups, a_rows, first, chosen)
+                    _first_cutoffs(
+                        tag,
+                        strips,
+                        edge_of_cell,
+                        width,
+                        taken,
+                        k,
+                        values,
+                        terms,
+                        groups,
+                        their_groups,
+                        a_rows,
+                        first,
+                        chosen,
+                    )
                 if count + taken * columns >= found.shape[1]:
-                    found = np.hstack((found, found))
+                    found = _doubled(found)
                 before = count
-                count = _screen(tag, strips, edge_of_cell, width, taken, columns, masks, chosen, first, b.starts[target], found, count)
+                count = _screen(
+                    tag,
+                    strips,
+                    edge_of_cell,
+                    width,
+                    taken,
+                    columns,
+                    masks,
+                    chosen,
+                    first,
+                    b.starts[target],
+                    found,
+                    count,
+                )
                 work[1] += -(-taken // _HEIGHT) * _HEIGHT * columns
                 work[2] += count - before
                 if k and count:
                     i, j, count = found[0, :count], found[1, :count], 0
-                    offer(best, thresholds, a_rows, b_rows, 0, i, j, squared_distances(a.vectors, b.vectors, i, j))
+                    offer(
+                        best,
+                        thresholds,
+                        a_rows,
+                        b_rows,
+                        0,
+                        i,
+                        j,
+                        squared_distances(a.vectors, b.vectors, i, j),
+                    )
                     extent = _set_radii(limits, lengths, radii)
             if visited == 1:
-                order = _in_reach(distances, b.radii, target, extent + bounds.slack_between(0.0, a.radii[cell], 0.0, width), width)
+                order = _in_reach(
+                    distances,
+                    b.radii,
+                    target,
+                    extent + bounds.slack_between(0.0, a.radii[cell], 0.0, width),
+                    width,
+                )
     return len(cells), found[0, :count], found[1, :count]
 
 
 @inlined
-def _address(array: np.ndarray) -> int:
+def _largest(starts: np.ndarray) -> int:
+    largest = 0
+    for cell in range(len(starts) - 1):
+        largest = max(largest, starts[cell + 1] - starts[cell])
+    return largest
+
+
+@kernel
+def _doubled(found: np.ndarray) -> np.ndarray:
+    out = np.empty((2, 2 * found.shape[1]), np.int32)
+    for at in range(found.shape[1]):
+        out[0, at], out[1, at] = found[0, at], found[1, at]
+    return out
+
+
+@inlined
+def _address(array: np.ndarray) -> np.int64:
     return np.int64(array.ctypes.data)
 
 
@@ -172,11 +251,17 @@ def _in_reach(
 ) -> np.ndarray:
     """The nearest cell, and then by distance the others whose ball comes within `extent`."""
     cells, count = np.empty(len(balls) + 1, np.int64), 1
+    unit = distances[nearest] + balls[nearest]
     for cell in range(len(balls)):
         slack = bounds.slack_between(distances[cell], 0.0, balls[cell], width)
         cells[np.uint32(count)] = cell
         count += (distances[cell] - balls[cell] - slack <= extent) & (cell != nearest)
-    cells[0], cells[1:count] = nearest, cells[1:count][np.argsort(distances[cells[1:count]])]
+    for at in range(1, count):  # A non-negative float's bits sort as it does, and leave room.
+        cells[at] |= np.int64(np.float32(distances[cells[at]] / unit).view(np.int32)) << 32
+    cells[1:count].sort()
+    for at in range(1, count):
+        cells[at] &= 2**32 - 1
+    cells[0] = nearest
     return cells[:count]
 
 
@@ -205,7 +290,7 @@ def _in_ball(
 
 
 @inlined
-def _lowest(values: np.ndarray, count: int) -> float:
+def _lowest(values: np.ndarray, count: int) -> np.float32:
     """The lowest of them, or 0. Negative floats sort the other way round than their bits."""
     bits = np.uint32(2**31)
     for i in range(count):
@@ -268,7 +353,12 @@ def _gather(
 @inlined
 def _tile(strips: tuple, cell: tuple, row: int, column: int, width: int) -> tuple:
     """The addresses of a register tile's two sides. No column has a cutoff of its own."""
-    rows = strips[0] + 4 * row * width, strips[1] + 4 * row, strips[2] + 4 * row, strips[3] + 4 * row
+    rows = (
+        strips[0] + 4 * row * width,
+        strips[1] + 4 * row,
+        strips[2] + 4 * row,
+        strips[3] + 4 * row,
+    )
     return rows, (cell[0] + 4 * column * width, cell[1] + 4 * column, cell[2], cell[3] + 4 * column)
 
 
@@ -314,12 +404,14 @@ def _first_cutoffs(
                 else:
                     low, high = middle if reached <= most else low, middle
             if enough and terms[0, r] > -_FARTHEST:
-                room = np.int32(high).view(np.float32) + 2 * float32_error(width) * (1 - 2 * terms[0, r])
+                room = np.int32(high).view(np.float32) + 2 * float32_error(width) * (
+                    1 - 2 * terms[0, r]
+                )
                 terms[1, r] = max(terms[1, r], -room * (1 + 2.0**-20))
 
 
 @inlined
-def _count_up_to(keys: np.ndarray, count: int, key: int) -> int:
+def _count_up_to(keys: np.ndarray, count: int, key: int) -> np.int32:
     reached = np.int32(0)
     for j in range(count):
         reached = np.int32(reached + (keys[j] <= key))

@@ -1,0 +1,66 @@
+"""What a search by cells would cost, going by a trial on a sample. Costs are rough cycles."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bregdask._kernels.cells.cells import make_cells
+from bregdask._kernels.cells.search import improve
+from bregdask._kernels.screens.choice import choose
+from bregdask._kernels.sketch import WIDTHS
+from bregdask._kernels.topk import TopK
+
+SAMPLE_ROWS = 2**14
+_TRIAL_CELL, _TRIAL_CELLS, _LARGEST_TRIAL_K = 64, 10, 16
+_HOPELESS = 3  # times the cost of comparing every pair; a larger sample would not help
+
+
+class Estimate(NamedTuple):
+    """For each query."""
+
+    cycles: float
+    pairs: float
+
+
+def pair_cycles(width: int) -> float:
+    """For each pair of a search that compares them all."""
+    return (0.25 + width / choose(width)[0].pace) * (0.6 if width in WIDTHS else 1)
+
+
+def building_cycles(width: int) -> float:
+    """For each row, to bring it to its block and its cell, and its neighbours back."""
+    return 1500 + 150 * width
+
+
+def estimate(
+    vectors: Callable[[int], np.ndarray], groups: np.ndarray, gallery: int, k: int, budget: float
+) -> Estimate:
+    """The work for one query, from how it grows between two sizes of a shuffled sample.
+
+    It grows ever more slowly, so the estimate errs on the high side. `vectors` maps the first so
+    many rows of the sample. The larger trial is left out if the smaller is far over `budget`.
+    """
+    sizes = [max(len(groups) // share, 1) for share in (16, 4, 1)]
+    measured = [_trial(vectors(size), groups[:size], k) for size in sizes[:2]]
+    for size in (None, sizes[2]):
+        if size is not None:
+            measured.append(_trial(vectors(size), groups[:size], k))
+        growth = np.clip(np.log(measured[-1] / measured[-2]) / math.log(4), 0, 1)
+        found = Estimate(*measured[-1] * (gallery / sizes[len(measured) - 1]) ** growth)
+        if found.cycles > _HOPELESS * budget:
+            break
+    return found
+
+
+def _trial(vectors: np.ndarray, groups: np.ndarray, k: int) -> np.ndarray:
+    rows, width = vectors.shape
+    positions = np.arange(rows, dtype=np.int32)
+    block = make_cells(vectors, 0 * positions, groups.copy(), positions, _TRIAL_CELL)
+    step = max(1, len(block.cells.radii) // _TRIAL_CELLS)
+    thresholds = np.full(len(block.cells.vectors), np.inf)
+    work = improve(block, block, TopK.empty(rows, min(k, _LARGEST_TRIAL_K)), thresholds, step)
+    cycles = work.bounded * (2 + width / 8) + work.screened * (0.4 + width / 14)
+    cycles += work.rescored * width / 2
+    return np.array([cycles + 1, work.screened + 1]) / np.diff(block.cells.starts)[::step].sum()

@@ -1,0 +1,238 @@
+"""Whether a search should skip cells, and if so, its rows in blocks of nearby vectors."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from operator import itemgetter
+from time import monotonic
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+
+from bregdask._kernels.cells import trial
+from bregdask._kernels.cells.cells import WIDEST, cell_size, make_cells
+from bregdask._kernels.cells.tree import Tree, fit_tree, leaves_of
+from bregdask._kernels.metrics import Euclidean
+from bregdask._measures.measure import Measure
+from bregdask._search.checkpoints import Arrays, Handle, fetch
+from bregdask._search.plan import Plan
+from bregdask._search.rows import read, spans, task
+from bregdask._search.search import LabelledRows, Search
+from bregdask._search.shuffle import Finish, Part, joined, plan_shuffle, shuffle
+
+_LARGEST_K = 256
+_FEWEST_CYCLES = 1e8  # of a search that compares every pair; a shorter one is over too soon to gain
+_SAMPLED_PIECES, _SAMPLED_VALUES, _SAMPLE_A_LEAF = 256, 2**23, 64
+_SMALLEST_CELL = 8
+_CHECKPOINT_SECONDS = 30
+
+
+class Block(NamedTuple):
+    """What the client knows of a block of cells."""
+
+    handle: Handle
+    leaf: int
+    old: bool  # whether an earlier result covers its rows
+    counts: np.ndarray  # its rows from each run of the source
+
+
+def may_skip(measure: Measure, plan: Plan) -> bool:
+    """Whether cells apply, and the search is long enough to pay for making them."""
+    if not isinstance(measure.metric, Euclidean) or plan.width > WIDEST or plan.k > _LARGEST_K:
+        return False
+    return _budget(plan) > 0 and plan.pairs * trial.pair_cycles(plan.width) > _FEWEST_CYCLES
+
+
+def _budget(plan: Plan) -> float:
+    """The cycles that a new query may take before comparing every pair is the quicker way."""
+    building = (plan.gallery + (plan.queries or 0)) * trial.building_cycles(plan.width)
+    # An old query searches only the new share of the gallery.
+    asked = (plan.queries or plan.gallery) - plan.old_queries * plan.old_gallery / plan.gallery
+    return (plan.pairs * trial.pair_cycles(plan.width) - building) / max(asked, 1)
+
+
+def tried(measure: Measure, plan: Plan, gallery: LabelledRows) -> Delayed:
+    """A task that gives the trial's `pairs` for each query and, if cells pay, a tree's arrays."""
+    leaves = -(-plan.gallery // plan.block_rows)
+    wanted = max(trial.SAMPLE_ROWS, _SAMPLE_A_LEAF * leaves)
+    wanted = min(wanted, _SAMPLED_VALUES // plan.width, plan.gallery)
+    random, pieces = np.random.default_rng(0), gallery.rows.pieces()
+    pieces = pieces[:: -(-len(pieces) // _SAMPLED_PIECES)]
+    share = wanted / sum(map(len, pieces))
+    chosen = [
+        run.start
+        + np.sort(random.choice(len(run), min(math.ceil(share * len(run)), len(run)), False))
+        for run in pieces
+    ]
+    rows = [gallery.take(each).rows for each in chosen]
+    sources = [task("sample", read, each.source(range(len(each)))) for each in rows]
+    groups = gallery.groups[np.concatenate(chosen)]
+    return task("try-cells", partial(_try, measure, plan, leaves, groups), *sources)
+
+
+def _try(measure: Measure, plan: Plan, leaves: int, groups: np.ndarray, *rows: Any) -> Arrays:
+    order = np.random.default_rng(0).permutation(len(groups))
+    x = np.concatenate(rows)
+    vectors = cache(lambda count: measure.vectors(x[order[:count]]))
+    groups = groups[order[: trial.SAMPLE_ROWS]]
+    found = trial.estimate(vectors, groups, plan.gallery, plan.k, _budget(plan))
+    arrays = {name: np.array([value]) for name, value in found._asdict().items()}
+    if not pays(found, plan):
+        return arrays
+    return arrays | fit_tree(vectors(len(x)), leaves)._asdict()
+
+
+def pays(found: trial.Estimate, plan: Plan) -> bool:
+    return found.cycles < _budget(plan)
+
+
+@dataclass(frozen=True)
+class Partition:
+    """A search whose blocks are the leaves of a tree. `plan` cuts the source into runs."""
+
+    search: Search
+    plan: Plan
+    tree: Handle
+
+    @classmethod
+    def of(cls, search: Search) -> "Partition | None":
+        """None where comparing every pair is quicker. A resumed search keeps its first choice."""
+        checkpoints, name = search.context.checkpoints, f"{search.tag}-tree"
+
+        def saved() -> Handle:
+            if name not in checkpoints.names():
+                checkpoints.save(name, [tried(search.measure, search.large_plan, search.gallery)])
+            return (checkpoints.load(name) or [])[0]
+
+        def choose() -> bool:
+            possible = search.has_room and not search.gpu and may_skip(search.measure, search.plan)
+            return possible and "cuts" in task("fetch", fetch, saved()).compute()
+
+        skips = checkpoints.value(f"{search.tag}-skips", choose)
+        return cls(search, search.large_plan, saved()) if skips else None
+
+    def blocks(
+        self, extra: Callable[[range], Handle] | None = None
+    ) -> tuple[list[Block], list[Block]]:
+        """The blocks of the queries and of the gallery. `extra` gives the queries more columns."""
+        search, plan = self.search, self.plan
+        own = extra if search.queries is None else None
+        gallery = self._cut("gallery", search.gallery, plan.gallery_blocks, plan.old_gallery, own)
+        if search.queries is None:
+            return gallery, gallery
+        return self._cut(
+            "queries", search.queries, plan.query_blocks, plan.old_queries, extra
+        ), gallery
+
+    def _cut(
+        self,
+        side: str,
+        rows: LabelledRows,
+        runs: list[range],
+        old: int,
+        extra: Callable[[range], Handle] | None,
+    ) -> list[Block]:
+        """A row's key is twice its leaf, plus 1 if it is new, so no block mixes old and new."""
+        search, plan, checkpoints = self.search, self.plan, self.search.context.checkpoints
+        name, keys = f"{search.tag}-{side}", 2 * -(-plan.gallery // plan.block_rows)
+
+        def mapped() -> list[Handle]:
+            def piece(run: range) -> Delayed:
+                codes = (each[run.start : run.stop] for each in (rows.labels, rows.groups))
+                work = partial(_mapped, search.measure, run, run.start >= old, *codes)
+                return task(
+                    "map-rows", work, rows.rows.source(run), self.tree, extra and extra(run)
+                )
+
+            return checkpoints.load(f"{name}-mapped") or checkpoints.save(
+                f"{name}-mapped", list(map(piece, runs))
+            )
+
+        def counted() -> list[list[int]]:
+            return list(dask.compute(*(task("count", partial(_count, keys), b) for b in mapped())))
+
+        def finish(part: Part) -> Finish:
+            # Sparse rows get smaller cells, which then cover no more space than the gallery's do.
+            share = (len(rows) - old if part.keys.start % 2 else old) / plan.gallery
+            size = cell_size(plan.width, plan.k)
+            return partial(_as_cells, int(np.clip(size * share, _SMALLEST_CELL, size)))
+
+        def work() -> list[Block]:
+            counts = np.array(checkpoints.value(f"{name}-counts", counted))
+            passes = plan_shuffle(counts, plan.block_rows * 3 // 2)
+            handles = shuffle(f"{name}-cells", mapped, passes, finish, checkpoints)
+            checkpoints.discard(f"{name}-mapped")
+            inside = np.arange(len(runs))
+            return [
+                Block(handle, key // 2, not key % 2, counts[:, key] * np.isin(inside, blocks))
+                for handle, ((key,), blocks, _) in zip(handles, passes[-1], strict=True)
+            ]
+
+        return search.context.monitor.stage(
+            f"sort the {side} into cells for {search.measure.name}", work
+        )
+
+    def in_batches(self, step: str, count: int, make: Callable[[int], Delayed]) -> list[Handle]:
+        """So many tasks' results. In storage they are saved in batches of about half a minute."""
+        context, prefix = self.search.context, f"{self.search.tag}-{step}-from-"
+        size = 4 * self.plan.threads if context.stored else count
+        handles: list[Handle] = []
+        while len(handles) < count:
+            first, start = len(handles), monotonic()
+            if (saved := context.checkpoints.load(f"{prefix}{first}")) is None:
+                context.monitor.progress(first, count)
+                tasks = list(map(make, spans(first, count, size)[0]))
+                saved = context.checkpoints.save(f"{prefix}{first}", tasks)
+                size *= 2 if monotonic() - start < _CHECKPOINT_SECONDS / 2 else 1
+            handles += saved
+        return handles
+
+    def clear(self) -> None:
+        """Let go of the checkpoints that the result no longer needs."""
+        checkpoints, tag = self.search.context.checkpoints, self.search.tag
+        for name in checkpoints.names():
+            if name.startswith(
+                tuple(f"{tag}-{part}-" for part in ("gallery", "queries", "near", "far"))
+            ):
+                checkpoints.discard(name)
+
+
+def tree_of(arrays: Any) -> Tree:
+    return Tree(*itemgetter(*Tree._fields)(fetch(arrays)))
+
+
+def _mapped(
+    measure: Measure,
+    run: range,
+    new: bool,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    source: Any,
+    tree: Any,
+    extra: Any,
+) -> Arrays:
+    vectors = measure.vectors(read(source))
+    return ({} if extra is None else fetch(extra)) | {
+        "key": 2 * leaves_of(tree_of(tree), vectors) + np.int32(new),
+        "vectors": vectors,
+        "labels": labels,
+        "groups": groups,
+        "positions": np.arange(run.start, run.stop, dtype=np.int32),
+    }
+
+
+def _count(keys: int, block: Any) -> list[int]:
+    return np.bincount(fetch(block)["key"], minlength=keys).tolist()
+
+
+def _as_cells(size: int, pieces: list[Arrays]) -> Arrays:
+    """Further columns are put in the order of the cells' rows."""
+    arrays = joined(pieces)
+    del arrays["key"]
+    vectors, labels, groups, positions = map(arrays.pop, ("vectors", "labels", "groups", "positions"))
+    block = make_cells(vectors, labels, groups, positions, size)
+    order = np.searchsorted(positions, block.source_rows.rows) if arrays else None
+    return block.arrays() | {name: column[order] for name, column in arrays.items()}
