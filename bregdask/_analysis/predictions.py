@@ -44,8 +44,8 @@ def of_predictions(dataset: xr.Dataset) -> Summary:
     usual = 1 - NOVEL + 1 / (dataset.sizes["gallery"] + 1)
     if wilson(np.array(novel), len(rows))[0] > 3 * usual:
         summary.warnings.append(
-            f"{count(novel, 'row')} lie farther from their neighbours than {NOVEL:.0%} of the "
-            "gallery's do. They may be of another kind, and their confidence may not hold."
+            f"Novelty is above {NOVEL} for {count(novel, 'row')}. Such a row may be of a kind "
+            "that the gallery lacks, and then its confidence does not hold."
         )
     return summary
 

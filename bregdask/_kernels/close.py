@@ -5,16 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from bregdask._kernels.blocks import Block, SourceRows
+from bregdask._kernels.cells.cells import CellBlock
+from bregdask._kernels.cells.search import within
 from bregdask._kernels.jit import kernel
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.scanning import open_scan
+from bregdask._kernels.screens.scan import Batch
 
 _BATCH = 2**18
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def pairs_within(
-    metric: Metric, a: Block, b: Block | None, threshold: float
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def pairs_within(metric: Metric, a: Block, b: Block | None, threshold: float) -> Iterator[Pairs]:
     """Rows of `a`, rows of `b` and their separations, in batches of bounded size.
 
     Without `b`, the pairs within `a`, each once and in either order. The metric must be symmetric.
@@ -22,13 +24,28 @@ def pairs_within(
     with open_scan(metric, a, b) as scan:
         scan.rows.thresholds[: len(a.vectors)] = threshold
         sides = scan.rows.source_rows, scan.columns.source_rows
-        for batch in scan.batches():
-            close = batch.values <= threshold
-            u, v, values = (column[close] for column in batch)
-            pair = skip = 0
-            while pair < len(u):
-                found, pair, skip = _expand(*sides, u, v, b is None, pair, skip)
-                yield found[:, 0], found[:, 1], values[found[:, 2]]
+        yield from _rows_behind(scan.batches(), threshold, *sides, triangle=b is None)
+
+
+def pairs_in_cells(a: CellBlock, b: CellBlock | None, thresholds: np.ndarray) -> Iterator[Pairs]:
+    """As `pairs_within`, under the squared distance. Each threshold is the common one, or -1."""
+    batches = within(a, b or a, thresholds)
+    if b is None:
+        batches = (Batch(*(column[each.i <= each.j] for column in each)) for each in batches)
+    sides = a.source_rows, (b or a).source_rows
+    return _rows_behind(batches, thresholds.max(), *sides, triangle=b is None)
+
+
+def _rows_behind(
+    batches: Iterator[Batch], threshold: float, a: SourceRows, b: SourceRows, *, triangle: bool
+) -> Iterator[Pairs]:
+    for batch in batches:
+        close = batch.values <= threshold
+        u, v, values = (column[close] for column in batch)
+        pair = skip = 0
+        while pair < len(u):
+            found, pair, skip = _expand(a, b, u, v, triangle, pair, skip)
+            yield found[:, 0], found[:, 1], values[found[:, 2]]
 
 
 @kernel

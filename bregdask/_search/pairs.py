@@ -1,6 +1,10 @@
 """Every pair whose score reaches a threshold, round by round, with a checkpoint after each."""
 
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import dask
@@ -9,16 +13,58 @@ import numpy as np
 
 from bregdask._errors import InputError, format_size, option
 from bregdask._kernels.blocks import Block
-from bregdask._kernels.close import pairs_within
+from bregdask._kernels.cells.cells import CellBlock
+from bregdask._kernels.cells.tree import count_reaching, reaching
+from bregdask._kernels.close import Pairs, pairs_in_cells, pairs_within
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.context import Context
+from bregdask._search.partition import Partition, tree_of
 from bregdask._search.plan import BlockPair
-from bregdask._search.rows import task
+from bregdask._search.rows import spans, task
 from bregdask._search.search import LabelledRows, Round, Search
+from bregdask._search.shuffle import count_keys, joined, plan_shuffle, shuffle
 
 _COLUMNS = {"left": np.int64, "right": np.int64, "score": np.float64}
 _CHUNK = 2**20
+
+
+# What was found and how much, for each run of left rows.
+Parts = list[list[tuple[Handle, int]]]
+
+
+@dataclass
+class _Wanted:
+    """Which pairs to keep, and how many there may be. A task gets a copy."""
+
+    measure: Measure
+    threshold: float
+    most: int
+    found: int = 0
+
+    @property
+    def limit(self) -> float:
+        return float(self.measure.limit(self.threshold))
+
+    def count(self, more: int) -> None:
+        self.found += more
+        if self.found > self.most:
+            raise InputError(
+                f"More than {self.most:,} pairs ({format_size(24 * self.most)}) reach the "
+                f"threshold {self.threshold:g}. Tighten it, remove repeated rows, or raise "
+                f"{option('max_pairs')}."
+            )
+
+    def kept(self, batches: Iterator[Pairs], unordered: bool) -> Arrays:
+        """The pairs that reach the threshold. If `unordered`, the lower row goes to the left."""
+        room, found = copy(self), [{name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}]
+        for i, j, separations in batches:
+            i, j = (np.minimum(i, j), np.maximum(i, j)) if unordered else (i, j)
+            scores = self.measure.scores(separations)
+            close = self.measure.reaches(scores, self.threshold)
+            found.append({"left": i[close], "right": j[close], "score": scores[close]})
+            room.count(int(close.sum()))
+        return _join(*found)
 
 
 def find_pairs(
@@ -31,76 +77,128 @@ def find_pairs(
 ) -> dict[str, Any]:
     """Lazy `left`, `right` and `score`, ordered by left and then right."""
     search = Search("pairs", measure, gallery, queries, context)
-    plan, checkpoints = search.plan, context.checkpoints
-    query_blocks, gallery_blocks = search.blocks()
-    # What was found and how much, by the block that holds its left rows.
-    parts: list[list[tuple[Handle, int]]] = [[] for _ in query_blocks]
-    total = 0
-
-    def searched(pair: BlockPair, room: int) -> Any:
-        firsts = plan.query_blocks[pair.query].start, plan.gallery_blocks[pair.gallery].start
-        work = partial(_search, measure, threshold, room, max_pairs, *firsts)
-        other = None if pair.alone else gallery_blocks[pair.gallery]
-        return task("search", work, query_blocks[pair.query], other)
-
-    def advance(step: Round) -> None:
-        nonlocal total
-        pairs = [BlockPair(min(p[:2]), max(p[:2]), True) if p.mutual else p for p in step.pairs]
-        found = checkpoints.load(name := f"pairs-round-{step.number}") or checkpoints.save(
-            name, [searched(pair, max_pairs - total) for pair in pairs]
-        )
-        counts = dask.compute(*(task("count", _count, block) for block in found))
-        if (total := total + sum(counts)) > max_pairs:
-            raise _too_many(threshold, max_pairs)
-        for pair, block, count in zip(pairs, found, counts, strict=True):
-            parts[pair.query] += [(block, count)] if count else []
-
-    # A few tasks at a time, since each may find nearly all the pairs that there is room for.
-    search.run(advance, most=4 * plan.threads)
-    joined = [
+    wanted, partition = _Wanted(measure, threshold, max_pairs), Partition.of(search)
+    parts = _by_blocks(search, wanted) if partition is None else _by_cells(partition, wanted)
+    runs = [
         (task("sort-pairs", _join, *(block for block, _ in part)), sum(n for _, n in part))
         for part in parts
         if part
     ]
-    if not joined:
+    if not runs:
         return {name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}
     return {
         name: da.concatenate(
-            [da.from_delayed(block[name], (count,), dtype) for block, count in joined]
+            [da.from_delayed(block[name], (count,), dtype) for block, count in runs]
         ).rechunk(_CHUNK, method="tasks")
         for name, dtype in _COLUMNS.items()
     }
 
 
-def _too_many(threshold: float, max_pairs: int) -> InputError:
-    return InputError(
-        f"More than {max_pairs:,} pairs ({format_size(24 * max_pairs)}) reach the threshold "
-        f"{threshold:g}. Tighten it, remove repeated rows, or raise {option('max_pairs')}."
-    )
+def _by_blocks(search: Search, wanted: _Wanted) -> Parts:
+    plan, (query_blocks, gallery_blocks) = search.plan, search.blocks()
+    parts: Parts = [[] for _ in query_blocks]
+
+    def searched(pair: BlockPair) -> Any:
+        firsts = plan.query_blocks[pair.query].start, plan.gallery_blocks[pair.gallery].start
+        other = None if pair.alone else gallery_blocks[pair.gallery]
+        work = partial(_in_blocks, copy(wanted), *firsts)
+        return task("search", work, query_blocks[pair.query], other)
+
+    def advance(step: Round) -> None:
+        pairs = [BlockPair(min(p[:2]), max(p[:2]), True) if p.mutual else p for p in step.pairs]
+        found = _saved(search, wanted, step.number, list(map(searched, pairs)))
+        for pair, (block, count) in zip(pairs, found, strict=True):
+            parts[pair.query] += [(block, count)] if count else []
+
+    # A few tasks at a time, since each may find nearly all the pairs that there is room for.
+    search.run(advance, most=4 * plan.threads)
+    return parts
 
 
-def _search(
-    measure: Measure,
-    threshold: float,
-    room: int,
-    max_pairs: int,
-    query_first: int,
-    gallery_first: int,
-    query: Any,
-    gallery: Any,
+def _by_cells(partition: Partition, wanted: _Wanted) -> Parts:
+    search, plan, (queries, gallery) = partition.search, partition.plan, partition.blocks()
+    starts = np.array([run.start for run in plan.query_blocks])
+
+    def searched(number: int, others: list[int]) -> Any:
+        leaves = [gallery[other].leaf for other in others]
+        blocks = (None if plan.mutual and o == number else gallery[o].handle for o in others)
+        work = partial(_in_cells, copy(wanted), plan.mutual, starts, leaves)
+        return task("search", work, partition.tree, queries[number].handle, *blocks)
+
+    def work() -> Parts:
+        reach = partial(_reached, wanted.limit)
+        needs = dask.compute(*(task("needs", reach, partition.tree, b.handle) for b in queries))
+        steps = []
+        for number, counts in enumerate(needs):
+            later = range(number if plan.mutual else 0, len(gallery))
+            others = [other for other in later if counts[gallery[other].leaf]]
+            steps += [(number, group) for group in partition.in_groups(others) if group]
+        found = []
+        for run in spans(0, len(steps), 4 * plan.threads):
+            search.context.monitor.progress(run.start, len(steps))
+            tasks = [searched(*steps[step]) for step in run]
+            found += [block for block, count in _saved(search, wanted, run.start, tasks) if count]
+        if not found:
+            return []
+        by_run = np.array(
+            dask.compute(*(task("count", partial(count_keys, len(starts)), b) for b in found))
+        )
+        passes, checkpoints = plan_shuffle(by_run, wanted.most), search.context.checkpoints
+        blocks = shuffle("pairs-found", lambda: found, passes, lambda part: joined, checkpoints)
+        return [
+            [(b, int(by_run[:, part.keys.start].sum()))]
+            for b, part in zip(blocks, passes[-1], strict=True)
+        ]
+
+    return search.context.monitor.stage(f"search with {search.measure.name}", work)
+
+
+def _saved(
+    search: Search, wanted: _Wanted, number: int, tasks: list[Any]
+) -> list[tuple[Handle, int]]:
+    """The results of one round's tasks, with the pairs in each."""
+    checkpoints, name = search.context.checkpoints, f"pairs-round-{number}"
+    found = checkpoints.load(name) or checkpoints.save(name, tasks)
+    counts = dask.compute(*(task("count", _count, block) for block in found))
+    wanted.count(sum(counts))
+    return list(zip(found, counts, strict=True))
+
+
+def _in_blocks(
+    wanted: _Wanted, query_first: int, gallery_first: int, query: Any, gallery: Any
 ) -> Arrays:
     a = Block.from_arrays(fetch(query))
     b = None if gallery is None else Block.from_arrays(fetch(gallery))
-    found = [{name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}]
-    for i, j, separations in pairs_within(measure.metric, a, b, measure.limit(threshold)):
-        i, j = (np.minimum(i, j), np.maximum(i, j)) if b is None else (i, j)
-        scores = measure.scores(separations)
-        close = measure.reaches(scores, threshold)
-        left, right = i[close] + query_first, j[close] + gallery_first
-        found.append({"left": left, "right": right, "score": scores[close]})
-        if (room := room - len(left)) < 0:
-            raise _too_many(threshold, max_pairs)
-    return _join(*found)
+    batches = pairs_within(wanted.measure.metric, a, b, wanted.limit)
+    return wanted.kept(((i + query_first, j + gallery_first, v) for i, j, v in batches), b is None)
+
+
+def _reached(limit: float, tree: Any, query: Any) -> np.ndarray:
+    vectors = CellBlock.from_arrays(fetch(query)).cells.vectors
+    return count_reaching(tree_of(tree), vectors, np.full(len(vectors), limit))
+
+
+def _in_cells(
+    wanted: _Wanted,
+    mutual: bool,
+    starts: np.ndarray,
+    leaves: list[int],
+    tree: Any,
+    query: Any,
+    *gallery: Any,
+) -> Arrays:
+    a, planes = CellBlock.from_arrays(fetch(query)), tree_of(tree)
+
+    def batches(leaf: int, block: Any) -> Iterator[Pairs]:
+        thresholds = reaching(
+            planes, leaf, a.cells.vectors, np.full(len(a.cells.vectors), wanted.limit)
+        )
+        return pairs_in_cells(
+            a, None if block is None else CellBlock.from_arrays(fetch(block)), thresholds
+        )
+
+    found = wanted.kept(chain.from_iterable(map(batches, leaves, gallery)), mutual)
+    return found | {"key": np.searchsorted(starts, found["left"], "right") - 1}
 
 
 def _count(block: Any) -> int:
@@ -109,6 +207,6 @@ def _count(block: Any) -> int:
 
 def _join(*blocks: Any) -> Arrays:
     parts = list(map(fetch, blocks))
-    joined = {name: np.concatenate([part[name] for part in parts]) for name in _COLUMNS}
-    order = np.argsort(joined["left"] << 32 | joined["right"])
-    return {name: column[order] for name, column in joined.items()}
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in _COLUMNS}
+    order = np.argsort(columns["left"] << 32 | columns["right"])
+    return {name: column[order] for name, column in columns.items()}

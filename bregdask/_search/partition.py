@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from operator import itemgetter
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import dask
 import numpy as np
@@ -21,13 +21,15 @@ from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.plan import Plan
 from bregdask._search.rows import read, spans, task
 from bregdask._search.search import LabelledRows, Search
-from bregdask._search.shuffle import Finish, Part, joined, plan_shuffle, shuffle
+from bregdask._search.shuffle import Finish, Part, count_keys, joined, plan_shuffle, shuffle
 
 _LARGEST_K = 256
 _FEWEST_CYCLES = 1e8  # of a search that compares every pair; a shorter one is over too soon to gain
 _SAMPLED_PIECES, _SAMPLED_VALUES, _SAMPLE_A_LEAF = 256, 2**23, 64
 _SMALLEST_CELL = 8
 _CHECKPOINT_SECONDS = 30
+_HELD_BLOCKS = 8  # that Dask must bring to one task at once; a task reads stored ones one by one
+T = TypeVar("T")
 
 
 class Block(NamedTuple):
@@ -152,7 +154,9 @@ class Partition:
             )
 
         def counted() -> list[list[int]]:
-            return list(dask.compute(*(task("count", partial(_count, keys), b) for b in mapped())))
+            return list(
+                dask.compute(*(task("count", partial(count_keys, keys), b) for b in mapped()))
+            )
 
         def finish(part: Part) -> Finish:
             # Sparse rows get smaller cells, which then cover no more space than the gallery's do.
@@ -174,6 +178,11 @@ class Partition:
         return search.context.monitor.stage(
             f"sort the {side} into cells for {search.measure.name}", work
         )
+
+    def in_groups(self, blocks: list[T]) -> list[list[T]]:
+        """The gallery blocks for each of a query block's tasks, of which there is at least one."""
+        size = max(len(blocks), 1) if self.search.context.stored else _HELD_BLOCKS
+        return [blocks[start : start + size] for start in range(0, max(len(blocks), 1), size)]
 
     def in_batches(self, step: str, count: int, make: Callable[[int], Delayed]) -> list[Handle]:
         """So many tasks' results. In storage they are saved in batches of about half a minute."""
@@ -224,15 +233,13 @@ def _mapped(
     }
 
 
-def _count(keys: int, block: Any) -> list[int]:
-    return np.bincount(fetch(block)["key"], minlength=keys).tolist()
-
-
 def _as_cells(size: int, pieces: list[Arrays]) -> Arrays:
     """Further columns are put in the order of the cells' rows."""
     arrays = joined(pieces)
     del arrays["key"]
-    vectors, labels, groups, positions = map(arrays.pop, ("vectors", "labels", "groups", "positions"))
+    vectors, labels, groups, positions = map(
+        arrays.pop, ("vectors", "labels", "groups", "positions")
+    )
     block = make_cells(vectors, labels, groups, positions, size)
     order = np.searchsorted(positions, block.source_rows.rows) if arrays else None
     return block.arrays() | {name: column[order] for name, column in arrays.items()}

@@ -94,8 +94,8 @@ class Search:
                 self._resources.threads,
             ],
         )
-        old = {"old_queries": self._old[0], "old_gallery": self._old[1]}
-        return replace(planned(block_rows=block_rows), threads=threads, **old)
+        plan, (old_queries, old_gallery) = planned(block_rows=block_rows), self._old
+        return replace(plan, threads=threads, old_queries=old_queries, old_gallery=old_gallery)
 
     @property
     def has_room(self) -> bool:

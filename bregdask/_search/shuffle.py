@@ -64,7 +64,7 @@ def shuffle(
     finish: Callable[[Part], Finish],
     checkpoints: Checkpoints,
 ) -> list[Handle]:
-    """The last pass's parts, each made by `finish`, saved as `name`. Every block has a `key` column.
+    """The last pass's parts, each made by `finish`, saved as `name`. Blocks have a `key` column.
 
     `blocks` gives the first ones. It is not called if an interrupted run got further.
     """
@@ -103,3 +103,7 @@ def _gather(keys: range, finish: Finish, *blocks: Any) -> Arrays:
 def joined(pieces: list[Arrays]) -> Arrays:
     """Empties the pieces as it goes, so that no column is held twice for long."""
     return {name: np.concatenate([each.pop(name) for each in pieces]) for name in list(pieces[0])}
+
+
+def count_keys(keys: int, block: Any) -> list[int]:
+    return np.bincount(fetch(block)["key"], minlength=keys).tolist()

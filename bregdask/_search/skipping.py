@@ -19,10 +19,8 @@ from bregdask._kernels.cells.tree import count_reaching, reaching
 from bregdask._kernels.topk import TopK, thresholds_of
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.partition import Block, Partition, tree_of
-from bregdask._search.rows import spans, task
+from bregdask._search.rows import task
 from bregdask._search.shuffle import plan_shuffle, shuffle
-
-_HELD_BLOCKS = 8  # that Dask must bring to one task at once; it reads stored ones one by one
 
 
 def nearest_by_cells(
@@ -41,8 +39,7 @@ def nearest_by_cells(
     ) -> Delayed:
         own = queries[number]
         blocks = [b for leaf in leaves for b in by_leaf.get(leaf, []) if not (own.old and b.old)]
-        size = len(blocks) if search.context.stored else _HELD_BLOCKS
-        groups = [blocks[run.start : run.stop] for run in spans(0, len(blocks), size or 1)] or [[]]
+        groups = partition.in_groups(blocks)
         for group in groups:
             work = partial(
                 _search, plan.k, [b.leaf for b in group], finish if group is groups[-1] else None

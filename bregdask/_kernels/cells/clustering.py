@@ -51,10 +51,10 @@ def two_means(vectors: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.
         cut, far = along.mean() if iteration == 0 else 0.0, 0
         sums[:] = 0
         for m in range(len(members)):
-            i, side = np.uint32(members[m]), np.uint32(along[m] > cut)
-            far += side
+            row, side = np.uint32(members[m]), np.uint32(along[m] > cut)
+            far += along[m] > cut
             for c in range(width):
-                sums[side, c] += vectors[i, c] - anchor[c]
+                sums[side, c] += vectors[row, c] - anchor[c]
         if far == 0 or far == len(members):
             break
         for c in range(width):

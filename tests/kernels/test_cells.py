@@ -1,0 +1,62 @@
+"""Inputs on which a cell's bounds have nothing to spare, and proof that the tests notice."""
+
+import numpy as np
+import oracle
+import pytest
+
+from bregdask._kernels.cells.cells import make_cells
+from bregdask._kernels.cells.search import improve
+from bregdask._kernels.cells.tree import count_reaching, fit_tree, leaves_of, reaching
+from bregdask._kernels.topk import TopK
+
+
+def on_a_line(width):
+    """Evenly spaced along a slanted line, so that the ball and the edge both touch a neighbour."""
+    return np.arange(300.0)[:, None] * np.random.default_rng(width).normal(size=width)
+
+
+def is_exact(x, change=lambda cells: cells):
+    rows = np.arange(len(x), dtype=np.int32)
+    block = make_cells(x, 0 * rows, rows, rows, 20)
+    best = TopK.empty(len(x), 1)
+    improve(block, block._replace(cells=change(block.cells)), best, np.full(len(x), np.inf))
+    answer, order = oracle.leave_one_out(oracle.squared_distances(x, x), 1), block.source_rows.rows
+    return np.array_equal(best.neighbor, answer.neighbor[order]) and np.array_equal(
+        best.ties, answer.tied.sum(axis=1)[order]
+    )
+
+
+@pytest.mark.parametrize("width", [1, 3, 100, 1024])
+@pytest.mark.parametrize("unit", [1, 2.0**-480, 2.0**480])
+def test_neighbours_that_touch_a_bound_are_found(width, unit):
+    assert is_exact(on_a_line(width) * unit)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda cells: cells._replace(
+            radii=cells.radii * 0.999,
+            words=cells.words / np.float32(0.999),
+            bias=cells.bias / np.float32(0.999) ** 2,
+        ),
+        lambda cells: cells._replace(words=cells.words * np.float32(0.999)),
+        lambda cells: cells._replace(bias=cells.bias - np.float32(1e-4)),
+    ],
+    ids=["ball", "edge", "screen"],
+)
+def test_a_bound_made_too_tight_loses_a_neighbour(change):
+    assert not is_exact(on_a_line(3), change)
+
+
+@pytest.mark.parametrize("width", [1, 30])
+def test_a_leaf_is_reached_exactly_when_a_plane_is_within_the_threshold(width):
+    x = on_a_line(width)[:299]  # an odd count, so that the plane goes through a row
+    tree, step = fit_tree(x, 2), (x[1] ** 2).sum()
+    leaves = leaves_of(tree, x)
+    other = 1 - leaves[149]
+    (beside,) = [row for row in (148, 150) if leaves[row] == other]
+    for threshold, reached in ((step, True), (step * 0.999, False)):
+        one = x[[beside]], np.array([threshold])
+        assert (reaching(tree, leaves[149], *one)[0] >= 0) == reached
+        assert count_reaching(tree, *one)[leaves[149]] == reached
