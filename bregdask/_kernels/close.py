@@ -28,7 +28,7 @@ def pairs_within(metric: Metric, a: Block, b: Block | None, threshold: float) ->
 
 
 def pairs_in_cells(a: CellBlock, b: CellBlock | None, thresholds: np.ndarray) -> Iterator[Pairs]:
-    """As `pairs_within`, under the squared distance. Each threshold is the common one, or -1."""
+    """As `pairs_within`. Each threshold is the common one, or -1."""
     batches = within(a, b or a, thresholds)
     if b is None:
         batches = (Batch(*(column[each.i <= each.j] for column in each)) for each in batches)

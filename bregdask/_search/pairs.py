@@ -174,8 +174,8 @@ def _in_blocks(
 
 
 def _reached(limit: float, tree: Any, query: Any) -> np.ndarray:
-    vectors = CellBlock.from_arrays(fetch(query)).cells.vectors
-    return count_reaching(tree_of(tree), vectors, np.full(len(vectors), limit))
+    cells = CellBlock.from_arrays(fetch(query)).cells
+    return count_reaching(tree_of(tree), cells, np.full(len(cells.vectors), limit))
 
 
 def _in_cells(
@@ -190,9 +190,7 @@ def _in_cells(
     a, planes = CellBlock.from_arrays(fetch(query)), tree_of(tree)
 
     def batches(leaf: int, block: Any) -> Iterator[Pairs]:
-        thresholds = reaching(
-            planes, leaf, a.cells.vectors, np.full(len(a.cells.vectors), wanted.limit)
-        )
+        thresholds = reaching(planes, leaf, a.cells, np.full(len(a.cells.vectors), wanted.limit))
         return pairs_in_cells(
             a, None if block is None else CellBlock.from_arrays(fetch(block)), thresholds
         )

@@ -15,7 +15,7 @@ from dask.delayed import Delayed
 from bregdask._kernels.cells import trial
 from bregdask._kernels.cells.cells import WIDEST, cell_size, make_cells
 from bregdask._kernels.cells.tree import Tree, fit_tree, leaves_of
-from bregdask._kernels.metrics import Euclidean
+from bregdask._kernels.metrics import Euclidean, Manhattan
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.plan import Plan
@@ -43,7 +43,8 @@ class Block(NamedTuple):
 
 def may_skip(measure: Measure, plan: Plan) -> bool:
     """Whether cells apply, and the search is long enough to pay for making them."""
-    if not isinstance(measure.metric, Euclidean) or plan.width > WIDEST or plan.k > _LARGEST_K:
+    served = isinstance(measure.metric, Euclidean | Manhattan)
+    if not served or plan.width > WIDEST or plan.k > _LARGEST_K:
         return False
     return _budget(plan) > 0 and plan.pairs * trial.pair_cycles(plan.width) > _FEWEST_CYCLES
 
@@ -80,7 +81,10 @@ def _try(measure: Measure, plan: Plan, leaves: int, groups: np.ndarray, *rows: A
     x = np.concatenate(rows)
     vectors = cache(lambda count: measure.vectors(x[order[:count]]))
     groups = groups[order[: trial.SAMPLE_ROWS]]
-    found = trial.estimate(vectors, groups, plan.gallery, plan.k, _budget(plan))
+    manhattan = isinstance(measure.metric, Manhattan)
+    found = trial.estimate(
+        vectors, groups, plan.gallery, plan.k, _budget(plan), manhattan=manhattan
+    )
     arrays = {name: np.array([value]) for name, value in found._asdict().items()}
     if not pays(found, plan):
         return arrays
@@ -162,7 +166,11 @@ class Partition:
             # Sparse rows get smaller cells, which then cover no more space than the gallery's do.
             share = (len(rows) - old if part.keys.start % 2 else old) / plan.gallery
             size = cell_size(plan.width, plan.k)
-            return partial(_as_cells, int(np.clip(size * share, _SMALLEST_CELL, size)))
+            return partial(
+                _as_cells,
+                int(np.clip(size * share, _SMALLEST_CELL, size)),
+                isinstance(search.measure.metric, Manhattan),
+            )
 
         def work() -> list[Block]:
             counts = np.array(checkpoints.value(f"{name}-counts", counted))
@@ -233,13 +241,13 @@ def _mapped(
     }
 
 
-def _as_cells(size: int, pieces: list[Arrays]) -> Arrays:
+def _as_cells(size: int, manhattan: bool, pieces: list[Arrays]) -> Arrays:
     """Further columns are put in the order of the cells' rows."""
     arrays = joined(pieces)
     del arrays["key"]
     vectors, labels, groups, positions = map(
         arrays.pop, ("vectors", "labels", "groups", "positions")
     )
-    block = make_cells(vectors, labels, groups, positions, size)
+    block = make_cells(vectors, labels, groups, positions, size, manhattan=manhattan)
     order = np.searchsorted(positions, block.source_rows.rows) if arrays else None
     return block.arrays() | {name: column[order] for name, column in arrays.items()}

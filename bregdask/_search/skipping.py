@@ -91,7 +91,7 @@ def _search(
         best = TopK.empty(len(queries.source_rows.rows), k)
     thresholds = thresholds_of(best, queries.source_rows)
     for leaf, block in zip(leaves, gallery, strict=True):
-        own = reaching(tree, leaf, queries.cells.vectors, thresholds)
+        own = reaching(tree, leaf, queries.cells, thresholds)
         if (wanted := own >= 0).any():  # Else the thresholds have fallen since it was listed.
             improve(
                 queries,
@@ -104,7 +104,7 @@ def _search(
 
 
 def _with_needs(tree: Any, queries: CellBlock, thresholds: np.ndarray) -> Arrays:
-    return {"needs": count_reaching(tree, queries.cells.vectors, thresholds)}
+    return {"needs": count_reaching(tree, queries.cells, thresholds)}
 
 
 def _needs(state: Any) -> np.ndarray:

@@ -126,4 +126,6 @@ def variables_of(measure: Measure, found: Found) -> Variables:
 
 def _scores(measure: Measure, separations: np.ndarray) -> np.ndarray:
     """Tied rows differ in their last bits, which must not make the scores look out of order."""
-    return measure.scores(np.maximum.accumulate(separations, axis=1))
+    if (separations[:, 1:] < separations[:, :-1]).any():
+        separations = np.maximum.accumulate(separations, axis=1)
+    return measure.scores(separations)

@@ -3,6 +3,7 @@
 import numpy as np
 import oracle
 import pytest
+from scipy.spatial.distance import cdist
 
 from bregdask._kernels.cells.cells import make_cells
 from bregdask._kernels.cells.search import improve
@@ -15,12 +16,17 @@ def on_a_line(width):
     return np.arange(300.0)[:, None] * np.random.default_rng(width).normal(size=width)
 
 
-def is_exact(x, change=lambda cells: cells):
+def cells_of(x, manhattan=False):
     rows = np.arange(len(x), dtype=np.int32)
-    block = make_cells(x, 0 * rows, rows, rows, 20)
+    return make_cells(x, 0 * rows, rows, rows, 20, manhattan=manhattan)
+
+
+def is_exact(x, manhattan, change=lambda cells: cells):
+    block = cells_of(x, manhattan)
+    separations = cdist(x, x, "cityblock") if manhattan else oracle.squared_distances(x, x)
     best = TopK.empty(len(x), 1)
     improve(block, block._replace(cells=change(block.cells)), best, np.full(len(x), np.inf))
-    answer, order = oracle.leave_one_out(oracle.squared_distances(x, x), 1), block.source_rows.rows
+    answer, order = oracle.leave_one_out(separations, 1), block.source_rows.rows
     return np.array_equal(best.neighbor, answer.neighbor[order]) and np.array_equal(
         best.ties, answer.tied.sum(axis=1)[order]
     )
@@ -28,8 +34,17 @@ def is_exact(x, change=lambda cells: cells):
 
 @pytest.mark.parametrize("width", [1, 3, 100, 1024])
 @pytest.mark.parametrize("unit", [1, 2.0**-480, 2.0**480])
-def test_neighbours_that_touch_a_bound_are_found(width, unit):
-    assert is_exact(on_a_line(width) * unit)
+@pytest.mark.parametrize("manhattan", [False, True])
+def test_neighbours_that_touch_a_bound_are_found(width, unit, manhattan):
+    assert is_exact(on_a_line(width) * unit, manhattan)
+    assert is_exact(np.sign(on_a_line(width)[1]) * np.arange(300.0)[:, None] * unit, manhattan)
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e152, 1e154, 1e285])
+def test_manhattan_distances_whose_squares_overflow_or_underflow_skip_nothing_wrongly(unit):
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    assert is_exact(x * unit, True)
+    assert is_exact(np.vstack([x, x[:30] * unit]), True)
 
 
 @pytest.mark.parametrize(
@@ -42,11 +57,12 @@ def test_neighbours_that_touch_a_bound_are_found(width, unit):
         ),
         lambda cells: cells._replace(words=cells.words * np.float32(0.999)),
         lambda cells: cells._replace(bias=cells.bias - np.float32(1e-4)),
+        lambda cells: cells._replace(boxes=cells.boxes * 0.999 + cells.boxes[:, :1] * 0.001),
     ],
-    ids=["ball", "edge", "screen"],
+    ids=["ball", "edge", "screen", "box"],
 )
 def test_a_bound_made_too_tight_loses_a_neighbour(change):
-    assert not is_exact(on_a_line(3), change)
+    assert not is_exact(on_a_line(3), False, change)
 
 
 @pytest.mark.parametrize("width", [1, 30])
@@ -57,6 +73,6 @@ def test_a_leaf_is_reached_exactly_when_a_plane_is_within_the_threshold(width):
     other = 1 - leaves[149]
     (beside,) = [row for row in (148, 150) if leaves[row] == other]
     for threshold, reached in ((step, True), (step * 0.999, False)):
-        one = x[[beside]], np.array([threshold])
+        one = cells_of(x[[beside]]).cells, np.array([threshold])
         assert (reaching(tree, leaves[149], *one)[0] >= 0) == reached
         assert count_reaching(tree, *one)[leaves[149]] == reached

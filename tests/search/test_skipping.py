@@ -43,7 +43,7 @@ def work(monkeypatch):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@settings(max_examples=6)
+@settings(max_examples=8)
 @given(
     seed=st.integers(0, 2**32),
     n=st.integers(2, 30) | st.integers(200, 500),
@@ -52,35 +52,37 @@ def work(monkeypatch):
     blocks=st.integers(1, 5),
     cell=st.sampled_from([8, 20, 100]),
     protocol=st.sampled_from(["one", "group", "test"]),
+    measure=st.sampled_from(["euclidean", "manhattan"]),
 )
-def test_neighbours_and_ties_are_the_oracles(shape, seed, n, d, k, blocks, cell, protocol):
+def test_neighbours_and_ties_are_the_oracles(shape, seed, n, d, k, blocks, cell, protocol, measure):
     random = np.random.default_rng(seed)
     x, labels, k = shape(random, n + 60, d), random.integers(3, size=n + 60), min(k, n - 1)
     groups = np.arange(n) if protocol == "one" else np.r_[0, 1, random.integers(4, size=n - 2)]
     gallery = bd.as_features(x[:n], labels[:n], groups=groups if protocol == "group" else None)
     test = bd.as_features(x[n:], labels[n:]) if protocol == "test" else None
     with by_cells(cell):
-        result = bd.evaluate(gallery, "euclidean", k, test, block_rows=max(n // blocks, 8))
+        result = bd.evaluate(gallery, measure, k, test, block_rows=max(n // blocks, 8))
     asked = slice(n, None) if protocol == "test" else slice(n)
     excluded = None if protocol == "test" else groups[:, None] == groups
-    answer = oracle.rank(oracle.squared_distances(x[asked], x[:n]), k, excluded)
+    gaps = np.abs(x[asked, None] - x[:n])
+    answer = oracle.rank((gaps if measure == "manhattan" else gaps**2).sum(axis=2), k, excluded)
     oracle.assert_same(result.isel(measure=0), answer)
     alike = answer.tied & (labels[asked, None] == labels[:n])
     np.testing.assert_array_equal(result["ties_correct"][0], alike.sum(axis=1))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("against", [False, True])
-def test_close_pairs_are_those_of_every_pair(shape, against):
+@pytest.mark.parametrize(("against", "measure"), [(False, "euclidean"), (True, "manhattan")])
+def test_close_pairs_are_those_of_every_pair(shape, against, measure):
     x = shape(np.random.default_rng(0), 400, 3)
     features, other = (
         bd.as_features(x[:300], groups=np.arange(300) % 7),
         x[300:] if against else None,
     )
     limit = np.quantile(oracle.squared_distances(x[:40], x) ** 0.5, 0.03)
-    expected = bd.close_pairs(features, limit, "euclidean", against=other)
+    expected = bd.close_pairs(features, limit, measure, against=other)
     with by_cells():
-        found = bd.close_pairs(features, limit, "euclidean", against=other, block_rows=70)
+        found = bd.close_pairs(features, limit, measure, against=other, block_rows=70)
     xr.testing.assert_identical(found, expected)
     assert found.sizes["pair"]
 

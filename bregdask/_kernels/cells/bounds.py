@@ -1,21 +1,45 @@
 """Which rows of one cell may have a neighbour in another. docs/exactness.md has the proofs.
 
 A row's *radius* is the distance within which a vector may still matter to it, or -inf if none does.
+Every test is written so that a length which has overflowed, or is not a number, skips nothing.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from bregdask._kernels.cells.cells import LANES, MARGIN, SMALLEST_WORD, TINY
-from bregdask._kernels.jit import call, cgutils, inlined, intrinsic
+from bregdask._kernels.cells.cells import (
+    CENTRE,
+    HIGH,
+    LANES,
+    LOW,
+    MARGIN,
+    SMALLEST_WORD,
+    TILES_AT_ONCE,
+    TINY,
+)
+from bregdask._kernels.jit import bound_kernel, cgutils, inlined, intrinsic
+from bregdask._kernels.screens.backend import multiply_add
+from bregdask._kernels.screens.tile import lowest_bit
+
+
+class Cell(NamedTuple):
+    """One cell's numbers, and the addresses of its float32 arrays."""
+
+    first: int  # vector
+    size: int
+    radius: float
+    words: int
+    bias: int
+    groups: int
 
 
 @inlined
-def radius_of(threshold: float) -> float:
-    return np.sqrt(threshold * (1 + MARGIN) + 1e-310) if threshold >= 0 else -np.inf
+def radius_of(threshold: float, manhattan: bool) -> float:
+    widened = threshold * (1 + MARGIN) + 1e-310
+    return (widened if manhattan else np.sqrt(widened)) if threshold >= 0 else -np.inf
 
 
 @inlined
@@ -24,65 +48,125 @@ def float32_error(width: int) -> float:
     return (width + 8) * 2.0**-22
 
 
+@inlined
+def slack_between(distance: float, radii: float, width: int) -> float:
+    """Covers all rounding in a length along the line between two cells with these radii in all."""
+    return float32_error(width) * radii + MARGIN * distance + 2 * TINY
+
+
+@bound_kernel
+def set_radii(
+    thresholds: np.ndarray, lengths: np.ndarray, manhattan: bool, radii: np.ndarray
+) -> tuple[float, float]:
+    """Returns the largest, and how far from the cell's centre a vector may matter to some row."""
+    largest = extent = np.int64(-1)
+    for i in range(len(thresholds)):
+        radii[i] = radius_of(thresholds[i], manhattan)
+        # Non-negative floats sort as their bits do, and an integer maximum vectorises.
+        largest = max(largest, np.float64(radii[i]).view(np.int64))
+        extent = max(extent, np.float64(radii[i] + lengths[i]).view(np.int64))
+    if largest < 0:
+        return -np.inf, -np.inf
+    return np.int64(largest).view(np.float64), np.int64(extent).view(np.float64) * (1 + MARGIN)
+
+
+@bound_kernel
+def boxes_apart(
+    own: np.ndarray, other: np.ndarray, radius: float, extent: float, manhattan: bool
+) -> bool:
+    """Whether the other cell's box is beyond `radius` of this one's, or `extent` of its centre."""
+    total = square = from_centre = 0.0
+    for c in range(own.shape[1]):
+        low, high, centre = other[LOW, c], other[HIGH, c], own[CENTRE, c]
+        gap = max(low - own[HIGH, c], own[LOW, c] - high, 0.0)
+        total, square = total + gap, square + gap * gap
+        from_centre += max(low - centre, centre - high, 0.0) ** 2
+    apart = total if manhattan else np.sqrt(square)
+    beyond = from_centre < np.inf and np.sqrt(from_centre) * (1 - MARGIN) > extent + 2 * TINY
+    return beyond or apart * (1 - MARGIN) > radius + TINY
+
+
 @intrinsic
-def _project_tile(typing: Any, words: Any, direction: Any, width: Any, out: Any) -> Any:
-    """The dot products of one tile's vectors with a direction. The three are addresses."""
+def _project_tiles(typing: Any, words: Any, direction: Any, width: Any, out: Any) -> Any:
+    """The dot products of the next few tiles' vectors with a direction. Three are addresses."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), LANES)
-        columns, result = (builder.inttoptr(arguments[n], vector.as_pointer()) for n in (0, 3))
+        vector, number = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
+        columns, results = (builder.inttoptr(arguments[n], vector.as_pointer()) for n in (0, 3))
         steps = builder.inttoptr(arguments[1], ir.FloatType().as_pointer())
-        total = cgutils.alloca_once_value(builder, vector(None))
+        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(TILES_AT_ONCE)]
         with cgutils.for_range(builder, arguments[2]) as loop:
             step = builder.load(builder.gep(steps, [loop.index]))
             step = builder.insert_element(vector(None), step, ir.IntType(32)(0))
             step = builder.shuffle_vector(step, step, ir.VectorType(ir.IntType(32), LANES)(None))
-            terms = builder.load(builder.gep(columns, [loop.index]), align=4), step
-            name = f"llvm.fmuladd.v{LANES}f32"
-            builder.store(call(builder, name, vector, *terms, builder.load(total)), total)
-        builder.store(builder.load(total), result, align=4)
+            for tile, total in enumerate(totals):
+                index = builder.add(loop.index, builder.mul(arguments[2], number(tile)))
+                values = builder.load(builder.gep(columns, [index]), align=4)
+                builder.store(multiply_add(builder, builder.load(total), values, step), total)
+        for tile, total in enumerate(totals):
+            builder.store(builder.load(total), builder.gep(results, [number(tile)]), align=4)
 
     return types.void(*[types.int64] * 4), emit
 
 
 @inlined
-def project(words: int, count: int, direction: np.ndarray, out: np.ndarray) -> None:
-    """Of the `count` vectors whose words start at an address."""
+def _project(cell: Cell, direction: np.ndarray, out: np.ndarray) -> None:
     width, at, to = len(direction), np.int64(direction.ctypes.data), np.int64(out.ctypes.data)
-    for first in range(0, count, LANES):
-        _project_tile(words + 4 * first * width, at, width, to + 4 * first)
+    for first in range(0, cell.size, TILES_AT_ONCE * LANES):
+        _project_tiles(cell.words + 4 * first * width, at, width, to + 4 * first)
 
 
 @inlined
-def set_direction(
-    own: np.ndarray, other: np.ndarray, distance: float, direction: np.ndarray
-) -> None:
-    """The unit step from one centre to the other; zero if they all but coincide."""
-    inverse = 1 / distance if distance > TINY else 0.0
-    for c in range(len(direction)):
-        step = (other[c] - own[c]) * inverse
-        direction[c] = step * (abs(step) > SMALLEST_WORD)
+def _lowest(values: np.ndarray, count: int) -> np.float32:
+    """The lowest of them, or 0. Negative floats sort the other way round than their bits."""
+    bits = np.uint32(2**31)
+    for i in range(count):
+        bits = max(bits, np.float32(values[i]).view(np.uint32))
+    return np.uint32(bits).view(np.float32)
 
 
-@inlined
-def slack_between(distance: float, radius: float, other_radius: float, width: int) -> float:
-    """Covers all rounding in a length along the line between two centres."""
-    return float32_error(width) * (radius + other_radius) + MARGIN * distance + 2 * TINY
+@bound_kernel
+def choose_rows(
+    own: Cell,
+    other: Cell,
+    step: np.ndarray,
+    distance: float,
+    lengths: np.ndarray,
+    radii: np.ndarray,
+    manhattan: bool,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    chosen: np.ndarray,
+) -> int:
+    """List the rows that may reach the other cell, and return how many there are.
 
-
-@inlined
-def outside_ball(
-    length: float, along: float, distance: float, ball: float, radius: float, slack: float
-) -> bool:
-    """Whether a row is farther than `radius` from the ball around the other cell's centre.
-
-    The row lies `length` from its own centre, and `along` the line from there to the other.
+    `step` leads from this cell's centre to the other's. Along it, a row must reach the edge at
+    which the other cell's vectors begin, and it must reach their ball.
     """
-    square = (distance * distance + length * length) * (1 - MARGIN) - 2 * distance * (along + slack)
-    return (square > (radius + ball + slack) ** 2) | (radius < 0)
+    direction, along, flags = scratch
+    inverse, steepest = 1 / distance if distance > TINY else 0.0, 0.0
+    for c in range(len(step)):
+        direction[c] = step[c] * inverse * (abs(step[c] * inverse) > SMALLEST_WORD)
+        steepest = max(steepest, abs(step[c] * inverse))
+    slack = slack_between(distance, own.radius + other.radius, len(step))
+    edge = distance - other.radius
+    if own.size > 2:  # For fewer rows, finding the edge would cost as much as screening them.
+        _project(other, direction, along)
+        edge = distance + other.radius * _lowest(along, -(-other.size // LANES) * LANES)
+    _project(own, direction, along)
+    gain = steepest * (1 + MARGIN) if manhattan and inverse else 1.0
+    for i in range(own.size):
+        flags[i] = not edge - slack > own.radius * along[i] + gain * radii[i]
+    for i in range(own.size, own.size + 8):
+        flags[i] = 0
 
-
-@inlined
-def before_edge(along: float, edge: float, radius: float, slack: float) -> bool:
-    """Whether a row is farther than `radius` from the `edge` at which the other cell begins."""
-    return edge - along > radius + slack
+    count, eights = 0, flags.view(np.int64)
+    for eight in range(-(-own.size // 8)):
+        bits = eights[eight]
+        while bits:
+            i, bits = np.uint32(8 * eight + lowest_bit(bits) // 8), bits & (bits - 1)
+            square = (distance * distance + lengths[i] * lengths[i]) * (1 - MARGIN)
+            square -= 2 * distance * (own.radius * along[i] + slack)
+            outside = ((radii[i] + other.radius + slack) ** 2 < square) & (square < np.inf)
+            chosen[np.uint32(count)] = i
+            count += (radii[i] >= 0) & (not outside)
+    return count

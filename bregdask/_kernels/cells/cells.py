@@ -11,10 +11,12 @@ from bregdask._kernels.screens.choice import CELL_TILE
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, vector_groups
 
 LANES = CELL_TILE.columns
+TILES_AT_ONCE = 4  # in a projection, which may therefore read that far past a cell's end
 WIDEST = 1024  # the bounds' margins are proven up to this width
 TINY = 1e-150  # the square of a smaller length may underflow
 SMALLEST_WORD = 2.0**-40  # smaller values become 0, since subnormal products are slow
 MARGIN = 2.0**-30
+CENTRE, LOW, HIGH = range(3)  # the rows of a cell's box
 
 
 class Cells(NamedTuple):
@@ -25,10 +27,12 @@ class Cells(NamedTuple):
     starts: np.ndarray
     padded_starts: np.ndarray
     centres: np.ndarray  # (feature, cell)
+    boxes: np.ndarray  # (cell, 3, feature): the centre again, and the lowest and highest values
     radii: np.ndarray
     words: np.ndarray  # (tile, feature, lane): (vector − centre) / radius
-    bias: np.ndarray  # padded: minus half the squared norm of the words
+    bias: np.ndarray  # padded: minus half the squared norm of the words; 0 under Manhattan
     groups: np.ndarray  # padded
+    manhattan: np.ndarray  # one flag: whether that is the metric, and not the squared distance
 
 
 class CellBlock(NamedTuple):
@@ -49,11 +53,17 @@ class CellBlock(NamedTuple):
 
 def cell_size(width: int, k: int) -> int:
     """The most vectors in a cell. Small cells skip more pairs, but each visit has a fixed cost."""
-    return int(np.clip(max(48 * np.sqrt(width), 8 * k), 64, 512))
+    return int(np.clip(max(80 * np.sqrt(width), 8 * k), 160, 512))
 
 
 def make_cells(
-    vectors: np.ndarray, labels: np.ndarray, groups: np.ndarray, positions: np.ndarray, size: int
+    vectors: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    positions: np.ndarray,
+    size: int,
+    *,
+    manhattan: bool = False,
 ) -> CellBlock:
     """Cells of up to `size` vectors, from rows at these ascending positions."""
     block = make_block(vectors, labels, groups)
@@ -61,28 +71,46 @@ def make_cells(
     rows = block.source_rows.reordered(order)
     padded = np.r_[0, (-(-np.diff(starts) // LANES) * LANES).cumsum()].astype(np.int32)
     cells = _laid_out(
-        block.vectors.take(order, axis=0), vector_groups(rows, COLUMNS_MIXED), starts, padded
+        block.vectors.take(order, axis=0),
+        vector_groups(rows, COLUMNS_MIXED),
+        starts,
+        padded,
+        np.array([manhattan]),
     )
     return CellBlock(cells, rows._replace(rows=positions.take(rows.rows)))
 
 
 @bound_kernel
 def _laid_out(
-    vectors: np.ndarray, groups: np.ndarray, starts: np.ndarray, padded: np.ndarray
+    vectors: np.ndarray,
+    groups: np.ndarray,
+    starts: np.ndarray,
+    padded: np.ndarray,
+    manhattan: np.ndarray,
 ) -> Cells:
     count, width = len(starts) - 1, vectors.shape[1]
     centres, radii, lengths = np.empty((width, count)), np.empty(count), np.empty(len(vectors))
-    words, centre = np.zeros((padded[-1] // LANES, width, LANES), np.float32), np.empty(width)
+    words, centre = (
+        np.zeros((padded[-1] // LANES + TILES_AT_ONCE, width, LANES), np.float32),
+        np.empty(width),
+    )
     bias, slot_groups = np.full(padded[-1], -np.inf, np.float32), np.zeros(padded[-1], np.int32)
+    boxes = np.empty((count, 3, width))
     for cell in range(count):
         own = vectors[starts[cell] : starts[cell + 1]]
-        centre[:] = 0
+        box = boxes[cell]
+        for c in range(width):
+            centre[c], box[LOW, c], box[HIGH, c] = 0, np.inf, -np.inf
         for i in range(len(own)):
             for c in range(width):
                 centre[c] += own[i, c]
+                box[LOW, c], box[HIGH, c] = (
+                    min(box[LOW, c], own[i, c]),
+                    max(box[HIGH, c], own[i, c]),
+                )
         for c in range(width):
             centre[c] /= len(own)
-            centres[c, cell] = centre[c]
+            centres[c, cell] = box[CENTRE, c] = centre[c]
         radius = 0.0
         for i in range(len(own)):
             square = 0.0
@@ -98,5 +126,10 @@ def _laid_out(
                 word = (own[i, c] - centre[c]) * inverse
                 words[slot // LANES, c, slot % LANES] = word * (abs(word) > SMALLEST_WORD)
                 square += word * word
-            bias[slot], slot_groups[slot] = -square / 2, groups[starts[cell] + i]
-    return Cells(vectors, lengths, starts, padded, centres, radii, words, bias, slot_groups)
+            bias[slot], slot_groups[slot] = (
+                0 if manhattan[0] else -square / 2,
+                groups[starts[cell] + i],
+            )
+    return Cells(
+        vectors, lengths, starts, padded, centres, boxes, radii, words, bias, slot_groups, manhattan
+    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.cells.bounds import radius_of
-from bregdask._kernels.cells.cells import MARGIN, TINY
+from bregdask._kernels.cells.cells import MARGIN, TINY, Cells
 from bregdask._kernels.cells.clustering import projections, two_means
 from bregdask._kernels.jit import bound_kernel, inlined
 
@@ -77,11 +77,12 @@ def leaves_of(tree: Tree, vectors: np.ndarray) -> np.ndarray:
 
 
 @bound_kernel
-def count_reaching(tree: Tree, vectors: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+def count_reaching(tree: Tree, cells: Cells, thresholds: np.ndarray) -> np.ndarray:
     """For each leaf, how many of these vectors may have one of its own within their threshold."""
+    vectors, manhattan = cells.vectors, cells.manhattan[0]
     counts, waiting = np.zeros(len(tree.cuts) + 1, np.int64), np.empty((64, 3), np.int64)
     for i in range(len(vectors)):
-        radius, depth = radius_of(thresholds[i]) * (1 + MARGIN), 1
+        radius, depth = radius_of(thresholds[i], manhattan) * (1 + MARGIN), 1
         waiting[0, 0], waiting[0, 1], waiting[0, 2] = 0, 0, len(counts)
         while depth:
             depth -= 1
@@ -99,15 +100,16 @@ def count_reaching(tree: Tree, vectors: np.ndarray, thresholds: np.ndarray) -> n
 
 
 @bound_kernel
-def reaching(tree: Tree, leaf: int, vectors: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+def reaching(tree: Tree, leaf: int, cells: Cells, thresholds: np.ndarray) -> np.ndarray:
     """A copy of the thresholds, with -1 for the vectors that cannot reach into the leaf."""
+    vectors, manhattan = cells.vectors, cells.manhattan[0]
     out, node, low, high = thresholds.copy(), 0, 0, len(tree.cuts) + 1
     while high - low > 1:
         far = leaf >= tree.splits[node]
         for i in range(len(vectors)):
             if out[i] >= 0:
                 gap, margin = _beyond(tree, node, vectors, i)
-                if (-gap if far else gap) > radius_of(out[i]) * (1 + MARGIN) + margin:
+                if (-gap if far else gap) > radius_of(out[i], manhattan) * (1 + MARGIN) + margin:
                     out[i] = -1
         node, low, high = _child(node, low, tree.splits[node], high, far)
     return out

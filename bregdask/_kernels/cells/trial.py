@@ -35,7 +35,13 @@ def building_cycles(width: int) -> float:
 
 
 def estimate(
-    vectors: Callable[[int], np.ndarray], groups: np.ndarray, gallery: int, k: int, budget: float
+    vectors: Callable[[int], np.ndarray],
+    groups: np.ndarray,
+    gallery: int,
+    k: int,
+    budget: float,
+    *,
+    manhattan: bool = False,
 ) -> Estimate:
     """The work for one query, from how it grows between two sizes of a shuffled sample.
 
@@ -43,10 +49,10 @@ def estimate(
     many rows of the sample. The larger trial is left out if the smaller is far over `budget`.
     """
     sizes = [max(len(groups) // share, 1) for share in (16, 4, 1)]
-    measured = [_trial(vectors(size), groups[:size], k) for size in sizes[:2]]
+    measured = [_trial(vectors(size), groups[:size], k, manhattan) for size in sizes[:2]]
     for size in (None, sizes[2]):
         if size is not None:
-            measured.append(_trial(vectors(size), groups[:size], k))
+            measured.append(_trial(vectors(size), groups[:size], k, manhattan))
         growth = np.clip(np.log(measured[-1] / measured[-2]) / math.log(4), 0, 1)
         found = Estimate(*measured[-1] * (gallery / sizes[len(measured) - 1]) ** growth)
         if found.cycles > _HOPELESS * budget:
@@ -54,13 +60,17 @@ def estimate(
     return found
 
 
-def _trial(vectors: np.ndarray, groups: np.ndarray, k: int) -> np.ndarray:
+def _trial(vectors: np.ndarray, groups: np.ndarray, k: int, manhattan: bool) -> np.ndarray:
     rows, width = vectors.shape
     positions = np.arange(rows, dtype=np.int32)
-    block = make_cells(vectors, 0 * positions, groups.copy(), positions, _TRIAL_CELL)
+    block = make_cells(
+        vectors, 0 * positions, groups.copy(), positions, _TRIAL_CELL, manhattan=manhattan
+    )
     step = max(1, len(block.cells.radii) // _TRIAL_CELLS)
     thresholds = np.full(len(block.cells.vectors), np.inf)
     work = improve(block, block, TopK.empty(rows, min(k, _LARGEST_TRIAL_K)), thresholds, step)
-    cycles = work.bounded * (2 + width / 8) + work.screened * (0.4 + width / 14)
+    cycles = work.bounded * (2 + width / 8) + work.screened * (
+        0.4 + width / (6 if manhattan else 14)
+    )
     cycles += work.rescored * width / 2
     return np.array([cycles + 1, work.screened + 1]) / np.diff(block.cells.starts)[::step].sum()

@@ -18,10 +18,11 @@ _PORTABLE = Backend("blas", manhattan=Backend("gaps", frozenset(), less_gap, 4, 
 KERNELS = {chain[0].name: chain for chain in (*x86.KERNELS, (_PORTABLE,))}
 BACKENDS = {name: chain[0] for name, chain in KERNELS.items()}
 # Cells are stored in this tile's layout, so it is the same on every CPU. LLVM fits it to each.
-CELL_TILE = Backend("cells", frozenset(), multiply_add, 6, 1, 16)
+_CELL_GAPS = Backend("cell-gaps", frozenset(), less_gap, 6, 1, 16)
+CELL_TILE = Backend("cells", frozenset(), multiply_add, 6, 1, 16, manhattan=_CELL_GAPS)
 # Every back end that a tile can be compiled for.
 TILES = BACKENDS | {b.manhattan.name: b.manhattan for b in BACKENDS.values() if b.manhattan}
-TILES[CELL_TILE.name] = CELL_TILE
+TILES |= {b.name: b for b in (CELL_TILE, _CELL_GAPS)}
 
 
 @cache

@@ -1,0 +1,172 @@
+"""The float32 screen of some rows against one cell, in units of that cell's radius."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bregdask._kernels.blocks import SourceRows
+from bregdask._kernels.cells.bounds import Cell, float32_error
+from bregdask._kernels.cells.cells import LANES, SMALLEST_WORD
+from bregdask._kernels.jit import bound_kernel, inlined, kernel
+from bregdask._kernels.screens.choice import CELL_TILE
+from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED
+from bregdask._kernels.screens.tile import lowest_bit, tile_survivors, tile_values
+from bregdask._kernels.ties import has_group
+
+HEIGHT = CELL_TILE.rows
+BIAS, CUTOFF, ERROR, NO_CUTOFF = range(4)  # the rows of `terms`
+_FARTHEST = 2.0**60  # squared, in radii of the cell: a row farther off lets every pair through
+_NEVER = 2**31 - 1
+assert CELL_TILE.manhattan is not None
+TAGS = CELL_TILE.tag, CELL_TILE.manhattan.tag
+
+
+class Rows(NamedTuple):
+    """The rows to screen, and the addresses of their float32 arrays."""
+
+    count: int
+    width: int
+    manhattan: bool
+    words: int
+    bias: int
+    cutoff: int
+    groups: int
+    no_cutoff: int  # for the columns, which have no thresholds
+
+
+@bound_kernel
+def gather(
+    rows: Rows,
+    vectors: np.ndarray,
+    own_groups: np.ndarray,
+    radii: np.ndarray,
+    chosen: np.ndarray,
+    centre: np.ndarray,
+    unit: float,
+    out: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> bool:
+    """Fill in the chosen rows' words, terms and groups. Returns whether any lacks a threshold."""
+    (words, terms, groups), inverse, unbounded = out, 1 / unit, False
+    for r in range(rows.count):
+        i, square = np.uint32(chosen[r]), 0.0
+        for c in range(len(centre)):
+            word = (vectors[i, c] - centre[c]) * inverse
+            words[r, c] = word * (abs(word) > SMALLEST_WORD)
+            square += word * word
+        room, size, bias = radii[i] * inverse, square + 1, -square / 2
+        if rows.manhattan:
+            size, bias = np.sqrt(2 * len(centre) * size), 0.0
+        else:
+            room = room * room / 2
+        terms[BIAS, r], terms[ERROR, r] = bias, float32_error(len(centre)) * size
+        terms[CUTOFF, r] = -(room + terms[ERROR, r]) * (1 + 2.0**-20)
+        if not (square < _FARTHEST and inverse > 0):
+            for c in range(len(centre)):
+                words[r, c] = 0
+            terms[BIAS, r], terms[CUTOFF, r], terms[ERROR, r] = 0, -np.inf, np.inf
+        groups[r] = ROWS_MIXED if own_groups[i] == COLUMNS_MIXED else own_groups[i]
+        unbounded |= radii[i] == np.inf
+    for r in range(rows.count, rows.count + HEIGHT):
+        terms[CUTOFF, r] = np.inf
+    return unbounded
+
+
+@inlined
+def _tile(rows: Rows, cell: Cell, row: int, column: int) -> tuple:
+    """The addresses of a register tile's two sides."""
+    down, across = 4 * row, 4 * column
+    return (
+        (rows.words + down * rows.width, rows.bias + down, rows.cutoff + down, rows.groups + down),
+        (
+            cell.words + across * rows.width,
+            cell.bias + across,
+            rows.no_cutoff,
+            cell.groups + across,
+        ),
+    )
+
+
+@kernel
+def set_first_cutoffs(
+    tags: tuple,
+    rows: Rows,
+    cell: Cell,
+    k: int,
+    gathered: tuple[np.ndarray, np.ndarray, np.ndarray],
+    their_groups: np.ndarray,
+    source_rows: SourceRows,
+    vectors: np.ndarray,
+    values: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    """Raise each cutoff to just under the closeness that k of this cell's vectors reach."""
+    (_, terms, groups), most, at = gathered, k + k // 4, np.int64(values.ctypes.data)
+    for row in range(0, rows.count, HEIGHT):
+        for column in range(0, cell.size, LANES):
+            left, right = _tile(rows, cell, row, column)
+            if rows.manhattan:
+                tile_values(tags[1], left, right, rows.width, at + 4 * column, values.shape[1])
+            else:
+                tile_values(tags[0], left, right, rows.width, at + 4 * column, values.shape[1])
+        for r in range(row, min(row + HEIGHT, rows.count)):
+            low, high, group = np.int32(_NEVER), np.int32(0), groups[r]
+            for j in range(cell.size):
+                # Closeness is about minus a separation, and non-negative floats sort as their bits.
+                key = max(np.float32(-values[r - row, j]).view(np.int32), np.int32(0))
+                keys[j] = key if group != their_groups[j] else _NEVER
+                low, high = min(low, keys[j]), max(high, key)
+            if group == ROWS_MIXED:  # Only a vector that serves each of its rows counts.
+                for j in range(cell.size):
+                    if has_group(source_rows, vectors[r], their_groups[j]):
+                        keys[j] = _NEVER
+            if _count_up_to(keys, cell.size, high) < k:
+                continue
+            while low < high:
+                middle = np.int32((low + high) // 2)
+                reached = _count_up_to(keys, cell.size, middle)
+                if reached < k:
+                    low = middle + 1
+                else:
+                    low, high = middle if reached <= most else low, middle
+            room = np.int32(high).view(np.float32) + 2 * np.float64(terms[ERROR, r])
+            terms[CUTOFF, r] = max(terms[CUTOFF, r], -room * (1 + 2.0**-20))
+
+
+@inlined
+def _count_up_to(keys: np.ndarray, count: int, key: int) -> np.int32:
+    reached = np.int32(0)
+    for j in range(count):
+        reached = np.int32(reached + (keys[j] <= np.int32(key)))
+    return reached
+
+
+@kernel
+def screen(
+    tags: tuple,
+    rows: Rows,
+    cell: Cell,
+    vectors: np.ndarray,
+    masks: np.ndarray,
+    found: np.ndarray,
+    count: int,
+) -> int:
+    """Add the candidates to `found`, as pairs of vectors, and return its new length."""
+    at = np.int64(masks.ctypes.data)
+    for row in range(0, rows.count, HEIGHT):
+        for column in range(0, cell.size, LANES):
+            left, right = _tile(rows, cell, row, column)
+            if rows.manhattan:
+                passed = tile_survivors(tags[1], left, right, rows.width, at)
+            else:
+                passed = tile_survivors(tags[0], left, right, rows.width, at)
+            if not passed:
+                continue
+            for half in range(0, HEIGHT, 3):  # Three rows' masks make one word.
+                bits = masks[half] | masks[half + 1] << LANES | masks[half + 2] << 2 * LANES
+                while bits:
+                    bit, bits = np.uint32(lowest_bit(bits)), bits & (bits - 1)
+                    r, j = row + half + bit // LANES, column + bit % LANES
+                    found[0, np.uint32(count)] = vectors[np.uint32(r)]
+                    found[1, np.uint32(count)] = cell.first + j
+                    count += (r < rows.count) & (j < cell.size)
+    return count
