@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ _MADE_BY = {"model": "tune", "predictions": "predict"}
 def opened(result: Result, *kinds: str) -> xr.Dataset:
     """A result, given as a dataset or a path, which must be of one of these kinds."""
     given = isinstance(result, xr.Dataset)
+    if not isinstance(result, xr.Dataset | str | PathLike):
+        raise InputError(
+            f"This {type(result).__name__} is no {' or '.join(kinds)} result. Give a dataset that "
+            "bregdask returned, or the path of a store."
+        )
     dataset = result if isinstance(result, xr.Dataset) else open_store(result)
     if dataset.attrs.get("kind") not in kinds:
         raise InputError(

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from bregdask._commands.calling import Location, call, listed, shares_parameters
 from bregdask._commands.command import LabelledCommand, require_score
-from bregdask._errors import InputError, either, option
+from bregdask._errors import InputError, option
 from bregdask._io import schema
 from bregdask._options import (
     File,
@@ -129,15 +129,13 @@ class EvaluateJob(LabelledCommand, Planning):
         from bregdask._steps import checks, holdout, neighbors
         from bregdask._steps.prepare import prepare
         from bregdask._steps.retrieval import relevant_rows
-        from bregdask._steps.selection import require_labels
+        from bregdask._steps.selection import require_labels, require_test_labels
 
         features, test, previous = data["sources"], data.get("test"), data.get("previous")
         if test is not None and self.holdout is not None:
             raise InputError("A test set and a hold-out are both given. Choose one.")
         require_labels(features)
-        if test is not None and "label" not in test:
-            remedy = either("Give as_features(x, labels)", "For an array, give --test-labels")
-            raise InputError(f"The test set has no labels. {remedy}.")
+        require_test_labels(test)
         split = None if self.holdout is None else partial(holdout.split, self.holdout, self.seed)
         measures, optional = self.resolve_measures(), not self.measures
         prepared = prepare(

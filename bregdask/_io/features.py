@@ -209,6 +209,9 @@ def aligned(other: xr.Dataset, like: xr.Dataset) -> xr.Dataset:
         _name(other) or "The second set",
         _name(like) or "the gallery",
     )
+    own, wanted = (each.attrs.get("column_numbers", []) for each in (other, like))
+    if order is None and own != wanted and sorted(own) == sorted(wanted):
+        order = pd.Index(own).get_indexer(wanted).tolist()
     if order is None:
         return other
     other = other.isel(feature=order)

@@ -28,6 +28,8 @@ def from_array(x: Any) -> xr.Dataset:
     positions = np.arange(rows)
     keyed = index is not None and index.nlevels == 1 and index.is_unique and not index.hasnans
     titled = names is not None and names.inferred_type == "string"
+    # Whole numbers may be no more than positions, so they count only against another frame's.
+    numbered = names is not None and names.inferred_type == "integer" and names.is_unique
     return build(
         "features",
         {
@@ -36,6 +38,7 @@ def from_array(x: Any) -> xr.Dataset:
             "feature": np.asarray(names) if titled else np.arange(1, width + 1),
             "source_row": positions,
         },
+        **({"column_numbers": list(map(int, names))} if numbered and names is not None else {}),
     )
 
 

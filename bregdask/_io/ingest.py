@@ -17,7 +17,7 @@ from bregdask._io.appender import Appender
 from bregdask._io.data_warnings import suspect_columns, warn_about_classes, warn_about_columns
 from bregdask._io.paths import public_name
 from bregdask._io.sources import expand, open_source
-from bregdask._io.sources.columns import ROLES, Name, Request, order_like
+from bregdask._io.sources.columns import ROLES, Name, Request, is_position, order_like
 from bregdask._io.sources.files import kind_of
 from bregdask._io.sources.labels import read_labels
 from bregdask._io.sources.rows import Batch, Fault, Source, row_location
@@ -293,8 +293,14 @@ class _Ingestion:
             self.model.reading,
             self.reading.model_dump(include=REPEATABLE, exclude_defaults=True),
         )
+        # Another file's columns may stand in another order, so a header is kept for a position.
+        columns = self.model.columns
+        own |= {r: t for r, t in columns.titles.items() if r in own and isinstance(t, str)}
+        named = [title for title in columns.dropped if isinstance(title, str)]
+        positional = any(map(is_position, self.reading.drop))
+        drop = named if positional and named and named == columns.dropped else self.reading.drop
         both = {
-            "drop": [*earlier.get("drop", []), *self.reading.drop],
+            "drop": [*earlier.get("drop", []), *drop],
             "scale": earlier.get("scale", 1) * self.reading.scale,
         }
         return own | earlier | {name: both[name] for name in both if name in own}

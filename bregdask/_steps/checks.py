@@ -48,7 +48,7 @@ def warnings_about_units(prepared: Prepared) -> list[str]:
     name = prepared.gallery.features["feature"].values.tolist()[ranges.argmax()]
     warning = (
         f"Feature {name!r} varies {ratio:.3g} times as much as the typical one, so it outweighs "
-        "the rest under cosine and euclidean. If the units differ, let tune choose a transform."
+        "the rest under most measures. If the units differ, let tune choose a transform."
     )
     log.warning("%s", warning)
     return [warning]

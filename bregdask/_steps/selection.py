@@ -101,6 +101,12 @@ def _violations(
     return [sorted(each, key=lambda violation: violation.rows[0])[:1] for each in found]
 
 
+def require_test_labels(test: xr.Dataset | None) -> None:
+    if test is not None and "label" not in test:
+        remedy = either("Give as_features(x, labels)", "For an array, give --test-labels")
+        raise InputError(f"The test set has no labels. {remedy}.")
+
+
 def require_labels(features: xr.Dataset, problem: str = "The features have no labels") -> None:
     if "label" not in features:
         remedy = either(

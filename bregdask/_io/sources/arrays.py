@@ -86,7 +86,7 @@ def _source(matrix: Array, beside: dict[str, Array], request: Request) -> Source
     if len(matrix.shape) != 2 or not matrix.shape[1]:
         raise InputError(
             f"{matrix.name} has shape {matrix.shape}, and features must be samples × features. "
-            "Save x.reshape(len(x), -1) instead."
+            "Save x.reshape(len(x), -1) instead, or x.reshape(1, -1) for a single sample."
         )
     rows, width = matrix.shape
     check_width(width, matrix.name)

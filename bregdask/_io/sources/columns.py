@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from bregdask._errors import InputError, option, suggest
 from bregdask._options import Reading
@@ -45,6 +45,7 @@ class Columns:
     positions: list[int]  # of the features in the source, from 0
     roles: dict[str, int]  # the position of the id, the label and the group, where there is one
     titles: dict[str, Name]  # and their names
+    dropped: list[Name] = field(default_factory=list)
 
 
 def fold(name: Name) -> str:
@@ -96,7 +97,8 @@ def assign(
             f"the group or dropped. Check those options and {option('separator')}."
         )
     titles = {role: names[at] for role, at in roles.items()}
-    return Columns([names[at] for at in positions], positions, roles, titles)
+    dropped = [names[at] for at, options in chosen.items() if "drop" in options]
+    return Columns([names[at] for at in positions], positions, roles, titles, dropped)
 
 
 def _specs_for_queries(

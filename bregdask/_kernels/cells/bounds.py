@@ -163,7 +163,7 @@ def choose_rows(
     for eight in range(-(-own.size // 8)):
         bits = eights[eight]
         while bits:
-            i, bits = np.uint32(8 * eight + lowest_bit(bits) // 8), bits & (bits - 1)
+            i, bits = 8 * eight + lowest_bit(bits) // 8, bits & (bits - 1)
             square = (distance * distance + lengths[i] * lengths[i]) * (1 - MARGIN)
             square -= 2 * distance * (own.radius * along[i] + slack)
             outside = ((radii[i] + other.radius + slack) ** 2 < square) & (square < np.inf)

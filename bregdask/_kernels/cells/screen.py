@@ -24,7 +24,7 @@ TAGS = CELL_TILE.tag, CELL_TILE.manhattan.tag
 class Rows(NamedTuple):
     """The rows to screen, and the addresses of their float32 arrays."""
 
-    count: int
+    size: int
     width: int
     manhattan: bool
     words: int
@@ -47,7 +47,7 @@ def gather(
 ) -> bool:
     """Fill in the chosen rows' words, terms and groups. Returns whether any lacks a threshold."""
     (words, terms, groups), inverse, unbounded = out, 1 / unit, False
-    for r in range(rows.count):
+    for r in range(rows.size):
         i, square = np.uint32(chosen[r]), 0.0
         for c in range(len(centre)):
             word = (vectors[i, c] - centre[c]) * inverse
@@ -66,7 +66,7 @@ def gather(
             terms[BIAS, r], terms[CUTOFF, r], terms[ERROR, r] = 0, -np.inf, np.inf
         groups[r] = ROWS_MIXED if own_groups[i] == COLUMNS_MIXED else own_groups[i]
         unbounded |= radii[i] == np.inf
-    for r in range(rows.count, rows.count + HEIGHT):
+    for r in range(rows.size, rows.size + HEIGHT):
         terms[CUTOFF, r] = np.inf
     return unbounded
 
@@ -101,14 +101,14 @@ def set_first_cutoffs(
 ) -> None:
     """Raise each cutoff to just under the closeness that k of this cell's vectors reach."""
     (_, terms, groups), most, at = gathered, k + k // 4, np.int64(values.ctypes.data)
-    for row in range(0, rows.count, HEIGHT):
+    for row in range(0, rows.size, HEIGHT):
         for column in range(0, cell.size, LANES):
             left, right = _tile(rows, cell, row, column)
             if rows.manhattan:
                 tile_values(tags[1], left, right, rows.width, at + 4 * column, values.shape[1])
             else:
                 tile_values(tags[0], left, right, rows.width, at + 4 * column, values.shape[1])
-        for r in range(row, min(row + HEIGHT, rows.count)):
+        for r in range(row, min(row + HEIGHT, rows.size)):
             low, high, group = np.int32(_NEVER), np.int32(0), groups[r]
             for j in range(cell.size):
                 # Closeness is about minus a separation, and non-negative floats sort as their bits.
@@ -152,7 +152,7 @@ def screen(
 ) -> int:
     """Add the candidates to `found`, as pairs of vectors, and return its new length."""
     at = np.int64(masks.ctypes.data)
-    for row in range(0, rows.count, HEIGHT):
+    for row in range(0, rows.size, HEIGHT):
         for column in range(0, cell.size, LANES):
             left, right = _tile(rows, cell, row, column)
             if rows.manhattan:
@@ -164,9 +164,9 @@ def screen(
             for half in range(0, HEIGHT, 3):  # Three rows' masks make one word.
                 bits = masks[half] | masks[half + 1] << LANES | masks[half + 2] << 2 * LANES
                 while bits:
-                    bit, bits = np.uint32(lowest_bit(bits)), bits & (bits - 1)
+                    bit, bits = lowest_bit(bits), bits & (bits - 1)
                     r, j = row + half + bit // LANES, column + bit % LANES
                     found[0, np.uint32(count)] = vectors[np.uint32(r)]
                     found[1, np.uint32(count)] = cell.first + j
-                    count += (r < rows.count) & (j < cell.size)
+                    count += (r < rows.size) & (j < cell.size)
     return count

@@ -146,7 +146,7 @@ def _exact(a: Cells, b: Cells, i: np.ndarray, j: np.ndarray) -> np.ndarray:
 
 @inlined
 def _cell(cells: Cells, number: int) -> Cell:
-    first, slot = np.int64(cells.starts[number]), np.int64(cells.padded_starts[number])
+    first, slot = cells.starts[number], cells.padded_starts[number]
     words = _at(cells.words, slot * cells.words.shape[1])
     size, radius = cells.starts[number + 1] - first, cells.radii[number]
     return Cell(first, size, radius, words, _at(cells.bias, slot), _at(cells.groups, slot))
