@@ -193,7 +193,7 @@ def order_like(
         ]
         raise InputError(
             f"{source} does not have the feature columns of {other}: it {' and '.join(faults)}. "
-            f"Rename them, or leave them out with {option('drop')}."
+            + ("Add or rename them." if lacking else f"Leave them out, as with {option('drop')}.")
         )
     positions = defaultdict(list)
     for at, key in enumerate(mine):
