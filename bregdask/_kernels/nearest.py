@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.blocks import Block
+from bregdask._kernels.bulk import Collector
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.scanning import open_scan
 from bregdask._kernels.screens.scan import Side
-from bregdask._kernels.topk import TopK, absorb, offer, thresholds_of
+from bregdask._kernels.topk import TopK, absorb, thresholds_of
 
 
 class Operand(NamedTuple):
@@ -48,16 +49,23 @@ def search_pair(metric: Metric, a: Operand, b: Operand | None) -> list[Update]:
         to_columns = (columns.thresholds, columns.source_rows, rows.source_rows, a.span.start)
 
         # Guesses only set thresholds. The scan finds them again, and they must not count twice.
-        scratch = None
-        for batch in scan.guesses(a.best.separation.shape[1]):
-            scratch = scratch or TopK.empty(*a.best.separation.shape)
-            offer(scratch, *to_rows, *batch)
+        shape, scratch = a.best.separation.shape, None
+        for batch in scan.guesses(shape[1]):
+            scratch = scratch or Collector(TopK.empty(*shape), *to_rows)
+            scratch.offer(*batch)
+        if scratch is not None:
+            scratch.finish()
+            del scratch
 
+        sides = zip(updates, (to_rows, to_columns), strict=False)
+        collectors = [Collector(update.best, *side) for update, side in sides]
         for i, j, values in scan.batches():
-            offer(updates[0].best, *to_rows, i, j, values)
+            collectors[0].offer(i, j, values)
             if b.best is not None:
                 converse = np.where(i == j, np.inf, values) if triangle else values
-                offer(updates[-1].best, *to_columns, j, i, converse)
+                collectors[-1].offer(j, i, converse)
+        for collector in collectors:
+            collector.finish()
     return updates
 
 

@@ -16,10 +16,10 @@ from bregdask._kernels.memory import emit_prefetch
 
 # Emits the term of one feature, given two doubles or two vectors of them.
 Term = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
-_LANES = 16
+LANES = 16
 _AHEAD = 4  # pairs between the one being fetched and the one being scored
 _INT32, _INT64, _DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
-_RUN = ir.VectorType(_DOUBLE, _LANES)
+_RUN = ir.VectorType(_DOUBLE, LANES)
 
 
 @inlined
@@ -45,15 +45,15 @@ def sum_of(term: Term) -> Callable[..., float]:
             builder.store(builder.fadd(builder.load(total), term(builder, x, y)), total)
 
         lanes = cgutils.alloca_once_value(builder, _RUN(None))
-        in_runs = builder.and_(width, _INT64(-_LANES))
-        with cgutils.for_range_slice(builder, _INT64(0), in_runs, _INT64(_LANES)) as (feature, _):
+        in_runs = builder.and_(width, _INT64(-LANES))
+        with cgutils.for_range_slice(builder, _INT64(0), in_runs, _INT64(LANES)) as (feature, _):
             for address in starts[2:]:
                 for line in (feature, builder.add(feature, _INT64(8))):
                     emit_prefetch(builder, at(address, line, _DOUBLE))
             add_term(lanes, feature, _RUN)
         halves = builder.load(lanes)
         for half in (8, 4, 2, 1):
-            swap = ir.VectorType(_INT32, _LANES)([lane ^ half for lane in range(_LANES)])
+            swap = ir.VectorType(_INT32, LANES)([lane ^ half for lane in range(LANES)])
             halves = builder.fadd(halves, builder.shuffle_vector(halves, halves, swap))
         total = cgutils.alloca_once_value(builder, builder.extract_element(halves, _INT32(0)))
         with cgutils.for_range(builder, width, start=in_runs) as loop:

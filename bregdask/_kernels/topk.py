@@ -11,7 +11,10 @@ import numpy as np
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.jit import inlined, kernel
 from bregdask._kernels.memory import make_room, prefetch
+from bregdask._kernels.sorting import merge_neighbours
 from bregdask._kernels.ties import before, count_tied, lowest_tied, round_all, rounded
+
+LARGE_K = 96  # from here on, sorting and merging are quicker than insertion
 
 
 class TopK(NamedTuple):
@@ -131,13 +134,22 @@ def absorb(best: TopK, update: TopK, rows: np.ndarray, start: int, stop: int) ->
     """Take in what a copy of these rows found among the gallery positions [start, stop)."""
     held, indices, ties, ties_correct = best
     found, where, found_ties, found_correct = update
+    k = found.shape[1]
+    new, new_indices = np.empty(k), np.empty(k, np.int32)
     for m in range(len(rows)):
         row = rows[m]
         key, nearest = rounded(found[m, 0]), rounded(held[row, 0])
         if found_ties[m] and key <= nearest:
             ties[row] = ties[row] * (key == nearest) + found_ties[m]
             ties_correct[row] = ties_correct[row] * (key == nearest) + found_correct[m]
-        for place in range(found.shape[1]):
+        if k >= LARGE_K:
+            count = np.uint64(0)
+            for place in range(k):
+                new[count], new_indices[count] = found[m, place], where[m, place]
+                count += np.uint64((start <= where[m, place]) & (where[m, place] < stop))
+            merge_neighbours(held[row], indices[row], new[:count], new_indices[:count])
+            continue
+        for place in range(k):
             value, index = found[m, place], where[m, place]
             if start <= index < stop:
                 if not before(value, index, held[row, -1], indices[row, -1]):

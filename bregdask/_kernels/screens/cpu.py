@@ -20,6 +20,7 @@ from bregdask._kernels.screens.choice import choose
 from bregdask._kernels.screens.grid import Grid, fit_grid, pack_on_grid
 from bregdask._kernels.screens.pack import PANEL, Packed, Points, interleave, magnitudes, pack
 from bregdask._kernels.screens.scan import Batch, Side, slot_groups
+from bregdask._kernels.sparse import sparse_pair
 
 _MOST_TILES = 2**16  # in one wave
 _blas_screen = one_blas_thread()(loops.blas_screen)
@@ -64,6 +65,7 @@ class CpuScan:
         self.rows = Side(a, magnitudes(left), no_pair=-np.inf)
         self.columns = self.rows if b is None else Side(b, magnitudes(right), no_pair=-np.inf)
         self._groups = slot_groups(self.rows, self.columns)
+        self._sparse = sparse_pair(metric, a.vectors, (b or a).vectors)
         self._packed: dict[int, loops.Operands] = {}
 
     def _operands(self, level: int) -> loops.Operands:
@@ -93,6 +95,8 @@ class CpuScan:
     def _rescore(self, i: np.ndarray, j: np.ndarray) -> Batch:
         a, b = self.rows, self.columns
         u, v = a.order.take(i), b.order.take(j)
+        if self._sparse is not None:
+            return Batch(i, j, self._sparse.exact(u, v))
         threshold = None
         if self.metric.uses_threshold:
             threshold = np.maximum(a.thresholds.take(i), b.thresholds.take(j)) * (1 + 2.0**-30)
@@ -105,6 +109,8 @@ class CpuScan:
         return panel * self.columns.panels // self.rows.panels
 
     def guesses(self, k: int) -> Iterator[Batch]:
+        if k > PANEL:  # one panel's guesses would be too few to set a threshold
+            return
         backend = self._levels[0].backend
         closeness = loops.fused_closeness if backend.step else _blas_closeness
         unbounded = np.isinf(self.rows.thresholds).reshape(-1, PANEL).any(axis=1)
@@ -115,7 +121,7 @@ class CpuScan:
                 closeness(backend.tag, self._operands(0), a, b),
                 self._groups[0][a * PANEL :],
                 self._groups[1][b * PANEL :],
-                min(k, PANEL),
+                k,
             )
             yield self._rescore(i + a * PANEL, j + b * PANEL)
 
@@ -134,7 +140,8 @@ class CpuScan:
         if level + 1 == len(self._levels):
             return loops.CAPACITY
         following = self._levels[level + 1]
-        rescoring = 40 + self.metric.effort * len(following.left.centre) / 2
+        width = len(following.left.centre) if self._sparse is None else self._sparse.width
+        rescoring = 40 + self.metric.effort * width / 2
         return int(PANEL * PANEL * following.cycles / rescoring)
 
     def batches(self) -> Iterator[Batch]:
