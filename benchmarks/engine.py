@@ -21,7 +21,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 from search import TRIAL_ROWS, best_time
-from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.metrics.pairwise import cosine_similarity, euclidean_distances
 from workloads import WORKLOADS, UnavailableError, clusters
 
 import bregdask as bd
@@ -36,14 +36,16 @@ from bregdask._kernels.screens.cpu import CpuScan
 def dense() -> None:
     """The 3.2 GB of fresh memory make single runs erratic, so this gives the median too."""
     x = clusters(20_000, 128).astype(np.float64)
-    bd.pairwise(x[:TRIAL_ROWS]).load()  # compiles the kernels
-    contenders = {
-        "bregdask": lambda: bd.pairwise(x).values,
-        "scikit-learn": lambda: cosine_similarity(x),
-    }
-    for name, work in contenders.items():
-        times = timeit.repeat(work, number=1, repeat=9)
-        print(f"20,000 × 128 cosine, {name}: {min(times):.2f} s, median {np.median(times):.2f} s")
+    for measure, peer in {"cosine": cosine_similarity, "euclidean": euclidean_distances}.items():
+        bd.pairwise(x[:TRIAL_ROWS], measure=measure).load()  # compiles the kernels
+        contenders = {
+            "bregdask": lambda measure=measure: bd.pairwise(x, measure=measure).values,
+            "scikit-learn": partial(peer, x),
+        }
+        for name, work in contenders.items():
+            times = timeit.repeat(work, number=1, repeat=9)
+            figures = f"{min(times):.2f} s, median {np.median(times):.2f} s"
+            print(f"20,000 × 128 {measure}, {name}: {figures}")
 
 
 def groups() -> None:

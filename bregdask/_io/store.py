@@ -33,6 +33,10 @@ def zarr_store(url: Location, *, read_only: bool = False) -> Store:
     return FsspecStore.from_url(fspath(url), read_only=read_only)
 
 
+def passes_checksum(chunk: np.ndarray) -> bool:
+    return bool(google_crc32c.value(chunk[:-4]).to_bytes(4, "little") == bytes(chunk[-4:]))
+
+
 class CheckedStore(WrapperStore[Store]):
     """Names a chunk that is missing or fails its checksum."""
 
@@ -43,8 +47,7 @@ class CheckedStore(WrapperStore[Store]):
         if byte_range is None and "c" in key.split("/")[1:] and not key.endswith(".json"):
             if found is None:
                 raise self._fault(key, "is missing")
-            content: Any = found.as_numpy_array()
-            if google_crc32c.value(content[:-4]).to_bytes(4, "little") != bytes(content[-4:]):
+            if not passes_checksum(found.as_numpy_array()):
                 raise self._fault(key, "is damaged")
         return found
 
@@ -120,10 +123,11 @@ def codecs(dtype: np.dtype) -> list[Any]:
     return [Crc32cCodec()] if dtype.kind == "f" else [ZstdCodec(level=1), Crc32cCodec()]
 
 
-def write_dataset(dataset: xr.Dataset, url: Location) -> None:
+def write_dataset(dataset: xr.Dataset, url: Location, *, lazy_chunks: bool = True) -> None:
     """Write a dataset to an empty folder, without finishing it.
 
     A Dask-backed variable is stored with one chunk for each of its blocks, by the workers.
+    Without `lazy_chunks` it only gets its metadata, and the folder may hold its chunks already.
     """
     variables, encoding = {}, {}
     for name, variable in dataset.variables.items():
@@ -144,7 +148,8 @@ def write_dataset(dataset: xr.Dataset, url: Location) -> None:
     coords = xr.Coordinates({name: variables.pop(name) for name in dataset.coords}, indexes={})
     xr.Dataset(variables, coords, dataset.attrs).to_zarr(
         zarr_store(url),
-        mode="w-",
+        mode="w-" if lazy_chunks else "a",
+        compute=lazy_chunks,
         encoding=encoding,
         consolidated=False,
         zarr_format=3,

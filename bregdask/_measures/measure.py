@@ -114,13 +114,13 @@ class Measure:
             return np.inf
         return threshold * threshold * (1 + 2.0**-50) if self.score is Score.ROOT else threshold
 
-    def dense(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    def dense(self, a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """The score of every pair of these vectors."""
+        out = np.empty((len(a), len(b))) if out is None else out
         if self.score is Score.COSINE and isinstance(self.metric, Euclidean):
-            return dense.cosines(a, b)
-        out = dense.separations(self.metric, a, b)
-        for part, strip in strips(out):
-            out[part] = self.scores(strip)
+            dense.cosines(a, b, out)
+        else:
+            dense.scores(self.metric, self.scores, a, b, out)
         return out
 
 

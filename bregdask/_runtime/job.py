@@ -56,7 +56,10 @@ class Job(Running):
 
     @property
     def quadratic(self) -> bool:
-        """Whether the result grows with the square of the rows, and so is sized before reading."""
+        """Whether the result is a matrix of rows by rows.
+
+        It is then sized before reading, and an interrupted run's chunks of it are kept.
+        """
         return False
 
     def value(self, name: str) -> Any:

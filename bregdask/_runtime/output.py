@@ -107,17 +107,28 @@ class Output:
         paths.makedirs(work)
         return work
 
-    def staged(self, work: str) -> str | None:
-        """A result that an interrupted run finished but did not move up. Others are removed."""
+    def staged(self, work: str, keep: str | None = None) -> str | None:
+        """A result that an interrupted run finished but did not move up.
+
+        Others are removed, except the one to `keep`.
+        """
         for name in paths.listdir(work):
             if name.startswith("result-"):
-                if (read_attributes(f"{work}/{name}") or {}).get("finished"):
-                    return f"{work}/{name}"
-                paths.remove(f"{work}/{name}")
+                if (read_attributes(stage := f"{work}/{name}") or {}).get("finished"):
+                    return stage
+                if stage != keep:
+                    paths.remove(stage)
         return None
 
     def new_stage(self, work: str) -> str:
         return f"{work}/result-{self.claim.token}"
+
+    def lasting_stage(self, work: str, block_rows: int | None) -> str:
+        """A stage that every run of the job writes to, if their blocks have the same size.
+
+        A task that outlives its run may still write here, but only a whole chunk of this result.
+        """
+        return f"{work}/result-blocks-{block_rows or 'planned'}"
 
     def commit(self, stage: str) -> None:
         root = paths.read_json(f"{stage}/{ROOT}")

@@ -15,6 +15,7 @@ from bregdask._errors import InputError
 from bregdask._io import paths, schema, store
 from bregdask._io.features import describe
 from bregdask._io.ingest import ingest
+from bregdask._io.resumable import write_resumably, written_bytes
 from bregdask._options import Planning
 from bregdask._runtime import sizes
 from bregdask._runtime.checkpoints import StoredCheckpoints
@@ -53,7 +54,10 @@ class Work:
         # The cluster closes first, so that no task of ours writes into what is then cleared.
         with output.undoing_bad_input(), cluster(job, needed, self.keeper.graph_progress):
             work = self._begin()
-            stage = output.staged(work) or self._make(work)
+            stage = output.new_stage(work)
+            if job.quadratic:
+                stage = output.lasting_stage(work, Planning.of(job).block_rows)
+            stage = output.staged(work, keep=stage) or self._make(work, stage)
         self.keeper.stage("finish the store", lambda: output.commit(stage))
 
     def _begin(self) -> str:
@@ -65,8 +69,7 @@ class Work:
         self.attributes["fingerprint"] = data
         return self.output.begin(key_of(job, data), schema.identity(job.kind) | self.attributes)
 
-    def _make(self, work: str) -> str:
-        stage = self.output.new_stage(work)
+    def _make(self, work: str, stage: str) -> str:
         if self.job.copies_source:
             self._ingest(self.inputs[0], stage)
             made = {}
@@ -91,7 +94,9 @@ class Work:
             width = width or data[each.option].sizes["feature"]
         if width:
             rows = [features.sizes["sample"] for features in data.values()]
-            sizes.require_room(job.out, job.size(rows, width))
+            size = job.size(rows, width)
+            rest = size.output_bytes - written_bytes(stage)
+            sizes.require_room(job.out, size._replace(output_bytes=rest))
         data |= open_previous(job)
         block_rows = Planning.of(job).block_rows
         # These leave the result as it is, but not the checkpoints.
@@ -99,13 +104,15 @@ class Work:
             [block_rows, "previous" in data and data["previous"].attrs.get("basis")]
         )
         checkpoints = StoredCheckpoints(f"{work}/checkpoints-{layout}", self.output.claim.confirm)
-        if checkpoints.names():
+        if checkpoints.names() or paths.listdir(stage):
             logger.info("Resuming from the checkpoints in %s.", job.out)
 
         def write() -> dict[str, Any]:
             result = job.compute(data, Context(checkpoints, self.keeper, block_rows, self.digests))
-            paths.remove(stage)
-            self.keeper.stage("write the result", lambda: store.write_dataset(result, stage))
+            if not job.quadratic:
+                paths.remove(stage)
+            writer = write_resumably if job.quadratic else store.write_dataset
+            self.keeper.stage("write the result", lambda: writer(result, stage))
             return result.attrs
 
         return checkpoints.with_repair(write)
