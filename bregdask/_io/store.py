@@ -146,10 +146,11 @@ def write_dataset(dataset: xr.Dataset, url: Location, *, lazy_chunks: bool = Tru
         variables[name] = plain
         encoding[name] = {"chunks": chunks, "compressors": codecs(plain.dtype), "_FillValue": None}
     coords = xr.Coordinates({name: variables.pop(name) for name in dataset.coords}, indexes={})
+    compute: Any = lazy_chunks  # xarray's overloads take only literals
     xr.Dataset(variables, coords, dataset.attrs).to_zarr(
         zarr_store(url),
         mode="w-" if lazy_chunks else "a",
-        compute=lazy_chunks,
+        compute=compute,
         encoding=encoding,
         consolidated=False,
         zarr_format=3,

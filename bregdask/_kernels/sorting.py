@@ -35,7 +35,7 @@ def sort_neighbours(values: np.ndarray, indices: np.ndarray) -> None:
         start, stop = runs[waiting]
         run = order[start:stop]
         buckets, crowded = _spread(run, keys, indices, digits[: len(run)], spare, ends)
-        first = 0
+        first = np.int64(0)
         for bucket in range(buckets if crowded else 0):
             if ends[bucket] - first > _FEW:
                 runs[waiting], waiting = (
@@ -54,7 +54,7 @@ def _spread(
     digits: np.ndarray,
     spare: np.ndarray,
     ends: np.ndarray,
-) -> tuple[int, bool]:
+) -> tuple[np.int64, np.bool_]:
     """Order a run by bucket, and fill in their `ends`. Returns how many, and if one is crowded."""
     low = high = keys[run[0]]
     for p in range(len(run)):
@@ -115,7 +115,7 @@ def merge_neighbours(
             low = half + 1
         else:
             high = half
-    old, new = k - low - 1, low - 1
+    old, new = np.int64(k - low - 1), np.int64(low - 1)
     # From the far end, so that nothing is overwritten before it moves. Which list comes next is
     # as good as random, so it is chosen without a branch.
     while new >= 0 and old >= 0:
@@ -127,5 +127,5 @@ def merge_neighbours(
         held[place] = np.int64(chosen).view(np.float64)
         held_indices[place] = index ^ ((index ^ other_index) & -nearer)
         old, new = old - nearer, new - 1 + nearer
-    for place in range(new + 1):
-        held[place], held_indices[place] = values[place], indices[place]
+    for p in range(new + 1):
+        held[p], held_indices[p] = values[p], indices[p]

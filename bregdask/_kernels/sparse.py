@@ -17,7 +17,7 @@ _COST = 32  # of one entry here, in features of a dense sum
 _LEAST_WIDTH = 4 * _COST
 _SAMPLE = 15
 _SQUARED_GAP, _ABSOLUTE_GAP, _NEGATED_PRODUCT = range(3)
-_TERMS = {Euclidean: _SQUARED_GAP, Manhattan: _ABSOLUTE_GAP, Dot: _NEGATED_PRODUCT}
+_TERMS: dict[type, int] = {Euclidean: _SQUARED_GAP, Manhattan: _ABSOLUTE_GAP, Dot: _NEGATED_PRODUCT}
 
 
 class _Entries(NamedTuple):

@@ -63,7 +63,7 @@ class _Matrix(da.Array):
     in_place: Any
 
     @property
-    def __dask_optimize__(self) -> Any:  # type: ignore[override]
+    def __dask_optimize__(self) -> Any:
         # Assigning to an element gives an array another name, and other values.
         unchanged = self.name == self.in_place.args[1]
         return self.in_place if unchanged else da.Array.__dask_optimize__
