@@ -1,11 +1,15 @@
 """How a job scales on a real cluster: with workers, with rows, and with appended rows.
 
-    python benchmarks/scaling.py [workers gallery million increment projection] [--size FACTOR]
+    python benchmarks/scaling.py [workers gallery million increment projection patches]
+        [--size FACTOR] [--rows ROWS]
 
 The client and each worker are processes apart from the scheduler, on loopback. The data is a
 mixture of clusters in 128 dimensions, searched under cosine with k = 1. Times are of the whole job
 from a feature store to a finished result, after a small job has loaded the kernels. A --size below
 1 shrinks every data set, to try the script out; the targets are meant for 1.
+
+`patches` runs only if it is named. It searches --rows overlapping photo patches under euclidean
+with k = 10, and its client is killed once.
 """
 
 import argparse
@@ -18,22 +22,32 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 from distributed import Client, LocalCluster
+from workloads import overlapping_patches
 
 from bregdask import open_result
 from bregdask._commands import IngestJob, KnnJob
 from bregdask._errors import format_size
+from bregdask._measures.catalogue import resolve
+from bregdask._monitor import Monitor
 from bregdask._runtime.runner import run
-from bregdask._search.plan import plan_search
+from bregdask._search.partition import tried
+from bregdask._search.plan import plan_search, with_bands
 from bregdask._search.resources import Resources
+from bregdask._search.search import pair_seconds
 
 WIDTH = 128
 PIECE = 2**14
 WORKER_MEMORY = 10**9
+PATCHES = 10_000_000
 
 
 def write_features(path: Path, rows: int, seed: int = 0) -> str:
@@ -205,47 +219,190 @@ def increment(folder: Path, size: float) -> bool:
     )
 
 
-def projection(folder: Path, size: float) -> bool:
-    """The plan for a job far too large to run here, and what scheduling it would cost.
+class Reporter(Monitor):
+    """Tells another process when the search has a checkpoint with a quarter of a step done."""
 
-    The client and the scheduler share this process, and the blocks are tiny. Its CPU time is then
-    the part of a pair of blocks that more workers cannot shorten.
+    def __init__(self, pipe: Connection) -> None:
+        self.pipe, self.searching = pipe, False
+
+    def stage(self, name: str, work: Callable[[], Any]) -> Any:
+        self.searching = name.startswith("search")
+        return work()
+
+    def progress(self, done: float, total: float) -> None:
+        if self.searching and 4 * done >= total:
+            self.pipe.send(peak_memory())
+
+
+def be_doomed_client(job: KnnJob, pipe: Connection) -> None:
+    run(job, Reporter(pipe))
+
+
+def be_second_client(job: KnnJob) -> tuple[float, int]:
+    start = time.perf_counter()
+    run(job)
+    return time.perf_counter() - start, peak_memory()
+
+
+def wrong_lists(x: np.ndarray, out: str, count: int) -> int:
+    """Of sampled rows, those whose Euclidean neighbours are not a float64 brute force's.
+
+    One pass of matrix products keeps each row that may be within the k-th distance so far, allowing
+    far more than their rounding. Those rows are then scored by their differences.
     """
-    source, blocks = write_features(folder / "rows.zarr", 128 * 64), 128
-    with cluster(2, "auto") as watcher:
-        on = {"scheduler": watcher.scheduler.address, "block_rows": 64}
-        start = time.process_time()
-        run(KnnJob(sources=[source], out=str(folder / "result.zarr"), **on))
-        each = (time.process_time() - start) / (blocks * (blocks + 1) / 2)
-    print(f"The client and the scheduler spend {each * 1e3:.1f} ms on a pair of blocks")
-    resources = Resources(threads=1000, worker_memory=16 * 10**9, worker_threads=8)
-    shape = {"gallery": int(10**8 * size), "queries": None, "width": WIDTH, "k": 1}
-    plan = plan_search(**shape, symmetric=True, resources=resources)
-    print(
-        f"{plan.gallery:,} rows on 1,000 cores in blocks of {plan.block_rows:,}: "
-        f"{plan.pairs:.2g} pairs, {plan.block_pairs:,} block pairs, {format_size(plan.bytes_read)} "
-        f"read, {format_size(plan.peak_bytes(8))} on a worker of 8 threads, "
-        f"{plan.block_pairs * each / 60:.0f} minutes of scheduling"
+    chosen = np.sort(np.random.default_rng(1).choice(len(x), count, replace=False))
+    found = open_result(out)["neighbor"].values[chosen]
+    queries, k = x[chosen].astype(np.float64), found.shape[1]
+    best, nearest = np.full((count, k), np.inf), np.full((count, k), -1)
+    own = (queries**2).sum(axis=1)
+    for start in range(0, len(x), 2048):
+        piece = x[start : start + 2048].astype(np.float64)
+        norms = (piece**2).sum(axis=1)
+        rough = (-2 * queries) @ piece.T
+        rough += norms
+        limits = best[:, -1] - own + 1e-9 * (own + norms.max())
+        for row in np.flatnonzero(rough.min(axis=1) <= limits):
+            close = np.flatnonzero(rough[row] <= limits[row])
+            close = close[start + close != chosen[row]]
+            values = np.r_[best[row], ((piece[close] - queries[row]) ** 2).sum(axis=1)]
+            order = np.argsort(values, kind="stable")[:k]  # The earliest of equals comes first.
+            best[row], nearest[row] = values[order], np.r_[nearest[row], start + close][order]
+    return int((found != nearest).any(axis=1).sum())
+
+
+def patches(folder: Path, size: float, rows: int = PATCHES) -> bool:
+    x = overlapping_patches(PATCHES, 27)[: int(rows * size)]
+    np.save(folder / "x.npy", x)
+    source = run(IngestJob(sources=[str(folder / "x.npy")], out=str(folder / "x.zarr"))).url
+    spawn = multiprocessing.get_context("spawn")
+    with cluster(2, 4 * 10**9) as watcher, ProcessPoolExecutor(1, spawn) as pool:
+        # A small run needs more blocks than threads, or it has no checkpoint in mid-search.
+        how = {"measure": "euclidean", "k": 10, "block_rows": None if len(x) > 2**21 else 2**14}
+        on = {"scheduler": watcher.scheduler.address, "out": str(folder / "result.zarr")}
+        job, before = KnnJob(sources=[source], **how, **on), set(watcher.nthreads())
+        receiver, sender = spawn.Pipe(duplex=False)
+        doomed, start = spawn.Process(target=be_doomed_client, args=(job, sender)), time.monotonic()
+        doomed.start()
+        sender.close()
+        first_peak = receiver.recv()
+        time.sleep(0.2)  # into the next step
+        doomed.kill()
+        doomed.join()
+        first, unfinished = time.monotonic() - start, any(Path(job.out).glob("_work/job-*"))
+        second, second_peak = pool.submit(be_second_client, job).result()
+        peaks = watcher.run(peak_memory)
+    start = time.monotonic()
+    wrong, restarted = wrong_lists(x, job.out, 1000), len(before - set(peaks))
+    return report(
+        "Photo patches finish on two workers of 4 GB after the client is killed, and 1,000 sampled "
+        "rows agree with the oracle",
+        f"{len(x):,} rows: killed after {first:.1f} s and resumed in {second:.1f} s; worker peak "
+        f"{format_size(max(peaks.values()))}, {restarted} restarted; client peak "
+        f"{format_size(max(first_peak, second_peak))}; {wrong} wrong, checked in "
+        f"{time.monotonic() - start:.1f} s",
+        unfinished and wrong == restarted == 0,
     )
-    return True
 
 
-CASES: dict[str, Callable[[Path, float], bool]] = {
-    case.__name__: case for case in (workers, gallery, million, increment, projection)
-}
+class SchedulingTimer(Monitor):
+    """The CPU time of this process in the stages of a search."""
+
+    seconds = 0.0
+
+    def stage(self, name: str, work: Callable[[], Any]) -> Any:
+        start, result = time.process_time(), work()
+        if name.startswith(("map", "sort", "search")):
+            self.seconds += time.process_time() - start
+        return result
+
+
+def scheduling(source: str, **options: Any) -> tuple[float, float]:
+    """A job's CPU time in the client and the scheduler, which share this process, and in workers.
+
+    The first is the part that more workers cannot shorten.
+    """
+    folder, timer = Path(tempfile.mkdtemp(dir=Path(source).parent)), SchedulingTimer()
+    with cluster(2, "auto") as watcher:
+        on = {"scheduler": watcher.scheduler.address}
+        small = write_features(folder / "small.zarr", 4096)
+        run(KnnJob(sources=[small], out=str(folder / "warm.zarr"), block_rows=1024, **on))
+        before = sum(watcher.run(time.process_time).values())
+        run(KnnJob(sources=[source], out=str(folder / "result.zarr"), **on, **options), timer)
+        return timer.seconds, sum(watcher.run(time.process_time).values()) - before
+
+
+def projection(folder: Path, size: float) -> bool:
+    """The plans for jobs far too large to run here, and what scheduling them would cost."""
+    resources = Resources(threads=1000, worker_memory=16 * 10**9, worker_threads=8)
+    shape = {"gallery": 10**8, "queries": None, "width": WIDTH + 1, "k": 1, "symmetric": True}
+    planned = partial(plan_search, **shape, resources=resources)
+    plan = with_bands(planned(), resources, pair_seconds(resolve("cosine"), WIDTH + 1))
+    with mock.patch("bregdask._search.partition.may_skip", return_value=False):
+        rows = int(150_000 * size)
+        _, busy = scheduling(write_features(folder / "rows.zarr", rows))
+        # Tiny blocks in bands as wide as the plan's, and as many merges for each task.
+        bands = 48
+        source = write_features(folder / "tiny.zarr", bands * plan.band_blocks * 16)
+        same = partial(replace, band_blocks=plan.band_blocks)
+        with mock.patch("bregdask._search.search.with_bands", lambda plan, *_: same(plan)):
+            each = scheduling(source, block_rows=16)[0] / (bands * (bands + 1) / 2)
+    rate = rows**2 / 2 / busy
+    search, overhead = plan.pairs / rate / resources.threads, plan.tasks * each
+    met = report(
+        "Scheduling is under a tenth of 100,000,000 × 128 on 1,000 cores, with every pair compared",
+        f"{len(plan.gallery_blocks):,} blocks of {plan.block_rows:,} rows, {plan.tasks:,} tasks of "
+        f"{plan.band_blocks} × {plan.band_blocks} blocks, {format_size(plan.bytes_read)} read, "
+        f"{format_size(plan.peak_bytes(8))} on a worker of 8 threads; {search / 60:.0f} minutes of "
+        f"search at {rate:.3g} pairs a second, and {overhead / 60:.1f} of scheduling at "
+        f"{each * 1e3:.1f} ms a task: {overhead / (search + overhead):.1%}",
+        overhead < 0.1 * (search + overhead),
+    )
+
+    plan, counts = planned(large=True), (int(100_000 * size), int(400_000 * size))
+    sources = [write_features(folder / f"{rows}.zarr", rows) for rows in counts]
+    with mock.patch.multiple(
+        "bregdask._search.partition", may_skip=lambda *_: True, tried=tried_for_cells
+    ):
+        few, many = (scheduling(source)[1] for source in sources)
+        blocks = 128
+        source = write_features(folder / "leaves.zarr", blocks * 64)
+        each = scheduling(source, block_rows=64)[0] / blocks
+    growth = max(1, np.log(many / few) / np.log(counts[1] / counts[0]))
+    search = many * (plan.gallery / counts[1]) ** growth / resources.threads
+    overhead = len(plan.gallery_blocks) * each
+    return met & report(
+        "Likewise where cells are skipped",
+        f"{len(plan.gallery_blocks):,} blocks of {plan.block_rows:,} rows; {search:.0f} s of work "
+        f"on each core, from {few:.1f} s for {counts[0]:,} rows and {many:.1f} s for "
+        f"{counts[1]:,}, and {overhead:.0f} s of scheduling at {each * 1e3:.0f} ms a block: "
+        f"{overhead / (search + overhead):.1%}",
+        overhead < 0.1 * (search + overhead),
+    )
+
+
+def tried_for_cells(measure: Any, plan: Any, gallery: Any) -> Any:
+    """The search's trial, for a gallery so large that cells pay, but with the plan's leaves."""
+    factor = 10**8 // plan.gallery
+    larger = replace(plan, gallery=plan.gallery * factor, block_rows=plan.block_rows * factor)
+    return tried(measure, larger, gallery)
+
+
+USUAL = workers, gallery, million, increment, projection
+CASES: dict[str, Callable[..., bool]] = {case.__name__: case for case in (*USUAL, patches)}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; default: all")
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}")
     parser.add_argument("--size", type=float, default=1.0, help="factor on every data set's rows")
+    parser.add_argument("--rows", type=int, default=PATCHES, help="of the photo patches")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"there is no case {unknown.pop()}")
-    met = []
-    for name in arguments.cases or CASES:
+    met, cases = [], CASES | {"patches": partial(patches, rows=arguments.rows)}
+    for name in arguments.cases or [case.__name__ for case in USUAL]:
         with tempfile.TemporaryDirectory(prefix="bregdask-scaling-") as folder:
-            met.append(CASES[name](Path(folder), arguments.size))
+            met.append(cases[name](Path(folder), arguments.size))
     return int(not all(met))
 
 

@@ -13,7 +13,7 @@ from bregdask._commands.command import SourceCommand
 from bregdask._io import schema
 from bregdask._monitor import Monitor
 from bregdask._options import Invalid, Planning, Reading, Traits
-from bregdask._runtime.job import Outcome, Size
+from bregdask._runtime.job import Outcome, Searching, Size
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -112,6 +112,15 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
         k = winner_of(model := self._model())["k"]
         return Size(model.sizes["sample"], rows[0], rows[0] * (24 * k + 32), k=k)
+
+    def searches(self, size: Size, width: int) -> list[Searching]:
+        from bregdask._tuning.confidence import WIDE_K
+        from bregdask._tuning.model import Model
+
+        model = Model.of(self._model())
+        shape = size.gallery, size.queries, min(max(model.k, WIDE_K) + 1, size.gallery)
+        transform = "none" if model.transform is None else model.transform.name
+        return [Searching(model.measure, *shape, transform, features=model.gallery(grouped=False))]
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._analysis.lookup import winner_of

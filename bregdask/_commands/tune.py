@@ -24,7 +24,7 @@ from bregdask._options import (
     TransformName,
     Vote,
 )
-from bregdask._runtime.job import Size
+from bregdask._runtime.job import Searching, Size
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -128,6 +128,21 @@ class TuneJob(LabelledCommand, Planning):
     def size(self, rows: list[int], width: int) -> Size:
         deepest = min(max([63, *self.k]) + 1, max(1, rows[0] - 1))
         return Size(rows[0], None, rows[0] * (8 * width + 120), k=deepest)
+
+    def searches(self, size: Size, width: int) -> list[Searching]:
+        """Nobody knows yet who survives a heat, so each pipeline has an equal chance."""
+        from bregdask._steps.folds import FOLDS
+        from bregdask._transforms.transform import SUPERVISED
+        from bregdask._tuning.race import expected
+
+        pairings, rows, k = self._grid().pairings(width), size.gallery, size.k or 1
+        heats, final = expected(rows, FOLDS, [name in SUPERVISED for name, _ in pairings])
+        found = []
+        for name, measure in pairings:
+            queries, views = (-(-rows // FOLDS), FOLDS) if name in SUPERVISED else (None, 1)
+            found.append(Searching(measure, rows, queries, k, times=views * final))
+            found += [Searching(measure, rows, asked, k, times=chance) for asked, chance in heats]
+        return found
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._tuning.model import Model, accuracies

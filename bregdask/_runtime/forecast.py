@@ -1,23 +1,12 @@
 """The text of a dry run: the plan, its memory, the output's size and the time it should take."""
 
-import time
-
-import dask.array as da
-
 from bregdask._errors import format_size
-from bregdask._io.features import as_features
-from bregdask._measures.measure import Measure
 from bregdask._options import Planning
-from bregdask._runtime.job import Job
+from bregdask._runtime.costs import Cost, Trials
+from bregdask._runtime.job import Job, Searching
+from bregdask._runtime.sampling import sample_of
 from bregdask._runtime.sizes import glance, require_room
-from bregdask._search.context import Context
-from bregdask._search.plan import Plan, plan_search
 from bregdask._search.resources import Resources
-from bregdask._steps.neighbors import nearest_rows
-from bregdask._steps.prepare import prepare
-
-_TRIAL_SECONDS = 0.5
-_FEWEST_TRIAL_ROWS = 256
 
 
 def forecast(job: Job) -> str:
@@ -36,70 +25,55 @@ def forecast(job: Job) -> str:
         f"a worker of {resources.worker_threads}",
         "Output": f"{most}{format_size(size.output_bytes)} before compression",
     }
-    if size.k is None:
+    if not (searches := job.searches(size, width)):
         lines["Plan"] = "one pass, a few tens of MB at a time on each thread, and no search"
         lines["Time"] = "mostly that of reading the input and writing the output"
     else:
-        measures = job.resolve_measures()
-        plans = [
-            plan_search(
-                gallery=gallery,
-                queries=queries,
-                width=measure.width(width),
-                k=size.k,
-                symmetric=measure.metric.symmetric,
-                resources=resources,
-                block_rows=planning.block_rows,
-            )
-            for measure in measures
-        ]
-        lines |= _searches(measures, plans, width, resources)
+        given = searches[0].features
+        sample = sample_of(job.inputs()[0] if given is None else given)
+        trials = {search.measure.name: Trials(search, sample) for search in reversed(searches)}
+        costs = [trials[s.measure.name].cost(s, resources, planning.block_rows) for s in searches]
+        lines |= _searches(searches, costs, resources)
     if planning.previous is not None:
         lines["Previous"] = "not counted: these figures are for a full run"
     return "\n".join(f"{name:<13}{text}" for name, text in lines.items())
 
 
-def _searches(
-    measures: list[Measure], plans: list[Plan], features: int, resources: Resources
-) -> dict[str, str]:
-    rates: dict[type, float] = {}
-    seconds = 0.0
-    for measure, plan in zip(measures, plans, strict=True):
-        if (metric := type(measure.metric)) not in rates:
-            rates[metric] = _rate(measure, plan, features)
-        seconds += plan.pairs / rates[metric] / min(plan.threads, plan.block_pairs)
-    plan = max(plans, key=lambda plan: plan.width)
-    vectors = 8 * plan.width * (plan.gallery + (plan.queries or 0))
-    pairs, read = sum(p.pairs for p in plans), sum(p.bytes_read for p in plans)
+def _searches(searches: list[Searching], costs: list[Cost], resources: Resources) -> dict[str, str]:
+    each = list(zip(searches, costs, strict=True))
+    pairs, tasks, seconds = (
+        sum(search.times * getattr(cost, name) for search, cost in each)
+        for name in ("pairs", "tasks", "seconds")
+    )
+    names = dict.fromkeys(search.measure.name for search in searches)
+    skipping = dict.fromkeys(search.measure.name for search, cost in each if cost.skips)
+    peak = max(cost.plan.peak_bytes(resources.worker_threads) for cost in costs)
+    largest = max(costs, key=lambda cost: cost.checkpoint_bytes)
+    blocks, band = largest.plan.gallery_blocks, largest.plan.band_blocks
+    if skipping:
+        cells = f"skipped under {', '.join(skipping)}, going by a trial on a sample"
+        work = f"about {pairs:.2g} pairs of rows"
+    else:
+        read = round(sum(search.times * cost.plan.bytes_read for search, cost in each))
+        cells = "not used: every pair is compared"
+        work = f"{pairs:.3g} pairs of rows, reading {format_size(read)}"
+    if skipping or len(costs) > len(names):
+        counted = f"about {tasks:,.0f}"
+    else:
+        counted = f"{tasks:,.0f}, each " + (f"{band} × {band}" if band > 1 else "a pair of")
+        counted += " blocks"
     return {
-        "Measures": ", ".join(measure.name for measure in measures),
-        "Blocks": f"{len(plan.gallery_blocks):,} of up to {len(plan.gallery_blocks[0]):,} rows",
-        "Work": f"{pairs:.3g} pairs of rows, reading {format_size(read)}",
-        "Tasks": f"{sum(plan.block_pairs for plan in plans):,}, each a pair of blocks",
-        "Peak memory": f"{format_size(plan.peak_bytes(resources.worker_threads))} on a worker",
-        "Checkpoints": f"up to {format_size(vectors)} of vectors, in the output until it is done",
-        "Time": f"about {_duration(seconds)} of search, at the rate of a trial on random rows",
+        "Measures": ", ".join(names),
+        "Cells": cells,
+        "Blocks": f"{len(blocks):,} of {'about' if largest.skips else 'up to'} "
+        f"{len(blocks[0]):,} rows",
+        "Work": work,
+        "Tasks": counted,
+        "Peak memory": f"{format_size(peak)} on a worker",
+        "Checkpoints": f"up to {format_size(largest.checkpoint_bytes)}, in the output until it is "
+        "done",
+        "Time": f"about {_duration(seconds)} of search, at the rate of a trial on a sample",
     }
-
-
-def _rate(measure: Measure, plan: Plan, features: int) -> float:
-    """Pairs a second on one thread of the cluster, in a search of one block of random rows.
-
-    The block grows until the search takes long enough to time. The first may have to compile.
-    """
-    largest = max(_FEWEST_TRIAL_ROWS, min(plan.block_rows, plan.gallery))
-    rows, first = _FEWEST_TRIAL_ROWS, True
-    while True:
-        shape = rows, max(features, len(measure.taps))
-        values = da.random.default_rng(0).lognormal(0, 0.5, shape, chunks=-1)
-        sample, k = as_features(values.persist()), min(plan.k, rows - 1)
-        context, start = Context(block_rows=rows), time.perf_counter()
-        (found,), _ = nearest_rows(prepare([measure], sample, None, "error", context), k, context)
-        found["ties"].compute()
-        seconds = time.perf_counter() - start
-        if not first and (seconds > _TRIAL_SECONDS or rows == largest):
-            return rows * rows / (2 if measure.metric.symmetric else 1) / seconds
-        rows, first = min(largest, rows * (4 if seconds < _TRIAL_SECONDS / 4 else 2)), False
 
 
 def _duration(seconds: float) -> str:

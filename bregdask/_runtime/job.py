@@ -39,6 +39,18 @@ class Size(NamedTuple):
     advice: str = ""  # how else to get a smaller result, as the end of a sentence
 
 
+class Searching(NamedTuple):
+    """One of a job's searches, as far as a dry run can tell."""
+
+    measure: Measure
+    gallery: int
+    queries: int | None
+    k: int
+    transform: str = "none"
+    times: float = 1  # how often it is expected to run
+    features: xr.Dataset | None = None  # the gallery, if it is not the job's first input
+
+
 class Job(Running):
     """The values of a command's options, and how to compute its result from them."""
 
@@ -101,6 +113,13 @@ class Job(Running):
     def size(self, rows: list[int], width: int) -> Size:
         """The job's size, given the rows of each input and the number of features."""
         return Size(rows[0], rows[1] if len(rows) > 1 else None)
+
+    def searches(self, size: Size, width: int) -> list[Searching]:
+        """Those of a job of this size. Each measure's largest comes before its others."""
+        if size.k is None:
+            return []
+        shape = size.gallery, size.queries, size.k, self.value("transform") or "none"
+        return [Searching(measure, *shape) for measure in self.resolve_measures()]
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         """The result, which may be lazy. `data` has the inputs and any previous one by option."""

@@ -1,7 +1,7 @@
 """The k nearest of every query, round by round, with a checkpoint after each."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -12,17 +12,18 @@ from dask.delayed import Delayed
 from bregdask._kernels.blocks import Block
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.nearest import Operand, Update, search_pair
-from bregdask._kernels.topk import TopK
+from bregdask._kernels.topk import TopK, absorb
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.context import Context
 from bregdask._search.partition import Partition
-from bregdask._search.plan import BlockPair
+from bregdask._search.plan import BandPair
+from bregdask._search.rounds import Round, Rounds, block_pairs
 from bregdask._search.rows import concatenated, task
-from bregdask._search.search import LabelledRows, Round, Search
+from bregdask._search.search import LabelledRows, Search
 from bregdask._search.skipping import nearest_by_cells
 
-_FAN_IN = 4  # updates that one task merges
+_FAN_IN = 4  # results that one task merges
 
 
 class Found(NamedTuple):
@@ -70,32 +71,55 @@ def find_neighbours(
     search = Search(tag, measure, gallery, queries, context, k=k, old=old)
     partition, result = Partition.of(search), context.checkpoints.load(f"{tag}-found")
     if partition is None:
-        return Found.of(result or _rounds(search, earlier), search.plan.query_blocks, k)
+        return Found.of(result or _rounds(search, earlier), search.plan.query_bands, k)
     result = result or nearest_by_cells(partition, earlier and partial(_start, search, earlier))
     return Found.of(result, partition.plan.query_blocks, k)
 
 
 def _rounds(search: Search, earlier: Earlier | None) -> list[Handle]:
-    """Each query block's final state. Only the latest round's states are kept."""
-    checkpoints, prefix, blocks = (
-        search.context.checkpoints,
-        f"{search.tag}-round-",
-        search.blocks(),
-    )
-    saved = (name.removeprefix(prefix) for name in checkpoints.names() if name.startswith(prefix))
-    finished = max(map(int, saved), default=0)
-    states = list(
-        checkpoints.load(f"{prefix}{finished}")
-        or map(partial(_start, search, earlier), search.plan.query_blocks)
-    )
+    """Each query band's final state.
+
+    A round saves the states that it changed, and is kept while any of them is the latest.
+    """
+    checkpoints, blocks, rounds = search.context.checkpoints, search.blocks(), search.rounds()
+    states = [_start(search, earlier, span) for span in search.plan.query_bands]
+    sources: dict[int, str] = {}  # the checkpoint of each band's latest state
+
+    def adopt(name: str, bands: Sequence[int]) -> None:
+        for band, handle in zip(bands, checkpoints.load(name) or [], strict=True):
+            states[band], sources[band] = handle, name
+
+    def prune() -> None:
+        for name in {step.name for step in rounds.saved()} - set(sources.values()):
+            checkpoints.discard(name)
 
     def advance(step: Round) -> None:
-        name = f"{search.tag}-found" if step.last else f"{prefix}{step.number}"
-        states[:] = checkpoints.save(name, _round(search, step.pairs, *blocks, states))
-        checkpoints.discard(f"{prefix}{step.number - 1}")
+        name = f"{search.tag}-found" if step.last else step.name
+        bands = range(len(states)) if step.last else _changed(step.pairs)
+        checkpoints.save(name, _round(search, step.pairs, blocks, states, bands))
+        adopt(name, bands)
+        prune()
 
-    search.run(advance, finished=finished)
+    saved = _resumable(rounds)
+    for step in saved:
+        adopt(step.name, _changed(step.pairs))
+    prune()
+    search.run(partial(rounds.run, advance, saved[-1].tasks.stop if saved else 0))
     return states
+
+
+def _changed(pairs: list[BandPair]) -> list[int]:
+    return sorted({pair.query for pair in pairs} | {pair.gallery for pair in pairs if pair.mutual})
+
+
+def _resumable(rounds: Rounds) -> list[Round]:
+    """The saved rounds, or none if some band's latest state was in one that proved damaged."""
+    saved, lost, done = rounds.saved(), set(), 0
+    for step in saved:
+        lost.update(_changed(rounds.pairs[done : step.tasks.start]))
+        lost.difference_update(_changed(step.pairs))
+        done = step.tasks.stop
+    return [] if lost else saved
 
 
 def _start(search: Search, earlier: Earlier | None, span: range) -> Handle:
@@ -107,56 +131,85 @@ def _start(search: Search, earlier: Earlier | None, span: range) -> Handle:
 
 def _round(
     search: Search,
-    pairs: list[BlockPair],
-    queries: list[Handle],
-    gallery: list[Handle],
+    pairs: list[BandPair],
+    blocks: tuple[list[Handle], list[Handle]],
     states: list[Handle],
+    bands: Sequence[int],
 ) -> list[Delayed]:
-    """Each query block's state after these pairs of blocks."""
-    plan = search.plan
-    updates: list[list[Any]] = [[] for _ in states]
-    for q, g, mutual in pairs:
-        runs = plan.query_blocks[q], plan.gallery_blocks[g]
-        inputs: list[Handle | None] = [queries[q], states[q]]
-        if not (mutual and q == g):
-            inputs += [gallery[g], states[g] if mutual else None]
-        found = task("search", partial(_search, search.measure.metric, *runs), *inputs)
-        updates[q].append(found[0])
-        if mutual and q != g:
-            updates[g].append(found[1])
+    """The states of these query bands after the pairs of bands.
+
+    A merge takes whole results and picks its side of each, which spares the scheduler two tasks.
+    """
+    results: dict[int, list[tuple[int, Delayed]]] = {band: [] for band in bands}
+    for pair in pairs:
+        a, b = search.bands(pair, *blocks)
+        changed = pair[: 2 if pair.mutual and b else 1]
+        work = partial(_search, search.measure.metric, a.runs, b and b.runs)
+        found = task("search", work, [states[n] for n in changed], a.blocks, b and b.blocks)
+        for side, band in enumerate(changed):
+            results[band].append((side, found))
     merged: list[Any] = []
-    for state, waiting in zip(states, updates, strict=True):
+    for band, waiting in results.items():
+        state = states[band]
         for start in range(0, max(len(waiting), 1), _FAN_IN):
-            state = task("merge", _merge, state, *waiting[start : start + _FAN_IN])
+            some = waiting[start : start + _FAN_IN]
+            work = partial(_merge, [side for side, _ in some])
+            state = task("merge", work, state, *(found for _, found in some))
         merged.append(state)
     return merged
 
 
+class _BandUpdate:
+    """A band's search of the gallery positions `among`. It works on a copy of `best`."""
+
+    def __init__(self, best: TopK, among: Sequence[range]) -> None:
+        self._rows = np.arange(len(best.ties), dtype=np.int32)
+        self._among, self.best = (among[0].start, among[-1].stop), best.take(self._rows)
+
+    def merge_into(self, best: TopK) -> None:
+        absorb(best, self.best, self._rows, *self._among)
+
+
 def _search(
     metric: Metric,
-    query_run: range,
-    gallery_run: range,
-    query: Any,
-    state: Any,
-    gallery: Any = None,
-    gallery_state: Any = None,
-) -> list[Update]:
-    """An update for each state that is given."""
+    query_runs: list[range],
+    gallery_runs: list[range] | None,
+    states: list[Any],
+    queries: list[Any],
+    gallery: list[Any] | None,
+) -> Sequence[Update | _BandUpdate]:
+    """An update for each state that is given. Only two blocks are held at a time."""
+    runs, blocks = (query_runs, gallery_runs or query_runs), (queries, gallery or queries)
+    bests = [TopK(**fetch(state)) for state in states]
 
-    def operand(block: Any, run: range, state: Any) -> Operand:
-        best = None if state is None else TopK(**fetch(state))
-        return Operand(Block.from_arrays(fetch(block)), run, best)
+    def operand(side: int, number: int) -> Operand:
+        run, first, best = runs[side][number], runs[side][0].start, None
+        if (own := side if gallery else 0) < len(bests):
+            best = TopK(*(array[run.start - first : run.stop - first] for array in bests[own]))
+        return Operand(Block.from_arrays(fetch(blocks[side][number])), run, best)
 
-    b = None if gallery is None else operand(gallery, gallery_run, gallery_state)
-    return search_pair(metric, operand(query, query_run, state), b)
+    if len(runs[0]) == len(runs[1]) == 1:
+        return search_pair(metric, operand(0, 0), operand(1, 0) if gallery else None)
+    updates = [_BandUpdate(best, among) for best, among in zip(bests, runs[::-1], strict=False)]
+    bests, query = [update.best for update in updates], lru_cache(1)(partial(operand, 0))
+
+    def improve(a: Operand, b: Operand | None) -> None:
+        for update, side in zip(search_pair(metric, a, b), (a, b), strict=False):
+            assert side is not None
+            assert side.best is not None
+            update.merge_into(side.best)
+
+    for i, j in block_pairs(len(queries), len(gallery) if gallery else None):
+        improve(query(i), operand(1, j) if gallery or i != j else None)
+    return updates
 
 
-def _merge(state: Any, *updates: Update) -> Arrays:
+def _merge(sides: list[int], state: Any, *results: Sequence[Update | _BandUpdate]) -> Arrays:
     best = TopK(**fetch(state))
-    if updates:
+    if results:
         best = TopK(*(array.copy() for array in best))
-    for update in updates:
-        update.merge_into(best)
+    for side, updates in zip(sides, results, strict=True):
+        updates[side].merge_into(best)
     return best._asdict()
 
 

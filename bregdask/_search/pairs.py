@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from functools import lru_cache, partial
+from itertools import chain, starmap
 from typing import Any
 
 import dask
@@ -20,9 +20,10 @@ from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.context import Context
 from bregdask._search.partition import Partition, tree_of
-from bregdask._search.plan import BlockPair
+from bregdask._search.plan import BandPair
+from bregdask._search.rounds import Round, block_pairs
 from bregdask._search.rows import spans, task
-from bregdask._search.search import LabelledRows, Round, Search
+from bregdask._search.search import LabelledRows, Search
 from bregdask._search.shuffle import count_keys, joined, plan_shuffle, shuffle
 
 _COLUMNS = {"left": np.int64, "right": np.int64, "score": np.float64}
@@ -95,23 +96,22 @@ def find_pairs(
 
 
 def _by_blocks(search: Search, wanted: _Wanted) -> Parts:
-    plan, (query_blocks, gallery_blocks) = search.plan, search.blocks()
-    parts: Parts = [[] for _ in query_blocks]
+    blocks = search.blocks()
+    parts: Parts = [[] for _ in search.plan.query_bands]
 
-    def searched(pair: BlockPair) -> Any:
-        firsts = plan.query_blocks[pair.query].start, plan.gallery_blocks[pair.gallery].start
-        other = None if pair.alone else gallery_blocks[pair.gallery]
-        work = partial(_in_blocks, copy(wanted), *firsts)
-        return task("search", work, query_blocks[pair.query], other)
+    def searched(pair: BandPair) -> Any:
+        a, b = search.bands(pair, *blocks)
+        work = partial(_in_bands, copy(wanted), a.runs, (b or a).runs)
+        return task("search", work, a.blocks, b and b.blocks)
 
     def advance(step: Round) -> None:
-        pairs = [BlockPair(min(p[:2]), max(p[:2]), True) if p.mutual else p for p in step.pairs]
-        found = _saved(search, wanted, step.number, list(map(searched, pairs)))
+        pairs = [BandPair(min(p[:2]), max(p[:2]), True) if p.mutual else p for p in step.pairs]
+        found = _saved(search, wanted, step.name, list(map(searched, pairs)))
         for pair, (block, count) in zip(pairs, found, strict=True):
             parts[pair.query] += [(block, count)] if count else []
 
     # A few tasks at a time, since each may find nearly all the pairs that there is room for.
-    search.run(advance, most=4 * plan.threads)
+    search.run(partial(search.rounds(few=True).run, advance))
     return parts
 
 
@@ -137,7 +137,8 @@ def _by_cells(partition: Partition, wanted: _Wanted) -> Parts:
         for run in spans(0, len(steps), 4 * plan.threads):
             search.context.monitor.progress(run.start, len(steps))
             tasks = [searched(*steps[step]) for step in run]
-            found += [block for block, count in _saved(search, wanted, run.start, tasks) if count]
+            saved = _saved(search, wanted, f"pairs-round-{run.start}", tasks)
+            found += [block for block, count in saved if count]
         if not found:
             return []
         by_run = np.array(
@@ -154,23 +155,32 @@ def _by_cells(partition: Partition, wanted: _Wanted) -> Parts:
 
 
 def _saved(
-    search: Search, wanted: _Wanted, number: int, tasks: list[Any]
+    search: Search, wanted: _Wanted, name: str, tasks: list[Any]
 ) -> list[tuple[Handle, int]]:
     """The results of one round's tasks, with the pairs in each."""
-    checkpoints, name = search.context.checkpoints, f"pairs-round-{number}"
+    checkpoints = search.context.checkpoints
     found = checkpoints.load(name) or checkpoints.save(name, tasks)
     counts = dask.compute(*(task("count", _count, block) for block in found))
     wanted.count(sum(counts))
     return list(zip(found, counts, strict=True))
 
 
-def _in_blocks(
-    wanted: _Wanted, query_first: int, gallery_first: int, query: Any, gallery: Any
+def _in_bands(
+    wanted: _Wanted,
+    query_runs: list[range],
+    gallery_runs: list[range],
+    queries: list[Any],
+    gallery: list[Any] | None,
 ) -> Arrays:
-    a = Block.from_arrays(fetch(query))
-    b = None if gallery is None else Block.from_arrays(fetch(gallery))
-    batches = pairs_within(wanted.measure.metric, a, b, wanted.limit)
-    return wanted.kept(((i + query_first, j + gallery_first, v) for i, j, v in batches), b is None)
+    query = lru_cache(1)(lambda q: Block.from_arrays(fetch(queries[q])))
+
+    def batches(q: int, g: int) -> Iterator[Pairs]:
+        b = Block.from_arrays(fetch((gallery or queries)[g])) if gallery or q != g else None
+        for i, j, values in pairs_within(wanted.measure.metric, query(q), b, wanted.limit):
+            yield i + query_runs[q].start, j + gallery_runs[g].start, values
+
+    each = block_pairs(len(queries), len(gallery) if gallery else None)
+    return wanted.kept(chain.from_iterable(starmap(batches, each)), gallery is None)
 
 
 def _reached(limit: float, tree: Any, query: Any) -> np.ndarray:

@@ -8,7 +8,6 @@ from operator import itemgetter
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
-import dask
 import numpy as np
 from dask.delayed import Delayed
 
@@ -157,10 +156,12 @@ class Partition:
                 f"{name}-mapped", list(map(piece, runs))
             )
 
-        def counted() -> list[list[int]]:
-            return list(
-                dask.compute(*(task("count", partial(count_keys, keys), b) for b in mapped()))
-            )
+        def counted() -> np.ndarray:
+            """The rows by (run, key). They are too many for the index of the checkpoints."""
+            if (saved := checkpoints.load(f"{name}-counts")) is None:
+                each = [task("count", partial(count_keys, keys), block) for block in mapped()]
+                saved = checkpoints.save(f"{name}-counts", [task("join", _stacked, each)])
+            return task("fetch", fetch, saved[0]).compute()["counts"]
 
         def finish(part: Part) -> Finish:
             # Sparse rows get smaller cells, which then cover no more space than the gallery's do.
@@ -173,7 +174,7 @@ class Partition:
             )
 
         def work() -> list[Block]:
-            counts = np.array(checkpoints.value(f"{name}-counts", counted))
+            counts = counted()
             passes = plan_shuffle(counts, plan.block_rows * 3 // 2)
             handles = shuffle(f"{name}-cells", mapped, passes, finish, checkpoints)
             checkpoints.discard(f"{name}-mapped")
@@ -219,6 +220,10 @@ class Partition:
 
 def tree_of(arrays: Any) -> Tree:
     return Tree(*itemgetter(*Tree._fields)(fetch(arrays)))
+
+
+def _stacked(counts: list[list[int]]) -> Arrays:
+    return {"counts": np.array(counts)}
 
 
 def _mapped(

@@ -1,12 +1,13 @@
-"""How a search is cut into blocks and rounds. Integer arithmetic; no data is touched.
+"""How a search is cut into blocks, bands and rounds. Arithmetic only; no data is touched.
 
-One task searches a block of the gallery for a block of queries. A round is one small Dask graph of
-such tasks. In round r, block i is paired with block (i + r) mod B, so a graph grows with B and not
-with its square, and each round starts with the thresholds that the one before it reached.
+A band is a run of blocks, and one task searches a band of the gallery for a band of queries. A
+round is one small Dask graph of such tasks. In round r, band i is paired with band (i + r) mod B,
+so a graph grows with B and not with its square, and each round starts with the thresholds that the
+one before it reached.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,16 +24,20 @@ _USUAL_ROWS = 2**15  # reading and packing two blocks then take about a twentiet
 _LARGE_ROWS = 2**17  # for a GPU or cells, which would spend longer on a small block's way there
 _MOST_BLOCKS = 1024  # past this many, blocks grow instead, to spare the scheduler
 _BLOCK_BYTES = 2**28
+ROUND_SECONDS = 60  # between checkpoints
+_SECONDS_A_THREAD = 0.1  # of a task; the scheduler needs a few milliseconds to keep a thread busy
+_LONGEST_TASK = 1.75 * ROUND_SECONDS
+_FEWEST_TASKS = 16  # for each thread, so that the last ones leave few threads idle
 
 
-class BlockPair(NamedTuple):
+class BandPair(NamedTuple):
     query: int
     gallery: int
-    mutual: bool  # the gallery block's rows are queries too, and the task searches both ways
+    mutual: bool  # the gallery band's rows are queries too, and the task searches both ways
 
     @property
     def alone(self) -> bool:
-        """Whether this is one block with itself, where each pair of rows is taken once."""
+        """Whether this is one band with itself, where each pair of rows is taken once."""
         return self.mutual and self.query == self.gallery
 
 
@@ -52,26 +57,36 @@ class Plan:
     threads: int
     old_gallery: int = 0
     old_queries: int = 0
+    band_blocks: int = 1
 
     @cached_property
     def gallery_blocks(self) -> list[range]:
-        return self._cut(self.old_gallery, self.gallery)
+        return _cut(self.old_gallery, self.gallery, self.block_rows)
 
     @cached_property
     def query_blocks(self) -> list[range]:
-        return self._cut(self.old_queries, self.queries or self.gallery)
+        return _cut(self.old_queries, self.queries or self.gallery, self.block_rows)
 
-    def _cut(self, old: int, rows: int) -> list[range]:
-        return spans(0, old, self.block_rows) + spans(old, rows, self.block_rows)
+    @property
+    def band_rows(self) -> int:
+        return self.band_blocks * self.block_rows
+
+    @cached_property
+    def gallery_bands(self) -> list[range]:
+        return _cut(self.old_gallery, self.gallery, self.band_rows)
+
+    @cached_property
+    def query_bands(self) -> list[range]:
+        return _cut(self.old_queries, self.queries or self.gallery, self.band_rows)
 
     @property
     def mutual(self) -> bool:
         return self.symmetric and self.queries is None
 
-    def rounds(self) -> Iterator[list[BlockPair]]:
-        queries, gallery = range(len(self.query_blocks)), range(len(self.gallery_blocks))
-        old_queries = _ceil(self.old_queries, self.block_rows)
-        old_gallery = _ceil(self.old_gallery, self.block_rows)
+    def rounds(self) -> Iterator[list[BandPair]]:
+        queries, gallery = range(len(self.query_bands)), range(len(self.gallery_bands))
+        old_queries = _ceil(self.old_queries, self.band_rows)
+        old_gallery = _ceil(self.old_gallery, self.band_rows)
         if self.mutual:
             yield from self._triangle(gallery[old_gallery:])
             yield from self._rectangle(queries[old_queries:], gallery[:old_gallery])
@@ -79,15 +94,15 @@ class Plan:
             yield from self._rectangle(queries[old_queries:], gallery)
             yield from self._rectangle(queries[:old_queries], gallery[old_gallery:])
 
-    def _triangle(self, blocks: range) -> Iterator[list[BlockPair]]:
-        count = len(blocks)
+    def _triangle(self, bands: range) -> Iterator[list[BandPair]]:
+        count = len(bands)
         for offset in range(count // 2 + bool(count)):
             # Half way round, (i, j) and (j, i) would both come up.
             starters = range(offset if 2 * offset == count else count)
-            yield [BlockPair(blocks[i], blocks[(i + offset) % count], True) for i in starters]
+            yield [BandPair(bands[i], bands[(i + offset) % count], True) for i in starters]
 
-    def _rectangle(self, queries: range, gallery: range) -> Iterator[list[BlockPair]]:
-        """If there are few query blocks, each takes several gallery blocks in a round.
+    def _rectangle(self, queries: range, gallery: range) -> Iterator[list[BandPair]]:
+        """If there are few query bands, each takes several gallery bands in a round.
 
         The first round has no thresholds to start from, so it has only one task for each thread.
         """
@@ -95,14 +110,14 @@ class Plan:
         while queries and done < len(gallery):
             offsets = range(done, min(done + _ceil(tasks, len(queries)), len(gallery)))
             yield [
-                BlockPair(query, gallery[(i + offset) % len(gallery)], self.mutual)
+                BandPair(query, gallery[(i + offset) % len(gallery)], self.mutual)
                 for i, query in enumerate(queries)
                 for offset in offsets
             ]
-            done, tasks = offsets.stop, max(4 * self.threads, len(self.query_blocks))
+            done, tasks = offsets.stop, max(4 * self.threads, len(self.query_bands))
 
-    def pairs_in(self, pair: BlockPair) -> int:
-        rows = len(self.query_blocks[pair.query]) * len(self.gallery_blocks[pair.gallery])
+    def pairs_in(self, pair: BandPair) -> int:
+        rows = len(self.query_bands[pair.query]) * len(self.gallery_bands[pair.gallery])
         return rows // 2 if pair.alone else rows
 
     @property
@@ -112,24 +127,50 @@ class Plan:
         return pairs // 2 if self.mutual else pairs
 
     @property
+    def tasks(self) -> int:
+        """The pairs of bands."""
+        return self._pairs_of(self.band_rows)
+
+    @property
     def block_pairs(self) -> int:
-        queries, gallery = len(self.query_blocks), len(self.gallery_blocks)
-        old = _ceil(self.old_queries, self.block_rows), _ceil(self.old_gallery, self.block_rows)
+        return self._pairs_of(self.block_rows)
+
+    def _pairs_of(self, rows: int) -> int:
+        old = _ceil(self.old_queries, rows), _ceil(self.old_gallery, rows)
+        queries = old[0] + _ceil((self.queries or self.gallery) - self.old_queries, rows)
+        gallery = old[1] + _ceil(self.gallery - self.old_gallery, rows)
         count = queries * gallery - old[0] * old[1]
         return (count + gallery - old[1]) // 2 if self.mutual else count
 
     @property
+    def task_pairs(self) -> int:
+        """The pairs of rows in the largest task."""
+        queries = self.queries or self.gallery
+        return min(self.band_rows, queries) * min(self.band_rows, self.gallery)
+
+    @property
     def bytes_read(self) -> int:
-        """Of vectors, by all tasks."""
-        rows = sum(min(self.block_rows, n) for n in (self.queries or self.gallery, self.gallery))
-        return self.block_pairs * rows * 8 * self.width
+        """Of vectors, by all tasks. A block of queries is read once for a band of the gallery."""
+        queries = min(self.block_rows, self.queries or self.gallery) // self.band_blocks
+        return self.block_pairs * (queries + min(self.block_rows, self.gallery)) * 8 * self.width
 
     def peak_bytes(self, worker_threads: int) -> int:
         """The most memory that a worker with this many threads needs."""
         rows = min(self.block_rows, max(self.gallery, self.queries or 0))
+        # A band's further blocks add only their neighbours, in use or waiting to be merged.
+        further = (self.band_blocks - 1) * 14 * state_bytes(self.k)
         return RESERVED_BYTES + worker_threads * (
-            _THREAD_BYTES + rows * _row_bytes(self.width, self.k)
+            _THREAD_BYTES + rows * (_row_bytes(self.width, self.k) + further)
         )
+
+
+def state_bytes(k: int) -> int:
+    """Of one row's nearest so far."""
+    return 12 * k + 8
+
+
+def _cut(old: int, rows: int, size: int) -> list[range]:
+    return spans(0, old, size) + spans(old, rows, size)
 
 
 _THREAD_BYTES = 32 * 2**20
@@ -161,6 +202,7 @@ def plan_search(
     block_rows: int | None = None,
     large: bool = False,
     gpu: bool = False,
+    band_blocks: int = 1,
 ) -> Plan:
     """The plan for vectors of `width` values. One that the workers cannot hold is refused."""
     rows = max(gallery, queries or 0)
@@ -174,6 +216,7 @@ def plan_search(
         tasks = 2 * resources.threads // resources.worker_threads if gpu else resources.threads
         block_rows = _balanced(rows, _LARGE_ROWS if large else _USUAL_ROWS, max(most, 64), tasks)
     plan = Plan(gallery, queries, width, k, symmetric, block_rows, resources.threads)
+    plan = replace(plan, band_blocks=band_blocks)
     if (need := plan.peak_bytes(resources.worker_threads)) > usable:
         raise InputError(
             f"Blocks of {min(block_rows, rows):,} rows need {format_size(need)} on a worker with "
@@ -182,6 +225,27 @@ def plan_search(
             f"{option('block_rows')} or {option('k')}, or give the workers more memory or fewer "
             f"threads."
         )
+    return plan
+
+
+def with_bands(plan: Plan, resources: Resources, pair_seconds: float) -> Plan:
+    """The plan with tasks long enough that the scheduler keeps up, as far as there is room.
+
+    `pair_seconds` is the rough time of one pair of rows. The blocks must be in storage, from where
+    a task reads one at a time.
+    """
+    new_queries = (plan.queries or plan.gallery) - plan.old_queries
+    if min(new_queries, plan.gallery) <= plan.block_rows:
+        return plan  # The other side's blocks are used once, and so are not stored.
+    while plan.task_pairs * pair_seconds < _SECONDS_A_THREAD * plan.threads:
+        wider = replace(plan, band_blocks=plan.band_blocks + 1)
+        if (
+            wider.task_pairs * pair_seconds > _LONGEST_TASK
+            or wider.tasks < _FEWEST_TASKS * plan.threads
+            or wider.peak_bytes(resources.worker_threads) > _USABLE * resources.worker_memory
+        ):
+            break
+        plan = wider
     return plan
 
 

@@ -1,23 +1,29 @@
-"""What every search has: a plan, its rows mapped to blocks of vectors, and a loop over rounds."""
+"""What every search has: a plan, its rows mapped to blocks of vectors, and its rounds."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bregdask._kernels.blocks import make_block
+from bregdask._kernels.cells.trial import pair_cycles
 from bregdask._kernels.metrics import Euclidean
 from bregdask._kernels.scanning import runs_on_gpu
 from bregdask._kernels.sketch import SAMPLE_ROWS, Basis, fit, may_pay, sketch
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.context import Context
-from bregdask._search.plan import BlockPair, Plan, plan_search
+from bregdask._search.plan import BandPair, Plan, plan_search, with_bands
 from bregdask._search.resources import Resources
+from bregdask._search.rounds import Rounds
 from bregdask._search.rows import Rows, read, spans, task
+
+_HERTZ = 3e9
+_OTHER_METRICS = 4  # times the squared distance's time, roughly
 
 
 @dataclass(frozen=True)
@@ -40,10 +46,23 @@ class LabelledRows:
         return replace(self, rows=replace(self.rows, transform=transform))
 
 
-class Round(NamedTuple):
-    number: int  # from 1
-    pairs: list[BlockPair]
-    last: bool
+class Band(NamedTuple):
+    """A run of blocks, with the positions of each one's rows."""
+
+    blocks: list[Handle]
+    runs: list[range]
+
+    @classmethod
+    def of(cls, rows: range, blocks: list[Handle], runs: list[range]) -> "Band":
+        ends = (bisect_left(runs, end, key=attrgetter("start")) for end in (rows.start, rows.stop))
+        part = slice(*ends)
+        return cls(blocks[part], runs[part])
+
+
+def pair_seconds(measure: Measure, width: int) -> float:
+    """A guess at the time of one pair of vectors, good enough to size tasks by."""
+    slower = 1 if isinstance(measure.metric, Euclidean) else _OTHER_METRICS
+    return slower * pair_cycles(width) / _HERTZ
 
 
 class Search:
@@ -67,14 +86,14 @@ class Search:
         self.gallery, self.queries = gallery, queries
         self._resources, self._k, self._old = Resources.current(), k, old
         self.gpu = runs_on_gpu(measure.metric, measure.width(gallery.rows.width))
-        self.plan = self._planned("plan", large=self.gpu)
+        self.plan = self._planned("plan", large=self.gpu, bands=context.stored)
 
     @cached_property
     def large_plan(self) -> Plan:
         """With the larger blocks that suit a search by cells."""
         return self._planned("large-plan", large=True)
 
-    def _planned(self, name: str, *, large: bool) -> Plan:
+    def _planned(self, name: str, *, large: bool, bands: bool = False) -> Plan:
         planned = partial(
             plan_search,
             gallery=len(self.gallery),
@@ -86,16 +105,18 @@ class Search:
             large=large,
             gpu=self.gpu,
         )
+        old: dict[str, Any] = {"old_queries": self._old[0], "old_gallery": self._old[1]}
+
+        def shape() -> list[int]:
+            plan = replace(planned(block_rows=self.context.block_rows), **old)
+            if bands:
+                plan = with_bands(plan, self._resources, pair_seconds(self.measure, plan.width))
+            return [plan.block_rows, plan.threads, plan.band_blocks]
+
         # A resumed search keeps the shape of its checkpoints, if today's workers can hold it.
-        block_rows, threads = self.context.checkpoints.value(
-            f"{self.tag}-{name}",
-            lambda: [
-                planned(block_rows=self.context.block_rows).block_rows,
-                self._resources.threads,
-            ],
-        )
-        plan, (old_queries, old_gallery) = planned(block_rows=block_rows), self._old
-        return replace(plan, threads=threads, old_queries=old_queries, old_gallery=old_gallery)
+        block_rows, threads, *band = self.context.checkpoints.value(f"{self.tag}-{name}", shape)
+        plan = planned(block_rows=block_rows, band_blocks=max(band, default=1))
+        return replace(plan, threads=threads, **old)
 
     @property
     def has_room(self) -> bool:
@@ -150,29 +171,22 @@ class Search:
         stage = f"map the {side} to vectors for {self.measure.name}"
         return self.context.monitor.stage(stage, lambda: checkpoints.save(name, blocks))
 
-    def run(self, work: Callable[[Round], None], *, most: int = 0, finished: int = 0) -> None:
-        """Do the rounds after the first `finished`, as one stage, and then let go of the vectors.
+    def bands(
+        self, pair: BandPair, queries: list[Handle], gallery: list[Handle]
+    ) -> tuple[Band, Band | None]:
+        """A task's share of these blocks. A band that is searched with itself is given once."""
+        plan = self.plan
+        own = Band.of(plan.query_bands[pair.query], queries, plan.query_blocks)
+        other = Band.of(plan.gallery_bands[pair.gallery], gallery, plan.gallery_blocks)
+        return own, None if pair.alone else other
 
-        A round of more than `most` pairs of blocks is split into several.
-        """
-        plan, monitor = self.plan, self.context.monitor
+    def rounds(self, *, few: bool = False) -> Rounds:
+        seconds = self.plan.task_pairs * pair_seconds(self.measure, self.plan.width)
+        return Rounds(self.tag, self.plan, self.context, self._resources.threads, seconds, few=few)
 
-        def stage() -> None:
-            rounds = (
-                pairs[first : first + (most or len(pairs))]
-                for pairs in plan.rounds()
-                for first in range(0, len(pairs), most or len(pairs))
-            )
-            # With nothing new to search there is still one round, which stores the result.
-            with_next, done = pairwise(chain([next(rounds, [])], rounds, [[]])), 0
-            for number, (pairs, following) in enumerate(with_next, 1):
-                if number > finished:
-                    monitor.progress(done, plan.pairs)
-                    work(Round(number, pairs, last=not following))
-                done += sum(map(plan.pairs_in, pairs))
-            monitor.progress(plan.pairs, plan.pairs)
-
-        monitor.stage(f"search with {self.measure.name}", stage)
+    def run(self, work: Callable[[], None]) -> None:
+        """Do the rounds as one stage, and then let go of the vectors."""
+        self.context.monitor.stage(f"search with {self.measure.name}", work)
         for part in ("gallery", "queries", "basis"):
             self.context.checkpoints.discard(f"{self.tag}-{part}")
 

@@ -16,10 +16,29 @@ def heats(folds: np.ndarray, groups: np.ndarray, pipelines: int, seed: int) -> l
     if len(folds) < FEWEST_ROWS or groups.max() + 1 < FEWEST_GROUPS or pipelines <= _FINALISTS:
         return []
     order = np.random.default_rng(seed).permutation(np.flatnonzero(folds == 0))
+    return [np.sort(rows) for rows in np.split(order, _ends(len(folds)))[:-1] if len(rows)]
+
+
+def _ends(rows: int) -> list[int]:
     ends = [_FIRST_ROWS, _FIRST_ROWS * _GROWTH]
-    while ends[-1] * _GROWTH <= len(folds) // 25:
+    while ends[-1] * _GROWTH <= rows // 25:
         ends.append(ends[-1] * _GROWTH)
-    return [np.sort(rows) for rows in np.split(order, ends)[:-1] if len(rows)]
+    return ends
+
+
+def expected(rows: int, folds: int, folded: list[bool]) -> tuple[list[tuple[int, float]], float]:
+    """Each heat's rows with the share of the pipelines that run it, and the final's share.
+
+    This is the longest race, in which none falls clearly behind.
+    """
+    running = total = len(folded)
+    if rows < FEWEST_ROWS or total <= _FINALISTS:
+        return [], 1
+    shares = []
+    for added in filter(None, np.diff(np.minimum([0, *_ends(rows)], rows // folds)).tolist()):
+        shares.append((added, running / total))
+        running = max(_FINALISTS, running // 3)
+    return shares, _FINALISTS / (total + sum(folded) * (rows >= _MANY_ROWS))
 
 
 def survivors(briers: list[np.ndarray], weights: np.ndarray, *, last: bool) -> list[int]:

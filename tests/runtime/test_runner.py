@@ -17,6 +17,7 @@ from bregdask._commands import (
     NormalsJob,
     PairwiseJob,
     TexturesJob,
+    TuneJob,
 )
 from bregdask._runtime.runner import run
 
@@ -124,13 +125,36 @@ def test_a_previous_result_that_cannot_serve_is_explained(source, out, tmp_path,
 
 def test_a_dry_run_plans_a_huge_job_and_writes_nothing(tmp_path, out):
     # The file is sparse: it takes no room, and reading it all would take minutes.
-    np.lib.format.open_memmap(tmp_path / "huge.npy", "w+", np.float32, (100_000_000, 128))
+    x = np.lib.format.open_memmap(tmp_path / "huge.npy", "w+", np.float32, (100_000_000, 128))
+    x[:70_000] = np.random.default_rng(0).normal(size=(70_000, 128))
     outcome = run(knn_job(tmp_path / "huge.npy", out, k=1, block_rows=100_000, dry_run=True))
     assert outcome.state == "planned"
     assert "100,000,000 rows × 128 features" in outcome.plan
+    assert re.search(r"Cells +not used.*\nBlocks +1,000 of", outcome.plan)
     assert re.search(r"5e\+15 pairs.*\nTasks +500,500", outcome.plan)
     assert re.search(r"Output +4 GB.*Peak memory +\d.*Time +about \d", outcome.plan, re.DOTALL)
     assert list(tmp_path.iterdir()) == [tmp_path / "huge.npy"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("width", "skips"), [(2, True), (40, False)])
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_dry_run_says_whether_the_run_skips_cells(tmp_path, out, width, skips, stored):
+    np.save(source := tmp_path / "x.npy", np.random.default_rng(0).normal(size=(50_000, width)))
+    if stored:
+        source = run(IngestJob(sources=[str(source)], out=str(tmp_path / "F.zarr"))).url
+    plan, sorts = run(knn_job(source, out, block_rows=None, dry_run=True)).plan, []
+    run(knn_job(source, out, block_rows=None), AtStage("sort", lambda: sorts.append(1)))
+    assert ("skipped under euclidean" in plan) == bool(sorts) == skips
+    pairs = float(re.search(r"([\d.e+]+) pairs", plan)[1])
+    assert pairs < 50_000**2 / 20 if skips else pairs == 50_000**2 / 2
+
+
+def test_a_dry_run_of_tune_counts_every_transform_and_fold(table, out):
+    how = {"measures": ["euclidean"], "transforms": ["none", "range", "relevance"]}
+    job = TuneJob(sources=[table], label="way", out=str(out), dry_run=True, **how)
+    # Two searches take each pair once, and the five folds take each both ways.
+    assert f"{2 * 240**2 / 2 + 240**2:.3g} pairs" in run(job).plan
 
 
 def test_a_dry_run_gives_the_size_that_the_run_then_writes(table, few, out):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bregdask import InputError
-from bregdask._search.plan import Plan, plan_search
+from bregdask._search.plan import Plan, plan_search, with_bands
 from bregdask._search.resources import Resources
 
 
@@ -18,21 +18,23 @@ from bregdask._search.resources import Resources
     block_rows=st.integers(1, 9),
     threads=st.integers(1, 5),
     old=st.tuples(st.integers(0, 25), st.integers(1, 25)),
+    band=st.integers(1, 4),
 )
 def test_each_new_pair_is_searched_exactly_once(
-    gallery, queries, symmetric, block_rows, threads, old
+    gallery, queries, symmetric, block_rows, threads, old, band
 ):
     old_gallery = min(old[0], gallery)
     old_queries = min(old[1], queries) if queries and old_gallery else old_gallery
-    plan = Plan(gallery, queries, 1, 1, symmetric, block_rows, threads, old_gallery, old_queries)
+    shape = block_rows, threads, old_gallery, old_queries, band
+    plan = Plan(gallery, queries, 1, 1, symmetric, *shape)
     searched = Counter()
     tasks = [pair for pairs in plan.rounds() for pair in pairs]
     for q, g, mutual in tasks:
-        pairs = {(i, j) for i in plan.query_blocks[q] for j in plan.gallery_blocks[g]}
+        pairs = {(i, j) for i in plan.query_bands[q] for j in plan.gallery_bands[g]}
         searched.update(pairs | {(j, i) for i, j in pairs if mutual})
     everything = [(i, j) for i in range(queries or gallery) for j in range(gallery)]
     assert searched == {(i, j): 1 for i, j in everything if i >= old_queries or j >= old_gallery}
-    assert plan.block_pairs == len(tasks)
+    assert plan.tasks == len(tasks)
 
 
 def planned(rows, resources, **options):
@@ -44,6 +46,18 @@ def test_a_hundred_million_rows_make_small_rounds_that_fill_the_cluster():
     plan = planned(10**8, Resources(1000, 16 * 2**30, 4))
     assert len(next(plan.rounds())) == 1000 * round(len(plan.gallery_blocks) / 1000) <= 2000
     assert plan.peak_bytes(4) < 16 * 2**30
+
+
+def test_bands_grow_with_the_cluster_as_far_as_memory_allows():
+    def banded(rows, resources, **options):
+        return with_bands(planned(rows, resources, **options), resources, 1 / 1.64e9)
+
+    large = Resources(1000, 16 * 10**9, 8)
+    plan = banded(10**8, large)
+    assert 16_000 <= plan.tasks <= plan.block_pairs / 8
+    assert plan.task_pairs / 1.64e9 < 120
+    assert banded(10**8, large, k=100).peak_bytes(8) <= 0.8 * large.worker_memory
+    assert banded(10**6, Resources(2, 10**9, 1)).band_blocks == 1
 
 
 @pytest.mark.parametrize("threads", [2, 96, 1000, 1024, 1500])

@@ -1,0 +1,146 @@
+"""What a search will cost, going by its plan and by trials on a sample of its rows."""
+
+import math
+import time
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from bregdask._errors import InputError
+from bregdask._kernels.blocks import make_block
+from bregdask._kernels.cells.trial import Estimate, building_cycles, pair_cycles
+from bregdask._kernels.nearest import nearest_in_block
+from bregdask._kernels.scanning import runs_on_gpu
+from bregdask._measures.measure import Measure
+from bregdask._measures.rules import defined_rows
+from bregdask._runtime.job import Searching
+from bregdask._runtime.sampling import Sample
+from bregdask._search.partition import may_skip, pays, tried
+from bregdask._search.plan import Plan, plan_search, state_bytes, with_bands
+from bregdask._search.resources import Resources
+from bregdask._search.rows import Rows, task
+from bregdask._search.search import LabelledRows, pair_seconds
+from bregdask._steps.fitting import fit_transforms, fit_whitening
+
+_TRIAL_SECONDS = 0.25
+_FEWEST_TRIAL_ROWS = 256
+_TASKS_A_BLOCK = 10  # roughly, to map, count and shuffle it, search twice and shuffle back
+
+
+class Cost(NamedTuple):
+    plan: Plan
+    skips: bool
+    pairs: float
+    tasks: int
+    checkpoint_bytes: int
+    seconds: float
+
+
+class Trials:
+    """Of one measure on a sample. Each trial is made once, for the first search that needs it."""
+
+    def __init__(self, search: Searching, sample: Sample) -> None:
+        self._search, self._sample = search, sample
+        self._estimate: Estimate | None = None
+
+    def cost(self, search: Searching, resources: Resources, block_rows: int | None) -> Cost:
+        """The plan is the one that a job makes, and so is the choice of cells."""
+        measure = search.measure
+        width = measure.width(self._sample.values.shape[1])
+        gpu = runs_on_gpu(measure.metric, width)
+        planned = partial(
+            plan_search,
+            gallery=search.gallery,
+            queries=search.queries,
+            width=width,
+            k=search.k,
+            symmetric=measure.metric.symmetric,
+            resources=resources,
+            block_rows=block_rows,
+            gpu=gpu,
+        )
+        plan = with_bands(planned(large=gpu), resources, pair_seconds(measure, width))
+        asked, rows = plan.queries or plan.gallery, plan.gallery + (plan.queries or 0)
+        vectors, states = 8 * width * rows, 2 * state_bytes(plan.k) * asked
+        a_pair, a_query = self._times
+        seconds = asked * a_query
+        if not gpu and may_skip(measure, plan):
+            large = planned(large=True)
+            if (found := self._skipping(large)) and pays(found, large):
+                cycles = asked * found.cycles + rows * building_cycles(width)
+                seconds += cycles * a_pair / pair_cycles(width)
+                seconds /= min(plan.threads, len(large.query_blocks))
+                tasks = _TASKS_A_BLOCK * -(-rows // large.block_rows)
+                return Cost(large, True, asked * found.pairs, tasks, 2 * vectors + states, seconds)
+        # A worker's threads share its one GPU.
+        busy = plan.threads // resources.worker_threads if gpu else plan.threads
+        seconds = (seconds + plan.pairs * a_pair) / min(busy, plan.tasks)
+        return Cost(plan, False, plan.pairs, plan.tasks, vectors + states, seconds)
+
+    @cached_property
+    def _usable(self) -> tuple[Measure, Sample] | None:
+        """The measure and the rows that it is defined on, with what is fitted to a gallery."""
+        measure, name, sample = self._search.measure, self._search.transform, self._sample
+        if len(sample.values) < 2 or sample.values.shape[1] < len(measure.taps):
+            return None
+        try:
+            if name != "none":
+                every = np.ones(len(sample.values), bool)
+                (fits,) = fit_transforms(_rows(sample.values), sample.labels, [([name], every)])
+                sample = sample._replace(values=fits[name](sample.values))
+            if measure.fit:
+                measure = measure.fit(fit_whitening(_rows(sample.values)))
+        except InputError:  # The whole input may allow what the sample does not.
+            return None
+        sample = sample.take(defined_rows(measure.rules, sample.values))
+        return (measure, sample) if len(sample.values) > 1 else None
+
+    def _skipping(self, plan: Plan) -> Estimate | None:
+        if self._estimate is None and self._usable is not None:
+            measure, sample = self._usable
+            gallery = LabelledRows(_rows(sample.values), sample.labels, sample.groups)
+            arrays = tried(measure, plan, gallery).compute()
+            self._estimate = Estimate(*(arrays[name].item() for name in Estimate._fields))
+        return self._estimate
+
+    @cached_property
+    def _times(self) -> tuple[float, float]:
+        """On one thread of the cluster. Random rows stand in for a sample that cannot serve."""
+        measure, sample = self._usable or (self._search.measure, None)
+        if sample is not None:
+            x = sample.values
+        else:
+            shape = 4096, max(self._sample.values.shape[1], len(measure.taps))
+            x = np.random.default_rng(0).lognormal(0, 0.5, shape)
+            measure = measure.fit(fit_whitening(_rows(x))) if measure.fit else measure
+        return task("time-search", partial(_timed, measure, x, self._search)).compute()
+
+
+def _rows(x: np.ndarray) -> Rows:
+    return Rows(xr.Variable(("sample", "feature"), x), np.arange(len(x)))
+
+
+def _timed(measure: Measure, x: np.ndarray, search: Searching) -> tuple[float, float]:
+    """The seconds for a pair of rows, and those that more neighbours than one add for a query.
+
+    A block grows until its search takes long enough to time. The first may have to compile.
+    """
+    x = x[np.random.default_rng(0).permutation(len(x))]
+
+    def seconds(rows: int, k: int) -> float:
+        groups = np.arange(rows, dtype=np.int32)
+        block, start = make_block(measure.vectors(x[:rows]), 0 * groups, groups), time.monotonic()
+        nearest_in_block(measure.metric, block, None, k)
+        return time.monotonic() - start
+
+    seconds(rows := min(_FEWEST_TRIAL_ROWS, len(x)), 1)
+    while (one := seconds(rows, 1)) < _TRIAL_SECONDS and rows < len(x):
+        rows = min(len(x), rows * (4 if one < _TRIAL_SECONDS / 8 else 2))
+    k = min(search.k, rows - 1)
+    more = max(seconds(rows, k) - one, 0) if k > 1 else 0
+    # A list of k takes in about k (1 + ln(n / k)) of n rows.
+    growth = search.k / k * math.log(math.e * max(search.gallery / search.k, 1))
+    growth /= math.log(math.e * rows / k)
+    return one / (rows * rows / (2 if measure.metric.symmetric else 1)), more / rows * growth

@@ -1,0 +1,84 @@
+"""A sample of a job's rows, read at a cost that does not grow with the input."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from bregdask._io.sources.rows import Source
+from bregdask._kernels.cells.trial import SAMPLE_ROWS
+from bregdask._runtime.inputs import Input
+
+_MOST_VALUES = 2**23
+_PLACES = 32  # stretches of a feature store, or files, that a sample is drawn from
+_BATCHES = 8  # that are read from the starts of the files, but at least one from each
+
+
+class Sample(NamedTuple):
+    """Rows in float64, with int32 codes. Without groups, each row is one of its own."""
+
+    values: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        return Sample(*(column[rows] for column in self))
+
+
+Piece = tuple[np.ndarray, dict[str, np.ndarray]]  # rows, and any labels and groups
+
+
+def sample_of(source: Input | xr.Dataset) -> Sample:
+    """From all over a feature set, or else from the starts of a few files."""
+    if isinstance(source, xr.Dataset):
+        return _joined(list(_from_features(source)))
+    if source.in_place is not None:
+        return sample_of(source.in_place)
+    sample = _joined(list(_from_files(source.opened())))
+    return sample._replace(values=sample.values * source.reading.scale)
+
+
+def _wanted(width: int) -> int:
+    return max(2, min(SAMPLE_ROWS, _MOST_VALUES // width))
+
+
+def _drawn(rows: int, count: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, count), replace=False))
+
+
+def _from_features(features: xr.Dataset) -> Iterator[Piece]:
+    rows, width = features["features"].shape
+    each = -(-_wanted(width) // _PLACES)
+    step = max(-(-rows // _PLACES), each)
+    for start in range(0, rows, step):
+        part = features.isel(sample=slice(start, start + min(step, 8 * each)))
+        chosen = _drawn(part.sizes["sample"], each)
+        texts = {role: part[role].values[chosen] for role in ("label", "group") if role in part}
+        yield part["features"].values[chosen], texts
+
+
+def _from_files(sources: list[Source]) -> Iterator[Piece]:
+    sources = sources[:: -(-len(sources) // _PLACES)]
+    each = -(-_wanted(len(sources[0].columns.features)) // len(sources))
+    for source in sources:
+        for _, batch in zip(range(-(-_BATCHES // len(sources))), source.batches(), strict=False):
+            sound = np.setdiff1d(np.arange(len(batch.values)), list(batch.faults))
+            chosen = sound[_drawn(len(sound), each)]
+            texts = {r: t.to_numpy(zero_copy_only=False)[chosen] for r, t in batch.texts.items()}
+            yield batch.values[chosen], texts
+
+
+def _joined(pieces: list[Piece]) -> Sample:
+    values = np.concatenate([rows for rows, _ in pieces], dtype=np.float64)
+
+    def codes(role: str, default: np.ndarray) -> np.ndarray:
+        if not all(role in texts for _, texts in pieces):
+            return default
+        column = np.concatenate([texts[role] for _, texts in pieces])
+        return np.unique(column.astype(str), return_inverse=True)[1].astype(np.int32)
+
+    own = np.arange(len(values), dtype=np.int32)
+    sample = Sample(values, codes("label", 0 * own), codes("group", own))
+    finite = np.flatnonzero(np.isfinite(values).all(axis=1))
+    return sample.take(finite[_drawn(len(finite), _wanted(values.shape[1]))])
