@@ -153,8 +153,8 @@ def _round(
         state = states[band]
         for start in range(0, max(len(waiting), 1), _FAN_IN):
             some = waiting[start : start + _FAN_IN]
-            work = partial(_merge, [side for side, _ in some])
-            state = task("merge", work, state, *(found for _, found in some))
+            merge = partial(_merge, [side for side, _ in some])
+            state = task("merge", merge, state, *(found for _, found in some))
         merged.append(state)
     return merged
 
