@@ -76,7 +76,7 @@ def _joined(pieces: list[Piece]) -> Sample:
         if not all(role in texts for _, texts in pieces):
             return default
         column = np.concatenate([texts[role] for _, texts in pieces])
-        return np.unique(column.astype(str), return_inverse=True)[1].astype(np.int32)
+        return np.unique(column, return_inverse=True)[1].astype(np.int32)
 
     own = np.arange(len(values), dtype=np.int32)
     sample = Sample(values, codes("label", 0 * own), codes("group", own))
