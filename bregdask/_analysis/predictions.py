@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bregdask._analysis.lookup import plain
+from bregdask._analysis.lookup import plain, take
 from bregdask._analysis.models import in_words
 from bregdask._analysis.statistics import wilson
 from bregdask._analysis.summary import Section, Summary
@@ -51,9 +51,9 @@ def of_predictions(dataset: xr.Dataset) -> Summary:
 
 
 def tables_of(dataset: xr.Dataset) -> Iterator[pd.DataFrame]:
-    ids = plain(dataset["gallery_id"].values)
     for start in range(0, dataset.sizes["sample"], _PIECE_ROWS):
         part = dataset.isel(sample=slice(start, start + _PIECE_ROWS))
         names = ("sample", "predicted", "confidence", "novelty")
         columns = {name: plain(part[name].values) for name in names}
-        yield pd.DataFrame(columns | {"nearest": ids[part["neighbor"][:, 0].values]})
+        nearest = take(dataset["gallery_id"], part["neighbor"][:, 0].values)
+        yield pd.DataFrame(columns | {"nearest": nearest})

@@ -99,7 +99,10 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
         model = self._model()
         fitted = model["calibration"].values.tolist(), model.attrs["parameters"]["temperature"]
-        identity = [digests.of(model), winner_of(model), fitted, model.attrs["reading"]]
+        # A job's store has the digest of its source. A dataset may have been changed since.
+        stored = "model" in self.paths() and model.attrs.get("fingerprint")
+        gallery = [stored, model.sizes["sample"]] if stored else digests.of(model)
+        identity = [gallery, winner_of(model), fitted, model.attrs["reading"]]
         return short_hash([super().fingerprint(inputs, digests), identity], 64)
 
     def resolve_measures(self) -> list[Measure]:
@@ -130,9 +133,18 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         model, rows = self._model(), data["sources"]
         # The gallery's scale applies to rows that have not been given one of their own.
         scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
-        variables = Model.of(model).predictions(rows, self.invalid, context, scale=scale)
+        fitted = Model.of(model)
+        variables = fitted.predictions(rows, self.invalid, context, scale=scale)
         variables |= accuracies(variables["label"], variables["predicted"])
-        return schema.build(self.kind, variables, parameters=winner_of(model))
+        result = schema.build(self.kind, variables, parameters=winner_of(model))
+        return result.assign(fitted.gallery_variables())
+
+    def collect(self, result: xr.Dataset) -> xr.Dataset:
+        """The ids and labels of a large stored gallery are read when they are used."""
+        from bregdask._io.store import CHUNK_ROWS
+
+        lazy = list(schema.GALLERY) if result.sizes["gallery"] > CHUNK_ROWS else []
+        return result.drop_vars(lazy).compute().assign({n: result.variables[n] for n in lazy})
 
     def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
         if dated or self.dry_run or not self.out.lower().endswith(TABLES):

@@ -67,6 +67,19 @@ _MODEL = schema.declare(
     test_balanced_accuracy=("", "Mean recall of the test set's classes"),
     test_rows=("", "Rows of the test set that were scored"),
 )
+_CELLS = schema.declare(
+    split_origin=(
+        "split mapped",
+        "A point among the mapped rows, for each plane of the cells' tree",
+    ),
+    split_direction=("split mapped", "The plane's unit normal"),
+    split_cut=("split", "How far along that from the point the plane lies"),
+    split_cell=("split", "The first cell beyond the plane; planes are in depth-first order"),
+    cell_size=("cell", "Rows in the cell"),
+    member_position=("member", "Position along sample of each cell's rows, cell after cell"),
+    member_features=("member feature", "The features of those rows"),
+    sorted_distance=("member", "The values of mean_distance, in ascending order"),
+)
 _GALLERY = {name: schema.KINDS["features"][name] for name in ("features", "feature")}
 
 
@@ -75,7 +88,7 @@ class TuneJob(LabelledCommand, Planning):
 
     name = "tune"
     example = "digits.csv --label digit --out model.zarr"
-    kinds = schema.register(model=schema.RESULT | _GALLERY | schema.SENSE | _MODEL)
+    kinds = schema.register(model=schema.RESULT | _GALLERY | schema.SENSE | _MODEL | _CELLS)
     artifact = "Choices"
 
     measures: Annotated[list[str], Traits("NAME", "--measure", commas=True, measure=True)] = Field(

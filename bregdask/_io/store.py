@@ -24,6 +24,7 @@ from bregdask._io.schema import FORMAT_VERSION
 Location = str | PathLike[str]
 CHUNK_BYTES = 8 * 2**20
 CHUNK_ROWS = 2**16
+MEMBER_ROWS = 2**12  # in a chunk of a model's cells, which are read a few at a time
 
 
 def zarr_store(url: Location, *, read_only: bool = False) -> Store:
@@ -133,9 +134,9 @@ def write_dataset(dataset: xr.Dataset, url: Location, *, lazy_chunks: bool = Tru
     for name, variable in dataset.variables.items():
         plain = variable.to_base_variable()
         if plain.chunks is None:
+            most = {"member": MEMBER_ROWS, "measure": 1 if plain.size > CHUNK_ROWS else CHUNK_ROWS}
             chunks = tuple(
-                1 if dim == "measure" and plain.size > CHUNK_ROWS else min(size, CHUNK_ROWS) or 1
-                for dim, size in plain.sizes.items()
+                min(size, most.get(str(dim), CHUNK_ROWS)) or 1 for dim, size in plain.sizes.items()
             )
         else:
             chunks = tuple(max(1, *sizes) for sizes in plain.chunks)

@@ -119,7 +119,7 @@ def prepare(
     measures: Sequence[Measure],
     gallery: xr.Dataset,
     queries: xr.Dataset | None,
-    invalid: Invalid,
+    invalid: Invalid | None,
     context: Context,
     *,
     optional: bool = False,
@@ -226,9 +226,9 @@ def wide_enough(
 
 
 def checked(
-    sides: list[Selection], measures: Sequence[Measure], invalid: Invalid
+    sides: list[Selection], measures: Sequence[Measure], invalid: Invalid | None
 ) -> list[Selection]:
-    """The rows on which every measure is defined."""
+    """The rows on which every measure is defined. `invalid` is None where users have no choice."""
     checked = []
     for side in sides:
         faults = side.faults(measures, every=invalid == "skip")
@@ -237,10 +237,8 @@ def checked(
                 if found:
                     fault, rule = side.describe(found)
                     under = "" if rule.problem in _GENERAL else f" (under {measure.name})"
-                    raise InputError(
-                        f"{fault}{under}. {rule.remedy}, or leave such rows out with "
-                        f"{option('invalid', 'skip')}."
-                    )
+                    skip = f", or leave such rows out with {option('invalid', 'skip')}"
+                    raise InputError(f"{fault}{under}. {rule.remedy}{skip if invalid else ''}.")
         every = [violation for found in faults for violation in found]
         checked.append(side.without(every) if every else side)
     return checked

@@ -1,5 +1,6 @@
 """A stored model as a classifier, and its predictions for new rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,10 +9,11 @@ import dask
 import numpy as np
 import xarray as xr
 
-from bregdask._analysis.lookup import winner_of
+from bregdask._analysis.lookup import take, winner_of
 from bregdask._analysis.scoring import class_names
 from bregdask._io.features import aligned
-from bregdask._io.schema import build
+from bregdask._io.schema import GALLERY, build
+from bregdask._io.store import MEMBER_ROWS
 from bregdask._kernels.votes import NONE
 from bregdask._measures.catalogue import resolve
 from bregdask._measures.measure import Measure
@@ -19,7 +21,7 @@ from bregdask._measures.rules import FINITE
 from bregdask._measures.whitening import Whitening
 from bregdask._options import Invalid
 from bregdask._search.context import Context
-from bregdask._search.neighbors import Found, find_neighbours
+from bregdask._search.neighbors import find_neighbours
 from bregdask._search.rows import shared, task
 from bregdask._steps.codes import encode
 from bregdask._steps.neighbors import variables_of
@@ -27,6 +29,10 @@ from bregdask._steps.prepare import Prepared, checked
 from bregdask._steps.selection import Selection, skipped_rows
 from bregdask._transforms.transform import Transform
 from bregdask._tuning import confidence
+from bregdask._tuning.cells import has_cells, nearest_in_cells
+
+# The neighbour lists, the classes, and each row's class code, confidence and mean distance.
+Voted = tuple[dict[str, Any], np.ndarray, tuple[np.ndarray, ...]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,15 @@ class Model:
         gallery.attrs = build("features", {}).attrs | {"files": [{"name": "the model", "start": 0}]}
         return gallery
 
+    def gallery_variables(self) -> dict[str, xr.Variable]:
+        """The gallery's ids and labels as predictions name them. They are not read or copied."""
+        found = {}
+        for name, own in (("gallery_id", "sample"), ("gallery_label", "label")):
+            found[name] = variable = self.dataset.variables[own].to_base_variable().copy(deep=False)
+            variable.dims, variable.encoding = GALLERY[name].dims, {}
+            variable.attrs = {"long_name": GALLERY[name].meaning}
+        return found
+
     def predictions(
         self,
         features: xr.Dataset,
@@ -65,7 +80,7 @@ class Model:
         scale: float = 1,
         grouped: bool = False,
     ) -> dict[str, Any]:
-        """The variables of these rows' predictions. The neighbour lists stay lazy.
+        """The variables of these rows' predictions. The neighbour lists may stay lazy.
 
         The rows are first multiplied by `scale`. With `grouped`, none has a neighbour in its group.
         """
@@ -78,38 +93,73 @@ class Model:
             (rows,) = stage("check the values", partial(checked, [rows], [finite], invalid))
             rows = replace(rows, transform=partial(_scaled, scale, self.transform))
         (rows,) = stage("check the rows", partial(checked, [rows], [self.measure], invalid))
-        known = replace(Selection.of(gallery), transform=self.transform)
-        prepared = Prepared([self.measure], known, rows, None, {}, skipped_rows([rows]))
-        depth = min(max(self.k, confidence.WIDE_K) + 1, len(known))
-        found = find_neighbours("predict", self.measure, *prepared.labelled_rows(), depth, context)
-
-        classes, (labels,) = encode((gallery.variables["label"], known.positions))
-        predicted, chance, distance = stage("count the votes", partial(self._votes, found, labels))
-        spacing = np.sort(self.dataset["mean_distance"].values)
-        lists = variables_of(self.measure, found)
+        depth = min(max(self.k, confidence.WIDE_K) + 1, gallery.sizes["sample"])
+        search = partial(nearest_in_cells, self.dataset, self.measure, self.transform, rows.rows)
+        found = None
+        if has_cells(self.dataset) and not grouped:
+            found = stage("search the nearest cells", partial(search, depth))
+        if found is None:
+            lists, classes, votes = self._by_engine(gallery, rows, depth, context)
+        else:
+            lists, classes, votes = self._from_nearest(*found)
+        predicted, chance, distance = votes
         return (
-            prepared.variables()
-            | prepared.gallery_variables()
+            {name: rows.column(name) for name in ("sample", "label", "group")}
+            | skipped_rows([rows])
             | {
                 "predicted": class_names(predicted, classes),
                 "confidence": chance,
-                "novelty": np.searchsorted(spacing, distance) / len(spacing),
+                "novelty": self._novelty(distance),
                 "higher_is_closer": self.measure.higher_is_closer,
             }
             | {name: lists[name][:, : self.k] for name in ("neighbor", "score", "separation")}
         )
 
-    def _votes(self, found: Found, labels: np.ndarray) -> list[np.ndarray]:
-        rule, calibration = (
-            (self.k, self.vote, self.temperature),
-            self.dataset["calibration"].values,
-        )
-        work, node = partial(_vote, self.measure, rule, calibration), shared(labels)
+    def _by_engine(
+        self, gallery: xr.Dataset, rows: Selection, depth: int, context: Context
+    ) -> Voted:
+        known = replace(Selection.of(gallery), transform=self.transform)
+        sides = Prepared([self.measure], known, rows, None, {}, {}).labelled_rows()
+        found = find_neighbours("predict", self.measure, *sides, depth, context)
+        classes, (labels,) = encode((gallery.variables["label"], known.positions))
+        work, node = self._voting(), shared(labels)
         blocks = (array.to_delayed(optimize_graph=False)[:, 0] for array in found[:2])
-        parts = dask.compute(
-            *(task("vote", work, *each, node) for each in zip(*blocks, strict=True))
-        )
-        return list(map(np.concatenate, zip(*parts, strict=True)))
+        tasks = [task("vote", work, *each, node) for each in zip(*blocks, strict=True)]
+        parts = context.monitor.stage("count the votes", partial(dask.compute, *tasks))
+        votes = tuple(map(np.concatenate, zip(*parts, strict=True)))
+        return variables_of(self.measure, found), classes, votes
+
+    def _from_nearest(self, separation: np.ndarray, neighbor: np.ndarray) -> Voted:
+        """Only the neighbours' labels are read."""
+        each = np.arange(neighbor.size)
+        given = xr.Variable("row", take(self.dataset["label"], neighbor.ravel()))
+        classes, (labels,) = encode((given, each))
+        score = self.measure.scores(np.maximum.accumulate(separation, axis=1))
+        lists = {"neighbor": neighbor, "score": score, "separation": separation}
+        return lists, classes, self._voting()(separation, each.reshape(neighbor.shape), labels)
+
+    def _voting(self) -> Callable[..., tuple[np.ndarray, ...]]:
+        rule = self.k, self.vote, self.temperature
+        return partial(_vote, self.measure, rule, self.dataset["calibration"].values)
+
+    def _novelty(self, distance: np.ndarray) -> np.ndarray:
+        if has_cells(self.dataset):
+            below = _count_below(self.dataset.variables["sorted_distance"], distance)
+        else:
+            below = np.searchsorted(np.sort(self.dataset["mean_distance"].values), distance)
+        return below / self.dataset.sizes["sample"]
+
+
+def _count_below(ascending: xr.Variable, values: np.ndarray) -> np.ndarray:
+    """`searchsorted`, by a bisection that reads few of the chunks."""
+    if len(ascending) <= max(4, len(values)) * MEMBER_ROWS:
+        return np.searchsorted(ascending.values, values)
+    half, counts = len(ascending) // (2 * MEMBER_ROWS) * MEMBER_ROWS, np.empty(len(values), int)
+    if (low := values <= ascending[half].values).any():
+        counts[low] = _count_below(ascending[:half], values[low])
+    if not low.all():
+        counts[~low] = half + _count_below(ascending[half:], values[~low])
+    return counts
 
 
 def _scaled(scale: float, transform: Transform | None, x: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ from bregdask._steps.folds import View, assign_folds
 from bregdask._steps.neighbors import require_rows
 from bregdask._steps.prepare import TRANSFORMABLE, Prepared, checked, prepare
 from bregdask._steps.selection import Selection, require_labels
+from bregdask._tuning.cells import cell_variables
 from bregdask._tuning.confidence import calibrate
 from bregdask._tuning.grid import Grid
 from bregdask._tuning.pipelines import Pipeline, fit_pipelines
@@ -97,6 +98,12 @@ def train(
         "higher_is_closer": pipeline.measure.higher_is_closer,
         "calibration": calibrate(rows["signs"], right, accuracy),
     }
+    # A user's cost may change, and then the stored cells would no longer hold for its vectors.
+    if pipeline.whitening is not None or not pipeline.measure.varies:
+        known = gallery.transformed(fitted.transform).rows
+        build = partial(cell_variables, pipeline.measure, known, rows["separation"][:, -1], context)
+        if cells := context.monitor.stage("sort the model into cells", build):
+            variables |= cells | {"sorted_distance": np.sort(rows["mean_distance"])}
     attributes = fitted.attributes(protocol=prepared.protocol)
     attributes["parameters"].pop("transform", None)
     return variables, attributes | {"reading": how_read(features), "classes": len(classes)}

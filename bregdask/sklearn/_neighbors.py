@@ -1,7 +1,7 @@
 """The estimators that search under one given measure: a classifier and a transformer."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
 from inspect import signature
 from numbers import Integral
 from typing import Any, Literal, Self
@@ -12,21 +12,21 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bregdask._commands.calling import shares_parameters
-from bregdask._commands.knn import nearest_neighbors
 from bregdask._errors import InputError
 from bregdask._io.features import as_features
 from bregdask._kernels.votes import tally, weights
 from bregdask._measures.catalogue import resolve
 from bregdask._measures.measure import Measure
-from bregdask._options import Options, Temperature, TransformName, Vote
+from bregdask._options import MAX_K, Neighbours, Options, Temperature, TransformName, Vote
 from bregdask._search.context import Context
-from bregdask._steps.prepare import checked, prepare
-from bregdask._steps.selection import Selection
+from bregdask._steps.prepare import prepare
 from bregdask._transforms.transform import SUPERVISED, Transform
 from bregdask.sklearn._conventions import FLOATS, Classifier, labelled, threads
+from bregdask.sklearn._gallery import Gallery, GalleryCache
 
 
 class _Choices(Options):
+    k: Neighbours = 1
     preprocessing: TransformName = "none"
     vote: Vote = "uniform"
     temperature: Temperature = 0.07
@@ -35,6 +35,7 @@ class _Choices(Options):
 class _Neighbors(BaseEstimator):
     _gallery: np.ndarray  # after the transform
     _transform: Transform | None = None
+    _cache: GalleryCache
     n_samples_fit_: int
 
     def __init__(
@@ -55,7 +56,7 @@ class _Neighbors(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle from a version with fewer parameters gets the defaults of the others."""
         defaults = {key: each.default for key, each in signature(type(self)).parameters.items()}
-        super().__setstate__(defaults | state)
+        super().__setstate__(defaults | state | {"_cache": GalleryCache()})
 
     @property
     def metric(self) -> str:
@@ -74,20 +75,21 @@ class _Neighbors(BaseEstimator):
         with threads(self.n_jobs):
             if name != "none":
                 rows = as_features(gallery, labels)
-                prepared = prepare([measure], rows, None, "error", Context(), transform=name)
+                prepared = prepare([measure], rows, None, None, Context(), transform=name)
                 transform = prepared.transform
-        self._gallery = gallery if transform is None else transform(gallery)
-        self._transform, self.n_samples_fit_ = transform, len(gallery)
+            self._gallery = gallery if transform is None else transform(gallery)
+            self._transform, self.n_samples_fit_ = transform, len(gallery)
+            self._cache = GalleryCache()
+            with suppress(InputError):  # Rows that the measure cannot take are refused by a search.
+                self._searchable()
         return self
 
-    def _queries(self, X: Any) -> np.ndarray:
-        X = validate_data(self, X, dtype=FLOATS, reset=False)
-        if self._transform is None:
-            return X
-        # Checked here, where the message can say that a value is a transformed one.
-        rows = replace(Selection.of(as_features(X)), transform=self._transform)
-        checked([rows], [self._measure()], "error")
-        return self._transform(X)
+    def _searchable(self) -> Gallery:
+        """Made again after unpickling, or if the measure has been set since `fit`."""
+        key = self.measure, None if self.taps is None else np.ravel(self.taps).tolist()
+        return self._cache.get(
+            key, lambda: Gallery(self._gallery, self._measure(), self.n_neighbors)
+        )
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -98,18 +100,16 @@ class _Neighbors(BaseEstimator):
         distance 1 − s, or −s under `dot`. Of tied rows, the earliest comes first.
         """
         check_is_fitted(self)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        if type(k) is not int or not 1 <= k <= MAX_K:
+            k = _Choices.checked({"k": k}).k
+        x = None if X is None else validate_data(self, X, dtype=FLOATS, reset=False)
         with threads(self.n_jobs):
-            found = nearest_neighbors(
-                self._gallery,
-                measure=self.measure,
-                taps=self.taps,
-                k=self.n_neighbors if n_neighbors is None else n_neighbors,
-                queries=None if X is None else self._queries(X),
-            )
-        positions = found["neighbor"].values
+            gallery = self._searchable()
+            separations, positions = gallery.nearest(x, self._transform, k)
         if not return_distance:
             return positions
-        return self._measure().distances(found["separation"].values), positions
+        return gallery.measure.distances(separations), positions
 
     def kneighbors_graph(
         self,

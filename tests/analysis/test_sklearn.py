@@ -193,7 +193,7 @@ def test_what_read_features_returns_is_accepted(estimator, tmp_path):
 @pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsTransformer])
 def test_a_pickle_without_the_newer_parameters_works(kind):
     fitted, old = kind(3, measure="cosine").fit(X, Y), kind.__new__(kind)
-    newer = {"preprocessing", "vote", "temperature", "n_jobs", "_transform"}
+    newer = {"preprocessing", "vote", "temperature", "n_jobs", "_transform", "_cache"}
     vars(old).update({key: value for key, value in vars(fitted).items() if key not in newer})
     released = pickle.dumps(old, 0).replace(b"bregdask.sklearn._neighbors", b"bregdask.sklearn")
     loaded = pickle.loads(released)
