@@ -36,12 +36,13 @@ from workloads import overlapping_patches
 from bregdask import open_result
 from bregdask._commands import IngestJob, KnnJob
 from bregdask._errors import format_size
+from bregdask._kernels.cells.tree import fit_tree
 from bregdask._measures.catalogue import resolve
 from bregdask._monitor import Monitor
 from bregdask._runtime.runner import run
-from bregdask._search.partition import tried
 from bregdask._search.plan import plan_search, with_bands
 from bregdask._search.resources import Resources
+from bregdask._search.rows import read, shared
 from bregdask._search.search import pair_seconds
 
 WIDTH = 128
@@ -361,7 +362,7 @@ def projection(folder: Path, size: float) -> bool:
     plan, counts = planned(large=True), (int(100_000 * size), int(400_000 * size))
     sources = [write_features(folder / f"{rows}.zarr", rows) for rows in counts]
     with mock.patch.multiple(
-        "bregdask._search.partition", may_skip=lambda *_: True, tried=tried_for_cells
+        "bregdask._search.partition", may_skip=lambda *_: True, tried=tree_without_trial
     ):
         few, many = (scheduling(source)[1] for source in sources)
         blocks = 128
@@ -380,11 +381,10 @@ def projection(folder: Path, size: float) -> bool:
     )
 
 
-def tried_for_cells(measure: Any, plan: Any, gallery: Any) -> Any:
-    """The search's trial, for a gallery so large that cells pay, but with the plan's leaves."""
-    factor = 10**8 // plan.gallery
-    larger = replace(plan, gallery=plan.gallery * factor, block_rows=plan.block_rows * factor)
-    return tried(measure, larger, gallery)
+def tree_without_trial(measure: Any, plan: Any, gallery: Any) -> Any:
+    """Makes the search take cells, which on so few rows its trial may turn down."""
+    sample = measure.vectors(read(gallery.rows.source(range(min(plan.gallery, PIECE)))))
+    return shared(fit_tree(sample, len(plan.gallery_blocks))._asdict())
 
 
 USUAL = workers, gallery, million, increment, projection
