@@ -1,7 +1,7 @@
 """One block's cells against another's, under the squared or the Manhattan distance.
 
 Each cell of queries visits the gallery's cells, nearest first. Only the rows that the bounds leave
-are screened, in float32 about the visited cell's centre, and the thresholds fall after every visit.
+are screened, in float32 about the visited cell's centre, and the thresholds fall as it goes.
 """
 
 from collections.abc import Iterator
@@ -128,10 +128,11 @@ def _search(
                 before, count = count, screen(tags, rows, other, chosen, masks, found, count)
                 work[1] += -(-taken // HEIGHT) * HEIGHT * other.size
                 work[2] += count - before
-                if k and count:
-                    i, j, count = found[0, :count], found[1, :count], 0
-                    offer(best, thresholds, a_rows, b_rows, 0, i, j, _exact(a, b, i, j))
-                    radius, extent = set_radii(limits, lengths, manhattan, radii)
+            # Lowering the thresholds has a cost of its own, which a few candidates do not repay.
+            if k and count and (visited == 1 or visited == len(order) or 4 * count > own.size):
+                i, j, count = found[0, :count], found[1, :count], 0
+                offer(best, thresholds, a_rows, b_rows, 0, i, j, _exact(a, b, i, j))
+                radius, extent = set_radii(limits, lengths, manhattan, radii)
             if visited == 1:
                 order = _in_reach(distances, b.radii, target, extent, own.radius, width)
     return len(cells), found[0, :count], found[1, :count]
