@@ -14,6 +14,7 @@ from bregdask._analysis.wording import count, percent
 
 CLASSES_SHOWN = 12
 NOVEL = 0.99
+_UNEVEN = 0.01
 _PIECE_ROWS = 2**16
 
 
@@ -39,6 +40,10 @@ def of_predictions(dataset: xr.Dataset) -> Summary:
             f"The accuracy is {percent(accuracy)} on {count(labelled, 'labelled row')} "
             f"(95% interval {percent(low)} to {percent(high)}). {summary.verdict}"
         )
+        if abs((balanced := float(dataset["balanced_accuracy"])) - accuracy) > _UNEVEN:
+            summary.notes.append(
+                f"With the classes weighted equally, the accuracy is {percent(balanced)}."
+            )
     novel = int((rows["novelty"] > NOVEL).sum())
     # A gallery of n rows has about one row in n + 1 beyond all its own.
     usual = 1 - NOVEL + 1 / (dataset.sizes["gallery"] + 1)

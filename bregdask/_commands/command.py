@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field
@@ -111,3 +112,11 @@ def require_score(subject: str, score: float, target: float | None) -> None:
         raise BelowTargetError(
             f"{subject} is {score:.4f}, less than {option('fail_below', target)}."
         )
+
+
+def refuse_table_name(out: str, remedy: str) -> None:
+    """A store under such a name would be taken for a file that it is not."""
+    if re.search(
+        r"\.(csv|tsv|txt|xlsx?|parquet|pq|json|npy|pkl|pickle|joblib)(\.gz)?$", out.lower()
+    ):
+        raise InputError(f"{option('out', out)} names a file, and {remedy}.")

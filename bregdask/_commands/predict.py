@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, Field
 
 from bregdask._commands.calling import Location, call, shares_parameters
-from bregdask._commands.command import SourceCommand
+from bregdask._commands.command import SourceCommand, refuse_table_name
 from bregdask._io import schema
 from bregdask._monitor import Monitor
 from bregdask._options import Invalid, Planning, Reading, Traits
@@ -40,7 +40,7 @@ class _OfModel(BaseModel):
     """Declared apart, so that it is the first argument."""
 
     model: Annotated[str, Traits("MODEL", positional=True, path=True)] = Field(
-        description="A model that tune stored."
+        description="A model that tune stored, or the folder of a scheduled job's models."
     )
 
 
@@ -128,14 +128,17 @@ class PredictJob(SourceCommand, Planning, _OfModel):
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._analysis.lookup import winner_of
         from bregdask._io.sources.stored import how_read
-        from bregdask._tuning.model import Model, accuracies
+        from bregdask._tuning.accuracy import accuracies
+        from bregdask._tuning.model import Model
 
         model, rows = self._model(), data["sources"]
         # The gallery's scale applies to rows that have not been given one of their own.
         scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
         fitted = Model.of(model)
         variables = fitted.predictions(rows, self.invalid, context, scale=scale)
-        variables |= accuracies(variables["label"], variables["predicted"])
+        variables |= accuracies(
+            variables["label"], variables["predicted"], model["known_class"].values
+        )
         result = schema.build(self.kind, variables, parameters=winner_of(model))
         return result.assign(fitted.gallery_variables())
 
@@ -147,17 +150,34 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         return result.drop_vars(lazy).compute().assign({n: result.variables[n] for n in lazy})
 
     def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
+        job = self._with_latest_model()
         if dated or self.dry_run or not self.out.lower().endswith(TABLES):
-            return super().run(monitor, dated=dated, **how)
+            return SourceCommand.run(job, monitor, dated=dated, **how)
         from bregdask._analysis.predictions import tables_of
         from bregdask._runtime.tables import run_into_table
 
-        return run_into_table(self, tables_of, monitor, **how)
+        return run_into_table(job, tables_of, monitor, **how)
 
     def preflight(self) -> None:
+        from bregdask._io.sources.columns import order_like
+        from bregdask._runtime.faults import explained
         from bregdask._runtime.tables import staged
 
-        SourceCommand.preflight(staged(self) if self.out.lower().endswith(TABLES) else self)
+        job = self._with_latest_model()
+        SourceCommand.preflight(staged(job) if self.out.lower().endswith(TABLES) else job)
+        with explained(self.out):
+            first, names = job.inputs()[0].opened()[0], job._model()["feature"].values.tolist()
+        order_like(first.columns.features, names, first.name, "the model")
+
+    def _with_latest_model(self) -> PredictJob:
+        from bregdask._runtime.dated import latest
+        from bregdask._runtime.faults import explained
+
+        if not self.out.lower().endswith(TABLES):
+            refuse_table_name(self.out, "a table's name must end in .csv or .parquet")
+        with explained(self.model):
+            newest = latest(self.model.rstrip("/"))[0] if "model" in self.paths() else None
+        return self.model_copy(update={"model": newest}) if newest else self
 
     @staticmethod
     def summary(result: xr.Dataset, measure: str | None) -> Summary:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field
 
 from bregdask._commands.calling import Location, call, listed, shares_parameters
-from bregdask._commands.command import LabelledCommand, require_score
+from bregdask._commands.command import LabelledCommand, refuse_table_name, require_score
 from bregdask._errors import InputError
 from bregdask._io import schema
 from bregdask._options import (
@@ -54,6 +54,7 @@ _MODEL = schema.declare(
     step=("step", "The winner's choices in the order in which they are added to Euclidean 1-NN"),
     step_score=("step", "The leave-one-out score once that choice is made"),
     step_rows=("", "Rows that the steps were scored on"),
+    known_class=("known_class", "Every class of the gallery, sorted"),
     predicted=("sample", "The class under the winner, leaving one out"),
     label_quality=("sample", "How well the other rows support the label, from 0 to 1"),
     neighbor=("sample rank", "Position along sample of the nearest few, leaving one out; or -1"),
@@ -136,6 +137,7 @@ class TuneJob(LabelledCommand, Planning):
         return grid
 
     def resolve_measures(self) -> list[Measure]:
+        refuse_table_name(self.out, "a model is a Zarr store. Give a name that ends in .zarr")
         return list({m.name: m for _, m in self._grid().pairings(features=3)}.values())
 
     def size(self, rows: list[int], width: int) -> Size:
@@ -158,7 +160,8 @@ class TuneJob(LabelledCommand, Planning):
         return found
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
-        from bregdask._tuning.model import Model, accuracies
+        from bregdask._tuning.accuracy import accuracies
+        from bregdask._tuning.model import Model
         from bregdask._tuning.training import train
 
         test, balanced = data.get("test"), self.score != "accuracy"
@@ -172,7 +175,7 @@ class TuneJob(LabelledCommand, Planning):
         if test is None:
             return model
         found = Model.of(model).predictions(test, grouped=True, **how)
-        tested = accuracies(found["label"], found["predicted"])
+        tested = accuracies(found["label"], found["predicted"], variables["known_class"])
         names = ("test_accuracy", "test_balanced_accuracy", "test_rows")
         return schema.build(
             self.kind, variables | dict(zip(names, tested.values(), strict=False)), **attributes
@@ -253,7 +256,7 @@ def tune(
     --------
     >>> model = bd.tune(digits, measures=["euclidean", "cosine"], transforms="none")
     >>> model["measure"].values[model["chosen"]], model["estimate"].round(2).item()
-    ('euclidean', 0.99)
+    ('cosine', 0.99)
     """
     lists = {"measures": measures, "transforms": transforms, "votes": votes, "k": k}
     arguments = {name: value for name, value in locals().items() if name != "lists"}

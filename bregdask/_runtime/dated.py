@@ -23,7 +23,7 @@ def run_dated(job: Job, monitor: Monitor, *, flow_run_id: str | None = None) -> 
     """
     root = job.out.rstrip("/")
     with explained(root):
-        finished, interrupted = _latest(root)
+        finished, interrupted = latest(root)
 
     def matches(url: str, which: str) -> bool:
         return monitor.stage(f"compare with the {which}", lambda: unchanged(job, url))
@@ -40,7 +40,7 @@ def run_dated(job: Job, monitor: Monitor, *, flow_run_id: str | None = None) -> 
     return run(job.model_copy(update=update), monitor, flow_run_id=flow_run_id)
 
 
-def _latest(root: str) -> tuple[str | None, str | None]:
+def latest(root: str) -> tuple[str | None, str | None]:
     """The newest finished result, and the newest unfinished one that came after it."""
     interrupted = None
     for name in sorted(filter(DATED.fullmatch, paths.listdir(root)), reverse=True):

@@ -60,6 +60,7 @@ class Model:
         names = ["features", "feature", "sample", "label"] + ["group"] * grouped
         gallery = self.dataset.drop_vars(set(self.dataset.variables) - set(names))
         gallery.attrs = build("features", {}).attrs | {"files": [{"name": "the model", "start": 0}]}
+        gallery.attrs["column_numbers"] = self.dataset.attrs.get("column_numbers", [])
         return gallery
 
     def gallery_variables(self) -> dict[str, xr.Variable]:
@@ -183,20 +184,3 @@ def _vote(
     predicted, signs = confidence.evidence(ballots, distances, *rule)
     chance = confidence.confidence(signs, calibration) * (predicted != NONE)
     return predicted, chance, confidence.mean_distance(distances, rule[0])
-
-
-def accuracies(labels: np.ndarray | None, predicted: np.ndarray) -> dict[str, Any]:
-    """Over the rows that have a label. As everywhere, text and numbers are compared as text."""
-    if labels is None:
-        return {}
-    every = np.arange(len(labels))
-    classes, (given, found) = encode(*((xr.Variable("row", v), every) for v in (labels, predicted)))
-    known = np.array([bool(str(name).strip()) for name in classes.tolist()])[given]
-    if not known.any():
-        return {}
-    sizes, right = np.bincount(given[known]), np.bincount(given[known], (given == found)[known])
-    return {
-        "accuracy": right.sum() / sizes.sum(),
-        "balanced_accuracy": (right[sizes > 0] / sizes[sizes > 0]).mean(),
-        "labelled_rows": sizes.sum(),
-    }

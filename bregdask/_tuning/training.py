@@ -20,7 +20,7 @@ from bregdask._search.search import LabelledRows
 from bregdask._steps.folds import View, assign_folds
 from bregdask._steps.neighbors import require_rows
 from bregdask._steps.prepare import TRANSFORMABLE, Prepared, checked, prepare
-from bregdask._steps.selection import Selection, require_labels
+from bregdask._steps.selection import Selection, require_labels, require_test_labels
 from bregdask._tuning.cells import cell_variables
 from bregdask._tuning.confidence import calibrate
 from bregdask._tuning.grid import Grid
@@ -46,8 +46,8 @@ def train(
     euclidean = resolve("euclidean")
     usable = replace(euclidean, rules=TRANSFORMABLE)
     prepared = prepare([usable], features, None, invalid, context)
+    require_test_labels(test)
     if test is not None:
-        require_labels(test, "The test set has no labels")
         work = partial(checked, [Selection.of(aligned(test, features))], [usable], invalid)
         context.monitor.stage("check the test set", work)
     gallery, folds, pipelines, left_out = _fitted(grid, prepared, seed, context)
@@ -90,6 +90,7 @@ def train(
         "baseline": 1 / len(classes)
         if balanced
         else np.bincount(gallery.labels).max() / len(right),
+        "known_class": classes,
         "predicted": class_names(rows["predicted"], classes),
         "label_quality": rows["label_quality"],
         "mean_distance": rows["mean_distance"],
@@ -106,6 +107,7 @@ def train(
             variables |= cells | {"sorted_distance": np.sort(rows["mean_distance"])}
     attributes = fitted.attributes(protocol=prepared.protocol)
     attributes["parameters"].pop("transform", None)
+    attributes |= {key: features.attrs[key] for key in ["column_numbers"] if key in features.attrs}
     return variables, attributes | {"reading": how_read(features), "classes": len(classes)}
 
 

@@ -126,3 +126,25 @@ def test_confidence_is_calibrated_and_tells_right_from_wrong(data, name):
     right = found["predicted"].values == found["label"].values
     assert abs(found["confidence"].mean() - right.mean()) < 0.02
     assert roc_auc_score(right, found["confidence"]) > 0.9
+
+
+def test_numbered_columns_are_matched_between_frames_and_else_taken_in_order():
+    frame = pd.DataFrame(X).iloc[:, [3, 0, 4, 1, 2]]
+    model = bd.tune(bd.as_features(frame, Y), measures="manhattan", transforms="standard", k=1)
+    for rows in (pd.DataFrame(X), frame.iloc[:, ::-1], frame.to_numpy()):
+        assert bd.predict(model, rows)["neighbor"].values.ravel().tolist() == list(range(150))
+
+
+def test_a_label_matches_its_class_as_a_number_and_an_unknown_one_is_named(model, caplog):
+    right = bd.predict(model, X[:20])["predicted"].values == Y[:20]
+    for labels in (Y[:20] * 1.0, [f"{y}.0" for y in Y[:20]], Y[:20].astype(str)):
+        assert bd.predict(model, bd.as_features(X[:20], labels))["accuracy"] == right.mean()
+    assert "lacks" not in caplog.text
+    found = bd.predict(model, bd.as_features(X[:20], ["?", *Y[1:20].astype(str)]))
+    assert found["accuracy"] == right[1:].sum() / 20
+    assert "the model lacks, so they cannot be right: '?'" in caplog.text
+
+
+def test_swapped_arguments_get_a_short_message(model):
+    with pytest.raises(bd.InputError, match=r"^This DataFrame is no model result"):
+        bd.predict(FRAME, model)

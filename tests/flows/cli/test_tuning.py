@@ -123,3 +123,33 @@ def test_both_run_as_flows(tuned, programs):
     assert (code, "On new rows" in out) == (3, True), err
     code, out, err = programs.run("bregdask predict m.zarr new.csv --out p.csv")
     assert (code, "30 rows classified" in out, len(pd.read_csv("p.csv"))) == (0, True, 30), err
+
+
+def test_columns_given_by_position_are_found_again_by_their_headers(cli):
+    TABLE[["batch", *"abcde", "kind"]][:100].to_csv("old.csv", index=False)
+    assert cli(f"tune old.csv --label last --drop 1 {CHOICES} --out model.zarr").code == 0
+    expected = bd.predict("model.zarr", X[100:])["predicted"].values.tolist()
+    for columns in (["kind", *"edcba", "batch"], [*"abcde", "kind"]):
+        TABLE[columns][100:].to_csv("new.csv", index=False)
+        assert predicted(cli, "model.zarr new.csv")["predicted"].tolist() == expected
+
+
+def test_a_store_is_not_given_the_name_of_a_table(tuned, cli):
+    for line in ("predict model.zarr new.csv --out p.xlsx", f"tune new.csv {READING} --out m.csv"):
+        refused = cli(f"{line} --no-prefect")
+        assert (refused.code, "names a file" in refused.err) == (2, True)
+
+
+def test_a_scheduled_prediction_takes_the_newest_model_and_is_checked_against_it(tuned, cli):
+    for day, k in ((1, 1), (2, 3)):
+        out = f"r/nightly/2026-01-0{day}T000000Z.zarr"
+        assert (
+            cli(f"tune new.csv {READING} --measure cosine -k {k} --out {out} --no-prefect").code
+            == 0
+        )
+    assert "by 3-NN" in cli("predict r/nightly new.csv --out p.zarr --no-prefect").out
+    job = 'root = "r"\n[jobs.p]\ncommand = "predict"\ninterval = "1h"\nmodel = "r/nightly"\n'
+    Path("jobs.toml").write_text(job + 'sources = "new.csv"')
+    assert cli("serve jobs.toml --check").code == 0
+    TABLE.drop(columns="b").to_csv("new.csv", index=False)
+    assert "lacks 'b'" in cli("serve jobs.toml --check").err
