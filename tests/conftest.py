@@ -1,11 +1,11 @@
 import os
 from pathlib import Path
 
-import processors
 import pytest
 from hypothesis import HealthCheck, settings
 
 import bregdask._commands  # noqa: F401 (registers every kind of store)
+from bregdask._kernels.screens import choice
 
 settings.register_profile(
     "seeded",
@@ -36,9 +36,9 @@ def data():
     return Path(folder).resolve()
 
 
-@pytest.fixture(params=processors.ALL)
+@pytest.fixture(params=list(choice.KERNELS))
 def kernel(request, monkeypatch):
-    if request.param not in processors.runnable():
+    if request.param not in choice.available():
         pytest.skip(f"this machine cannot run the {request.param} kernel")
     monkeypatch.setenv("BREGDASK_KERNEL", request.param)
     return request.param

@@ -1,29 +1,16 @@
-"""The kernels that this machine can run."""
+"""Running a search on every kernel that this machine has."""
 
 import os
-from contextlib import suppress
-from functools import cache
 from unittest import mock
 
 import xarray as xr
 
-from bregdask import InputError
-from bregdask._kernels.screens import choice, cuda
-
-ALL = [*choice.KERNELS, choice.CUDA]
-
-
-@cache
-def runnable():
-    with suppress(InputError):
-        if cuda.visible_gpus():
-            return [*choice.available(), choice.CUDA]
-    return choice.available()
+from bregdask._kernels.screens import choice
 
 
 def on_every_kernel(search):
     results = []
-    for name in runnable():
+    for name in choice.available():
         with mock.patch.dict(os.environ, {choice.SETTING: name}):
             results.append(search())
     for other in results[1:]:

@@ -14,7 +14,6 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-OPTIONAL = {"cupy"}  # imported on request, and installed by an extra
 NOT_IMPORTED = {"tzdata"}  # zoneinfo reads it where the system has no time zones
 
 # The modules of Dask, distributed and Zarr whose contents their manuals describe.
@@ -51,7 +50,7 @@ def importers():
 
 def test_the_dependencies_are_what_the_source_imports(importers):
     providers = packages_distributions()
-    packages = {module.partition(".")[0] for module in importers} - OPTIONAL
+    packages = {module.partition(".")[0] for module in importers}
     imported = {canonicalize_name(providers.get(package, [package])[0]) for package in packages}
     declared = {Requirement(line).name for line in PROJECT["dependencies"]}
     assert imported == declared - NOT_IMPORTED

@@ -9,7 +9,7 @@ from bregdask._kernels.cells.cells import CellBlock
 from bregdask._kernels.cells.search import within
 from bregdask._kernels.jit import kernel
 from bregdask._kernels.metrics import Metric
-from bregdask._kernels.scanning import open_scan
+from bregdask._kernels.screens.cpu import CpuScan
 from bregdask._kernels.screens.scan import Batch
 
 _BATCH = 2**18
@@ -21,10 +21,10 @@ def pairs_within(metric: Metric, a: Block, b: Block | None, threshold: float) ->
 
     Without `b`, the pairs within `a`, each once and in either order. The metric must be symmetric.
     """
-    with open_scan(metric, a, b) as scan:
-        scan.rows.thresholds[: len(a.vectors)] = threshold
-        sides = scan.rows.source_rows, scan.columns.source_rows
-        yield from _rows_behind(scan.batches(), threshold, *sides, triangle=b is None)
+    scan = CpuScan(metric, a, b)
+    scan.rows.thresholds[: len(a.vectors)] = threshold
+    sides = scan.rows.source_rows, scan.columns.source_rows
+    yield from _rows_behind(scan.batches(), threshold, *sides, triangle=b is None)
 
 
 def pairs_in_cells(a: CellBlock, b: CellBlock | None, thresholds: np.ndarray) -> Iterator[Pairs]:

@@ -7,8 +7,8 @@ import numpy as np
 from bregdask._kernels.blocks import Block
 from bregdask._kernels.bulk import Collector
 from bregdask._kernels.metrics import Metric
-from bregdask._kernels.scanning import open_scan
-from bregdask._kernels.screens.scan import Side
+from bregdask._kernels.screens.cpu import CpuScan
+from bregdask._kernels.screens.scan import Scan, Side
 from bregdask._kernels.topk import TopK, absorb, thresholds_of
 
 
@@ -39,33 +39,33 @@ def search_pair(metric: Metric, a: Operand, b: Operand | None) -> list[Update]:
     Without `b`, search `a` for its own rows. Both of these need a symmetric metric.
     """
     assert a.best is not None
-    with open_scan(metric, a.block, b and b.block) as scan:
-        triangle, b = b is None, b or a
-        rows, columns = scan.rows, scan.columns
-        updates = [Update(a.best, rows, b.span)]
-        if b.best is not None and not triangle:
-            updates.append(Update(b.best, columns, a.span))
-        to_rows = (rows.thresholds, rows.source_rows, columns.source_rows, b.span.start)
-        to_columns = (columns.thresholds, columns.source_rows, rows.source_rows, a.span.start)
+    scan: Scan = CpuScan(metric, a.block, b and b.block)
+    triangle, b = b is None, b or a
+    rows, columns = scan.rows, scan.columns
+    updates = [Update(a.best, rows, b.span)]
+    if b.best is not None and not triangle:
+        updates.append(Update(b.best, columns, a.span))
+    to_rows = (rows.thresholds, rows.source_rows, columns.source_rows, b.span.start)
+    to_columns = (columns.thresholds, columns.source_rows, rows.source_rows, a.span.start)
 
-        # Guesses only set thresholds. The scan finds them again, and they must not count twice.
-        shape, scratch = a.best.separation.shape, None
-        for batch in scan.guesses(shape[1]):
-            scratch = scratch or Collector(TopK.empty(*shape), *to_rows)
-            scratch.offer(*batch)
-        if scratch is not None:
-            scratch.finish()
-            del scratch
+    # Guesses only set thresholds. The scan finds them again, and they must not count twice.
+    shape, scratch = a.best.separation.shape, None
+    for batch in scan.guesses(shape[1]):
+        scratch = scratch or Collector(TopK.empty(*shape), *to_rows)
+        scratch.offer(*batch)
+    if scratch is not None:
+        scratch.finish()
+        del scratch
 
-        sides = zip(updates, (to_rows, to_columns), strict=False)
-        collectors = [Collector(update.best, *side) for update, side in sides]
-        for i, j, values in scan.batches():
-            collectors[0].offer(i, j, values)
-            if b.best is not None:
-                converse = np.where(i == j, np.inf, values) if triangle else values
-                collectors[-1].offer(j, i, converse)
-        for collector in collectors:
-            collector.finish()
+    sides = zip(updates, (to_rows, to_columns), strict=False)
+    collectors = [Collector(update.best, *side) for update, side in sides]
+    for i, j, values in scan.batches():
+        collectors[0].offer(i, j, values)
+        if b.best is not None:
+            converse = np.where(i == j, np.inf, values) if triangle else values
+            collectors[-1].offer(j, i, converse)
+    for collector in collectors:
+        collector.finish()
     return updates
 
 

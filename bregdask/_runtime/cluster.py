@@ -9,13 +9,11 @@ from pkgutil import resolve_name
 from typing import Any
 
 import dask
-from distributed import Client, Future, LocalCluster, Nanny, futures_of
+from distributed import Client, Future, LocalCluster, futures_of
 
 from bregdask import __version__
 from bregdask._errors import InputError, TransientError, option
 from bregdask._io import paths
-from bregdask._kernels.screens.choice import gpu_requested
-from bregdask._kernels.screens.cuda import visible_gpus
 from bregdask._options import Running
 from bregdask._runtime.faults import RESUME, UnfitClusterError
 from bregdask._search.resources import CPU_COUNT
@@ -184,23 +182,9 @@ def _not_from_dask(record: logging.LogRecord) -> bool:
     return not record.name.startswith("distributed")
 
 
-class _GpuNanny(Nanny):
-    """Starts a worker process that sees one GPU. A local cluster names its workers 0, 1, ..."""
-
-    def __init__(self, *args: Any, gpus: list[str], **options: Any) -> None:
-        options["env"] = {"CUDA_VISIBLE_DEVICES": gpus[options["name"]]}
-        super().__init__(*args, **options)
-
-
 @contextmanager
 def _local_cluster() -> Iterator[LocalCluster]:
-    """One worker in this process, with a thread a core: the kernels release the GIL.
-
-    With several GPUs to use, each gets a worker process and its share of the cores instead.
-    """
-    gpus = visible_gpus() if gpu_requested() else []
-    workers = max(1, len(gpus))
-    each: dict[str, Any] = {"worker_class": _GpuNanny, "gpus": gpus} if workers > 1 else {}
+    """One worker in this process, with a thread a core: the kernels release the GIL."""
     # Blocks live in storage, and the plan bounds the rest. Pausing could only stall the run.
     unmanaged = {
         f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")
@@ -209,16 +193,15 @@ def _local_cluster() -> Iterator[LocalCluster]:
     with (
         dask.config.set(unmanaged | {"distributed.worker.profile.enabled": False}),
         LocalCluster(
-            n_workers=workers,
-            threads_per_worker=max(1, CPU_COUNT // workers),
-            processes=workers > 1,
+            n_workers=1,
+            threads_per_worker=CPU_COUNT,
+            processes=False,
             protocol="tls" if encrypted else "tcp",
             security=True if encrypted else None,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=False,
-            **each,
         ) as cluster,
     ):
         cluster.loop.asyncio_loop.set_exception_handler(_unless_a_timer)

@@ -12,7 +12,6 @@ from bregdask._errors import InputError
 from bregdask._kernels.blocks import make_block
 from bregdask._kernels.cells.trial import Estimate, building_cycles, pair_cycles
 from bregdask._kernels.nearest import nearest_in_block
-from bregdask._kernels.scanning import runs_on_gpu
 from bregdask._measures.measure import Measure
 from bregdask._measures.rules import defined_rows
 from bregdask._runtime.job import Searching
@@ -49,7 +48,6 @@ class Trials:
         """The plan is the one that a job makes, and so is the choice of cells."""
         measure = search.measure
         width = measure.width(self._sample.values.shape[1])
-        gpu = runs_on_gpu(measure.metric, width)
         planned = partial(
             plan_search,
             gallery=search.gallery,
@@ -59,14 +57,13 @@ class Trials:
             symmetric=measure.metric.symmetric,
             resources=resources,
             block_rows=block_rows,
-            gpu=gpu,
         )
-        plan = with_bands(planned(large=gpu), resources, pair_seconds(measure, width))
+        plan = with_bands(planned(), resources, pair_seconds(measure, width))
         asked, rows = plan.queries or plan.gallery, plan.gallery + (plan.queries or 0)
         vectors, states = 8 * width * rows, 2 * state_bytes(plan.k) * asked
         a_pair, a_query = self._times
         seconds = asked * a_query
-        if not gpu and may_skip(measure, plan):
+        if may_skip(measure, plan):
             large = planned(large=True)
             if (found := self._skipping(large)) and pays(found, large):
                 cycles = asked * found.cycles + rows * building_cycles(width)
@@ -74,9 +71,7 @@ class Trials:
                 seconds /= min(plan.threads, len(large.query_blocks))
                 tasks = _TASKS_A_BLOCK * -(-rows // large.block_rows)
                 return Cost(large, True, asked * found.pairs, tasks, 2 * vectors + states, seconds)
-        # A worker's threads share its one GPU.
-        busy = plan.threads // resources.worker_threads if gpu else plan.threads
-        seconds = (seconds + plan.pairs * a_pair) / min(busy, plan.tasks)
+        seconds = (seconds + plan.pairs * a_pair) / min(plan.threads, plan.tasks)
         return Cost(plan, False, plan.pairs, plan.tasks, vectors + states, seconds)
 
     @cached_property

@@ -15,7 +15,6 @@ from bregdask._kernels.cells.clustering import cluster
 from bregdask._kernels.cells.search import improve
 from bregdask._kernels.metrics import Euclidean, Manhattan, Metric
 from bregdask._kernels.nearest import nearest_in_block
-from bregdask._kernels.scanning import runs_on_gpu
 from bregdask._kernels.topk import TopK, offer
 from bregdask._measures.measure import Measure
 from bregdask._search.resources import CPU_COUNT, Resources
@@ -145,7 +144,7 @@ def _beats_engine(index: Index, cycles: float, threads: int, queries: int, k: in
     if cycles / threads < _GRAPH_CYCLES:
         return True
     rows, width = index.shape
-    pairs = 0 if runs_on_gpu(index.metric, width) else rows * trial.pair_cycles(width)
+    pairs = rows * trial.pair_cycles(width)
     engine = rows * trial.building_cycles(width) / 4 + queries * (pairs + _list_cycles(k))
     return cycles / threads < _GRAPH_CYCLES + engine / Resources.current().threads
 

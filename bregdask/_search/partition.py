@@ -113,7 +113,7 @@ class Partition:
             return (checkpoints.load(name) or [])[0]
 
         def choose() -> bool:
-            possible = search.has_room and not search.gpu and may_skip(search.measure, search.plan)
+            possible = search.has_room and may_skip(search.measure, search.plan)
             return possible and "cuts" in task("fetch", fetch, saved()).compute()
 
         skips = checkpoints.value(f"{search.tag}-skips", choose)

@@ -21,7 +21,7 @@ RESERVED_BYTES = 350 * 2**20  # of a worker: Python, its libraries and the compi
 _USABLE = 0.8  # Dask pauses a worker at this share of its memory
 _FEWEST_ROWS = 2048
 _USUAL_ROWS = 2**15  # reading and packing two blocks then take about a twentieth of a task
-_LARGE_ROWS = 2**17  # for a GPU or cells, which would spend longer on a small block's way there
+_LARGE_ROWS = 2**17  # for cells, which would spend longer on a small block's way there
 _MOST_BLOCKS = 1024  # past this many, blocks grow instead, to spare the scheduler
 _BLOCK_BYTES = 2**28
 ROUND_SECONDS = 60  # between checkpoints
@@ -201,7 +201,6 @@ def plan_search(
     resources: Resources,
     block_rows: int | None = None,
     large: bool = False,
-    gpu: bool = False,
     band_blocks: int = 1,
 ) -> Plan:
     """The plan for vectors of `width` values. One that the workers cannot hold is refused."""
@@ -212,9 +211,8 @@ def plan_search(
     if block_rows is None:
         room = (usable - RESERVED_BYTES) // resources.worker_threads - _THREAD_BYTES
         most = min(room // _row_bytes(width, k), _BLOCK_BYTES // (8 * width))
-        # Each worker has one GPU, which two tasks keep busy.
-        tasks = 2 * resources.threads // resources.worker_threads if gpu else resources.threads
-        block_rows = _balanced(rows, _LARGE_ROWS if large else _USUAL_ROWS, max(most, 64), tasks)
+        usual = _LARGE_ROWS if large else _USUAL_ROWS
+        block_rows = _balanced(rows, usual, max(most, 64), resources.threads)
     plan = Plan(gallery, queries, width, k, symmetric, block_rows, resources.threads)
     plan = replace(plan, band_blocks=band_blocks)
     if (need := plan.peak_bytes(resources.worker_threads)) > usable:

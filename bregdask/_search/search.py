@@ -12,7 +12,6 @@ import numpy as np
 from bregdask._kernels.blocks import make_block
 from bregdask._kernels.cells.trial import pair_cycles
 from bregdask._kernels.metrics import Euclidean
-from bregdask._kernels.scanning import runs_on_gpu
 from bregdask._kernels.sketch import SAMPLE_ROWS, Basis, fit, may_pay, sketch
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
@@ -85,8 +84,7 @@ class Search:
         self.tag, self.measure, self.context = tag, measure, context
         self.gallery, self.queries = gallery, queries
         self._resources, self._k, self._old = Resources.current(), k, old
-        self.gpu = runs_on_gpu(measure.metric, measure.width(gallery.rows.width))
-        self.plan = self._planned("plan", large=self.gpu, bands=context.stored)
+        self.plan = self._planned("plan", large=False, bands=context.stored)
 
     @cached_property
     def large_plan(self) -> Plan:
@@ -103,7 +101,6 @@ class Search:
             symmetric=self.measure.metric.symmetric,
             resources=self._resources,
             large=large,
-            gpu=self.gpu,
         )
         old: dict[str, Any] = {"old_queries": self._old[0], "old_gallery": self._old[1]}
 
@@ -134,7 +131,7 @@ class Search:
         # Most gallery blocks are paired with just the query blocks that are new.
         uses = sum(span.start >= plan.old_queries for span in plan.query_blocks)
         keep = uses > 1 and self._holds(len(self.gallery))
-        basis = self._basis() if keep and not self.gpu else None
+        basis = self._basis() if keep else None
         gallery = self._prepare("gallery", self.gallery, plan.gallery_blocks, keep, basis)
         if self.queries is None:
             return gallery, gallery

@@ -7,19 +7,18 @@ from shapes import gaussian, tight_clusters
 
 import bregdask as bd
 from bregdask._kernels import metrics
-from bregdask._kernels.screens import choice, cpu, cuda
+from bregdask._kernels.screens import choice, cpu
 from bregdask._kernels.ties import rounded
 
 
 @pytest.fixture
 def uncentred(monkeypatch):
     """Any centre is valid. With zero, a test knows where the int8 grid lies."""
-    for module in (metrics, cuda):
-        monkeypatch.setattr(module, "middle", lambda vectors: np.zeros(vectors.shape[1]))
+    monkeypatch.setattr(metrics, "middle", lambda vectors: np.zeros(vectors.shape[1]))
 
 
 def int8_levels(kernel):
-    return 127 if kernel == choice.CUDA else choice.BACKENDS[kernel].levels
+    return choice.BACKENDS[kernel].levels
 
 
 def rounded_apart(kernel, d):
@@ -44,7 +43,7 @@ def test_pairs_that_round_apart_are_found(kernel, uncentred, d):
     assert leave_one_out_is_exact(rounded_apart(kernel, d))
 
 
-def test_a_bound_made_too_tight_gives_wrong_neighbours(kernel, uncentred, monkeypatch, tmp_path):
+def test_a_bound_made_too_tight_gives_wrong_neighbours(kernel, uncentred, monkeypatch):
     int8 = int8_levels(kernel)
     x = rounded_apart(kernel, 300) if int8 else tight_clusters(np.random.default_rng(0), 300, 30)
     assert leave_one_out_is_exact(x)
@@ -60,10 +59,6 @@ def test_a_bound_made_too_tight_gives_wrong_neighbours(kernel, uncentred, monkey
         return packed._replace(norm=packed.norm * (1 + 2.0**-23 * (x.shape[1] + 4)))
 
     monkeypatch.setattr(cpu, "pack", too_tight)
-    source = cuda.SOURCE.read_text().replace("0x1p-500) * scale", "0x1p-500) * scale * 0.95")
-    (tmp_path / "tight.cu").write_text(source)
-    monkeypatch.setattr(cuda, "SOURCE", tmp_path / "tight.cu")
-    monkeypatch.setattr(cuda, "_gpu", cuda._Gpu)
     assert not leave_one_out_is_exact(x)
 
 

@@ -55,8 +55,6 @@ def is_exact(measure, x, k=1):
 
 @pytest.fixture
 def cpu_kernel(kernel):
-    if kernel == choice.CUDA:
-        pytest.skip("the GPU screens only the squared distance")
     return choice.BACKENDS[kernel]
 
 

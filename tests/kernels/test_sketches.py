@@ -40,7 +40,7 @@ def test_the_answer_is_the_oracles(shape, rank, kernel, sketched):
     oracle.assert_same(result, oracle.leave_one_out(distances, 2))
     result = bd.nearest_neighbors(x[:300], "euclidean", 2, x[300:], block_rows=100)
     oracle.assert_same(result, oracle.rank(distances[300:, :300], 2))
-    assert sketched == ([] if kernel == "cuda" else [6, 6])
+    assert sketched == [6, 6]
 
 
 def test_they_are_chosen_only_where_the_leading_components_hold_the_distances():

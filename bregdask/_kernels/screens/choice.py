@@ -9,7 +9,6 @@ from bregdask._kernels.screens import x86
 from bregdask._kernels.screens.backend import Backend, less_gap, multiply_add
 
 SETTING = "BREGDASK_KERNEL"
-CUDA = "cuda"
 # 255 * 127 * 8192 < 2**28, which leaves the int32 accumulators room for the biases.
 WIDEST_INT8 = 8192
 # BLAS has no absolute differences, but LLVM gives any CPU a tile of them.
@@ -32,18 +31,10 @@ def available() -> list[str]:
     return [name for name, backend in BACKENDS.items() if backend.needs <= present]
 
 
-def _setting() -> str:
-    return os.environ.get(SETTING, "").strip().casefold()
-
-
-def gpu_requested() -> bool:
-    return _setting() == CUDA
-
-
 def choose(width: int) -> list[Backend]:
-    """The CPU's screens for vectors of this width."""
-    name = available()[0] if _setting() in ("", CUDA) else _setting()
+    """The screens for vectors of this width."""
+    name = os.environ.get(SETTING) or available()[0]
     if name not in available():
-        choices = suggest(name, [*available(), CUDA])
+        choices = suggest(name, available())
         raise InputError(f"{SETTING}={name} is not a kernel that this CPU runs. {choices}")
     return [backend for backend in KERNELS[name] if not backend.levels or width <= WIDEST_INT8]
