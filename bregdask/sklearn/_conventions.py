@@ -6,12 +6,12 @@ from typing import Any
 
 import dask
 import numpy as np
-from dask.system import CPU_COUNT
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from bregdask._errors import InputError
+from bregdask._search.resources import CPU_COUNT
 
 FLOATS = [np.float64, np.float32]
 
