@@ -24,6 +24,8 @@ from bregdask._search.shuffle import Finish, Part, count_keys, joined, plan_shuf
 
 _LARGEST_K = 256
 _FEWEST_CYCLES = 1e8  # of a search that compares every pair; a shorter one is over too soon to gain
+# From this width a cell outgrows the cache, which doubles its cost, and the trial itself is slow.
+_WIDE, _FEWEST_WIDE_CYCLES = 256, 1e11
 _SAMPLED_PIECES, _SAMPLED_VALUES, _SAMPLE_A_LEAF = 256, 2**23, 64
 _SMALLEST_CELL = 8
 _CHECKPOINT_SECONDS = 30
@@ -45,7 +47,8 @@ def may_skip(measure: Measure, plan: Plan) -> bool:
     served = isinstance(measure.metric, Euclidean | Manhattan)
     if not served or plan.width > WIDEST or plan.k > _LARGEST_K:
         return False
-    return _budget(plan) > 0 and plan.pairs * trial.pair_cycles(plan.width) > _FEWEST_CYCLES
+    fewest = _FEWEST_WIDE_CYCLES if plan.width >= _WIDE else _FEWEST_CYCLES
+    return _budget(plan) > 0 and plan.pairs * trial.pair_cycles(plan.width) > fewest
 
 
 def _budget(plan: Plan) -> float:
@@ -53,7 +56,11 @@ def _budget(plan: Plan) -> float:
     building = (plan.gallery + (plan.queries or 0)) * trial.building_cycles(plan.width)
     # An old query searches only the new share of the gallery.
     asked = (plan.queries or plan.gallery) - plan.old_queries * plan.old_gallery / plan.gallery
-    return (plan.pairs * trial.pair_cycles(plan.width) - building) / max(asked, 1)
+    return (
+        (plan.pairs * trial.pair_cycles(plan.width) - building)
+        / max(asked, 1)
+        / (1 + (plan.width >= _WIDE))
+    )
 
 
 def tried(measure: Measure, plan: Plan, gallery: LabelledRows) -> Delayed:

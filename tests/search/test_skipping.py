@@ -14,8 +14,10 @@ from shapes import SHAPES, gaussian, trajectory
 
 import bregdask as bd
 from bregdask._kernels.cells import search as cell_search
+from bregdask._measures.catalogue import resolve
 from bregdask._runtime import checkpoints
 from bregdask._search import partition, shuffle, skipping
+from bregdask._search.plan import Plan
 
 
 @contextmanager
@@ -166,6 +168,16 @@ def test_cells_are_chosen_where_they_pay_and_then_skip_nearly_every_pair(work):
     assert not work
     bd.nearest_neighbors(trajectory(random, 60_000, 8), "euclidean", 10)
     assert 0 < sum(each.screened for each in work) < 0.01 * 60_000**2
+
+
+def test_wide_vectors_get_a_trial_only_before_a_long_search():
+    def may_skip(rows, width):
+        plan = Plan(rows, None, width, k=1, symmetric=True, block_rows=2**15, threads=2)
+        return partition.may_skip(resolve("cosine"), plan)
+
+    assert may_skip(60_000, 50)
+    assert not may_skip(60_000, 784)
+    assert may_skip(1_000_000, 784)
 
 
 @pytest.mark.slow
