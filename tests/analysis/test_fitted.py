@@ -17,6 +17,8 @@ from bregdask._measures.measure import Measure
 from bregdask._search import index
 from bregdask.sklearn import KNeighborsClassifier, KNeighborsTransformer
 
+pytestmark = pytest.mark.slow  # many whole jobs, or large inputs
+
 RANDOM = np.random.default_rng(0)
 X, QUERIES = RANDOM.lognormal(size=(600, 6)), RANDOM.lognormal(size=(40, 6))
 

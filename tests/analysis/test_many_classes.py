@@ -9,6 +9,8 @@ import bregdask as bd
 from bregdask._commands.results import summarise
 from bregdask.sklearn import KNeighborsClassifier
 
+pytestmark = pytest.mark.slow  # many whole jobs, or large inputs
+
 CLASSES = 13_000
 
 
@@ -40,7 +42,6 @@ def test_no_answer_needs_the_whole_matrix(pairs, tmp_path):
     assert result["confusion"][0, 7:9, 6:10].values.tolist() == [[1, 0, 0, 1], [0, 0, 2, 0]]
 
 
-@pytest.mark.slow
 def test_the_stored_matrix_holds_the_largest_count(pairs, command, tmp_path):
     x, labels = pairs
     labels = np.where(labels >= CLASSES - 64, CLASSES, labels)

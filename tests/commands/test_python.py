@@ -19,6 +19,8 @@ from bregdask._runtime import progress
 from bregdask._runtime.checkpoints import StoredCheckpoints
 from bregdask_flows._cli import main
 
+pytestmark = pytest.mark.slow  # many whole jobs, or large inputs
+
 X = np.random.default_rng(0).lognormal(size=(120, 4))
 FEATURES = bd.as_features(X, np.where(X[:, 0] > 1, "big", "small"))
 CALLS = {

@@ -10,6 +10,8 @@ from bregdask._kernels import bulk
 from bregdask._kernels.sorting import merge_neighbours, sort_neighbours
 from bregdask._kernels.topk import LARGE_K
 
+pytestmark = pytest.mark.slow  # many whole jobs, or large inputs
+
 VALUES = {
     "spread": lambda random, n: random.chisquare(64, n),
     "signed": lambda random, n: random.normal(size=n) * 10.0 ** random.integers(-320, 300, n),

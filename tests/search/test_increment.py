@@ -11,6 +11,8 @@ from bregdask._commands import EvaluateJob, KnnJob
 from bregdask._runtime.runner import run
 from bregdask._search import neighbors
 
+pytestmark = pytest.mark.slow  # many whole jobs, or large inputs
+
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.integers(1, 5, size=(130, 4)), RANDOM.integers(3, size=130)
 MEASURES = ["angle-tv", "divergence-entropy"]
@@ -36,7 +38,6 @@ def before(tmp_path_factory):
 
 
 @pytest.mark.parametrize("rows", [100, 130])
-@pytest.mark.slow
 def test_only_pairs_with_a_new_row_are_searched(before, tmp_path, monkeypatch, rows):
     y = np.r_[Y[:100], [-1] * 3, Y[103:]][:rows]  # a new class, which sorts first
     full = result(tmp_path, "full", X[:rows], y, measures=MEASURES)

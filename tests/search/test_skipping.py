@@ -75,6 +75,7 @@ def test_neighbours_and_ties_are_the_oracles(shape, seed, n, d, k, blocks, cell,
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("against", "measure"), [(False, "euclidean"), (True, "manhattan")])
+@pytest.mark.slow
 def test_close_pairs_are_those_of_every_pair(shape, against, measure):
     x = shape(np.random.default_rng(0), 400, 3)
     features, other = (
@@ -107,6 +108,7 @@ def test_a_lattice_keeps_every_tie_that_lies_exactly_on_a_bound():
 
 
 @pytest.mark.parametrize("queries", [False, True])
+@pytest.mark.slow
 def test_appended_rows_search_only_the_new_pairs(queries, tmp_path, work):
     x = np.random.default_rng(0).integers(40, size=(900, 2))  # with ties across old and new
 
@@ -123,6 +125,7 @@ def test_appended_rows_search_only_the_new_pairs(queries, tmp_path, work):
     assert 0 < sum(each.rescored for each in work) < full / 4
 
 
+@pytest.mark.slow
 def test_blocks_that_no_row_can_reach_are_never_read(tmp_path, monkeypatch, work):
     read, real = [], checkpoints.read_block
     monkeypatch.setattr(checkpoints, "read_block", lambda url: read.append(url) or real(url))
@@ -135,6 +138,7 @@ def test_blocks_that_no_row_can_reach_are_never_read(tmp_path, monkeypatch, work
     assert len([url for url in read if "gallery-cells" in url]) <= 5 * 20
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_resumes_from_any_checkpoint(tmp_path, monkeypatch):
     x = gaussian(np.random.default_rng(0), 500, 2)
     saved, real, limit = [], checkpoints.StoredCheckpoints.save, [None]
@@ -162,6 +166,7 @@ def test_an_interrupted_search_resumes_from_any_checkpoint(tmp_path, monkeypatch
             assert saved == whole[stop:]
 
 
+@pytest.mark.slow
 def test_cells_are_chosen_where_they_pay_and_then_skip_nearly_every_pair(work):
     random = np.random.default_rng(0)
     bd.nearest_neighbors(gaussian(random, 12_000, 100), "euclidean")

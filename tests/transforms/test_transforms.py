@@ -87,6 +87,7 @@ def test_a_large_gallery_is_ranked_by_a_fixed_sample(monkeypatch):
 
 @pytest.mark.parametrize("name", ["relevance", "within-class"])
 @pytest.mark.parametrize("groups", [None, np.arange(200) // 7, np.arange(200) % 3])
+@pytest.mark.slow
 def test_leaving_one_out_scores_each_fold_under_a_fit_without_it(name, groups):
     x, y = X[:200], Y[:200]
     features = bd.as_features(x, y, groups=groups)
@@ -117,6 +118,7 @@ def test_class_means_are_those_of_the_transformed_rows_without_the_fold():
 
 
 @pytest.mark.parametrize(("name", "width"), [("relevance", 1000), ("within-class", 150)])
+@pytest.mark.slow
 def test_labels_that_say_nothing_give_no_accuracy(name, width):
     random, honest, leaky = np.random.default_rng(0), [], []
     for _ in range(4):  # One accuracy has a standard deviation of 0.05.

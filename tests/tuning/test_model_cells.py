@@ -13,6 +13,8 @@ from bregdask._io import store
 from bregdask._measures.measure import Measure
 from bregdask._tuning import cells
 
+pytestmark = pytest.mark.slow  # many whole jobs, or large inputs
+
 ONE = {"measures": "euclidean", "transforms": "none", "votes": "linear", "k": 5}
 CELLS = ["split_origin", "split_cut", "cell_size", "member_position", "member_features"]
 ROWS = 70_000
@@ -140,7 +142,6 @@ def test_there_are_no_cells_where_they_would_not_pay(width, measure, monkeypatch
     assert "member" not in model.dims
 
 
-@pytest.mark.slow
 def test_a_cluster_makes_the_same_cells(path):
     model = bd.open_result(path).compute()
     features = bd.as_features(X, model["label"].values)

@@ -22,6 +22,7 @@ def model():
 
 @pytest.mark.parametrize("name", ["none", *naive.TRANSFORMS])
 @pytest.mark.parametrize("vote", naive.VOTES)
+@pytest.mark.slow
 def test_class_evidence_and_novelty_follow_their_definitions(name, vote):
     model = bd.tune(bd.as_features(X, Y), measures="euclidean", transforms=name, votes=vote, k=4)
     found = bd.predict(model, bd.as_features(NEW, NEW_Y), block_rows=25)
@@ -49,6 +50,7 @@ def test_class_evidence_and_novelty_follow_their_definitions(name, vote):
         ("divergence-modified-entropy", None),
     ],
 )
+@pytest.mark.slow
 def test_a_stored_model_keeps_what_its_measure_needs(measure, taps, tmp_path):
     features = bd.as_features(X, Y)
     model = bd.tune(features, measures=measure, transforms="rank", k=3, taps=taps)

@@ -40,6 +40,7 @@ def early_race(monkeypatch):
 
 @pytest.mark.parametrize("groups", [None, np.arange(120) // 8])
 @pytest.mark.parametrize("score", ["accuracy", "balanced-accuracy"])
+@pytest.mark.slow
 def test_every_candidate_is_scored_as_a_naive_leave_one_out_would(groups, score):
     model = bd.tune(bd.as_features(X, Y, groups=groups), score=score, seed=3, **FEW)
     folds = assign_folds(Y, np.arange(120) if groups is None else groups, 3)
@@ -122,6 +123,7 @@ def test_groups_keep_near_copies_from_flattering_the_estimate():
 
 
 @pytest.mark.parametrize("raced", [False, True])
+@pytest.mark.slow
 def test_blocks_and_chunks_change_nothing(raced, request):
     if raced:
         request.getfixturevalue("early_race")
@@ -141,6 +143,7 @@ def test_a_cluster_of_processes_gives_the_same_model_and_predictions(early_race,
     xr.testing.assert_equal(predictions, bd.predict(expected, X[:9] + 0.1))
 
 
+@pytest.mark.slow
 def test_a_race_drops_the_losers_and_its_rows_do_not_judge_the_winner(early_race, monkeypatch):
     x, y = naive.mixed_units(500)
     judged, real = [], tuner.corrected
@@ -161,6 +164,7 @@ def test_a_race_drops_the_losers_and_its_rows_do_not_judge_the_winner(early_race
 
 
 @pytest.mark.parametrize("block_rows", [None, 70])
+@pytest.mark.slow
 def test_an_interrupted_search_resumes_without_repeating_work(
     block_rows, early_race, monkeypatch, tmp_path
 ):

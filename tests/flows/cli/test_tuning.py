@@ -9,6 +9,8 @@ import pytest
 
 import bregdask as bd
 
+pytestmark = pytest.mark.slow  # many whole jobs, or large inputs
+
 X, Y = naive.mixed_units(130)
 TABLE = pd.DataFrame(X, columns=list("abcde")).assign(
     kind=np.array(["=1+1", "b", "c, d"])[Y],
