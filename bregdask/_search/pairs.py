@@ -34,6 +34,10 @@ _CHUNK = 2**20
 Parts = list[list[tuple[Handle, int]]]
 
 
+class TooManyPairsError(InputError):
+    """More pairs reach the threshold than there is room for."""
+
+
 @dataclass
 class _Wanted:
     """Which pairs to keep, and how many there may be. A task gets a copy."""
@@ -50,10 +54,10 @@ class _Wanted:
     def count(self, more: int) -> None:
         self.found += more
         if self.found > self.most:
-            raise InputError(
+            raise TooManyPairsError(
                 f"More than {self.most:,} pairs ({format_size(24 * self.most)}) reach the "
                 f"threshold {self.threshold:g}. Tighten it, remove repeated rows, or raise "
-                f"{option('max_pairs')}."
+                f"{option('max_pairs')}. To find copies, use duplicates."
             )
 
     def kept(self, batches: Iterator[Pairs], unordered: bool) -> Arrays:
@@ -75,9 +79,10 @@ def find_pairs(
     threshold: float,
     max_pairs: int,
     context: Context,
+    tag: str = "pairs",
 ) -> dict[str, Any]:
     """Lazy `left`, `right` and `score`, ordered by left and then right."""
-    search = Search("pairs", measure, gallery, queries, context)
+    search = Search(tag, measure, gallery, queries, context)
     wanted, partition = _Wanted(measure, threshold, max_pairs), Partition.of(search)
     parts = _by_blocks(search, wanted) if partition is None else _by_cells(partition, wanted)
     runs = [
@@ -137,7 +142,7 @@ def _by_cells(partition: Partition, wanted: _Wanted) -> Parts:
         for run in spans(0, len(steps), 4 * plan.threads):
             search.context.monitor.progress(run.start, len(steps))
             tasks = [searched(*steps[step]) for step in run]
-            saved = _saved(search, wanted, f"pairs-round-{run.start}", tasks)
+            saved = _saved(search, wanted, f"{search.tag}-round-{run.start}", tasks)
             found += [block for block, count in saved if count]
         if not found:
             return []
@@ -145,7 +150,8 @@ def _by_cells(partition: Partition, wanted: _Wanted) -> Parts:
             dask.compute(*(task("count", partial(count_keys, len(starts)), b) for b in found))
         )
         passes, checkpoints = plan_shuffle(by_run, wanted.most), search.context.checkpoints
-        blocks = shuffle("pairs-found", lambda: found, passes, lambda part: joined, checkpoints)
+        name = f"{search.tag}-found"
+        blocks = shuffle(name, lambda: found, passes, lambda part: joined, checkpoints)
         return [
             [(b, int(by_run[:, part.keys.start].sum()))]
             for b, part in zip(blocks, passes[-1], strict=True)
