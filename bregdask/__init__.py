@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bregdask._analysis.queries import compare, errors, neighbors, runs
     from bregdask._commands.diagnose import diagnose
+    from bregdask._commands.duplicates import duplicates
     from bregdask._commands.evaluate import evaluate
     from bregdask._commands.knn import nearest_neighbors
     from bregdask._commands.normals import normals
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "_analysis.queries": ["compare", "errors", "neighbors", "runs"],
     "_commands.diagnose": ["diagnose"],
+    "_commands.duplicates": ["duplicates"],
     "_commands.evaluate": ["evaluate"],
     "_commands.knn": ["nearest_neighbors"],
     "_commands.normals": ["normals"],
@@ -50,6 +52,7 @@ __all__ = [
     "close_pairs",
     "compare",
     "diagnose",
+    "duplicates",
     "errors",
     "evaluate",
     "nearest_neighbors",

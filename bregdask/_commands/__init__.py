@@ -6,6 +6,7 @@ imports every module here, so they import NumPy, Dask and the kernels only insid
 
 from bregdask._commands.command import Command
 from bregdask._commands.diagnose import DiagnoseJob
+from bregdask._commands.duplicates import DuplicatesJob
 from bregdask._commands.evaluate import EvaluateJob
 from bregdask._commands.ingest import IngestJob
 from bregdask._commands.knn import KnnJob
@@ -21,6 +22,7 @@ _ALL: list[type[Command]] = [
     NormalsJob,
     PairwiseJob,
     KnnJob,
+    DuplicatesJob,
     EvaluateJob,
     TuneJob,
     PredictJob,

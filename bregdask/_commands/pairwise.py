@@ -47,6 +47,15 @@ _PAIRS = schema.declare(
 )
 
 
+def require_reachable(measure: Measure, threshold: float | None) -> None:
+    low, high = measure.score_range
+    if threshold is not None and not low <= threshold <= high:
+        raise InputError(
+            f"The threshold is {threshold:g}, and {measure.name} lies between {low} and {high}. "
+            f"Give the {'lowest' if measure.higher_is_closer else 'highest'} score to keep."
+        )
+
+
 class PairwiseJob(SourceCommand, Planning):
     """Store the score of every pair of rows, or of the pairs past a threshold."""
 
@@ -75,13 +84,7 @@ class PairwiseJob(SourceCommand, Planning):
         from bregdask._measures.catalogue import resolve
 
         measure = resolve(self.value("measure"), self.taps)
-        low, high = measure.score_range
-        if self.threshold is not None and not low <= self.threshold <= high:
-            raise InputError(
-                f"The threshold is {self.threshold:g}, and {measure.name} lies between {low} and "
-                f"{high}. Give the {'lowest' if measure.higher_is_closer else 'highest'} score to "
-                "keep."
-            )
+        require_reachable(measure, self.threshold)
         return [measure]
 
     def size(self, rows: list[int], width: int) -> Size:

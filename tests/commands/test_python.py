@@ -228,6 +228,7 @@ def test_a_misspelled_keyword_of_as_features_names_the_right_one():
         ("normals", bd.normals),
         ("pairwise", bd.close_pairs),
         ("knn", bd.nearest_neighbors),
+        ("duplicates", bd.duplicates),
         ("evaluate", bd.evaluate),
         ("diagnose", bd.diagnose),
     ],
