@@ -71,6 +71,10 @@ class TransientError(Error, RuntimeError):
     exit_status = 1
 
 
+class OverlapError(TransientError):
+    """Another run is writing the same output."""
+
+
 class BelowTargetError(Error, RuntimeError):
     """A result that is stored and sound, but scores less than `fail_below`."""
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from bregdask._analysis.wording import as_text, printable
 from bregdask._commands import COMMANDS, Command
 from bregdask._commands.results import as_record, summarise
-from bregdask._errors import BelowTargetError, Error, for_command_line, suggest
+from bregdask._errors import BelowTargetError, Error, OverlapError, for_command_line, suggest
 from bregdask._io.tables import as_csv
 from bregdask._monitor import Monitor
 from bregdask._options import Options, Planning, Reading, Running, refuse_unknown

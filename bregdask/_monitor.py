@@ -18,3 +18,6 @@ class Monitor:
 
     def progress(self, done: float, total: float) -> None:
         """The current stage has done `done` of `total`, in units proportional to time."""
+
+    def took_over(self, flow_run_id: str) -> None:
+        """That run of the same recurring job died, and this one has taken its place."""

@@ -83,4 +83,5 @@ def test_each_internal_module_of_dask_and_zarr_has_one_importer(importers):
         "dask.system": {"bregdask/_search/resources.py"},
         "distributed.client": {"bregdask/_runtime/faults.py"},
         "distributed.comm": {"bregdask/_runtime/faults.py"},
+        "distributed.system": {"bregdask/_search/resources.py"},
     }

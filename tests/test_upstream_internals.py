@@ -20,6 +20,10 @@ def test_resources_needs_the_count_of_usable_cores():
     assert import_module("dask.system").CPU_COUNT >= 1
 
 
+def test_resources_needs_the_limit_on_memory():
+    assert import_module("distributed.system").memory_limit() > 0
+
+
 def test_checkpoints_needs_to_nest_a_delayed_task_in_another():
     graphs = import_module("dask.highlevelgraph").HighLevelGraph
     block = dask.delayed(operator.add)(dask.delayed(abs)(-2), 3)

@@ -4,6 +4,7 @@ Claims are numbered files, and the highest holds. A run takes over from a dead o
 next number, which the filesystem lets only one run do. The holder rewrites its file as a heartbeat.
 """
 
+import errno
 import json
 import logging
 import os
@@ -15,22 +16,26 @@ from uuid import uuid4
 
 import psutil
 
-from bregdask._errors import TransientError, option
+from bregdask._errors import OverlapError, TransientError, option
 from bregdask._io import paths
 
 HEARTBEAT_SECONDS = 10.0
 EXPIRY_SECONDS = 120.0
-RACES = 3
+RACES = 4
 
 logger = logging.getLogger("bregdask")
 _tokens_in_use: set[str] = set()
 
 
 class Claim:
-    def __init__(self, folder: str, subject: str) -> None:
+    """`run` names the holder, and `predecessor` is then the name of one that died holding it."""
+
+    def __init__(self, folder: str, subject: str, run: str | None = None) -> None:
         self.token = uuid4().hex[:12]
+        self.predecessor: str | None = None
         self._folder, self._subject = folder, subject
-        self._record = {"token": self.token, "host": socket.gethostname(), "pid": os.getpid()}
+        host, pid = socket.gethostname(), os.getpid()
+        self._record = {"token": self.token, "host": host, "pid": pid, "run": run}
         self._number = 0
         self._released = threading.Event()
         self._heartbeat = threading.Thread(target=self._beat, name="claim", daemon=True)
@@ -47,7 +52,10 @@ class Claim:
                     self._take()
                     break
             else:
-                self._take()
+                raise TransientError(
+                    f"Other runs keep claiming {self._subject}, or its store refuses conditional "
+                    f"writes. Wait for them, or choose another {option('out')}."
+                )
         except BaseException:
             self.__exit__()
             raise
@@ -75,13 +83,36 @@ class Claim:
                 "another run, so it has stopped. Run the same command again to resume."
             )
 
+    def holder_is_alive(self) -> bool:
+        """Watch another run's claim until it is renewed, released or lapses.
+
+        A claim that is merely recent may be that of a machine which has just been rebooted.
+        """
+        first = None
+        with suppress(FileNotFoundError):
+            while latest := self._highest():
+                renewed, record = self._read(latest)
+                # The other claims of that run may have been renewed a heartbeat later.
+                if self._lapsed(renewed + HEARTBEAT_SECONDS, record):
+                    break
+                if (first := first or renewed) != renewed:
+                    return True
+                time.sleep(HEARTBEAT_SECONDS / 10)
+        return False
+
+    def is_taken(self) -> bool:
+        """Whether a run holds the claim, or may still."""
+        with suppress(FileNotFoundError):
+            return bool(latest := self._highest()) and not self._lapsed(*self._read(latest))
+        return False
+
     def _highest(self) -> int:
         return max(map(int, filter(str.isdecimal, paths.listdir(self._folder))), default=0)
 
     def _take(self) -> None:
         paths.makedirs(self._folder)
         if latest := self._highest():
-            self._refuse_if_alive(f"{self._folder}/{latest}")
+            self._refuse_if_alive(latest)
         self._number = latest + 1
         filesystem, path = paths.resolve(self.file)
         try:
@@ -89,22 +120,32 @@ class Claim:
                 file.write(json.dumps(self._record).encode())
         except FileExistsError:
             raise
-        except OSError:
-            if paths.is_local(self.file) and paths.read_json(self.file) is None:
+        except OSError as error:
+            if not paths.is_local(self.file):
+                if error.errno == errno.EINVAL:  # How s3fs reports a race lost on SeaweedFS.
+                    raise FileExistsError(self.file) from error
+            elif paths.read_json(self.file) is None:
                 paths.remove(self.file)  # Left empty by a full disk, it would block the rerun.
             raise
 
-    def _refuse_if_alive(self, file: str) -> None:
-        filesystem, path = paths.resolve(file)
-        silence = time.time() - filesystem.modified(path).timestamp()
-        record = paths.read_json(file)  # None while it is being created.
+    def _read(self, number: int) -> tuple[float, dict | None]:
+        """When a claim was last renewed, and its record, which is None while it is created."""
+        filesystem, path = paths.resolve(file := f"{self._folder}/{number}")
+        return filesystem.modified(path).timestamp(), paths.read_json(file)
+
+    def _lapsed(self, renewed: float, record: dict | None) -> bool:
+        return time.time() - renewed >= EXPIRY_SECONDS or bool(record and self._known_dead(record))
+
+    def _refuse_if_alive(self, number: int) -> None:
+        renewed, record = self._read(number)
         who = f" (process {record['pid']} on {record['host']})" if record else ""
-        if silence < EXPIRY_SECONDS and not (record and self._known_dead(record)):
-            raise TransientError(
+        if not self._lapsed(renewed, record):
+            raise OverlapError(
                 f"Another run{who} is writing {self._subject}. Wait for it, or choose another "
                 f"{option('out')}. If it has died, its claim expires in "
-                f"{EXPIRY_SECONDS - silence:.0f} s."
+                f"{renewed + EXPIRY_SECONDS - time.time():.0f} s."
             )
+        self.predecessor = (record or {}).get("run")
         logger.info("Taking over %s from a run that has stopped%s.", self._subject, who)
 
     def _known_dead(self, record: dict) -> bool:

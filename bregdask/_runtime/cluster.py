@@ -3,24 +3,24 @@
 import asyncio
 import logging
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from pkgutil import resolve_name
+from functools import partial
 from typing import Any
 
 import dask
 from distributed import Client, Future, LocalCluster, futures_of
 
-from bregdask import __version__
 from bregdask._errors import InputError, TransientError, option
 from bregdask._io import paths
 from bregdask._options import Running
+from bregdask._runtime.compatibility import require_same_versions
 from bregdask._runtime.faults import RESUME, UnfitClusterError
 from bregdask._search.resources import CPU_COUNT
 
 TICK_SECONDS = 0.5
 ANSWER_SECONDS = 5.0
-_VERSION = "bregdask:__version__"
 _SETTINGS = {
     # A default client would set this, and leave it behind if it failed to connect.
     "scheduler": "dask.distributed",
@@ -88,8 +88,15 @@ class WorkerChecks:
         self._deadline: float | None = None
 
     def await_workers(self) -> None:
-        while not self.review():
-            time.sleep(TICK_SECONDS / 5)
+        if self.review():
+            return
+        # An adaptive cluster starts workers only when a task is waiting.
+        request = self._client.submit(int, pure=False)
+        try:
+            while not self.review():
+                time.sleep(TICK_SECONDS / 5)
+        finally:
+            request.release()
 
     def review(self) -> bool:
         """Whether there are workers. Raises if one is unfit, or there were none for too long."""
@@ -122,10 +129,7 @@ class WorkerChecks:
         return bool(workers)
 
     def _check(self, workers: list[str]) -> None:
-        versions = self._client.run(resolve_name, _VERSION, workers=workers, on_error="return")
-        for worker, version in versions.items():
-            if isinstance(version, str | ImportError | AttributeError):  # Else it has left again.
-                _require_version(f"Worker {worker}", version)
+        require_same_versions(partial(self._ask, workers))
         unseen = self._client.run(_unseen, self._needed, workers=workers, on_error="ignore")
         for worker, problem in unseen.items():
             if problem:
@@ -134,6 +138,10 @@ class WorkerChecks:
                     "path on every machine, or an object store that each has credentials for."
                 )
         self._checked.update(unseen)
+
+    def _ask(self, workers: list[str], *call: Any) -> dict[str, Any]:
+        answers = self._client.run(*call, workers=workers, on_error="return")
+        return {f"Worker {worker}": answer for worker, answer in answers.items()}
 
 
 async def _unseen(needed: Sequence[str]) -> str | None:
@@ -147,10 +155,12 @@ async def _unseen(needed: Sequence[str]) -> str | None:
     return None
 
 
-def _require_version(who: str, found: object) -> None:
-    if found != __version__:
-        has = f"has bregdask {found}" if isinstance(found, str) else "cannot import bregdask"
-        raise UnfitClusterError(f"{who} {has}. Install bregdask {__version__} there.")
+def _ask_scheduler(client: Client, address: str, *call: Any) -> dict[str, Any]:
+    try:
+        answer = client.run_on_scheduler(*call)
+    except (ImportError, AttributeError) as error:
+        answer = error
+    return {f"The Dask scheduler at {address}": answer}
 
 
 @contextmanager
@@ -166,11 +176,7 @@ def connect(job: Running, needed: Sequence[str], report: Callable[[float], None]
             client = stack.enter_context(WatchedClient(cluster, set_as_default=False))
         else:
             client = stack.enter_context(_join(job.scheduler, job.wait))
-            try:
-                version = client.run_on_scheduler(resolve_name, _VERSION)
-            except (ImportError, AttributeError):
-                version = None
-            _require_version(f"The Dask scheduler at {job.scheduler}", version)
+            require_same_versions(partial(_ask_scheduler, client, job.scheduler))
             client.worker_checks = WorkerChecks(client, job, needed)
             client.worker_checks.await_workers()
         client.report = report
@@ -216,7 +222,17 @@ def _unless_a_timer(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) ->
 
 def _join(address: str, wait: float) -> WatchedClient:
     try:
-        return WatchedClient(address, timeout=max(wait, 1), set_as_default=False)
+        with warnings.catch_warnings():
+            # The run goes on to check the versions that matter.
+            warnings.filterwarnings("ignore", "Mismatched versions")
+            return WatchedClient(address, timeout=max(wait, 1), set_as_default=False)
+    except RuntimeError as error:
+        if "encryption required" not in str(error):
+            raise
+        raise InputError(
+            f"{option('scheduler', address)} is not encrypted, and Dask's configuration sets "
+            "distributed.comm.require-encryption. Give the scheduler's tls:// address."
+        ) from error
     except OSError as error:
         raise TransientError(
             f"The Dask scheduler at {address} did not answer within {max(wait, 1):g} s "

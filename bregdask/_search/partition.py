@@ -18,6 +18,7 @@ from bregdask._kernels.metrics import Euclidean, Manhattan
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.plan import Plan
+from bregdask._search.resources import Resources
 from bregdask._search.rows import read, spans, task
 from bregdask._search.search import LabelledRows, Search
 from bregdask._search.shuffle import Finish, Part, count_keys, joined, plan_shuffle, shuffle
@@ -203,12 +204,13 @@ class Partition:
     def in_batches(self, step: str, count: int, make: Callable[[int], Delayed]) -> list[Handle]:
         """So many tasks' results. In storage they are saved in batches of about half a minute."""
         context, prefix = self.search.context, f"{self.search.tag}-{step}-from-"
-        size = 4 * self.plan.threads if context.stored else count
+        size = 0 if context.stored else count
         handles: list[Handle] = []
         while len(handles) < count:
             first, start = len(handles), monotonic()
             if (saved := context.checkpoints.load(f"{prefix}{first}")) is None:
                 context.monitor.progress(first, count)
+                size = max(size, 4 * Resources.awaited().threads)  # The cluster may have grown.
                 tasks = list(map(make, spans(first, count, size)[0]))
                 saved = context.checkpoints.save(f"{prefix}{first}", tasks)
                 size *= 2 if monotonic() - start < _CHECKPOINT_SECONDS / 2 else 1

@@ -1,10 +1,10 @@
 """The threads and memory that tasks will run on."""
 
 import sys
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import dask
-import psutil
 from dask.system import CPU_COUNT as CPU_COUNT  # the cores that this process may use
 
 
@@ -14,22 +14,39 @@ class Resources(NamedTuple):
     worker_threads: int  # of that worker
 
     @classmethod
+    def awaited(cls) -> "Resources":
+        """The current ones, once there is a worker. An adaptive cluster starts one for a task."""
+        while (client := _client()) and not _workers(client):
+            client.submit(int, pure=False).result()
+        return cls.current()
+
+    @classmethod
     def current(cls) -> "Resources":
         """Those of the current Dask client, or else of this machine."""
-        machine = psutil.virtual_memory().total
-        workers = _workers()
+        workers = _workers(client) if (client := _client()) else []
         if not workers:
             threads = dask.config.get("num_workers", None) or CPU_COUNT
-            return cls(threads, machine, threads)
-        sizes = [(each["memory_limit"] or machine, each["nthreads"]) for each in workers]
+            return cls(threads, usable_memory(), threads)
+        sizes = [(each["memory_limit"] or usable_memory(), each["nthreads"]) for each in workers]
         return cls(sum(n for _, n in sizes), *min(sizes, key=lambda size: size[0] / size[1]))
 
 
-def _workers() -> list[dict]:
+@cache
+def usable_memory() -> int:
+    """The bytes that this process may use: the machine's, or its container's limit."""
+    from distributed.system import memory_limit
+
+    return memory_limit()
+
+
+def _client() -> Any:
     if (distributed := sys.modules.get("distributed")) is None:
-        return []
+        return None
     try:
-        client = distributed.get_client()
+        return distributed.get_client()
     except ValueError:
-        return []
+        return None
+
+
+def _workers(client: Any) -> list[dict]:
     return list(client.scheduler_info(n_workers=-1)["workers"].values())

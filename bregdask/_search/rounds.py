@@ -1,7 +1,7 @@
 """A plan's tasks in rounds of about a minute at most, each of which ends with a checkpoint.
 
 The tasks have one fixed order, and a checkpoint is named after the stretch of them that it covers.
-A resumed search can therefore cut the rest into rounds that suit today's cluster.
+Each round can therefore be cut to suit the cluster as it is then, in this run or a resumed one.
 """
 
 import re
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from bregdask._search.context import Context
 from bregdask._search.plan import ROUND_SECONDS, BandPair, Plan
+from bregdask._search.resources import Resources
 
 _MOST_TASKS = 4  # for each thread, where a round pairs a band with several and the results wait
 
@@ -28,17 +29,10 @@ class Rounds:
     """`task_seconds` is a first guess. With `few`, a round has only a few tasks for each thread."""
 
     def __init__(
-        self,
-        tag: str,
-        plan: Plan,
-        context: Context,
-        threads: int,
-        task_seconds: float,
-        *,
-        few: bool = False,
+        self, tag: str, plan: Plan, context: Context, task_seconds: float, *, few: bool = False
     ) -> None:
         self._prefix, self._plan, self._context = f"{tag}-round-", plan, context
-        self._threads, self._task_seconds, self._few = threads, task_seconds, few
+        self._threads, self._task_seconds, self._few = plan.threads, task_seconds, few
         planned = list(plan.rounds())
         self.pairs = list(chain.from_iterable(planned))
         self._ends = list(accumulate(map(len, planned)))
@@ -59,6 +53,7 @@ class Rounds:
         searched = sum(map(plan.pairs_in, self.pairs[:done]))
         while True:
             monitor.progress(searched, plan.pairs)
+            self._threads = Resources.awaited().threads
             usual = min([self._usual_stop(done), *(first for first in saved if first > done)])
             step = self._round(done, saved.get(done, min(usual, done + self._in_a_minute())))
             start = monotonic()
@@ -79,7 +74,7 @@ class Rounds:
         if done == len(self.pairs):
             return done
         threads, bands = self._threads, len(self._plan.query_bands)
-        if self._plan.band_blocks == 1:
+        if self._plan.band_blocks == 1 and threads <= self._plan.threads:
             stop = self._ends[bisect(self._ends, done)]
         else:  # There may be fewer bands than threads. The first round starts without thresholds.
             stop = done + threads * max(-(-bands // threads), _MOST_TASKS if done else 1)

@@ -83,7 +83,7 @@ class Search:
     ) -> None:
         self.tag, self.measure, self.context = tag, measure, context
         self.gallery, self.queries = gallery, queries
-        self._resources, self._k, self._old = Resources.current(), k, old
+        self._resources, self._k, self._old = Resources.awaited(), k, old
         self.plan = self._planned("plan", large=False, bands=context.stored)
 
     @cached_property
@@ -179,7 +179,7 @@ class Search:
 
     def rounds(self, *, few: bool = False) -> Rounds:
         seconds = self.plan.task_pairs * pair_seconds(self.measure, self.plan.width)
-        return Rounds(self.tag, self.plan, self.context, self._resources.threads, seconds, few=few)
+        return Rounds(self.tag, self.plan, self.context, seconds, few=few)
 
     def run(self, work: Callable[[], None]) -> None:
         """Do the rounds as one stage, and then let go of the vectors."""

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import socket
@@ -7,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import fsspec
 import pytest
 
 from bregdask._errors import TransientError
@@ -94,3 +96,31 @@ def test_the_heartbeat_renews_the_claim(tmp_path, monkeypatch):
             time.sleep(0.01)
         with pytest.raises(TransientError, match="Another run"), claim_on(tmp_path):
             pass
+
+
+def test_a_process_id_that_was_given_out_again_is_not_taken_for_the_holder(tmp_path, monkeypatch):
+    """As after a reboot: the claim is recent and such a process exists, but nothing renews it."""
+    monkeypatch.setattr(claim, "HEARTBEAT_SECONDS", 0.05)
+    leave_claim(tmp_path, host=socket.gethostname(), pid=1, age=claim.EXPIRY_SECONDS - 0.2)
+    assert not claim_on(tmp_path).holder_is_alive()
+    with claim_on(tmp_path):
+        assert claim_on(tmp_path).holder_is_alive()
+
+
+@pytest.mark.parametrize(
+    ("rival", "said"), [(True, "Another run .* on elsewhere"), (False, "conditional writes")]
+)
+def test_a_lost_race_is_transient_however_the_store_reports_it(tmp_path, monkeypatch, rival, said):
+    memory, folder = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+    opened = type(memory).open
+
+    def losing(filesystem, path, mode="rb", **options):
+        if mode != "xb":
+            return opened(filesystem, path, mode, **options)
+        if rival:
+            memory.pipe(path, json.dumps({"token": "t", "host": "elsewhere", "pid": 1}).encode())
+        raise OSError(errno.EINVAL, "as s3fs reports SeaweedFS's answer")
+
+    monkeypatch.setattr(type(memory), "open", losing)
+    with pytest.raises(TransientError, match=said), claim_on(folder):
+        pass

@@ -13,6 +13,7 @@ from runtime.job_support import AtStage, Cluster, assert_same_arrays, free_port,
 from bregdask._commands import IngestJob
 from bregdask._errors import InputError, TransientError
 from bregdask._io.store import CheckedStore
+from bregdask._runtime.cluster import WorkerChecks
 from bregdask._runtime.runner import run
 
 pytestmark = pytest.mark.slow
@@ -72,6 +73,30 @@ def test_only_the_workers_read_a_feature_store_even_at_a_relative_path(
 def test_a_worker_that_cannot_see_the_output_is_refused(steady, job):
     with pytest.raises(InputError, match=r"Worker tcp://.* cannot see memory://R\.zarr"):
         run(on(steady, job, out="memory://R.zarr"))
+
+
+@pytest.mark.parametrize(
+    ("place", "version", "said"),
+    [
+        ("sys.version", "3.99.1 (main)", "has Python 3.* and this run has Python 3.99"),
+        ("zarr.__version__", "3.99.0", "has Zarr 3.* and this run has Zarr 3.99"),
+    ],
+)
+def test_another_python_or_zarr_is_refused(steady, job, monkeypatch, place, version, said):
+    with Client(steady.address, timeout=120, set_as_default=False) as client:
+        checks = WorkerChecks(client, on(steady, job), [])
+        client.wait_for_workers(1)
+        monkeypatch.setattr(place, version)
+        with pytest.raises(InputError, match=f"Worker tcp://.* {said}"):
+            checks.review()
+    with pytest.raises(InputError, match=f"The Dask scheduler at .* {said}"):
+        run(on(steady, job))
+
+
+def test_an_unencrypted_address_is_bad_input_where_tls_is_required(steady, job):
+    required = dask.config.set({"distributed.comm.require-encryption": True})
+    with required, pytest.raises(InputError, match="Give the scheduler's tls:// address"):
+        run(on(steady, job))
 
 
 def test_a_scheduler_that_does_not_answer_is_refused(job, out):

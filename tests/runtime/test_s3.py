@@ -10,9 +10,12 @@ import xarray as xr
 from moto.server import ThreadedMotoServer
 from runtime.job_support import AtStage, Cluster, assert_same_arrays, free_port, knn_job
 
+import bregdask as bd
 from bregdask._commands import IngestJob
 from bregdask._errors import InputError, TransientError
+from bregdask._monitor import Monitor
 from bregdask._runtime import faults
+from bregdask._runtime.dated import run_dated
 from bregdask._runtime.runner import run
 
 pytestmark = pytest.mark.slow
@@ -116,6 +119,20 @@ def test_one_run_at_a_time_and_overwriting(bucket):
     run(IngestJob(sources=job.sources, out=job.out, overwrite=True))
     assert "features" in xr.open_zarr(job.out)
     assert not [key for key in objects(job.out) if "neighbor" in key]
+
+
+def test_what_another_process_adds_is_seen_after_a_listing(bucket, source):
+    job = IngestJob(sources=[f"{bucket}/*.npy"], out=f"{bucket}/results")
+    assert len(bd.read_features(job.sources)["sample"]) == 240
+    first = run_dated(job, Monitor())
+    assert len(bd.runs(job.out)) == 1
+    s3, name = boto3.client("s3"), bucket.removeprefix("s3://")
+    s3.upload_file(str(source), name, "second.npy")
+    second = run_dated(job, Monitor())
+    assert (first.state, second.state) == ("finished", "finished")
+    assert bd.runs(job.out)["rows"].tolist() == [240, 480]
+    s3.upload_file(str(source), name, "third.npy")
+    assert len(bd.read_features(job.sources)["sample"]) == 720
 
 
 def test_refusals_leave_the_bucket_as_it_was(bucket):

@@ -92,13 +92,14 @@ def test_another_cluster_resumes_and_repeats_no_task(tmp_path, monkeypatch, stop
 def test_rounds_shrink_to_a_minute_when_tasks_prove_slow(tmp_path, monkeypatch):
     clock, sizes = [0], []
     monkeypatch.setattr(rounds, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(Resources, "current", lambda: Resources(2, 10**10, 1))
 
     def work(step):
         sizes.append(len(step.pairs))
         clock[0] += 20 * len(step.pairs) / 2
 
     context = Context(StoredCheckpoints(str(tmp_path), lambda: None), Monitor())
-    rounds.Rounds("x", Plan(30, None, 1, 1, True, 1, 2), context, 2, 0.001).run(work)
+    rounds.Rounds("x", Plan(30, None, 1, 1, True, 1, 2), context, 0.001).run(work)
     assert sizes[0] == 30
     assert max(sizes[1:]) == 6
     assert sum(sizes) == 30 * 31 // 2
