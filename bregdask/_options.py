@@ -145,6 +145,16 @@ class Reading(Options):
     drop: Annotated[list[str], Traits("COLUMN")] = Field(
         [], description="Column to leave out. May be repeated."
     )
+    keep: Annotated[list[str], Traits("COLUMN")] = Field(
+        [], description="Column that is no feature, and goes into results as text. May be repeated."
+    )
+    categorical: Annotated[list[str], Traits("COLUMN")] = Field(
+        [], description="Column that gives one 0/1 feature for each level. May be repeated."
+    )
+    missing: Literal["median"] | None = Field(
+        None, description="Give an empty, NA, NaN or ? feature the gallery's median."
+    )
+    ids: File = Field(None, description="File with one id for each row of an array.")
     labels: File = Field(None, description="File with one label for each row of an array.")
     groups: File = Field(None, description="File with one group for each row of an array.")
     group_by_file: bool = Field(False, description="Make each source file a group.")
@@ -169,6 +179,11 @@ class Reading(Options):
     encoding: str | None = Field(
         None, description="Encoding of text without a byte-order mark. Default: UTF-8."
     )
+
+    def files(self) -> dict[str, str]:
+        """The files that give each row its label, group or id."""
+        given = {"label": self.labels, "group": self.groups, "id": self.ids}
+        return {role: file for role, file in given.items() if file}
 
 
 class Running(Options):

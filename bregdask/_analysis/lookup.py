@@ -87,6 +87,17 @@ def take_or_none(array: xr.DataArray, positions: np.ndarray) -> np.ndarray:
     return np.where(positions < 0, np.array(None), values) if (positions < 0).any() else values
 
 
+def kept_at(dataset: xr.Dataset, name: str, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
+    """By header, these rows' text in `kept`, `gallery_kept` or `other_kept`. None at -1."""
+    if name not in dataset:
+        return {}
+    if isinstance(rows, slice):
+        texts = plain(dataset[name].variable[rows].values)
+    else:
+        texts = np.where(rows[:, None] < 0, np.array(None), take(dataset[name], rows.clip(0)))
+    return dict(zip(dataset[f"{name}_column"].values.tolist(), texts.T, strict=True))
+
+
 def locate(array: xr.DataArray, wanted: Sequence[Any]) -> np.ndarray:
     """The position of each wanted name, or -1. The text "7" finds the number 7, and back."""
     names = plain(array.values)

@@ -81,13 +81,16 @@ def _job(command: type[Command], values: dict[str, Any]) -> Command:
     """The job for these values. Objects that no field can hold travel beside the fields."""
     import xarray as xr
 
-    from bregdask._io.features import as_features
+    from bregdask._io.features import as_features, as_features_like
 
     objects = {}
     for name, value in values.items():
         traits = command.traits(name)
         if traits.feature_set and (value is not None or traits.positional):
-            objects[name] = as_features(value)
+            first = next((each for each in objects.values() if isinstance(each, xr.Dataset)), None)
+            how = {} if first is None else first.attrs.get("reading", {})
+            as_table = how.keys() & {"keep", "categorical", "missing"}
+            objects[name] = as_features_like(value, how) if as_table else as_features(value)
             values[name] = [_OBJECT] if traits.positional else _OBJECT
         elif traits.measure:
             values[name] = list(map(_name, value)) if isinstance(value, list) else _name(value)

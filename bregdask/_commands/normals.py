@@ -31,7 +31,7 @@ class NormalsJob(SourceCommand, Planning):
 
     name = "normals"
     example = "digits.csv --label digit --cost tv --out normals.zarr"
-    kinds = schema.register(normals=schema.SAMPLES | schema.SKIPPED | _NORMALS)
+    kinds = schema.register(normals=schema.SAMPLES | schema.SKIPPED | schema.ENCODING | _NORMALS)
 
     cost: Annotated[str, Traits("NAME", measure=True)] = Field(
         description="The cost, such as entropy or tv."

@@ -38,7 +38,7 @@ _SMALLER = either(
     ", or keep only the close pairs with --threshold, or use knn",
 )
 
-_SHARED = schema.RESULT | schema.SENSE | schema.declare(other=("other", "Id of each gallery row"))
+_SHARED = schema.RESULT | schema.SENSE | schema.OTHER
 _DENSE = schema.declare(score=("sample other", "The measure's value, with sample as the query"))
 _PAIRS = schema.declare(
     left=("pair", "Position along sample"),
@@ -109,7 +109,8 @@ class PairwiseJob(SourceCommand, Planning):
             transform=self.transform,
         )
         (measure,) = prepared.measures
-        variables = prepared.variables() | {
+        variables = prepared.variables() | prepared.gallery.kept("other_kept")
+        variables |= {
             "other": prepared.gallery.column("sample"),
             "higher_is_closer": measure.higher_is_closer,
         }

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from bregdask._commands.calling import Location, call, shares_parameters
 from bregdask._commands.command import SourceCommand, refuse_table_name
+from bregdask._errors import InputError, option
 from bregdask._io import schema
 from bregdask._monitor import Monitor
 from bregdask._options import Invalid, Planning, Reading, Traits
@@ -70,6 +71,8 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
     def inputs(self) -> list[Input]:
         """The rows are read as the gallery was, but for any option that is given again."""
+        from bregdask._io.sources.encoder import Encoding
+
         model, (rows,) = self._model(), super().inputs()
         defaults = Reading.model_construct()
         inherited = {
@@ -78,14 +81,16 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             if name != "scale" and getattr(rows.reading, name) == getattr(defaults, name)
         }
         inherited["drop"] = [*model.attrs["reading"].get("drop", []), *self.drop]
+        inherited["keep"] = [*model.attrs["reading"].get("keep", []), *self.keep]
         for column, others in (
+            ("id", [self.ids]),
             ("label", [self.labels]),
             ("group", [self.groups, self.group_by_file]),
         ):
             if any(others):
                 inherited.pop(column, None)
         reading = rows.reading.model_copy(update=inherited)
-        return [replace(rows, reading=reading, lenient=True, width=model.sizes["feature"])]
+        return [replace(rows, reading=reading, lenient=True, width=len(Encoding.of(model).numeric))]
 
     def read_by_workers(self, inputs: list[Input]) -> list[str]:
         from bregdask._io.paths import absolute
@@ -132,6 +137,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         from bregdask._tuning.model import Model
 
         model, rows = self._model(), data["sources"]
+        self._require_kept(rows["kept_column"].values.tolist() if "kept" in rows else [])
         # The gallery's scale applies to rows that have not been given one of their own.
         scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
         fitted = Model.of(model)
@@ -142,11 +148,23 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         result = schema.build(self.kind, variables, parameters=winner_of(model))
         return result.assign(fitted.gallery_variables())
 
+    def _require_kept(self, found: list[str]) -> None:
+        """The rows may lack a column that the gallery kept, but not one that is asked for."""
+        from bregdask._io.sources.columns import find, is_position
+
+        for spec in self.keep:
+            for part in [spec] if find(found, spec) else spec.split(","):
+                if not find(found, part) and not is_position(part):
+                    raise InputError(
+                        f"The rows have no column {part!r} for {option('keep')}. Check its name."
+                    )
+
     def collect(self, result: xr.Dataset) -> xr.Dataset:
         """The ids and labels of a large stored gallery are read when they are used."""
         from bregdask._io.store import CHUNK_ROWS
 
-        lazy = list(schema.GALLERY) if result.sizes["gallery"] > CHUNK_ROWS else []
+        large = result.sizes["gallery"] > CHUNK_ROWS
+        lazy = [name for name in schema.GALLERY if large and name in result.data_vars]
         return result.drop_vars(lazy).compute().assign({n: result.variables[n] for n in lazy})
 
     def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
@@ -160,13 +178,14 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
     def preflight(self) -> None:
         from bregdask._io.sources.columns import order_like
+        from bregdask._io.sources.encoder import Encoding
         from bregdask._runtime.faults import explained
         from bregdask._runtime.tables import staged
 
         job = self._with_latest_model()
         SourceCommand.preflight(staged(job) if self.out.lower().endswith(TABLES) else job)
         with explained(self.out):
-            first, names = job.inputs()[0].opened()[0], job._model()["feature"].values.tolist()
+            first, names = job.inputs()[0].opened()[0], Encoding.of(job._model()).numeric
         order_like(first.columns.features, names, first.name, "the model")
 
     def _with_latest_model(self) -> PredictJob:

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import zarr
 
 from bregdask._io.schema import KINDS, identity
-from bregdask._io.store import chunk_rows, codecs, zarr_store
+from bregdask._io.store import CHUNK_BYTES, chunk_rows, codecs, zarr_store
 
 _TEXT = np.dtypes.StringDType()
 
@@ -27,6 +28,15 @@ class Appender:
                 self._variables[name] = _Growing(self._group, name, array)
             self._variables[name].append(array)
 
+    def append_text(self, name: str, *columns: pa.Array) -> None:
+        """A piece at a time, since NumPy needs several times the room that Arrow does."""
+        rows = len(columns[0])
+        step = chunk_rows(sum(column.nbytes for column in columns) // max(rows, 1))
+        for start in range(0, rows, step):
+            parts = [column.slice(start, step).to_numpy(zero_copy_only=False) for column in columns]
+            matrix = len(KINDS["features"][name].dims) > 1
+            self.append(**{name: np.stack(parts, axis=1) if matrix else parts[0]})
+
     def close(self, **attributes: Any) -> zarr.Group:
         for variable in self._variables.values():
             variable.close()
@@ -41,13 +51,17 @@ class _Growing:
             (chunk_rows(int(np.prod(width)) * like.itemsize), *width), like.dtype
         )
         self._array: zarr.Array | None = None
-        self._stored = self._held = 0
+        self._stored = self._held = self._letters = 0
 
     def append(self, rows: np.ndarray) -> None:
         while len(rows):
             taken = min(len(rows), len(self._chunk) - self._held)
             self._chunk[self._held : self._held + taken] = rows[:taken]
             self._held += taken
+            if self._array is None and rows.dtype == _TEXT:  # Long text makes for short chunks.
+                self._letters += int(np.strings.str_len(rows[:taken]).sum())
+                if self._letters >= CHUNK_BYTES:
+                    self._chunk = self._chunk[: self._held]
             rows = rows[taken:]
             if self._held == len(self._chunk):
                 self._flush()

@@ -4,10 +4,10 @@ import atexit
 import logging
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from os import PathLike, fspath
-from typing import Any, Never
+from typing import Any, Literal, Never
 
 import fsspec
 import numpy as np
@@ -16,12 +16,15 @@ import xarray as xr
 from pydantic import ValidationError
 
 from bregdask._errors import InputError, suggest
+from bregdask._io import frames
+from bregdask._io.alignment import source_name
 from bregdask._io.in_memory import as_vector, from_array
 from bregdask._io.ingest import file_row, in_place, ingest
 from bregdask._io.paths import public_name
 from bregdask._io.schema import build
 from bregdask._io.sources import expand, hash_files
-from bregdask._io.sources.columns import ROLES, Request, find, is_position, order_like
+from bregdask._io.sources.columns import LISTED, ROLES, Request, find, is_position
+from bregdask._io.sources.encoder import Encoding
 from bregdask._io.sources.rows import row_location
 from bregdask._io.store import Location, finish, open_result
 from bregdask._options import Reading
@@ -42,7 +45,8 @@ def read_features(
         A new or empty folder for the feature store. By default it goes to a temporary one,
         which is removed when Python exits.
     **reading
-        The source options of the command line: ``label``, ``id``, ``group``, ``drop``, ``labels``,
+        The source options of the command line: ``label``, ``id``, ``group``, ``drop``, ``keep``,
+        ``categorical``, ``missing``, ``labels``, ``ids``,
         ``groups``, ``group_by_file``, ``classes``, ``scale``, ``invalid``, ``header``,
         ``separator``, ``decimal`` and ``encoding``. An integer gives a column by its position
         from 1.
@@ -103,7 +107,7 @@ def _reading(given: dict[str, Any]) -> Reading:
             raise InputError(f"There is no option {key!r}. {suggest(key, Reading.model_fields)}")
         if key in ROLES:
             options[key] = column(value)
-        elif key == "drop":
+        elif key in ("drop", *LISTED):
             options[key] = list(map(column, _listed(value)))
         elif key == "classes":
             options[key] = (
@@ -119,7 +123,15 @@ def _reading(given: dict[str, Any]) -> Reading:
 
 
 def as_features(
-    x: Any, labels: Any = None, *, ids: Any = None, groups: Any = None, **unknown: Never
+    x: Any,
+    labels: Any = None,
+    *,
+    ids: Any = None,
+    groups: Any = None,
+    keep: str | Sequence[str] | Mapping[str, Any] = (),
+    categorical: str | Sequence[str] | Mapping[str, Any] = (),
+    missing: Literal["median"] | None = None,
+    **unknown: Never,
 ) -> xr.Dataset:
     """Make a feature set of an array in memory, without copying or computing it.
 
@@ -134,6 +146,15 @@ def as_features(
         A distinct name for each sample, in the same form. Default: row numbers from 0.
     groups
         The group of each sample, in the same form. No neighbour comes from a sample's own group.
+    keep
+        Text that travels with each sample into results, and is no feature: the names of a frame's
+        columns, or a mapping from a name to the values.
+    categorical
+        Columns that give one 0/1 feature for each level, in the same form. This copies `x`.
+    missing
+        ``"median"`` gives a missing value its column's median, or in a test or query set the
+        gallery's. In a categorical column it is a level. This reads `x`, and copies it if it is
+        in memory.
     **unknown
         Any other keyword raises an `InputError` that names the nearest of these.
 
@@ -148,8 +169,52 @@ def as_features(
     'dog'
     """
     for key in unknown:
-        raise InputError(f"There is no option {key!r}. {suggest(key, ['labels', 'ids', 'groups'])}")
+        known = ["labels", "ids", "groups", *LISTED, "missing"]
+        raise InputError(f"There is no option {key!r}. {suggest(key, known)}")
+    _reading({"missing": missing})
     given = {"label": labels, "sample": ids, "group": groups}
+    kept, levelled = _columns(x, keep, "keep"), _columns(x, categorical, "categorical")
+    if isinstance(labels, str) and labels in levelled:
+        raise InputError(f"Column {labels!r} is the label. Take it out of categorical=.")
+    if not (kept or levelled or missing):
+        return _with_roles(x, given)
+    numbers = slice(None)
+    if isinstance(x, pd.DataFrame):
+        roles = [title for title in given.values() if isinstance(title, str)]
+        x = x.drop(columns=[t for t in x if t in (*kept, *levelled) and t not in roles])
+        x = frames.with_gaps_as_nan(x, roles) if missing else x
+        if levelled and set(x) <= set(roles):  # A set cannot be made without any feature.
+            x, numbers = x.assign(**{"": 0}), slice(0)
+    features = _with_roles(x, given).isel(feature=numbers)
+    if levelled:
+        features = frames.with_levels(features, levelled, bool(missing))
+    if missing:
+        features = frames.with_medians(features)
+    if kept:
+        features = frames.with_kept(features, kept)
+    how = {"keep": [*map(str, kept)], "categorical": [*map(str, levelled)], "missing": missing}
+    reading = features.attrs.get("reading", {}) | {name: v for name, v in how.items() if v}
+    return features.assign_attrs(reading=reading)
+
+
+def _columns(x: Any, given: Any, name: str) -> dict[Any, Any]:
+    """The values of the columns that an option names, or that it holds itself."""
+    if isinstance(given, Mapping | pd.DataFrame):
+        return dict(given.items())
+    titles = [] if given is None else _listed(given)
+    for title in titles:
+        if not isinstance(x, pd.DataFrame):
+            raise InputError(
+                f"{name}= names the columns of a pandas frame. For other data, give the values "
+                f"themselves, as in {name}={{'name': values}}."
+            )
+        if title not in x:
+            raise InputError(f"There is no column {title!r}. {suggest(str(title), map(str, x))}")
+    return {title: x[title] for title in titles}
+
+
+def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
+    """The feature set, with any labels, ids and groups."""
     named: dict[str, str] = {}
     if isinstance(x, xr.Dataset) and x.attrs.get("kind") == "features" and "features" in x:
         features = x.transpose("sample", "feature", ...)
@@ -174,7 +239,7 @@ def as_features(
     if not vectors:
         return features
     added = build("features", vectors)
-    if ids is not None and not (index := added.indexes["sample"]).is_unique:
+    if given["sample"] is not None and not (index := added.indexes["sample"]).is_unique:
         repeated = index[index.duplicated()].tolist()[0]
         raise InputError(f"The id {repeated!r} occurs more than once. Give each sample its own.")
     return features.assign({key: added.variables[key] for key in vectors})
@@ -195,49 +260,44 @@ def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
     unused = titles(
         *(part for spec in reading.get("drop", []) for part in (spec, *spec.split(",")))
     )
-    x = x.drop(columns=list({*unused, *filter(None, [group])} - {label, key}))
+    keep, categorical = (titles(*reading.get(name, [])) for name in LISTED)
+    x = x.drop(columns=list({*unused, *filter(None, [group])} - {label, key, *keep, *categorical}))
     if label is not None and x[label].isna().any():
         x[label] = x[label].astype(object).fillna("")
-    return as_features(x, label, ids=key)
-
-
-def aligned(other: xr.Dataset, like: xr.Dataset) -> xr.Dataset:
-    """A test or query set with its features in the order of the gallery, `like`."""
-    order = order_like(
-        other["feature"].values.tolist(),
-        like["feature"].values.tolist(),
-        _name(other) or "The second set",
-        _name(like) or "the gallery",
+    return as_features(
+        x, label, ids=key, keep=keep, categorical=categorical, missing=reading.get("missing")
     )
-    own, wanted = (each.attrs.get("column_numbers", []) for each in (other, like))
-    if order is None and own != wanted and sorted(own) == sorted(wanted):
-        order = pd.Index(own).get_indexer(wanted).tolist()
-    if order is None:
-        return other
-    other = other.isel(feature=order)
-    if other["features"].chunks:
-        other["features"] = other["features"].chunk(feature=-1)
-    return other
 
 
 def describe(features: xr.Dataset) -> str:
     """One line that says what was read."""
-    source, titles = _name(features), features.attrs.get("columns", {})
+    source, titles = source_name(features), features.attrs.get("columns", {})
     rows, width = features["features"].shape
     parts = [f"Read {rows:,} rows × {width:,} features" + (f" from {source}" if source else "")]
     for role, plural in (("label", "classes"), ("group", "groups")):
         if role in features:
             distinct = _distinct(features[role])
-            shown = ", ".join(repr(value)[:40] for value in distinct[:10]) + ", ..." * (
-                len(distinct) > 10
-            )
+            shown = _some(distinct)
             origin = f"{role} column {titles[role]!r}, " if role in titles else ""
             parts.append(f"{origin}{len(distinct):,} {plural}" + f": {shown}" * (role == "label"))
         elif role == "label":
             parts.append("no labels")
+    encoding = Encoding.of(features)
+    if encoding.categorical:
+        parts.append(f"{encoding.is_level.sum():,} levels of {_some(encoding.categorical)}")
+    if "imputed" in features:
+        parts.append("medians for missing values")
+    if empty := encoding.without_values():
+        parts.append(f"no value at all in {_some(empty)}")
+    if "kept" in features:
+        parts.append(f"kept {_some(features['kept_column'].values.tolist())}")
     if skipped := features.sizes.get("skipped"):
         parts.append(f"{skipped:,} more rows skipped")
     return "; ".join(parts)
+
+
+def _some(values: list[Any]) -> str:
+    return ", ".join(repr(value)[:40] for value in values[:10]) + ", ..." * (len(values) > 10)
 
 
 def _distinct(variable: xr.DataArray) -> list[Any]:
@@ -246,11 +306,6 @@ def _distinct(variable: xr.DataArray) -> list[Any]:
     for start in range(0, len(variable), 2**20):
         found.update(variable.variable[start : start + 2**20].values.tolist())
     return sorted(found, key=str)
-
-
-def _name(features: xr.Dataset) -> str:
-    first, *others = [file["name"] for file in features.attrs.get("files", [])] or [""]
-    return f"{first} and {len(others):,} more" if others else first
 
 
 def locate(features: xr.Dataset, position: int, column: int | None = None) -> str:

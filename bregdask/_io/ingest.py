@@ -1,8 +1,9 @@
-"""Streaming sources into a feature store: join, choose classes, check, scale, write."""
+"""Streaming sources into a feature store: join, choose classes, check, scale, encode, write."""
 
 import logging
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,22 @@ import xarray as xr
 import zarr
 
 from bregdask._errors import InputError, option, suggest
+from bregdask._io import paths, store
 from bregdask._io.appender import Appender
 from bregdask._io.data_warnings import suspect_columns, warn_about_classes, warn_about_columns
 from bregdask._io.paths import public_name
 from bregdask._io.sources import expand, open_source
-from bregdask._io.sources.columns import ROLES, Name, Request, is_position, order_like
+from bregdask._io.sources.columns import LISTED, ROLES, Name, Request, is_position, order_like
+from bregdask._io.sources.encoder import column_medians, learn, level_codes
 from bregdask._io.sources.files import kind_of
 from bregdask._io.sources.labels import read_labels
-from bregdask._io.sources.rows import Batch, Fault, Source, row_location
+from bregdask._io.sources.rows import Batch, Fault, Source, gap_fault, row_location
 from bregdask._io.sources.stored import REPEATABLE, open_features
 from bregdask._monitor import Monitor
 from bregdask._options import Reading
 
 _SILENT = Monitor()
+_RAW = "_raw"  # holds the numbers and the codes of the levels, until all rows have been seen
 
 log = logging.getLogger("bregdask")
 
@@ -42,7 +46,7 @@ def ingest(
     """Stream the sources into an empty folder, and leave the store for the caller to finish.
 
     With `optional_label` they are a query set, which may lack the label, group, id and dropped
-    columns. `width`, the gallery's number of features, then tells whether a column given by its
+    columns. `width`, the gallery's columns of numbers, then tells whether a column given by its
     position is there.
     """
     request = Request(reading, optional_label, width)
@@ -65,8 +69,9 @@ def in_place(sources: list[str], request: Request) -> xr.Dataset | None:
         return None
     features = open_features(url)
     columns = open_source(url, request).columns
-    changed = reading.labels or reading.groups or reading.group_by_file or reading.classes
-    if changed or reading.scale != 1 or len(columns.features) < features.sizes["feature"]:
+    changed = reading.files() or reading.group_by_file or reading.classes or reading.scale != 1
+    unlearnt = reading.missing and "feature_median" not in features
+    if changed or unlearnt or columns.roles or columns.dropped:
         return None
     return features
 
@@ -82,6 +87,7 @@ def _open_all(sources: list[str], request: Request) -> list[Source]:
     """The sources, once it is clear that they and the options fit together."""
     reading = request.reading
     for role, ways in (
+        ("id", ("id", "ids")),
         ("label", ("label", "labels")),
         ("group", ("group", "groups", "group_by_file")),
     ):
@@ -99,8 +105,9 @@ def _open_all(sources: list[str], request: Request) -> list[Source]:
     for source in others:
         order_like(source.columns.features, first.columns.features, source.name, first.name)
         for role in set(source.columns.titles) ^ set(first.columns.titles):
+            what = f"{role}s" if role in ROLES else f"the column {role.partition(':')[2]!r}"
             raise InputError(
-                f"Only one of {first.name} and {source.name} has {role}s. Joined sources need "
+                f"Only one of {first.name} and {source.name} has {what}. Joined sources need "
                 "them all, or none."
             )
     labelled = reading.labels or "label" in first.columns.titles
@@ -120,13 +127,17 @@ class _Ingestion:
         self.optional = request.optional
         # Where only some sources have a header, the others are in the order of the first that does.
         self.model = next(
-            (s for s in sources if isinstance(s.columns.features[0], str)), sources[0]
+            (s for s in sources if all(isinstance(n, str) for n in s.columns.features[:1])),
+            sources[0],
         )
         self.names = self.model.columns.features
+        self.kept_columns, self.categorical = map(self.model.columns.listed, LISTED)
+        self.codes: dict[Name, dict[str, int]] = {name: {} for name in self.categorical.values()}
+        self.missing = bool(reading.missing or any("missing" in s.reading for s in sources))
         self.dtype = np.result_type(*{source.dtype for source in sources})
-        self.titles = dict(self.model.columns.titles)
+        self.titles = {r: title for r, title in self.model.columns.titles.items() if r in ROLES}
         self.beside: dict[str, pa.ChunkedArray] = {}
-        if files := {r: f for r, f in (("label", reading.labels), ("group", reading.groups)) if f}:
+        if files := reading.files():
             rows = sum(
                 s.rows if s.exact else sum(len(batch.values) for batch in s.batches())
                 for s in sources
@@ -139,9 +150,11 @@ class _Ingestion:
         self.first_fault = ""
         self.classes_seen: set[str] = set()
         self.class_sizes: Counter[str] = Counter()
-        self.id_hashes: list[np.ndarray] = []
         self.suspects: dict[Name, str] = {}
-        self.out = Appender(url)
+        self.url, self.out = url, Appender(url)
+        self.raw = Appender(f"{url}/{_RAW}") if self.missing or self.codes else None
+        if self.raw:
+            self.dtype = np.dtype(np.float64)
 
     def start(self, source: Source) -> None:
         self.files.append({"name": source.name, "start": self.next_row})
@@ -178,11 +191,26 @@ class _Ingestion:
             self.class_sizes.update(
                 {c["values"]: c["counts"] for c in texts["label"].value_counts().to_pylist()}
             )
-        strings = {role: text.to_numpy(zero_copy_only=False) for role, text in texts.items()}
-        if "id" in strings:
-            self.id_hashes.append(pd.util.hash_array(strings["id"], categorize=False))
-        ids = strings.pop("id", rows)
-        self.out.append(features=values, sample=ids, source_row=rows, source_line=lines, **strings)
+        self._write(values, texts, rows, lines)
+
+    def _write(
+        self, values: np.ndarray, texts: dict[str, pa.Array], rows: np.ndarray, lines: np.ndarray
+    ) -> None:
+        if self.categorical:
+            codes = [
+                level_codes(texts[role], self.codes[title], title, self.missing)
+                for role, title in self.categorical.items()
+            ]
+            values = np.column_stack([values, *codes])
+        (self.raw or self.out).append(features=values)
+        self.out.append(source_row=rows, source_line=lines)
+        if "id" not in texts:
+            self.out.append(sample=rows)
+        for role in ROLES:
+            if role in texts:
+                self.out.append_text("sample" if role == "id" else role, texts[role])
+        if self.kept_columns:
+            self.out.append_text("kept", *(texts[role] for role in self.kept_columns))
         self.kept += len(rows)
 
     def _check(
@@ -199,6 +227,9 @@ class _Ingestion:
                     else Fault(f"the {role} is missing", title, "Fill it in")
                 )
                 faults |= dict.fromkeys(np.flatnonzero(_is_blank(texts[role])).tolist(), fault)
+        for role, title in () if self.missing else self.categorical.items():
+            blank = np.flatnonzero(_is_blank(texts[role])).tolist()
+            faults |= dict.fromkeys(blank, gap_fault("the cell is empty", title))
         scale = self.reading.scale
         with np.errstate(over="ignore"):
             stored = (
@@ -207,22 +238,18 @@ class _Ingestion:
                 else np.multiply(values, scale, dtype=np.float64)
             )
         if stored.dtype.kind == "f" and not (finite := np.isfinite(stored)).all():
+            if self.missing:
+                finite |= np.isnan(stored)
             for at in np.flatnonzero(~finite.all(axis=1)).tolist():
                 column = int(finite[at].argmin())
                 value, name = values[at, column], self.names[column]
-                faults[at] = (
-                    Fault(
-                        f"{value} times {scale:g} overflows",
-                        name,
-                        f"Give a smaller {option('scale')}",
-                    )
-                    if np.isfinite(value)
-                    else Fault(
-                        f"{'NaN' if np.isnan(value) else value} is not a finite number",
-                        name,
-                        "Correct it",
-                    )
-                )
+                if np.isnan(value):
+                    faults[at] = gap_fault("NaN is not a finite number", name)
+                elif np.isinf(value):
+                    faults[at] = Fault(f"{value} is not a finite number", name, "Correct it")
+                else:
+                    remedy = f"Give a smaller {option('scale')}"
+                    faults[at] = Fault(f"{value} times {scale:g} overflows", name, remedy)
         return stored, faults
 
     def _in_classes(self, labels: pa.Array | None, count: int) -> np.ndarray:
@@ -272,11 +299,16 @@ class _Ingestion:
                 f"None of the {self.read:,} rows can be used. The first fault is at "
                 f"{self.first_fault} Correct the file, or the options that it is read with."
             )
-        self.out.append(feature=np.array(self.names))
+        if self.raw:
+            self._encode(self.raw.close()["features"])
+        else:
+            self.out.append(feature=np.array(self.names))
+        if self.kept_columns:
+            self.out.append(kept_column=np.array(list(map(str, self.kept_columns.values()))))
         group = self.out.close(
             files=self.files, columns=self.titles, dropped=reading.drop, reading=self._how_read()
         )
-        if self.id_hashes:
+        if "id" in self.titles:
             self._refuse_repeated_ids(group)
         if self.skipped:
             log.warning(
@@ -286,6 +318,27 @@ class _Ingestion:
         warn_about_columns(self.suspects)
         if not self.optional:
             warn_about_classes(self.class_sizes)
+
+    def _encode(self, raw: Any) -> None:
+        """Write the features, now that the levels and the medians are known."""
+        width, medians, gaps = len(self.names), None, False
+
+        def blocks(step: int) -> Iterator[np.ndarray]:
+            for start in range(0, self.kept, raw.chunks[0]):
+                chunk = raw[start : start + raw.chunks[0]]
+                yield from (chunk[at : at + step] for at in range(0, len(chunk), step))
+
+        if self.missing:
+            numbers = (block[:, :width] for block in blocks(self.kept))
+            medians = column_medians(numbers, self.kept, width)
+            gaps = any(np.isnan(block).any() for block in blocks(self.kept))
+        encoder = learn(self.names, self.codes, medians)
+        for block in blocks(store.chunk_rows(8 * len(encoder.source))):
+            self.out.append(features=encoder.values(block))
+            if gaps:
+                self.out.append(imputed=encoder.gaps(block))
+        self.out.append(**encoder.encoding.variables())
+        paths.remove(f"{self.url}/{_RAW}")
 
     def _how_read(self) -> dict[str, Any]:
         """The options with which new rows can be read alike. A feature store brings its own."""
@@ -303,13 +356,21 @@ class _Ingestion:
             "drop": [*earlier.get("drop", []), *drop],
             "scale": earlier.get("scale", 1) * self.reading.scale,
         }
-        return own | earlier | {name: both[name] for name in both if name in own}
+        how = own | earlier | {name: both[name] for name in both if name in own}
+        for name in LISTED:
+            titles = list(columns.listed(name).values())
+            how[name] = [t if isinstance(t, str) else f"#{t}" for t in titles]
+        if self.missing:
+            how["missing"] = "median"
+        return {name: value for name, value in how.items() if value != []}
 
     def _refuse_repeated_ids(self, group: zarr.Group) -> None:
         """Only the ids' hashes are in memory, so ids with equal hashes are read back to compare."""
-        hashes = np.concatenate(self.id_hashes)
-        ordered = np.sort(hashes)
         stored: Any = group
+        ids = stored["sample"]
+        chunks = (ids.blocks[number].astype(object) for number in range(ids.nchunks))
+        hashes = np.concatenate([pd.util.hash_array(each, categorize=False) for each in chunks])
+        ordered = np.sort(hashes)
         for shared in np.unique(ordered[1:][ordered[1:] == ordered[:-1]]):
             seen: dict[str, int] = {}
             for at in np.flatnonzero(hashes == shared).tolist():
@@ -336,4 +397,4 @@ def file_row(files: list[dict[str, Any]], row: int) -> tuple[str, int]:
 
 
 def _is_blank(texts: pa.Array) -> np.ndarray:
-    return pc.equal(pc.utf8_trim_whitespace(texts), "").to_numpy(zero_copy_only=False)
+    return pc.or_(pc.equal(texts, ""), pc.utf8_is_space(texts)).to_numpy(zero_copy_only=False)

@@ -26,6 +26,13 @@ def along(dim: str, variables: dict[str, Variable]) -> dict[str, Variable]:
     return {name: Variable((dim, *v.dims), v.meaning) for name, v in variables.items()}
 
 
+def _kept(name: str, dim: str, whose: str) -> dict[str, Variable]:
+    return {
+        name: Variable((dim, f"{name}_column"), f"Text of the kept columns of {whose}"),
+        f"{name}_column": Variable((f"{name}_column",), "Header of each of those columns"),
+    }
+
+
 SKIPPED = declare(
     skipped_source=("skipped", "File of a row that was left out"),
     skipped_row=("skipped", "Its row number in that file, from 0"),
@@ -35,6 +42,11 @@ SAMPLES = declare(
     sample=("sample", "The user's id, or else the row number in the source from 0"),
     label=("sample", "Class of the sample"),
     group=("sample", "Group of the sample"),
+) | _kept("kept", "sample", "the sample")
+ENCODING = declare(
+    feature_column=("feature", "The column that the feature comes from; #3 if it has no header"),
+    feature_level=("feature", "The level that the feature marks; empty for a column of numbers"),
+    feature_median=("feature", "What a missing value becomes; NaN for a level"),
 )
 WHITENING = declare(
     whitening_mean=("feature", "Mean of the rows that the whitening was fitted on"),
@@ -56,6 +68,9 @@ TRANSFORM = declare(
 GALLERY = declare(
     gallery_id=("gallery", "Id of each gallery row, in source order"),
     gallery_label=("gallery", "Class of each gallery row"),
+) | _kept("gallery_kept", "gallery", "each gallery row")
+OTHER = declare(other=("other", "Id of each gallery row")) | _kept(
+    "other_kept", "other", "each gallery row"
 )
 NEIGHBOURS = declare(
     neighbor=("sample rank", "Position along gallery, nearest first; -1 for none"),
@@ -68,11 +83,12 @@ SENSE = declare(higher_is_closer=("", "Whether a higher score means a closer pai
 _FEATURES = declare(
     features=("sample feature", "The feature values"),
     feature=("feature", "The column's header, or else its position from 1"),
+    imputed=("sample feature", "Whether the value was missing, and is the median"),
     source_row=("sample", "Row number in the joined sources, from 0"),
     source_line=("sample", "Line in its text file, from 1; 0 for other sources"),
 )
-RESULT = SAMPLES | SKIPPED | WHITENING | TRANSFORM
-KINDS: dict[str, dict[str, Variable]] = {"features": SAMPLES | SKIPPED | _FEATURES}
+RESULT = SAMPLES | SKIPPED | ENCODING | WHITENING | TRANSFORM
+KINDS: dict[str, dict[str, Variable]] = {"features": SAMPLES | SKIPPED | ENCODING | _FEATURES}
 
 
 def register(**kinds: dict[str, Variable]) -> tuple[str, ...]:

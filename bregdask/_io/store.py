@@ -133,16 +133,19 @@ def write_dataset(dataset: xr.Dataset, url: Location, *, lazy_chunks: bool = Tru
     variables, encoding = {}, {}
     for name, variable in dataset.variables.items():
         plain = variable.to_base_variable()
+        if plain.dtype.kind in "OUT":
+            plain = plain.astype(np.dtypes.StringDType())
         if plain.chunks is None:
             most = {"member": MEMBER_ROWS, "measure": 1 if plain.size > CHUNK_ROWS else CHUNK_ROWS}
+            if plain.dtype.kind == "T" and plain.size and plain.ndim:
+                letters = int(np.strings.str_len(plain.values).sum())
+                most.setdefault(str(plain.dims[0]), chunk_rows(letters // len(plain)))
             chunks = tuple(
                 min(size, most.get(str(dim), CHUNK_ROWS)) or 1 for dim, size in plain.sizes.items()
             )
         else:
             chunks = tuple(max(1, *sizes) for sizes in plain.chunks)
             plain = plain.chunk(dict(zip(plain.dims, chunks, strict=True)))
-        if plain.dtype.kind in "OUT":
-            plain = plain.astype(np.dtypes.StringDType())
         plain.encoding = {}
         variables[name] = plain
         encoding[name] = {"chunks": chunks, "compressors": codecs(plain.dtype), "_FillValue": None}

@@ -11,8 +11,9 @@ import numpy as np
 import xarray as xr
 
 from bregdask._io import ingest, paths, sources
-from bregdask._io.sources.columns import Request
+from bregdask._io.sources.columns import LISTED, Request
 from bregdask._io.sources.rows import Source
+from bregdask._io.store import read_attributes
 from bregdask._measures.measure import Measure
 from bregdask._measures.rules import defined_rows
 from bregdask._options import Reading
@@ -48,8 +49,17 @@ class Input:
             return None
         return paths.absolute(sources.expand(self.sources)[0])
 
+    def reading_for_others(self) -> Reading:
+        """How a test or query set is read. A feature store passes on how its columns were."""
+        changes: dict[str, Any] = dict.fromkeys(("labels", "groups", "ids"))
+        if self.given is None:
+            how = (read_attributes(sources.expand(self.sources)[0]) or {}).get("reading", {})
+            changes["missing"] = self.reading.missing or how.get("missing")
+            changes |= {name: [*how.get(name, []), *getattr(self.reading, name)] for name in LISTED}
+        return self.reading.model_copy(update=changes)
+
     def request(self, width: int | None = None) -> Request:
-        return Request(self.reading, self.lenient, width or self.width)
+        return Request(self.reading, self.lenient, self.width if width is None else width)
 
     def opened(self, width: int | None = None) -> list[Source]:
         """The sources, of which only the tops have been read."""

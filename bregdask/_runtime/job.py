@@ -91,8 +91,8 @@ class Job(Running):
         for name, path in self:
             if self.traits(name).feature_set and path is not None:
                 urls = path if isinstance(path, list) else [path]
-                found.append(Input(name, urls, reading, self._objects.get(name), bool(found)))
-                reading = reading.model_copy(update={"labels": None, "groups": None})
+                own = found[0].reading_for_others() if found else reading
+                found.append(Input(name, urls, own, self._objects.get(name), bool(found)))
         return found
 
     def read_by_workers(self, inputs: list[Input]) -> list[str]:

@@ -16,6 +16,7 @@ from bregdask._io import paths, schema, store
 from bregdask._io.features import describe
 from bregdask._io.ingest import ingest
 from bregdask._io.resumable import write_resumably, written_bytes
+from bregdask._io.sources.encoder import Encoding
 from bregdask._options import Planning
 from bregdask._runtime import sizes
 from bregdask._runtime.checkpoints import StoredCheckpoints
@@ -91,10 +92,10 @@ class Work:
         job, data, width = self.job, {}, None
         for each in self.inputs:
             data[each.option] = self._features(each, f"{work}/{each.role}", width)
-            width = width or data[each.option].sizes["feature"]
-        if width:
+            width = len(Encoding.of(data[self.inputs[0].option]).numeric)
+        if data:
             rows = [features.sizes["sample"] for features in data.values()]
-            size = job.size(rows, width)
+            size = job.size(rows, data[self.inputs[0].option].sizes["feature"])
             rest = size.output_bytes - written_bytes(stage)
             sizes.require_room(job.out, size._replace(output_bytes=rest))
         data |= open_previous(job)
@@ -136,7 +137,7 @@ class Work:
                 target,
                 self.keeper,
                 optional_label=source.lenient,
-                width=width or source.width,
+                width=source.width if width is None else width,
             )
 
         self.keeper.stage(f"read the {source.role}", work)

@@ -9,7 +9,10 @@ import dask
 import numpy as np
 import xarray as xr
 
+from bregdask._io.schema import ENCODING
 from bregdask._search.rows import Rows, read, task
+
+_BY_ROW = ("features", "sample", "label", "group", "kept", "imputed")
 
 
 class Digests:
@@ -20,10 +23,13 @@ class Digests:
         self._known: dict[int, tuple[xr.Dataset, dict[range, bytes]]] = {}
 
     def of(self, features: xr.Dataset, rows: int | None = None) -> str:
-        """Covers the values, ids, labels and groups of the first `rows` rows, by default of all."""
+        """Covers the values, ids, labels, groups and kept text of the first `rows` rows.
+
+        By default it covers all, and also the levels and medians that were learnt from them.
+        """
         _, known = self._known.setdefault(id(features), (features, {}))
         positions = np.arange(features.sizes["sample"] if rows is None else rows)
-        names = [n for n in ("features", "sample", "label", "group") if n in features.variables]
+        names = [name for name in _BY_ROW if name in features.variables]
         columns = [Rows(features.variables[name].to_base_variable(), positions) for name in names]
         pieces = columns[0].pieces()
         new = [span for span in pieces if span not in known]
@@ -32,7 +38,10 @@ class Digests:
             for span in new
         ]
         known.update(zip(new, dask.compute(*tasks), strict=True))
-        return hashlib.sha256(b"".join(known[span] for span in pieces)).hexdigest()
+        parts = [known[span] for span in pieces]
+        if rows is None and (names := [n for n in (*ENCODING, "kept_column") if n in features]):
+            parts.append(_digest(names, *(features[name].values for name in names)))
+        return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
 def _digest(names: list[str], *sources: Any) -> bytes:

@@ -10,7 +10,9 @@ import numpy as np
 import xarray as xr
 
 from bregdask._errors import InputError, option
-from bregdask._io.features import aligned
+from bregdask._io.alignment import aligned, learnt_from, require_medians
+from bregdask._io.schema import ENCODING
+from bregdask._io.sources.encoder import is_encoded
 from bregdask._measures.measure import Measure
 from bregdask._measures.rules import FINITE, MODERATE
 from bregdask._measures.whitening import Whitening
@@ -95,11 +97,14 @@ class Prepared:
         fit = {} if self.transform is None else self.transform.variables()
         if self.fit is not None:
             fit |= {"whitening_mean": self.fit.mean, "whitening_matrix": self.fit.matrix}
-        return samples | self.skipped | fit
+        features = self.gallery.features
+        fit |= {name: features[name].values for name in ENCODING if name in features}
+        return samples | self.samples.kept() | self.skipped | fit
 
     def gallery_variables(self) -> dict[str, Any]:
         column = self.gallery.column
-        return {"gallery_id": column("sample"), "gallery_label": column("label")}
+        found = {"gallery_id": column("sample"), "gallery_label": column("label")}
+        return found | self.gallery.kept("gallery_kept")
 
     def attributes(self, **parameters: Any) -> dict[str, Any]:
         attributes: dict[str, Any] = {"parameters": parameters}
@@ -132,10 +137,15 @@ def prepare(
     With `optional`, a measure that is undefined on some row is left out, and the row stays. With
     `fold_seed`, a transform that reads the labels is also fitted on folds, for leaving one out.
     """
+    stage = context.monitor.stage
+    if split and is_encoded(gallery):
+        own, held = (part.positions for part in split(Selection.of(gallery)))
+        gallery = stage("learn the levels and medians", partial(learnt_from, gallery, own))
+        split = partial(_split_off, held)
+    require_medians(gallery)
     sides = [Selection.of(gallery)]
     if queries is not None:
         sides.append(Selection.of(aligned(queries, gallery)))
-    stage = context.monitor.stage
     left_out: dict[str, str] = {}
     measures = wide_enough(measures, gallery.sizes["feature"], left_out if optional else None)
     if optional or transform != "none":

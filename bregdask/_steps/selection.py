@@ -44,6 +44,12 @@ class Selection:
         values = self.features.variables[name].to_base_variable().values
         return values if len(values) == len(self) else values[self.positions]
 
+    def kept(self, name: str = "kept") -> dict[str, Any]:
+        """The chosen rows' kept text and its headers, as the variables of that name."""
+        if "kept" not in self.features:
+            return {}
+        return {name: self.column("kept"), f"{name}_column": self.features["kept_column"].values}
+
     def faults(self, measures: Sequence[Measure], *, every: bool) -> list[list[Violation]]:
         return find_faults([(self, measures)], every=every)[0]
 

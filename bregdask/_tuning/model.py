@@ -11,8 +11,9 @@ import xarray as xr
 
 from bregdask._analysis.lookup import take, winner_of
 from bregdask._analysis.scoring import class_names
-from bregdask._io.features import aligned
-from bregdask._io.schema import GALLERY, build
+from bregdask._io.alignment import aligned
+from bregdask._io.schema import ENCODING, GALLERY, build
+from bregdask._io.sources.encoder import is_encoded
 from bregdask._io.store import MEMBER_ROWS
 from bregdask._kernels.votes import NONE
 from bregdask._measures.catalogue import resolve
@@ -57,16 +58,19 @@ class Model:
         )
 
     def gallery(self, *, grouped: bool) -> xr.Dataset:
-        names = ["features", "feature", "sample", "label"] + ["group"] * grouped
+        names = ["features", "feature", "sample", "label", *ENCODING] + ["group"] * grouped
         gallery = self.dataset.drop_vars(set(self.dataset.variables) - set(names))
         gallery.attrs = build("features", {}).attrs | {"files": [{"name": "the model", "start": 0}]}
         gallery.attrs["column_numbers"] = self.dataset.attrs.get("column_numbers", [])
         return gallery
 
     def gallery_variables(self) -> dict[str, xr.Variable]:
-        """The gallery's ids and labels as predictions name them. They are not read or copied."""
+        """The gallery's ids, labels and kept text as predictions name them, unread and uncopied."""
         found = {}
-        for name, own in (("gallery_id", "sample"), ("gallery_label", "label")):
+        for name in GALLERY:
+            own = "sample" if name == "gallery_id" else name.removeprefix("gallery_")
+            if own not in self.dataset.variables:
+                continue
             found[name] = variable = self.dataset.variables[own].to_base_variable().copy(deep=False)
             variable.dims, variable.encoding = GALLERY[name].dims, {}
             variable.attrs = {"long_name": GALLERY[name].meaning}
@@ -86,10 +90,10 @@ class Model:
         The rows are first multiplied by `scale`. With `grouped`, none has a neighbour in its group.
         """
         stage, gallery = context.monitor.stage, self.gallery(grouped=grouped)
-        rows, finite = (
-            Selection.of(aligned(features, gallery)),
-            replace(self.measure, rules=(FINITE,)),
-        )
+        # Medians are scaled already, and levels never are.
+        early, scale = (scale, 1) if is_encoded(gallery) or is_encoded(features) else (1, scale)
+        rows = Selection.of(aligned(features, gallery, early))
+        finite = replace(self.measure, rules=(FINITE,))
         if self.transform is not None or scale != 1:
             (rows,) = stage("check the values", partial(checked, [rows], [finite], invalid))
             rows = replace(rows, transform=partial(_scaled, scale, self.transform))
@@ -106,6 +110,7 @@ class Model:
         predicted, chance, distance = votes
         return (
             {name: rows.column(name) for name in ("sample", "label", "group")}
+            | rows.kept()
             | skipped_rows([rows])
             | {
                 "predicted": class_names(predicted, classes),

@@ -10,7 +10,7 @@ import xarray as xr
 
 from bregdask._analysis.scoring import class_names
 from bregdask._errors import InputError
-from bregdask._io.features import aligned
+from bregdask._io.alignment import aligned
 from bregdask._io.sources.stored import how_read
 from bregdask._measures.catalogue import resolve
 from bregdask._options import Invalid

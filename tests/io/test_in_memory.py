@@ -9,7 +9,8 @@ import xarray as xr
 from scipy.sparse import csr_array
 
 import bregdask as bd
-from bregdask._io.features import aligned, describe, locate, origin
+from bregdask._io.alignment import aligned
+from bregdask._io.features import describe, locate, origin
 
 X = np.array([[1.0, 2], [3, 4], [5, np.nan]], "f4")
 

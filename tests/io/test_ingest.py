@@ -11,7 +11,8 @@ import xarray as xr
 
 import bregdask as bd
 from bregdask._io import store
-from bregdask._io.features import aligned, describe, locate, origin
+from bregdask._io.alignment import aligned
+from bregdask._io.features import describe, locate, origin
 from bregdask._io.ingest import in_place, ingest, peek
 from bregdask._io.paths import public_name
 from bregdask._io.sources import expand, hash_files, rows, text

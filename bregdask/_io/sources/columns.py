@@ -1,4 +1,4 @@
-"""What each column of a source is for: a feature, the id, the label, the group, or nothing."""
+"""What each column of a source is for: a feature, a role such as the label, or nothing."""
 
 import logging
 import re
@@ -6,12 +6,14 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from bregdask._errors import InputError, option, suggest
 from bregdask._options import Reading
 
 MAX_COLUMNS = 100_000
 ROLES = ("id", "label", "group")
+LISTED = ("keep", "categorical")  # Each column of these has a role of its own, such as keep:note.
 
 Name = str | int  # a column's header, or else its position from 1
 
@@ -24,18 +26,21 @@ class Request:
 
     reading: Reading
     optional: bool = False
-    width: int | None = None  # the gallery's features, which tell whether `last` is one of them
+    width: int | None = None  # the gallery's columns of numbers, which tell whether `last` is one
 
     def specs(self) -> list[tuple[str, str]]:
-        """Each option that picks a column, and what the user typed for it."""
+        """Each role that an option gives to a column, and what the user typed for it."""
         roles = [(role, getattr(self.reading, role)) for role in ROLES]
+        roles += [(f"{name}:{s}", s) for name in LISTED for s in getattr(self.reading, name)]
         drops = [("drop", spec) for spec in self.reading.drop]
         return [(role, spec) for role, spec in roles + drops if spec is not None]
 
     def without(self, *roles: str, drop: Collection[str] = ()) -> "Request":
         """The same request, less the options that have been dealt with."""
-        kept = [spec for spec in self.reading.drop if spec not in drop]
-        changes = dict.fromkeys(roles) | {"drop": kept}
+        changes: dict[str, Any] = dict.fromkeys(set(roles) & set(ROLES))
+        changes["drop"] = [spec for spec in self.reading.drop if spec not in drop]
+        for name in LISTED:
+            changes[name] = [s for s in getattr(self.reading, name) if f"{name}:{s}" not in roles]
         return replace(self, reading=self.reading.model_copy(update=changes))
 
 
@@ -43,9 +48,18 @@ class Request:
 class Columns:
     features: list[Name]
     positions: list[int]  # of the features in the source, from 0
-    roles: dict[str, int]  # the position of the id, the label and the group, where there is one
+    roles: dict[str, int]  # the position of each column that is read as text, such as the label
     titles: dict[str, Name]  # and their names
     dropped: list[Name] = field(default_factory=list)
+
+    def listed(self, name: str) -> dict[str, Name]:
+        """The role and the title of each kept column, or of each categorical one."""
+        roles = {title: role for role, title in self.titles.items() if option_of(role) == name}
+        return {role: title for title, role in roles.items()}
+
+
+def option_of(role: str) -> str:
+    return role.partition(":")[0]
 
 
 def fold(name: Name) -> str:
@@ -77,13 +91,19 @@ def assign(
         specs = [(role, f"#{last}" if fold(spec) == "last" else spec) for role, spec in specs]
     if request.optional and request.width is not None:
         specs = _specs_for_queries(names, specs, len(names) - len(index) - request.width, source)
+    if request.width is not None:  # Even a test set may lack a kept column.
+        specs = [
+            (role, spec)
+            for role, spec in specs
+            if option_of(role) != "keep" or _choose(names, [(role, spec)], source, True)
+        ]
     chosen = _choose(names, specs, source, request.optional)
     roles = {role: at for at, options in chosen.items() for role in options if role != "drop"}
     for role, spec in specs:
         if spec.isdecimal() and spec in names and names.index(spec) + 1 != int(spec):
             log.warning(
-                f"{source}: {option(role, spec)} was taken for the column with that header. "
-                f"For the position, write '#{spec}'."
+                f"{source}: {option(option_of(role), spec)} was taken for the column with that "
+                f"header. For the position, write '#{spec}'."
             )
     for at in set(index) - set(chosen):
         log.warning(
@@ -91,10 +111,16 @@ def assign(
             f"To keep it as ids, add {option('id', at + 1)}."
         )
     positions = [at for at in range(len(names)) if at not in chosen and at not in index]
-    if not positions:
+    categorical = {at for role, at in roles.items() if option_of(role) == "categorical"}
+    if roles.get("label") in categorical:
+        raise InputError(
+            f"{source}: column {names[roles['label']]!r} is the label, so as a feature it would "
+            f"give the answer away. Take it out of {option('categorical')}."
+        )
+    if not positions and not categorical:
         raise InputError(
             f"{source} has no feature columns: its {len(names)} column(s) are the label, the id, "
-            f"the group or dropped. Check those options and {option('separator')}."
+            f"the group, kept or dropped. Check those options and {option('separator')}."
         )
     titles = {role: names[at] for role, at in roles.items()}
     dropped = [names[at] for at, options in chosen.items() if "drop" in options]
@@ -105,21 +131,28 @@ def _specs_for_queries(
     names: Sequence[Name], specs: list[tuple[str, str]], spare: int, source: str
 ) -> list[tuple[str, str]]:
     """The options that still apply to a file with so many columns to spare beside the features."""
-    if spare <= 0:
-        return [(role, spec) for role, spec in specs if not is_position(spec)]
-    label = dict(specs).get("label", "")
-    in_gallery = _choose([*names, len(names) + 1], specs, source, True)
-    if not is_position(label) or spare != len(in_gallery) - 1:
-        return specs
-    log.warning(f"{source} has one column fewer than the gallery, taken to be the label.")
-    gone = (find(range(1, len(names) + 2), label) or [len(names)])[0] + 1
+    needed = [(role, spec) for role, spec in specs if option_of(role) == "categorical"]
+    if spare <= sum(1 if find(names, spec) else spec.count(",") + 1 for _, spec in needed):
+        gone = [
+            (role, spec) for role, spec in specs if is_position(spec) and (role, spec) not in needed
+        ]
+        width = len(names) + len({spec for _, spec in gone})
+    else:
+        gone = [(role, spec) for role, spec in specs if role == "label" and is_position(spec)]
+        width = len(names) + 1
+        if not gone or spare != len(_choose([*names, width], specs, source, True)) - 1:
+            return specs
+        log.warning(f"{source} has one column fewer than the gallery, taken to be the label.")
+    absent = {at + 1 for _, spec in gone for at in find(range(1, width + 1), spec)}
 
     def moved(spec: str) -> str:
         digits = spec.removeprefix("#")
-        later = digits.isdecimal() and spec not in names and int(digits) > gone
-        return f"#{int(digits) - 1}" if later else spec
+        if not digits.isdecimal() or spec in names:
+            return spec
+        before = sum(at < int(digits) for at in absent)
+        return f"#{int(digits) - before}" if before else spec
 
-    return [(role, moved(spec)) for role, spec in specs if role != "label"]
+    return [(role, moved(spec)) for role, spec in specs if (role, spec) not in gone]
 
 
 def _choose(
@@ -128,20 +161,21 @@ def _choose(
     """The options that pick each position."""
     chosen = defaultdict(list)
     for role, spec in specs:
-        several = role == "drop" and not find(names, spec)
+        name = option_of(role)
+        several = name not in ROLES and not find(names, spec)
         for part in spec.split(",") if several else [spec]:
             found = find(names, part)
             if len(found) > 1 and role != "drop":
                 raise InputError(
-                    f"{source}: {part!r} for {option(role)} fits columns {found[0] + 1} and "
+                    f"{source}: {part!r} for {option(name)} fits columns {found[0] + 1} and "
                     f"{found[1] + 1}. Give the position instead."
                 )
             if not found and not optional:
                 raise InputError(
-                    f"{source} has no column {part!r} for {option(role)}. {_hint(names, part)}"
+                    f"{source} has no column {part!r} for {option(name)}. {_hint(names, part)}"
                 )
             for at in found:
-                chosen[at].append(role)
+                chosen[at].append(f"{name}:{part}" if several and name in LISTED else role)
     return chosen
 
 
@@ -172,7 +206,7 @@ def order_like(
 ) -> list[int] | None:
     """Where each wanted feature is among `names`, or None if they stand in that order already."""
     mine, theirs = list(map(fold, names)), list(map(fold, wanted))
-    if mine == theirs or not (isinstance(names[0], str) and isinstance(wanted[0], str)):
+    if mine == theirs or not all(isinstance(name, str) for name in [*names[:1], *wanted[:1]]):
         if len(names) == len(wanted):
             return None
         raise InputError(

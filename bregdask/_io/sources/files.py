@@ -78,8 +78,8 @@ def hash_files(sources: Iterable[Location], reading: Reading) -> str:
     """A hash of the bytes of every input. It survives moving, renaming and touching them."""
     digest = hashlib.sha256()
     inputs = [("source", url) for url in expand(sources)]
-    for role, file in (("labels", reading.labels), ("groups", reading.groups)):
-        inputs += [(role, url) for url in expand([file])] if file else []
+    for role, file in reading.files().items():
+        inputs += [(f"{role}s", url) for url in expand([file])]
     for role, url in inputs:
         filesystem, path = resolve(url)
         kind = kind_of(url)

@@ -8,10 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._io.sources.columns import Columns
 
 BATCH_BYTES = 8 * 2**20
+GAPS = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "null")
+TEXT_REMEDY = (
+    f"Make a feature of each of its values with {option('categorical')}, name it with "
+    f"{option('label')}, {option('id')}, {option('group')} or {option('keep')}, or leave it out "
+    f"with {option('drop')}"
+)
 
 
 class Fault(NamedTuple):
@@ -22,12 +28,18 @@ class Fault(NamedTuple):
     remedy: str = "Correct the row"
 
 
+def gap_fault(problem: str, column: str | int) -> Fault:
+    """For a feature that is missing."""
+    remedy = f"Fill it in, add {option('missing', 'median')}"
+    return Fault(problem, column, f"{remedy}, leave the column out with {option('drop')}")
+
+
 @dataclass
 class Batch:
     """Consecutive rows of one source. Faulty rows stay in the batch, so none is renumbered."""
 
     values: np.ndarray
-    texts: dict[str, pa.Array]  # by role: id, label, group
+    texts: dict[str, pa.Array]  # by role, as in `Columns.titles`
     done: float  # the fraction of the source read so far
     faults: dict[int, Fault] = field(default_factory=dict)  # by position in the batch
     lines: np.ndarray | None = None  # in a text file, from 1
@@ -61,7 +73,7 @@ def feature_dtype(dtype: np.dtype, name: str) -> np.dtype:
 
 
 def as_text(values: Any, name: str) -> pa.Array:
-    """Ids, labels or groups as text, with the empty string for a missing one."""
+    """Ids, labels, groups or other columns as text, with the empty string for a missing one."""
     if isinstance(values, np.ndarray) and values.dtype.kind == "T":
         values = values.astype(object)
     elif isinstance(values, np.ndarray) and not values.dtype.isnative:

@@ -10,12 +10,34 @@ import xarray as xr
 
 from bregdask._errors import InputError
 from bregdask._io.paths import public_name
-from bregdask._io.sources.columns import ROLES, Columns, Request, assign, find, fold, is_position
+from bregdask._io.sources.columns import (
+    LISTED,
+    ROLES,
+    Columns,
+    Name,
+    Request,
+    assign,
+    find,
+    fold,
+    is_position,
+    option_of,
+)
+from bregdask._io.sources.encoder import Encoding, blocks_with_gaps
 from bregdask._io.sources.rows import Batch, Source, as_text
-from bregdask._io.store import chunk_rows, open_store
+from bregdask._io.store import open_store
 from bregdask._options import Reading
 
-REPEATABLE = {*ROLES, "drop", "scale", "header", "separator", "decimal", "encoding"}
+REPEATABLE = {
+    *ROLES,
+    *LISTED,
+    "drop",
+    "missing",
+    "scale",
+    "header",
+    "separator",
+    "decimal",
+    "encoding",
+}
 
 log = logging.getLogger("bregdask")
 
@@ -34,6 +56,12 @@ def how_read(features: xr.Dataset) -> dict[str, Any]:
     return reading.model_dump(exclude_defaults=True)
 
 
+def kept_texts(features: xr.Dataset) -> dict[str, np.ndarray]:
+    if "kept" not in features:
+        return {}
+    return dict(zip(features["kept_column"].values, features["kept"].values.T, strict=True))
+
+
 def open_features(url: str) -> xr.Dataset:
     features = open_store(url)
     if features.attrs["kind"] != "features":
@@ -45,9 +73,13 @@ def open_features(url: str) -> xr.Dataset:
 
 
 def open_feature_store(url: str, request: Request) -> Source:
-    """Options that were applied when the store was made, such as its label, are ignored."""
+    """Options that were applied when the store was made, such as its label, are ignored.
+
+    Its levels are read as text again, and its medians as gaps, to be learnt from the rows chosen.
+    """
     name, features = public_name(url), open_features(url)
-    names, titles = features["feature"].values.tolist(), features.attrs.get("columns", {})
+    encoding, titles = Encoding.of(features), features.attrs.get("columns", {})
+    names = encoding.numeric
     stored = {role: role for role in ("label", "group") if role in features}
     if features["sample"].dtype.kind not in "iu":
         stored["id"] = "sample"
@@ -59,10 +91,13 @@ def open_feature_store(url: str, request: Request) -> Source:
                 log.warning(f"{name} has no column {spec!r}, and its own {role}s were used.")
     dropped = features.attrs.get("dropped", ())
     done = [spec for spec in dropped if request.optional or not is_position(spec)]
-    request = request.without(*stored, drop=done)
-    columns = assign(names, request, name)
-    columns.titles |= {role: titles.get(role, role) for role in stored}
-    batches = partial(_batches, features, columns, stored, name)
+    kept = features["kept_column"].values.tolist() if "kept" in features else []
+    held: dict[str, list[Name]] = {"keep": kept, "categorical": encoding.categorical}
+    listed, request = _listed(held, request.without(*stored, drop=done))
+    columns = assign(names, request, name) if names else Columns([], [], {}, {})
+    columns.titles |= {role: titles.get(role, role) for role in stored} | listed
+    columns.dropped += [t for each in held.values() for t in each if t not in listed.values()]
+    batches = partial(_batches, features, columns, stored, listed, name)
     return Source(
         name,
         columns,
@@ -73,19 +108,52 @@ def open_feature_store(url: str, request: Request) -> Source:
     )
 
 
+def _listed(held: dict[str, list[Name]], request: Request) -> tuple[dict[str, Name], Request]:
+    """The roles of a store's kept and categorical columns, and the request for the rest."""
+    roles = {(name, title): f"{name}:{title}" for name, titles in held.items() for title in titles}
+    done, dropped = [], []
+    for role, spec in request.specs():
+        name = option_of(role)
+        if name in LISTED and held[name] and is_position(spec):  # in the file that it was made from
+            done.append(role)
+            continue
+        for kind, titles in held.items() if name == "drop" else [(name, held.get(name, []))]:
+            parts = [spec] if find(titles, spec) else spec.split(",")
+            found = {titles[at]: part for part in parts for at in find(titles, part)}
+            if len(found) < len(parts) or (is_position(spec) and spec not in titles):
+                continue
+            if name == "drop":
+                dropped.append(spec)
+                roles = {key: own for key, own in roles.items() if key[1] not in found}
+            else:  # A file that is joined to the store has the role as the user spelled it.
+                done.append(role)
+                roles |= {(kind, title): f"{kind}:{part}" for title, part in found.items()}
+    return {role: title for (_, title), role in roles.items()}, request.without(*done, drop=dropped)
+
+
 def _batches(
-    features: xr.Dataset, columns: Columns, stored: dict[str, str], name: str
+    features: xr.Dataset,
+    columns: Columns,
+    stored: dict[str, str],
+    listed: dict[str, Name],
+    name: str,
 ) -> Iterator[Batch]:
-    rows, width = features["features"].shape
-    step = chunk_rows(width * features["features"].dtype.itemsize)
-    for start in range(0, rows, step):
-        part = features.isel(sample=slice(start, start + step))
-        values = part["features"].values
-        texts = {role: values[:, at] for role, at in columns.roles.items()}
+    encoding = Encoding.of(features)
+    numeric, levels = np.flatnonzero(~encoding.is_level), np.array(encoding.levels, object)
+    for span, values in blocks_with_gaps(features):
+        part = features.isel(sample=span)
+        texts = {role: values[:, numeric[at]] for role, at in columns.roles.items()}
         texts |= {role: part[variable].values for role, variable in stored.items()}
+        kept = kept_texts(part)
+        for role, title in listed.items():
+            if option_of(role) == "keep":
+                texts[role] = kept[str(title)]
+            else:
+                own = encoding.is_level & [column == title for column in encoding.columns]
+                texts[role] = levels[own][values[:, own].argmax(axis=1)]
         yield Batch(
-            values[:, columns.positions],
+            values[:, numeric[columns.positions]],
             {role: as_text(text, name) for role, text in texts.items()},
-            (start + len(values)) / rows,
+            (span.start + len(values)) / features.sizes["sample"],
             rows=np.asarray(part["source_row"]) if "source_row" in part else None,
         )
