@@ -75,6 +75,17 @@ class OverlapError(TransientError):
     """Another run is writing the same output."""
 
 
+class ChangedError(TransientError):
+    """An input that changed while a run read it. The run's work is then of no use."""
+
+    @classmethod
+    def of(cls, name: str) -> "ChangedError":
+        return cls(
+            f"{name} changed while it was being read, so nothing was stored. Once it has stopped "
+            f"changing, {either('open it and call again', 'run the same command again')}."
+        )
+
+
 class BelowTargetError(Error, RuntimeError):
     """A result that is stored and sound, but scores less than `fail_below`."""
 

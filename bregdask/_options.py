@@ -65,6 +65,7 @@ Target = Annotated[
     Traits("X", incidental=True),
     Field(ge=0, le=1, description="Store the result, then fail if it scores less than this."),
 ]
+MAX_ROWS = 2**31 - 2  # positions are int32
 MAX_K = 10_000
 Neighbours = Annotated[int, Field(ge=1, le=MAX_K, description="Neighbours for each sample.")]
 

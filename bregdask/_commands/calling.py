@@ -83,7 +83,7 @@ def _job(command: type[Command], values: dict[str, Any]) -> Command:
 
     from bregdask._io.features import as_features, as_features_like
 
-    objects = {}
+    objects: dict[str, Any] = {}
     for name, value in values.items():
         traits = command.traits(name)
         if traits.feature_set and (value is not None or traits.positional):

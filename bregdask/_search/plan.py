@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from bregdask._errors import InputError, format_size, option
 from bregdask._kernels.sketch import WIDTHS
+from bregdask._options import MAX_ROWS
 from bregdask._search.resources import Resources
 from bregdask._search.rows import spans
 
-MAX_ROWS = 2**31 - 2  # positions are int32
 RESERVED_BYTES = 350 * 2**20  # of a worker: Python, its libraries and the compiled kernels
 _USABLE = 0.8  # Dask pauses a worker at this share of its memory
 _FEWEST_ROWS = 2048
