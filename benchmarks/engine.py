@@ -100,7 +100,7 @@ def peak(backend: Backend) -> float:
 
     run, data, turns = njit(lambda at, n: chains(at, n)), np.zeros(13 * 16, np.int32), 10**6
     seconds, _ = best_time(lambda: run(data.ctypes.data, turns), 200)
-    return turns * 12 * backend.lanes * (8 if backend.levels else 2) / seconds
+    return turns * 12 * backend.lanes * backend.height * (8 if backend.levels else 2) / seconds
 
 
 def kernels() -> None:

@@ -5,13 +5,14 @@ Every private part of Numba that we rely on is reached through this module.
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import extending, njit
-from numba.core import cgutils
+from numba.core import caching, cgutils
 from numba.core.registry import cpu_target
 
 _SOURCES = hashlib.sha256(
@@ -19,11 +20,44 @@ _SOURCES = hashlib.sha256(
 ).digest()
 
 
+class _InstalledLocator(caching.InTreeCacheLocator):
+    def ensure_cache_path(self) -> None:
+        """Numba would pass over a folder that it cannot write to, even to read from it."""
+
+
+class _InstalledCache(caching.FunctionCache):
+    """The `__pycache__` beside the source, which an image may have filled when it was built."""
+
+    class _impl_class(caching.CompileResultCacheImpl):
+        _locator_classes: Any = (_InstalledLocator,)
+
+
+class _Cache(caching.NullCache):
+    """Numba's cache, and then the installed one. A kernel that cannot be saved still runs."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._caches: list[Any] = [_InstalledCache(function)]
+        with suppress(RuntimeError):  # No folder is writable.
+            self._caches.insert(0, caching.FunctionCache(function))
+        # Numba notices edits only in a function's own file, so the stamp covers them all.
+        for index in (cache._cache_file for cache in self._caches):
+            index._source_stamp = index._source_stamp, _SOURCES
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        for cache in self._caches:
+            with suppress(OSError):
+                if (found := cache.load_overload(sig, target_context)) is not None:
+                    return found
+        return None
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        with suppress(OSError):
+            self._caches[0].save_overload(sig, cres)
+
+
 def _compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """Numba notices edits only in a function's own file, so the cache is stamped with them all."""
-    dispatcher: Any = njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-    index = dispatcher._cache._cache_file
-    index._source_stamp = index._source_stamp, _SOURCES
+    dispatcher: Any = njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher._cache = _Cache(function)
     return dispatcher
 
 
@@ -49,7 +83,35 @@ def absolute(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     return call(builder, f"llvm.fabs.{kind}", x.type, x)
 
 
+class Target(NamedTuple):
+    """What Numba compiles for, in LLVM's names."""
+
+    triple: str
+    cpu: str
+    features: str
+
+
+def target() -> Target:
+    return Target(*cpu_target.target_context.codegen().magic_tuple())
+
+
+def on_arm() -> bool:
+    return target().triple.startswith(("aarch64", "arm64"))
+
+
 def cpu_features() -> set[str]:
     """LLVM's names for the features of the CPU that Numba compiles for."""
-    _, _, features = cpu_target.target_context.codegen().magic_tuple()
-    return {feature[1:] for feature in features.split(",") if feature.startswith("+")}
+    return {feature[1:] for feature in target().features.split(",") if feature.startswith("+")}
+
+
+def enable(builder: ir.IRBuilder, feature: str) -> None:
+    """Let the function being built use a CPU feature, even if LLVM has not found it.
+
+    Its callers do not gain the feature, so the function must not be `inlined`.
+    """
+    attributes, key = builder.function.attributes, '"target-features"='
+    before = next((each for each in attributes if each.startswith(key)), "")
+    listed = (before.removeprefix(key).strip('"') or target().features).split(",")
+    features = dict.fromkeys([*filter(None, listed), f"+{feature}"])
+    attributes.discard(before)
+    attributes.update([f'{key}"{",".join(features)}"'])  # `add` refuses an attribute with a value

@@ -8,7 +8,7 @@ from bregdask._kernels.blocks import Block
 from bregdask._kernels.bulk import Collector
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.screens.cpu import CpuScan
-from bregdask._kernels.screens.scan import Scan, Side
+from bregdask._kernels.screens.scan import Side
 from bregdask._kernels.topk import TopK, absorb, thresholds_of
 
 
@@ -39,7 +39,7 @@ def search_pair(metric: Metric, a: Operand, b: Operand | None) -> list[Update]:
     Without `b`, search `a` for its own rows. Both of these need a symmetric metric.
     """
     assert a.best is not None
-    scan: Scan = CpuScan(metric, a.block, b and b.block)
+    scan = CpuScan(metric, a.block, b and b.block)
     triangle, b = b is None, b or a
     rows, columns = scan.rows, scan.columns
     updates = [Update(a.best, rows, b.span)]

@@ -42,14 +42,13 @@ class Backend:
     lanes: int = 1
     levels: int = 0  # the largest magnitude of a byte; 0 stands for float32
     pace: int = 16  # features in a cycle, roughly
-    depth: int = 1  # words of a vector that one step takes; their total is in the lane of the first
+    depth: int = 1  # words of a vector that one step takes, and so the lanes that a column has
     # For a back end of dot products, its counterpart that subtracts absolute differences.
     manhattan: "Backend | None" = None
-
-    @property
-    def unsigned_shift(self) -> int:
-        """What makes the columns' bytes unsigned, if they are not already."""
-        return self.levels if self.levels < 128 else 0
+    height: int = 1  # rows that one step takes; their totals are in a column's first lanes
+    unsigned_shift: int = 0  # added to the columns' bytes, for a step that wants them unsigned
+    interleaved_rows: bool = False  # a tile's rows are laid out as its columns are
+    negated: bool = False  # the steps add up what the closeness subtracts
 
     @property
     def columns(self) -> int:

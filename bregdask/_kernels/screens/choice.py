@@ -5,7 +5,7 @@ from functools import cache
 
 from bregdask._errors import InputError, suggest
 from bregdask._kernels.jit import cpu_features
-from bregdask._kernels.screens import x86
+from bregdask._kernels.screens import arm, x86
 from bregdask._kernels.screens.backend import Backend, less_gap, multiply_add
 
 SETTING = "BREGDASK_KERNEL"
@@ -14,7 +14,7 @@ WIDEST_INT8 = 8192
 # BLAS has no absolute differences, but LLVM gives any CPU a tile of them.
 _PORTABLE = Backend("blas", manhattan=Backend("gaps", frozenset(), less_gap, 4, 2, 4, pace=4))
 # Best first. A kernel is the back ends that it tries on a tile, in order, and has the first's name.
-KERNELS = {chain[0].name: chain for chain in (*x86.KERNELS, (_PORTABLE,))}
+KERNELS = {chain[0].name: chain for chain in (*x86.KERNELS, *arm.KERNELS, (_PORTABLE,))}
 BACKENDS = {name: chain[0] for name, chain in KERNELS.items()}
 # Cells are stored in this tile's layout, so it is the same on every CPU. LLVM fits it to each.
 _CELL_GAPS = Backend("cell-gaps", frozenset(), less_gap, 6, 1, 16)
@@ -27,7 +27,7 @@ TILES |= {b.name: b for b in (CELL_TILE, _CELL_GAPS)}
 @cache
 def available() -> list[str]:
     """The kernels that Numba can compile for this CPU, best first."""
-    present = cpu_features()
+    present = cpu_features() | arm.features()
     return [name for name, backend in BACKENDS.items() if backend.needs <= present]
 
 

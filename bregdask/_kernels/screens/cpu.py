@@ -18,8 +18,16 @@ from bregdask._kernels.screens import loops
 from bregdask._kernels.screens.backend import Backend
 from bregdask._kernels.screens.choice import choose
 from bregdask._kernels.screens.grid import Grid, fit_grid, pack_on_grid
-from bregdask._kernels.screens.pack import PANEL, Packed, Points, interleave, magnitudes, pack
-from bregdask._kernels.screens.scan import Batch, Side, slot_groups
+from bregdask._kernels.screens.pack import (
+    PANEL,
+    Packed,
+    Points,
+    as_rows,
+    interleave,
+    magnitudes,
+    pack,
+)
+from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED, Batch, Side
 from bregdask._kernels.sparse import sparse_pair
 
 _MOST_TILES = 2**16  # in one wave
@@ -56,15 +64,18 @@ def _levels(metric: Metric, a: Block, b: Block) -> list[_Level]:
 
 
 class CpuScan:
-    """A `Scan` under any metric. Without `b`, block `a` against itself."""
+    """Queries as rows against a gallery as columns. Without `b`, each pair within `a`, once.
+
+    The caller sets each side's thresholds, and may lower them in place between batches.
+    """
 
     def __init__(self, metric: Metric, a: Block, b: Block | None) -> None:
         self.metric, self.triangle = metric, b is None
         self._levels = _levels(metric, a, b or a)
         left, right, *_ = self._levels[0]
-        self.rows = Side(a, magnitudes(left), no_pair=-np.inf)
-        self.columns = self.rows if b is None else Side(b, magnitudes(right), no_pair=-np.inf)
-        self._groups = slot_groups(self.rows, self.columns)
+        self.rows = Side(a, magnitudes(left))
+        self.columns = self.rows if b is None else Side(b, magnitudes(right))
+        self._groups = self.rows.groups(ROWS_MIXED), self.columns.groups(COLUMNS_MIXED)
         self._sparse = sparse_pair(metric, a.vectors, (b or a).vectors)
         self._packed: dict[int, loops.Operands] = {}
 
@@ -82,7 +93,7 @@ class CpuScan:
             rows = packed(self.rows, left)
             columns = rows if self.triangle else packed(self.columns, right)
             self._packed[level] = loops.Operands(
-                rows,
+                as_rows(rows, backend),
                 columns,
                 interleave(columns, backend),
                 self.rows.thresholds,
@@ -109,6 +120,7 @@ class CpuScan:
         return panel * self.columns.panels // self.rows.panels
 
     def guesses(self, k: int) -> Iterator[Batch]:
+        """About k likely neighbours of each row whose threshold is infinite."""
         if k > PANEL:  # one panel's guesses would be too few to set a threshold
             return
         backend = self._levels[0].backend
@@ -145,6 +157,7 @@ class CpuScan:
         return int(PANEL * PANEL * following.cycles / rescoring)
 
     def batches(self) -> Iterator[Batch]:
+        """Every pair within the threshold of its row or its column, and perhaps others."""
         found = np.empty((2, loops.CAPACITY + 1), np.int32)
         for tiles in self._waves():
             for level, (_, _, backend, _) in enumerate(self._levels):

@@ -86,17 +86,13 @@ def _round(
     return sums
 
 
-def panel_scales(sizes: np.ndarray, levels: int) -> np.ndarray:
-    """For each panel, the unit in which its largest magnitude is `levels`."""
-    largest = np.maximum.reduceat(sizes, np.arange(0, len(sizes), PANEL))
-    return np.maximum(largest / levels, SMALLEST_SCALE)
-
-
 def pack(points: Points, order: np.ndarray, sizes: np.ndarray, backend: Backend) -> Packed:
     """Round the points, taken in `order`. `sizes` are their magnitudes, in that order too."""
     panels, width = -(-len(order) // PANEL), len(points.centre)
-    scale = panel_scales(sizes, backend.levels or 1)
-    words = np.zeros((panels * PANEL, -(-width // 4) if backend.levels else width), backend.word)
+    largest = np.maximum.reduceat(sizes, np.arange(0, len(sizes), PANEL))
+    scale = np.maximum(largest / (backend.levels or 1), SMALLEST_SCALE)
+    steps = -(-width // (4 * backend.depth)) if backend.levels else width
+    words = np.zeros((panels * PANEL, steps * backend.depth), backend.word)
     values = words.view(np.int8) if backend.levels else words
     total, norm, lost = _round(points, order, scale, bool(backend.levels), values)
 
@@ -122,15 +118,29 @@ def pack(points: Points, order: np.ndarray, sizes: np.ndarray, backend: Backend)
     )
 
 
-def interleave(packed: Packed, backend: Backend) -> np.ndarray:
-    """The words as the column side reads them: (tile, step, column, depth), and aligned."""
-    slots, width = packed.words.shape
-    spare = np.empty(slots * width + 16, backend.word)
+def _interleaved(words: np.ndarray, run: int, depth: int) -> np.ndarray:
+    """For tiles of `run` slots: (tile, step, slot, depth), and aligned."""
+    slots, width = words.shape
+    spare = np.empty(slots * width + 16, words.dtype)
     start = -spare.ctypes.data % 64 // 4
-    out = spare[start : start + slots * width].reshape(-1, width, backend.columns)
-    steps = packed.words.view(f"u{4 * backend.depth}")
-    by_tile = steps.reshape(-1, backend.columns, steps.shape[1]).transpose(0, 2, 1)
-    out.reshape(-1).view(steps.dtype).reshape(len(out), -1, backend.columns)[...] = by_tile
+    out = spare[start : start + slots * width]
+    steps = words.view(f"u{4 * depth}")
+    by_tile = steps.reshape(-1, run, steps.shape[1]).transpose(0, 2, 1)
+    out.view(steps.dtype).reshape(by_tile.shape)[...] = by_tile
+    return out.reshape(-1, width, run)
+
+
+def interleave(packed: Packed, backend: Backend) -> np.ndarray:
+    """The words as the column side reads them."""
+    out = _interleaved(packed.words, backend.columns, backend.depth)
     if backend.unsigned_shift:
         out.view(np.uint8)[...] += np.uint8(backend.unsigned_shift)
     return out
+
+
+def as_rows(packed: Packed, backend: Backend) -> Packed:
+    """With the words as the row side reads them. They keep their shape."""
+    if not backend.interleaved_rows:
+        return packed
+    words = _interleaved(packed.words, backend.rows, backend.depth)
+    return packed._replace(words=words.reshape(packed.words.shape))

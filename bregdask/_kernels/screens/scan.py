@@ -1,7 +1,6 @@
-"""What the scans on every processor share. A scan finds the candidate pairs of two blocks."""
+"""The two sides of a scan, which finds the candidate pairs of two blocks, and what it yields."""
 
-from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +13,15 @@ ROWS_MIXED, COLUMNS_MIXED = -2, -3  # Real groups are -1 or more, so these match
 class Side:
     """One block's distinct vectors in slot order, which is that of their `magnitudes`.
 
-    Thresholds start at `no_pair`, which is below every separation and so wants no pair.
+    Thresholds start at minus infinity, which wants no pair.
     """
 
-    def __init__(self, block: Block, magnitudes: np.ndarray, no_pair: float = -1.0) -> None:
+    def __init__(self, block: Block, magnitudes: np.ndarray) -> None:
         self.vectors, self.magnitudes = block.vectors, magnitudes
         self.order = np.argsort(magnitudes).astype(np.int32)
         self.source_rows = block.source_rows.reordered(self.order)
         self.panels = -(-len(magnitudes) // PANEL)
-        self.thresholds = np.full(self.panels * PANEL, no_pair)
+        self.thresholds = np.full(self.panels * PANEL, -np.inf)
 
     def groups(self, mixed: int) -> np.ndarray:
         out = np.full(len(self.thresholds), mixed, np.int32)
@@ -39,30 +38,9 @@ def vector_groups(source_rows: SourceRows, mixed: int) -> np.ndarray:
     return np.where(lowest == np.maximum.reduceat(groups, starts), lowest, np.int32(mixed))
 
 
-def slot_groups(rows: Side, columns: Side) -> tuple[np.ndarray, np.ndarray]:
-    """Codes that are equal for slots which must not pair."""
-    return rows.groups(ROWS_MIXED), columns.groups(COLUMNS_MIXED)
-
-
 class Batch(NamedTuple):
     """Pairs of slots, and their exact separations."""
 
     i: np.ndarray
     j: np.ndarray
     values: np.ndarray
-
-
-class Scan(Protocol):
-    """Queries as rows against a gallery as columns. A block against itself gives each pair once.
-
-    The caller sets each side's thresholds, and may lower them in place between batches.
-    """
-
-    rows: Side
-    columns: Side
-
-    def guesses(self, k: int) -> Iterator[Batch]:
-        """About k likely neighbours of each row whose threshold is infinite."""
-
-    def batches(self) -> Iterator[Batch]:
-        """Every pair within the threshold of its row or its column, and perhaps others."""

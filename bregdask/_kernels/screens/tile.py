@@ -10,13 +10,14 @@ The intrinsics take addresses, not arrays, which keeps reference counting out of
 An *edge* is one side of the tile: its words, and its biases, cutoffs and groups.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 
-from bregdask._kernels.jit import call, cgutils, intrinsic
+from bregdask._kernels.jit import call, cgutils, intrinsic, on_arm
 from bregdask._kernels.screens.backend import Backend
 from bregdask._kernels.screens.choice import TILES
 
@@ -30,7 +31,7 @@ class _Edge(NamedTuple):
     group: ir.Value
 
 
-class _Tile:
+class Tile:
     """Emits the code of one tile."""
 
     def __init__(self, builder: ir.IRBuilder, backend: Backend, rows: Any, columns: Any) -> None:
@@ -60,11 +61,18 @@ class _Tile:
         repeated = self.builder.shuffle_vector(first, blank, ir.VectorType(_INT32, count)(None))
         return self.builder.bitcast(repeated, ir.VectorType(word, self.backend.lanes))
 
+    def _pick(self, lanes: Sequence[int], x: ir.Value, y: ir.Value) -> ir.Value:
+        """These lanes of two vectors laid end to end."""
+        return self.builder.shuffle_vector(x, y, ir.VectorType(_INT32, len(lanes))(list(lanes)))
+
     def _reaches(self, x: ir.Value, y: ir.Value) -> ir.Value:
         compare = self.builder.icmp_signed if self.backend.levels else self.builder.fcmp_ordered
         return compare(">=", x, y)
 
     def _larger(self, x: ir.Value, y: ir.Value) -> ir.Value:
+        """Of the two ways to write this for floats, x86 and ARM each do one in one instruction."""
+        if on_arm() and not self.backend.levels:
+            return call(self.builder, f"llvm.maxnum.v{x.type.count}f32", x.type, x, y)
         compare = self.builder.icmp_signed if self.backend.levels else self.builder.fcmp_ordered
         return self.builder.select(compare(">", x, y), x, y)
 
@@ -73,40 +81,67 @@ class _Tile:
 
     def closeness(self, words: ir.Value) -> list[list[ir.Value]]:
         """Of vectors of this many words."""
-        builder, backend = self.builder, self.backend
+        builder, backend, height = self.builder, self.backend, self.backend.height
         add = builder.add if backend.levels else builder.fadd
-        row_bias = [self._broadcast(self.rows.bias, r, self.word) for r in range(backend.rows)]
+        row_bias = [
+            self._broadcast(self.rows.bias, r, self.word, height)
+            for r in range(0, backend.rows, height)
+        ]
         if backend.depth == 1:
             column_bias = self._vectors(self.columns.bias, self.word)
             return self._sums([[add(r, c) for c in column_bias] for r in row_bias], words)
-        # A column takes two lanes while it is summed, and the first of them holds its total.
+        # A column takes two lanes while it is summed, and each row's total is in one of them.
         sums = self._sums([[r] * 2 * backend.vectors for r in row_bias], words)
-        firsts = ir.VectorType(_INT32, backend.lanes)(list(range(0, 2 * backend.lanes, 2)))
         column_bias = self._vectors(self.columns.bias, self.word)
         return [
             [
-                add(builder.shuffle_vector(*line[2 * v : 2 * v + 2], firsts), bias)
+                add(self._pick(range(row, 2 * backend.lanes, 2), *line[2 * v : 2 * v + 2]), bias)
                 for v, bias in enumerate(column_bias)
             ]
             for line in sums
+            for row in range(height)
         ]
+
+    def _row(self, r: int, done: ir.Value, words: ir.Value) -> ir.Value:
+        """A vector that repeats the next words of the rows that one step takes."""
+        builder, backend, depth = self.builder, self.backend, self.backend.depth
+        if not backend.interleaved_rows:
+            index = builder.add(builder.mul(words, _INT64(r)), done)
+            return self._broadcast(self.rows.words, index, self.word, depth)
+        lanes, lane = backend.lanes, r * depth % backend.lanes
+        index = builder.add(builder.mul(done, _INT64(backend.rows)), _INT64(r * depth - lane))
+        kind = ir.VectorType(self.word, lanes)
+        vector = builder.load(self._at(self.rows.words, index, kind), align=4)
+        taken = depth * backend.height
+        return self._pick([lane + n % taken for n in range(lanes)], vector, vector)
 
     def _sums(self, initial: list[list[ir.Value]], words: ir.Value) -> list[list[ir.Value]]:
         builder, backend, depth = self.builder, self.backend, self.backend.depth
         assert backend.step is not None
-        totals = [[cgutils.alloca_once_value(builder, value) for value in row] for row in initial]
+
+        def signed(value: ir.Value) -> ir.Value:
+            return builder.sub(value.type(None), value) if backend.negated else value
+
+        totals = [[cgutils.alloca_once_value(builder, signed(x)) for x in row] for row in initial]
         with cgutils.for_range(builder, builder.udiv(words, _INT64(depth))) as loop:
             done = builder.mul(loop.index, _INT64(depth))
             ahead = builder.mul(done, _INT64(4 * backend.columns))
             columns = self._vectors(builder.add(self.columns.words, ahead), self.word, depth)
             for r, row_totals in enumerate(totals):
-                index = builder.add(builder.mul(words, _INT64(r)), done)
-                row = self._broadcast(self.rows.words, index, self.word, depth)
+                row = self._row(r * backend.height, done, words)
                 for total, vector in zip(row_totals, columns, strict=True):
                     builder.store(backend.step(builder, builder.load(total), vector, row), total)
-        return [[builder.load(total) for total in row_totals] for row_totals in totals]
+        return [[signed(builder.load(total)) for total in row_totals] for row_totals in totals]
 
-    def any_survivor(self, closeness: list[list[ir.Value]]) -> ir.Value:
+    def survivors(self, words: ir.Value, masks: ir.Value) -> ir.Value:
+        """The body of `tile_survivors`."""
+        closeness = self.closeness(words)
+        found = self._any_survivor(closeness)
+        with self.builder.if_then(found, likely=False):
+            self._store_masks(closeness, masks)
+        return found
+
+    def _any_survivor(self, closeness: list[list[ir.Value]]) -> ir.Value:
         """Compares only the maxima along each row and down each column."""
         row_cutoffs = [
             self._broadcast(self.rows.cutoff, r, self.word) for r in range(len(closeness))
@@ -121,7 +156,7 @@ class _Tile:
             "!=", self._bits(reduce(self.builder.or_, hits)), _INT64(0)
         )
 
-    def store_masks(self, closeness: list[list[ir.Value]], address: ir.Value) -> None:
+    def _store_masks(self, closeness: list[list[ir.Value]], address: ir.Value) -> None:
         """One 64-bit mask for each row, with a bit for each surviving column."""
         builder = self.builder
         for r, vectors in enumerate(closeness):
@@ -169,12 +204,7 @@ def tile_survivors(typing: Any, tag: Any, rows: Any, columns: Any, steps: Any, m
     """Whether any pair reaches a cutoff. If so, each row's survivors are written to `masks`."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        tile = _Tile(builder, _backend(tag), arguments[1], arguments[2])
-        closeness = tile.closeness(arguments[3])
-        found = tile.any_survivor(closeness)
-        with builder.if_then(found, likely=False):
-            tile.store_masks(closeness, arguments[4])
-        return found
+        return Tile(builder, _backend(tag), *arguments[1:3]).survivors(*arguments[3:])
 
     return types.boolean(tag, _EDGE, _EDGE, types.int64, types.int64), emit
 
@@ -186,7 +216,7 @@ def tile_values(
     """Write every pair's closeness to `out`, whose rows are `stride` words apart."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        tile = _Tile(builder, _backend(tag), arguments[1], arguments[2])
+        tile = Tile(builder, _backend(tag), arguments[1], arguments[2])
         tile.store_values(tile.closeness(arguments[3]), arguments[4], arguments[5])
 
     return types.void(tag, _EDGE, _EDGE, types.int64, types.int64, types.int64), emit

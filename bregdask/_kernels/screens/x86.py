@@ -46,10 +46,13 @@ _AVX2_GAPS = Backend("avx2-gaps", _AVX2, less_gap, 4, 2, 8, pace=8)
 _AVX512_FLOAT32 = Backend("avx512-float32", _AVX512, fma, 6, 4, 16, pace=32, manhattan=_AVX512_GAPS)
 _AVX2_FLOAT32 = Backend("avx2-float32", _AVX2, fma, 6, 2, 8, manhattan=_AVX2_GAPS)
 _avx512_int8 = partial(Backend, vectors=4, lanes=16, manhattan=_AVX512_SAD)
-_VNNI = _avx512_int8("avx512-vnni", _AVX512 | {"avx512vnni"}, _vnni, 6, levels=127, pace=128)
+_avx2_int8 = partial(Backend, vectors=2, lanes=8, manhattan=_AVX2_SAD)
+_VNNI = _avx512_int8(
+    "avx512-vnni", _AVX512 | {"avx512vnni"}, _vnni, 6, levels=127, unsigned_shift=127, pace=128
+)
 # Their multiply-add saturates at 32767, and 2 * (90 + 90) * 90 stays below that.
-_AVX512_INT8 = _avx512_int8("avx512", _AVX512, _madd, 4, levels=90, pace=42)
-_AVX2_INT8 = Backend("avx2", _AVX2, _madd, 4, 2, 8, levels=90, pace=32, manhattan=_AVX2_SAD)
+_AVX512_INT8 = _avx512_int8("avx512", _AVX512, _madd, 4, levels=90, unsigned_shift=90, pace=42)
+_AVX2_INT8 = _avx2_int8("avx2", _AVX2, _madd, 4, levels=90, unsigned_shift=90, pace=32)
 KERNELS = [
     (_VNNI, _AVX512_FLOAT32),
     (_AVX512_INT8, _AVX512_FLOAT32),
