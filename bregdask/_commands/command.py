@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field
@@ -43,6 +44,13 @@ class Command(Job):
 
         preflight(self)
 
+    def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:
+        """The same for the next dated run, which may wait for a first result in one of `roots`."""
+        from bregdask._runtime.dated import next_job
+
+        if job := next_job(self, only_new, roots):
+            job.preflight()
+
     def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
         """Bring `out` up to date. Every way of starting a job that stores its result ends here.
 
@@ -50,10 +58,12 @@ class Command(Job):
         """
         from bregdask._io.store import open_store
         from bregdask._runtime.dated import run_dated
+        from bregdask._runtime.retention import in_use
         from bregdask._runtime.runner import run
 
-        outcome = (run_dated if dated else run)(self, monitor, **how)
-        if outcome.state != "planned":
+        with in_use(self):
+            outcome = (run_dated if dated else run)(self, monitor, **how)
+        if outcome.has_result:
             try:
                 self.judge(open_store(outcome.url))
             except BelowTargetError as error:

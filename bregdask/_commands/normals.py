@@ -38,6 +38,10 @@ class NormalsJob(SourceCommand, Planning):
     )
     taps: Taps = None
 
+    @property
+    def keeps_chunks(self) -> bool:
+        return True
+
     def resolve_measures(self) -> list[Measure]:
         from bregdask._measures.catalogue import angle_of
 

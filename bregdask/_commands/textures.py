@@ -34,6 +34,10 @@ class TexturesJob(Command):
     levels: int = Field(3, ge=1, le=8, description="Levels of the wavelet transform.")
     bins: int = Field(16, ge=1, le=256, description="Histogram bins for each of H, S and V.")
 
+    @property
+    def keeps_chunks(self) -> bool:
+        return True
+
     def read_by_workers(self, inputs: list[Input]) -> list[str]:
         from bregdask._io.paths import absolute
 

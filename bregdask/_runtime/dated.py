@@ -1,36 +1,86 @@
-"""A job that runs again and again, and keeps each result at ROOT/DATE.zarr."""
+"""A job that runs again and again, and keeps each result at ROOT/DATE.zarr.
+
+ROOT/_work/claims/   the claim of the one run at a time; see `claim`
+ROOT/_work/readers/  see `retention`
+ROOT/handled.json    see `new_files`
+"""
 
 import logging
-import re
-from datetime import UTC, datetime
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
 
-from bregdask._io import paths
-from bregdask._io.store import read_attributes
+from bregdask._errors import OverlapError
 from bregdask._monitor import Monitor
+from bregdask._options import Planning
+from bregdask._runtime.claim import Claim
 from bregdask._runtime.faults import explained
 from bregdask._runtime.job import Job, Outcome
+from bregdask._runtime.new_files import run_new_files, unhandled
+from bregdask._runtime.output import CLAIMS, WORK, claimed
+from bregdask._runtime.retention import prune
 from bregdask._runtime.runner import run, unchanged
+from bregdask._runtime.series import latest, next_url
+
+J = TypeVar("J", bound=Job)
 
 logger = logging.getLogger("bregdask")
-DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z\.zarr")
 
 
-def run_dated(job: Job, monitor: Monitor, *, flow_run_id: str | None = None) -> Outcome:
-    """Run a job whose `out` is the root.
+def run_dated(
+    job: Job,
+    monitor: Monitor,
+    *,
+    flow_run_id: str | None = None,
+    only_new: bool = False,
+    keep_last: int | None = None,
+    pinned: Sequence[str] = (),
+) -> Outcome:
+    """Run a job whose `out` is the root. Raises `OverlapError` if another run of it is going."""
+    root = job.out.rstrip("/")
+    step = run_new_files if only_new else _run_if_changed
+    with explained(root):
+        if Planning.of(job).dry_run:
+            return step(job, root, monitor, flow_run_id)
+        with _alone(root, monitor, flow_run_id):
+            outcome = step(job, root, monitor, flow_run_id)
+            if keep_last:
+                prune(root, keep_last, pinned)
+    return outcome
 
-    Nothing is done if the last finished result has the same data and parameters. An interrupted
-    run that has them is resumed. Otherwise the result gets a new date, in UTC.
+
+def next_job(job: J, only_new: bool, roots: Collection[str]) -> J | None:
+    """What the next run would do, for checking. None if it has nothing to work on yet.
+
+    `roots` are those of other jobs, which this one may read before they have a result.
     """
     root = job.out.rstrip("/")
+    update: dict[str, object] = {"out": f"{root}/DATE.zarr"}
     with explained(root):
-        finished, interrupted = latest(root)
+        if only_new:
+            update["sources"] = unhandled(job, root)
+        awaited = (path for path in job.named_paths() if path.rstrip("/") in roots)
+        if not all(latest(path.rstrip("/"))[0] for path in awaited):
+            return None
+        if only_new and not update["sources"]:
+            job.resolve_measures()
+            return None
+    return job.model_copy(update=update)
+
+
+def _run_if_changed(job: Job, root: str, monitor: Monitor, flow_run_id: str | None) -> Outcome:
+    """Nothing is done if the last finished result has the same data and parameters.
+
+    An interrupted run that has them is resumed. Otherwise the result gets a new date.
+    """
+    finished, interrupted = latest(root)
 
     def matches(url: str, which: str) -> bool:
         return monitor.stage(f"compare with the {which}", lambda: unchanged(job, url))
 
     if finished and matches(finished, "last result"):
         return Outcome(finished, "up to date")
-    update = {"out": f"{root}/{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}.zarr"}
+    update = {"out": next_url(root)}
     if interrupted and matches(interrupted, "interrupted run"):
         update["out"] = interrupted
     elif interrupted:
@@ -40,13 +90,12 @@ def run_dated(job: Job, monitor: Monitor, *, flow_run_id: str | None = None) -> 
     return run(job.model_copy(update=update), monitor, flow_run_id=flow_run_id)
 
 
-def latest(root: str) -> tuple[str | None, str | None]:
-    """The newest finished result, and the newest unfinished one that came after it."""
-    interrupted = None
-    for name in sorted(filter(DATED.fullmatch, paths.listdir(root)), reverse=True):
-        url = f"{root}/{name}"
-        if attributes := read_attributes(url):
-            if attributes.get("finished"):
-                return url, interrupted
-            interrupted = interrupted or url
-    return None, interrupted
+@contextmanager
+def _alone(root: str, monitor: Monitor, flow_run_id: str | None) -> Iterator[None]:
+    """The claim lives with the results, so no scheduler's state can outlast a reboot."""
+    if Claim(f"{root}/{WORK}/{CLAIMS}", root).holder_is_alive():
+        raise OverlapError(f"The previous run of the job for {root} is still going.")
+    with claimed(root, flow_run_id) as held:
+        if (stopped := held.claim.predecessor) and stopped != flow_run_id:
+            monitor.took_over(stopped)
+        yield

@@ -26,6 +26,11 @@ class Outcome:
     state: Literal["finished", "up to date", "planned"]
     plan: str | None = None
     summary: Any = field(default=None, repr=False, compare=False)  # if `url` is no store
+    empty: bool = field(default=False, repr=False)  # with no new files, `url` is the job's folder
+
+    @property
+    def has_result(self) -> bool:
+        return self.state != "planned" and not self.empty
 
 
 class Size(NamedTuple):
@@ -68,11 +73,13 @@ class Job(Running):
 
     @property
     def quadratic(self) -> bool:
-        """Whether the result is a matrix of rows by rows.
-
-        It is then sized before reading, and an interrupted run's chunks of it are kept.
-        """
+        """Whether the result is a matrix of rows by rows. It is then sized before reading."""
         return False
+
+    @property
+    def keeps_chunks(self) -> bool:
+        """Whether the work lies in writing one lazy matrix, whose chunks a resumed run keeps."""
+        return self.quadratic
 
     def value(self, name: str) -> Any:
         """An option's value: the object that Python gave, or else the field's."""
@@ -81,6 +88,12 @@ class Job(Running):
     def paths(self) -> dict[str, Any]:
         """The options that name something to read, each with its path or list of paths."""
         return {k: v for k, v in self if v and self.traits(k).path and k not in self._objects}
+
+    def named_paths(self) -> list[str]:
+        """Every path and glob that the options name for reading, any previous result included."""
+        named = [*self.paths().values(), self.value("previous")]
+        flat = (path for each in named for path in (each if isinstance(each, list) else [each]))
+        return [path for path in flat if isinstance(path, str)]
 
     def inputs(self) -> list[Input]:
         """The feature sets to read, the sources first."""
@@ -97,7 +110,14 @@ class Job(Running):
 
     def read_by_workers(self, inputs: list[Input]) -> list[str]:
         """The paths that every worker must be able to see, besides the output."""
-        return [url for each in inputs if (url := each.store)]
+        from bregdask._io.paths import absolute
+        from bregdask._io.store import read_attributes
+
+        stores = [url for each in inputs if (url := each.store)]
+        previous = self.value("previous")
+        if self.incremental and isinstance(previous, str) and read_attributes(previous):
+            stores.append(absolute(previous))
+        return stores
 
     def fingerprint(self, inputs: list[Input], digests: Digests) -> str:
         """A digest of everything that the job reads."""

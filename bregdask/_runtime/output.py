@@ -9,7 +9,7 @@ stays whole until the new one is complete, and a move that is cut short can be m
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -55,13 +55,16 @@ def require_every_chunk(out: str) -> None:
 
 
 @contextmanager
-def claimed(out: str) -> Iterator["Output"]:
+def claimed(
+    out: str, run: str | None = None, confirm: Callable[[], None] = lambda: None
+) -> Iterator["Output"]:
+    """`run` names the claim's holder. `confirm` raises if a result must not be put in place."""
     filesystem, path = paths.resolve(out)
     existed = filesystem.exists(path)
     try:
-        with Claim(f"{out}/{WORK}/{CLAIMS}", out) as claim:
+        with Claim(f"{out}/{WORK}/{CLAIMS}", out, run) as claim:
             try:
-                yield Output(out, claim)
+                yield Output(out, claim, confirm)
             except (FileNotFoundError, ValueError):
                 claim.confirm()  # Files go missing when another run has taken over.
                 raise
@@ -75,8 +78,8 @@ def claimed(out: str) -> Iterator["Output"]:
 class Output:
     """A store that this run holds the claim on."""
 
-    def __init__(self, url: str, claim: Claim) -> None:
-        self.url, self.claim = url, claim
+    def __init__(self, url: str, claim: Claim, confirm: Callable[[], None]) -> None:
+        self.url, self.claim, self._confirm = url, claim, confirm
         self._begun: str | None = None
 
     @contextmanager
@@ -142,6 +145,7 @@ class Output:
             self.claim.confirm()
             paths.remove(f"{self.url}/{name}")
             paths.rename_or_copy(f"{stage}/{name}", f"{self.url}/{name}")
+        self._confirm()
         self._write_root(root)
         paths.remove(f"{stage}/{ROOT}")
         for name in paths.listdir(f"{self.url}/{WORK}") - {CLAIMS}:

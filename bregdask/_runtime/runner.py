@@ -1,5 +1,6 @@
 """Whether a job is refused, only planned, up to date or to be run."""
 
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from glob import has_magic
 
@@ -69,6 +70,7 @@ def run(
     *,
     flow_run_id: str | None = None,
     cluster: Connect = connect,
+    confirm: Callable[[], None] = lambda: None,
 ) -> Outcome:
     """Bring `job.out` up to date. Raises `InputError`, or `TransientError` if a rerun may pass."""
     check(job)
@@ -82,7 +84,7 @@ def run(
             return Outcome(job.out, "up to date")
         if not paths.listdir(f"{out}/{WORK}"):  # Else a half-written result may take the space.
             sizes.require_room_at_a_glance(job)
-        with claimed(out) as output:
+        with claimed(out, confirm=confirm) as output:
             # Another run may have finished between the first look and the claim.
             if _up_to_date(job, out, keeper, cluster):
                 return Outcome(job.out, "up to date")

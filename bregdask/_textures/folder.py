@@ -23,6 +23,7 @@ log = logging.getLogger("bregdask")
 
 _MOST_TASKS = 4096
 _FEWEST_FILES = 8
+_CHUNK_IMAGES = 1024  # An interrupted run loses the chunks that it was working on.
 
 
 def feature_set(folder: str, levels: int, bins: int, monitor: Monitor) -> xr.Dataset:
@@ -42,8 +43,9 @@ def feature_set(folder: str, levels: int, bins: int, monitor: Monitor) -> xr.Dat
         )
         for batch in _batches(names)
     ]
+    rows = min(chunk_rows(8 * len(columns)), _CHUNK_IMAGES)
     arrays = {
-        "features": da.concatenate(blocks).rechunk((chunk_rows(8 * len(columns)), -1)),
+        "features": da.concatenate(blocks).rechunk((rows, -1)),
         "sample": np.array(names, object),
         "label": np.array([name.partition("/")[0] for name in names], object),
         "feature": np.array(columns, object),

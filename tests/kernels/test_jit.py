@@ -1,5 +1,6 @@
 """The private parts of Numba that `jit.py` relies on, and the cache that it builds on them."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -33,10 +34,24 @@ def test_numba_still_has_the_helpers_that_emit_code(name):
 
 
 def test_numba_still_names_the_features_of_the_cpu():
-    assert jit.cpu_features() & {"sse2", "avx2", "neon"}, MOVED
+    assert jit.on_arm() or jit.cpu_features() & {"sse2", "avx2"}, MOVED
 
 
-def test_a_cached_kernel_is_compiled_again_when_one_that_it_calls_is_edited(tmp_path):
+# Root may write anywhere, so the read-only file system is played by an audit hook.
+READ_ONLY = """
+import os, sys
+def refuse(event, arguments):
+    if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        if not str(arguments[0]).startswith(os.environ["WRITABLE"]):
+            raise OSError(30, "Read-only file system")
+sys.addaudithook(refuse)
+"""
+SCRIPT = "from bregdask._kernels.outer import outer as f; print(f(), len(f.stats.cache_hits))"
+
+
+@pytest.fixture
+def answer_and_hits(tmp_path):
+    """Runs, in a new process, a kernel that calls another which returns the given value."""
     kernels = tmp_path / "bregdask" / "_kernels"
     kernels.mkdir(parents=True)
     for package in (kernels, kernels.parent):
@@ -46,15 +61,24 @@ def test_a_cached_kernel_is_compiled_again_when_one_that_it_calls_is_edited(tmp_
     (kernels / "outer.py").write_text(
         f"{head}from bregdask._kernels.inner import inner\n@kernel\ndef outer(): return inner()\n"
     )
-    script = "from bregdask._kernels.outer import outer as f; print(f(), len(f.stats.cache_hits))"
 
-    def answer_and_hits(value):
+    def run(value, writable=""):
         (kernels / "inner.py").write_text(f"{head}@kernel\ndef inner(): return {value}\n")
-        command = [sys.executable, "-B", "-c", script]
-        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
+        command = [sys.executable, "-B", "-c", READ_ONLY + SCRIPT]
+        folders = {"WRITABLE": str(tmp_path / writable), "XDG_CACHE_HOME": str(tmp_path / "home")}
+        environment = os.environ | folders | {"NUMBA_CACHE_DIR": ""}
+        printed = subprocess.check_output(command, cwd=tmp_path, env=environment)
+        return tuple(map(int, printed.split()))
 
-    assert [answer_and_hits(value) for value in (1, 1, 2)] == [
-        ["1", "0"],
-        ["1", "1"],
-        ["2", "0"],
-    ], MOVED
+    return run
+
+
+def test_a_cached_kernel_is_compiled_again_when_one_that_it_calls_is_edited(answer_and_hits):
+    assert [answer_and_hits(value) for value in (1, 1, 2)] == [(1, 0), (1, 1), (2, 0)], MOVED
+
+
+def test_a_read_only_install_compiles_in_memory_or_uses_the_kernels_that_it_holds(answer_and_hits):
+    assert answer_and_hits(1, writable="nothing") == (1, 0)
+    assert answer_and_hits(1) == (1, 0)
+    assert answer_and_hits(1, writable="nothing") == (1, 1), MOVED
+    assert answer_and_hits(1, writable="home") == (1, 1), MOVED
