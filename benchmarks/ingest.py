@@ -4,12 +4,18 @@
 
 Each run has a process of its own. Its time leaves out the imports; its peak memory includes them.
 Both files are also read at a tenth of the size, to show how the time grows.
+
+    python benchmarks/ingest.py --growth
+
+That runs the whole command, imports included, on many small files and on long ids instead.
 """
 
 import argparse
 import multiprocessing
+import os
 import resource
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -25,6 +31,7 @@ import pyarrow.parquet
 import zarr
 
 BLOCK_BYTES = 8 * 2**20
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 CLASSES = np.array([f"class {n}" for n in range(10)])
 
 
@@ -87,8 +94,7 @@ def ours(path: Path, out: Path) -> float:
 
 def with_peak(contender: Callable[[Path, Path], float], path: Path, out: Path) -> tuple[float, int]:
     seconds = contender(path, out)
-    unit = 1 if sys.platform == "darwin" else 1024
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_UNIT
 
 
 def apart(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -117,12 +123,68 @@ def compare(path: Path, repeats: int) -> None:
     )
 
 
+def write_small_tables(folder: Path, files: int, rows: int, id_bytes: int) -> None:
+    """The same rows as many files, as one, and as one with short ids and with long ones."""
+    random, header = np.random.default_rng(0), ",".join(f"f{n}" for n in range(8)) + ",label\n"
+    lines = [
+        ",".join(f"{value:.5f}" for value in row) + f",{random.choice(CLASSES)}\n"
+        for row in random.normal(size=(files * rows, 8))
+    ]
+    for n in range(files):
+        (folder / f"part-{n:05}.csv").write_text(header + "".join(lines[n * rows : (n + 1) * rows]))
+    (folder / "one.csv").write_text(header + "".join(lines))
+    for name, size in (("short", 8), ("long", id_bytes)):
+        with open(folder / f"{name}.csv", "w") as file:
+            file.write(f"name,{header}")
+            file.writelines(f"{random.bytes(size // 2).hex()},{line}" for line in lines)
+
+
+def command(folder: Path, source: str, *options: str) -> tuple[float, int]:
+    """The seconds and the peak memory of `bregdask ingest`."""
+    program = Path(sys.executable).with_name("bregdask")
+    out = ["--out", f"{source.replace('*', '')}.zarr", "--overwrite", "--no-prefect"]
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [program, "ingest", source, "--label", "label", *options, *out],
+        cwd=folder,
+        stdout=subprocess.DEVNULL,
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"Ingesting {source} failed.")
+    return time.perf_counter() - start, usage.ru_maxrss * RSS_UNIT
+
+
+def growth(repeats: int, files: int = 5000, rows: int = 10, id_bytes: int = 2000) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        apart(write_small_tables, folder := Path(name), files, rows, id_bytes)
+        one, many = (
+            min(command(folder, source)[0] for _ in range(repeats))
+            for source in ("one.csv", "part-*.csv")
+        )
+        stored = (zarr.open_array(folder / f"{s}.csv.zarr/features")[:] for s in ("one", "part-"))
+        np.testing.assert_array_equal(*stored)
+        short, long = (command(folder, f"{s}.csv", "--id", "name")[1] for s in ("short", "long"))
+    size = files * rows * id_bytes
+    print(
+        f"{files:,} files of {rows} rows: {many:.1f} s, {many / one:.1f} times one file's {one:.1f} s"
+    )
+    print(
+        f"{size / 1e6:.0f} MB of ids: {long / 1e6:.0f} MB, which is {(long - short) / size:.1f} "
+        f"times their size above the {short / 1e6:.0f} MB with short ids"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--gigabytes", type=float, default=2, help="size of each file")
     parser.add_argument("--features", type=int, default=128)
     parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--growth", action="store_true", help="many small files, and long ids")
     options = parser.parse_args()
+    if options.growth:
+        growth(options.repeats)
+        return
     print("| File | GB | Plain, s | bregdask, s | Ratio | Plain, MB | bregdask, MB |")
     print("| --- " * 7 + "|")
     for suffix in ("csv", "parquet"):

@@ -18,6 +18,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from bregdask._errors import InputError
 
+_LOCAL = LocalFileSystem()
+
 
 def public_name(url: str) -> str:
     """A URL without the user, password and query string that may hold credentials."""
@@ -26,6 +28,8 @@ def public_name(url: str) -> str:
 
 def resolve(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """The filesystem and the path in it. Cached listings are dropped, since others write too."""
+    if ":" not in url:  # fsspec takes several times as long to find that out
+        return _LOCAL, _LOCAL._strip_protocol(url)
     try:
         filesystem, path = fsspec.url_to_fs(url)
     except (ImportError, ValueError) as error:
