@@ -42,7 +42,7 @@ _HOMES = {
     "_measures.costs": ["Cost", "check_gradient"],
 }
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Cost",
     "InputError",

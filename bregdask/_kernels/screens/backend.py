@@ -32,6 +32,21 @@ def less_gap(builder: ir.IRBuilder, total: ir.Value, columns: ir.Value, row: ir.
     return builder.fsub(total, absolute(builder, builder.fsub(columns, row)))
 
 
+def byte_products(
+    builder: ir.IRBuilder, total: ir.Value, columns: ir.Value, row: ir.Value
+) -> ir.Value:
+    """Of signed bytes, for any CPU."""
+    lanes = total.type.count
+    octets, wide = (ir.VectorType(ir.IntType(bits), 4 * lanes) for bits in (8, 32))
+    products = builder.mul(
+        *(builder.sext(builder.bitcast(x, octets), wide) for x in (columns, row))
+    )
+    for first in range(4):
+        every_fourth = total.type(list(range(first, 4 * lanes, 4)))
+        total = builder.add(total, builder.shuffle_vector(products, products, every_fourth))
+    return total
+
+
 @dataclass(frozen=True)
 class Backend:
     name: str

@@ -6,7 +6,7 @@ from functools import cache
 from bregdask._errors import InputError, suggest
 from bregdask._kernels.jit import cpu_features
 from bregdask._kernels.screens import arm, x86
-from bregdask._kernels.screens.backend import Backend, less_gap, multiply_add
+from bregdask._kernels.screens.backend import Backend, byte_products, less_gap, multiply_add
 
 SETTING = "BREGDASK_KERNEL"
 # 255 * 127 * 8192 < 2**28, which leaves the int32 accumulators room for the biases.
@@ -19,9 +19,11 @@ BACKENDS = {name: chain[0] for name, chain in KERNELS.items()}
 # Cells are stored in this tile's layout, so it is the same on every CPU. LLVM fits it to each.
 _CELL_GAPS = Backend("cell-gaps", frozenset(), less_gap, 6, 1, 16)
 CELL_TILE = Backend("cells", frozenset(), multiply_add, 6, 1, 16, manhattan=_CELL_GAPS)
+# Bytes that every int8 back end can multiply, and a step for a CPU that has none.
+ANY_INT8 = Backend("bytes", frozenset(), byte_products, lanes=8, levels=90, pace=8)
 # Every back end that a tile can be compiled for.
 TILES = BACKENDS | {b.manhattan.name: b.manhattan for b in BACKENDS.values() if b.manhattan}
-TILES |= {b.name: b for b in (CELL_TILE, _CELL_GAPS)}
+TILES |= {b.name: b for b in (CELL_TILE, _CELL_GAPS, ANY_INT8)}
 
 
 @cache
@@ -38,3 +40,9 @@ def choose(width: int) -> list[Backend]:
         choices = suggest(name, available())
         raise InputError(f"{SETTING}={name} is not a kernel that this CPU runs. {choices}")
     return [backend for backend in KERNELS[name] if not backend.levels or width <= WIDEST_INT8]
+
+
+def choose_for_pairs(width: int) -> Backend:
+    """The back end that multiplies the bytes of one pair of vectors at a time."""
+    usable = available()[available().index(choose(width)[0].name) :]
+    return next((b for b in map(BACKENDS.get, usable) if b and b.levels and b.depth == 1), ANY_INT8)

@@ -1,22 +1,22 @@
 """The scan of two blocks on a CPU.
 
-Tiles are screened in waves, from the diagonal outwards, or for dot products from the longest
-vectors down. A tile with too many candidates goes on to the next screen: sketches come first if
-there are any, then bytes, then float32. So the data decides the speed, but never which pairs are
-found.
+Tiles are screened in waves, the likeliest to hold neighbours first. A tile with too many candidates
+goes on to the next screen: sketches if there are any and else bytes, then float32. So the
+data decides the speed, but never which pairs are found.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from bregdask._kernels.blas import one_blas_thread
 from bregdask._kernels.blocks import Block
 from bregdask._kernels.metrics import Dot, Manhattan, Metric, middle
 from bregdask._kernels.screens import loops
 from bregdask._kernels.screens.backend import Backend
-from bregdask._kernels.screens.choice import choose
+from bregdask._kernels.screens.choice import choose, choose_for_pairs
 from bregdask._kernels.screens.grid import Grid, fit_grid, pack_on_grid
 from bregdask._kernels.screens.pack import (
     PANEL,
@@ -27,10 +27,12 @@ from bregdask._kernels.screens.pack import (
     magnitudes,
     pack,
 )
+from bregdask._kernels.screens.refine import Refinement, Rounded
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED, Batch, Side
 from bregdask._kernels.sparse import sparse_pair
 
 _MOST_TILES = 2**16  # in one wave
+_CENTRE_POINTS = 32
 _blas_screen = one_blas_thread()(loops.blas_screen)
 _blas_closeness = one_blas_thread()(loops.blas_closeness)
 
@@ -42,6 +44,8 @@ class _Level(NamedTuple):
     right: Points
     backend: Backend
     grid: Grid | None = None  # for the Manhattan distance
+    refinement: Refinement | None = None  # for sketches
+    coarse: "_Level | None" = None  # likewise
 
     @property
     def cycles(self) -> float:
@@ -58,9 +62,26 @@ def _levels(metric: Metric, a: Block, b: Block) -> list[_Level]:
     levels = [_Level(left, right, backend) for backend in backends]
     if a.sketch is None or b.sketch is None or not np.array_equal(a.sketch.key, b.sketch.key):
         return levels
-    centre = middle(b.sketch.points)
-    left, right = (Points(s.points, 0, centre, s.error, False) for s in (a.sketch, b.sketch))
-    return [_Level(left, right, levels[0].backend), *levels]
+    errors = a.sketch.error, b.sketch.error
+
+    def level(*sides: np.ndarray) -> _Level:
+        centre = middle(sides[1])
+        left, right = (Points(x, 0, centre, e, False) for x, e in zip(sides, errors, strict=True))
+        return _Level(left, right, backends[0])
+
+    whole = (Rounded(s.words, s.terms) for s in (a.sketch, b.sketch))
+    first = level(a.sketch.points, b.sketch.points)._replace(
+        refinement=Refinement(choose_for_pairs(a.vectors.shape[1]).tag, *whole),
+        coarse=level(a.sketch.coarse, b.sketch.coarse) if backends[0].step else None,
+    )
+    return [first, levels[-1]]
+
+
+def _centres(points: Points, order: np.ndarray) -> np.ndarray:
+    """Of each panel, going by a few of its points."""
+    few = points.vectors[order[:: PANEL // _CENTRE_POINTS]]
+    starts = np.arange(0, len(few), _CENTRE_POINTS)
+    return np.add.reduceat(few, starts) / np.diff(starts, append=len(few))[:, None]
 
 
 class CpuScan:
@@ -72,27 +93,36 @@ class CpuScan:
     def __init__(self, metric: Metric, a: Block, b: Block | None) -> None:
         self.metric, self.triangle = metric, b is None
         self._levels = _levels(metric, a, b or a)
-        left, right, *_ = self._levels[0]
-        self.rows = Side(a, magnitudes(left))
-        self.columns = self.rows if b is None else Side(b, magnitudes(right))
+        left, right, _, _, refinement, _ = self._levels[0]
+
+        def side(block: Block, points: Points) -> Side:
+            order = block.sketch.order if block.sketch and refinement else None
+            return Side(block, magnitudes(points), order)
+
+        self.rows = side(a, left)
+        self.columns = self.rows if b is None else side(b, right)
+        self._nearest_panels = None
+        if refinement is not None:
+            centres = _centres(left, self.rows.order), _centres(right, self.columns.order)
+            self._nearest_panels = cdist(*centres, "sqeuclidean").argsort(axis=1)
         self._groups = self.rows.groups(ROWS_MIXED), self.columns.groups(COLUMNS_MIXED)
         self._sparse = sparse_pair(metric, a.vectors, (b or a).vectors)
         self._packed: dict[int, loops.Operands] = {}
 
-    def _operands(self, level: int) -> loops.Operands:
+    def _operands(self, level: _Level) -> loops.Operands:
         """Packed when first needed. Most searches never need the later levels."""
-        if level not in self._packed:
-            left, right, backend, grid = self._levels[level]
+        if id(level) not in self._packed:
+            left, right, backend, grid, *_ = level
 
             def packed(side: Side, points: Points) -> Packed:
                 if grid is not None:
                     return pack_on_grid(points, side.order, grid, backend)
-                sizes = magnitudes(points) if level else side.magnitudes
+                sizes = side.magnitudes if level is self._levels[0] else magnitudes(points)
                 return pack(points, side.order, sizes[side.order], backend)
 
             rows = packed(self.rows, left)
             columns = rows if self.triangle else packed(self.columns, right)
-            self._packed[level] = loops.Operands(
+            self._packed[id(level)] = loops.Operands(
                 as_rows(rows, backend),
                 columns,
                 interleave(columns, backend),
@@ -101,7 +131,7 @@ class CpuScan:
                 *self._groups,
                 self.triangle,
             )
-        return self._packed[level]
+        return self._packed[id(level)]
 
     def _rescore(self, i: np.ndarray, j: np.ndarray) -> Batch:
         a, b = self.rows, self.columns
@@ -113,11 +143,14 @@ class CpuScan:
             threshold = np.maximum(a.thresholds.take(i), b.thresholds.take(j)) * (1 + 2.0**-30)
         return Batch(i, j, self.metric.exact(a.vectors, b.vectors, u, v, threshold))
 
-    def _partner(self, panel: np.ndarray | int) -> np.ndarray | int:
-        """The panel of columns that is likeliest to hold the neighbours of a panel of rows."""
+    def _partners(self, panel: np.ndarray | int, rank: np.ndarray | int) -> np.ndarray | int:
+        """Panels of columns, ranked by how likely they are to hold a panel of rows' neighbours."""
+        panels = self.columns.panels
+        if self._nearest_panels is not None:
+            return self._nearest_panels[panel, rank]
         if isinstance(self.metric, Dot):
-            return self.columns.panels - 1  # the longest vectors
-        return panel * self.columns.panels // self.rows.panels
+            return panels - 1 - rank  # the longest vectors
+        return (panel * panels // self.rows.panels + rank) % panels
 
     def guesses(self, k: int) -> Iterator[Batch]:
         """About k likely neighbours of each row whose threshold is infinite."""
@@ -128,9 +161,9 @@ class CpuScan:
         unbounded = np.isinf(self.rows.thresholds).reshape(-1, PANEL).any(axis=1)
         for a in np.flatnonzero(unbounded).tolist():
             # The last panel may be nearly empty.
-            b = min(self._partner(a), max(0, len(self.columns.order) // PANEL - 1))
+            b = min(int(self._partners(a, 0)), max(0, len(self.columns.order) // PANEL - 1))
             i, j = loops.closest_columns(
-                closeness(backend.tag, self._operands(0), a, b),
+                closeness(backend.tag, self._operands(self._levels[0]), a, b),
                 self._groups[0][a * PANEL :],
                 self._groups[1][b * PANEL :],
                 k,
@@ -138,12 +171,12 @@ class CpuScan:
             yield self._rescore(i + a * PANEL, j + b * PANEL)
 
     def _waves(self) -> Iterator[np.ndarray]:
-        """Tiles by their distance from those of partners, in waves that double."""
+        """Tiles by the rank of their columns among the partners, in waves that double."""
         panels, start = self.columns.panels, 0
         while start < panels:
             stop = min(start + max(1, min(start, _MOST_TILES // self.rows.panels)), panels)
-            a, offset = np.mgrid[: self.rows.panels, start:stop].reshape(2, -1)
-            b = (self._partner(a) + (-offset if isinstance(self.metric, Dot) else offset)) % panels
+            a, rank = np.mgrid[: self.rows.panels, start:stop].reshape(2, -1)
+            b = self._partners(a, rank)
             yield np.column_stack([a, b])[(a <= b) | (not self.triangle)]
             start = stop
 
@@ -160,14 +193,13 @@ class CpuScan:
         """Every pair within the threshold of its row or its column, and perhaps others."""
         found = np.empty((2, loops.CAPACITY + 1), np.int32)
         for tiles in self._waves():
-            for level, (_, _, backend, _) in enumerate(self._levels):
-                run = loops.fused_screen if backend.step else _blas_screen
-                budget, overflowed, done = self._budget(level), np.zeros(len(tiles), bool), 0
+            for number, level in enumerate(self._levels):
+                run = loops.fused_screen if level.backend.step else _blas_screen
+                budget, overflowed, done = self._budget(number), np.zeros(len(tiles), bool), 0
                 while done < len(tiles):
-                    operands = self._operands(level)
-                    more, count = run(
-                        backend.tag, operands, tiles[done:], budget, overflowed[done:], found
-                    )
+                    rest = tiles[done:], budget, overflowed[done:], found
+                    aids = level.refinement, level.coarse and self._operands(level.coarse)
+                    more, count = run(level.backend.tag, self._operands(level), *rest, *aids)
                     done += more
                     if count:
                         yield self._rescore(found[0, :count], found[1, :count])

@@ -7,11 +7,13 @@ import numpy as np
 from bregdask._kernels.jit import inlined, kernel
 from bregdask._kernels.screens.bounds import edge_terms
 from bregdask._kernels.screens.pack import PANEL, Packed
+from bregdask._kernels.screens.refine import Refinement, refine
 from bregdask._kernels.screens.tile import lowest_bit, tile_shape, tile_survivors, tile_values
 
 BATCH = 2**15  # candidates to collect before they are rescored and the thresholds tighten
 CAPACITY = BATCH + PANEL * PANEL
 _NEVER = 2**31 - 1
+_TRIED_TILES = 64  # a coarse screen may waste the time of this many register tiles in each tile
 
 
 class Operands(NamedTuple):
@@ -61,17 +63,22 @@ def fused_screen(
     budget: int,
     overflowed: np.ndarray,
     found: np.ndarray,
+    refinement: Refinement | None,
+    coarse: Operands | None,
 ) -> tuple[int, int]:
     """Screen tiles (pairs of panels) until a batch is full; return how many, and the candidates.
 
     Their slots go into `found`. A tile with more than `budget` candidates yields none, and is
-    marked in `overflowed` for a finer screen.
+    marked in `overflowed` for a finer screen. A register tile is first tried on the `coarse`
+    operands, if there are any, for as long as that rules out enough of them.
     """
     height, width = tile_shape(tag)
     steps = operands.rows.words.shape[1]
-    terms = np.empty((2, 2, PANEL), operands.column_words.dtype)
+    terms, coarse_terms = np.empty((2, 2, 2, PANEL), operands.column_words.dtype)
     masks = np.zeros(height, np.int64)
+    at = np.int64(masks.ctypes.data)
     left, right, count = found[0], found[1], 0
+    thresholds = operands.row_thresholds, operands.column_thresholds
     for t in range(len(tiles)):
         if count >= BATCH:
             return t, count
@@ -79,12 +86,22 @@ def fused_screen(
         rows, columns = _terms(operands, a, b, terms)
         row_edge = _edge(operands.rows.words, terms[0], operands.row_groups, a)
         column_edge = _edge(operands.column_words, terms[1], operands.column_groups, b)
-        diagonal, before = operands.triangle and a == b, count
+        diagonal, before, spared = operands.triangle and a == b, count, _TRIED_TILES * steps
+        if coarse is not None:
+            _terms(coarse, a, b, coarse_terms)
+            few = coarse.rows.words.shape[1]
+            coarse_rows = _edge(coarse.rows.words, coarse_terms[0], coarse.row_groups, a)
+            coarse_columns = _edge(coarse.column_words, coarse_terms[1], coarse.column_groups, b)
         for i in range(0, rows, height):
-            strip = _advance(row_edge, i, steps)
+            strip, first = _advance(row_edge, i, steps), count
             for j in range(i // width * width if diagonal else 0, columns, width):
-                run = _advance(column_edge, j, steps)
-                if tile_survivors(tag, strip, run, steps, np.int64(masks.ctypes.data)):
+                if coarse is not None and spared > 0:
+                    edges = _advance(coarse_rows, i, few), _advance(coarse_columns, j, few)
+                    spared -= few
+                    if not tile_survivors(tag, edges[0], edges[1], few, at):
+                        spared += steps
+                        continue
+                if tile_survivors(tag, strip, _advance(column_edge, j, steps), steps, at):
                     waiting = 0
                     for r in range(height):
                         waiting |= (masks[r] != 0) << r
@@ -95,6 +112,8 @@ def fused_screen(
                         waiting ^= (masks[r] == 0) << r
                         left[count], right[count] = a * PANEL + row, b * PANEL + column
                         count += (row < rows) & (column < columns) & (column >= row * diagonal)
+            if refinement is not None and count > first:
+                count = refine(refinement, *thresholds, found, first, count)
             if count - before > budget:
                 overflowed[t], count = True, before
                 break
@@ -146,10 +165,13 @@ def blas_screen(
     budget: int,
     overflowed: np.ndarray,
     found: np.ndarray,
+    refinement: Refinement | None,
+    coarse: None,
 ) -> tuple[int, int]:
     """`fused_screen` for any CPU."""
     terms = np.empty((2, 2, PANEL), np.float32)
     column_cutoff, count = terms[1, 1], 0
+    thresholds = operands.row_thresholds, operands.column_thresholds
     for t in range(len(tiles)):
         if count >= BATCH:
             return t, count
@@ -166,6 +188,8 @@ def blas_screen(
                 if line[j] >= min(cutoff, column_cutoff[j]):
                     found[0, count], found[1, count] = a * PANEL + i, b * PANEL + j
                     count += group != operands.column_groups[b * PANEL + j]
+        if refinement is not None:
+            count = refine(refinement, *thresholds, found, before, count)
         if count - before > budget:
             overflowed[t], count = True, before
     return len(tiles), count

@@ -11,14 +11,14 @@ ROWS_MIXED, COLUMNS_MIXED = -2, -3  # Real groups are -1 or more, so these match
 
 
 class Side:
-    """One block's distinct vectors in slot order, which is that of their `magnitudes`.
+    """One block's distinct vectors in slots, which go by their `magnitudes` if there is no `order`.
 
     Thresholds start at minus infinity, which wants no pair.
     """
 
-    def __init__(self, block: Block, magnitudes: np.ndarray) -> None:
+    def __init__(self, block: Block, magnitudes: np.ndarray, order: np.ndarray | None) -> None:
         self.vectors, self.magnitudes = block.vectors, magnitudes
-        self.order = np.argsort(magnitudes).astype(np.int32)
+        self.order = np.argsort(magnitudes).astype(np.int32) if order is None else order
         self.source_rows = block.source_rows.reordered(self.order)
         self.panels = -(-len(magnitudes) // PANEL)
         self.thresholds = np.full(self.panels * PANEL, -np.inf)

@@ -180,7 +180,7 @@ class Tile:
                 self.builder.store(value, self._at(address, index, value.type), align=4)
 
 
-def _backend(tag: Any) -> Backend:
+def backend_of(tag: Any) -> Backend:
     (name,) = tag.dtype.fields
     return TILES[name]
 
@@ -191,7 +191,7 @@ _EDGE = types.UniTuple(types.int64, 4)
 @intrinsic
 def tile_shape(typing: Any, tag: Any) -> Any:
     """The tile's rows and columns, as compile-time constants."""
-    shape, backend = types.UniTuple(types.int64, 2), _backend(tag)
+    shape, backend = types.UniTuple(types.int64, 2), backend_of(tag)
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         return context.make_tuple(builder, shape, [_INT64(backend.rows), _INT64(backend.columns)])
@@ -204,7 +204,7 @@ def tile_survivors(typing: Any, tag: Any, rows: Any, columns: Any, steps: Any, m
     """Whether any pair reaches a cutoff. If so, each row's survivors are written to `masks`."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        return Tile(builder, _backend(tag), *arguments[1:3]).survivors(*arguments[3:])
+        return Tile(builder, backend_of(tag), *arguments[1:3]).survivors(*arguments[3:])
 
     return types.boolean(tag, _EDGE, _EDGE, types.int64, types.int64), emit
 
@@ -216,7 +216,7 @@ def tile_values(
     """Write every pair's closeness to `out`, whose rows are `stride` words apart."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        tile = Tile(builder, _backend(tag), arguments[1], arguments[2])
+        tile = Tile(builder, backend_of(tag), arguments[1], arguments[2])
         tile.store_values(tile.closeness(arguments[3]), arguments[4], arguments[5])
 
     return types.void(tag, _EDGE, _EDGE, types.int64, types.int64, types.int64), emit
