@@ -180,6 +180,13 @@ class Reading(Options):
     encoding: str | None = Field(
         None, description="Encoding of text without a byte-order mark. Default: UTF-8."
     )
+    multiline: bool | None = Field(
+        None,
+        description="Whether a quoted cell may span lines. Default: unless they look like rows.",
+    )
+    features: Annotated[str | None, Traits("NAME")] = Field(
+        None, description="The array, sheet or column of lists that holds the features."
+    )
 
     def files(self) -> dict[str, str]:
         """The files that give each row its label, group or id."""

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import zipfile
 from decimal import Decimal
 
 import numcodecs
@@ -97,12 +96,6 @@ def test_named_arrays_are_picked_like_columns(tmp_path, refusal, caplog, save):
     np.testing.assert_array_equal(features["features"], X)
     assert features["label"].values.tolist() == Y
     assert "left out 'w'" in caplog.text
-
-
-def test_a_workbook_is_named_as_one(tmp_path, refusal):
-    with zipfile.ZipFile(tmp_path / "x.xlsx", "w") as archive:
-        archive.writestr("xl/workbook.xml", "<workbook/>")
-    assert "save the sheet as CSV" in refusal(tmp_path / "x.xlsx")
 
 
 class MakesFolder:

@@ -240,7 +240,7 @@ def test_a_bad_row_is_placed_or_skipped(write, refusal, row, expected):
         ('x,kind\n"1,a\n2,b\n', "line 2: the cells cannot be told apart"),
         ('"Title\n1,a\n2,"b"\n3,a\n', "line 1: the cells cannot be told apart"),
         (gzip.compress(CLEAN.encode())[:-12], "is damaged or cut short"),
-        (b"\x80\x04\x95\x07", "cannot be read as text"),
+        (b"\x80\x04\x95\x07", "it is a Python pickle"),
     ],
     ids=range(9),
 )

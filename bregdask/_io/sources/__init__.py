@@ -1,25 +1,71 @@
 """One reader for each kind of source. All of them yield the same batches of rows."""
 
-from bregdask._io.sources.arrays import open_npy, open_npz, open_zarr
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from bregdask._errors import InputError
+from bregdask._io.paths import public_name
+from bregdask._io.sources import hdf5, zarr_arrays
+from bregdask._io.sources.arff import open_arff
+from bregdask._io.sources.array_files import ONE, SEVERAL, open_arrays
+from bregdask._io.sources.arrow import open_arrow
 from bregdask._io.sources.columns import Request
-from bregdask._io.sources.files import expand, hash_files, kind_of
+from bregdask._io.sources.excel import open_xls, open_xlsx
+from bregdask._io.sources.files import expand, hash_files
+from bregdask._io.sources.kinds import kind_of, no_table
 from bregdask._io.sources.parquet import open_parquet
 from bregdask._io.sources.rows import Source
+from bregdask._io.sources.series import open_ts
 from bregdask._io.sources.stored import open_feature_store
 from bregdask._io.sources.text import open_text
 
 __all__ = ["expand", "hash_files", "open_source"]
 
-_READERS = {
+
+def _refuse_sparse(what: str, url: str, request: Request) -> Source:
+    raise InputError(
+        f"{public_name(url)} is {what}, and sparse formats are not read. Save the features as a "
+        "dense array, such as .npy or Zarr."
+    )
+
+
+_READERS: dict[str, Callable[[str, Request], Source]] = {
     "text": open_text,
+    "arff": open_arff,
+    "ts": open_ts,
+    "xlsx": open_xlsx,
+    "xls": open_xls,
     "parquet": open_parquet,
-    "npy": open_npy,
-    "npz": open_npz,
-    "zarr": open_zarr,
+    "arrow": open_arrow,
+    **{kind: partial(open_arrays, kind) for kind in (*ONE, *SEVERAL)},
+    "zarr": zarr_arrays.open_zarr,
+    "zipped-zarr": zarr_arrays.open_zarr,
     "store": open_feature_store,
+    "mtx": partial(_refuse_sparse, "a Matrix Market file"),
+    "libsvm": partial(_refuse_sparse, "LIBSVM text"),
+    "sparse-arff": partial(_refuse_sparse, "sparse ARFF"),
+    "sparse-npz": partial(_refuse_sparse, "a SciPy sparse matrix"),
+    "anndata": partial(_refuse_sparse, "an AnnData file"),
 }
 
 
 def open_source(url: str, request: Request) -> Source:
     """Look at the start of a source, and settle what each of its columns is for."""
-    return _READERS[kind_of(url)](url, request)
+    kind = kind_of(url, request.reading.encoding)
+    if kind == "libsvm" and request.reading.separator:  # a table with times of day looks the same
+        kind = "text"
+    elif kind == "binary":
+        raise no_table(url)
+    elif kind == "hdf5":
+        with hdf5.open_file(url) as root:
+            kind = "anndata" if _is_anndata(root) else kind
+    elif kind in ("zarr", "zipped-zarr") and _is_anndata(zarr_arrays.zarr_node(url)):
+        kind = "anndata"
+    return _READERS[kind](url, request)
+
+
+def _is_anndata(root: Any) -> bool:
+    """Early versions of AnnData did not mark their files."""
+    unmarked = hasattr(root, "keys") and all(key in root for key in ("X", "obs", "var"))
+    return unmarked or root.attrs.get("encoding-type") == "anndata"

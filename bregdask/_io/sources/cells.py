@@ -4,6 +4,8 @@ import re
 
 from bregdask._errors import InputError, option
 
+Cells = list[str]
+
 NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?\s*")
 _NO_VALUE = re.compile(r"\s*([-+]?(nan|inf|infinity)|#?n/?a|null|none|\?)\s*", re.IGNORECASE)
@@ -14,16 +16,16 @@ def is_value(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in (NUMBER, _NO_VALUE, _THOUSANDS))
 
 
-def count_numbers(cells: list[str]) -> int:
+def count_numbers(cells: Cells) -> int:
     return sum(map(bool, map(NUMBER.fullmatch, cells)))
 
 
-def filled(cells: list[str]) -> int:
+def filled(cells: Cells) -> int:
     """The cells up to the last one that is not empty."""
     return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
 
 
-def decimal_mark(cells: list[str], name: str) -> str:
+def decimal_mark(cells: Cells, name: str) -> str:
     commas = [cell for cell in cells if "," in cell and NUMBER.fullmatch(cell)]
     if not commas or sum("." in cell for cell in cells) > len(commas):
         return "."
@@ -36,6 +38,6 @@ def decimal_mark(cells: list[str], name: str) -> str:
     return ","
 
 
-def show(cells: list[str]) -> str:
+def show(cells: Cells) -> str:
     text = ",".join(cells[: filled(cells)][:40])
     return repr(text if len(text) <= 60 else f"{text[:57]}...")

@@ -1,9 +1,8 @@
 """Finding, opening and hashing input files, wherever fsspec can reach."""
 
-import gzip
 import hashlib
-import zipfile
-import zlib
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from glob import has_magic
@@ -12,10 +11,9 @@ from typing import IO, Any
 
 from bregdask._errors import InputError
 from bregdask._io.paths import public_name, resolve
+from bregdask._io.sources import compression
 from bregdask._io.store import Location, read_attributes
 from bregdask._options import Reading
-
-_SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"PK\x03\x04": "npz"}
 
 
 def expand(sources: Iterable[Location]) -> list[str]:
@@ -37,30 +35,45 @@ def expand(sources: Iterable[Location]) -> list[str]:
 
 
 def kind_of(url: str) -> str:
-    """What a source is, going by its content: store, zarr, parquet, npy, npz or text."""
+    """Whether a source is a store of ours, another folder (zarr) or a file."""
     filesystem, path = resolve(url)
     if not filesystem.isfile(path) and filesystem.isdir(path):
         return "store" if read_attributes(url) else "zarr"
-    with open_bytes(url) as (stream, _):
-        start = stream.read(8)
-    return next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), "text")
+    return "file"
 
 
 @contextmanager
 def open_bytes(url: str) -> Iterator[tuple[Any, IO[bytes]]]:
-    """A file's content, unpacked if it is gzipped, and the file itself."""
+    """A file's content, unpacked if it is compressed, and the file itself."""
     filesystem, path = resolve(url)
     try:
         with filesystem.open(path, "rb") as file:
-            gzipped = file.read(2) == b"\x1f\x8b"
-            file.seek(0)
-            yield gzip.GzipFile(fileobj=file) if gzipped else file, file
+            stream = compression.unpacked(file)
+            try:
+                yield stream, file
+            except OSError as error:  # as bzip2 and Zstandard report damage
+                if stream is file or type(error) is not OSError or error.errno:
+                    raise
+                raise damaged(url, error) from None
     except FileNotFoundError:
         raise InputError(f"{public_name(url)} does not exist. Check the path.") from None
     except PermissionError:
         raise InputError(f"{public_name(url)} may not be read. Check its permissions.") from None
-    except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
+    except compression.ERRORS as error:
         raise damaged(url, error) from None
+
+
+@contextmanager
+def open_seekable(url: str) -> Iterator[IO[bytes]]:
+    """A file's content, for reading out of order. A compressed one is unpacked to disk."""
+    with open_bytes(url) as (stream, file):
+        if stream is file:
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy, 2**22)
+            copy.seek(0)
+            yield copy
 
 
 def damaged(url: str, cause: object) -> InputError:

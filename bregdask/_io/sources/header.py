@@ -11,10 +11,8 @@ import re
 import numpy as np
 
 from bregdask._errors import InputError, option
-from bregdask._io.sources.cells import NUMBER, count_numbers, is_value, show
+from bregdask._io.sources.cells import NUMBER, Cells, count_numbers, filled, is_value, show
 from bregdask._io.sources.columns import Request, find, fold, is_position
-
-Cells = list[str]
 
 _HEADINGS = {"id", "name", "sample", "label", "class", "target"}
 _SURE = 8  # so many numbers are not in order by chance
@@ -26,12 +24,11 @@ def find_start(
     rows: list[Cells], typical: Cells, spaced: bool, request: Request, name: str
 ) -> tuple[int, bool]:
     """The first row below any title, and whether it is a header. `typical` is some sample."""
-    usual = count_numbers(typical)
+    if not (usual := count_numbers(typical)):
+        return _start_of_words(rows, len(typical), request, name)
     numeric = [cells for cells in rows if _is_numeric(cells, usual)]
     first = next(
-        at
-        for at, cells in enumerate(rows)
-        if cells is numeric[0] or (len(_words(cells)) == 1 and _comes_again(cells, numeric))
+        at for at, cells in enumerate(rows) if cells is numeric[0] or _is_labelled(cells, numeric)
     )  # which may be a sample with little more than its label
     named = {fold(spec) for _, spec in request.specs() if not is_position(spec)}
     headed, width = request.reading.header, len(typical)
@@ -65,12 +62,36 @@ def find_start(
             )
     if start < first and count_numbers(rows[first]) > 2 and _counts_up(rows[first]):
         log.warning(f"{name}: took the row {show(rows[first])} for a sample, not a second header.")
-    if start:
-        log.warning(
-            f"{name}: took {start} row(s) above the table for a title, and left them out. "
-            f"The first is {show(rows[0])}."
-        )
+    _warn_of_title(rows[:start], name)
     return start, headed
+
+
+def _start_of_words(rows: list[Cells], width: int, request: Request, name: str) -> tuple[int, bool]:
+    """The same for a table of categorical columns alone, whose levels recur."""
+    start = next((at for at, cells in enumerate(rows) if 2 * filled(cells) > width), 0)
+    top, headed = rows[start], request.reading.header
+    if headed is None:
+        named = {fold(part) for _, spec in request.specs() for part in spec.split(",")}
+        headed = any(fold(cell) in named and not is_position(cell) for cell in top)
+        if not headed and not _is_labelled(top, rows[start + 1 :]):
+            raise _either(top, name)
+    _warn_of_title(rows[:start], name)
+    return start, headed
+
+
+def _warn_of_title(title: list[Cells], name: str) -> None:
+    if title:
+        log.warning(
+            f"{name}: took {len(title)} row(s) above the table for a title, and left them out. "
+            f"The first is {show(title[0])}."
+        )
+
+
+def _either(top: Cells, name: str) -> InputError:
+    return InputError(
+        f"{name}: the first row, {show(top)}, could be a header or a sample. "
+        f"Add {option('header', True)} or {option('header', False)}."
+    )
 
 
 def _is_numeric(cells: Cells, usual: int) -> bool:
@@ -88,6 +109,12 @@ def _comes_again(top: Cells, below: list[Cells]) -> bool:
     return any(cells[at : at + 1] == [top[at]] for at in _words(top) for cells in below)
 
 
+def _is_labelled(top: Cells, below: list[Cells]) -> bool:
+    """Whether most of the row's words recur in their columns."""
+    again = [any(cells[at : at + 1] == [top[at]] for cells in below) for at in _words(top)]
+    return 2 * sum(again) > len(again)
+
+
 def _is_numeric_header(top: Cells, below: list[Cells], request: Request, name: str) -> bool:
     """Whether a first row of numbers names the columns, as 0,1,2,... or wavelengths do."""
     if not below or len(top) != len(below[0]) or _comes_again(top, below):
@@ -101,17 +128,15 @@ def _is_numeric_header(top: Cells, below: list[Cells], request: Request, name: s
     counts, long = even and _counts_up(top), len(numbers) >= _SURE
     if (even and long) or (counts and (over_numbers or over_labels or not top[0].strip())):
         return True
-    if any(fold(top[at]) in _HEADINGS for at in words):
+    jumbled = len(steps) > 1 and not (_is_ordered(steps) or over_labels or over_numbers)
+    if any(fold(top[at]) in _HEADINGS for at in words) and not jumbled:
         return True
 
     picked = {at for _, spec in request.specs() for at in find(range(1, len(top) + 1), spec)}
     fractions = all(any(re.search(r"[.,]", cells[at]) for at in numbers) for cells in below)
     in_order = long and _is_ordered(steps) and not any(map(_is_ordered, steps_below))
     if in_order or (counts and fractions) or picked & over_numbers:
-        raise InputError(
-            f"{name}: the first row, {show(top)}, could be a header of numbers or a sample. "
-            f"Add {option('header', True)} or {option('header', False)}."
-        )
+        raise _either(top, name)
     odd = over_labels or (fractions and all(top[at].strip().isdecimal() for at in numbers))
     if counts or (even and len(steps) > 1) or (odd and (_is_ordered(steps) or len(numbers) == 1)):
         log.warning(

@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,14 +10,19 @@ import zarr
 
 from bregdask._errors import InputError, option
 from bregdask._io.paths import public_name
-from bregdask._io.sources.arrays import npy_array, read_vector, zarr_array, zarr_node
+from bregdask._io.sources import arrow, parquet
+from bregdask._io.sources.array_files import only_array
+from bregdask._io.sources.arrays import read_vector
+from bregdask._io.sources.columnar import texts_of
 from bregdask._io.sources.dialect import bad_quoting
-from bregdask._io.sources.files import expand, kind_of
-from bregdask._io.sources.parquet import open_file
+from bregdask._io.sources.files import expand
+from bregdask._io.sources.kinds import kind_of
 from bregdask._io.sources.rows import as_text
 from bregdask._io.sources.text import open_lines, read_line
+from bregdask._io.sources.zarr_arrays import zarr_array, zarr_node
 from bregdask._options import Reading
 
+_TEXT = ("text", "libsvm")  # an id such as 1:2 looks like the latter
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 log = logging.getLogger("bregdask")
@@ -27,7 +33,7 @@ def read_labels(pattern: str, role: str, rows: int, reading: Reading) -> pa.Chun
     name, urls = public_name(pattern), expand([pattern])
     files = [pa.chunked_array(_read(url, role, reading.encoding), pa.string()) for url in urls]
     count = sum(map(len, files))
-    if count != rows and all(kind_of(url) == "text" for url in urls):
+    if count != rows and all(kind_of(url, reading.encoding) in _TEXT for url in urls):
         files = _without_extras(files, rows, reading.header, name)
     if sum(map(len, files)) != rows:
         raise InputError(
@@ -58,21 +64,26 @@ def _starts_alone(values: pa.ChunkedArray) -> bool:
 
 
 def _read(url: str, role: str, encoding: str | None) -> list[pa.Array]:
-    name, kind = public_name(url), kind_of(url)
-    if kind == "npy":
-        return [as_text(block, name) for block in read_vector(npy_array(url))]
-    if kind == "zarr" and isinstance(node := zarr_node(url), zarr.Array):
-        return [as_text(block, name) for block in read_vector(zarr_array(node, name))]
+    name, kind = public_name(url), kind_of(url, encoding)
+    array = only_array(kind, url)
+    if kind in ("zarr", "zipped-zarr") and isinstance(node := zarr_node(url), zarr.Array):
+        array = zarr_array(node, name, url)
+    if array:
+        return [as_text(block, name) for block in read_vector(array)]
     if kind == "parquet":
-        with open_file(url) as file:
+        with parquet.open_file(url) as file:
             if len(file.schema_arrow) == 1:
-                return [as_text(part[0], name) for part in file.iter_batches()]
-    if kind == "text":
+                return [texts_of(part[0], name) for part in file.iter_batches()]
+    if kind == "arrow":
+        with arrow.open_file(url) as (schema, batches):
+            if len(schema) == 1:
+                return [texts_of(part[0], name) for part in batches]
+    if kind in _TEXT:
         with open_lines(url, encoding) as (text, _):
             lines = list(iter(lambda: read_line(text, name), ""))
         while lines and not lines[-1].strip():
             lines.pop()
-        separator = _SEPARATORS.get(name.lower().removesuffix(".gz")[-4:])
+        separator = _SEPARATORS.get(re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", name.lower())[-4:])
         try:
             table = (
                 list(csv.reader(lines, delimiter=separator)) if separator else [[s] for s in lines]

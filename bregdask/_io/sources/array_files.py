@@ -1,0 +1,42 @@
+"""The formats that are a file of one array, or of several with names."""
+
+from collections.abc import Callable
+from functools import partial
+
+from bregdask._io.paths import public_name
+from bregdask._io.sources.arrays import Array, from_one, from_several
+from bregdask._io.sources.columns import Request
+from bregdask._io.sources.hdf5 import hdf5_arrays
+from bregdask._io.sources.matlab import mat_arrays, mat_hdf5_arrays
+from bregdask._io.sources.numpy_files import npy_array, npz_arrays
+from bregdask._io.sources.rows import Source
+from bregdask._io.sources.safetensors import safetensors_arrays
+from bregdask._io.sources.vecs import vecs_array
+
+ONE: dict[str, Callable[[str], Array]] = {
+    "npy": npy_array,
+    "fvecs": partial(vecs_array, "<f4"),
+    "ivecs": partial(vecs_array, "<i4"),
+    "bvecs": partial(vecs_array, "u1"),
+}
+SEVERAL: dict[str, Callable[[str], dict[str, Array]]] = {
+    "npz": npz_arrays,
+    "hdf5": hdf5_arrays,
+    "mat": mat_arrays,
+    "mat-hdf5": mat_hdf5_arrays,
+    "safetensors": safetensors_arrays,
+}
+
+
+def open_arrays(kind: str, url: str, request: Request) -> Source:
+    if kind in ONE:
+        return from_one(ONE[kind](url), request)
+    return from_several(SEVERAL[kind](url), request, public_name(url))
+
+
+def only_array(kind: str, url: str) -> Array | None:
+    """The array in a file that has just one."""
+    if kind in ONE:
+        return ONE[kind](url)
+    arrays = list(SEVERAL[kind](url).values()) if kind in SEVERAL else []
+    return arrays[0] if len(arrays) == 1 else None

@@ -1,0 +1,96 @@
+"""Workbooks as people lay them out."""
+
+import datetime
+
+import openpyxl
+import pytest
+import xlwt
+from trees import KINDS, X, read
+
+import bregdask as bd
+
+HEADER = ["a", "b", "c", "kind"]
+ROWS = [[*row, kind] for row, kind in zip(X, KINDS, strict=True)]
+TREES = X, {"label": KINDS}
+
+
+def xlsx(path, sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+
+
+def xls(path, sheets):
+    book, dates = xlwt.Workbook(), xlwt.easyxf(num_format_str="YYYY-MM-DD")
+    for title, rows in sheets.items():
+        sheet = book.add_sheet(title)
+        for at, row in enumerate(rows):
+            for column, cell in enumerate(row):
+                sheet.write(at, column, cell, *[dates] * isinstance(cell, datetime.date))
+    book.save(str(path))
+
+
+@pytest.fixture(params=[xlsx, xls])
+def book(request, tmp_path):
+    def book(**sheets):
+        request.param(path := tmp_path / "book", sheets)
+        return path
+
+    return book
+
+
+def indented(rows):
+    return [[None, None, *row] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [HEADER, *ROWS],
+        ROWS,
+        [["Trees of 2024"], ["Rate", 50], [], HEADER, [], *ROWS[:2], [], [" "], *ROWS[2:], []],
+        [[], *indented([HEADER, *ROWS])],
+        [["Trees"], ["Year", 2024], [], *indented([HEADER, *ROWS])],
+        [["Trees", None, None, None, None, None, "page 1"], HEADER, *ROWS],
+        [HEADER, *([str(cell) for cell in row] for row in ROWS)],
+        [["v", "kind"], *([str(row), kind] for row, kind in zip(X, KINDS, strict=True))],
+    ],
+    ids=range(8),
+)
+def test_a_table_anywhere_on_its_sheet(book, rows):
+    assert read(book(Notes=[["Measured in May"]], Trees=rows), label="last") == TREES
+
+
+def test_numbers_keep_every_bit_and_whole_labels_have_no_point(book):
+    path = book(Trees=[["a", "b", "kind"], [1 / 3, True, 1], [1e-300, False, 2.0]])
+    expected = [[1 / 3, 1], [1e-300, 0]], {"label": ["1", "2"]}
+    assert read(path, label="kind") == read(path, label="kind", decimal=",") == expected
+
+
+def test_the_sheet_is_named_if_several_hold_tables(book, refusal):
+    path = book(Old=[HEADER, *ROWS[:2]], Trees=[HEADER, *ROWS])
+    assert "sheets 'Old', 'Trees'. Name one with features=" in refusal(path, label="kind")
+    assert "Did you mean 'Trees'" in refusal(path, label="kind", features="Tree")
+    assert read(path, label="kind", features="trees") == TREES
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ([1, None, 3, "oak"], ", column 'b'"),
+        ([1, datetime.datetime(2024, 5, 1), 3, "oak"], ", column 'b': '2024-05-01"),
+        ([1, 2, 3], ", column 'kind': the label is missing"),
+        ([1, 2, 3, "oak", "tall"], ": the row has 5 cell(s)"),
+    ],
+)
+def test_a_bad_row_is_placed_by_its_number_on_the_sheet(book, refusal, row, expected):
+    path = book(Trees=[["Trees"], [], HEADER, *ROWS * 60, row])
+    assert f"row 240 (line 244){expected}" in refusal(path, label="kind")
+    assert bd.read_features(path, label="kind", invalid="skip").sizes["sample"] == 240
+
+
+def test_an_empty_workbook(book, refusal):
+    assert "is empty" in refusal(book(Trees=[]))
