@@ -71,7 +71,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
     def inputs(self) -> list[Input]:
         """The rows are read as the gallery was, but for any option that is given again."""
-        from bregdask._io.sources.encoder import Encoding
+        from bregdask._io.sources.encoder import numeric_columns
 
         model, (rows,) = self._model(), super().inputs()
         defaults = Reading.model_construct()
@@ -90,7 +90,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             if any(others):
                 inherited.pop(column, None)
         reading = rows.reading.model_copy(update=inherited)
-        return [replace(rows, reading=reading, lenient=True, width=len(Encoding.of(model).numeric))]
+        return [replace(rows, reading=reading, lenient=True, width=len(numeric_columns(model)))]
 
     def read_by_workers(self, inputs: list[Input]) -> list[str]:
         from bregdask._io.paths import absolute
@@ -178,15 +178,16 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
     def preflight(self) -> None:
         from bregdask._io.sources.columns import order_like
-        from bregdask._io.sources.encoder import Encoding
+        from bregdask._io.sources.encoder import numeric_columns
         from bregdask._runtime.faults import explained
         from bregdask._runtime.tables import staged
 
         job = self._with_latest_model()
         SourceCommand.preflight(staged(job) if self.out.lower().endswith(TABLES) else job)
         with explained(self.out):
-            first, names = job.inputs()[0].opened()[0], Encoding.of(job._model()).numeric
-        order_like(first.columns.features, names, first.name, "the model")
+            first, names = job.inputs()[0].opened()[0], numeric_columns(job._model())
+        if first.index_range is None:
+            order_like(first.columns.features, names, first.name, "the model")
 
     def _with_latest_model(self) -> PredictJob:
         from bregdask._runtime.dated import latest

@@ -10,6 +10,8 @@ import xarray as xr
 from bregdask._errors import InputError, option
 from bregdask._io.sources.columns import Name, order_like
 from bregdask._io.sources.encoder import Encoder, Encoding, blocks_with_gaps, is_encoded, medians_of
+from bregdask._io.sparse_array import sparse_rows
+from bregdask._io.sparse_store import feature_names, numbered
 
 log = logging.getLogger("bregdask")
 
@@ -20,6 +22,7 @@ def aligned(other: xr.Dataset, like: xr.Dataset, scale: float = 1) -> xr.Dataset
     Its numbers are multiplied by `scale`, before any that is missing takes the gallery's median.
     """
     names = source_name(other) or "The second set", source_name(like) or "the gallery"
+    other = widened(other, like)
     if not is_encoded(other) and not is_encoded(like) and scale == 1:
         if (order := _order(other, like, *names)) is None:
             return other
@@ -37,8 +40,23 @@ def aligned(other: xr.Dataset, like: xr.Dataset, scale: float = 1) -> xr.Dataset
     return Encoder(wanted, source, np.ones(len(source)), scale).encoded(other)
 
 
+def widened(features: xr.Dataset, other: xr.Dataset) -> xr.Dataset:
+    """A set from files that give no width, with empty columns for the other set's further ones."""
+    rows = sparse_rows(features.variables["features"])
+    if rows is None or "index_range" not in features.attrs:
+        return features
+    first, last = features.attrs["index_range"]
+    if rows.shape[1] != last - first + 1:  # Columns were chosen since.
+        return features
+    low, high = other.attrs.get("index_range", (first, first + other.sizes["feature"] - 1))
+    low, high = min(low, first), max(high, last)
+    wider = features.variables["features"].dims, rows.padded(first - low, high - last)
+    kept = features.drop_dims("feature").assign_coords(feature=numbered(high - low + 1))
+    return kept.assign(features=wider).assign_attrs(index_range=[low, high])
+
+
 def _order(other: xr.Dataset, like: xr.Dataset, name: str, gallery: str) -> list[int] | None:
-    features = (each["feature"].values.tolist() for each in (other, like))
+    features = (feature_names(each) for each in (other, like))
     order = order_like(next(features), next(features), name, gallery)
     own, wanted = (each.attrs.get("column_numbers", []) for each in (other, like))
     if order is None and own != wanted and sorted(own) == sorted(wanted):

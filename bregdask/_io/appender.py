@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import zarr
+from scipy.sparse import csr_array
 
 from bregdask._io.schema import KINDS, identity
+from bregdask._io.sparse_array import PIECE_VALUES
+from bregdask._io.sparse_store import WIDTH
 from bregdask._io.store import CHUNK_BYTES, chunk_rows, codecs, zarr_store
 
 _TEXT = np.dtypes.StringDType()
@@ -19,6 +22,7 @@ class Appender:
         self._group = zarr.open_group(zarr_store(url), mode="a", zarr_format=3)
         self._group.update_attributes(identity("features"))
         self._variables: dict[str, _Growing] = {}
+        self._nonzeros = 0
 
     def append(self, **arrays: np.ndarray) -> None:
         for name, array in arrays.items():
@@ -27,6 +31,17 @@ class Appender:
             if name not in self._variables:
                 self._variables[name] = _Growing(self._group, name, array)
             self._variables[name].append(array)
+
+    def append_sparse(self, x: csr_array) -> None:
+        if "features_indptr" not in self._variables:
+            self._group.update_attributes({WIDTH: x.shape[1]})
+            self.append(features_indptr=np.zeros(1, np.int64))
+        self.append(
+            features_indptr=self._nonzeros + x.indptr[1:].astype(np.int64),
+            features_indices=x.indices.astype(np.int32, copy=False),
+            features_data=x.data,
+        )
+        self._nonzeros += x.nnz
 
     def append_text(self, name: str, *columns: pa.Array) -> None:
         """A piece at a time, since NumPy needs several times the room that Arrow does."""
@@ -47,9 +62,9 @@ class _Growing:
     def __init__(self, group: zarr.Group, name: str, like: np.ndarray) -> None:
         self._group, self._name = group, name
         width = like.shape[1:]
-        self._chunk = np.empty(
-            (chunk_rows(int(np.prod(width)) * like.itemsize), *width), like.dtype
-        )
+        rows = chunk_rows(int(np.prod(width)) * like.itemsize)
+        self._nonzero = KINDS["features"][name].dims == ("nonzero",)
+        self._chunk = np.empty((PIECE_VALUES if self._nonzero else rows, *width), like.dtype)
         self._array: zarr.Array | None = None
         self._stored = self._held = self._letters = 0
 
@@ -67,7 +82,7 @@ class _Growing:
                 self._flush()
 
     def close(self) -> None:
-        if self._held:
+        if self._held or (self._nonzero and self._array is None):
             self._flush()
         if self._array is not None and self._array.shape[0] != self._stored:
             self._array.resize((self._stored, *self._chunk.shape[1:]))
@@ -79,7 +94,7 @@ class _Growing:
             self._array = self._group.create_array(
                 self._name,
                 shape=rows.shape,
-                chunks=rows.shape,
+                chunks=(max(len(rows), 1), *rows.shape[1:]),
                 dtype=rows.dtype,
                 compressors=codecs(rows.dtype),
                 dimension_names=declared.dims,

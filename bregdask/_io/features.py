@@ -24,8 +24,11 @@ from bregdask._io.paths import public_name
 from bregdask._io.schema import build
 from bregdask._io.sources import expand, hash_files
 from bregdask._io.sources.columns import LISTED, ROLES, Request, find, is_position
-from bregdask._io.sources.encoder import Encoding
+from bregdask._io.sources.encoder import Encoding, is_encoded
 from bregdask._io.sources.rows import row_location
+from bregdask._io.sparse_array import sparse_rows
+from bregdask._io.sparse_memory import from_sparse, is_sparse
+from bregdask._io.sparse_store import feature_names
 from bregdask._io.store import Location, finish, open_result
 from bregdask._options import Reading
 
@@ -186,6 +189,8 @@ def as_features(
         if levelled and set(x) <= set(roles):  # A set cannot be made without any feature.
             x, numbers = x.assign(**{"": 0}), slice(0)
     features = _with_roles(x, given).isel(feature=numbers)
+    if (levelled or missing) and sparse_rows(features.variables["features"]) is not None:
+        raise InputError("categorical= and missing= are for tables, and these rows are sparse.")
     if levelled:
         features = frames.with_levels(features, levelled, bool(missing))
     if missing:
@@ -231,7 +236,7 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
         elif isinstance(x, xr.Dataset) and "features" in x:
             given |= {k: x[k] for k in ("label", "group") if k in x and given[k] is None}
             x = x["features"]
-        features = from_array(x)
+        features = from_sparse(x) if is_sparse(x) else from_array(x)
         if named:
             features.attrs["reading"] = {key.replace("sample", "id"): named[key] for key in named}
     rows = features.sizes["sample"]
@@ -273,7 +278,10 @@ def describe(features: xr.Dataset) -> str:
     """One line that says what was read."""
     source, titles = source_name(features), features.attrs.get("columns", {})
     rows, width = features["features"].shape
-    parts = [f"Read {rows:,} rows × {width:,} features" + (f" from {source}" if source else "")]
+    kind = "" if sparse_rows(features.variables["features"]) is None else "sparse "
+    parts = [
+        f"Read {rows:,} {kind}rows × {width:,} features" + (f" from {source}" if source else "")
+    ]
     for role, plural in (("label", "classes"), ("group", "groups")):
         if role in features:
             distinct = _distinct(features[role])
@@ -282,7 +290,7 @@ def describe(features: xr.Dataset) -> str:
             parts.append(f"{origin}{len(distinct):,} {plural}" + f": {shown}" * (role == "label"))
         elif role == "label":
             parts.append("no labels")
-    encoding = Encoding.of(features)
+    encoding = Encoding.of(features) if is_encoded(features) else Encoding([], [])
     if encoding.categorical:
         parts.append(f"{encoding.is_level.sum():,} levels of {_some(encoding.categorical)}")
     if "imputed" in features:
@@ -311,7 +319,7 @@ def _distinct(variable: xr.DataArray) -> list[Any]:
 def locate(features: xr.Dataset, position: int, column: int | None = None) -> str:
     """Where the user finds the sample at this position, or the value in its `column`."""
     (name,), (row,) = origin(features, [position])
-    title = None if column is None else features["feature"].values.tolist()[column]
+    title = None if column is None else feature_names(features)[column]
     if name:
         line = int(features["source_line"][position]) if "source_line" in features else None
         return row_location(name, row, line, title)

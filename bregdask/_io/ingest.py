@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xarray as xr
 import zarr
+from scipy.sparse import issparse
 
 from bregdask._errors import InputError, option, suggest
 from bregdask._io import paths, store
@@ -24,7 +25,9 @@ from bregdask._io.sources.encoder import column_medians, learn, level_codes
 from bregdask._io.sources.files import kind_of
 from bregdask._io.sources.labels import read_labels
 from bregdask._io.sources.rows import Batch, Fault, Source, gap_fault, row_location
+from bregdask._io.sources.sparse import widen_alike
 from bregdask._io.sources.stored import REPEATABLE, open_features
+from bregdask._io.sparse_array import as_csr
 from bregdask._monitor import Monitor
 from bregdask._options import Reading
 
@@ -98,7 +101,7 @@ def _open_all(sources: list[str], request: Request) -> list[Source]:
         raise InputError(
             f"{option('scale', 0)} would make every feature zero. Give another factor."
         )
-    first, *others = opened = [open_source(url, request) for url in expand(sources)]
+    first, *others = opened = widen_alike([open_source(url, request) for url in expand(sources)])
     for source in opened:
         if not source.rows:
             raise InputError(f"{source.name} has no rows. Export it again, or leave it out.")
@@ -130,7 +133,7 @@ class _Ingestion:
             (s for s in sources if all(isinstance(n, str) for n in s.columns.features[:1])),
             sources[0],
         )
-        self.names = self.model.columns.features
+        self.names, self.sparse = self.model.columns.features, any(s.sparse for s in sources)
         self.kept_columns, self.categorical = map(self.model.columns.listed, LISTED)
         self.codes: dict[Name, dict[str, int]] = {name: {} for name in self.categorical.values()}
         self.missing = bool(reading.missing or any("missing" in s.reading for s in sources))
@@ -165,6 +168,7 @@ class _Ingestion:
         if not count:
             return
         values = batch.values if self.order is None else batch.values[:, self.order]
+        values = as_csr(values) if self.sparse else values
         rows = self.next_row + np.arange(count) if batch.rows is None else start + batch.rows
         lines = np.zeros(count, np.int64) if batch.lines is None else batch.lines
         texts = batch.texts | {
@@ -185,7 +189,7 @@ class _Ingestion:
         if not keep.all():
             values, rows, lines = values[keep], rows[keep], lines[keep]
             texts = {role: text.filter(keep) for role, text in texts.items()}
-        if first_batch:
+        if first_batch and not self.sparse:
             self.suspects |= suspect_columns(self.names, values)
         if "label" in texts:
             self.class_sizes.update(
@@ -202,7 +206,10 @@ class _Ingestion:
                 for role, title in self.categorical.items()
             ]
             values = np.column_stack([values, *codes])
-        (self.raw or self.out).append(features=values)
+        if self.sparse:
+            self.out.append_sparse(values)
+        else:
+            (self.raw or self.out).append(features=values)
         self.out.append(source_row=rows, source_line=lines)
         if "id" not in texts:
             self.out.append(sample=rows)
@@ -235,21 +242,18 @@ class _Ingestion:
             stored = (
                 values.astype(self.dtype, copy=False)
                 if scale == 1
-                else np.multiply(values, scale, dtype=np.float64)
+                else values.astype(np.float64) * scale
             )
-        if stored.dtype.kind == "f" and not (finite := np.isfinite(stored)).all():
-            if self.missing:
-                finite |= np.isnan(stored)
-            for at in np.flatnonzero(~finite.all(axis=1)).tolist():
-                column = int(finite[at].argmin())
-                value, name = values[at, column], self.names[column]
-                if np.isnan(value):
-                    faults[at] = gap_fault("NaN is not a finite number", name)
-                elif np.isinf(value):
-                    faults[at] = Fault(f"{value} is not a finite number", name, "Correct it")
-                else:
-                    remedy = f"Give a smaller {option('scale')}"
-                    faults[at] = Fault(f"{value} times {scale:g} overflows", name, remedy)
+        for at, column in _not_finite(stored, self.missing):
+            value, name = values[at, column], self.names[column]
+            if np.isnan(value) and not self.sparse:
+                faults[at] = gap_fault("NaN is not a finite number", name)
+            elif not np.isfinite(value):
+                shown = "NaN" if np.isnan(value) else value
+                faults[at] = Fault(f"{shown} is not a finite number", name, "Correct it")
+            else:
+                remedy = f"Give a smaller {option('scale')}"
+                faults[at] = Fault(f"{value} times {scale:g} overflows", name, remedy)
         return stored, faults
 
     def _in_classes(self, labels: pa.Array | None, count: int) -> np.ndarray:
@@ -301,12 +305,16 @@ class _Ingestion:
             )
         if self.raw:
             self._encode(self.raw.close()["features"])
-        else:
+        elif not isinstance(self.names, range) or not self.sparse:
             self.out.append(feature=np.array(self.names))
         if self.kept_columns:
             self.out.append(kept_column=np.array(list(map(str, self.kept_columns.values()))))
         group = self.out.close(
-            files=self.files, columns=self.titles, dropped=reading.drop, reading=self._how_read()
+            files=self.files,
+            columns=self.titles,
+            dropped=reading.drop,
+            reading=self._how_read(),
+            **({"index_range": self.model.index_range} if self.model.index_range else {}),
         )
         if "id" in self.titles:
             self._refuse_repeated_ids(group)
@@ -394,6 +402,19 @@ def file_row(files: list[dict[str, Any]], row: int) -> tuple[str, int]:
     """The file that a row of the joined sources came from, and its number there."""
     file = files[bisect_right(files, row, key=lambda file: file["start"]) - 1]
     return file["name"], row - file["start"]
+
+
+def _not_finite(x: Any, allow_nan: bool) -> list[tuple[int, int]]:
+    """Each row that has such a value, with the first one's column."""
+    values = x.data if issparse(x) else x
+    if x.dtype.kind != "f" or (finite := np.isfinite(values)).all():
+        return []
+    if issparse(x):
+        rows, columns = (each[~finite] for each in x.tocoo().coords)
+    else:
+        rows, columns = np.nonzero(np.isinf(values) if allow_nan else ~finite)
+    rows, first = np.unique(rows, return_index=True)
+    return list(zip(rows.tolist(), columns[first].tolist(), strict=True))
 
 
 def _is_blank(texts: pa.Array) -> np.ndarray:

@@ -80,7 +80,15 @@ NEIGHBOURS = declare(
 )
 SENSE = declare(higher_is_closer=("", "Whether a higher score means a closer pair"))
 
-_FEATURES = declare(
+SPARSE = declare(
+    features_indptr=(
+        "row_edge",
+        "Where each sparse row starts along nonzero, and where the last ends",
+    ),
+    features_indices=("nonzero", "The column of each stored value, from 0"),
+    features_data=("nonzero", "The stored values; all others are 0"),
+)
+_FEATURES = SPARSE | declare(
     features=("sample feature", "The feature values"),
     feature=("feature", "The column's header, or else its position from 1"),
     imputed=("sample feature", "Whether the value was missing, and is the median"),

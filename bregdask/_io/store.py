@@ -5,6 +5,7 @@ counts as finished once its root metadata says so, and that is written last.
 """
 
 import warnings
+from functools import partial
 from os import PathLike, fspath
 from typing import Any
 
@@ -20,6 +21,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 from bregdask._errors import InputError, option
 from bregdask._io import paths
 from bregdask._io.schema import FORMAT_VERSION
+from bregdask._io.sparse_store import WIDTH, decoded, encoded
 
 Location = str | PathLike[str]
 CHUNK_BYTES = 8 * 2**20
@@ -83,15 +85,18 @@ def open_store(url: Location, *, dask: bool = False, indexes: bool = False) -> x
     if not attributes.get("finished"):
         raise InputError(f"{url} is unfinished. Run the command that started it again to resume.")
     store: Any = CheckedStore(zarr_store(url, read_only=True))
-    return xr.open_dataset(
+    opened = partial(
+        xr.open_dataset,
         store,
         engine="zarr",
         cache=False,  # or every task that read a slice would keep it
-        chunks={} if dask else None,
         consolidated=True,
         zarr_format=3,
-        create_default_indexes=indexes,
     )
+    dataset = opened(chunks={} if dask else None, create_default_indexes=indexes)
+    if WIDTH not in attributes:
+        return dataset
+    return decoded(dataset, opened(create_default_indexes=False) if dask else dataset)
 
 
 def open_result(path: Location) -> xr.Dataset:
@@ -130,7 +135,7 @@ def write_dataset(dataset: xr.Dataset, url: Location, *, lazy_chunks: bool = Tru
     A Dask-backed variable is stored with one chunk for each of its blocks, by the workers.
     Without `lazy_chunks` it only gets its metadata, and the folder may hold its chunks already.
     """
-    variables, encoding = {}, {}
+    dataset, variables, encoding = encoded(dataset), {}, {}
     for name, variable in dataset.variables.items():
         plain = variable.to_base_variable()
         if plain.dtype.kind in "OUT":

@@ -1,11 +1,15 @@
 """A block of rows as its distinct vectors, so that equal rows are screened and scored once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from bregdask._kernels.jit import kernel
 from bregdask._kernels.sketch import Sketch
+from bregdask._kernels.sparse.rowwise import arrays_of, number_distinct
+
+Matrix = Any  # a NumPy array or, for sparse rows, a CSR array
 
 
 class SourceRows(NamedTuple):
@@ -29,19 +33,26 @@ class SourceRows(NamedTuple):
 
 
 class Block(NamedTuple):
-    vectors: np.ndarray
+    vectors: Matrix
     source_rows: SourceRows
     sketch: Sketch | None = None
 
     def arrays(self) -> dict[str, np.ndarray]:
         sketch = {} if self.sketch is None else self.sketch._asdict()
-        return {"vectors": self.vectors} | self.source_rows._asdict() | sketch
+        vectors = {"vectors": (x := self.vectors)}
+        if issparse(x):
+            vectors = {"data": x.data, "indices": x.indices, "indptr": x.indptr}
+            vectors["shape"] = np.array(x.shape)
+        return vectors | self.source_rows._asdict() | sketch
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Block":
         source_rows = SourceRows(*(arrays[name] for name in SourceRows._fields))
         sketch = Sketch(*(arrays[name] for name in Sketch._fields)) if "key" in arrays else None
-        return cls(arrays["vectors"], source_rows, sketch)
+        if "vectors" in arrays:
+            return cls(arrays["vectors"], source_rows, sketch)
+        parts = arrays["data"], arrays["indices"], arrays["indptr"]
+        return cls(csr_array(parts, tuple(arrays["shape"])), source_rows)
 
 
 @kernel
@@ -70,16 +81,24 @@ def _number_distinct(words: np.ndarray) -> tuple[np.ndarray, int]:
     return numbers, count
 
 
-def make_block(vectors: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Block:
+def make_block(vectors: Matrix, labels: np.ndarray, groups: np.ndarray) -> Block:
     """Gather equal rows of C-ordered float64 `vectors`. Labels and groups are int32 codes."""
-    numbers, count = _number_distinct(vectors.view(np.int64))
-    keys = groups.astype(np.int64) << 32 | labels
-    if count == len(vectors):
-        starts = np.arange(count + 1, dtype=np.int32)
+    if issparse(vectors):
+        numbers, count = number_distinct(*arrays_of(vectors))
+    else:
+        numbers, count = _number_distinct(vectors.view(np.int64))
+    if count == len(numbers):
+        starts, keys = np.arange(count + 1, dtype=np.int32), groups.astype(np.int64) << 32 | labels
         return Block(vectors, SourceRows(starts, numbers, labels, groups, labels, keys))
+    source_rows = source_rows_of(numbers, labels, groups)
+    return Block(vectors[source_rows.rows[source_rows.starts[:-1]]], source_rows)
+
+
+def source_rows_of(numbers: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> SourceRows:
+    """The rows that have each number."""
+    keys = groups.astype(np.int64) << 32 | labels
     rows = np.argsort(numbers, kind="stable").astype(np.int32)
     starts = np.r_[0, np.bincount(numbers).cumsum()].astype(np.int32)
     sorted_labels = labels[np.lexsort((labels, numbers))]
     sorted_keys = keys[np.lexsort((keys, numbers))]
-    source_rows = SourceRows(starts, rows, labels[rows], groups[rows], sorted_labels, sorted_keys)
-    return Block(vectors[rows[starts[:-1]]], source_rows)
+    return SourceRows(starts, rows, labels[rows], groups[rows], sorted_labels, sorted_keys)

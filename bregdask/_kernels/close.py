@@ -11,6 +11,8 @@ from bregdask._kernels.jit import kernel
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.screens.cpu import CpuScan
 from bregdask._kernels.screens.scan import Batch
+from bregdask._kernels.sparse import search as sparse
+from bregdask._kernels.sparse.operands import SparsePair
 
 _BATCH = 2**18
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -21,10 +23,15 @@ def pairs_within(metric: Metric, a: Block, b: Block | None, threshold: float) ->
 
     Without `b`, the pairs within `a`, each once and in either order. The metric must be symmetric.
     """
-    scan = CpuScan(metric, a, b)
-    scan.rows.thresholds[: len(a.vectors)] = threshold
-    sides = scan.rows.source_rows, scan.columns.source_rows
-    yield from _rows_behind(scan.batches(), threshold, *sides, triangle=b is None)
+    if sparse.goes_by_lists(metric, a):
+        pair = SparsePair(metric, a, b)
+        (rows, columns), batches = pair.sides, sparse.within(pair, threshold)
+    else:
+        scan = CpuScan(metric, a, b)
+        scan.rows.thresholds[: len(a.vectors)] = threshold
+        rows, columns, batches = scan.rows, scan.columns, scan.batches()
+    sides = rows.source_rows, columns.source_rows
+    yield from _rows_behind(batches, threshold, *sides, triangle=b is None)
 
 
 def pairs_in_cells(a: CellBlock, b: CellBlock | None, thresholds: np.ndarray) -> Iterator[Pairs]:

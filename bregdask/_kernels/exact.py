@@ -22,6 +22,7 @@ def _squared_gap(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
 _squared_gaps = sum_of(_squared_gap)
 _absolute_gaps = sum_of(lambda builder, x, y: absolute(builder, builder.fsub(x, y)))
 _products = sum_of(ir.IRBuilder.fmul)
+_larger = sum_of(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
 
 
 @kernel
@@ -45,6 +46,16 @@ def negated_products(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray)
     out = np.empty(len(i))
     for p in range(len(i)):
         out[p] = 0.0 - _products(addresses(a, b, i, j, p), a.shape[1])
+    return out
+
+
+@kernel
+def negated_jaccards(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """Of vectors of zeros and ones."""
+    out = np.empty(len(i))
+    for p in range(len(i)):
+        pair = addresses(a, b, i, j, p)
+        out[p] = (0.0 - _products(pair, a.shape[1])) / _larger(pair, a.shape[1])
     return out
 
 

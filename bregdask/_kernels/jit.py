@@ -66,6 +66,8 @@ kernel = _compiled
 # Sums inside a bound may be taken in any order, since its margin covers every order.
 bound_kernel = partial(_compiled, fastmath={"reassoc", "nsz"})
 inlined = partial(_compiled, forceinline=True)
+# For helpers of inner loops that take many arrays and make none: no references are counted.
+borrowing = partial(inlined, _nrt=False)
 # Emits LLVM code. Its callers leave out the first argument, which a type checker cannot know.
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 

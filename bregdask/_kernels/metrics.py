@@ -1,18 +1,24 @@
 """The ways two vectors are compared. Each has an exact value and a bound for the screen.
 
-A value is called a *separation*, and lower is closer. Only the dot product's can be negative.
+A value is called a *separation*, and lower is closer. Only the dot product's and Jaccard's can be
+negative.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 import numpy as np
 from scipy.fft import dct
 
 from bregdask._kernels import histograms, min_angle
-from bregdask._kernels.exact import manhattan_distances, negated_products, squared_distances
+from bregdask._kernels.exact import (
+    manhattan_distances,
+    negated_jaccards,
+    negated_products,
+    squared_distances,
+)
 from bregdask._kernels.jit import bound_kernel
 from bregdask._kernels.rowwise import spread, unit_normals
 from bregdask._kernels.screens.pack import Points
@@ -86,6 +92,9 @@ class _Symmetric(ABC):
 class Euclidean(_Symmetric):
     """The squared distance."""
 
+    # Whether the vectors are unit normals, whose last value is never 0 however sparse the row is.
+    normals: bool = field(default=False, compare=False)
+
     @property
     def values(self) -> PairKernel:
         return squared_distances
@@ -122,6 +131,15 @@ class Dot(_Symmetric):
 
         left = points(a)
         return left, left if a is b else points(b)
+
+
+@dataclass(frozen=True)
+class Jaccard(_Symmetric):
+    """Minus the share of the ones in either vector that are in both. It is screened as sparse."""
+
+    @property
+    def values(self) -> PairKernel:
+        return negated_jaccards
 
 
 def _mixed(x: np.ndarray) -> np.ndarray:

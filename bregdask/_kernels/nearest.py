@@ -9,6 +9,8 @@ from bregdask._kernels.bulk import Collector
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.screens.cpu import CpuScan
 from bregdask._kernels.screens.scan import Side
+from bregdask._kernels.sparse import search as sparse
+from bregdask._kernels.sparse.operands import SparsePair
 from bregdask._kernels.topk import TopK, absorb, thresholds_of
 
 
@@ -39,6 +41,8 @@ def search_pair(metric: Metric, a: Operand, b: Operand | None) -> list[Update]:
     Without `b`, search `a` for its own rows. Both of these need a symmetric metric.
     """
     assert a.best is not None
+    if sparse.goes_by_lists(metric, a.block):
+        return _search_sparse(SparsePair(metric, a.block, b and b.block), a, b)
     scan = CpuScan(metric, a.block, b and b.block)
     triangle, b = b is None, b or a
     rows, columns = scan.rows, scan.columns
@@ -66,6 +70,14 @@ def search_pair(metric: Metric, a: Operand, b: Operand | None) -> list[Update]:
             collectors[-1].offer(j, i, converse)
     for collector in collectors:
         collector.finish()
+    return updates
+
+
+def _search_sparse(pair: SparsePair, a: Operand, b: Operand | None) -> list[Update]:
+    spans = a.span, (b or a).span
+    sides = zip((a.best, b and b.best), pair.sides, spans[::-1], strict=True)
+    updates = [Update(best, side, among) for best, side, among in sides if best is not None]
+    sparse.improve(pair, [update.best for update in updates], (spans[0].start, spans[1].start))
     return updates
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bregdask._errors import InputError, suggest
 from bregdask._kernels import exact, histograms
@@ -13,8 +14,11 @@ from bregdask._kernels.metrics import (
     ChiSquare,
     Divergence,
     Dot,
+    Euclidean,
+    Jaccard,
     JensenShannon,
     Manhattan,
+    Metric,
     SmallestAngle,
 )
 from bregdask._kernels.rowwise import (
@@ -25,6 +29,7 @@ from bregdask._kernels.rowwise import (
     unit_normals,
     unit_vectors,
 )
+from bregdask._kernels.sparse import rowwise as sparse
 from bregdask._measures import costs
 from bregdask._measures.costs import Cost, CostMeasure, called
 from bregdask._measures.measure import Measure, Rule, Score
@@ -33,6 +38,7 @@ from bregdask._measures.rules import (
     HISTOGRAM,
     MODERATE,
     NOT_CONSTANT,
+    NOT_EMPTY,
     NOT_ZERO,
     PRODUCTS_FIT,
     SQUARES_FIT,
@@ -73,9 +79,23 @@ def _domain(cost: Cost) -> tuple[Rule, ...]:
     return (inside, *finite) if cost.domain else tuple(finite)
 
 
+def _sparse(outer: Callable, cost: Cost) -> Callable | None:
+    """The sparse row map, if the gradient is taken value by value and is 0 at 0."""
+    if cost is not costs.MODIFIED_ENTROPY and cost is not costs.L2:
+        return None
+    return partial(_through, outer, partial(sparse.by_value, cost.gradient))
+
+
 def _angle(cost: Cost, taps: tuple[float, ...]) -> Measure:
     row_map = partial(_through, unit_normals, partial(called, cost, "gradient"))
-    return Measure(f"angle-{cost.name}", row_map, Score.COSINE, (FINITE, MODERATE, *_domain(cost)))
+    return Measure(
+        f"angle-{cost.name}",
+        row_map,
+        Score.COSINE,
+        (FINITE, MODERATE, *_domain(cost)),
+        Euclidean(normals=True),
+        sparse_map=_sparse(sparse.unit_normals, cost),
+    )
 
 
 def _tangent(cost: Cost, taps: tuple[float, ...]) -> Measure:
@@ -85,7 +105,11 @@ def _tangent(cost: Cost, taps: tuple[float, ...]) -> Measure:
     )
     rules = (FINITE, MODERATE, *_domain(cost), flat)
     return Measure(
-        f"tangent-{cost.name}", partial(_through, unit_vectors, gradient), Score.COSINE, rules
+        f"tangent-{cost.name}",
+        partial(_through, unit_vectors, gradient),
+        Score.COSINE,
+        rules,
+        sparse_map=_sparse(sparse.unit_vectors, cost),
     )
 
 
@@ -102,10 +126,14 @@ def _filtered(taps: np.ndarray, x: np.ndarray) -> np.ndarray:
     return np.column_stack([filtered, np.sign(filtered), np.zeros(len(x))])
 
 
+def _of_raw_rows(name: str, score: Score, rules: tuple[Rule, ...], metric: Metric) -> Measure:
+    return Measure(name, np.asarray, score, rules, metric, sparse_map=csr_array)
+
+
 def _divergence(cost: Cost, taps: tuple[float, ...]) -> Measure:
     name, rules = f"divergence-{cost.name}", (FINITE, MODERATE, *_domain(cost))
     if cost is costs.L2:
-        return Measure(name, np.asarray, Score.PLAIN, (FINITE, SQUARES_FIT))
+        return _of_raw_rows(name, Score.PLAIN, (FINITE, SQUARES_FIT), Euclidean())
     if taps:
         metric = Divergence(exact.variation_divergences)
         return Measure(name, partial(_filtered, np.array(taps)), Score.PLAIN, rules, metric)
@@ -166,9 +194,13 @@ def _to_be_fitted(name: str, transform: Callable, score: Score) -> Measure:
     return Measure(name, np.asarray, score, (FINITE, SQUARES_FIT), fit=fit)
 
 
-def _half_roots(x: np.ndarray) -> np.ndarray:
-    """√(p / 2), whose Euclidean distance is Hellinger's."""
-    return np.sqrt(shares(x) / 2)
+def _half_roots(p: np.ndarray) -> np.ndarray:
+    """The Euclidean distance between these is Hellinger's."""
+    return np.sqrt(p / 2)
+
+
+def _ones(x: np.ndarray) -> np.ndarray:
+    return (x != 0).astype(np.float64)
 
 
 def _histograms(features: histograms.FeatureMap, x: np.ndarray) -> np.ndarray:
@@ -178,14 +210,31 @@ def _histograms(features: histograms.FeatureMap, x: np.ndarray) -> np.ndarray:
 _PLAIN = {
     measure.name: measure
     for measure in (
-        Measure("cosine", unit_vectors, Score.COSINE, (FINITE, NOT_ZERO)),
-        Measure("euclidean", np.asarray, Score.ROOT, (FINITE, SQUARES_FIT)),
-        Measure("manhattan", np.asarray, Score.PLAIN, (FINITE, MODERATE), Manhattan()),
-        Measure("dot", np.asarray, Score.NEGATED, (FINITE, PRODUCTS_FIT), Dot()),
+        Measure(
+            "cosine", unit_vectors, Score.COSINE, (FINITE, NOT_ZERO), sparse_map=sparse.unit_vectors
+        ),
+        _of_raw_rows("euclidean", Score.ROOT, (FINITE, SQUARES_FIT), Euclidean()),
+        _of_raw_rows("manhattan", Score.PLAIN, (FINITE, MODERATE), Manhattan()),
+        _of_raw_rows("dot", Score.NEGATED, (FINITE, PRODUCTS_FIT), Dot()),
+        Measure(
+            "jaccard",
+            _ones,
+            Score.SHARE,
+            (FINITE, NOT_EMPTY),
+            Jaccard(),
+            sparse_map=partial(sparse.by_value, _ones),
+        ),
         Measure(
             "correlation", centred_unit_vectors, Score.COSINE, (FINITE, MODERATE, NOT_CONSTANT)
         ),
-        Measure("hellinger", _half_roots, Score.ROOT, HISTOGRAM, farthest=1),
+        Measure(
+            "hellinger",
+            partial(_through, _half_roots, shares),
+            Score.ROOT,
+            HISTOGRAM,
+            farthest=1,
+            sparse_map=partial(_through, partial(sparse.by_value, _half_roots), sparse.shares),
+        ),
         Measure(
             "chi-square",
             partial(_histograms, histograms.CHI_SQUARE_MAP),
@@ -258,6 +307,11 @@ def resolve(spec: Spec, taps: Sequence[float] | None = None) -> Measure:
         raise InputError(f"There is no measure {spec!r}. {suggest(name, [*NAMES, *others])}")
     family, cost = others[name]
     return _users(family, costs.load(cost))
+
+
+def sparse_names() -> list[str]:
+    """The measures under which sparse rows stay sparse."""
+    return [name for name in NAMES if resolve(name).sparse_map]
 
 
 def angle_of(cost: str | Cost, taps: Sequence[float] | None = None) -> Measure:

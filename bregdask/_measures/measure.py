@@ -6,9 +6,11 @@ from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from bregdask._errors import InputError, option
 from bregdask._kernels import dense
+from bregdask._kernels.blocks import Matrix
 from bregdask._kernels.metrics import Euclidean, Metric
 from bregdask._measures.whitening import Whitening
 
@@ -16,9 +18,12 @@ _STRIP = 2**15  # values mapped at a time, so that NumPy's temporaries stay in t
 
 
 class Rule(NamedTuple):
-    """A condition on rows. `holds` answers by value, (n, d), or by row, (n,)."""
+    """A condition on rows. `holds` answers by value, (n, d), or by row, (n,).
 
-    holds: Callable[[np.ndarray], np.ndarray]
+    For sparse rows, an answer by value is (1, non-zeros).
+    """
+
+    holds: Callable[[Matrix], np.ndarray]
     problem: str  # follows the value, or "the row"; it also tells one rule from another
     remedy: str
 
@@ -30,6 +35,7 @@ class Score(Enum):
     ROOT = "its square root"
     PLAIN = "as it is"
     NEGATED = "with the opposite sign"
+    SHARE = "with the opposite sign, which gives a similarity from 0 to 1"
 
 
 @dataclass(frozen=True)
@@ -44,22 +50,27 @@ class Measure:
     fit: Callable[[Whitening], "Measure"] | None = None
     varies: str = ""  # why the same pair of rows may score otherwise in a later run
     farthest: float = np.inf  # the largest score of a distance
+    # The row map for sparse rows, where the vectors are sparse too. They have the same bits.
+    sparse_map: Callable[[csr_array], csr_array] | None = None
 
     @property
     def higher_is_closer(self) -> bool:
-        return self.score in (Score.COSINE, Score.NEGATED)
+        return self.score in (Score.COSINE, Score.NEGATED, Score.SHARE)
 
     @property
     def score_range(self) -> tuple[float, float]:
-        ranges = {Score.COSINE: (-1, 1), Score.NEGATED: (-np.inf, np.inf)}
+        ranges = {Score.COSINE: (-1, 1), Score.NEGATED: (-np.inf, np.inf), Score.SHARE: (0, 1)}
         return ranges.get(self.score, (0, self.farthest))
 
     def width(self, features: int) -> int:
         """The most values in a vector."""
         return features * self.metric.values_a_feature + 1
 
-    def vectors(self, x: np.ndarray) -> np.ndarray:
+    def vectors(self, x: Matrix) -> Matrix:
         """The vectors of rows that satisfy the rules."""
+        if issparse(x):
+            assert self.sparse_map is not None
+            return self.sparse_map(x.astype(np.float64, copy=False))
         out = None
         for part, strip in strips(x):
             mapped = self.row_map(strip)
@@ -73,21 +84,23 @@ class Measure:
         known = np.where(np.isinf(separations), np.nan, separations)
         if self.score is Score.COSINE:
             return np.maximum(1 - known / 2, -1)
-        if self.score is Score.NEGATED:
+        if self.score in (Score.NEGATED, Score.SHARE):
             return 0.0 - known
         distances = np.sqrt(known) if self.score is Score.ROOT else known
         return np.minimum(distances, self.farthest, out=distances)
 
     def distances(self, separations: np.ndarray) -> np.ndarray:
-        """The score of a distance, 1 − s for a cosine s, and −s for a dot product s.
+        """The score of a distance, 1 − s for a similarity s, and −s for a dot product s.
 
-        Half the separation is 1 − s, with the digits that are lost where s rounds to 1. Tied rows
-        differ in their last bits, so each row of (row, rank) is kept from falling.
+        Half a cosine's separation is 1 − s, with the digits that are lost where s rounds to 1. Tied
+        rows differ in their last bits, so each row of (row, rank) is kept from falling.
         """
         separations = np.maximum.accumulate(separations, axis=1)
         if not self.higher_is_closer:
             return self.scores(separations)
         known = np.where(np.isinf(separations), np.nan, separations)
+        if self.score is Score.SHARE:
+            return 1 + known
         return known / 2 if self.score is Score.COSINE else known
 
     def allows(self, vote: str) -> bool:
@@ -108,7 +121,7 @@ class Measure:
         """An upper bound on the separation of any pair whose score reaches the threshold."""
         if self.score is Score.COSINE:
             return 2 * (1 - threshold) + 2.0**-50 if threshold > -1 else np.inf
-        if self.score is Score.NEGATED:
+        if self.score in (Score.NEGATED, Score.SHARE):
             return -threshold
         if threshold >= self.farthest:
             return np.inf
@@ -124,8 +137,11 @@ class Measure:
         return out
 
 
-def strips(x: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+def strips(x: Matrix) -> Iterator[tuple[slice, Matrix]]:
     """A few rows at a time, as C-ordered float64 copies that a user's function may overwrite."""
+    if issparse(x):  # Only built-in measures take these.
+        yield slice(0, x.shape[0]), x.astype(np.float64, copy=False)
+        return
     step = max(8, _STRIP // x.shape[1])
     for start in range(0, len(x), step):
         part = slice(start, start + step)

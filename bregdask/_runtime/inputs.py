@@ -58,6 +58,12 @@ class Input:
             changes |= {name: [*how.get(name, []), *getattr(self.reading, name)] for name in LISTED}
         return self.reading.model_copy(update=changes)
 
+    @property
+    def sparse(self) -> bool:
+        if self.given is not None:
+            return Selection.of(self.given).rows.held_sparse
+        return any(source.sparse for source in self.opened())
+
     def request(self, width: int | None = None) -> Request:
         return Request(self.reading, self.lenient, self.width if width is None else width)
 

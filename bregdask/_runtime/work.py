@@ -16,7 +16,7 @@ from bregdask._io import paths, schema, store
 from bregdask._io.features import describe
 from bregdask._io.ingest import ingest
 from bregdask._io.resumable import write_resumably, written_bytes
-from bregdask._io.sources.encoder import Encoding
+from bregdask._io.sources.encoder import numeric_columns
 from bregdask._options import Planning
 from bregdask._runtime import sizes
 from bregdask._runtime.checkpoints import StoredCheckpoints
@@ -92,7 +92,7 @@ class Work:
         job, data, width = self.job, {}, None
         for each in self.inputs:
             data[each.option] = self._features(each, f"{work}/{each.role}", width)
-            width = len(Encoding.of(data[self.inputs[0].option]).numeric)
+            width = len(numeric_columns(data[self.inputs[0].option]))
         if data:
             rows = [features.sizes["sample"] for features in data.values()]
             size = job.size(rows, data[self.inputs[0].option].sizes["feature"])

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import dask
 import numpy as np
 import xarray as xr
+from scipy.sparse import issparse
 
 from bregdask._io.schema import ENCODING
 from bregdask._search.rows import Rows, read, task
@@ -31,6 +33,7 @@ class Digests:
         positions = np.arange(features.sizes["sample"] if rows is None else rows)
         names = [name for name in _BY_ROW if name in features.variables]
         columns = [Rows(features.variables[name].to_base_variable(), positions) for name in names]
+        columns[0] = replace(columns[0], sparse=columns[0].held_sparse)
         pieces = columns[0].pieces()
         new = [span for span in pieces if span not in known]
         tasks = [
@@ -49,7 +52,11 @@ def _digest(names: list[str], *sources: Any) -> bytes:
     for name, source in zip(names, sources, strict=True):
         values = read(source)
         total.update(f"{name} {values.shape}".encode())
-        if values.dtype.kind in "biuf":
+        if issparse(values):
+            total.update(values.dtype.str.encode())
+            for part in (values.indptr.astype("<i8"), values.indices.astype("<i4"), values.data):
+                total.update(np.ascontiguousarray(part).data)
+        elif values.dtype.kind in "biuf":
             total.update(values.dtype.str.encode())
             total.update(np.ascontiguousarray(values).data)
         else:

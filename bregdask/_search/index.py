@@ -7,6 +7,7 @@ from itertools import pairwise
 import dask
 import numpy as np
 import psutil
+from scipy.sparse import issparse
 
 from bregdask._kernels.blocks import Block, make_block
 from bregdask._kernels.cells import trial
@@ -120,7 +121,12 @@ Index = BlockIndex | CellIndex
 
 
 def make_index(measure: Measure, x: np.ndarray, k: int) -> Index | None:
-    """Of rows that satisfy the measure's rules. None if it would crowd this machine's memory."""
+    """Of rows that satisfy the measure's rules. None if it would crowd this machine's memory.
+
+    Sparse rows have none, since their lists are made for each search.
+    """
+    if issparse(x):
+        return None
     # While cells are made, the vectors are held twice, and once more in float32.
     if 20 * len(x) * measure.width(x.shape[1]) > psutil.virtual_memory().total * _MEMORY_SHARE:
         return None

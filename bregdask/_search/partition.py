@@ -121,7 +121,9 @@ class Partition:
             return (checkpoints.load(name) or [])[0]
 
         def choose() -> bool:
-            possible = search.has_room and may_skip(search.measure, search.plan)
+            possible = (
+                not search.sparse and search.has_room and may_skip(search.measure, search.plan)
+            )
             return possible and "cuts" in task("fetch", fetch, saved()).compute()
 
         skips = checkpoints.value(f"{search.tag}-skips", choose)

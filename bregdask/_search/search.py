@@ -41,6 +41,9 @@ class LabelledRows:
         rows = replace(self.rows, positions=self.rows.positions[chosen])
         return LabelledRows(rows, self.labels[chosen], self.groups[chosen])
 
+    def in_form(self, sparse: bool) -> "LabelledRows":
+        return replace(self, rows=replace(self.rows, sparse=sparse))
+
     def transformed(self, transform: Callable[[np.ndarray], np.ndarray] | None) -> "LabelledRows":
         return replace(self, rows=replace(self.rows, transform=transform))
 
@@ -82,7 +85,11 @@ class Search:
         old: tuple[int, int] = (0, 0),
     ) -> None:
         self.tag, self.measure, self.context = tag, measure, context
-        self.gallery, self.queries = gallery, queries
+        self.sparse = gallery.rows.under(measure).sparse
+        self.gallery, self.queries = (
+            gallery.in_form(self.sparse),
+            queries and queries.in_form(self.sparse),
+        )
         self._resources, self._k, self._old = Resources.awaited(), k, old
         self.plan = self._planned("plan", large=False, bands=context.stored)
 
@@ -96,7 +103,7 @@ class Search:
             plan_search,
             gallery=len(self.gallery),
             queries=None if self.queries is None else len(self.queries),
-            width=self.measure.width(self.gallery.rows.width),
+            width=max(s.rows.vector_width(self.measure) for s in (self.gallery, self.queries) if s),
             k=self._k,
             symmetric=self.measure.metric.symmetric,
             resources=self._resources,
@@ -123,7 +130,9 @@ class Search:
     def _holds(self, vectors: int) -> bool:
         threads, worker_memory, worker_threads = self._resources
         room = worker_memory // worker_threads * threads // 3
-        return self.context.stored or 8 * vectors * self.plan.width < room
+        # Sparse rows that are made dense would fill a disk, and are soon made again.
+        stored = self.context.stored and (self.sparse or not self.gallery.rows.held_sparse)
+        return stored or 8 * vectors * self.plan.width < room
 
     def blocks(self) -> tuple[list[Handle], list[Handle]]:
         """The blocks of the queries and of the gallery."""
@@ -131,7 +140,7 @@ class Search:
         # Most gallery blocks are paired with just the query blocks that are new.
         uses = sum(span.start >= plan.old_queries for span in plan.query_blocks)
         keep = uses > 1 and self._holds(len(self.gallery))
-        basis = self._basis() if keep else None
+        basis = self._basis() if keep and not self.sparse else None
         gallery = self._prepare("gallery", self.gallery, plan.gallery_blocks, keep, basis)
         if self.queries is None:
             return gallery, gallery

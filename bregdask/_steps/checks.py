@@ -38,9 +38,9 @@ def warn_about_test_set(
 
 def warnings_about_units(prepared: Prepared) -> list[str]:
     """Going by the first rows, whether one feature will decide all but the whitened measures."""
-    if prepared.fit is not None or prepared.transform is not None:
-        return []
     rows = prepared.gallery.rows
+    if prepared.fit is not None or prepared.transform is not None or rows.held_sparse:
+        return []
     ranges = rows.map("ranges", _half_ranges, rows.pieces()[:1])[0].compute()
     ratio = float(ranges.max()) / float(np.median(ranges[ranges > 0])) if ranges.any() else 1
     if ratio <= _UNEVEN:

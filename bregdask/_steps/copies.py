@@ -9,8 +9,10 @@ from dataclasses import replace
 
 import dask
 import numpy as np
+from pandas.util import hash_array
+from scipy.sparse import issparse
 
-from bregdask._kernels.blocks import make_block
+from bregdask._kernels.blocks import Matrix, make_block
 from bregdask._search.rows import Rows
 from bregdask._search.search import LabelledRows
 
@@ -19,6 +21,7 @@ _DIGEST = np.dtype("S16")
 
 def first_copies(sides: Sequence[Rows]) -> np.ndarray:
     """For each row of these sides, joined, the number of the first row with the same features."""
+    sides = [replace(side, sparse=sides[0].held_sparse) for side in sides]
     quick = _hashed(_quick_hashes, sides, np.dtype(np.uint64))
     ordered, first = np.sort(quick), np.arange(len(quick))
     repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
@@ -51,22 +54,32 @@ def _hashed(
     return np.concatenate(dask.compute(*tasks), dtype=dtype)
 
 
-def _canonical(x: np.ndarray) -> np.ndarray:
+def _canonical(x: Matrix) -> Matrix:
     """Equal numbers get equal bits, whatever their type. Adding zero turns -0 into 0."""
-    return np.add(x, 0.0, dtype=np.float64, order="C")
+    return x.astype(np.float64) if issparse(x) else np.add(x, 0.0, dtype=np.float64, order="C")
 
 
-def _quick_hashes(x: np.ndarray) -> np.ndarray:
+def _quick_hashes(x: Matrix) -> np.ndarray:
+    if issparse(x):
+        mixed = hash_array(hash_array(_canonical(x).data) + x.indices.astype(np.uint64))
+        return np.diff(np.insert(mixed.cumsum(), 0, 0)[x.indptr])
     words = _canonical(x).view(np.uint32)
     factors = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
     return np.einsum("ij,j->i", words, factors)
 
 
-def _digests(x: np.ndarray) -> np.ndarray:
+def _digests(x: Matrix) -> np.ndarray:
     """Each distinct row of the piece is hashed once."""
-    nothing = np.zeros(len(x), np.int32)
+    nothing = np.zeros(x.shape[0], np.int32)
     vectors, behind, _ = make_block(_canonical(x), nothing, nothing)
-    distinct = np.array([hashlib.sha256(row).digest() for row in vectors], _DIGEST)
-    digests = np.empty(len(x), _DIGEST)
+    distinct = np.array([hashlib.sha256(row).digest() for row in _contents(vectors)], _DIGEST)
+    digests = np.empty(x.shape[0], _DIGEST)
     digests[behind.rows] = np.repeat(distinct, np.diff(behind.starts))
     return digests
+
+
+def _contents(x: Matrix) -> Matrix:
+    """Each row as a buffer: its values, or if it is sparse its columns and values."""
+    if not issparse(x):
+        return x
+    return np.split(np.column_stack([x.indices, x.data]), x.indptr[1:-1])

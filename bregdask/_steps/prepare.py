@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from bregdask._errors import InputError, option
-from bregdask._io.alignment import aligned, learnt_from, require_medians
+from bregdask._io.alignment import aligned, learnt_from, require_medians, widened
 from bregdask._io.schema import ENCODING
 from bregdask._io.sources.encoder import is_encoded
 from bregdask._measures.measure import Measure
@@ -18,6 +18,7 @@ from bregdask._measures.rules import FINITE, MODERATE
 from bregdask._measures.whitening import Whitening
 from bregdask._options import Invalid
 from bregdask._search.context import Context
+from bregdask._search.rows import require_dense
 from bregdask._search.search import LabelledRows
 from bregdask._steps.codes import encode
 from bregdask._steps.fitting import fit_transforms, fit_whitening
@@ -143,11 +144,14 @@ def prepare(
         gallery = stage("learn the levels and medians", partial(learnt_from, gallery, own))
         split = partial(_split_off, held)
     require_medians(gallery)
+    gallery = gallery if queries is None else widened(gallery, queries)
     sides = [Selection.of(gallery)]
     if queries is not None:
         sides.append(Selection.of(aligned(queries, gallery)))
     left_out: dict[str, str] = {}
     measures = wide_enough(measures, gallery.sizes["feature"], left_out if optional else None)
+    if sides[0].rows.held_sparse:
+        measures = _for_sparse_rows(measures, sides[0], transform, left_out if optional else None)
     if optional or transform != "none":
         usable = replace(measures[0], rules=(FINITE,) if transform == "none" else TRANSFORMABLE)
         sides = stage("check the values", lambda: checked(sides, [usable], invalid))
@@ -184,6 +188,21 @@ def prepare(
             prepared = replace(prepared, views=views)
         if sum(map(len, sides)) == before:  # Else fit again, without the rows that were skipped.
             return replace(prepared, skipped=skipped_rows(sides))
+
+
+def _for_sparse_rows(
+    measures: Sequence[Measure], rows: Selection, transform: str, left_out: dict[str, str] | None
+) -> Sequence[Measure]:
+    """Measures that nobody named are left out if they alone would make the rows dense."""
+    dense, width = [m.name for m in measures if m.sparse_map is None], rows.rows.width
+    if transform != "none":
+        require_dense(f"The transform {transform}", width)
+    elif left_out is not None:
+        left_out |= dict.fromkeys(dense, "it would make the sparse rows dense")
+        return [measure for measure in measures if measure.sparse_map]
+    elif dense:
+        require_dense(dense[0], width)
+    return measures
 
 
 def _split_off(tested: np.ndarray, rows: Selection) -> tuple[Selection, Selection]:

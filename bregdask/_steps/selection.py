@@ -80,10 +80,11 @@ def find_faults(
     checks: Sequence[tuple[Selection, Sequence[Measure]]], *, every: bool
 ) -> list[list[list[Violation]]]:
     """By selection and measure, the rows it is undefined on: `every` one, or the first few."""
-    pieces = [side.rows.pieces() for side, _ in checks]
+    rows = [side.rows.under(*ms) if side.rows.held_sparse else side.rows for side, ms in checks]
+    pieces = [each.pieces() for each in rows]
     tasks = [
-        side.rows.map("check-rows", partial(_violations, [m.rules for m in measures], every), runs)
-        for (side, measures), runs in zip(checks, pieces, strict=True)
+        each.map("check-rows", partial(_violations, [m.rules for m in measures], every), runs)
+        for each, (_, measures), runs in zip(rows, checks, pieces, strict=True)
     ]
     return [
         [

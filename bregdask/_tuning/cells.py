@@ -43,7 +43,8 @@ def cell_variables(
 
     Only a sample, and a number for each row, come together in one process.
     """
-    if len(rows) < _FEWEST_ROWS or not suits_cells(measure.metric, measure.width(rows.width)):
+    suited = not rows.held_sparse and suits_cells(measure.metric, measure.width(rows.width))
+    if len(rows) < _FEWEST_ROWS or not suited:
         return {}
     count = min(len(rows), _SAMPLED_VALUES // rows.width)
     cells = min(len(rows) // _CELL_ROWS, _MOST_CELLS, count // _SAMPLE_A_CELL)

@@ -15,6 +15,7 @@ TRANSFORMS: tuple[str, ...] = get_args(TransformName)
 GENERAL = ("euclidean", "manhattan", "cosine", "angle-modified-entropy")
 # These read a row as a histogram or a series, or do their own scaling, so a transform undoes them.
 OF_RAW_FEATURES = ("correlation", "whitened-cosine", "angle-entropy", "angle-tv", "hellinger")
+OF_SPARSE_ROWS = ("tangent-modified-entropy", "hellinger", "jaccard")
 # Neighbouring values differ by about a third, and a finer grid gains less than its noise.
 KS = (1, 2, 3, 5, 7, 9, 13, 19, 27, 37, 49, 63)
 WIDEST_WHITENED = 1024  # past this, whitening costs more than the search, and is tried if named
@@ -29,15 +30,18 @@ class Grid:
     votes: Sequence[str]
     ks: Sequence[int]
     temperature: float
+    sparse: bool = False  # whether the rows are, so that the defaults must leave them so
 
     def pairings(self, features: int) -> list[tuple[str, Measure]]:
         """Transforms with measures, the simplest first, since the first of equals wins."""
         narrow = features <= WIDEST_WHITENED
         transforms = self.transforms or [t for t in TRANSFORMS if narrow or t != "within-class"]
+        if self.sparse and not self.transforms:
+            transforms = ["none"]
         every = [
             (transform, measure)
             for transform in dict.fromkeys(transforms)
-            for measure in self.measures or _default_measures(transform, narrow)
+            for measure in self.measures or self._default_measures(transform, narrow)
             if self.votes_for(measure)
         ]
         return [pairing for pairing in every if _is_safe(*pairing, features)] or every
@@ -50,10 +54,10 @@ class Grid:
     def ks_up_to(self, most: int) -> np.ndarray:
         return np.unique(self.ks or [k for k in KS if k <= most])
 
-
-def _default_measures(transform: str, narrow: bool) -> list[Measure]:
-    measures = map(resolve, GENERAL + OF_RAW_FEATURES * (transform == "none"))
-    return [measure for measure in measures if narrow or not measure.fit]
+    def _default_measures(self, transform: str, narrow: bool) -> list[Measure]:
+        raw = OF_SPARSE_ROWS if self.sparse else OF_RAW_FEATURES
+        measures = map(resolve, GENERAL + raw * (transform == "none"))
+        return [measure for measure in measures if narrow or not measure.fit]
 
 
 def _is_safe(transform: str, measure: Measure, features: int) -> bool:

@@ -76,6 +76,7 @@ class Searcher:
         scored = sum(rows if view.scored is None else len(view.scored) for view in request.views)
         return (
             self._context.block_rows is None
+            and not self.gallery.rows.held_sparse
             and rows * width <= _MOST_VALUES
             and scored * rows <= _MOST_PAIRS
             and scored * request.depth <= _MOST_NEIGHBOURS

@@ -11,9 +11,10 @@ import xarray as xr
 
 from bregdask._analysis.lookup import take, winner_of
 from bregdask._analysis.scoring import class_names
-from bregdask._io.alignment import aligned
+from bregdask._io.alignment import aligned, widened
 from bregdask._io.schema import ENCODING, GALLERY, build
 from bregdask._io.sources.encoder import is_encoded
+from bregdask._io.sparse_array import sparse_rows
 from bregdask._io.store import MEMBER_ROWS
 from bregdask._kernels.votes import NONE
 from bregdask._measures.catalogue import resolve
@@ -32,6 +33,7 @@ from bregdask._transforms.transform import Transform
 from bregdask._tuning import confidence
 from bregdask._tuning.cells import has_cells, nearest_in_cells
 
+OF_COLUMNS = ("column_numbers", "index_range")  # attributes by which new columns are matched
 # The neighbour lists, the classes, and each row's class code, confidence and mean distance.
 Voted = tuple[dict[str, Any], np.ndarray, tuple[np.ndarray, ...]]
 
@@ -61,7 +63,7 @@ class Model:
         names = ["features", "feature", "sample", "label", *ENCODING] + ["group"] * grouped
         gallery = self.dataset.drop_vars(set(self.dataset.variables) - set(names))
         gallery.attrs = build("features", {}).attrs | {"files": [{"name": "the model", "start": 0}]}
-        gallery.attrs["column_numbers"] = self.dataset.attrs.get("column_numbers", [])
+        gallery.attrs |= {key: v for key, v in self.dataset.attrs.items() if key in OF_COLUMNS}
         return gallery
 
     def gallery_variables(self) -> dict[str, xr.Variable]:
@@ -90,6 +92,10 @@ class Model:
         The rows are first multiplied by `scale`. With `grouped`, none has a neighbour in its group.
         """
         stage, gallery = context.monitor.stage, self.gallery(grouped=grouped)
+        if self.transform is None and not self.measure.varies:  # Else it is fitted to a width.
+            gallery = widened(gallery, features)
+        if (sparse := sparse_rows(variable := features.variables["features"])) is not None:
+            features, scale = features.assign(features=(variable.dims, sparse.scaled(scale))), 1
         # Medians are scaled already, and levels never are.
         early, scale = (scale, 1) if is_encoded(gallery) or is_encoded(features) else (1, scale)
         rows = Selection.of(aligned(features, gallery, early))

@@ -10,12 +10,14 @@ import xarray as xr
 
 from bregdask._analysis.scoring import class_names
 from bregdask._errors import InputError
-from bregdask._io.alignment import aligned
+from bregdask._io.alignment import aligned, widened
 from bregdask._io.sources.stored import how_read
+from bregdask._io.sparse_array import SparseArray, sparse_rows
+from bregdask._io.sparse_store import feature_names
 from bregdask._measures.catalogue import resolve
 from bregdask._options import Invalid
 from bregdask._search.context import Context
-from bregdask._search.rows import concatenated
+from bregdask._search.rows import Rows, concatenated, require_dense
 from bregdask._search.search import LabelledRows
 from bregdask._steps.folds import View, assign_folds
 from bregdask._steps.neighbors import require_rows
@@ -24,6 +26,7 @@ from bregdask._steps.selection import Selection, require_labels, require_test_la
 from bregdask._tuning.cells import cell_variables
 from bregdask._tuning.confidence import calibrate
 from bregdask._tuning.grid import Grid
+from bregdask._tuning.model import OF_COLUMNS
 from bregdask._tuning.pipelines import Pipeline, fit_pipelines
 from bregdask._tuning.tuner import Tuner
 
@@ -43,12 +46,19 @@ def train(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """A model's variables and attributes. `test` is only checked here, before the long work."""
     require_labels(features)
+    if sparse_rows(features.variables["features"]) is not None:
+        grid = replace(grid, sparse=True)
+        dense = [f"The transform {name}" for name in grid.transforms if name != "none"]
+        for subject in dense + [m.name for m in grid.measures if m.sparse_map is None]:
+            require_dense(subject, features.sizes["feature"])
     euclidean = resolve("euclidean")
     usable = replace(euclidean, rules=TRANSFORMABLE)
     prepared = prepare([usable], features, None, invalid, context)
     require_test_labels(test)
     if test is not None:
-        work = partial(checked, [Selection.of(aligned(test, features))], [usable], invalid)
+        work = partial(
+            checked, [Selection.of(aligned(test, widened(features, test)))], [usable], invalid
+        )
         context.monitor.stage("check the test set", work)
     gallery, folds, pipelines, left_out = _fitted(grid, prepared, seed, context)
     lost = {m.name: m for m in grid.measures}.keys() - {each.measure.name for each in pipelines}
@@ -72,8 +82,7 @@ def train(
         variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
     right = rows["predicted"] == gallery.labels
     accuracy = right.mean() if balanced else estimate.value
-    classes, pieces = prepared.codes("label")[0], gallery.rows.pieces()
-    values = gallery.rows.map("read-rows", np.asarray, pieces)
+    classes, unnamed = prepared.codes("label")[0], isinstance(feature_names(features), range)
     fitted = replace(
         prepared,
         measures=[pipeline.measure],
@@ -82,8 +91,8 @@ def train(
         left_out=left_out,
     )
     variables |= fitted.variables() | {
-        "features": concatenated(values, pieces, (gallery.rows.width,), features["features"].dtype),
-        "feature": features["feature"].values,
+        "features": _features(gallery.rows, context),
+        "feature": features.indexes["feature"] if unnamed else features["feature"].values,
         "estimate": estimate.value,
         "estimate_low": estimate.low,
         "estimate_high": estimate.high,
@@ -107,8 +116,17 @@ def train(
             variables |= cells | {"sorted_distance": np.sort(rows["mean_distance"])}
     attributes = fitted.attributes(protocol=prepared.protocol)
     attributes["parameters"].pop("transform", None)
-    attributes |= {key: features.attrs[key] for key in ["column_numbers"] if key in features.attrs}
+    attributes |= {key: features.attrs[key] for key in OF_COLUMNS if key in features.attrs}
     return variables, attributes | {"reading": how_read(features), "classes": len(classes)}
+
+
+def _features(rows: Rows, context: Context) -> Any:
+    """The gallery as a model holds it. It is read when the model is stored or computed."""
+    if (sparse := sparse_rows(rows.variable)) is not None:
+        sparse = sparse[rows.positions]
+        return sparse if context.stored else SparseArray.of(sparse.tocsr())
+    values = rows.map("read-rows", np.asarray, pieces := rows.pieces())
+    return concatenated(values, pieces, (rows.width,), rows.variable.dtype)
 
 
 def _fitted(grid: Grid, prepared: Prepared, seed: int, context: Context) -> Fitted:

@@ -46,8 +46,8 @@ class Request:
 
 @dataclass
 class Columns:
-    features: list[Name]
-    positions: list[int]  # of the features in the source, from 0
+    features: Sequence[Name]
+    positions: Sequence[int]  # of the features in the source, from 0
     roles: dict[str, int]  # the position of each column that is read as text, such as the label
     titles: dict[str, Name]  # and their names
     dropped: list[Name] = field(default_factory=list)
@@ -80,10 +80,16 @@ def check_width(width: int, source: str) -> None:
 
 
 def assign(
-    names: Sequence[Name], request: Request, source: str, index: Collection[int] = ()
+    names: Sequence[Name],
+    request: Request,
+    source: str,
+    index: Collection[int] = (),
+    *,
+    sparse: bool = False,
 ) -> Columns:
     """Give each column its role. Columns in `index` number the rows, and are never features."""
-    check_width(len(names), source)
+    if not sparse:
+        check_width(len(names), source)
     specs = request.specs()
     if len(names) - 1 in index and not any(fold(name) == "last" for name in names):
         # In Parquet, pandas puts its index after the columns that the user knows of.
@@ -205,8 +211,9 @@ def order_like(
     names: Sequence[Name], wanted: Sequence[Name], source: str, other: str
 ) -> list[int] | None:
     """Where each wanted feature is among `names`, or None if they stand in that order already."""
-    mine, theirs = list(map(fold, names)), list(map(fold, wanted))
-    if mine == theirs or not all(isinstance(name, str) for name in [*names[:1], *wanted[:1]]):
+    named = all(isinstance(name, str) for name in [*names[:1], *wanted[:1]])
+    mine, theirs = (list(map(fold, each)) if named else [] for each in (names, wanted))
+    if mine == theirs:
         if len(names) == len(wanted):
             return None
         raise InputError(

@@ -20,6 +20,7 @@ from bregdask._errors import InputError, option
 from bregdask._io.schema import ENCODING, build
 from bregdask._io.sources.columns import Name, check_width
 from bregdask._io.sources.rows import GAPS
+from bregdask._io.sparse_store import feature_names
 from bregdask._io.store import chunk_rows
 
 MAX_LEVELS = 10_000
@@ -81,6 +82,11 @@ class Encoding(NamedTuple):
 
 def is_encoded(features: xr.Dataset) -> bool:
     return any(name in features.variables for name in ENCODING)
+
+
+def numeric_columns(features: xr.Dataset) -> Sequence[Name]:
+    """The columns of numbers that a set was read from. Unnamed sparse ones are not listed."""
+    return Encoding.of(features).numeric if is_encoded(features) else feature_names(features)
 
 
 class Encoder(NamedTuple):

@@ -38,7 +38,7 @@ def gap_fault(problem: str, column: str | int) -> Fault:
 class Batch:
     """Consecutive rows of one source. Faulty rows stay in the batch, so none is renumbered."""
 
-    values: np.ndarray
+    values: Any  # a NumPy array, or a `SparseArray`
     texts: dict[str, pa.Array]  # by role, as in `Columns.titles`
     done: float  # the fraction of the source read so far
     faults: dict[int, Fault] = field(default_factory=dict)  # by position in the batch
@@ -55,6 +55,9 @@ class Source:
     batches: Callable[[], Iterator[Batch]]
     exact: bool = True  # whether `rows` was counted, not estimated
     reading: dict[str, Any] = field(default_factory=dict)  # how a feature store was read
+    sparse: bool = False
+    # The first and last index of a file that gives no width, so that another's may differ.
+    index_range: tuple[int, int] | None = None
 
 
 def batch_rows(width: int) -> int:

@@ -22,8 +22,10 @@ from bregdask._io.sources.columns import (
     is_position,
     option_of,
 )
-from bregdask._io.sources.encoder import Encoding, blocks_with_gaps
+from bregdask._io.sources.encoder import Encoding, blocks_with_gaps, is_encoded, numeric_columns
 from bregdask._io.sources.rows import Batch, Source, as_text
+from bregdask._io.sources.sparse import assign_sparse, split
+from bregdask._io.sparse_array import pieces_of, sparse_rows
 from bregdask._io.store import open_store
 from bregdask._options import Reading
 
@@ -78,8 +80,9 @@ def open_feature_store(url: str, request: Request) -> Source:
     Its levels are read as text again, and its medians as gaps, to be learnt from the rows chosen.
     """
     name, features = public_name(url), open_features(url)
-    encoding, titles = Encoding.of(features), features.attrs.get("columns", {})
-    names = encoding.numeric
+    names, titles = numeric_columns(features), features.attrs.get("columns", {})
+    categorical = Encoding.of(features).categorical if is_encoded(features) else []
+    sparse = sparse_rows(features.variables["features"]) is not None
     stored = {role: role for role in ("label", "group") if role in features}
     if features["sample"].dtype.kind not in "iu":
         stored["id"] = "sample"
@@ -92,9 +95,10 @@ def open_feature_store(url: str, request: Request) -> Source:
     dropped = features.attrs.get("dropped", ())
     done = [spec for spec in dropped if request.optional or not is_position(spec)]
     kept = features["kept_column"].values.tolist() if "kept" in features else []
-    held: dict[str, list[Name]] = {"keep": kept, "categorical": encoding.categorical}
+    held: dict[str, list[Name]] = {"keep": kept, "categorical": categorical}
     listed, request = _listed(held, request.without(*stored, drop=done))
-    columns = assign(names, request, name) if names else Columns([], [], {}, {})
+    assigned = assign_sparse if sparse else assign
+    columns = assigned(names, request, name) if names else Columns([], [], {}, {})
     columns.titles |= {role: titles.get(role, role) for role in stored} | listed
     columns.dropped += [t for each in held.values() for t in each if t not in listed.values()]
     batches = partial(_batches, features, columns, stored, listed, name)
@@ -105,6 +109,8 @@ def open_feature_store(url: str, request: Request) -> Source:
         features.sizes["sample"],
         batches,
         reading=how_read(features),
+        sparse=sparse,
+        index_range=features.attrs.get("index_range") if names == columns.features else None,
     )
 
 
@@ -138,22 +144,34 @@ def _batches(
     listed: dict[str, Name],
     name: str,
 ) -> Iterator[Batch]:
-    encoding = Encoding.of(features)
-    numeric, levels = np.flatnonzero(~encoding.is_level), np.array(encoding.levels, object)
-    for span, values in blocks_with_gaps(features):
+    for span, values, texts in _blocks(features, columns, listed):
         part = features.isel(sample=span)
-        texts = {role: values[:, numeric[at]] for role, at in columns.roles.items()}
         texts |= {role: part[variable].values for role, variable in stored.items()}
         kept = kept_texts(part)
-        for role, title in listed.items():
-            if option_of(role) == "keep":
-                texts[role] = kept[str(title)]
-            else:
-                own = encoding.is_level & [column == title for column in encoding.columns]
-                texts[role] = levels[own][values[:, own].argmax(axis=1)]
+        texts |= {r: kept[str(title)] for r, title in listed.items() if option_of(r) == "keep"}
         yield Batch(
-            values[:, numeric[columns.positions]],
+            values,
             {role: as_text(text, name) for role, text in texts.items()},
             (span.start + len(values)) / features.sizes["sample"],
             rows=np.asarray(part["source_row"]) if "source_row" in part else None,
         )
+
+
+def _blocks(
+    features: xr.Dataset, columns: Columns, listed: dict[str, Name]
+) -> Iterator[tuple[slice, Any, dict[str, Any]]]:
+    """Runs of rows, each with its features and with the columns that are read as text."""
+    if (rows := sparse_rows(features.variables["features"])) is not None:
+        for run in pieces_of(rows.counts):
+            span = slice(run.start, run.stop)
+            yield span, *split(rows[span].tocsr(), columns)
+        return
+    encoding = Encoding.of(features)
+    numeric, levels = np.flatnonzero(~encoding.is_level), np.array(encoding.levels, object)
+    for span, values in blocks_with_gaps(features):
+        texts = {role: values[:, numeric[at]] for role, at in columns.roles.items()}
+        for role, title in listed.items():
+            if option_of(role) == "categorical":
+                own = encoding.is_level & [column == title for column in encoding.columns]
+                texts[role] = levels[own][values[:, own].argmax(axis=1)]
+        yield span, values[:, numeric[columns.positions]], texts

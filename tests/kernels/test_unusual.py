@@ -7,7 +7,7 @@ import pytest
 import bregdask as bd
 from bregdask._kernels import metrics
 from bregdask._kernels.dense import all_separations
-from bregdask._kernels.sparse import sparse_pair
+from bregdask._kernels.unusual import unusual_pair
 
 
 def few_entries(random, rows, width, entries, columns=None):
@@ -19,7 +19,7 @@ def few_entries(random, rows, width, entries, columns=None):
 
 @pytest.mark.parametrize("metric", [metrics.Euclidean(), metrics.Manhattan(), metrics.Dot()])
 @pytest.mark.parametrize("width", [1600, 1601, 1615])
-def test_sparse_sums_have_the_bits_of_dense_ones(metric, width):
+def test_sums_of_unusual_values_have_the_bits_of_dense_ones(metric, width):
     """Entries crowd into the last columns, so that they share lanes and reach past the last run."""
     random = np.random.default_rng(width)
     x = few_entries(random, 70, width, 30, np.arange(width - 100, width))
@@ -30,16 +30,16 @@ def test_sparse_sums_have_the_bits_of_dense_ones(metric, width):
     a, b = x[:30], x[30:]
     i, j = np.mgrid[:30, :40].reshape(2, -1).astype(np.int32)
     assert (
-        sparse_pair(metric, a, b).exact(i, j).tobytes() == all_separations(metric, a, b).tobytes()
+        unusual_pair(metric, a, b).exact(i, j).tobytes() == all_separations(metric, a, b).tobytes()
     )
 
 
 def test_dense_vectors_on_either_side_keep_the_dense_sums():
     random = np.random.default_rng(0)
     dense, sparse = random.normal(size=(50, 512)), few_entries(random, 50, 512, 2)
-    assert sparse_pair(metrics.Euclidean(), sparse, sparse) is not None
-    assert sparse_pair(metrics.Euclidean(), dense, sparse) is None
-    assert sparse_pair(metrics.Euclidean(), sparse, dense) is None
+    assert unusual_pair(metrics.Euclidean(), sparse, sparse) is not None
+    assert unusual_pair(metrics.Euclidean(), dense, sparse) is None
+    assert unusual_pair(metrics.Euclidean(), sparse, dense) is None
 
 
 @pytest.mark.parametrize(

@@ -17,10 +17,10 @@ _COST = 32  # of one entry here, in features of a dense sum
 _LEAST_WIDTH = 4 * _COST
 _SAMPLE = 15
 _SQUARED_GAP, _ABSOLUTE_GAP, _NEGATED_PRODUCT = range(3)
-_TERMS: dict[type, int] = {Euclidean: _SQUARED_GAP, Manhattan: _ABSOLUTE_GAP, Dot: _NEGATED_PRODUCT}
+TERMS: dict[type, int] = {Euclidean: _SQUARED_GAP, Manhattan: _ABSOLUTE_GAP, Dot: _NEGATED_PRODUCT}
 
 
-class _Entries(NamedTuple):
+class Entries(NamedTuple):
     """The values that are not the usual ones, by row. Each row ends with the width as a column."""
 
     starts: np.ndarray
@@ -28,13 +28,13 @@ class _Entries(NamedTuple):
     values: np.ndarray
 
 
-class SparsePair(NamedTuple):
+class UnusualPair(NamedTuple):
     """The vectors of two blocks, as their entries."""
 
     term: int
     usual: np.ndarray
-    a: _Entries
-    b: _Entries
+    a: Entries
+    b: Entries
 
     @property
     def width(self) -> float:
@@ -44,12 +44,12 @@ class SparsePair(NamedTuple):
 
     def exact(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """What the metric's `exact` returns, bit for bit."""
-        return _separations(self.term, self.usual, self.a, self.b, i, j)
+        return separations(self.term, self.usual, self.a, self.b, i, j)
 
 
-def sparse_pair(metric: Metric, a: np.ndarray, b: np.ndarray) -> SparsePair | None:
+def unusual_pair(metric: Metric, a: np.ndarray, b: np.ndarray) -> UnusualPair | None:
     """None where dense sums are as quick."""
-    term, width = _TERMS.get(type(metric)), a.shape[1]
+    term, width = TERMS.get(type(metric)), a.shape[1]
     if term is None or width < _LEAST_WIDTH:
         return None
     sample = b[:: -(-len(b) // _SAMPLE)]
@@ -59,15 +59,15 @@ def sparse_pair(metric: Metric, a: np.ndarray, b: np.ndarray) -> SparsePair | No
         return None
     left = _entries(a, usual)
     right = left if a is b or left is None else _entries(b, usual)
-    return left and right and SparsePair(term, usual, left, right)
+    return left and right and UnusualPair(term, usual, left, right)
 
 
-def _entries(vectors: np.ndarray, usual: np.ndarray) -> _Entries | None:
+def _entries(vectors: np.ndarray, usual: np.ndarray) -> Entries | None:
     room = vectors.size // _COST + vectors.shape[1] + 1
     starts = np.empty(len(vectors) + 1, np.int64)
     columns, values = np.empty(room, np.uint32), np.empty(room)
     count = _gather(vectors, usual, starts, columns, values)
-    return None if count < 0 else _Entries(starts, columns[:count], values[:count])
+    return None if count < 0 else Entries(starts, columns[:count], values[:count])
 
 
 @kernel
@@ -117,8 +117,8 @@ def _total(lanes: np.ndarray) -> float:
 
 
 @kernel
-def _separations(
-    term: int, usual: np.ndarray, a: _Entries, b: _Entries, i: np.ndarray, j: np.ndarray
+def separations(
+    term: int, usual: np.ndarray, a: Entries, b: Entries, i: np.ndarray, j: np.ndarray
 ) -> np.ndarray:
     starts, columns, values = a
     their_starts, their_columns, their_values = b
