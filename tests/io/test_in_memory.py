@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from scipy.sparse import csr_array
 
 import bregdask as bd
 from bregdask._io.alignment import aligned
@@ -66,7 +65,6 @@ def test_a_feature_set_takes_new_labels_and_ids():
         (X[:0], {}, r"shape \(0, 2\)"),
         ([[1, 2], [3]], {}, "equally long rows"),
         ([["a", "b"]], {}, "real numbers"),
-        (csr_array(X), {}, "toarray"),
         ("x.csv", {}, "read_features"),
         (da.from_array(X)[da.ones(3) > 0], {}, "compute_chunk_sizes"),
         (pd.DataFrame({"u": [1], "y": ["a"]}), {}, "Column 'y' holds"),

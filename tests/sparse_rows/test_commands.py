@@ -183,7 +183,7 @@ def test_memory_does_not_grow_with_the_columns(tmp_path):
         features = bd.as_features(spread_out(x, width), labels)
         bd.save(features, tmp_path / f"{number}.zarr")
         features = bd.read_features(tmp_path / f"{number}.zarr")
-        model = bd.tune(features, measures="angle-l2", k=1, out=tmp_path / f"model-{number}.zarr")
+        model = bd.tune(features, measures="angle-l2", k=1)
         assert bd.predict(model, features)["score"].values.min() == 1
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()

@@ -29,7 +29,7 @@ from bregdask._kernels.screens.pack import (
 )
 from bregdask._kernels.screens.refine import Refinement, Rounded
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED, Batch, Side
-from bregdask._kernels.sparse import sparse_pair
+from bregdask._kernels.unusual import unusual_pair
 
 _MOST_TILES = 2**16  # in one wave
 _CENTRE_POINTS = 32
@@ -106,7 +106,7 @@ class CpuScan:
             centres = _centres(left, self.rows.order), _centres(right, self.columns.order)
             self._nearest_panels = cdist(*centres, "sqeuclidean").argsort(axis=1)
         self._groups = self.rows.groups(ROWS_MIXED), self.columns.groups(COLUMNS_MIXED)
-        self._sparse = sparse_pair(metric, a.vectors, (b or a).vectors)
+        self._unusual = unusual_pair(metric, a.vectors, (b or a).vectors)
         self._packed: dict[int, loops.Operands] = {}
 
     def _operands(self, level: _Level) -> loops.Operands:
@@ -136,8 +136,8 @@ class CpuScan:
     def _rescore(self, i: np.ndarray, j: np.ndarray) -> Batch:
         a, b = self.rows, self.columns
         u, v = a.order.take(i), b.order.take(j)
-        if self._sparse is not None:
-            return Batch(i, j, self._sparse.exact(u, v))
+        if self._unusual is not None:
+            return Batch(i, j, self._unusual.exact(u, v))
         threshold = None
         if self.metric.uses_threshold:
             threshold = np.maximum(a.thresholds.take(i), b.thresholds.take(j)) * (1 + 2.0**-30)
@@ -185,7 +185,7 @@ class CpuScan:
         if level + 1 == len(self._levels):
             return loops.CAPACITY
         following = self._levels[level + 1]
-        width = len(following.left.centre) if self._sparse is None else self._sparse.width
+        width = len(following.left.centre) if self._unusual is None else self._unusual.width
         rescoring = 40 + self.metric.effort * width / 2
         return int(PANEL * PANEL * following.cycles / rescoring)
 
