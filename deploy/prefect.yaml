@@ -12,9 +12,9 @@ deployments:
     schedules:
       - cron: "0 2 * * *"
         timezone: UTC
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
+    # A run cancels itself if the previous one is still going. Prefect's own limit would stay taken
+    # after a reboot.
+    concurrency_limit: null
     parameters:
       sources: ["{{ $BREGDASK_SOURCE }}"]
       label: "{{ $BREGDASK_LABEL }}"

@@ -3,9 +3,9 @@
 import csv
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from bregdask._interface import Options
 
@@ -24,6 +24,26 @@ class Dating(Options):
         False,
         description="Write OUT/DATE.zarr, going on from the last result there. "
         "Do nothing if the data is unchanged.",
+    )
+    keep_last: int | None = Field(
+        None, ge=1, description="Delete all but this many finished results. Default: keep all."
+    )
+    pinned: list[str] = Field([], description="Paths of results that keep_last never deletes.")
+
+    @model_validator(mode="after")
+    def _only_when_dated(self) -> Self:
+        if not self.dated and (given := next((name for name, value in self if value), None)):
+            raise ValueError(f"{given} is for a folder of dated results. Give dated=True")
+        return self
+
+    @staticmethod
+    def of_command(name: str) -> "type[Dating]":
+        return _DatingFiles if name == "predict" else Dating
+
+
+class _DatingFiles(Dating):
+    only_new: bool = Field(
+        False, description="Handle only the files that are new or changed since an earlier run."
     )
 
 

@@ -36,7 +36,7 @@ def serve(
     check: Annotated[
         bool,
         typer.Option(
-            "--check", metavar="", help="Validate the file and list its jobs; serve nothing."
+            "--check", metavar="", help="Validate the file and list the next runs; serve nothing."
         ),
     ] = False,
 ) -> None:
@@ -45,7 +45,8 @@ def serve(
 
     loaded = load(jobs)
     for job in loaded:
-        print(job, flush=True)
+        times = ", ".join(f"{time:%a %Y-%m-%d %H:%M:%S %Z}" for time in job.schedule.next_times(3))
+        print(f"{job}\n  next: {times}", flush=True)
     if not check:
         from .._prefect.serve import serve_jobs
 

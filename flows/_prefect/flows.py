@@ -3,20 +3,30 @@
 import inspect
 import logging
 from collections.abc import Callable
+from datetime import UTC
 from functools import cache
 from textwrap import fill
 from typing import Annotated, Any
 
 from prefect import Flow, State, flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.runtime import flow_run, task_run
+from prefect.runtime import deployment, flow_run, task_run
+from prefect.states import Cancelled
 from pydantic import Field
 
 from bregdask import TransientError
-from bregdask._interface import COMMANDS, BelowTargetError, Command, Experiment, Options, Outcome
+from bregdask._interface import (
+    COMMANDS,
+    BelowTargetError,
+    Command,
+    Experiment,
+    Options,
+    Outcome,
+    OverlapError,
+)
 
 from .._parameters import Dating, Retrying, sign
-from .recording import Recorder, forwarded_log, publish_table
+from .recording import STILL_GOING, Recorder, forwarded_log, publish_table
 
 logger = logging.getLogger("bregdask")
 
@@ -27,16 +37,18 @@ def flow_named(name: str) -> Flow[..., Any]:
     if name not in COMMANDS:
         return _as_flow(name, _reproduce, Experiment)
 
-    def run(**values: Any) -> Outcome:
+    def run(**values: Any) -> Outcome | State:
         # A cleared field in the UI, or an unset variable in prefect.yaml, arrives as "".
         values = {key: value for key, value in values.items() if value != ""}
-        dating, retrying = Dating.taken_from(values), Retrying.taken_from(values)
+        dating, retrying = Dating.of_command(name).taken_from(values), Retrying.taken_from(values)
         return _run(COMMANDS[name].checked(values), dating, retrying)
 
-    return _as_flow(name, run, COMMANDS[name], Dating, Retrying)
+    return _as_flow(name, run, COMMANDS[name], Dating.of_command(name), Retrying)
 
 
-def _run(job: Command, dating: Dating, retrying: Retrying) -> Outcome:
+def _run(job: Command, dating: Dating, retrying: Retrying) -> Outcome | State:
+    how = dating.model_dump(exclude_defaults=True)
+
     def may_pass(_task: object, _run: object, state: State) -> bool:
         return isinstance(state.data, TransientError)
 
@@ -50,10 +62,12 @@ def _run(job: Command, dating: Dating, retrying: Retrying) -> Outcome:
         retry_delay_seconds=retrying.retry_delay,
         retry_condition_fn=may_pass,
     )
-    def attempt() -> Outcome:
+    def attempt() -> Outcome | None:
         try:
-            return job.run(Recorder(), dated=dating.dated, flow_run_id=flow_run.id)
+            return job.run(Recorder(), flow_run_id=flow_run.id, **how)
         except TransientError as fault:
+            if isinstance(fault, OverlapError) and dating.dated and deployment.id:
+                return None
             if (count := task_run.run_count) <= retrying.retries:
                 again = f"Retry {count} of {retrying.retries} in {retrying.retry_delay:g} s."
                 logger.warning("%s %s", fault.marked, again)
@@ -65,13 +79,13 @@ def _run(job: Command, dating: Dating, retrying: Retrying) -> Outcome:
     except BelowTargetError as error:
         _record(job, error.outcome)
         raise
-    return _record(job, outcome)
+    return _record(job, outcome) if outcome else Cancelled(message=STILL_GOING)
 
 
 def _record(job: Command, outcome: Outcome) -> Outcome:
     said = outcome.plan if outcome.state == "planned" else f"{outcome.url} is {outcome.state}."
     get_run_logger().info("%s", said)
-    if job.artifact and outcome.state != "planned":
+    if job.artifact and outcome.has_result:
         publish_table(job.artifact, job.summary_of(outcome), outcome.url)
     return outcome
 
@@ -79,6 +93,12 @@ def _record(job: Command, outcome: Outcome) -> Outcome:
 def _reproduce(**values: Any) -> str:
     with forwarded_log():
         return Experiment.checked(values).run(Recorder())
+
+
+def _run_name(command: str) -> str:
+    """The job's name, or else the command's, and the time for which the run was scheduled."""
+    due = flow_run.scheduled_start_time.astimezone(UTC)
+    return f"{deployment.name or command}-{due:%Y-%m-%dT%H%M%SZ}"
 
 
 def _as_flow(name: str, function: Callable[..., Any], *models: type[Options]) -> Flow[..., Any]:
@@ -98,7 +118,13 @@ def _as_flow(name: str, function: Callable[..., Any], *models: type[Options]) ->
     # Deployments take their entry point from these.
     function.__module__, function.__name__, function.__qualname__ = "bregdask_flows", name, name
     function.__doc__ = lines[0]
-    made = flow(name=f"bregdask-{name}", retries=0, persist_result=False)(function)
+    made = flow(
+        function,
+        name=f"bregdask-{name}",
+        flow_run_name=lambda: _run_name(name),
+        retries=0,
+        persist_result=False,
+    )
     # Prefect reads the function's signature, and `help` reads the flow's.
     sign(made, plain)
     made.__doc__ = "\n".join(lines)

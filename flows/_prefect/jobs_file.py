@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -13,10 +13,10 @@ from pydantic import Field
 from bregdask import InputError
 from bregdask._interface import COMMANDS, Command, Options, refuse_unknown, suggest
 
-from .._parameters import Retrying, split_lists
+from .._parameters import Dating, Retrying, split_lists
 from .schedule import Schedule
 
-SHARED = ["root", "timezone", "scheduler", "retries", "retry_delay"]
+SHARED = ["root", "timezone", "scheduler", "retries", "retry_delay", "keep_last"]
 NOT_SCHEDULED = ["out", "previous", "overwrite", "dry_run"]
 BACKSLASHES = "Put a path with backslashes in 'single' quotes."
 EXAMPLE = 'Start a job with a line such as [jobs.nightly], and then command = "evaluate".'
@@ -34,10 +34,11 @@ class Served:
     job: Command
     schedule: Schedule
     retrying: Retrying
+    dating: Dating
 
     def parameters(self) -> dict[str, Any]:
         """The parameters of the command's flow."""
-        return self.job.model_dump() | self.retrying.model_dump() | {"dated": True}
+        return self.job.model_dump() | self.retrying.model_dump() | self.dating.model_dump()
 
     def __str__(self) -> str:
         return f"{self.name}: {self.job.name} {self.schedule}, into {self.job.out}"
@@ -57,9 +58,20 @@ def load(url: str) -> list[Served]:
         for name, table in tables.items():
             place = f"{url}, job {name!r}"
             served.append(_job(name, shared, table, folder))
+        models = {each.job.out for each in served if each.job.name == "tune"}
+        for each in served:
+            place = f"{url}, job {each.name!r}"
+            each.job.preflight_dated(dict(each.dating).get("only_new", False), models)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
-    return served
+    return [_sparing(each, served) for each in served]
+
+
+def _sparing(served: Served, jobs: list[Served]) -> Served:
+    """The job, which must not prune those of its results that any job names."""
+    named = (path for each in jobs for path in each.job.named_paths())
+    pinned = [*served.dating.pinned, *(p for p in named if p.startswith(f"{served.job.out}/"))]
+    return replace(served, dating=served.dating.model_copy(update={"pinned": pinned}))
 
 
 def _read(url: str) -> dict[str, Any]:
@@ -104,20 +116,27 @@ def _job(name: str, shared: dict[str, Any], table: Any, folder: str) -> Served:
     refuse_unknown(values, _keys(model))
     schedule = Schedule.taken_from(values)
     retrying = Retrying.taken_from(values)
+    dating = _dating(Dating.of_command(command), values, folder)
     values["out"] = f"{_Root.taken_from(values).root.rstrip('/')}/{name}"
     job = model.checked({key: _as_typed(model, key, value) for key, value in values.items()})
     paths = job.paths() | {"out": job.out}
     job = job.model_copy(update={key: _resolve(value, folder) for key, value in paths.items()})
-    job.model_copy(update={"out": f"{job.out}/DATE.zarr"}).preflight()
-    return Served(name, job, schedule, retrying)
+    return Served(name, job, schedule, retrying, dating)
+
+
+def _dating(model: type[Dating], values: dict[str, Any], folder: str) -> Dating:
+    own = {k: _as_typed(model, k, values.pop(k)) for k in model.model_fields if k in values}
+    dating = model.checked(own | {"dated": True})
+    return dating.model_copy(update={"pinned": _resolve(dating.pinned, folder)})
 
 
 def _keys(model: type[Command]) -> list[str]:
     own = [key for key in model.model_fields if key not in NOT_SCHEDULED]
-    return ["command", *Schedule.model_fields, *own, *SHARED]
+    dating = [key for key in Dating.of_command(model.name).model_fields if key != "dated"]
+    return ["command", *Schedule.model_fields, *own, *dating, *SHARED]
 
 
-def _as_typed(model: type[Command], key: str, value: Any) -> Any:
+def _as_typed(model: type[Options], key: str, value: Any) -> Any:
     """What the command line would make of a lone item for a list, or of a number for a name."""
     kind = model.model_fields[key].annotation
     kinds = {kind, *get_args(kind)}

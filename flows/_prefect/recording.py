@@ -18,8 +18,11 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 from prefect.cache_policies import NO_CACHE
+from prefect.client.orchestration import get_client
+from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogHandler
 from prefect.runtime import deployment, flow_run
+from prefect.states import Crashed
 
 from bregdask._interface import Monitor
 
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 SECONDS_BETWEEN_UPDATES = 5
+SECONDS_AFTER_FAULT = 600
+STILL_GOING = "The job's previous run is still going."
 
 _watcher: ContextVar[Monitor | None] = ContextVar("watcher", default=None)
 
@@ -49,7 +54,7 @@ class Recorder(Monitor):
         self._watcher = _watcher.get() or Monitor()
         self._stage = ""
         self._artifact: UUID | None = None
-        self._next_update = 0.0
+        self._next_update = self._next_try = 0.0
 
     def stage(self, name: str, work: Callable[[], T]) -> T:
         self._stage, self._artifact, self._next_update = name, None, 0.0
@@ -73,14 +78,26 @@ class Recorder(Monitor):
         if self._stage and total and time.monotonic() >= self._next_update:
             self._show(min(100.0, float(100 * done / total)))
 
+    def took_over(self, flow_run_id: str) -> None:
+        """A run that died with its machine would be shown as running for ever."""
+        with suppress(httpx.HTTPError, ObjectNotFound), get_client(sync_client=True) as client:
+            state = client.read_flow_run(UUID(flow_run_id)).state
+            if state and not state.is_final():
+                crashed = Crashed(message=f"It stopped, and {flow_run.name} took over.")
+                client.set_flow_run_state(UUID(flow_run_id), crashed)
+
     def _show(self, percent: float) -> None:
-        # Each update blocks, and a server that is briefly away must not end hours of work.
-        with suppress(httpx.HTTPError):
+        # Each update blocks, for a minute if the server is away. That must not hold up the work.
+        if time.monotonic() < self._next_try:
+            return
+        try:
             if self._artifact is None:
                 created = create_progress_artifact(percent, description=plain(self._stage))
                 self._artifact = cast(UUID, created)
             else:
                 update_progress_artifact(self._artifact, percent)
+        except httpx.HTTPError:
+            self._next_try = time.monotonic() + SECONDS_AFTER_FAULT
         self._next_update = time.monotonic() + SECONDS_BETWEEN_UPDATES
 
 
@@ -114,7 +131,8 @@ def publish_table(title: str, summary: "Summary", url: str) -> None:
         for row in rows
     ]
     words = re.findall("[a-z0-9]+", f"{title} {deployment.name or ''}".lower())
-    create_table_artifact(table, key="-".join(words), description=f"{title} in {plain(url)}")
+    with suppress(httpx.HTTPError):  # The result is stored, whatever becomes of the server.
+        create_table_artifact(table, key="-".join(words), description=f"{title} in {plain(url)}")
 
 
 def plain(text: str) -> str:

@@ -1,11 +1,11 @@
-"""When a served job runs: the schedule's keys in a jobs file."""
+"""When a served job runs. The times come from the code that Prefect's scheduler runs."""
 
+import asyncio
 import re
-from datetime import UTC, datetime, timedelta
-from typing import Self
-from zoneinfo import available_timezones
+from datetime import datetime, timedelta
+from typing import Any, Self
+from zoneinfo import ZoneInfo, available_timezones
 
-from cronsim import CronSim, CronSimError
 from pydantic import Field, field_validator, model_validator
 
 from bregdask._interface import Options, suggest
@@ -17,6 +17,7 @@ _UNITS = {
     "days": "d day days",
     "weeks": "w week weeks",
 }
+_FIELDS = ("minute", "hour", "day", "month", "weekday")
 _SHORTEST, _LONGEST = timedelta(seconds=1), timedelta(days=366)
 
 
@@ -28,18 +29,11 @@ class Schedule(Options):
     @field_validator("cron")
     @classmethod
     def _five_fields_that_fire(cls, cron: str) -> str:
-        # Cron dialects disagree on whether a sixth field, the seconds, comes first or last.
-        try:
-            if len(cron.split()) != 5:
-                raise CronSimError("it needs five fields")
-            if re.search(r"LW|\wL\b(?<!JUL)", cron.upper()):
-                raise CronSimError("the last weekday is not supported")
-            next(CronSim(cron, datetime.now(UTC)))
-        except (CronSimError, StopIteration) as error:
+        if fault := _cron_fault(cron.split()):
             raise ValueError(
-                f"{cron!r} is no cron schedule: {str(error).lower() or 'it never fires'}. "
+                f"{cron!r} is no cron schedule: {fault}. "
                 'Give minute, hour, day, month and weekday, such as "0 2 * * *"'
-            ) from None
+            )
         return " ".join(cron.split())
 
     @field_validator("interval", mode="before")
@@ -70,6 +64,43 @@ class Schedule(Options):
             raise ValueError('Give either cron, such as "0 2 * * *", or interval, such as "6h"')
         return self
 
+    @property
+    def anchor(self) -> datetime:
+        """Intervals count from a Monday's midnight, so that a restart does not shift the runs."""
+        return datetime(2024, 1, 1, tzinfo=ZoneInfo(self.timezone))
+
+    def next_times(self, count: int, start: datetime | None = None) -> list[datetime]:
+        from prefect.server.schemas.schedules import CronSchedule, IntervalSchedule
+
+        schedule: Any = (
+            IntervalSchedule(
+                interval=self.interval, anchor_date=self.anchor, timezone=self.timezone
+            )
+            if self.interval
+            else CronSchedule(cron=str(self.cron), timezone=self.timezone)
+        )
+        times = asyncio.run(schedule.get_dates(count, start))
+        return [time.astimezone(ZoneInfo(self.timezone)) for time in times]
+
     def __str__(self) -> str:
         when = f"at {self.cron}" if self.cron else f"every {self.interval}"
         return f"{when} ({self.timezone})"
+
+
+def _cron_fault(fields: list[str]) -> str | None:
+    # Cron dialects disagree on whether a sixth field, the seconds, comes first or last.
+    if len(fields) != len(_FIELDS):
+        return "it needs five fields"
+    if _fires(fields):
+        return None
+    for at, name in enumerate(_FIELDS):
+        if not _fires(["*"] * at + [fields[at]] + ["*"] * (len(fields) - at - 1)):
+            return f"bad {name} {fields[at]!r}"
+    return "Prefect finds no day for it"
+
+
+def _fires(fields: list[str]) -> bool:
+    try:
+        return bool(Schedule.model_construct(cron=" ".join(fields)).next_times(1))
+    except ValueError:
+        return False

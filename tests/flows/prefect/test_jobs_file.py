@@ -1,7 +1,7 @@
 """Jobs files as people save and mistype them."""
 
 import shutil
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import fsspec
@@ -38,9 +38,12 @@ def test_the_example_is_valid(cli, write_rows):
     write_rows(9).rename(columns={"kind": "digit"}).to_csv("digits.csv", index=False)
     code, out, _ = cli("serve jobs.toml --check")
     assert code == 0
-    assert out.splitlines() == [
+    assert [line.count(" 02:00:00 CE") for line in out.splitlines()[1::2]] == [3, 0, 0, 0]
+    assert out.splitlines()[::2] == [
         f"nightly: evaluate at 0 2 * * * (Europe/Amsterdam), into {Path.cwd()}/results/nightly",
         f"neighbours: knn every 6:00:00 (Europe/Amsterdam), into {Path.cwd()}/results/neighbours",
+        f"models: tune at 0 3 * * SUN (Europe/Amsterdam), into {Path.cwd()}/results/models",
+        f"inbox: predict at 0 4 * * * (Europe/Amsterdam), into {Path.cwd()}/results/inbox",
     ]
 
 
@@ -88,6 +91,37 @@ def test_another_spelling_gives_the_same_jobs(old, new):
     assert loaded(CLEAN.replace(old, new)) == loaded(CLEAN)
 
 
+@pytest.mark.parametrize(
+    ("cron", "days"),
+    [("0 2 * * 5#2", ["01-08", "02-12", "03-12"]), ("0 2 1-7 * */7", ["01-07", "01-10", "01-17"])],
+)
+def test_the_next_times_are_those_of_prefect(cron, days):
+    """It takes a day that fits either field. Other crons need both if one starts with a star."""
+    [served] = loaded(CLEAN.replace("0 2 * * *", cron))
+    times = served.schedule.next_times(3, datetime(2027, 1, 7, tzinfo=UTC))
+    assert [f"{time:%m-%d %H}" for time in times] == [f"{day} 02" for day in days]
+
+
+def test_a_prediction_may_be_served_before_its_model_or_its_files_are_there():
+    head = 'root = "r"\nkeep_last = 2\n'
+    tune = '[jobs.m]\ncommand = "tune"\ninterval = "1d"\nsources = "data.csv"\nlabel = "kind"\n'
+    predict = '[jobs.p]\ncommand = "predict"\ninterval = "1d"\nmodel = "r/m"\nonly_new = true\n'
+    predict += 'sources = "new-*.csv"\n'
+    parameters = loaded(head + tune + predict)[1].parameters()
+    assert [parameters[key] for key in ("dated", "keep_last", "only_new")] == [True, 2, True]
+    with pytest.raises(ValueError, match="r/m is not a bregdask store"):
+        loaded(head + predict)
+
+
+def test_a_result_that_a_job_names_is_pinned(cli):
+    old = "r/a/2020-01-01T000000Z.zarr"
+    assert cli(f"ingest data.csv --label kind --out {old} --no-prefect").code == 0
+    job = '[jobs.{}]\ncommand = "{}"\ninterval = "1d"\nsources = "{}"\n'
+    first = job.format("a", "ingest", "data.csv") + 'label = "kind"\nkeep_last = 1\n'
+    served = loaded('root = "r"\n' + first + job.format("b", "knn", old))
+    assert [each.parameters()["pinned"] for each in served] == [[str(Path(old).absolute())], []]
+
+
 @pytest.mark.parametrize("interval", ["5400", '"5400"', '"90m"', '"90 min"', '"1.5 hours"'])
 def test_intervals(interval):
     [served] = loaded(CLEAN.replace('cron = "0 2 * * *"', f"interval = {interval}"))
@@ -126,7 +160,12 @@ def test_intervals(interval):
         ("0 2 * * *", "0 25 * * *", "bad hour"),
         ("0 2 * * *", "0 0 2 * * *", "five fields"),
         ("0 2 * * *", "0 2 30 2 *", "no cron schedule"),
-        ("0 2 * * *", "0 2 * JUL 5L", "last weekday"),
+        ("0 2 * * *", "0 2 * JUL 5L", "bad weekday '5L'"),
+        ("0 2 * * *", "0 2 15 * 5#2", "finds no day"),
+        ("0 2 * * *", "0 2 30 2 1", "finds no day"),
+        ('label = "5"', "keep_last = 0", "keep_last cannot be 0"),
+        ('label = "5"', "keep_last = true", "keep_last cannot be True"),
+        ('label = "5"', "only_new = true", "Unknown key 'only_new'"),
         ("evaluate", "evalute", "Did you mean 'evaluate'?"),
         ('"5"', '"knid"', "Did you mean 'kind'?"),
         ("cosine", "cosin", "Did you mean 'cosine'?"),

@@ -12,6 +12,7 @@ import pytest
 import xarray as xr
 
 import bregdask as bd
+from bregdask._io import paths
 from bregdask._io.store import read_attributes
 
 pytestmark = pytest.mark.xdist_group("prefect-server")
@@ -30,7 +31,7 @@ class Api:
             if response.status_code != httpx.codes.SERVICE_UNAVAILABLE:
                 break
             time.sleep(0.5)
-        return response.raise_for_status().json()
+        return response.raise_for_status().content and response.json()
 
     def get(self, path):
         return self.request("GET", path)
@@ -67,8 +68,13 @@ def api(programs):
         "PREFECT_WORKER_QUERY_SECONDS": "1",
     }
     api = Api(url)
-    api.server = programs.start(f"prefect server start --host 127.0.0.1 --port {port} --no-ui")
-    programs.until(lambda: api.answers("/health"), api.server)
+
+    def start():
+        api.server = programs.start(f"prefect server start --host 127.0.0.1 --port {port} --no-ui")
+        programs.until(lambda: api.answers("/health"), api.server)
+
+    api.start = start
+    start()
     yield api
     api.client.close()
 
@@ -123,6 +129,8 @@ def test_a_schedule_fires_twice_and_goes_on_from_the_last_result(
     spans = sorted((r["start_time"], r["end_time"] or "9") for r in states if r["run_count"])
     assert all(end <= start for (_, end), (start, _) in pairwise(spans))
     assert any(run["state_type"] == "CANCELLED" for run in states)
+    run = api.get(f"/flow_runs/{run_id}")
+    assert run["name"] == f"often-{run['expected_start_time'][:19].replace(':', '')}Z"
 
     def stages():
         return {task["name"] for task in api.of_run("task_runs", run_id)}
@@ -136,6 +144,60 @@ def test_a_schedule_fires_twice_and_goes_on_from_the_last_result(
     shown = {row["measure"]: row["accuracy"] for row in json.loads(table["data"])}
     stored = xr.open_zarr(second)["accuracy"].to_series().to_dict()
     assert shown == pytest.approx(stored, abs=1e-4)
+
+
+def test_a_schedule_outlives_a_reboot_and_a_run_outlives_its_server(
+    api, programs, cluster, write_rows
+):
+    write_rows(240)
+    Path("jobs.toml").write_text(f"""
+        root = "results"
+        scheduler = "{cluster.scheduler_address}"
+        [jobs.sturdy]
+        command = "evaluate"
+        interval = 5
+        sources = ["data.csv"]
+        label = "kind"
+        measures = ["cosine", "euclidean"]
+        block_rows = 30
+        wait = 600
+    """)
+    root = Path("results/sturdy")
+
+    def holder():
+        claims = sorted(root.glob("_work/claims/[0-9]"))
+        return claims and (paths.read_json(str(claims[-1])) or {}).get("run")
+
+    serving = programs.start("bregdask serve jobs.toml")
+    programs.until(lambda: list(root.glob("*/_work/job-*/checkpoints-*/*-round-2*")), serving)
+    cluster.scale(0)  # The run now waits in mid-search.
+    killed, path = holder(), "/deployments/name/bregdask-evaluate/sturdy"
+    # An earlier release left a limit, whose one slot is taken.
+    api.request("PATCH", f"/deployments/{api.get(path)['id']}", {"concurrency_limit": 1})
+    limit = api.get(path)["global_concurrency_limit"]["id"]
+    api.request("PATCH", f"/v2/concurrency_limits/{limit}", {"active_slots": 1})
+    programs.end(api.server)
+    programs.end(serving)
+    [store] = root.glob("*.zarr")
+    assert not finished(root)
+
+    serving = programs.start("bregdask serve jobs.toml")
+    programs.until(lambda: "Waiting for it" in serving.log.read_text(), serving)
+    api.start()
+    resumed = programs.until(lambda: holder() != killed and holder(), serving)
+    assert programs.until(lambda: api.ending(killed), serving) == "CRASHED"
+    details = api.get(f"/flow_runs/{resumed}")["state"]["state_details"]
+    assert details["deployment_concurrency_lease_id"] is None
+
+    programs.end(api.server)
+    api.start()
+    cluster.scale(1)
+    assert programs.until(lambda: api.ending(resumed), serving) == "COMPLETED"
+    programs.until(lambda: "Resuming from the checkpoints" in api.log(resumed), serving)
+    programs.end(serving)
+    assert finished(root) == [store]
+    assert read_attributes(store)["flow_run_id"] == resumed
+    assert_as_in_full(store, measures=["cosine", "euclidean"])
 
 
 def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(api, programs, cluster, write_rows):
@@ -153,8 +215,7 @@ def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(api, programs, cluster
     deployment = api.get("/deployments/name/bregdask-evaluate/nightly-on-pool")
     # Prefect passes over misspelled keys, so see that each one took effect.
     assert deployment["schedules"][0]["schedule"]["cron"] == "0 2 * * *"
-    assert deployment["global_concurrency_limit"]["limit"] == 1
-    assert deployment["concurrency_options"]["collision_strategy"] == "CANCEL_NEW"
+    assert not deployment["global_concurrency_limit"]
     assert not deployment["pull_steps"]
     api.post(f"/deployments/{deployment['id']}/pause_deployment")
 
@@ -168,6 +229,9 @@ def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(api, programs, cluster
         lambda: list(Path("results").glob("*/_work/job-*/checkpoints-*/*-round-*")), worker
     )
     cluster.scale(0)  # The run now waits, and cannot finish before it is cancelled.
+    overlapping = start()
+    assert programs.until(lambda: api.ending(overlapping), worker) == "CANCELLED"
+    assert "still going" in api.get(f"/flow_runs/{overlapping}")["state"]["message"]
     api.post(f"/flow_runs/{cancelled}/set_state", state={"type": "CANCELLING"})
     assert programs.until(lambda: api.ending(cancelled), worker) == "CANCELLED"
     [store] = Path("results").iterdir()
@@ -186,7 +250,7 @@ RETRY = """
 import logging, sys
 from bregdask._runtime.output import claimed
 from bregdask._io.paths import absolute
-from bregdask_flows import ingest
+from bregdask_flows import evaluate, ingest
 
 rival = claimed(absolute("f.zarr"))
 rival.__enter__()
@@ -200,26 +264,30 @@ class RivalEnds(logging.Handler):
 logging.getLogger("bregdask").addHandler(RivalEnds())
 options = dict(sources=["data.csv"], scheduler=sys.argv[1], retry_delay=0, group="")
 print(ingest(out="f.zarr", label="kind", **options).state)
-print(ingest(out="g.zarr", label="knid", **options, return_state=True).state_details.flow_run_id)
+options["return_state"] = True
+print(ingest(out="g.zarr", label="knid", **options).state_details.flow_run_id)
+options |= dict(measures=["cosine"], fail_below=1)
+print(evaluate(out="r.zarr", label="kind", **options).state_details.flow_run_id)
 """
 
 
-def test_a_passing_fault_is_retried_and_bad_input_is_not(api, programs, cluster, write_rows):
-    write_rows(9)
+def test_only_a_passing_fault_is_retried(api, programs, cluster, write_rows):
+    write_rows(30)
     Path("retry.py").write_text(RETRY)
     code, out, err = programs.run(f"python retry.py {cluster.scheduler_address}")
     assert code == 0, err
-    *printed, refused = out.split()
+    *printed, refused, below = out.split()
     assert printed == ["retry", "finished"]
-    assert api.ending(refused) == "FAILED"
+    assert api.ending(refused) == api.ending(below) == "FAILED"
+    assert "less than fail_below" in api.get(f"/flow_runs/{below}")["state"]["message"]
+    assert read_attributes("r.zarr")["finished"]
 
-    def attempts():
-        tasks = api.of_run("task_runs", refused)
-        return [
-            t["run_count"] for t in tasks if (t["name"], t["state_type"]) == ("ingest", "FAILED")
-        ]
+    def attempts(run_id, name):
+        tasks = api.of_run("task_runs", run_id)
+        return [t["run_count"] for t in tasks if (t["name"], t["state_type"]) == (name, "FAILED")]
 
-    assert programs.until(attempts, api.server) == [1]
+    assert programs.until(lambda: attempts(refused, "ingest"), api.server) == [1]
+    assert programs.until(lambda: attempts(below, "evaluate"), api.server) == [1]
 
 
 def test_bad_input_inside_a_flow_is_one_message(api, programs, cluster, write_rows):

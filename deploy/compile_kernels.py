@@ -1,0 +1,22 @@
+"""Compiles the kernels by running small jobs, so that an image starts without that minute.
+
+Numba keeps them beside the installed package, for the kind of CPU that this runs on.
+"""
+
+import numpy as np
+
+import bregdask as bd
+
+rng = np.random.default_rng(0)
+rows = bd.as_features(rng.random((600, 8)), np.arange(600) % 3)
+
+bd.predict(bd.tune(rows), rows)
+bd.evaluate(rows, k=3)
+bd.nearest_neighbors(rows, k=100, block_rows=300)
+bd.duplicates(rows)
+bd.pairwise(rows).compute()
+# Enough rows, with few enough features, that the searches skip cells.
+many = rng.random((200_000, 3))
+for measure in ("euclidean", "manhattan"):
+    bd.nearest_neighbors(many, measure, k=5)
+bd.close_pairs(many, 0.001, "euclidean")

@@ -1,0 +1,177 @@
+"""A recurring job's overlapping runs, its pruning, and predicting only new files."""
+
+import json
+import os
+import shutil
+import socket
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from runtime.job_support import AtStage, interrupt
+
+import bregdask as bd
+from bregdask._commands import IngestJob, PredictJob, TuneJob
+from bregdask._errors import InputError, OverlapError, TransientError
+from bregdask._io import paths
+from bregdask._monitor import Monitor
+from bregdask._runtime import claim, dated, new_files, runner
+from bregdask._runtime.progress import reporting_graphs
+from bregdask._runtime.series import newest_first
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_on_threads(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(claim, "HEARTBEAT_SECONDS", 0.05)
+    on_threads = {"cluster": lambda job, needed, report: reporting_graphs(report)}
+    monkeypatch.setattr(runner.run, "__kwdefaults__", runner.run.__kwdefaults__ | on_threads)
+    Path("inbox").mkdir()
+
+
+def write(name, version=0, rows=4, **more):
+    rng = np.random.default_rng(version)
+    ids = [f"{Path(name).stem}{version}-{row}" for row in range(rows)]
+    frame = pd.DataFrame({"id": ids, "x": rng.random(rows), "y": rng.random(rows)} | more)
+    frame.to_csv(name, index=False)
+
+
+def ingest(version, monitor=None, **how):
+    write("data.csv", version)
+    job = IngestJob(sources=["data.csv"], id="id", out="stores")
+    return job.run(monitor or Monitor(), dated=True, **how).url
+
+
+def tune(version, **how):
+    write("train.csv", version, 20, kind=["a", "b"] * 10)
+    grid = {"measures": ["euclidean"], "transforms": ["none"], "k": [1]}
+    job = TuneJob(sources=["train.csv"], id="id", label="kind", out="models", **grid)
+    return job.run(Monitor(), dated=True, **how).url
+
+
+def predict(monitor=None, sources="inbox/*.csv", **how):
+    """The files, with their versions, that the run handled."""
+    job = PredictJob(model="models", sources=[sources], out="predictions")
+    outcome = job.run(monitor or Monitor(), dated=True, only_new=True, **how)
+    if outcome.state == "up to date":
+        return []
+    return sorted({id.partition("-")[0] for id in bd.open_result(outcome.url)["sample"].values})
+
+
+def stored(root):
+    return [f"{root}/{name}" for name in reversed(newest_first(root))]
+
+
+def test_a_second_run_of_a_job_stops_at_once_even_if_the_data_has_changed():
+    def second():
+        with pytest.raises(OverlapError, match="still going"):
+            IngestJob(sources=["other.csv"], id="id", out="stores").run(Monitor(), dated=True)
+
+    write("other.csv")
+    assert stored("stores") == []
+    first = ingest(0, AtStage("finish", second))
+    assert os.listdir("stores") == [Path(first).name]
+
+
+def test_a_run_names_the_one_that_died_before_it():
+    class Told(Monitor):
+        def took_over(self, flow_run_id):
+            self.dead = flow_run_id
+
+    record = {"token": "t", "host": socket.gethostname(), "pid": os.getpid(), "run": "earlier"}
+    Path("stores/_work/claims").mkdir(parents=True)
+    Path("stores/_work/claims/1").write_text(json.dumps(record))
+    ingest(0, told := Told(), flow_run_id="later")
+    assert told.dead == "earlier"
+
+
+def test_only_old_finished_results_that_nobody_pinned_are_pruned():
+    first, second = ingest(0), ingest(1)
+    with pytest.raises(KeyboardInterrupt):
+        ingest(2, AtStage("finish", interrupt))
+    unfinished = stored("stores")[-1]
+    Path("stores/mine.zarr").mkdir()
+    fourth, fifth = ingest(3), ingest(4)
+    assert stored("stores") == [first, second, unfinished, fourth, fifth]
+    sixth = ingest(5, keep_last=2, pinned=[second])
+    assert stored("stores") == [second, unfinished, fifth, sixth]
+    assert Path("stores/mine.zarr").exists()
+
+
+def test_pruning_that_is_cut_short_leaves_no_result_and_is_completed(monkeypatch):
+    first, second = ingest(0), ingest(1)
+    remove = paths.remove
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(paths, "remove", lambda url: (remove(url), first in url and interrupt()))
+        ingest(1, keep_last=1)
+    assert bd.runs("stores").set_index("path")["state"][first] == "unfinished"
+    ingest(1, keep_last=1)
+    assert stored("stores") == [second]
+
+
+def test_a_model_is_not_pruned_while_a_prediction_reads_it():
+    first = tune(0)
+    write("inbox/a.csv")
+    assert predict(AtStage("read", lambda: tune(1, keep_last=1))) == ["a0"]
+    assert stored("models")[0] == first
+    second = tune(1, keep_last=1)
+    assert os.listdir("models") == [Path(second).name]
+
+
+def test_each_version_of_each_file_is_predicted_once(monkeypatch):
+    assert predict() == []  # There is not even a model yet.
+    tune(0)
+    write("inbox/a.csv")
+    write("inbox/b.csv")
+    assert predict() == ["a0", "b0"]
+    write("inbox/a.csv")  # The same bytes again.
+    newer = tune(1)
+    assert predict() == []
+    write("inbox/b.csv", 1)
+    write("inbox/c[1].csv")
+    assert predict(keep_last=1) == ["b1", "c[1]0"]
+    [result] = stored("predictions")
+    assert bd.open_result(result).attrs["parameters"]["model"] == newer
+
+    shutil.rmtree(result)
+    monkeypatch.setattr(new_files, "hash_files", None)  # Old files are not read again.
+    assert predict() == []
+
+
+@pytest.mark.parametrize("stage", ["read", "write", "finish", None])
+def test_an_interrupted_prediction_loses_and_repeats_nothing(stage, monkeypatch):
+    tune(0)
+    write("inbox/a.csv")
+    run = new_files.run
+    with monkeypatch.context() as patch:
+        patch.setattr(new_files, "run", lambda *job, **how: (run(*job, **how), interrupt()))
+        with pytest.raises(KeyboardInterrupt):
+            predict(stage and AtStage(stage, interrupt))
+    write("inbox/b.csv")
+    assert predict(keep_last=1) == (["a0", "b0"] if stage else ["b0"])
+    assert len(stored("predictions")) == 1
+    assert predict() == []
+
+
+@pytest.mark.parametrize("stage", ["fingerprint", "write"])
+def test_a_file_that_changes_during_a_run_is_left_to_the_next(stage):
+    tune(0)
+    write("inbox/a.csv")
+    with pytest.raises(TransientError, match="changed"):
+        predict(AtStage(stage, lambda: write("inbox/a.csv", 1)))
+    assert [predict(), predict()] == [["a1"], []]
+
+
+def test_what_only_new_cannot_work_with_is_named():
+    with pytest.raises(InputError, match=r"folder .*inbx of inbx/\*\.csv does not exist"):
+        predict(sources="inbx/*.csv")
+    write("inbox/a.csv")
+    with pytest.raises(InputError, match="models is not a bregdask store"):
+        predict()
+    job = PredictJob(model="models", sources=["inbox/a.csv"], labels="y.txt", out="predictions")
+    with pytest.raises(InputError, match="one labels file cannot fit them all"):
+        dated.next_job(job, True, [])
+    Path("predictions/handled.json").write_text("{")
+    with pytest.raises(InputError, match=r"handled\.json, the record of handled files, is damaged"):
+        predict()
