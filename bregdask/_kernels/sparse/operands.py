@@ -69,7 +69,7 @@ class SparsePair:
             extra = 1 + values[stops] if normals else np.zeros(len(stops))
             size, common = _sizes(self.kind, starts, stops, own, values, self.common)
             size += extra * extra
-            sides.append(side := Side(block, _places(self.kind, size, common)))
+            sides.append(side := Side(block, _places(self.kind, size, common), None))
             by_slot = (each[side.order] for each in (starts, stops, size, extra, common))
             first, stop, *rest = by_slot
             views.append(Vectors(first, stop, columns, own, values, *rest))
