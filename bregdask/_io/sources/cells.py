@@ -8,12 +8,13 @@ Cells = list[str]
 
 NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?\s*")
-_NO_VALUE = re.compile(r"\s*([-+]?(nan|inf|infinity)|#?n/?a|null|none|\?)\s*", re.IGNORECASE)
+_NO_VALUE = r"\s*(?i:[-+]?(nan|inf|infinity)|#?n/?a|null|none|\?)\s*"
+_VALUE = re.compile("|".join([NUMBER.pattern, _NO_VALUE, _THOUSANDS.pattern]))
 
 
 def is_value(cell: str) -> bool:
     """Whether a cell is a number, readable or not, or a usual word for a missing one."""
-    return any(pattern.fullmatch(cell) for pattern in (NUMBER, _NO_VALUE, _THOUSANDS))
+    return _VALUE.fullmatch(cell) is not None
 
 
 def count_numbers(cells: Cells) -> int:

@@ -8,14 +8,10 @@ Here no row is left out without a warning, unless it is plainly a header.
 import logging
 import re
 
-import numpy as np
-
 from bregdask._errors import InputError, option
 from bregdask._io.sources.cells import NUMBER, Cells, count_numbers, filled, is_value, show
-from bregdask._io.sources.columns import Request, find, fold, is_position
-
-_HEADINGS = {"id", "name", "sample", "label", "class", "target"}
-_SURE = 8  # so many numbers are not in order by chance
+from bregdask._io.sources.columns import Request, fold, is_position
+from bregdask._io.sources.first_row import Verdict, comes_again, counts_up, judge, words_in
 
 log = logging.getLogger("bregdask")
 
@@ -24,14 +20,11 @@ def find_start(
     rows: list[Cells], typical: Cells, spaced: bool, request: Request, name: str
 ) -> tuple[int, bool]:
     """The first row below any title, and whether it is a header. `typical` is some sample."""
-    if not (usual := count_numbers(typical)):
+    if not count_numbers(typical):
         return _start_of_words(rows, len(typical), request, name)
-    numeric = [cells for cells in rows if _is_numeric(cells, usual)]
-    first = next(
-        at for at, cells in enumerate(rows) if cells is numeric[0] or _is_labelled(cells, numeric)
-    )  # which may be a sample with little more than its label
     named = {fold(spec) for _, spec in request.specs() if not is_position(spec)}
     headed, width = request.reading.header, len(typical)
+    first = _first_with_numbers(rows, typical, spaced, named)
 
     def distinct(at: int) -> int:
         return len({cell.strip() for cell in rows[at][1:]} - {""}) + 1
@@ -39,31 +32,80 @@ def find_start(
     def could_head(at: int) -> bool:
         """A header of the wrong length is reported later, unless it may be just a sentence."""
         cells = rows[at]
+        if count_numbers(cells) and filled(cells) != filled(typical) and is_title(at):
+            return False
         if spaced or cells[0].startswith("#") or headed is False:
             names = len(cells) - (spaced and cells[0] == "#")
             short = spaced and first == 1  # R gives the row names no header
             return 2 * distinct(at) > width and names in (width, width - short)
         return 2 * distinct(at) >= max(width, 3) or width == 1
 
-    def names_a_column(at: int) -> bool:
-        return any(fold(cell.removeprefix("# ")) in named for cell in rows[at])
+    def is_title(at: int) -> bool:
+        return _is_title(rows[at], spaced)
+
+    def below(at: int) -> list[Cells]:
+        return [cells for cells in rows[at + 1 :] if len(cells) == width]
 
     above = list(filter(could_head, range(first)))
-    naming = list(filter(names_a_column, above)) or list(filter(names_a_column, [first]))
-    start = max(naming or above or [first], key=distinct)
+    naming = [at for at in (*above, first) if _names_a_column(rows[at], named)]
+    naming = naming[:-1] if naming[1:] and naming[-1] == first else naming
+    # In a narrow table a title can have as many cells as a header, and hide the header below it.
+    verdict, heads = Verdict.SAMPLE, (Verdict.HEADER, Verdict.EITHER)
+    if not naming and (not above or spaced or width < 3):
+        verdict = judge(rows[first], below(first), request)
+    if verdict in heads and all(map(is_title, above)):
+        above = []
+    elif width < 3 or spaced:
+        above = [at for at in above if not is_title(at)] or above[-1:]
+    if verdict is Verdict.LIKELY_SAMPLE and first and not above and counts_up(rows[first]):
+        verdict = Verdict.EITHER  # a table with a title mostly has a header too
+    start = max(naming or above[:: -1 if width == 1 else 1] or [first], key=distinct)
     top = rows[start]
-    below = [cells for cells in rows[max(start + 1, first) :] if len(cells) == width]
     if headed is None:
-        headed = bool(naming or above) or _is_numeric_header(top, below, request, name)
-        if headed and not naming and (count_numbers(top) or _comes_again(top, below)):
+        headed = bool(naming or above) or verdict is Verdict.HEADER
+        if not headed and verdict is Verdict.EITHER:
+            raise _either(top, name)
+        if not headed and verdict is Verdict.LIKELY_SAMPLE:
+            log.warning(
+                f"{name}: took the first row, {show(top)}, for a sample. "
+                f"If it is a header, add {option('header', True)}."
+            )
+        samples = below(max(start, first - 1))
+        if headed and not naming and (count_numbers(top) or comes_again(top, samples)):
             log.warning(
                 f"{name}: took the row {show(top)} for a header. "
                 f"If it is a sample, add {option('header', False)}."
             )
-    if start < first and count_numbers(rows[first]) > 2 and _counts_up(rows[first]):
+    doubtful = verdict in heads and (spaced or width == 1)
+    doubtful |= verdict is Verdict.LIKELY_SAMPLE and is_title(start)
+    if start < first and (doubtful or (count_numbers(rows[first]) > 2 and counts_up(rows[first]))):
         log.warning(f"{name}: took the row {show(rows[first])} for a sample, not a second header.")
     _warn_of_title(rows[:start], name)
     return start, headed
+
+
+def _first_with_numbers(rows: list[Cells], typical: Cells, spaced: bool, named: set[str]) -> int:
+    """The first sample, which may have little more than its label, or else a header of numbers."""
+    usual = count_numbers(typical)
+    numeric = [cells for cells in rows if _is_numeric(cells, usual)]
+    for at, cells in enumerate(rows):
+        others = [other for other in numeric if other is not cells]
+        if _is_labelled(cells, others):
+            return at
+        if _is_numeric(cells, usual):
+            after = rows[at + 1] if at + 2 < len(rows) else typical
+            header_next = _names_a_column(after, named) or len(words_in(after)) == len(typical)
+            if (
+                (_fits(cells, typical) and not header_next)
+                or cells is typical
+                or not _is_title(cells, spaced)
+            ):
+                return at
+    return rows.index(typical)
+
+
+def _names_a_column(cells: Cells, named: set[str]) -> bool:
+    return bool(named) and any(fold(cell.removeprefix("# ")) in named for cell in cells)
 
 
 def _start_of_words(rows: list[Cells], width: int, request: Request, name: str) -> tuple[int, bool]:
@@ -100,67 +142,26 @@ def _is_numeric(cells: Cells, usual: int) -> bool:
     return 2 * values >= usual or values == sum(bool(c.strip()) for c in cells)
 
 
-def _words(cells: Cells) -> list[int]:
-    return [at for at, cell in enumerate(cells) if cell.strip() and not is_value(cell)]
-
-
-def _comes_again(top: Cells, below: list[Cells]) -> bool:
-    """Whether a word of the row recurs in its column, as a label does and a name does not."""
-    return any(cells[at : at + 1] == [top[at]] for at in _words(top) for cells in below)
-
-
 def _is_labelled(top: Cells, below: list[Cells]) -> bool:
     """Whether most of the row's words recur in their columns."""
-    again = [any(cells[at : at + 1] == [top[at]] for cells in below) for at in _words(top)]
+    again = [any(cells[at : at + 1] == [top[at]] for cells in below) for at in words_in(top)]
     return 2 * sum(again) > len(again)
 
 
-def _is_numeric_header(top: Cells, below: list[Cells], request: Request, name: str) -> bool:
-    """Whether a first row of numbers names the columns, as 0,1,2,... or wavelengths do."""
-    if not below or len(top) != len(below[0]) or _comes_again(top, below):
-        return False
-    words, numbers = _words(top), [at for at, cell in enumerate(top) if NUMBER.fullmatch(cell)]
-    # Signs that a word is a name: it stands over numbers, or over labels that all recur.
-    over_numbers = {at for at in words if all(NUMBER.fullmatch(cells[at]) for cells in below)}
-    over_labels = any(2 * len({cells[at] for cells in below}) < len(below) for at in words)
-    steps, *steps_below = (_steps([cells[at] for at in numbers]) for cells in [top, *below[:20]])
-    even = _is_even(steps) and not (len(steps) > 1 and all(map(_is_even, steps_below)))
-    counts, long = even and _counts_up(top), len(numbers) >= _SURE
-    if (even and long) or (counts and (over_numbers or over_labels or not top[0].strip())):
+def _is_title(cells: Cells, spaced: bool) -> bool:
+    """Whether a row is a comment, a year, or words with a number such as Table 1."""
+    text = (" " if spaced else ",").join(cells[: filled(cells)]).strip()
+    if text.startswith("#"):
         return True
-    jumbled = len(steps) > 1 and not (_is_ordered(steps) or over_labels or over_numbers)
-    if any(fold(top[at]) in _HEADINGS for at in words) and not jumbled:
+    if re.fullmatch(r"(19|20)\d\d", text):
         return True
-
-    picked = {at for _, spec in request.specs() for at in find(range(1, len(top) + 1), spec)}
-    fractions = all(any(re.search(r"[.,]", cells[at]) for at in numbers) for cells in below)
-    in_order = long and _is_ordered(steps) and not any(map(_is_ordered, steps_below))
-    if in_order or (counts and fractions) or picked & over_numbers:
-        raise _either(top, name)
-    odd = over_labels or (fractions and all(top[at].strip().isdecimal() for at in numbers))
-    if counts or (even and len(steps) > 1) or (odd and (_is_ordered(steps) or len(numbers) == 1)):
-        log.warning(
-            f"{name}: took the first row, {show(top)}, for a sample. "
-            f"If it is a header, add {option('header', True)}."
-        )
-    return False
+    return count_numbers(cells) < 2 and bool(re.search(r"[^\W\d_][:,]? +\d+(?![.,]?\d)", text))
 
 
-def _counts_up(cells: Cells) -> bool:
-    """Whether the row's numbers are 0, 1, 2, ... or 1, 2, 3, ..."""
-    numbers = [cell.strip() for cell in cells if NUMBER.fullmatch(cell)]
-    return any(numbers == [str(n + start) for n in range(len(numbers))] for start in (0, 1))
-
-
-def _steps(cells: Cells) -> np.ndarray:
-    values = [float(c.replace(",", ".")) if NUMBER.fullmatch(c) else np.nan for c in cells]
-    with np.errstate(all="ignore"):
-        return np.diff(values)
-
-
-def _is_ordered(steps: np.ndarray) -> bool:
-    return len(steps) > 0 and bool((steps > 0).all() or (steps < 0).all())
-
-
-def _is_even(steps: np.ndarray) -> bool:
-    return _is_ordered(steps) and np.allclose(steps, steps[0], rtol=1e-6, atol=0)
+def _fits(cells: Cells, typical: Cells) -> bool:
+    """Whether a row has a value wherever a sample has a number."""
+    return len(cells) == len(typical) and all(
+        is_value(cell)
+        for cell, usual in zip(cells, typical, strict=True)
+        if NUMBER.fullmatch(usual)
+    )

@@ -39,6 +39,8 @@ REPEATABLE = {
     "separator",
     "decimal",
     "encoding",
+    "multiline",
+    "features",
 }
 
 log = logging.getLogger("bregdask")
