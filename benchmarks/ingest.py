@@ -167,7 +167,8 @@ def growth(repeats: int, files: int = 5000, rows: int = 10, id_bytes: int = 2000
         short, long = (command(folder, f"{s}.csv", "--id", "name")[1] for s in ("short", "long"))
     size = files * rows * id_bytes
     print(
-        f"{files:,} files of {rows} rows: {many:.1f} s, {many / one:.1f} times one file's {one:.1f} s"
+        f"{files:,} files of {rows} rows: {many:.1f} s, which is {many / one:.1f} times the "
+        f"{one:.1f} s of one file"
     )
     print(
         f"{size / 1e6:.0f} MB of ids: {long / 1e6:.0f} MB, which is {(long - short) / size:.1f} "

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 from os import fspath
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
 from bregdask._commands.calling import Location, call, shares_parameters
 from bregdask._commands.command import SourceCommand, refuse_table_name
@@ -64,10 +64,25 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
     )
 
+    _pinned: Any = PrivateAttr(None)
+
+    def pinned(self) -> Self:
+        from bregdask._io.integrity import open_pinned
+
+        job = self.model_copy()
+        job._pinned = open_pinned(self.model) if "model" in self.paths() else None
+        return job
+
     def _model(self) -> xr.Dataset:
         from bregdask._analysis.lookup import opened
+        from bregdask._io.store import read_attributes
 
-        return opened(self.value("model"), "model")
+        if "model" in self.paths() and not read_attributes(self.model):
+            raise InputError(
+                f"{self.model} is not a bregdask store, and holds no finished model. Give the "
+                f"{option('out')} of tune, or the folder of a tune job that has run."
+            )
+        return opened(self.value("model") if self._pinned is None else self._pinned, "model")
 
     def inputs(self) -> list[Input]:
         """The rows are read as the gallery was, but for any option that is given again."""
@@ -168,13 +183,21 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         return result.drop_vars(lazy).compute().assign({n: result.variables[n] for n in lazy})
 
     def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
-        job = self._with_latest_model()
+        from bregdask._runtime.retention import in_use
+
+        while True:
+            with in_use(job := self._with_latest_model()):
+                # If a newer one came before the claim on this one, this one may have been pruned.
+                if job.model == self._with_latest_model().model:
+                    return job._run(monitor, dated, how)
+
+    def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
         if dated or self.dry_run or not self.out.lower().endswith(TABLES):
-            return SourceCommand.run(job, monitor, dated=dated, **how)
+            return SourceCommand.run(self, monitor, dated=dated, **how)
         from bregdask._analysis.predictions import tables_of
         from bregdask._runtime.tables import run_into_table
 
-        return run_into_table(job, tables_of, monitor, **how)
+        return run_into_table(self, tables_of, monitor, **how)
 
     def preflight(self) -> None:
         from bregdask._io.sources.columns import order_like
@@ -190,8 +213,8 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             order_like(first.columns.features, names, first.name, "the model")
 
     def _with_latest_model(self) -> PredictJob:
-        from bregdask._runtime.dated import latest
         from bregdask._runtime.faults import explained
+        from bregdask._runtime.series import latest
 
         if not self.out.lower().endswith(TABLES):
             refuse_table_name(self.out, "a table's name must end in .csv or .parquet")

@@ -19,10 +19,13 @@ from bregdask._errors import InputError, suggest
 from bregdask._io import frames
 from bregdask._io.alignment import source_name
 from bregdask._io.in_memory import as_vector, from_array
-from bregdask._io.ingest import file_row, in_place, ingest
+from bregdask._io.ingest import digest_of, in_place, ingest
+from bregdask._io.integrity import open_pinned
 from bregdask._io.paths import public_name
+from bregdask._io.row_checks import file_row
 from bregdask._io.schema import build
-from bregdask._io.sources import expand, hash_files
+from bregdask._io.sources import expand
+from bregdask._io.sources.changes import Snapshot
 from bregdask._io.sources.columns import LISTED, ROLES, Request, find, is_position
 from bregdask._io.sources.encoder import Encoding, is_encoded
 from bregdask._io.sources.rows import row_location
@@ -67,7 +70,7 @@ def read_features(
     options = _reading(reading)
     urls = expand(url for source in sources for url in _listed(source))
     if out is None and in_place(urls, Request(options)) is not None:
-        url = urls[0]
+        features = open_pinned(urls[0], dask=True, indexes=True)
     else:
         url = _temporary_folder() if out is None else fspath(out)
         filesystem, path = fsspec.url_to_fs(url)
@@ -75,15 +78,17 @@ def read_features(
         if existed and (filesystem.isfile(path) or filesystem.ls(path)):
             raise InputError(f"{public_name(url)} already exists. Give a new folder as out.")
         try:
-            ingest(urls, options, url)
-            finish(url, fingerprint=hash_files(urls, options))
+            digest = digest_of(files := Snapshot(urls, options), Request(options))
+            with files.reading():
+                ingest(urls, options, url)
+            finish(url, fingerprint=digest)
         except BaseException:
             if filesystem.exists(path):
                 filesystem.rm(path, recursive=True)
             if existed:
                 filesystem.makedirs(path, exist_ok=True)
             raise
-    features = open_result(url)
+        features = open_result(url)
     log.info(describe(features))
     return features
 

@@ -16,8 +16,7 @@ import xarray as xr
 import zarr
 
 from bregdask._io import paths, store
-
-_CHUNKS_A_TASK = 16  # to check
+from bregdask._io.integrity import unsound
 
 
 def written_bytes(url: str) -> int:
@@ -71,15 +70,4 @@ def _sound_chunks(url: str) -> set[str]:
     for key in [key for key in keys if key.endswith(".partial")]:  # a write that was cut short
         paths.remove(f"{url}/{key}")
         keys.remove(key)
-    runs = (keys[start : start + _CHUNKS_A_TASK] for start in range(0, len(keys), _CHUNKS_A_TASK))
-    checks = [dask.delayed(partial(_sound, url, run), pure=False)() for run in runs]
-    return set().union(*dask.compute(*checks))
-
-
-def _sound(url: str, keys: list[str]) -> set[str]:
-    filesystem, path = paths.resolve(url)
-    return {
-        key
-        for key in keys
-        if store.passes_checksum(np.frombuffer(filesystem.cat_file(f"{path}/{key}"), np.uint8))
-    }
+    return set(keys) - set(unsound(url, keys))

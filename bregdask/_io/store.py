@@ -5,6 +5,7 @@ counts as finished once its root metadata says so, and that is written last.
 """
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from os import PathLike, fspath
 from typing import Any
@@ -48,16 +49,19 @@ class CheckedStore(WrapperStore[Store]):
     ) -> Buffer | None:
         found = await super().get(key, prototype, byte_range)
         if byte_range is None and "c" in key.split("/")[1:] and not key.endswith(".json"):
-            if found is None:
-                raise self._fault(key, "is missing")
-            if not passes_checksum(found.as_numpy_array()):
-                raise self._fault(key, "is damaged")
+            self.check(key, found)
         return found
+
+    def check(self, key: str, chunk: Buffer | None) -> None:
+        if chunk is None:
+            raise self._fault(key, "is missing")
+        if not passes_checksum(chunk.as_numpy_array()):
+            raise self._fault(key, "is damaged")
 
     def _fault(self, key: str, what: str) -> InputError:
         return InputError(
             f"{self._store}: chunk {key} {what}. Restore the store from a copy, "
-            f"or make it again with {option('overwrite', True)}."
+            "or run the command that made it again."
         )
 
 
@@ -70,7 +74,13 @@ def read_attributes(url: Location) -> dict[str, Any] | None:
         return None
 
 
-def open_store(url: Location, *, dask: bool = False, indexes: bool = False) -> xr.Dataset:
+def open_store(
+    url: Location,
+    *,
+    dask: bool = False,
+    indexes: bool = False,
+    wrap: Callable[[Store], Store] = CheckedStore,
+) -> xr.Dataset:
     """A finished store, read lazily. Without `indexes` not even the ids are loaded."""
     attributes = read_attributes(url)
     if attributes is None:
@@ -84,7 +94,7 @@ def open_store(url: Location, *, dask: bool = False, indexes: bool = False) -> x
         )
     if not attributes.get("finished"):
         raise InputError(f"{url} is unfinished. Run the command that started it again to resume.")
-    store: Any = CheckedStore(zarr_store(url, read_only=True))
+    store: Any = wrap(zarr_store(url, read_only=True))
     opened = partial(
         xr.open_dataset,
         store,

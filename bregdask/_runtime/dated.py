@@ -19,7 +19,7 @@ from bregdask._runtime.job import Job, Outcome
 from bregdask._runtime.new_files import run_new_files, unhandled
 from bregdask._runtime.output import CLAIMS, WORK, claimed
 from bregdask._runtime.retention import prune
-from bregdask._runtime.runner import run, unchanged
+from bregdask._runtime.runner import needs_repair, run, unchanged
 from bregdask._runtime.series import latest, next_url
 
 J = TypeVar("J", bound=Job)
@@ -79,7 +79,10 @@ def _run_if_changed(job: Job, root: str, monitor: Monitor, flow_run_id: str | No
         return monitor.stage(f"compare with the {which}", lambda: unchanged(job, url))
 
     if finished and matches(finished, "last result"):
-        return Outcome(finished, "up to date")
+        if not needs_repair(job, finished, monitor):
+            return Outcome(finished, "up to date")
+        again = job.model_copy(update={"out": finished, "overwrite": True})
+        return run(again, monitor, flow_run_id=flow_run_id)
     update = {"out": next_url(root)}
     if interrupted and matches(interrupted, "interrupted run"):
         update["out"] = interrupted

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from bregdask._io import ingest, paths, sources
+from bregdask._io.sources.changes import Snapshot
 from bregdask._io.sources.columns import LISTED, Request
 from bregdask._io.sources.rows import Source
 from bregdask._io.store import read_attributes
@@ -41,6 +42,10 @@ class Input:
     def in_place(self) -> xr.Dataset | None:
         """The feature set, if it serves as it is and need not be read into a store."""
         return ingest.in_place(self.sources, self.request()) if self.given is None else self.given
+
+    @cached_property
+    def files(self) -> Snapshot:
+        return Snapshot(self.sources, self.reading)
 
     @property
     def store(self) -> str | None:
@@ -76,7 +81,7 @@ class Input:
     def digest(self, digests: Digests) -> str:
         if self.in_place is not None:
             return digests.of(self.in_place)
-        return sources.hash_files(self.sources, self.reading)
+        return ingest.digest_of(self.files, self.request())
 
 
 def fingerprint(inputs: list[Input], digests: Digests, measures: list[Measure]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import PrivateAttr
 
@@ -84,6 +84,10 @@ class Job(Running):
     def value(self, name: str) -> Any:
         """An option's value: the object that Python gave, or else the field's."""
         return self._objects.get(name, dict(self).get(name))
+
+    def pinned(self) -> Self:
+        """The job for one run, in which a stored model, say, may be read but must not change."""
+        return self
 
     def paths(self) -> dict[str, Any]:
         """The options that name something to read, each with its path or list of paths."""

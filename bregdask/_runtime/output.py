@@ -8,12 +8,11 @@ The result is finished inside `_work` and then moved up, its root metadata last.
 stays whole until the new one is complete, and a move that is cut short can be made again.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from bregdask._errors import InputError, option
+from bregdask._errors import ChangedError, InputError, option
 from bregdask._io import paths, schema
 from bregdask._io.store import read_attributes
 from bregdask._runtime.claim import Claim
@@ -38,20 +37,6 @@ def inspect(out: str) -> dict[str, Any] | None:
             f"{option('overwrite', True)}. Choose another {option('out')}."
         )
     return None
-
-
-def require_every_chunk(out: str) -> None:
-    """Count a finished store's chunks. Their checksums are left to whoever reads them."""
-    filesystem, path = paths.resolve(out)
-    root = paths.read_json(f"{out}/{ROOT}")
-    for name, array in root["consolidated_metadata"]["metadata"].items():
-        grid = zip(array["shape"], array["chunk_grid"]["configuration"]["chunk_shape"], strict=True)
-        expected = math.prod(-(-size // chunk) for size, chunk in grid)
-        if missing := max(0, expected - len(filesystem.find(f"{path}/{name}/c"))):
-            raise InputError(
-                f"{out}: {name} is missing {missing:,} of its {expected:,} chunks. Restore the "
-                f"store from a copy, or make it again with {option('overwrite', True)}."
-            )
 
 
 @contextmanager
@@ -80,18 +65,24 @@ class Output:
 
     def __init__(self, url: str, claim: Claim, confirm: Callable[[], None]) -> None:
         self.url, self.claim, self._confirm = url, claim, confirm
-        self._begun: str | None = None
+        self._work: str | None = None
+        self._new = False  # whether this run began that work
 
     @contextmanager
     def undoing_bad_input(self) -> Iterator[None]:
-        """On bad input, remove a job that this run began, so that a corrected one is accepted."""
+        """On bad input, remove a job that this run began, so that a corrected one is accepted.
+
+        If the input has changed, the job goes whoever began it, so that a retry is accepted.
+        """
         root = paths.read_json(f"{self.url}/{ROOT}")
         try:
             yield
-        except InputError as error:
-            if self._begun and not isinstance(error, UnfitClusterError) and self.claim.held():
-                paths.remove(self._begun)
-                if root is None:
+        except (InputError, ChangedError) as error:
+            changed = isinstance(error, ChangedError)
+            undone = self._work and (self._new or changed)
+            if undone and not isinstance(error, UnfitClusterError) and self.claim.held():
+                paths.remove(str(self._work))
+                if root is None or not (self._new or root["attributes"].get("finished")):
                     paths.remove(f"{self.url}/{ROOT}")
                 elif not root["attributes"].get("finished"):
                     paths.write_json(f"{self.url}/{ROOT}", root)
@@ -102,9 +93,8 @@ class Output:
 
     def begin(self, key: str, attributes: dict[str, Any]) -> str:
         """The folder for a job's work, with whatever an interrupted run left in it."""
-        work = self.work(key)
-        if not paths.listdir(work):
-            self._begun = work
+        self._work = work = self.work(key)
+        self._new = not paths.listdir(work)
         if not (read_attributes(self.url) or {}).get("finished"):
             self._mark_unfinished(attributes)
         paths.makedirs(work)

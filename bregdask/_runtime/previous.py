@@ -6,6 +6,7 @@ import xarray as xr
 
 from bregdask._errors import option
 from bregdask._io import store
+from bregdask._io.integrity import damage, open_pinned
 from bregdask._options import Planning
 from bregdask._runtime.job import Job
 
@@ -26,8 +27,8 @@ def open_previous(job: Job) -> dict[str, xr.Dataset]:
         reason = "it is unfinished"
     elif found.get("kind") != job.kind:
         reason = f"it is a store of kind {found.get('kind')}"
-    else:
-        return {"previous": previous if given else store.open_store(previous)}
+    elif given or not (reason := damage(previous) or ""):
+        return {"previous": previous if given else open_pinned(previous)}
     named = option("previous", Planning.of(job).previous)
     logger.warning("Running in full, without %s: %s.", named, reason)
     return {}

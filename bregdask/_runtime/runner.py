@@ -1,5 +1,6 @@
 """Whether a job is refused, only planned, up to date or to be run."""
 
+import logging
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from glob import has_magic
@@ -7,6 +8,7 @@ from glob import has_magic
 from bregdask._errors import InputError, TransientError, option
 from bregdask._io import paths, store
 from bregdask._io.ingest import peek
+from bregdask._io.integrity import chunk_count, damage
 from bregdask._io.sources import expand
 from bregdask._monitor import Monitor
 from bregdask._options import Planning
@@ -16,12 +18,16 @@ from bregdask._runtime.faults import explained
 from bregdask._runtime.forecast import forecast
 from bregdask._runtime.identity import difference, key_of, refuse_another
 from bregdask._runtime.job import Job, Outcome
-from bregdask._runtime.output import WORK, claimed, inspect, require_every_chunk
+from bregdask._runtime.output import WORK, claimed, inspect
 from bregdask._runtime.timekeeper import Timekeeper
 from bregdask._runtime.work import Connect, Work
 from bregdask._search.digests import Digests
 
 _OUT = option("out")
+_FEW_CHUNKS = 256
+_FEW_FILES = 100
+
+logger = logging.getLogger("bregdask")
 
 
 def check(job: Job) -> None:
@@ -36,11 +42,11 @@ def check(job: Job) -> None:
 
 
 def preflight(job: Job) -> None:
-    """Raise those refusals, and the ones that a look at the top of the sources shows."""
+    """Raise those refusals, and the ones that a look at the top of the first sources shows."""
     check(job)
     with explained(job.out):
         for first in job.inputs()[:1]:
-            peek(first.sources, first.request())
+            peek(expand(first.sources)[:_FEW_FILES], first.request())
         if store.read_attributes(job.out) is None:
             sizes.require_room_at_a_glance(job)
 
@@ -79,6 +85,7 @@ def run(
         if Planning.of(job).dry_run:
             with cluster(job, [], keeper.graph_progress):
                 return Outcome(job.out, "planned", forecast(job))
+        seen = inspect(out)
         if _up_to_date(job, out, keeper, cluster):
             _tidy(job, out)
             return Outcome(job.out, "up to date")
@@ -86,7 +93,7 @@ def run(
             sizes.require_room_at_a_glance(job)
         with claimed(out, confirm=confirm) as output:
             # Another run may have finished between the first look and the claim.
-            if _up_to_date(job, out, keeper, cluster):
+            if inspect(out) != seen and _up_to_date(job, out, keeper, cluster):
                 return Outcome(job.out, "up to date")
             Work(job, output, keeper, flow_run_id).complete(cluster)
         return Outcome(job.out, "finished")
@@ -107,8 +114,18 @@ def _up_to_date(job: Job, out: str, keeper: Timekeeper, cluster: Connect) -> boo
         return False
     data = keeper.stage("fingerprint the input", lambda: _fingerprint_alone(job, keeper, cluster))
     refuse_another(job, found, data)
-    require_every_chunk(out)
-    return True
+    return not needs_repair(job, out, keeper, cluster)
+
+
+def needs_repair(job: Job, url: str, monitor: Monitor, cluster: Connect = connect) -> bool:
+    """Whether a finished result has a damaged chunk. The workers read a large one."""
+    keeper = Timekeeper(monitor)
+    large = chunk_count(url) > _FEW_CHUNKS
+    with cluster(job, [paths.absolute(url)], keeper.graph_progress) if large else nullcontext():
+        found = keeper.stage("check the stored result", lambda: damage(url))
+    if found:
+        logger.warning("Making %s again: %s.", paths.public_name(url), found)
+    return found is not None
 
 
 def _tidy(job: Job, out: str) -> None:

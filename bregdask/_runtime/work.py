@@ -3,18 +3,21 @@
 import logging
 import platform
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 import xarray as xr
 
 from bregdask import __version__
-from bregdask._errors import InputError
+from bregdask._errors import ChangedError
 from bregdask._io import paths, schema, store
 from bregdask._io.features import describe
 from bregdask._io.ingest import ingest
+from bregdask._io.ingest_checkpoint import IngestCheckpoint
+from bregdask._io.integrity import damage
 from bregdask._io.resumable import write_resumably, written_bytes
 from bregdask._io.sources.encoder import numeric_columns
 from bregdask._options import Planning
@@ -42,7 +45,8 @@ class Work:
     def __init__(
         self, job: Job, output: Output, keeper: Timekeeper, flow_run_id: str | None
     ) -> None:
-        self.job, self.output, self.keeper, self.flow_run_id = job, output, keeper, flow_run_id
+        self.job = job = job.pinned()
+        self.output, self.keeper, self.flow_run_id = output, keeper, flow_run_id
         self.inputs, self.digests = job.inputs(), Digests()
         self.attributes: dict[str, Any] = {
             "parameters": job.model_dump(mode="json"),
@@ -56,26 +60,30 @@ class Work:
         with output.undoing_bad_input(), cluster(job, needed, self.keeper.graph_progress):
             work = self._begin()
             stage = output.new_stage(work)
-            if job.quadratic:
+            if job.keeps_chunks or job.copies_source:
                 stage = output.lasting_stage(work, Planning.of(job).block_rows)
             stage = output.staged(work, keep=stage) or self._make(work, stage)
         self.keeper.stage("finish the store", lambda: output.commit(stage))
 
     def _begin(self) -> str:
         job = self.job
-        data = self.keeper.stage(
-            "fingerprint the input", lambda: job.fingerprint(self.inputs, self.digests)
-        )
+        # A store that is to be copied is fingerprinted by its values, and must not change since.
+        files = self.inputs[0].files.unchanged() if job.copies_source else nullcontext()
+        with files:
+            data = self.keeper.stage(
+                "fingerprint the input", lambda: job.fingerprint(self.inputs, self.digests)
+            )
         refuse_another(job, inspect(self.output.url), data)
         self.attributes["fingerprint"] = data
         return self.output.begin(key_of(job, data), schema.identity(job.kind) | self.attributes)
 
     def _make(self, work: str, stage: str) -> str:
         if self.job.copies_source:
-            self._ingest(self.inputs[0], stage)
+            self._ingest(self.inputs[0], work, stage)
             made = {}
         else:
             made = self._compute(work, stage)
+            self._require_same_objects()
         recorded = {
             "parameters": made.get("parameters", {}) | self.attributes["parameters"],
             "versions": versions(),
@@ -88,10 +96,18 @@ class Work:
             logger.info("%s", describe(store.open_store(stage)))
         return stage
 
+    def _require_same_objects(self) -> None:
+        """What is neither copied nor pinned, such as an array in Python, is fingerprinted again."""
+        job, inputs = self.job, self.inputs
+        if not inputs or any(each.given is not None for each in inputs):
+            work = partial(job.fingerprint, inputs, Digests())
+            if self.keeper.stage("fingerprint the input", work) != self.attributes["fingerprint"]:
+                raise ChangedError.of("The input")
+
     def _compute(self, work: str, stage: str) -> dict[str, Any]:
         job, data, width = self.job, {}, None
         for each in self.inputs:
-            data[each.option] = self._features(each, f"{work}/{each.role}", width)
+            data[each.option] = self._features(each, work, width)
             width = len(numeric_columns(data[self.inputs[0].option]))
         if data:
             rows = [features.sizes["sample"] for features in data.values()]
@@ -110,46 +126,41 @@ class Work:
 
         def write() -> dict[str, Any]:
             result = job.compute(data, Context(checkpoints, self.keeper, block_rows, self.digests))
-            if not job.quadratic:
+            if not job.keeps_chunks:
                 paths.remove(stage)
-            writer = write_resumably if job.quadratic else store.write_dataset
+            writer = write_resumably if job.keeps_chunks else store.write_dataset
             self.keeper.stage("write the result", lambda: writer(result, stage))
             return result.attrs
 
         return checkpoints.with_repair(write)
 
-    def _features(self, source: Input, copy: str, width: int | None) -> xr.Dataset:
-        features = source.in_place
+    def _features(self, source: Input, work: str, width: int | None) -> xr.Dataset:
+        features, copy = source.in_place, f"{work}/{source.role}"
         if features is None:
-            if not _is_whole(copy):
-                self._ingest(source, copy, width)
+            if not (store.read_attributes(copy) or {}).get("finished") or damage(copy):
+                self._ingest(source, work, copy, width)
                 store.finish(copy)
             features = store.open_store(copy)
         logger.info("%s", describe(features))
         return features
 
-    def _ingest(self, source: Input, target: str, width: int | None = None) -> None:
-        def work() -> None:
-            paths.remove(target)
-            ingest(
-                source.sources,
-                source.reading,
-                target,
-                self.keeper,
-                optional_label=source.lenient,
-                width=source.width if width is None else width,
-            )
+    def _ingest(self, source: Input, work: str, target: str, width: int | None = None) -> None:
+        files, guard = source.files, self.output.claim.confirm
+        saved = IngestCheckpoint(f"{work}/{source.role}.npz", short_hash(files.stamps), guard)
 
-        self.keeper.stage(f"read the {source.role}", work)
+        def read() -> None:
+            with files.reading():
+                ingest(
+                    files.urls,
+                    source.reading,
+                    target,
+                    self.keeper,
+                    optional_label=source.lenient,
+                    width=source.width if width is None else width,
+                    checkpoint=saved,
+                )
 
-
-def _is_whole(copy: str) -> bool:
-    """Whether an interrupted run left these features finished, with every chunk sound."""
-    try:
-        Digests().of(store.open_store(copy))
-    except InputError:
-        return False
-    return True
+        self.keeper.stage(f"read the {source.role}", read)
 
 
 def versions() -> dict[str, str]:

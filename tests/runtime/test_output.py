@@ -4,6 +4,7 @@ import json
 import shutil
 import warnings
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import bregdask
 from bregdask._commands import IngestJob, KnnJob, PairwiseJob
 from bregdask._errors import InputError
 from bregdask._monitor import Monitor
+from bregdask._runtime.job import Outcome
 from bregdask._runtime.runner import check, run, unchanged
 
 
@@ -163,12 +165,34 @@ def test_a_harmed_chunk_of_a_feature_store_is_named(source, out, tmp_path, harm)
     assert not out.exists()
 
 
-def test_a_result_that_has_lost_a_chunk_is_not_up_to_date(job, out, finished, undisturbed):
-    (out / "neighbor/c/0/0").unlink()
-    with pytest.raises(InputError, match=r"neighbor.*missing.*overwrite=True"):
-        run(job)
-    run(job.model_copy(update={"overwrite": True}))
+@pytest.mark.parametrize(
+    ("chunk", "harm"),
+    [("neighbor/c/0/0", None), ("score/c/0/0", bytes(40)), ("higher_is_closer/c", b"")],
+)
+def test_the_same_job_repairs_a_result(job, out, finished, undisturbed, chunk, harm, caplog):
+    if harm is None:
+        (out / chunk).unlink()
+    else:
+        (out / chunk).write_bytes(harm and harm + (out / chunk).read_bytes()[-4:])
+    assert run(job).state == "finished"
+    assert caplog.text.count(f"its chunk {chunk} is missing or damaged") == 1
     assert_same_arrays(out, undisturbed[0])
+    assert run(job).state == "up to date"
+
+
+def test_a_damaged_result_is_not_built_on(source, out, finished, undisturbed, tmp_path, caplog):
+    (out / "neighbor/c/0/0").unlink()
+    assert_same_arrays(
+        run(knn_job(source, tmp_path / "next", previous=str(out))).url, undisturbed[0]
+    )
+    assert "Running in full" in caplog.text
+
+
+def test_a_recurring_job_repairs_its_last_result(job, undisturbed):
+    first = job.run(Monitor(), dated=True).url
+    Path(first, "neighbor/c/0/0").unlink()
+    assert job.run(Monitor(), dated=True) == Outcome(first, "finished")
+    assert_same_arrays(first, undisturbed[0])
 
 
 def test_a_matrix_larger_than_the_disk_is_refused_before_reading(tmp_path, out):

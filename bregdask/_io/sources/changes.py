@@ -57,14 +57,14 @@ class Snapshot:
 
     @cached_property
     def digest(self) -> str:
-        with self._same_stamps():
+        with self.unchanged():
             return hash_files(self.urls, self._reading)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Raise `ChangedError` at the end, unless all that was read is what `digest` describes."""
         digest = self.digest
-        with self._same_stamps():
+        with self.unchanged():
             yield
             same = self._conclusive or hash_files(self.urls, self._reading) == digest
         if not same:
@@ -72,8 +72,11 @@ class Snapshot:
             raise ChangedError.of(f"{name} or another input" if others else name)
 
     @contextmanager
-    def _same_stamps(self) -> Iterator[None]:
-        """A file that is being written may well seem damaged, so a change outranks any fault."""
+    def unchanged(self) -> Iterator[None]:
+        """Raise `ChangedError` at the end if a stamp differs, in place of any other fault.
+
+        A file that is being written may well seem damaged.
+        """
         try:
             yield
         except Exception:

@@ -44,6 +44,7 @@ class Batch:
     faults: dict[int, Fault] = field(default_factory=dict)  # by position in the batch
     lines: np.ndarray | None = None  # in a text file, from 1
     rows: np.ndarray | None = None  # row numbers that a feature store brings along
+    last_line: int = 0  # of a text file, that was read for this batch
 
 
 @dataclass
@@ -55,6 +56,7 @@ class Source:
     batches: Callable[[], Iterator[Batch]]
     exact: bool = True  # whether `rows` was counted, not estimated
     reading: dict[str, Any] = field(default_factory=dict)  # how a feature store was read
+    after_line: Callable[[int], Iterator[Batch]] | None = None  # the batches past a `last_line`
     sparse: bool = False
     # The first and last index of a file that gives no width, so that another's may differ.
     index_range: tuple[int, int] | None = None

@@ -57,7 +57,15 @@ def text_source(
         share = 1 if exact else file.tell() / size_of(url)
     rows = _count_rows("".join(head[layout.skip :]) + more, layout.dialect)
     batches = partial(_batches, url, encoding, layout)
-    return Source(name, layout.columns, np.dtype(np.float64), round(rows / share), batches, exact)
+    return Source(
+        name,
+        layout.columns,
+        np.dtype(np.float64),
+        round(rows / share),
+        batches,
+        exact,
+        after_line=batches,
+    )
 
 
 def read_head(lines: Iterator[str]) -> list[str]:
@@ -125,17 +133,18 @@ def read_line(text: IO[str], name: str, begun: int = 0) -> str:
     return line
 
 
-def _batches(url: str, encoding: str | None, layout: Layout) -> Iterator[Batch]:
+def _batches(url: str, encoding: str | None, layout: Layout, after: int = 0) -> Iterator[Batch]:
     name, size, rows = public_name(url), size_of(url), 0
     with open_lines(url, encoding) as (text, file):
         further = iter(partial(read_line, text, name), "")
-        before = sum(1 for _ in islice(further, layout.skip))
+        before = sum(1 for _ in islice(text if after else further, after or layout.skip))
         while block := text.read(BLOCK):
             block += read_line(text, name, len(block) - block.rfind("\n") - 1)
             batch, before = parse_block(block, further, layout, before, name)
             batch.done, rows = file.tell() / size, rows + len(batch.values)
+            batch.last_line = before
             yield batch
-    if layout.rows not in (None, rows):
+    if not after and layout.rows not in (None, rows):
         log.warning(
             f"{name} has {rows:,} rows, and its first line says {layout.rows:,}. Unless it was "
             "edited on purpose, copy or export it again."

@@ -1,0 +1,183 @@
+"""A source that changes during a run never leaves a result of other data than it names."""
+
+import os
+import shutil
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+from runtime.job_support import ROWS, AtStage, assert_same_arrays, interrupt, knn_job
+
+import bregdask as bd
+from bregdask._commands import IngestJob, PredictJob
+from bregdask._io.store import read_attributes
+from bregdask._monitor import Monitor
+from bregdask._runtime.runner import run
+
+VERSIONS = {"old": ROWS[:60], "new": ROWS[60:120]}
+
+
+class Moments(Monitor):
+    """Counts each start and end of a stage and each report of progress, and acts at some."""
+
+    def __init__(self, actions):
+        self.actions, self.count = actions, 0
+
+    def stage(self, name, work):
+        self.progress(0, 1)
+        done = work()
+        self.progress(1, 1)
+        return done
+
+    def progress(self, done, total):
+        self.count += 1
+        self.actions.get(self.count, lambda: None)()
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    monkeypatch.setattr("bregdask._io.sources.rows.BATCH_BYTES", 20 * 8 * 5)
+    monkeypatch.setattr("bregdask._io.store.CHUNK_ROWS", 20)
+
+
+def on_threads(job, monitor=Monitor()):  # noqa: B008
+    """A cluster for each of so many runs would take long."""
+    return run(job, monitor, cluster=lambda *_: nullcontext())
+
+
+def overwrite_file(path, rows):
+    np.save(path, rows)
+
+
+def replace_store(path, rows):
+    bd.save(bd.as_features(rows), path, overwrite=True)
+
+
+def edit_store(path, rows):
+    if not path.exists():
+        replace_store(path, rows)
+    zarr.open_array(path / "features", mode="r+")[:] = rows
+
+
+WRITERS = {overwrite_file: "x.npy", replace_store: "x.zarr", edit_store: "x.zarr"}
+
+
+@pytest.mark.parametrize("restored", [False, True])
+@pytest.mark.parametrize("command", ["knn", "ingest"])
+@pytest.mark.parametrize("write", WRITERS)
+def test_at_any_moment(tmp_path, out, write, command, restored):
+    source, clean = tmp_path / WRITERS[write], {}
+    job = (
+        knn_job(source, out) if command == "knn" else IngestJob(sources=[str(source)], out=str(out))
+    )
+    for rows in VERSIONS.values():
+        write(source, rows)
+        on_threads(job, moments := Moments({}))
+        result = bd.open_result(out).load()
+        clean[result.fingerprint] = result
+        shutil.rmtree(out)
+
+    stopped = 0
+    for moment in range(1, moments.count + 1):
+        write(source, VERSIONS["old"])
+        actions = {moment: lambda: write(source, VERSIONS["new"])}
+        if restored:
+            actions[moment + 1] = lambda: write(source, VERSIONS["old"])
+        try:
+            on_threads(job, Moments(actions))
+        except bd.TransientError as error:
+            assert f"{source} changed while" in str(error)  # noqa: PT017
+            assert not out.exists()
+            stopped += 1
+        else:
+            result = bd.open_result(out).load()
+            xr.testing.assert_equal(result, clean[result.fingerprint])
+            shutil.rmtree(out)
+    assert 0 < stopped < moments.count
+
+
+def test_a_write_that_leaves_the_times_as_they_were(tmp_path, out, monkeypatch):
+    np.save(source := tmp_path / "x.npy", ROWS)
+    monkeypatch.setattr("bregdask._io.sources.changes.stamp", lambda url: {url: {"size": 1}})
+    with pytest.raises(bd.TransientError, match="changed while"):
+        on_threads(knn_job(source, out), AtStage("read", lambda: np.save(source, -ROWS)))
+
+
+@pytest.mark.parametrize("harm", [lambda path: os.truncate(path, 500), os.remove])
+def test_a_file_that_is_half_written_is_no_bad_input(tmp_path, out, harm):
+    np.save(source := tmp_path / "x.npy", ROWS)
+    with pytest.raises(bd.TransientError, match="changed while"):
+        on_threads(knn_job(source, out), AtStage("read", lambda: harm(source)))
+
+
+def test_a_file_of_labels(source, tmp_path, out):
+    (labels := tmp_path / "y.txt").write_text("a\nb\n" * 120)
+    change = AtStage("read", lambda: labels.write_text("b\na\n" * 120))
+    with pytest.raises(bd.TransientError, match=r"y\.txt changed while"):
+        on_threads(knn_job(source, out, labels=str(labels)), change)
+
+
+def test_a_file_that_arrives_is_left_for_the_next_run(tmp_path, out):
+    np.save(tmp_path / "1.npy", ROWS[:50])
+    job = IngestJob(sources=[f"{tmp_path}/*.npy"], out=str(out))
+    on_threads(job, AtStage("read", lambda: np.save(tmp_path / "2.npy", ROWS[50:])))
+    assert bd.open_result(out).sizes["sample"] == 50
+    with pytest.raises(bd.InputError, match="has since changed"):
+        on_threads(job)
+
+
+def test_on_a_cluster_a_resumed_run_stops_and_the_next_one_passes(tmp_path, out, undisturbed):
+    replace_store(source := tmp_path / "x.zarr", -ROWS[::-1])
+    job = knn_job(source, out)
+    with pytest.raises(KeyboardInterrupt):
+        on_threads(job, AtStage("search", interrupt))
+    with pytest.raises(bd.TransientError, match="changed while"):
+        run(job, AtStage("check", lambda: edit_store(source, ROWS)))
+    on_threads(job)
+    assert_same_arrays(out, undisturbed[0])
+
+
+def test_an_older_result_stays(tmp_path, out, undisturbed):
+    np.save(source := tmp_path / "x.npy", ROWS)
+    on_threads(job := knn_job(source, out, overwrite=True))
+    with pytest.raises(bd.TransientError):
+        on_threads(job, AtStage("read", lambda: np.save(source, -ROWS)))
+    assert_same_arrays(out, undisturbed[0])
+
+
+def test_a_model_that_is_replaced(source, tmp_path, out):
+    def tune(rows):
+        one = {"measures": "euclidean", "transforms": "none", "votes": "uniform", "k": 1}
+        bd.tune(bd.as_features(rows, rows[:, 0] > 0), out=model, overwrite=True, **one)
+
+    model = tmp_path / "M.zarr"
+    tune(VERSIONS["old"])
+    job = PredictJob(model=str(model), sources=[str(source)], out=str(out))
+    with pytest.raises(bd.TransientError, match=r"M\.zarr changed while"):
+        on_threads(job, AtStage("read", lambda: tune(VERSIONS["new"])))
+
+
+def test_an_array_in_python(out, monkeypatch):
+    rows = ROWS.copy()
+    monkeypatch.setattr(
+        "bregdask._runtime.progress.StatusLine", lambda: AtStage("write", lambda: rows.fill(1))
+    )
+    with pytest.raises(bd.TransientError, match="changed while"):
+        bd.nearest_neighbors(rows, out=out)
+    assert read_attributes(out) is None
+
+
+def test_read_features(tmp_path, out, monkeypatch):
+    replace_store(store := tmp_path / "x.zarr", VERSIONS["old"])
+    opened = bd.read_features(store)
+    replace_store(store, VERSIONS["new"])
+    with pytest.raises(bd.TransientError, match="changed while"):
+        bd.nearest_neighbors(opened)
+
+    np.save(source := tmp_path / "x.npy", ROWS)
+    monkeypatch.setattr(Monitor, "progress", lambda *_: np.save(source, -ROWS))
+    with pytest.raises(bd.TransientError, match="changed while"):
+        bd.read_features(source, out=out)
+    assert not out.exists()
