@@ -29,10 +29,10 @@ def is_frame(x: Any) -> bool:
     return isinstance(x, pd.DataFrame) or (hasattr(x, "to_dask_array") and x.ndim == 2)
 
 
-def as_frame(x: Any) -> Any:
-    """A frame of Polars or a table of Arrow as one of pandas. Anything else stays as it is."""
+def as_frame(x: Any, *, lazy: bool = True) -> Any:
+    """A frame of Polars or a table of Arrow as one of pandas, and one of Dask too unless `lazy`."""
     if is_frame(x):
-        return x
+        return x if lazy or isinstance(x, pd.DataFrame) else x.compute().reset_index(drop=True)
     if hasattr(type(x), "collect_schema") and hasattr(x, "collect"):
         x = x.collect()
     if not (hasattr(type(x), "__arrow_c_stream__") and hasattr(x, "columns")):
@@ -51,8 +51,7 @@ def from_array(x: Any) -> xr.Dataset:
         index, names = (x.indexes.get(dim) for dim in x.dims)
         x = x.data
     elif is_frame(x := as_frame(x)):
-        if not isinstance(x, pd.DataFrame) and not all(map(_is_plain, x.dtypes)):
-            x = x.compute().reset_index(drop=True)
+        x = as_frame(x, lazy=all(map(_is_plain, x.dtypes)))
         if not isinstance(x, pd.DataFrame):
             names = x.columns
         elif (lists := _list_column(x)) is not None:
@@ -87,7 +86,7 @@ def _is_plain(dtype: Any) -> bool:
 def _holds_lists(column: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(column.dtype) or not column.notna().any():
         return False
-    cell = column.iloc[column.notna().argmax()]
+    cell = _from_tensor(column.iloc[column.notna().argmax()])
     if isinstance(cell, str):
         return is_list(cell)
     return pd.api.types.is_list_like(cell) and not any(isinstance(item, str) for item in cell)
@@ -118,7 +117,8 @@ def _from_lists(column: pd.Series) -> np.ndarray:
         width = usual_length([split_lists(texts[:200]), split_lists(texts[-200:])], title, "x")
         values = parse_lists(texts, title, width, faults)
     else:
-        rows = [np.ravel(_from_tensor(c) if pd.api.types.is_list_like(c) else []) for c in column]
+        cells = map(_from_tensor, column)
+        rows = [np.ravel(cell if pd.api.types.is_list_like(cell) else []) for cell in cells]
         ((width, _),) = Counter(len(row) for row in rows if len(row)).most_common(1) or [(0, 0)]
         for at in (at for at, row in enumerate(rows) if len(row) != width):
             faults[at] = Fault(f"the list has {len(rows[at])} values, not {width}")

@@ -231,3 +231,8 @@ def test_labels_from_a_file_of_one_array(tmp_path, suffix):
     assert bd.read_features(tmp_path / "x.npy", labels=path)["label"].values.tolist() == list(
         "1212"
     )
+
+
+def test_matlab_version_4(tmp_path):
+    scipy.io.savemat(path := tmp_path / "x.mat", {"x": X}, format="4")
+    assert read(path).values == X

@@ -47,8 +47,8 @@ def test_arff(write, content):
 
 
 def test_arff_strings_keep_their_commas_and_escapes(write):
-    labels = ["it's, so", 'a "b" 5%', "two\nlines", "tall tree"]
-    written = [r"'it\'s, so'", r'"a \"b\" 5%"', r"'two\nlines'", "tall tree"]
+    labels = ["it's, so", 'a "b" 5%', " two\nlines", "tall tree"]
+    written = [r"'it\'s, so'", r'"a \"b\" 5%"', r"' two\nlines'", "tall tree"]
     assert read(write(ARFF + lines(X, written, "{},{}")), label="last") == (X, {"label": labels})
 
 

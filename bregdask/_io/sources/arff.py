@@ -46,22 +46,24 @@ class Arff(Dialect):
         if line.startswith("{"):
             raise RowError("the row is sparse, and those above it are not")
         if not re.search(r"""['"%]""", line):
-            cells, at = line.split(self.separator.strip() or None), len(line)
+            cells = list(map(str.strip, line.split(self.separator.strip() or None)))
+            at = len(line)
         while at < len(line):
             if not (cell := _CELL[self.separator].match(line, at)):
                 raise RowError(f"a quotation mark is not closed ({line[at : at + 40]!r}...)")
             cells.append(unquoted(cell[1]))
             at = cell.end()
-        if re.fullmatch(r"\s*\{[\d.eE+-]+\}", cells[-1]):  # the row's weight
+        if re.fullmatch(r"\{[\d.eE+-]+\}", cells[-1]):  # the row's weight
             cells.pop()
         for at in self.relational:
             cells[at : at + 1] = ["[" + ",".join(cell.split()) + "]" for cell in cells[at : at + 1]]
         return cells
 
     def plain(self, content: bytes) -> bytes | None:
-        marks = (b'"', b"\\", b"%", b"{", b" '", b"\t'", b"''")
-        unusual = any(mark in content for mark in marks) or content.count(b"'") % 2
-        return None if unusual or self.separator != "," else content
+        content = content if b"'" in content else content.replace(b", ", b",")
+        marks = (b'"', b"\\", b"%", b"{", b"\t", b"''", b", ", b" ,", b" \n", b"\n ")
+        unusual = any(mark in content for mark in marks) or content != content.strip(b" ")
+        return None if unusual or content.count(b"'") % 2 or self.separator != "," else content
 
 
 def unquoted(cell: str) -> str:
@@ -99,7 +101,6 @@ def _layout(lines: Iterator[str], request: Request, name: str) -> Layout:
     bare = (re.sub(rf"{_QUOTED}|%.*", "", line) for line in head)
     dialect = Arff(
         "," if len(attributes) == 1 or any("," in line for line in bare) else " ",
-        padded=True,
         relational=tuple(
             at for at, each in enumerate(attributes) if each.kind.lower().startswith("relational")
         ),

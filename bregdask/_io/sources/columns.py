@@ -28,6 +28,11 @@ class Request:
     optional: bool = False
     width: int | None = None  # the gallery's columns of numbers, which tell whether `last` is one
 
+    @property
+    def for_gallery(self) -> bool:
+        """Whether the source is no test or query set, which may be in another format."""
+        return not self.optional and self.width is None
+
     def specs(self) -> list[tuple[str, str]]:
         """Each role that an option gives to a column, and what the user typed for it."""
         roles = [(role, getattr(self.reading, role)) for role in ROLES]

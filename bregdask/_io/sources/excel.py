@@ -116,7 +116,7 @@ def _only_table(heads: dict[str, list[tuple[int, Cells]]], request: Request, nam
     """The one sheet with numbers, or else the one with anything."""
     wanted = request.reading.features
     headers = (fold(cell) for head in heads.values() for _, cells in head[:20] for cell in cells)
-    if wanted and not (request.optional or request.width or fold(wanted) in headers):
+    if wanted and request.for_gallery and fold(wanted) not in headers:
         raise InputError(
             f"{name} has no sheet or column {wanted!r} for {option('features')}. "
             + suggest(wanted, heads)

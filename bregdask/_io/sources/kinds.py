@@ -84,6 +84,8 @@ def kind_of(url: str, encoding: str | None = None) -> str:
             stream.seek(0)
             return _kind_of_text(stream, marked)
     kind = next((k for mark, k in _SIGNATURES.items() if re.match(mark, start, re.S)), "binary")
+    if kind == "binary" and url.lower().endswith(".mat") and start[2:4] == b"\0\0":
+        return "mat"  # version 4 has no signature
     with suppress(LookupError):
         if kind == "binary" and encoding and _is_text(start, encoding):
             return "text"

@@ -84,8 +84,8 @@ def with_length(columns: Columns, width: int) -> Columns:
 
 
 def refuse_features(request: Request, name: str, reason: str, hint: str = "") -> None:
-    """The option names nothing here. A test or query set may well be in another format."""
-    if (wanted := request.reading.features) and not (request.optional or request.width):
+    """The option names nothing here."""
+    if (wanted := request.reading.features) and request.for_gallery:
         raise InputError(
             f"{option('features', wanted)} names an array, a sheet or a column of lists, and "
             f"{name} {reason}. "

@@ -1,4 +1,4 @@
-"""MATLAB's .mat files: versions 5 to 7 by SciPy, and 7.3, which is HDF5 with its axes reversed."""
+"""MATLAB's .mat files: versions 4 to 7 by SciPy, and 7.3, which is HDF5 with its axes reversed."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.io
+from scipy.io.matlab import MatReadError
 
 from bregdask._errors import InputError
 from bregdask._io.paths import public_name
@@ -41,7 +42,7 @@ def _variables(url: str, names: list[str] | None = None) -> Iterator[tuple[str, 
     with open_seekable(url) as file:
         try:
             found = scipy.io.loadmat(file, variable_names=names)
-        except (OSError, ValueError, TypeError, IndexError, zlib.error) as error:
+        except (OSError, ValueError, TypeError, IndexError, zlib.error, MatReadError) as error:
             if getattr(error, "errno", None):
                 raise
             raise damaged(url, error) from None
