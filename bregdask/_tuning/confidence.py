@@ -1,9 +1,9 @@
-"""How far a prediction or a given label can be trusted, going by the neighbours."""
+"""How far a prediction can be trusted, going by the neighbours."""
 
 import numpy as np
 import scipy
 
-from bregdask._kernels.votes import largest_totals, tally, weights
+from bregdask._kernels.votes import tally
 
 WIDE_K = 16  # a vote of so many tells a clear case from a close one even where k is 1
 _RIDGE = 0.05
@@ -55,19 +55,6 @@ def calibrate(signs: np.ndarray, right: np.ndarray, accuracy: float) -> np.ndarr
 
 def confidence(signs: np.ndarray, calibration: np.ndarray) -> np.ndarray:
     return scipy.special.expit(calibration[0] + (signs * calibration[1:]).sum(axis=1))
-
-
-def label_quality(
-    ballots: np.ndarray, distances: np.ndarray, own: np.ndarray, k: int
-) -> np.ndarray:
-    """From 0 to 1: the lead of a row's own class over the strongest other, in a linear vote.
-
-    One more vote that goes to no class sets apart the rows whose neighbours are all of one mind.
-    """
-    each, ballots = weights(distances, k, "linear", 1), ballots[:, :k]
-    agrees, whole = ballots == own[:, None], each.sum(axis=1)
-    rival = largest_totals(ballots, each * ~agrees)
-    return (1 + ((each * agrees).sum(axis=1) - rival) / (whole + 1)) / 2
 
 
 def mean_distance(distances: np.ndarray, k: int) -> np.ndarray:

@@ -11,13 +11,12 @@ import numpy as np
 from bregdask._search.checkpoints import Arrays
 from bregdask._search.context import Context
 from bregdask._search.search import LabelledRows
-from bregdask._tuning import confidence, race, scores
+from bregdask._tuning import confidence, quality, race, scores
 from bregdask._tuning.estimate import Estimate, corrected
 from bregdask._tuning.grid import Grid
 from bregdask._tuning.lists import Lists, Request, Searcher
 from bregdask._tuning.pipelines import Pipeline
 
-_QUALITY_KS = 9, 63  # the fewest and most neighbours that judge a label
 _KEPT_NEIGHBOURS = 5  # of each gallery row, as the evidence for a doubt about its label
 _COMPARED_ROWS = 4000
 
@@ -49,7 +48,7 @@ class Tuner:
         self._raced = np.concatenate([np.zeros(0, int), *self._heats])
         self._rows = scores.Rows.of(*self._codes, self._raced, balanced=balanced, seed=seed)
         self._searcher = Searcher(gallery, self._rows, context)
-        self._quality_k = int(np.clip(np.median(np.bincount(gallery.labels)), *_QUALITY_KS))
+        self._quality_k = quality.near_k(gallery.labels)
         widest = max(self._ks[-1], self._quality_k, confidence.WIDE_K)
         self._depth = min(int(widest) + 1, len(gallery) - 1)
         # By the number of a pipeline, its sums over the rows that it was scored on, and how many.
@@ -159,6 +158,12 @@ class Tuner:
         for answer in answers:
             order = np.argsort(answer["rows"])
             described |= {name: values[order] for name, values in answer.items()}
+        if len(doubted := quality.doubted(support := described["label_quality"])):
+            depth = quality.wide_k(self._gallery.labels)
+            request = Request("doubts", pipeline.views(doubted), depth, _wide_support, _joined)
+            title = "look further around doubtful labels"
+            (wide,) = self._stage(title, partial(self._answers, "doubts", [request]))
+            support[wide["rows"]] = (support[wide["rows"]] + wide["support"]) / 2
         return described
 
     def steps(self, euclidean: Pipeline) -> dict[str, Any]:
@@ -197,10 +202,15 @@ def _describe(
 ) -> Arrays:
     votes = lists.ballots, lists.distance
     predicted, signs = confidence.evidence(*votes, k, vote, temperature)
-    quality = confidence.label_quality(*votes, rows.labels[lists.rows], quality_k)
+    support = quality.near_support(*votes, rows.labels[lists.rows], quality_k)
     nearest = {n: getattr(lists, n)[:, :_KEPT_NEIGHBOURS] for n in ("neighbor", "separation")}
-    judged = {"predicted": predicted, "signs": signs, "label_quality": quality}
+    judged = {"predicted": predicted, "signs": signs, "label_quality": support}
     return _spacing(k, lists, rows) | judged | nearest
+
+
+def _wide_support(lists: Lists, rows: scores.Rows) -> Arrays:
+    support = quality.wide_support(lists.ballots, rows.labels[lists.rows])
+    return {"rows": lists.rows, "support": support}
 
 
 def _spacing(k: int, lists: Lists, rows: scores.Rows) -> Arrays:
