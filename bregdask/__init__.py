@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from bregdask._commands.normals import normals
     from bregdask._commands.pairwise import close_pairs, pairwise
     from bregdask._commands.predict import predict
-    from bregdask._commands.results import report, save
+    from bregdask._commands.results import export, report, save
     from bregdask._commands.textures import textures
     from bregdask._commands.tune import tune
     from bregdask._errors import InputError, TransientError
@@ -33,7 +33,7 @@ _HOMES = {
     "_commands.normals": ["normals"],
     "_commands.pairwise": ["close_pairs", "pairwise"],
     "_commands.predict": ["predict"],
-    "_commands.results": ["report", "save"],
+    "_commands.results": ["export", "report", "save"],
     "_commands.textures": ["textures"],
     "_commands.tune": ["tune"],
     "_errors": ["InputError", "TransientError"],
@@ -55,6 +55,7 @@ __all__ = [
     "duplicates",
     "errors",
     "evaluate",
+    "export",
     "nearest_neighbors",
     "neighbors",
     "normals",

@@ -1,10 +1,13 @@
 """The summary of a search for duplicates: how many, the largest groups, and a threshold's reach."""
 
+import decimal
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bregdask._analysis.lookup import measure_names, parameter, take
+from bregdask._analysis.kept import table_of
+from bregdask._analysis.lookup import gallery_of, measure_names, parameter, take
 from bregdask._analysis.summary import PREVIEW_ROWS, Section, Summary, scored_by
 from bregdask._analysis.wording import classifier, count, percent
 
@@ -51,7 +54,8 @@ def of_duplicates(result: xr.Dataset) -> Summary:
     totals |= {"label_conflicts": conflicts} if "label_conflict" in result else {}
     summary.tables["totals"] = pd.DataFrame([totals])
     if "nearest_score" in result:
-        summary.tables["nearest"] = spread = _spread(result["nearest_score"].values)
+        spread = _spread(result["nearest_score"].values, bool(result["higher_is_closer"]))
+        summary.tables["nearest"] = spread
         title = (
             f"How close the nearest row is under {measure_names(result)[0]}, exact copies aside, "
             f"going by {count(result.sizes['probe'], 'row')}"
@@ -76,14 +80,14 @@ def groups_of(result: xr.Dataset) -> pd.DataFrame:
 def described(result: xr.Dataset, groups: pd.DataFrame) -> pd.DataFrame:
     """Some of `groups_of` for reading, each named by its first sample."""
     first = groups.index.to_numpy()
-    table = pd.DataFrame({"group": take(result["sample"], first)})
-    table[["rows", "kept_rows"]] = groups[["rows", "kept_rows"]].to_numpy()
+    columns = {"group": take(result["sample"], first)}
+    columns |= {name: groups[name].to_numpy() for name in ("rows", "kept_rows")}
     if "label" in result:
         group = result["duplicate_group"].values
         members = np.flatnonzero(np.isin(group, first))
         labels = pd.Series(take(result["label"], members)).groupby(group[members])
-        table["labels"] = [_counted(labels.get_group(each)) for each in first]
-    return table
+        columns["labels"] = np.array([_counted(labels.get_group(each)) for each in first], object)
+    return table_of(result, columns, group=first)
 
 
 def _counted(labels: pd.Series) -> str:
@@ -94,10 +98,29 @@ def _counted(labels: pd.Series) -> str:
     return ", ".join(named + ["..."] * (len(counts) > LABELS_SHOWN))
 
 
-def _spread(closest_first: np.ndarray) -> pd.DataFrame:
-    """The share of the rows that a threshold would find a close row for."""
-    rows = np.unique(np.ceil(np.round(np.array(SHARES) * len(closest_first), 6)).astype(int))
-    table = pd.DataFrame({"threshold": closest_first[rows - 1]}).drop_duplicates()
-    sense = 1 if closest_first[0] <= closest_first[-1] else -1
-    reached = np.searchsorted(sense * closest_first, sense * table["threshold"], "right")
-    return table.assign(share_of_rows=reached / len(closest_first)).reset_index(drop=True)
+def _spread(closest_first: np.ndarray, higher_is_closer: bool) -> pd.DataFrame:
+    """Thresholds to try, and the share of the rows that each would find a close row for."""
+    rows = np.ceil(np.round(np.array(SHARES) * len(closest_first), 6)).astype(int)
+    # Rounded away from the closest, so that a threshold reaches its rows as it is printed.
+    digits = decimal.Context(6, decimal.ROUND_FLOOR if higher_is_closer else decimal.ROUND_CEILING)
+    rounded = [float(digits.create_decimal(str(score))) for score in closest_first[rows - 1]]
+    thresholds, sense = pd.unique(np.array(rounded)), -1 if higher_is_closer else 1
+    reached = np.searchsorted(sense * closest_first, sense * thresholds, "right")
+    return pd.DataFrame({"threshold": thresholds, "share_of_rows": reached / len(closest_first)})
+
+
+def repeats_of(result: xr.Dataset, most: int) -> pd.DataFrame:
+    """Rows with the row that each repeats. The farthest come first, to judge a threshold by."""
+    original, score = result["duplicate_of"].values, result["score"].values
+    rows = np.flatnonzero(original >= 0)
+    closeness = score[rows] if result["higher_is_closer"].values else -score[rows]
+    rows = rows[np.argsort(closeness, kind="stable")[:most]]
+    ids, labels = gallery_of(result)
+    columns = {
+        "sample": take(result["sample"], rows),
+        "label": take(result["label"], rows) if "label" in result else None,
+        "duplicate_of": take(ids, original[rows]),
+        "duplicate_of_label": None if labels is None else take(labels, original[rows]),
+        "score": score[rows],
+    }
+    return table_of(result, columns, sample=rows, duplicate_of=original[rows])

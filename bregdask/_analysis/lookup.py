@@ -13,7 +13,7 @@ from bregdask._errors import InputError, suggest
 from bregdask._io.store import Location, open_store
 
 Result = Location | xr.Dataset
-_MADE_BY = {"model": "tune", "predictions": "predict"}
+_MADE_BY = {"model": "tune", "predictions": "predict", "pairs": "pairwise with a threshold"}
 
 
 def opened(result: Result, *kinds: str) -> xr.Dataset:
@@ -64,9 +64,9 @@ def one_measure(dataset: xr.Dataset, name: str | None) -> tuple[str, xr.Dataset]
 
 
 def gallery_of(dataset: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray | None]:
-    """The ids and any labels of the rows that `neighbor` points to. A model's are its own."""
-    if dataset.attrs["kind"] == "model":
-        return dataset["sample"], dataset["label"]
+    """The ids and any labels of the rows that positions point to, which may be the samples."""
+    if "gallery" not in dataset.dims:
+        return dataset["sample"], dataset.get("label")
     return dataset["gallery_id"], dataset.get("gallery_label")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bregdask._analysis.leakage import tell_of_copies
 from bregdask._analysis.lookup import parameter, plain, winner_of
 from bregdask._analysis.summary import Section, Summary
 from bregdask._analysis.wording import classifier, count, percent
@@ -52,10 +53,12 @@ def of_model(model: xr.Dataset) -> Summary:
     summary.tables["candidates"] = candidates
     leaders = best_of_each(candidates).head(LEADERS_SHOWN)
     summary.sections.append(Section("The best transforms and measures", leaders, detail=True))
+    tell_of_copies(summary, model, model["accuracy"].values[int(model["chosen"])], test=False)
     if "test_rows" in model:
         tested = float(model[f"test_{score.replace(' ', '_')}"])
         rows = count(int(model["test_rows"]), "row")
         summary.notes.append(f"On the test set of {rows}, its {score} is {percent(tested)}.")
+        tell_of_copies(summary, model, float(model["test_accuracy"]), test=True)
     if low <= (baseline := float(model["baseline"])):
         summary.warnings.append(
             f"The model does not clearly beat always answering one class ({percent(baseline)})."

@@ -1,12 +1,11 @@
-"""Predictions as a summary, and as a table with one row for each sample."""
-
-from collections.abc import Iterator
+"""Predictions as a summary."""
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bregdask._analysis.lookup import plain, take
+from bregdask._analysis.export import tables_of as tables_of
+from bregdask._analysis.lookup import plain
 from bregdask._analysis.models import in_words
 from bregdask._analysis.statistics import wilson
 from bregdask._analysis.summary import Section, Summary
@@ -15,7 +14,6 @@ from bregdask._analysis.wording import count, percent
 CLASSES_SHOWN = 12
 NOVEL = 0.99
 _UNEVEN = 0.01
-_PIECE_ROWS = 2**16
 
 
 def of_predictions(dataset: xr.Dataset) -> Summary:
@@ -53,12 +51,3 @@ def of_predictions(dataset: xr.Dataset) -> Summary:
             "that the gallery lacks, and then its confidence does not hold."
         )
     return summary
-
-
-def tables_of(dataset: xr.Dataset) -> Iterator[pd.DataFrame]:
-    for start in range(0, dataset.sizes["sample"], _PIECE_ROWS):
-        part = dataset.isel(sample=slice(start, start + _PIECE_ROWS))
-        names = ("sample", "predicted", "confidence", "novelty")
-        columns = {name: plain(part[name].values) for name in names}
-        nearest = take(dataset["gallery_id"], part["neighbor"][:, 0].values)
-        yield pd.DataFrame(columns | {"nearest": nearest})

@@ -5,6 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from bregdask._analysis.equivalence import equivalent_measures
+from bregdask._analysis.leakage import tell_of_copies
 from bregdask._analysis.lookup import measure_names, one_measure, parameter, plain
 from bregdask._analysis.statistics import holm
 from bregdask._analysis.summary import Section, Summary
@@ -30,6 +31,7 @@ OTHER_STATISTICS = ["balanced_accuracy", "recall_at_k", "mean_reciprocal_rank", 
 RETRIEVAL = ["map_at_r", "r_precision"]
 CLASSES_SHOWN = 12
 RANKS_SHOWN = 7
+_TESTED = ("test set", "hold-out")
 
 
 def of_evaluation(dataset: xr.Dataset, measure: str | None = None) -> Summary:
@@ -46,7 +48,7 @@ def summary_of(dataset: xr.Dataset, shown: pd.DataFrame, measure: str | None = N
     rule = classifier(rule, parameter(dataset, "transform"), None if vote == "uniform" else vote)
     method = ", ".join(filter(None, [parameter(dataset, "protocol"), rule]))
     classes = count(dataset.sizes["true_class"], "class", "classes")
-    return Summary(
+    summary = Summary(
         f"{count(samples, 'sample')} in {classes}; {method}. "
         f"The commonest class alone scores {percent(float(dataset['baseline']))}.",
         {"measures": ranking(dataset), "by_k": by_k, "classes": by_class},
@@ -59,6 +61,9 @@ def summary_of(dataset: xr.Dataset, shown: pd.DataFrame, measure: str | None = N
             if len(names) > 1
         ],
     )
+    best, tested = one_measure(dataset, None)[1], parameter(dataset, "protocol") in _TESTED
+    tell_of_copies(summary, best, float(best["accuracy"]), test=tested)
+    return summary
 
 
 def ranking(dataset: xr.Dataset) -> pd.DataFrame:
@@ -66,6 +71,8 @@ def ranking(dataset: xr.Dataset) -> pd.DataFrame:
     frame = pd.DataFrame({name: plain(dataset[name].values) for name in RANKED})
     frame["recall_at_k"] = dataset["recall_at_k"].values[:, -1]
     frame = frame.assign(**{name: dataset[name].values for name in RETRIEVAL if name in dataset})
+    if dataset.get("copied_rows", 0):
+        frame["accuracy_without_copies"] = dataset["accuracy_without_copies"].values
     return frame.sort_values("correct", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -95,7 +102,7 @@ def ranking_for_reading(frame: pd.DataFrame, samples: int) -> pd.DataFrame:
     table["95% interval"] = [f"{percent(low)[:-1]}-{percent(high)}" for low, high in ends]
     table["p_holm"] = frame["p_holm"]
     table["1-NN tie range"] = [f"{a:,.0f}-{b:,.0f}" if a < b else "none" for a, b in ties]
-    table = table.join(frame.filter(RETRIEVAL))
+    table = table.join(frame.filter([*RETRIEVAL, "accuracy_without_copies"]))
     return table.drop(columns="p_holm") if len(frame) == 1 else table
 
 

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
 
+SUSPECTS = 20  # that a report lists, and marks on its map
 HEADINGS = {
+    "accuracy_without_copies": "without copies",
     "p_holm": "Holm p",
     "p_value": "p",
     "map_at_r": "MAP@R",
@@ -79,13 +81,15 @@ def as_text(frame: "pd.DataFrame") -> "pd.DataFrame":
     """A table for reading. `attrs["numeric"]` says which columns align to the right."""
     import pandas as pd
 
-    text = pd.DataFrame(
-        {
-            HEADINGS.get(name, name.replace("_", " ")): [
-                "" if pd.isna(value) else style(value) for value in frame[name]
-            ]
-            for name, style in ((name, _style(name)) for name in map(str, frame))
-        }
-    )
+    def cells(name: str) -> list[str]:
+        """A kept column may have any name, and is text all the same."""
+        style = _style(name)
+        return [
+            printable(value) if isinstance(value, str) else "" if pd.isna(value) else style(value)
+            for value in frame[name]
+        ]
+
+    text = pd.DataFrame({name: cells(name) for name in map(str, frame)})
+    text.columns = [printable(HEADINGS.get(name, name.replace("_", " "))) for name in text]
     text.attrs["numeric"] = [dtype.kind in "iuf" for dtype in frame.dtypes]
     return text

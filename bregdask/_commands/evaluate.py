@@ -40,7 +40,11 @@ Classifier = Literal["knn", "nearest-mean"]
 
 _LARGEST_LOADED_CONFUSION = 2**27  # bytes
 _NEIGHBOURS = schema.along("measure", schema.NEIGHBOURS | schema.SENSE)
-_EVALUATION = schema.declare(
+COPIES = schema.declare(
+    has_copy=("sample", "Whether the gallery has an exact copy of it, outside its own group"),
+    copied_rows=("", "Samples that have such a copy"),
+)
+_EVALUATION = COPIES | schema.declare(
     measure=("measure", "Name of the measure"),
     true_class=("true_class", "Every class, sorted"),
     predicted_class=("predicted_class", "Every class, sorted"),
@@ -69,6 +73,9 @@ _EVALUATION = schema.declare(
     suspicion=("measure sample", "How firmly the vote rejects the label, 0 to 1; NaN if it agrees"),
     adjacent_share=("measure", "Share of samples whose nearest row is the next or the previous"),
     sorted_by_class=("", "Whether the rows of each class lie together in the source"),
+    accuracy_without_copies=("measure", "Accuracy on the samples that have no exact copy"),
+    map_position=("point", "Position along sample of each row on the report's map"),
+    map_vector=("point map_axis", "Its vector under the best measure, shortened and scaled"),
 )
 
 
@@ -125,8 +132,11 @@ class EvaluateJob(LabelledCommand, Planning):
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         import numpy as np
 
+        from bregdask._analysis.leakage import leakage
         from bregdask._analysis.scoring import Weighting, assess
         from bregdask._steps import checks, holdout, neighbors
+        from bregdask._steps.copies import has_copy
+        from bregdask._steps.overview import map_variables
         from bregdask._steps.prepare import prepare
         from bregdask._steps.retrieval import relevant_rows
         from bregdask._steps.selection import require_labels, require_test_labels
@@ -188,7 +198,10 @@ class EvaluateJob(LabelledCommand, Planning):
             weighting=None if self.vote == "uniform" else weighting,
             relevant=relevant,
         )
-        variables |= context.monitor.stage("count the votes", votes)
+        stage = context.monitor.stage
+        variables |= stage("count the votes", votes)
+        copied = stage("find the exact copies", lambda: has_copy(*prepared.labelled_rows()))
+        variables |= {"has_copy": copied} | leakage(copied, np.isnan(variables["suspicion"]))
         variables |= {
             key: variables[key][..., : self.k] for key in ("neighbor", "score", "separation")
         }
@@ -201,6 +214,10 @@ class EvaluateJob(LabelledCommand, Planning):
         attributes = prepared.attributes(measures=names, protocol=protocol, **given)
         attributes |= {"warnings": warnings} if warnings else {}
         variables |= prepared.variables() | {"measure": np.array(names, object)}
+        best = int(variables["correct"].argmax())
+        own = schema.build(self.kind, variables, **attributes).isel(measure=best)
+        sample = partial(map_variables, own, prepared.samples.rows, prepared.measures[best])
+        variables |= stage("sample the rows for a map", sample)
         return schema.build(self.kind, variables, **attributes | basis)
 
     def collect(self, result: xr.Dataset) -> xr.Dataset:

@@ -38,7 +38,8 @@ _SMALLER = either(
     ", or keep only the close pairs with --threshold, or use knn",
 )
 
-_SHARED = schema.RESULT | schema.SENSE | schema.OTHER
+_OTHER_LABEL = schema.declare(other_label=("other", "Class of each gallery row"))
+_SHARED = schema.RESULT | schema.SENSE | schema.OTHER | _OTHER_LABEL
 _DENSE = schema.declare(score=("sample other", "The measure's value, with sample as the query"))
 _PAIRS = schema.declare(
     left=("pair", "Position along sample"),
@@ -112,6 +113,7 @@ class PairwiseJob(SourceCommand, Planning):
         variables = prepared.variables() | prepared.gallery.kept("other_kept")
         variables |= {
             "other": prepared.gallery.column("sample"),
+            "other_label": prepared.gallery.column("label"),
             "higher_is_closer": measure.higher_is_closer,
         }
         attributes = prepared.attributes(measure=measure.name)
@@ -131,27 +133,13 @@ class PairwiseJob(SourceCommand, Planning):
 
     @staticmethod
     def summary(result: xr.Dataset, measure: str | None) -> Summary:
-        import pandas as pd
+        from bregdask._analysis.pairs import of_pairs
+        from bregdask._analysis.summary import of_variables, scored_by
 
-        from bregdask._analysis.lookup import parameter, take
-        from bregdask._analysis.summary import PREVIEW_ROWS, Summary, of_variables, scored_by
-        from bregdask._analysis.wording import count
-
-        if "pair" not in result.dims:
-            shape = f"{result.sizes['sample']:,} × {result.sizes['other']:,}"
-            return of_variables(result, f"Scores of {shape} pairs {scored_by(result)}.")
-        score = result["score"].values
-        farness = pd.Series(-score if result["higher_is_closer"].values else score)
-        closest = farness.nsmallest(PREVIEW_ROWS).index.to_numpy()
-        table = {
-            "sample": take(result["sample"], take(result["left"], closest)),
-            "other": take(result["other"], take(result["right"], closest)),
-            "score": score[closest],
-        }
-        return Summary(
-            f"{count(len(score), 'pair')} at least as close as {parameter(result, 'threshold')} "
-            f"{scored_by(result)}, among {count(result.sizes['sample'], 'sample')}.",
-        ).with_table("closest_pairs", pd.DataFrame(table))
+        if "pair" in result.dims:
+            return of_pairs(result)
+        shape = f"{result.sizes['sample']:,} × {result.sizes['other']:,}"
+        return of_variables(result, f"Scores of {shape} pairs {scored_by(result)}.")
 
 
 @shares_parameters

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from bregdask._commands import COMMANDS
 from bregdask._commands.calling import Location
-from bregdask._errors import InputError
+from bregdask._errors import InputError, either
 from bregdask._io.schema import KINDS
 from bregdask._options import Running
 
@@ -76,12 +76,12 @@ def save(result: xr.Dataset, path: Location, *, overwrite: bool = False) -> None
 
 
 def report(result: xr.Dataset | Location, path: Location) -> int:
-    """Write an evaluation or a model as one HTML page that needs no network.
+    """Write a result as one HTML page that needs no network.
 
     Parameters
     ----------
     result
-        A result of `evaluate` or `tune`, or its path.
+        A result of `evaluate`, `tune`, `predict`, `duplicates` or `close_pairs`, or its path.
     path
         The file to write: a path or an fsspec URL that ends in ``.html``.
 
@@ -93,6 +93,64 @@ def report(result: xr.Dataset | Location, path: Location) -> int:
     --------
     >>> size = bd.report(bd.evaluate(digits, ["cosine", "euclidean"]), "report.html")
     """
-    from bregdask._analysis.report import write_report
+    from bregdask._analysis.lookup import opened
+    from bregdask._analysis.report import CONTENTS, write_report
 
-    return write_report(result, path)
+    dataset = opened(result, *CONTENTS)
+    if dataset.attrs["kind"] == "model":
+        from bregdask._tuning.model import Model
+
+        try:
+            model = Model.of(dataset)
+        except InputError:  # Its measure has a cost that is not installed here, so it has no map.
+            return write_report(dataset, path)
+        dataset = model.with_map()
+    return write_report(dataset, path)
+
+
+def export(
+    result: xr.Dataset | Location,
+    path: Location,
+    *,
+    measure: str | None = None,
+    overwrite: bool = False,
+) -> int:
+    """Write any result as one table, with ids and kept columns in place of positions.
+
+    It has a row for each sample; or for each neighbour, pair or class, where the result is made of
+    those. It is written a piece at a time, so it may be larger than memory.
+
+    Parameters
+    ----------
+    result
+        A result or a feature set, or its path.
+    path
+        The file to write: a path or an fsspec URL that ends in ``.csv`` or ``.parquet``. In CSV,
+        text that a spreadsheet would run as a formula gets a leading ``'``.
+    measure
+        Whose predictions to list, of an evaluation. Default: the most accurate measure's.
+    overwrite
+        Replace the file at `path`.
+
+    Returns
+    -------
+    The number of rows in the table.
+
+    Examples
+    --------
+    >>> bd.export(bd.nearest_neighbors(digits, k=3), "neighbours.csv")
+    5391
+    """
+    from bregdask._analysis.export import tables_of
+    from bregdask._analysis.lookup import opened
+    from bregdask._io.tables import ENDINGS, require_free, write_table
+    from bregdask._runtime.faults import explained
+
+    if not (url := fspath(path)).lower().endswith(ENDINGS):
+        raise InputError(
+            f"{either('path', '--out')} is {url}. Give a name that ends in .csv or .parquet."
+        )
+    dataset = opened(result, *KINDS)
+    with explained(url):
+        require_free(url, overwrite)
+        return write_table(tables_of(dataset, measure), url)

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from bregdask._commands.calling import Location, call, listed, shares_parameters
 from bregdask._commands.command import LabelledCommand, refuse_table_name, require_score
+from bregdask._commands.evaluate import COPIES
 from bregdask._errors import InputError
 from bregdask._io import schema
 from bregdask._options import (
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
 Score = Literal["accuracy", "balanced-accuracy"]
 
-_MODEL = schema.declare(
+_MODEL = COPIES | schema.declare(
     transform=("candidate", "The candidate's transform"),
     measure=("candidate", "Its measure"),
     vote=("candidate", "Its vote"),
@@ -67,6 +68,9 @@ _MODEL = schema.declare(
     test_accuracy=("", "Accuracy on the test set"),
     test_balanced_accuracy=("", "Mean recall of the test set's classes"),
     test_rows=("", "Rows of the test set that were scored"),
+    accuracy_without_copies=("", "The winner's leave-one-out accuracy on rows with no exact copy"),
+    test_copied_rows=("", "Rows of the test set that have an exact copy in the gallery"),
+    test_accuracy_without_copies=("", "Accuracy on the test set's other rows"),
 )
 _CELLS = schema.declare(
     split_origin=(
@@ -174,12 +178,10 @@ class TuneJob(LabelledCommand, Planning):
         model = schema.build(self.kind, variables, **attributes)
         if test is None:
             return model
-        found = Model.of(model).predictions(test, grouped=True, **how)
-        tested = accuracies(found["label"], found["predicted"], variables["known_class"])
-        names = ("test_accuracy", "test_balanced_accuracy", "test_rows")
-        return schema.build(
-            self.kind, variables | dict(zip(names, tested.values(), strict=False)), **attributes
-        )
+        found = Model.of(model).predictions(test, tested=True, **how)
+        given = found["label"], found["predicted"], variables["known_class"], found["has_copy"]
+        tested = {f"test_{n.removeprefix('labelled_')}": v for n, v in accuracies(*given).items()}
+        return schema.build(self.kind, variables | tested, **attributes)
 
     def judge(self, result: xr.Dataset) -> None:
         require_score("The estimate", float(result["estimate"]), self.fail_below)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-import pandas as pd
+import pyarrow as pa
 import xarray as xr
 
 from bregdask._errors import InputError, option
@@ -35,7 +35,7 @@ def staged(job: J) -> J:
 
 
 def run_into_table(
-    job: Any, pieces: Callable[[xr.Dataset], Iterable[pd.DataFrame]], monitor: Monitor, **how: Any
+    job: Any, pieces: Callable[[xr.Dataset], Iterable[pa.Table]], monitor: Monitor, **how: Any
 ) -> Outcome:
     """The store is removed once the table is whole, so the outcome carries its summary."""
     outcome = run(staged(job), monitor, **how)

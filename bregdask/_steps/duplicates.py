@@ -50,7 +50,7 @@ def find_duplicates(
     new = np.flatnonzero(is_first[len(gallery) :])
     nearest = _nearest_scores(measure, gallery.take(known), queries and queries.take(new), context)
     finder = _Finder(measure, gallery, queries, threshold, context)
-    closest = measure.scores(np.zeros(1))[0]
+    closest = float(measure.score_range[measure.higher_is_closer])
 
     if queries is None:
         if threshold is not None:

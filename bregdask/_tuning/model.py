@@ -26,7 +26,9 @@ from bregdask._search.context import Context
 from bregdask._search.neighbors import find_neighbours
 from bregdask._search.rows import shared, task
 from bregdask._steps.codes import encode
+from bregdask._steps.copies import has_copy
 from bregdask._steps.neighbors import variables_of
+from bregdask._steps.overview import map_variables
 from bregdask._steps.prepare import Prepared, checked
 from bregdask._steps.selection import Selection, skipped_rows
 from bregdask._transforms.transform import Transform
@@ -78,6 +80,15 @@ class Model:
             variable.attrs = {"long_name": GALLERY[name].meaning}
         return found
 
+    def with_map(self) -> xr.Dataset:
+        """The dataset, with the variables that an evaluation stores for its report's map."""
+        rows = replace(Selection.of(self.gallery(grouped=False)), transform=self.transform).rows
+        found = map_variables(self.dataset, rows, self.measure)
+        return self.dataset.assign(
+            map_position=("point", found["map_position"]),
+            map_vector=(("point", "map_axis"), found["map_vector"]),
+        )
+
     def predictions(
         self,
         features: xr.Dataset,
@@ -85,13 +96,14 @@ class Model:
         context: Context,
         *,
         scale: float = 1,
-        grouped: bool = False,
+        tested: bool = False,
     ) -> dict[str, Any]:
         """The variables of these rows' predictions. The neighbour lists may stay lazy.
 
-        The rows are first multiplied by `scale`. With `grouped`, none has a neighbour in its group.
+        The rows are first multiplied by `scale`. If they are `tested`, none has a neighbour in its
+        group, and `has_copy` marks those that are in the gallery.
         """
-        stage, gallery = context.monitor.stage, self.gallery(grouped=grouped)
+        stage, gallery = context.monitor.stage, self.gallery(grouped=tested)
         if self.transform is None and not self.measure.varies:  # Else it is fitted to a width.
             gallery = widened(gallery, features)
         if (sparse := sparse_rows(variable := features.variables["features"])) is not None:
@@ -107,17 +119,22 @@ class Model:
         depth = min(max(self.k, confidence.WIDE_K) + 1, gallery.sizes["sample"])
         search = partial(nearest_in_cells, self.dataset, self.measure, self.transform, rows.rows)
         found = None
-        if has_cells(self.dataset) and not grouped:
+        if has_cells(self.dataset) and not tested:
             found = stage("search the nearest cells", partial(search, depth))
         if found is None:
             lists, classes, votes = self._by_engine(gallery, rows, depth, context)
         else:
             lists, classes, votes = self._from_nearest(*found)
         predicted, chance, distance = votes
+        copies = {}
+        if tested:
+            sides = Prepared([], Selection.of(gallery), rows, None, {}, {}).labelled_rows()
+            copies["has_copy"] = stage("find the exact copies", partial(has_copy, *sides))
         return (
             {name: rows.column(name) for name in ("sample", "label", "group")}
             | rows.kept()
             | skipped_rows([rows])
+            | copies
             | {
                 "predicted": class_names(predicted, classes),
                 "confidence": chance,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bregdask._analysis.leakage import leakage
 from bregdask._analysis.scoring import class_names
 from bregdask._errors import InputError
 from bregdask._io.alignment import aligned, widened
@@ -19,6 +20,7 @@ from bregdask._options import Invalid
 from bregdask._search.context import Context
 from bregdask._search.rows import Rows, concatenated, require_dense
 from bregdask._search.search import LabelledRows
+from bregdask._steps.copies import has_copy
 from bregdask._steps.folds import View, assign_folds
 from bregdask._steps.neighbors import require_rows
 from bregdask._steps.prepare import TRANSFORMABLE, Prepared, checked, prepare
@@ -81,6 +83,8 @@ def train(
     if not prepared.gallery.faults([euclidean], every=False)[0]:
         variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
     right = rows["predicted"] == gallery.labels
+    copied = context.monitor.stage("find the exact copies", partial(has_copy, gallery, None))
+    variables |= {"has_copy": copied} | leakage(copied, right)
     accuracy = right.mean() if balanced else estimate.value
     classes, unnamed = prepared.codes("label")[0], isinstance(feature_names(features), range)
     fitted = replace(

@@ -42,8 +42,8 @@ def print_table(frame: pd.DataFrame) -> None:
     console = _console()
     if console.measure(table, options=console.options.update_width(WIDE)).maximum > console.width:
         table.padding = 0  # Give up spacing and one-line headings before any value is folded.
-        for column, heading in zip(table.columns, text, strict=True):
-            column.max_width = max(map(cell_len, [*heading.split(), *text[heading]]))
+        for column, (heading, cells) in zip(table.columns, text.items(), strict=True):
+            column.max_width = max(map(cell_len, [*str(heading).split(), *cells]))
     console.print(table)
 
 

@@ -12,10 +12,13 @@ from typer import Argument, Option
 import bregdask
 from bregdask._interface import as_record, summarise
 
+from .terminal import say
+
 if TYPE_CHECKING:
     import pandas as pd
 
 TABLE_ROWS = 25
+_EXPORT = "bregdask export RESULT --out FILE.csv"
 
 
 class Format(StrEnum):
@@ -49,7 +52,10 @@ def show(
     if form is Format.table:
         print_summary(summarise(result, measure), details=True)
     elif form is Format.csv:
-        print_csv(next(iter(summarise(result, measure).tables.values())))
+        name, table = next(iter(summarise(result, measure).tables.items()))
+        print_csv(table)
+        if name != "measures":
+            say(f"This is the table of {name.replace('_', ' ')}. For every row: {_EXPORT}")
     else:
         print_json(as_record(result, measure))
 
@@ -76,12 +82,16 @@ def errors(
     ] = None,
     limit: Limit = None,
     form: As = Format.table,
+    every: Annotated[
+        bool, Option("--every", help="Rank all of a model's samples, misclassified or not.")
+    ] = False,
 ) -> None:
-    """List an evaluation's or a model's misclassified samples, the most likely mislabelled first.
+    """List the samples that evaluate, tune or predict got wrong, the likeliest bad label first.
 
     Example: bregdask errors digits.zarr --class 8 --format csv
     """
-    frame = bregdask.errors(result, measure=measure, classes=classes, limit=_rows(limit, form))
+    most = _rows(limit, form)
+    frame = bregdask.errors(result, measure=measure, classes=classes, limit=most, every=every)
     _print_rows(frame, form, "No sample is misclassified.")
 
 
@@ -131,7 +141,7 @@ def report(
     out: Annotated[str, Option(help="The HTML file to write: a path or an fsspec URL.")],
     form: As = Format.table,
 ) -> None:
-    """Write an evaluation or a model as one HTML page that needs no network.
+    """Write an evaluation, a model, predictions, duplicates or pairs as one HTML page.
 
     Example: bregdask report digits.zarr --out digits.html
     """
@@ -139,6 +149,29 @@ def report(
 
     size = bregdask.report(result, out)
     _print_rows(pd.DataFrame({"report": [out], "bytes": [size]}), form)
+
+
+def export(
+    result: Store,
+    out: Annotated[
+        str, Option(metavar="FILE", help="The table to write: a name ending in .csv or .parquet.")
+    ],
+    measure: Annotated[
+        str | None, Option(help="Of an evaluation, the measure. Default: the most accurate.")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace a file that is already there.")
+    ] = False,
+    form: As = Format.table,
+) -> None:
+    """Write any result as one table, with ids and kept columns in place of positions.
+
+    Example: bregdask export knn.zarr --out neighbours.csv
+    """
+    import pandas as pd
+
+    rows = bregdask.export(result, out, measure=measure, overwrite=overwrite)
+    _print_rows(pd.DataFrame({"table": [out], "rows": [rows]}), form)
 
 
 def _rows(limit: int | None, form: Format) -> int | None:
@@ -161,4 +194,4 @@ def _print_rows(frame: "pd.DataFrame", form: Format, if_none: str = "") -> None:
             print_line(f"The first {len(frame):,} of {total:,}. For more, give --limit.")
 
 
-COMMANDS: list[Callable[..., None]] = [show, neighbors, errors, runs, compare, report]
+COMMANDS: list[Callable[..., None]] = [show, neighbors, errors, runs, compare, report, export]

@@ -74,10 +74,44 @@ def test_show_in_each_format_and_compare_in_none(folder, command, name, kind):
     assert "Give a result of evaluate or knn." in command("compare", path, path, code=2)
 
 
-def test_predictions_have_no_errors_and_no_report(folder, command):
-    for arguments in (["errors"], ["report", "--out", folder / "r.html"]):
-        refusal = command(*arguments, folder / "new.zarr", code=2)
-        assert "Give a result of evaluate or tune." in refusal
+def test_every_sample_can_be_ranked_with_the_neighbours_behind_it(folder, command):
+    found = bd.errors(folder / "model.zarr", every=True)
+    assert sorted(found["sample"]) == sorted(IDS)
+    assert found["label_quality"].is_monotonic_increasing
+    nearest = PEER.kneighbors(n_neighbors=5, return_distance=False)[
+        list(IDS).index(found["sample"][0])
+    ]
+    assert found["neighbors"][0] == ", ".join(f"{IDS[n]} ({LABELS[n]})" for n in nearest)
+    assert "only a model has" in command("errors", folder / "labelled.zarr", "--every", code=2)
+
+
+def test_a_model_without_the_later_variables_still_answers(folder, command):
+    model = bd.open_result(folder / "model.zarr")
+    later = ["label_quality", "has_copy", "copied_rows", "accuracy_without_copies"]
+    bd.save(model.drop_vars(later), old := folder.parent / "old.zarr")
+    assert set(bd.errors(old)["sample"]) == set(bd.errors(model)["sample"])
+    assert "3-NN" in command("show", old)
+    assert bd.export(old, folder.parent / "old.csv") == len(X)
+    assert bd.report(old, folder.parent / "old.html")
+
+
+@pytest.mark.parametrize("labels", [LABELS, CODES], ids=["text", "numbers"])
+def test_the_errors_of_predictions_come_surest_first_and_spare_blank_labels(labels):
+    new, given = X + np.array([1.5, 0, 0]), labels.astype(str)
+    if labels is CODES:
+        given = (labels * 1.0).astype(str)
+    wrong = np.flatnonzero(PEER.predict(new) != LABELS)
+    given[wrong[0]] = ""
+    found = bd.predict(bd.tune(bd.as_features(X, labels), **ONE), bd.as_features(new, given))
+    listed = bd.errors(found)
+    assert sorted(listed["sample"]) == wrong[1:].tolist()
+    assert listed["confidence"].is_monotonic_decreasing
+
+
+def test_predictions_without_labels_have_a_report_and_no_errors(folder, command):
+    assert "came without labels" in command("errors", folder / "new.zarr", code=2)
+    command("report", folder / "new.zarr", "--out", folder / "new.html")
+    assert "The least confident" in (folder / "new.html").read_text("utf-8")
 
 
 def test_a_model_without_a_search_has_a_report(folder):

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from analysis.browser import chromium
 from analysis.handmade import HOSTILE, evaluation
+from sklearn.neighbors import KNeighborsClassifier
 
 import bregdask as bd
-from bregdask._analysis.report import render, write_report
+from bregdask._analysis.report import render, scatter, write_report
+from bregdask._steps import overview
 
 
 @pytest.fixture(scope="module")
@@ -89,9 +91,9 @@ def model():
 
 @pytest.mark.parametrize("width", [1200, 360])
 def test_the_page_of_a_model_fits_and_keeps_labels_as_text(tab, model, tmp_path, width):
-    write_report(model, tmp_path / "model.html")
+    bd.report(model, tmp_path / "model.html")
     tab.visit(tmp_path / "model.html", width)
-    assert tab.value("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 2
+    assert tab.value("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
     assert tab.value("document.documentElement.scrollWidth") <= width
     assert tab.value("document.scripts.length") == 0
     text = tab.value("document.body.innerText")
@@ -119,3 +121,55 @@ def test_measures_with_the_same_neighbours_share_a_row_and_a_matrix():
     ranking, *matrices = figure_texts(html)
     assert "a = b" in ranking
     assert len(matrices) == 2
+
+
+@pytest.fixture(scope="module")
+def with_text():
+    """The kept columns have names that our own columns have too."""
+    codes = np.arange(60) % 3
+    x = np.random.default_rng(0).normal(size=(60, 3)) + np.eye(3)[codes]
+    x[50:] = x[:10]
+    text = [f"{HOSTILE[0]} {row} " + "word " * 30 for row in range(60)]
+    return bd.as_features(x, np.array(HOSTILE)[codes], keep={"date": text, "score": codes})
+
+
+@pytest.mark.parametrize("kind", ["duplicates", "against", "pairs", "predictions", "evaluate"])
+def test_each_kind_fits_a_phone_with_its_kept_text(tab, with_text, tmp_path, kind):
+    one = {"measures": "cosine", "transforms": "none", "votes": "uniform", "k": 5}
+    result = {
+        "duplicates": lambda: bd.duplicates(with_text, "cosine", 0.99),
+        "against": lambda: bd.duplicates(with_text, against=with_text.isel(sample=slice(30))),
+        "pairs": lambda: bd.close_pairs(with_text, 0.9),
+        "predictions": lambda: bd.predict(bd.tune(with_text, **one), with_text),
+        "evaluate": lambda: bd.evaluate(with_text, "cosine"),
+    }[kind]()
+    bd.report(result, tmp_path / "page.html")
+    tab.visit(tmp_path / "page.html", 360)
+    assert set(tab.value("[...document.images].map(image => image.naturalWidth > 0)")) == {True}
+    assert tab.value("document.documentElement.scrollWidth") <= 360
+    assert tab.value("document.scripts.length") == 0
+    cells = tab.value("[...document.querySelectorAll('td')].map(cell => cell.innerText)")
+    texts = [at for at, cell in enumerate(cells) if cell.endswith("word")]
+    assert len(texts) >= 20
+    assert all(cells[at].startswith(f"{HOSTILE[0]} {cells[at - 1]} ") for at in texts)
+
+
+@pytest.mark.parametrize(
+    "make", [bd.duplicates, lambda x: bd.close_pairs(x, 1), lambda x: bd.duplicates(x[:1])]
+)
+def test_a_result_that_found_nothing_has_a_page(make):
+    assert re.search("<h1>0 (rows|pairs)", render(make([[1, 0], [0, 1]])))
+
+
+def test_the_map_has_the_first_suspects_and_keeps_the_classes_apart(monkeypatch):
+    monkeypatch.setattr(overview, "POINTS", 60)
+    random, codes = np.random.default_rng(0), np.arange(300) % 3
+    x = random.normal(size=(300, 200)) + 2 * random.normal(size=(3, 200))[codes]
+    labels = np.array(HOSTILE[1:4])[np.where(np.arange(300) < 4, codes - 1, codes)]
+    result = bd.evaluate(bd.as_features(x, labels), "euclidean", k=9)
+    rows = result["map_position"].values
+    assert len(set(rows)) == 60
+    assert rows[:4].tolist() == [0, 1, 2, 3]
+    points = scatter._layout(result["map_vector"].values)
+    assert (KNeighborsClassifier(1).fit(points, codes[rows]).predict(None) == codes[rows]).all()
+    assert {*HOSTILE[1:4], "suspect"} == set(figure_texts(render(result))[-1])

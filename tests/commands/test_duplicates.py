@@ -64,6 +64,13 @@ def test_a_similarity_counts_multiples_as_copies(room):
     assert answers(bd.duplicates(x, "cosine", 0.9991)) == naive(cdist(x, x, "cosine") <= 0.0009)
 
 
+@pytest.mark.parametrize("name", ["cosine", "jaccard", "hellinger", "divergence-entropy"])
+def test_an_exact_copy_has_the_score_of_a_row_with_itself(name):
+    x = np.random.default_rng(0).uniform(1, 9, (8, 4))[[*range(8), 2]]
+    wanted = bd.nearest_neighbors(x, name)["score"].values[8, 0]
+    assert bd.duplicates(x, name)["score"].values[8] == pytest.approx(wanted)
+
+
 def test_under_a_divergence_the_later_row_is_the_query(room):
     x = lattice(4, 60, 30).astype(float)
     close = (rel_entr(x[:, None], x) - x[:, None] + x).sum(axis=2) <= 1.1

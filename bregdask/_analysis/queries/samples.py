@@ -1,4 +1,4 @@
-"""Questions about single samples: who is near them, and whose label looks wrong."""
+"""Who is near a sample."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bregdask._analysis.kept import table_of
 from bregdask._analysis.lookup import (
     Result,
     gallery_of,
@@ -13,12 +14,9 @@ from bregdask._analysis.lookup import (
     locate,
     one_measure,
     opened,
-    parameter,
-    plain,
     take,
-    take_or_none,
 )
-from bregdask._errors import InputError, suggest
+from bregdask._errors import InputError
 
 
 def neighbors(result: Result, samples: Any, *, measure: str | None = None) -> pd.DataFrame:
@@ -37,7 +35,8 @@ def neighbors(result: Result, samples: Any, *, measure: str | None = None) -> pd
     Returns
     -------
     A frame with the columns `measure`, `sample`, `label`, `rank` (from 1), `neighbor` (its id),
-    `neighbor_label` and `score`, less the labels where the data has none.
+    `neighbor_label` and `score`, less the labels where the data has none. Any kept columns stand
+    beside the ids.
 
     Examples
     --------
@@ -66,85 +65,8 @@ def neighbors(result: Result, samples: Any, *, measure: str | None = None) -> pd
         "neighbor_label": _labels(labels, found),
         "score": take(dataset["score"], rows)[which, rank],
     }
-    return pd.DataFrame({key: column for key, column in columns.items() if column is not None})
+    return table_of(dataset, columns, sample=rows[which], neighbor=found)
 
 
 def _labels(labels: xr.DataArray | None, positions: np.ndarray) -> np.ndarray | None:
     return None if labels is None else take(labels, positions)
-
-
-def errors(
-    result: Result, *, measure: str | None = None, classes: Any = None, limit: int | None = None
-) -> pd.DataFrame:
-    """The misclassified samples of an evaluation or a model, the most likely mislabelled first.
-
-    Parameters
-    ----------
-    result
-        A result of `evaluate` or `tune`, or its path.
-    measure
-        Whose errors to list. Default: the most accurate measure's.
-    classes
-        Keep only the samples that are labelled with this class, or with one of these.
-    limit
-        The most rows to return. ``attrs["total"]`` is the number before this limit.
-
-    Returns
-    -------
-    A frame with the columns `measure`, `sample`, `label`, `predicted`, `suspicion` (0 to 1) and
-    `nearest` (an id). For a model, `label_quality` stands in place of `suspicion`, lowest first.
-
-    Examples
-    --------
-    >>> len(bd.errors(bd.evaluate(digits, "cosine")))
-    20
-    """
-    if limit is not None and limit < 0:
-        raise InputError(f"limit is {limit}. Give 0 or more, or None for every row.")
-    name, dataset = one_measure(opened(result, "evaluate", "model"), measure)
-    if dataset.attrs["kind"] == "model":
-        doubt, known, wrong = "label_quality", "label", _by_label_quality(dataset)
-    else:
-        doubt, known, wrong = "suspicion", "true_class", _by_suspicion(dataset)
-    if classes is not None:
-        labels = pd.Index(take(dataset["label"], wrong))
-        wrong = wrong[labels.isin(_known_classes(dataset[known], listed(classes)))]
-    rows = wrong[:limit]
-    nearest = take(dataset["neighbor"].isel(rank=0), rows)
-    frame = pd.DataFrame(
-        {
-            "measure": name,
-            "sample": take(dataset["sample"], rows),
-            "label": take(dataset["label"], rows),
-            "predicted": take_or_none(dataset["predicted"], np.where(nearest < 0, -1, rows)),
-            doubt: take(dataset[doubt], rows).astype(float).round(6),
-            "nearest": take_or_none(gallery_of(dataset)[0], nearest),
-        }
-    )
-    frame.attrs["total"] = len(wrong)
-    return frame
-
-
-def _by_suspicion(evaluation: xr.Dataset) -> np.ndarray:
-    suspicion = evaluation["suspicion"].values
-    wrong = np.flatnonzero(~np.isnan(suspicion))
-    if evaluation.sizes["rank"] == 1 or parameter(evaluation, "classifier") == "nearest-mean":
-        # One vote says little, so the sample closest to a row of another class goes first.
-        wrong = wrong[np.argsort(take(evaluation["separation"], wrong)[:, 0], kind="stable")]
-    return wrong[np.argsort(-suspicion[wrong], kind="stable")]
-
-
-def _by_label_quality(model: xr.Dataset) -> np.ndarray:
-    labels, predicted = (plain(model[name].values) for name in ("label", "predicted"))
-    if predicted.dtype == object:  # Among labels that are text, a number was compared as text.
-        labels = np.array(list(map(str, labels)), object)
-    wrong = np.flatnonzero(labels != predicted)
-    return wrong[np.argsort(model["label_quality"].values[wrong], kind="stable")]
-
-
-def _known_classes(classes: xr.DataArray, wanted: list[Any]) -> np.ndarray:
-    known, found = plain(classes.values), locate(classes, wanted)
-    if (found < 0).any():
-        name = str(wanted[found.argmin()])
-        raise InputError(f"The result has no class {name!r}. {suggest(name, map(str, known))}")
-    return known[found]

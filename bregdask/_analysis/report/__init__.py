@@ -1,4 +1,4 @@
-"""An evaluation or a model as one HTML page, whose size does not grow with the data."""
+"""A result as one HTML page, whose size does not grow with the data."""
 
 from os import fspath
 from typing import Any
@@ -8,14 +8,20 @@ import jinja2
 import xarray as xr
 
 from bregdask._analysis.lookup import Result, opened
-from bregdask._analysis.report import evaluation, figures, model
+from bregdask._analysis.report import duplicates, evaluation, figures, model, pairs, predictions
 from bregdask._analysis.summary import provenance
 from bregdask._analysis.wording import as_text, printable
 from bregdask._errors import InputError, either
 from bregdask._io.store import Location
 
 # By kind of store, what its template is filled with.
-CONTENTS = {"evaluate": evaluation.contents, "model": model.contents}
+CONTENTS = {
+    "evaluate": evaluation.contents,
+    "model": model.contents,
+    "predictions": predictions.contents,
+    "duplicates": duplicates.contents,
+    "pairs": pairs.contents,
+}
 LIST_ITEMS = 20
 
 

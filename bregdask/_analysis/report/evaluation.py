@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bregdask._analysis.lookup import locate
+from bregdask._analysis.lookup import locate, one_measure
 from bregdask._analysis.queries import errors
 from bregdask._analysis.ranking import (
     OTHER_STATISTICS,
@@ -15,11 +15,12 @@ from bregdask._analysis.ranking import (
     summary_of,
 )
 from bregdask._analysis.report import figures
+from bregdask._analysis.report.scatter import map_of
+from bregdask._analysis.wording import SUSPECTS
 
 CURVES = 5
 MATRICES = 4
 CLASSES = 12
-SUSPECTS = 20
 
 
 def contents(dataset: xr.Dataset) -> dict[str, Any]:
@@ -49,6 +50,7 @@ def contents(dataset: xr.Dataset) -> dict[str, Any]:
             "classes": summary.tables["classes"].drop(columns="measure").head(CLASSES),
             "suspects": wrong.drop(columns="measure").head(SUSPECTS),
         },
+        "map": map_of(one_measure(dataset, None)[1]),
         "best": titles.iloc[0],
         "classes_shown": len(shown),
         "curves": CURVES,

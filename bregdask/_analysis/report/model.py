@@ -10,7 +10,8 @@ from bregdask._analysis.lookup import parameter, plain, winner_of
 from bregdask._analysis.models import LEADERS_SHOWN, best_of_each, candidates_of, of_model
 from bregdask._analysis.queries import errors
 from bregdask._analysis.report import figures
-from bregdask._analysis.report.evaluation import SUSPECTS
+from bregdask._analysis.report.scatter import map_of
+from bregdask._analysis.wording import SUSPECTS
 
 PAIRING = ["transform", "measure"]
 
@@ -29,6 +30,7 @@ def contents(model: xr.Dataset) -> dict[str, Any]:
             "grid": figures.grid_figure(cells, pairing),
             "by_k": figures.by_k_figure(dict(by_k.items()), mark) if len(by_k) > 1 else None,
         },
+        "map": map_of(model),
         "leaders": best.head(LEADERS_SHOWN),
         "suspects": errors(model, limit=SUSPECTS),
         "score": score.replace("_", " "),

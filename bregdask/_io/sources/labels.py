@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import zarr
 
 from bregdask._errors import InputError, option
+from bregdask._io.duplicate_groups import duplicate_groups
 from bregdask._io.paths import public_name
 from bregdask._io.sources import arrow, parquet
 from bregdask._io.sources.array_files import only_array
@@ -20,6 +21,7 @@ from bregdask._io.sources.kinds import kind_of
 from bregdask._io.sources.rows import as_text
 from bregdask._io.sources.text import open_lines, read_line
 from bregdask._io.sources.zarr_arrays import zarr_array, zarr_node
+from bregdask._io.store import open_store
 from bregdask._options import Reading
 
 _TEXT = ("text", "libsvm")  # an id such as 1:2 looks like the latter
@@ -31,6 +33,8 @@ log = logging.getLogger("bregdask")
 def read_labels(pattern: str, role: str, rows: int, reading: Reading) -> pa.ChunkedArray:
     """The text for each of so many rows. The files that a glob matches are joined."""
     name, urls = public_name(pattern), expand([pattern])
+    if role == "group" and len(urls) == 1 and kind_of(urls[0]) == "store":
+        return pa.chunked_array([as_text(duplicate_groups(open_store(urls[0]), rows, name), name)])
     files = [pa.chunked_array(_read(url, role, reading.encoding), pa.string()) for url in urls]
     count = sum(map(len, files))
     if count != rows and all(kind_of(url, reading.encoding) in _TEXT for url in urls):
