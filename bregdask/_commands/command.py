@@ -109,7 +109,7 @@ class LabelledCommand(SourceCommand):
 
         super().preflight()
         with explained(self.out):
-            first = self.inputs()[0].opened()[0]
+            first = self.inputs()[0].first()
         if not self.labels and "label" not in first.columns.titles:
             raise InputError(
                 f"{self.name} needs labels for {first.name}. Name their column with "

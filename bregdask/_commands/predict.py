@@ -208,7 +208,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         job = self._with_latest_model()
         SourceCommand.preflight(staged(job) if self.out.lower().endswith(TABLES) else job)
         with explained(self.out):
-            first, names = job.inputs()[0].opened()[0], numeric_columns(job._model())
+            first, names = job.inputs()[0].first(), numeric_columns(job._model())
         if first.index_range is None:
             order_like(first.columns.features, names, first.name, "the model")
 

@@ -158,7 +158,7 @@ def _frame_values(frame: pd.DataFrame) -> np.ndarray:
         if not pd.api.types.is_numeric_dtype(dtype):
             raise InputError(
                 f"Column {title!r} holds {dtype}, and features must be numbers. Drop it, or give "
-                "it as labels, ids or groups."
+                "it to as_features as categorical, keep, labels, ids or groups."
             )
     plain = all(isinstance(dtype, np.dtype) for dtype in frame.dtypes)
     if plain and (values := frame.to_numpy()).dtype != object:

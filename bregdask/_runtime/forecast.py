@@ -10,7 +10,9 @@ from bregdask._search.resources import Resources
 
 
 def forecast(job: Job) -> str:
-    rows, width, exact = glance(job.inputs())
+    rows, width, exact = glance(inputs := job.inputs())
+    if inputs[0].first().columns.listed("categorical"):  # Their levels show only in the rows.
+        width, exact = sample_of(inputs[0]).values.shape[1], False
     size, planning, resources = job.size(rows, width), Planning.of(job), Resources.current()
     gallery, queries = size.gallery, size.queries
     if exact:
@@ -30,7 +32,7 @@ def forecast(job: Job) -> str:
         lines["Time"] = "mostly that of reading the input and writing the output"
     else:
         given = searches[0].features
-        sample = sample_of(job.inputs()[0] if given is None else given)
+        sample = sample_of(inputs[0] if given is None else given)
         trials = {search.measure.name: Trials(search, sample) for search in reversed(searches)}
         costs = [trials[s.measure.name].cost(s, resources, planning.block_rows) for s in searches]
         lines |= _searches(searches, costs, resources)

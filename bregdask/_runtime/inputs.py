@@ -78,6 +78,9 @@ class Input:
             sources.open_source(url, self.request(width)) for url in sources.expand(self.sources)
         ]
 
+    def first(self) -> Source:
+        return sources.open_source(sources.expand(self.sources)[0], self.request())
+
     def digest(self, digests: Digests) -> str:
         if self.in_place is not None:
             return digests.of(self.in_place)

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import xarray as xr
 
+from bregdask._io.sources.columns import Name
+from bregdask._io.sources.encoder import column_medians, learn, level_codes
 from bregdask._io.sources.rows import Source
 from bregdask._kernels.cells.trial import SAMPLE_ROWS
 from bregdask._runtime.inputs import Input
@@ -35,12 +38,37 @@ def sample_of(source: Input | xr.Dataset) -> Sample:
         return _joined(list(_from_features(source)))
     if source.in_place is not None:
         return sample_of(source.in_place)
-    sample = _joined(list(_from_files(source.opened())))
-    return sample._replace(values=sample.values * source.reading.scale)
+    opened = source.opened()
+    pieces = [(rows * source.reading.scale, texts) for rows, texts in _from_files(opened)]
+    categorical, missing = opened[0].columns.listed("categorical"), bool(source.reading.missing)
+    return _joined(
+        _encoded(pieces, list(categorical), missing) if categorical or missing else pieces
+    )
+
+
+def _encoded(pieces: list[Piece], roles: list[str], missing: bool) -> list[Piece]:
+    """With the levels and medians of the sample itself."""
+    known: dict[Name, dict[str, int]] = {role: {} for role in roles}
+    raw = [
+        np.column_stack(
+            [
+                rows,
+                *(
+                    level_codes(pa.array(texts[r], pa.string()), known[r], r, missing)
+                    for r in roles
+                ),
+            ]
+        )
+        for rows, texts in pieces
+    ]
+    width = pieces[0][0].shape[1]
+    medians = column_medians((rows for rows, _ in pieces), sum(map(len, raw)), width)
+    encoder = learn(range(width), known, medians)
+    return [(encoder.values(x), texts) for x, (_, texts) in zip(raw, pieces, strict=True)]
 
 
 def _wanted(width: int) -> int:
-    return max(2, min(SAMPLE_ROWS, _MOST_VALUES // width))
+    return max(2, min(SAMPLE_ROWS, _MOST_VALUES // max(width, 1)))
 
 
 def _drawn(rows: int, count: int) -> np.ndarray:

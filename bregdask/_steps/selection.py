@@ -60,6 +60,9 @@ class Selection:
         if columns[0] < 0:
             return f"{locate(self.features, rows[0])}: {the} row {rule.problem}", rule
         where = locate(self.features, rows[0], columns[0])
+        if self.transform is None and np.isnan(values[0]) and not self.rows.held_sparse:
+            median = either("make the gallery with missing='median'", "add --missing median")
+            rule = rule._replace(remedy=f"Fill it in, {median}")
         return f"{where}: {the} value {values[0]:.12g} {rule.problem}", rule
 
     def without(self, faults: Sequence[Violation]) -> "Selection":

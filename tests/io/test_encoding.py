@@ -56,10 +56,8 @@ def save(tmp_path):
         path = str(tmp_path / f"{name}.{form}")
         if form == "zarr":
             bd.read_features(save(table, name), out=path, **OPTIONS | options)
-        elif form == "parquet":
-            table.to_parquet(path)
         else:
-            table.to_csv(path, index=False, na_rep="NaN", **options)
+            table.to_csv(path, index=False, **options)
         return path
 
     return save
@@ -196,3 +194,27 @@ def test_mistakes_are_named(save, refusal, monkeypatch):
         bd.as_features(GALLERY, "species", categorical="island")
     monkeypatch.setattr("bregdask._io.sources.encoder.MAX_LEVELS", 3)
     assert "'island' has more than 3 levels" in refusal(table, **OPTIONS)
+
+
+def test_gaps_as_people_write_them(write, refusal):
+    table = write("a,b,c,kind\n1.5,0,2,oak\n0,NA,4,ash\n5,6,,oak\n0.5,?,7.75,ash\n")
+    found = bd.read_features(table, label="kind", missing="median")
+    assert found["features"].values.T[1:].tolist() == [[0, 3, 6, 3], [2, 4, 4, 7.75]]
+    assert "'NA' is not a number. Fill it in, add missing='median'" in refusal(table, label="kind")
+    for first in ("clay",):
+        assert "categorical=" in refusal(write(f"a,soil\n1,sand\n2,{first}\n3,loam\n"))
+    with pytest.raises(bd.InputError, match="missing='median'"):
+        bd.nearest_neighbors(GALLERY[NUMBERS])
+
+
+@pytest.mark.parametrize("form", ["parquet", "feather", "excel"])
+def test_other_formats_of_tables(tmp_path, form):
+    getattr(GALLERY, f"to_{form}")(path := tmp_path / "g.xlsx")
+    found = bd.read_features(path, **OPTIONS)
+    np.testing.assert_allclose(found["features"], expected(GALLERY, GALLERY), rtol=1e-14)
+
+
+@pytest.mark.parametrize(("dropped", "width"), [([], 9), (NUMBERS, 7)])
+def test_a_dry_run_counts_the_levels(save, out, dropped, width):
+    job = KnnJob(sources=[save(GALLERY, "g")], drop=dropped, out=out, dry_run=True, **OPTIONS)
+    assert f"40 rows × {width} features" in run(job).plan

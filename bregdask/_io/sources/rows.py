@@ -88,7 +88,8 @@ def as_text(values: Any, name: str) -> pa.Array:
         return pc.if_else(pc.is_null(array, nan_is_null=True), "", array.cast(pa.string()))
     except pa.ArrowException as error:
         raise InputError(
-            f"{name}: ids, labels and groups must be text or numbers ({error}). "
+            f"{name}: ids, labels, groups and kept or categorical columns must be text or numbers "
+            f" ({error}). "
             "Choose another column, or convert this one."
         ) from None
 
