@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from bregdask._errors import InputError, suggest
 from bregdask._io import frames
 from bregdask._io.alignment import source_name
-from bregdask._io.in_memory import as_vector, from_array
+from bregdask._io.in_memory import as_frame, as_vector, from_array, is_frame
 from bregdask._io.ingest import digest_of, in_place, ingest
 from bregdask._io.integrity import open_pinned
 from bregdask._io.paths import public_name
@@ -52,9 +52,9 @@ def read_features(
         which is removed when Python exits.
     **reading
         The source options of the command line: ``label``, ``id``, ``group``, ``drop``, ``keep``,
-        ``categorical``, ``missing``, ``labels``, ``ids``,
-        ``groups``, ``group_by_file``, ``classes``, ``scale``, ``invalid``, ``header``,
-        ``separator``, ``decimal`` and ``encoding``. An integer gives a column by its position
+        ``categorical``, ``missing``, ``features``, ``labels``, ``ids``, ``groups``,
+        ``group_by_file``, ``classes``, ``scale``, ``invalid``, ``header``, ``separator``,
+        ``decimal``, ``encoding`` and ``multiline``. An integer gives a column by its position
         from 1.
 
     Returns
@@ -146,8 +146,9 @@ def as_features(
     Parameters
     ----------
     x
-        Samples × features: a NumPy, Dask or xarray array, a data frame, a list of rows, or a
-        feature set. A frame's or DataArray's index gives the ids, unless it has repeats.
+        Samples × features: a NumPy, Dask or xarray array, a PyTorch tensor, an Arrow table, a data
+        frame of pandas, Dask or Polars, a list of rows, or a feature set. One column of a frame may
+        hold each row as a list. A pandas or xarray index gives the ids, unless it has repeats.
     labels
         The class of each sample, in the order of the rows, or the name of a frame's column.
     ids
@@ -181,6 +182,7 @@ def as_features(
         raise InputError(f"There is no option {key!r}. {suggest(key, known)}")
     _reading({"missing": missing})
     given = {"label": labels, "sample": ids, "group": groups}
+    x = as_frame(x, lazy=not (missing or _listed(keep) or _listed(categorical)))
     kept, levelled = _columns(x, keep, "keep"), _columns(x, categorical, "categorical")
     if isinstance(labels, str) and labels in levelled:
         raise InputError(f"Column {labels!r} is the label. Take it out of categorical=.")
@@ -231,7 +233,7 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
         if features["features"].chunks:
             features["features"] = features["features"].chunk(feature=-1)
     else:
-        if isinstance(x, pd.DataFrame):
+        if is_frame(x):
             named = {key: title for key, title in given.items() if isinstance(title, str)}
             for key, title in named.items():
                 if title not in x:
@@ -257,7 +259,7 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
 
 def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
     """`as_features`, where a frame may have the columns that another set's `reading` names."""
-    if not isinstance(x, pd.DataFrame):
+    if not is_frame(x := as_frame(x)):
         return as_features(x)
 
     def titles(*specs: str | None) -> list[Any]:
@@ -270,9 +272,11 @@ def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
     unused = titles(
         *(part for spec in reading.get("drop", []) for part in (spec, *spec.split(",")))
     )
+    if lists := titles(reading.get("features")):
+        unused = [title for title in x if title not in lists]
     keep, categorical = (titles(*reading.get(name, [])) for name in LISTED)
     x = x.drop(columns=list({*unused, *filter(None, [group])} - {label, key, *keep, *categorical}))
-    if label is not None and x[label].isna().any():
+    if label is not None and pd.isna(np.asarray(x[label])).any():
         x[label] = x[label].astype(object).fillna("")
     return as_features(
         x, label, ids=key, keep=keep, categorical=categorical, missing=reading.get("missing")

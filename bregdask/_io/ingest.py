@@ -15,7 +15,7 @@ from bregdask._io.integrity import open_pinned
 from bregdask._io.sources import expand, open_source
 from bregdask._io.sources.changes import Snapshot
 from bregdask._io.sources.columns import ROLES, Request, order_like
-from bregdask._io.sources.files import kind_of
+from bregdask._io.sources.files import folder_kind
 from bregdask._io.sources.rows import Batch, Source
 from bregdask._io.sources.sparse import widen_alike
 from bregdask._monitor import Monitor
@@ -102,7 +102,7 @@ def digest_of(files: Snapshot, request: Request) -> str:
 def in_place(sources: list[str], request: Request) -> xr.Dataset | None:
     """The feature store itself, if it is the only source and the options leave it as it is."""
     reading, (url, *others) = request.reading, expand(sources)
-    if others or kind_of(url) != "store":
+    if others or folder_kind(url) != "store":
         return None
     features = open_pinned(url)
     columns = open_source(url, request).columns

@@ -94,3 +94,8 @@ def test_a_bad_row_is_placed_by_its_number_on_the_sheet(book, refusal, row, expe
 
 def test_an_empty_workbook(book, refusal):
     assert "is empty" in refusal(book(Trees=[]))
+
+
+def test_a_row_of_totals_draws_a_warning(book, caplog):
+    read(book(Trees=[HEADER, *ROWS, [7, 9.25, 13.75, "Sum"]]), label="kind")
+    assert "the last row is called 'Sum'" in caplog.text

@@ -48,6 +48,8 @@ SAVED_AS = {
     "decimal commas in quotes": lambda t: quoted(t).replace(".", ","),
     "quoted": quoted,
     "quoted and spaced": lambda t: quoted(t, " "),
+    "spaces at the ends of lines": lambda t: t.replace("\n", " \n"),
+    "spaces but before quotes": lambda t: t.replace(",", ", ").replace(", 2.9", ',"2.9"'),
     "quoted after a space": lambda t: quoted(t).replace(",", ", "),
     "byte-order mark": lambda t: t.encode("utf-8-sig"),
     "utf-16": lambda t: t.replace(",", "\t").encode("utf-16"),
@@ -194,7 +196,18 @@ def test_a_short_count_among_whole_numbers_is_a_sample_aloud(write, caplog):
     assert "add header=True" in caplog.text
 
 
-@pytest.mark.parametrize("first", ["?,?,?,tea", "5.1", "5.1,oops,3,tea", "NA,NA,2,tea", ",,,tea"])
+@pytest.mark.parametrize(
+    "first",
+    [
+        "?,?,?,tea",
+        "5.1",
+        "5.1,oops,3,tea",
+        "NA,NA,2,tea",
+        ",,,tea",
+        "#DIV/0!,2,3,tree",
+        "###,2,3,tree",
+    ],
+)
 def test_a_broken_first_sample_is_not_taken_for_a_header(write, refusal, first):
     assert "row 0 (line 1)" in refusal(write(f"{first}\n{BODY}"), label="last")
 
@@ -309,3 +322,8 @@ def test_public_tables_read_as_published(data, file, label, shape, reference):
     labels = [row.pop(0 if label == "first" else -1) for row in cells]
     assert np.shape(cells) == shape
     assert parse(str(data / file), label=label) == ([list(map(float, r)) for r in cells], labels)
+
+
+def test_a_row_of_totals_draws_a_warning(write, caplog):
+    parse(write(CLEAN + "4.3,5.5,12.5,Total\n"), label="kind")
+    assert "the last row is called 'Total'" in caplog.text

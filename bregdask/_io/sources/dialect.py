@@ -108,8 +108,10 @@ def find_dialect(lines: list[str], reading: Reading) -> Dialect:
     last = with_digits[len(with_digits) // 2 :][-20:]  # clear of any title
     separator = reading.separator or _around(reading.features, lines) or _sniff(last)
     separator = {"tab": "\t", "space": " "}.get(separator, separator)
-    padded = all(f"{separator} " in line for line in last) and not any(
-        re.search(f"{re.escape(separator)}[^ \n]", _QUOTED.sub('""', line)) for line in last
+    bare = [_QUOTED.sub('""', line) for line in last]
+    padded = all(line.endswith(" \n") for line in bare[:-1] or bare) or all(
+        f"{separator} " in line and not re.search(f'{re.escape(separator)}[^ \n"]', line)
+        for line in bare
     )
     return Dialect(
         separator,
@@ -125,7 +127,7 @@ def _without_lists(lines: list[str]) -> tuple[list[str], bool]:
     text = "".join(lines)
     if not re.search(r"[\[({]", text):
         return lines, False
-    text = _QUOTED.sub(lambda cell: "0.125" if is_list(cell[1]) else cell[0], text)
+    text = _QUOTED.sub(lambda cell: '"0.125"' if is_list(cell[1]) else cell[0], text)
     bare = sum(map(is_list, _BRACKETED.findall(_QUOTED.sub("", text))))
     if bare_lists := 2 * bare >= text.count("\n") - 1 and bare > 0:
         text = _BRACKETED.sub("0.125", text)

@@ -24,6 +24,7 @@ from bregdask._io.sources.layout import HEAD_ROWS, Layout, layout_of
 from bregdask._io.sources.lists import is_list
 from bregdask._io.sources.parsing import parse_rows
 from bregdask._io.sources.rows import Batch, Source, batch_rows
+from bregdask._io.sources.text import warn_of_totals
 
 
 class Sheet(NamedTuple):
@@ -105,7 +106,7 @@ def _open(opener: Opener, url: str, request: Request) -> Source:
     exact = len(rows) < HEAD_ROWS
     count = sum(number > layout.skip for number in numbers)
     count = count if exact else max(count, sheets[title].height - layout.skip)
-    batches = partial(_batches, partial(opener, url), title, decimal, margin, layout, count)
+    batches = partial(_batches, partial(opener, url), title, decimal, margin, layout, count, name)
     return Source(name, layout.columns, np.dtype(np.float64), count, batches, exact)
 
 
@@ -167,6 +168,7 @@ def _batches(
     margin: int,
     layout: Layout,
     count: int,
+    name: str,
 ) -> Iterator[Batch]:
     step = batch_rows(16 * max(layout.width, len(layout.columns.features)))
     with opened() as sheets:
@@ -179,6 +181,7 @@ def _batches(
             batch = parse_rows(chain([first], islice(rows, step - 1)), layout)
             batch.done = (first[0] - layout.skip + len(batch.values) - 1) / count
             yield batch
+    warn_of_totals(batch, name)
 
 
 def _stray(cells: Cells, margin: int) -> str:

@@ -34,12 +34,12 @@ def expand(sources: Iterable[Location]) -> list[str]:
     return [found[key] for key in sorted(found)]
 
 
-def kind_of(url: str) -> str:
-    """Whether a source is a store of ours, another folder (zarr) or a file."""
+def folder_kind(url: str) -> str | None:
+    """Gives "store" for a store of ours, "zarr" for any other folder, and None for a file."""
     filesystem, path = resolve(url)
     if not filesystem.isfile(path) and filesystem.isdir(path):
         return "store" if read_attributes(url) else "zarr"
-    return "file"
+    return None
 
 
 @contextmanager
@@ -95,7 +95,7 @@ def hash_files(sources: Iterable[Location], reading: Reading) -> str:
         inputs += [(f"{role}s", url) for url in expand([file])]
     for role, url in inputs:
         filesystem, path = resolve(url)
-        kind = kind_of(url)
+        kind = folder_kind(url)
         digest.update(role.encode())
         for part in sorted(filesystem.find(path)) if kind in ("store", "zarr") else [path]:
             key = part.removeprefix(path).lstrip("/")

@@ -151,8 +151,8 @@ def _is_labelled(top: Cells, below: list[Cells]) -> bool:
 def _is_title(cells: Cells, spaced: bool) -> bool:
     """Whether a row is a comment, a year, or words with a number such as Table 1."""
     text = (" " if spaced else ",").join(cells[: filled(cells)]).strip()
-    if text.startswith("#"):
-        return True
+    if text.startswith("#"):  # as a spreadsheet's errors do too
+        return not re.fullmatch(r"#[A-Z/0]+[!?]|#N/A|#{3,}", cells[0]) or filled(cells) == 1
     if re.fullmatch(r"(19|20)\d\d", text):
         return True
     return count_numbers(cells) < 2 and bool(re.search(r"[^\W\d_][:,]? +\d+(?![.,]?\d)", text))

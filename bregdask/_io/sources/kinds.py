@@ -11,9 +11,8 @@ from typing import IO
 
 from bregdask._errors import InputError
 from bregdask._io.paths import public_name
-from bregdask._io.sources import files
 from bregdask._io.sources.compression import ZARR_METADATA, members
-from bregdask._io.sources.files import open_bytes, open_seekable
+from bregdask._io.sources.files import folder_kind, open_bytes, open_seekable
 
 _START, _LINE = 2**12, 2**16
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
@@ -74,7 +73,7 @@ _UNREAD_MEMBERS = {
 
 def kind_of(url: str, encoding: str | None = None) -> str:
     """The key of a source's reader, or "binary". A folder is a "store" of ours, or "zarr"."""
-    if (kind := files.kind_of(url)) != "file":
+    if kind := folder_kind(url):
         return kind
     if vecs := _VECS.search(public_name(url).partition("::")[0]):
         return vecs[1].lower()  # these have no signature, and do not say what type they hold

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import logging
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -20,9 +21,11 @@ from bregdask._io.sources.files import open_bytes, size_of
 from bregdask._io.sources.layout import HEAD_ROWS, Layout, find_layout
 from bregdask._io.sources.parsing import parse_block
 from bregdask._io.sources.rows import Batch, Source
+from bregdask._io.sources.words import Words
 
 BLOCK = 2**23
 _HEAD_SIZE = 2**18
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
 
 log = logging.getLogger("bregdask")
 
@@ -144,8 +147,20 @@ def _batches(url: str, encoding: str | None, layout: Layout, after: int = 0) -> 
             batch.done, rows = file.tell() / size, rows + len(batch.values)
             batch.last_line = before
             yield batch
+        if rows and not isinstance(layout.dialect, Words):
+            warn_of_totals(batch, name)
     if not after and layout.rows not in (None, rows):
         log.warning(
             f"{name} has {rows:,} rows, and its first line says {layout.rows:,}. Unless it was "
             "edited on purpose, copy or export it again."
         )
+
+
+def warn_of_totals(last: Batch, name: str) -> None:
+    """A spreadsheet may end in a row that sums up the others."""
+    for text in (texts[-1].as_py() for texts in last.texts.values() if len(texts)):
+        if _TOTAL.fullmatch(text):
+            log.warning(
+                f"{name}: the last row is called {text!r}, and was read as a sample. If it sums "
+                "up the others, delete it."
+            )
