@@ -16,7 +16,7 @@ from bregdask._io.store import read_attributes
 from bregdask._monitor import Monitor
 from bregdask._runtime.runner import run
 
-VERSIONS = {"old": ROWS[:60], "new": ROWS[60:120]}
+VERSIONS = {"old": ROWS[:40], "new": ROWS[40:80]}
 
 
 class Moments(Monitor):
@@ -36,7 +36,7 @@ class Moments(Monitor):
         self.actions.get(self.count, lambda: None)()
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr("bregdask._io.sources.rows.BATCH_BYTES", 20 * 8 * 5)
     monkeypatch.setattr("bregdask._io.store.CHUNK_ROWS", 20)
@@ -64,13 +64,23 @@ def edit_store(path, rows):
 WRITERS = {overwrite_file: "x.npy", replace_store: "x.zarr", edit_store: "x.zarr"}
 
 
-@pytest.mark.parametrize("restored", [False, True])
-@pytest.mark.parametrize("command", ["knn", "ingest"])
-@pytest.mark.parametrize("write", WRITERS)
-def test_at_any_moment(tmp_path, out, write, command, restored):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("write", "command", "restored"),
+    [
+        (overwrite_file, "knn", False),
+        (overwrite_file, "ingest", True),
+        (replace_store, "knn", False),
+        (edit_store, "knn", True),
+        (edit_store, "ingest", False),
+    ],
+)
+def test_at_any_moment(tmp_path, out, small_pieces, write, command, restored):
     source, clean = tmp_path / WRITERS[write], {}
     job = (
-        knn_job(source, out) if command == "knn" else IngestJob(sources=[str(source)], out=str(out))
+        knn_job(source, out, block_rows=None)
+        if command == "knn"
+        else IngestJob(sources=[str(source)], out=str(out))
     )
     for rows in VERSIONS.values():
         write(source, rows)

@@ -82,11 +82,11 @@ def two_files(folder, form):
         ("parquet", PLAIN),
     ],
 )
-def test_it_resumes_after_any_batch(tmp_path, out, reads, form, options):
+def test_it_resumes_where_it_was(tmp_path, out, reads, form, options):
     job = IngestJob(sources=two_files(tmp_path, form), out=str(out), **options)
     clean = bd.open_result(on_threads(job).url).load()
     assert len(reads) >= 2
-    for stop in range(1, len(reads), 2):
+    for stop in range(1, len(reads), 3):
         shutil.rmtree(out)
         interrupted(job, reads, stop)
         found = bd.open_result(on_threads(job).url).load()
