@@ -3,7 +3,7 @@
 A wrong label has next to no support, whereas a right one in a hard place has a little. So the votes
 for the label are set against those for the strongest other class as a ratio, which tells little
 from none. Among many classes a near vote often gives none to either kind. The rows that it doubts
-most therefore get a second, far wider one.
+most are therefore judged by a far wider one instead.
 """
 
 import numpy as np

@@ -163,7 +163,7 @@ class Tuner:
             request = Request("doubts", pipeline.views(doubted), depth, _wide_support, _joined)
             title = "look further around doubtful labels"
             (wide,) = self._stage(title, partial(self._answers, "doubts", [request]))
-            support[wide["rows"]] = (support[wide["rows"]] + wide["support"]) / 2
+            support[wide["rows"]] = wide["support"]
         return described
 
     def steps(self, euclidean: Pipeline) -> dict[str, Any]:

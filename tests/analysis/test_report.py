@@ -129,7 +129,7 @@ def with_text():
     codes = np.arange(60) % 3
     x = np.random.default_rng(0).normal(size=(60, 3)) + np.eye(3)[codes]
     x[50:] = x[:10]
-    text = [f"{HOSTILE[0]} {row} " + "word " * 30 for row in range(60)]
+    text = [f"{HOSTILE[0]} {row} " + "word " * 20 for row in range(60)]
     return bd.as_features(x, np.array(HOSTILE)[codes], keep={"date": text, "score": codes})
 
 
@@ -148,6 +148,8 @@ def test_each_kind_fits_a_phone_with_its_kept_text(tab, with_text, tmp_path, kin
     assert set(tab.value("[...document.images].map(image => image.naturalWidth > 0)")) == {True}
     assert tab.value("document.documentElement.scrollWidth") <= 360
     assert tab.value("document.scripts.length") == 0
+    wordy = "[...document.querySelectorAll('.wordy')].map(table => table.scrollWidth)"
+    assert max(tab.value(wordy)) <= 360
     cells = tab.value("[...document.querySelectorAll('td')].map(cell => cell.innerText)")
     texts = [at for at, cell in enumerate(cells) if cell.endswith("word")]
     assert len(texts) >= 20
