@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bregdask._analysis.export import tables_of as tables_of
 from bregdask._analysis.lookup import plain
 from bregdask._analysis.models import in_words
 from bregdask._analysis.statistics import wilson

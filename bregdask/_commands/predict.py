@@ -12,6 +12,7 @@ from bregdask._commands.calling import Location, call, shares_parameters
 from bregdask._commands.command import SourceCommand, refuse_table_name
 from bregdask._errors import InputError, option
 from bregdask._io import schema
+from bregdask._io.tables import ENDINGS, require_free, write_table
 from bregdask._monitor import Monitor
 from bregdask._options import Invalid, Planning, Reading, Traits
 from bregdask._runtime.job import Outcome, Searching, Size
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from bregdask._search.context import Context
     from bregdask._search.digests import Digests
 
-TABLES = (".csv", ".parquet")
 _PREDICTIONS = schema.declare(
     predicted=("sample", "The class that won the vote"),
     confidence=("sample", "The chance that it is right"),
@@ -192,9 +192,9 @@ class PredictJob(SourceCommand, Planning, _OfModel):
                     return job._run(monitor, dated, how)
 
     def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
-        if dated or self.dry_run or not self.out.lower().endswith(TABLES):
+        if dated or self.dry_run or not self.out.lower().endswith(ENDINGS):
             return SourceCommand.run(self, monitor, dated=dated, **how)
-        from bregdask._analysis.predictions import tables_of
+        from bregdask._analysis.export import tables_of
         from bregdask._runtime.tables import run_into_table
 
         return run_into_table(self, tables_of, monitor, **how)
@@ -206,7 +206,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         from bregdask._runtime.tables import staged
 
         job = self._with_latest_model()
-        SourceCommand.preflight(staged(job) if self.out.lower().endswith(TABLES) else job)
+        SourceCommand.preflight(staged(job) if self.out.lower().endswith(ENDINGS) else job)
         with explained(self.out):
             first, names = job.inputs()[0].first(), numeric_columns(job._model())
         if first.index_range is None:
@@ -216,7 +216,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         from bregdask._runtime.faults import explained
         from bregdask._runtime.series import latest
 
-        if not self.out.lower().endswith(TABLES):
+        if not self.out.lower().endswith(ENDINGS):
             refuse_table_name(self.out, "a table's name must end in .csv or .parquet")
         with explained(self.model):
             newest = latest(self.model.rstrip("/"))[0] if "model" in self.paths() else None
@@ -270,13 +270,12 @@ def predict(
     (['1', '7', '4'], 0.95)
     """
     arguments = dict(locals())
+    from bregdask._analysis.export import tables_of
     from bregdask._analysis.lookup import opened
-    from bregdask._analysis.predictions import tables_of
     from bregdask._io.features import as_features_like
-    from bregdask._io.tables import require_free, write_table
 
     rows = as_features_like(x, opened(model, "model").attrs["reading"])
-    if out is None or not fspath(out).lower().endswith(TABLES):
+    if out is None or not fspath(out).lower().endswith(ENDINGS):
         return call(PredictJob, arguments | {"x": rows}, x="sources")
     require_free(fspath(out), overwrite)
     result = call(PredictJob, arguments | {"x": rows, "out": None}, x="sources")

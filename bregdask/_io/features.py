@@ -18,6 +18,7 @@ from pydantic import ValidationError
 from bregdask._errors import InputError, suggest
 from bregdask._io import frames
 from bregdask._io.alignment import source_name
+from bregdask._io.duplicate_groups import duplicate_groups
 from bregdask._io.in_memory import as_frame, as_vector, from_array, is_frame
 from bregdask._io.ingest import digest_of, in_place, ingest
 from bregdask._io.integrity import open_pinned
@@ -247,6 +248,8 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
         if named:
             features.attrs["reading"] = {key.replace("sample", "id"): named[key] for key in named}
     rows = features.sizes["sample"]
+    if isinstance(given["group"], xr.Dataset):
+        given["group"] = duplicate_groups(given["group"], rows, "The dataset")
     vectors = {key: as_vector(v, key, rows) for key, v in given.items() if v is not None}
     if not vectors:
         return features

@@ -75,7 +75,7 @@ def test_groups_take_a_result_of_duplicates(table):
     assert bd.evaluate(features, "euclidean")["correct"] > right.sum()
     for grouped in (
         bd.read_features(table, groups=store, **reading),
-        bd.as_features(features, groups=found["duplicate_group"]),
+        bd.as_features(features, groups=found),
     ):
         assert bd.evaluate(grouped, "euclidean")["correct"] == right.sum()
 
@@ -92,3 +92,5 @@ def test_another_result_gives_no_groups(table, make, message):
     bd.save(make(), store := table.with_name("r.zarr"))
     with pytest.raises(bd.InputError, match=message):
         bd.read_features(table, label="kind", invalid="skip", groups=store)
+    with pytest.raises(bd.InputError, match=message):
+        bd.as_features(X, groups=make())
