@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import xarray as xr
-from scipy.sparse import issparse
 
 from bregdask._errors import InputError
 from bregdask._io.schema import build
@@ -167,8 +166,6 @@ def _frame_values(frame: pd.DataFrame) -> np.ndarray:
 
 
 def _matrix(x: Any) -> Any:
-    if issparse(x):
-        raise InputError("The features are a sparse matrix. Give x.toarray() instead.")
     if isinstance(x, str | PathLike):
         raise InputError("The features are a path, not an array. Open it with read_features.")
     if hasattr(x, "to_dask_array"):

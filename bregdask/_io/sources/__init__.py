@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bregdask._errors import InputError
-from bregdask._io.paths import public_name
 from bregdask._io.sources import hdf5, zarr_arrays
+from bregdask._io.sources.anndata import open_anndata_zarr, open_h5ad
 from bregdask._io.sources.arff import open_arff
 from bregdask._io.sources.array_files import ONE, SEVERAL, open_arrays
 from bregdask._io.sources.arrow import open_arrow
@@ -14,20 +13,16 @@ from bregdask._io.sources.columns import Request
 from bregdask._io.sources.excel import open_xls, open_xlsx
 from bregdask._io.sources.files import expand, hash_files
 from bregdask._io.sources.kinds import kind_of, no_table
+from bregdask._io.sources.libsvm import open_libsvm
+from bregdask._io.sources.matrix_market import open_matrix_market
 from bregdask._io.sources.parquet import open_parquet
 from bregdask._io.sources.rows import Source
 from bregdask._io.sources.series import open_ts
+from bregdask._io.sources.sparse_arff import open_sparse_arff
 from bregdask._io.sources.stored import open_feature_store
 from bregdask._io.sources.text import open_text
 
 __all__ = ["expand", "hash_files", "open_source"]
-
-
-def _refuse_sparse(what: str, url: str, request: Request) -> Source:
-    raise InputError(
-        f"{public_name(url)} is {what}, and sparse formats are not read. Save the features as a "
-        "dense array, such as .npy or Zarr."
-    )
 
 
 _READERS: dict[str, Callable[[str, Request], Source]] = {
@@ -42,11 +37,11 @@ _READERS: dict[str, Callable[[str, Request], Source]] = {
     "zarr": zarr_arrays.open_zarr,
     "zipped-zarr": zarr_arrays.open_zarr,
     "store": open_feature_store,
-    "mtx": partial(_refuse_sparse, "a Matrix Market file"),
-    "libsvm": partial(_refuse_sparse, "LIBSVM text"),
-    "sparse-arff": partial(_refuse_sparse, "sparse ARFF"),
-    "sparse-npz": partial(_refuse_sparse, "a SciPy sparse matrix"),
-    "anndata": partial(_refuse_sparse, "an AnnData file"),
+    "mtx": open_matrix_market,
+    "libsvm": open_libsvm,
+    "sparse-arff": open_sparse_arff,
+    "h5ad": open_h5ad,
+    "anndata-zarr": open_anndata_zarr,
 }
 
 
@@ -59,9 +54,9 @@ def open_source(url: str, request: Request) -> Source:
         raise no_table(url)
     elif kind == "hdf5":
         with hdf5.open_file(url) as root:
-            kind = "anndata" if _is_anndata(root) else kind
+            kind = "h5ad" if _is_anndata(root) else kind
     elif kind in ("zarr", "zipped-zarr") and _is_anndata(zarr_arrays.zarr_node(url)):
-        kind = "anndata"
+        kind = "anndata-zarr"
     return _READERS[kind](url, request)
 
 

@@ -17,11 +17,11 @@ from bregdask._io.sources.layout import Layout, layout_with_names
 from bregdask._io.sources.rows import Source
 from bregdask._io.sources.text import read_head, text_source
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 _CELL = {
-    ",": re.compile(rf"""\s*({_QUOTED}|(?!['"\s])[^,]*?)\s*(,|(?<![^\s'"])%.*|$)"""),
-    " ": re.compile(rf"""\s*({_QUOTED}|[^\s'"]\S*)(\s*$|\s+%.*|\s)"""),
+    ",": re.compile(rf"""\s*({QUOTED}|(?!['"\s])[^,]*?)\s*(,|(?<![^\s'"])%.*|$)"""),
+    " ": re.compile(rf"""\s*({QUOTED}|[^\s'"]\S*)(\s*$|\s+%.*|\s)"""),
 }
 
 log = logging.getLogger("bregdask")
@@ -77,7 +77,9 @@ def open_arff(url: str, request: Request) -> Source:
     return text_source(url, request, _layout)
 
 
-def read_header(lines: Iterator[str], name: str) -> tuple[list[Attribute], int]:
+def read_header(
+    lines: Iterator[str], name: str, *, sparse: bool = False
+) -> tuple[list[Attribute], int]:
     """The attributes, and how many lines were read up to and with that of @data."""
     attributes: list[Attribute] = []
     nested = False
@@ -89,7 +91,7 @@ def read_header(lines: Iterator[str], name: str) -> tuple[list[Attribute], int]:
         elif found := _ATTRIBUTE.fullmatch(line):
             attributes.append(Attribute(unquoted(found[1]), found[2]))
             nested = found[2].lower().startswith("relational")
-            check_width(len(attributes), name)
+            check_width(0 if sparse else len(attributes), name)
     raise InputError(
         f"{name} is ARFF with no @data line below its attributes. Copy or export it again."
     )
@@ -98,7 +100,7 @@ def read_header(lines: Iterator[str], name: str) -> tuple[list[Attribute], int]:
 def _layout(lines: Iterator[str], request: Request, name: str) -> Layout:
     attributes, skip = read_header(lines, name)
     head = read_head(lines)
-    bare = (re.sub(rf"{_QUOTED}|%.*", "", line) for line in head)
+    bare = (re.sub(rf"{QUOTED}|%.*", "", line) for line in head)
     dialect = Arff(
         "," if len(attributes) == 1 or any("," in line for line in bare) else " ",
         relational=tuple(

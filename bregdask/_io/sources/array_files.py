@@ -11,10 +11,12 @@ from bregdask._io.sources.matlab import mat_arrays, mat_hdf5_arrays
 from bregdask._io.sources.numpy_files import npy_array, npz_arrays
 from bregdask._io.sources.rows import Source
 from bregdask._io.sources.safetensors import safetensors_arrays
+from bregdask._io.sources.sparse_npz import sparse_npz_array
 from bregdask._io.sources.vecs import vecs_array
 
 ONE: dict[str, Callable[[str], Array]] = {
     "npy": npy_array,
+    "sparse-npz": sparse_npz_array,
     "fvecs": partial(vecs_array, "<f4"),
     "ivecs": partial(vecs_array, "<i4"),
     "bvecs": partial(vecs_array, "u1"),

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,13 +14,13 @@ from bregdask._io.sources.columns import (
     Columns,
     Request,
     assign,
-    check_width,
     fold,
     is_position,
     option_of,
 )
 from bregdask._io.sources.lists import refuse_features
 from bregdask._io.sources.rows import Batch, Source, as_text, batch_rows, feature_dtype
+from bregdask._io.sources.sparse import Stream, assign_sparse, not_for_sparse, split
 
 _MAX_READ = 2**28
 _PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
@@ -32,8 +32,10 @@ class Array(NamedTuple):
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype
-    blocks: Callable[[int], Iterator[np.ndarray]]  # given the rows in a block
+    blocks: Callable[[int], Iterator[Any]]  # given the rows in a block
     problem: str = ""  # why it cannot be read and the remedy, said only if it is wanted
+    sparse: bool = False  # Its blocks are then CSR arrays, of any number of rows.
+    names: Sequence[str] | None = None  # of a matrix's columns
 
 
 def unreadable(name: str, shape: tuple[int, ...], problem: str) -> Array:
@@ -42,7 +44,7 @@ def unreadable(name: str, shape: tuple[int, ...], problem: str) -> Array:
 
 def from_one(matrix: Array, request: Request) -> Source:
     refuse_features(request, matrix.name, "is a single array")
-    return _source(matrix, {}, request)
+    return from_matrix(matrix, {}, request)
 
 
 def from_several(arrays: dict[str, Array], request: Request, name: str) -> Source:
@@ -68,7 +70,7 @@ def from_several(arrays: dict[str, Array], request: Request, name: str) -> Sourc
     picked = {key for _, _, key in picks}
     chosen = chosen or _only_matrix({k: v for k, v in arrays.items() if k not in picked}, name)
     dropped = [spec for role, spec, key in picks if key and role == "drop"]
-    return _source(arrays[chosen], beside, request.without(*beside, drop=dropped))
+    return from_matrix(arrays[chosen], beside, request.without(*beside, drop=dropped))
 
 
 def _only_matrix(arrays: dict[str, Array], name: str) -> str:
@@ -90,7 +92,8 @@ def _only_matrix(arrays: dict[str, Array], name: str) -> str:
     return matrices[0]
 
 
-def _source(matrix: Array, beside: dict[str, Array], request: Request) -> Source:
+def from_matrix(matrix: Array, beside: dict[str, Array], request: Request) -> Source:
+    """`beside` has a vector for some roles, which are no longer in the request."""
     dtype = feature_dtype(_checked(matrix).dtype, matrix.name)
     if len(matrix.shape) != 2 or not matrix.shape[1]:
         raise InputError(
@@ -98,7 +101,6 @@ def _source(matrix: Array, beside: dict[str, Array], request: Request) -> Source
             "Save x.reshape(len(x), -1) instead, or x.reshape(1, -1) for a single sample."
         )
     rows, width = matrix.shape
-    check_width(width, matrix.name)
     for array in beside.values():
         if _checked(array).shape not in ((rows,), (rows, 1), (1, rows)):
             turned = array.shape in ((width,), (width, 1), (1, width))
@@ -111,9 +113,13 @@ def _source(matrix: Array, beside: dict[str, Array], request: Request) -> Source
                     else "Choose another array."
                 )
             )
-    columns = assign(range(1, width + 1), request, matrix.name)
+    if matrix.sparse and any(option_of(role) == "categorical" for role in beside):
+        raise not_for_sparse("categorical", matrix.name)
+    names = matrix.names or range(1, width + 1)
+    columns = (assign_sparse if matrix.sparse else assign)(names, request, matrix.name)
     columns.titles |= {role: array.name.rpartition("/")[2] for role, array in beside.items()}
-    return Source(matrix.name, columns, dtype, rows, partial(_batches, matrix, beside, columns))
+    batches = partial(_sparse_batches if matrix.sparse else _batches, matrix, beside, columns)
+    return Source(matrix.name, columns, dtype, rows, batches, sparse=matrix.sparse)
 
 
 def _batches(matrix: Array, beside: dict[str, Array], columns: Columns) -> Iterator[Batch]:
@@ -129,6 +135,16 @@ def _batches(matrix: Array, beside: dict[str, Array], columns: Columns) -> Itera
             {role: as_text(values, matrix.name) for role, values in texts.items()},
             done / matrix.shape[0],
         )
+
+
+def _sparse_batches(matrix: Array, beside: dict[str, Array], columns: Columns) -> Iterator[Batch]:
+    streams, done = {role: Stream(read_vector(array)) for role, array in beside.items()}, 0
+    for block in matrix.blocks(0):
+        values, texts = split(block, columns)
+        texts |= {role: stream.take(len(values)) for role, stream in streams.items()}
+        done += len(values)
+        texts = {role: as_text(each, matrix.name) for role, each in texts.items()}
+        yield Batch(values, texts, done / matrix.shape[0])
 
 
 def read_vector(array: Array, step: int = 2**16) -> Iterator[np.ndarray]:

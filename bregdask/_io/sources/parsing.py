@@ -165,15 +165,24 @@ def _numbers(
     plain = written = pc.utf8_trim_whitespace(written)
     if decimal == ",":  # a point is then no part of a number
         plain = pc.replace_substring(pc.replace_substring(written, ".", "?"), ",", ".")
-    valid = pc.match_substring_regex(plain, _FLOAT)
-    shape = rows, len(names)
-    usable = pc.or_(valid, pc.is_in(written, pa.array(GAPS, written.type))) if missing else valid
-    wrong = ~usable.to_numpy(zero_copy_only=False).reshape(shape)
+    (values, usable), shape = as_numbers(plain), (rows, len(names))
+    if missing:
+        usable |= pc.is_in(written, pa.array(GAPS, written.type)).to_numpy(zero_copy_only=False)
+    wrong = ~usable.reshape(shape)
     for at in np.flatnonzero(wrong.any(axis=1)).tolist():
         column = int(wrong[at].argmax())
         cell = written[at * shape[1] + column].as_py()
         faults.setdefault(at, _not_a_number(cell, names[column], decimal))
-    return pc.if_else(valid, plain, "nan").cast(pa.float64()).to_numpy().reshape(shape)
+    return values.reshape(shape)
+
+
+def as_numbers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The number that each text spells, or else NaN; and whether it spells one."""
+    with suppress(pa.ArrowInvalid):
+        return texts.cast(pa.float64()).to_numpy(), np.ones(len(texts), bool)
+    valid = pc.match_substring_regex(texts, _FLOAT)
+    values = pc.if_else(valid, texts, "nan").cast(pa.float64())
+    return values.to_numpy(), valid.to_numpy(zero_copy_only=False)
 
 
 def _not_a_number(cell: str, column: Name, decimal: str) -> Fault:

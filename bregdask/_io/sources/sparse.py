@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from bregdask._errors import InputError, option
 from bregdask._io.sources.columns import Columns, Name, Request, assign, is_position
@@ -19,10 +18,7 @@ def assign_sparse(names: Sequence[Name], request: Request, source: str) -> Colum
     check_sparse_width(len(names), source)
     for name in ("categorical", "missing"):
         if getattr(request.reading, name):
-            raise InputError(
-                f"{source} is sparse, and {option(name)} is for tables. Leave it out: a value that "
-                "is not stored is 0."
-            )
+            raise not_for_sparse(name, source)
     specs = [spec for _, spec in request.specs()]
     unnamed = isinstance(names, range) and not any(map(is_position, specs))
     if not specs or (unnamed and request.optional):
@@ -30,7 +26,28 @@ def assign_sparse(names: Sequence[Name], request: Request, source: str) -> Colum
     return assign(names, request, source, sparse=True)
 
 
-def split(x: csr_array, columns: Columns) -> tuple[SparseArray, dict[str, Any]]:
+def not_for_sparse(name: str, source: str) -> InputError:
+    return InputError(
+        f"{source} is sparse, and {option(name)} is for tables. Leave it out: a value that is not "
+        "stored is 0."
+    )
+
+
+class Stream:
+    """The values of a vector that comes in blocks, any number at a time."""
+
+    def __init__(self, blocks: Iterator[np.ndarray]) -> None:
+        self._blocks, self._held = blocks, np.empty(0, np.int8)
+
+    def take(self, count: int) -> np.ndarray:
+        parts = [self._held] if len(self._held) or not count else []
+        while sum(map(len, parts)) < count:
+            parts.append(next(self._blocks))
+        taken, self._held = np.split(np.concatenate(parts) if parts[1:] else parts[0], [count])
+        return taken
+
+
+def split(x: Any, columns: Columns) -> tuple[SparseArray, dict[str, Any]]:
     """The features of these rows, and the values of each column that has a role."""
     x = canonical(x)
     texts = {role: x[:, [at]].toarray().ravel() for role, at in columns.roles.items()}
