@@ -201,7 +201,7 @@ def test_gaps_as_people_write_them(write, refusal):
     found = bd.read_features(table, label="kind", missing="median")
     assert found["features"].values.T[1:].tolist() == [[0, 3, 6, 3], [2, 4, 4, 7.75]]
     assert "'NA' is not a number. Fill it in, add missing='median'" in refusal(table, label="kind")
-    for first in ("clay",):
+    for first in ("clay", "NA"):
         assert "categorical=" in refusal(write(f"a,soil\n1,sand\n2,{first}\n3,loam\n"))
     with pytest.raises(bd.InputError, match="missing='median'"):
         bd.nearest_neighbors(GALLERY[NUMBERS])

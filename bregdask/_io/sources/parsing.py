@@ -189,7 +189,10 @@ def _not_a_number(cell: str, column: Name, decimal: str) -> Fault:
     if cell in GAPS:
         return gap_fault(f"{cell!r} is not a number" if cell else "the cell is empty", column)
     other = "," if decimal == "." else "."
-    remedy = f"Correct it, leave the column out with {option('drop')}"
+    remedy = (
+        f"Correct it, give the column to {option('categorical')}, {option('keep')} or "
+        f"{option('drop')}"
+    )
     if cell == "...":
         remedy = "NumPy leaves out the middle of a long array: save its tolist() instead"
     elif other in cell and cell.strip("+-").replace(other, "").replace(decimal, "").isdecimal():
