@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bregdask._analysis.queries import compare, errors, neighbors, runs
+    from bregdask._analysis.trend import trend
     from bregdask._commands.diagnose import diagnose
     from bregdask._commands.duplicates import duplicates
     from bregdask._commands.evaluate import evaluate
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "_analysis.queries": ["compare", "errors", "neighbors", "runs"],
+    "_analysis.trend": ["trend"],
     "_commands.diagnose": ["diagnose"],
     "_commands.duplicates": ["duplicates"],
     "_commands.evaluate": ["evaluate"],
@@ -67,6 +69,7 @@ __all__ = [
     "runs",
     "save",
     "textures",
+    "trend",
     "tune",
 ]
 

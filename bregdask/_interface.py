@@ -1,7 +1,7 @@
 """What `bregdask_flows` uses of the library besides its public names. It loads nothing heavy."""
 
 # ruff: noqa: F401
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bregdask._analysis.wording import as_text, printable
 from bregdask._commands import COMMANDS, Command
@@ -15,3 +15,9 @@ from bregdask._runtime.job import Outcome
 
 if TYPE_CHECKING:
     from bregdask._analysis.summary import Summary
+
+
+def summarise_trend(frame: Any) -> "Summary":
+    from bregdask._analysis.trend.summary import of_trend
+
+    return of_trend(frame)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import bregdask
-from bregdask._interface import as_record, summarise
+from bregdask._interface import as_record, summarise, summarise_trend
 
 from .terminal import say
 
@@ -106,6 +106,24 @@ def runs(
     _print_rows(bregdask.runs(root), form, f"There is no bregdask store under {root}.")
 
 
+def trend(
+    folder: Annotated[str, Argument(help="A folder of results, such as a scheduled job's.")],
+    out: Annotated[str | None, Option(metavar="FILE.png", help="Also draw it here.")] = None,
+    form: As = Format.table,
+) -> None:
+    """Follow accuracy, class shares, confidence and novelty over time, and mark real changes.
+
+    Example: bregdask trend results/nightly --out trend.png
+    """
+    from .printing import print_summary
+
+    frame = bregdask.trend(folder, out=out)
+    if form is Format.table:
+        print_summary(summarise_trend(frame), details=True)
+    else:
+        _print_rows(frame, form)
+
+
 def compare(
     before: Store,
     after: Store,
@@ -194,4 +212,13 @@ def _print_rows(frame: "pd.DataFrame", form: Format, if_none: str = "") -> None:
             print_line(f"The first {len(frame):,} of {total:,}. For more, give --limit.")
 
 
-COMMANDS: list[Callable[..., None]] = [show, neighbors, errors, runs, compare, report, export]
+COMMANDS: list[Callable[..., None]] = [
+    show,
+    neighbors,
+    errors,
+    runs,
+    trend,
+    compare,
+    report,
+    export,
+]
