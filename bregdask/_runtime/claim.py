@@ -52,6 +52,7 @@ class Claim:
                     self._take()
                     break
             else:
+                paths.makedirs(self._folder)  # If this is what fails, say so.
                 raise TransientError(
                     f"Other runs keep claiming {self._subject}, or its store refuses conditional "
                     f"writes. Wait for them, or choose another {option('out')}."
