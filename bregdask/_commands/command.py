@@ -36,7 +36,7 @@ class Command(Job):
         return result.compute()
 
     def judge(self, result: xr.Dataset) -> None:
-        """Raise `BelowTargetError` if the result is not as good as the user asked."""
+        """Raise `BelowTargetError` if the result is not as good as `fail_below` asks."""
 
     def preflight(self) -> None:
         """Raise the mistakes that show without a cluster, before Prefect or a schedule starts."""
@@ -63,7 +63,7 @@ class Command(Job):
 
         with in_use(self):
             outcome = (run_dated if dated else run)(self, monitor, **how)
-        if outcome.has_result:
+        if outcome.has_result and self.value("fail_below") is not None:
             try:
                 self.judge(open_store(outcome.url))
             except BelowTargetError as error:

@@ -50,6 +50,8 @@ class Ingestion:
             sources[0],
         )
         self.names, self.sparse = self.model.columns.features, any(s.sparse for s in sources)
+        # With no column to spare beside the gallery's features, none can be left out.
+        self.all_needed = len(self.names) == request.width
         self.kept_columns, self.categorical = map(self.model.columns.listed, LISTED)
         self.codes: dict[Name, dict[str, int]] = {name: {} for name in self.categorical.values()}
         self.missing = bool(reading.missing or any("missing" in s.reading for s in sources))
@@ -209,6 +211,8 @@ class Ingestion:
         self, source: Source, faults: list[Fault], rows: np.ndarray, lines: np.ndarray
     ) -> None:
         problem, column, remedy = faults[0]
+        if self.all_needed and option("drop") in remedy:
+            remedy = "Give it a number"
         message = f"{row_location(source.name, rows[0], lines[0], column)}: {problem}."
         if self.reading.invalid == "error":
             header = (
@@ -264,7 +268,8 @@ class Ingestion:
                 f"Skipped {self.skipped:,} of {self.read:,} rows, which the variable skipped_row "
                 f"lists. The first is at {self.first_fault}"
             )
-        warn_about_columns(self.suspects)
+        if not self.all_needed:
+            warn_about_columns(self.suspects)
         if not self.optional:
             warn_about_classes(self.class_sizes)
 

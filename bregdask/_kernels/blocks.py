@@ -20,7 +20,7 @@ class SourceRows(NamedTuple):
     labels: np.ndarray
     groups: np.ndarray  # rows of one group are never paired
     sorted_labels: np.ndarray  # sorted within each span, to count by bisection
-    sorted_keys: np.ndarray  # likewise, of group << 32 | label
+    sorted_keys: np.ndarray  # likewise, from `keys_of`
 
     def reordered(self, order: np.ndarray) -> "SourceRows":
         """The source_rows of `vectors[order]`."""
@@ -81,6 +81,19 @@ def _number_distinct(words: np.ndarray) -> tuple[np.ndarray, int]:
     return numbers, count
 
 
+def keys_of(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """One number for each row's group and label, which sorts by the group first."""
+    return groups.astype(np.int64) << 32 | labels
+
+
+def groups_in(keys: np.ndarray) -> np.ndarray:
+    return keys >> 32
+
+
+def labels_in(keys: np.ndarray) -> np.ndarray:
+    return keys & 0xFFFFFFFF
+
+
 def make_block(vectors: Matrix, labels: np.ndarray, groups: np.ndarray) -> Block:
     """Gather equal rows of C-ordered float64 `vectors`. Labels and groups are int32 codes."""
     if issparse(vectors):
@@ -88,7 +101,7 @@ def make_block(vectors: Matrix, labels: np.ndarray, groups: np.ndarray) -> Block
     else:
         numbers, count = _number_distinct(vectors.view(np.int64))
     if count == len(numbers):
-        starts, keys = np.arange(count + 1, dtype=np.int32), groups.astype(np.int64) << 32 | labels
+        starts, keys = np.arange(count + 1, dtype=np.int32), keys_of(groups, labels)
         return Block(vectors, SourceRows(starts, numbers, labels, groups, labels, keys))
     source_rows = source_rows_of(numbers, labels, groups)
     return Block(vectors[source_rows.rows[source_rows.starts[:-1]]], source_rows)
@@ -96,7 +109,7 @@ def make_block(vectors: Matrix, labels: np.ndarray, groups: np.ndarray) -> Block
 
 def source_rows_of(numbers: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> SourceRows:
     """The rows that have each number."""
-    keys = groups.astype(np.int64) << 32 | labels
+    keys = keys_of(groups, labels)
     rows = np.argsort(numbers, kind="stable").astype(np.int32)
     starts = np.r_[0, np.bincount(numbers).cumsum()].astype(np.int32)
     sorted_labels = labels[np.lexsort((labels, numbers))]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bregdask._errors import InputError, format_size, option
+from bregdask._kernels.blocks import groups_in, keys_of, labels_in
 from bregdask._kernels.dense import all_separations
 from bregdask._kernels.others import sums_of_others
 from bregdask._kernels.ties import round_all
@@ -88,7 +89,7 @@ def _outside_one(outside_both: Any, own: Any, sibling: Any) -> Sums:
 
 def _rest_of_class(cells: Sums, outside: Sums) -> Sums:
     """For each cell (a group's rows of one class), its class's other cells and what is outside."""
-    classes = np.searchsorted(outside.codes, cells.codes & 0xFFFFFFFF)
+    classes = np.searchsorted(outside.codes, labels_in(cells.codes))
     counts = outside.counts.copy()
     np.add.at(counts, classes, cells.counts)
     totals = sums_of_others(np.ascontiguousarray(cells.totals), classes, outside.totals)
@@ -106,7 +107,7 @@ class ClassMeans:
         self._alone = queries is None and not grouped
         self._rests = None
         if grouped:
-            cells = sums_by(gallery.rows, gallery.groups.astype(np.int64) << 32 | gallery.labels)
+            cells = sums_by(gallery.rows, keys_of(gallery.groups, gallery.labels))
             self._rests = _rest_of_class(cells, _nothing(self.classes))
 
     def nearest(self, tag: str, measure: Measure, k: int, context: Context) -> Found:
@@ -127,7 +128,7 @@ class ClassMeans:
             labels, groups = queries.labels[part], queries.groups[part]
             rests = self._rests
             if rests is not None:
-                needed = np.isin(rests.codes >> 32, groups)
+                needed = np.isin(groups_in(rests.codes), groups)
                 rests = Sums(*(array[needed] for array in rests))
             work = partial(_nearest, measure, classes, rests, labels, groups, k)
             blocks.append(task("nearest-mean", work, queries.rows.source(span), outside))
@@ -150,7 +151,7 @@ def _nearest(
 ) -> Arrays:
     x = read(source)
     if outside is not None:  # each row is the only member of its group
-        codes = groups.astype(np.int64) << 32 | labels
+        codes = keys_of(groups, labels)
         cells = Sums(codes, np.ones(len(x), np.int64), x.astype(np.float64))
         rests = _rest_of_class(cells, outside)
     vectors = measure.vectors(x)
@@ -170,8 +171,8 @@ class _Remainders:
     """For each cell, the mean of the rest of that class."""
 
     def __init__(self, measure: Measure, classes: Sums, rests: Sums) -> None:
-        self._metric, self._groups = measure.metric, rests.codes >> 32
-        self._classes = np.searchsorted(classes.codes, rests.codes & 0xFFFFFFFF)
+        self._metric, self._groups = measure.metric, groups_in(rests.codes)
+        self._classes = np.searchsorted(classes.codes, labels_in(rests.codes))
         means = rests.totals / np.maximum(rests.counts, 1)[:, None]
         # Where nothing is left, or the measure is undefined on it, the class is no candidate.
         self._defined = rests.counts > 0

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bregdask._kernels.blocks import groups_in, keys_of, labels_in
 from bregdask._measures.measure import Measure
 from bregdask._search.context import Context
 from bregdask._search.neighbors import Found, find_neighbours
@@ -22,11 +23,11 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarra
     The groups are put in order of their commonest class and then of size, and dealt out in turn.
     With fewer than five groups there are as many folds as groups.
     """
-    keys, counts = np.unique(groups.astype(np.int64) << 32 | labels, return_counts=True)
-    keys = keys[np.lexsort((-counts, keys >> 32))]
-    present, first = np.unique(keys >> 32, return_index=True)
+    keys, counts = np.unique(keys_of(groups, labels), return_counts=True)
+    keys = keys[np.lexsort((-counts, groups_in(keys)))]
+    present, first = np.unique(groups_in(keys), return_index=True)
     chance = np.random.default_rng(seed).random(len(present))
-    order = np.lexsort((chance, -np.bincount(groups)[present], keys[first] & 0xFFFFFFFF))
+    order = np.lexsort((chance, -np.bincount(groups)[present], labels_in(keys[first])))
     folds = np.empty(present[-1] + 1, np.int8)
     folds[present[order]] = np.arange(len(present)) % FOLDS
     return folds[groups]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bregdask._errors import InputError, option
+from bregdask._kernels.blocks import groups_in, keys_of, labels_in
 from bregdask._steps.codes import encode
 from bregdask._steps.selection import Selection
 
@@ -48,13 +49,13 @@ def _whole_groups(
     labels: np.ndarray, groups: np.ndarray, missing: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """In random order, take each group that brings the classes' counts nearer to what is wanted."""
-    cells, counts = np.unique(groups.astype(np.int64) << 32 | labels, return_counts=True)
-    starts = np.searchsorted(cells >> 32, np.arange(groups.max() + 2))
+    cells, counts = np.unique(keys_of(groups, labels), return_counts=True)
+    starts = np.searchsorted(groups_in(cells), np.arange(groups.max() + 2))
     order = random.permutation(len(starts) - 1)
     taken = np.zeros(len(order), bool)
     for group in order:
         part = slice(starts[group], starts[group + 1])
-        classes = cells[part] & 0xFFFFFFFF
+        classes = labels_in(cells[part])
         if np.abs(missing[classes] - counts[part]).sum() < np.abs(missing[classes]).sum():
             taken[group] = True
             missing[classes] -= counts[part]

@@ -120,11 +120,11 @@ def _mapped(name: str, work: Callable[[np.ndarray], np.ndarray], separation: da.
 
 
 def variables_of(measure: Measure, found: Found) -> Variables:
-    score = _mapped("score", partial(_scores, measure), found.separation)
+    score = _mapped("score", partial(ranked_scores, measure), found.separation)
     return found._asdict() | {"score": score, "higher_is_closer": measure.higher_is_closer}
 
 
-def _scores(measure: Measure, separations: np.ndarray) -> np.ndarray:
+def ranked_scores(measure: Measure, separations: np.ndarray) -> np.ndarray:
     """Tied rows differ in their last bits, which must not make the scores look out of order."""
     if (separations[:, 1:] < separations[:, :-1]).any():
         separations = np.maximum.accumulate(separations, axis=1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bregdask._errors import InputError, option
+from bregdask._kernels.blocks import keys_of
 from bregdask._options import MAX_K
 from bregdask._search.search import LabelledRows
 
@@ -10,7 +11,7 @@ from bregdask._search.search import LabelledRows
 def relevant_rows(gallery: LabelledRows, queries: LabelledRows | None) -> np.ndarray:
     """For each query, the gallery rows that are of its class and outside its group."""
     asked = queries or gallery
-    keys, wanted = (side.groups.astype(np.int64) << 32 | side.labels for side in (gallery, asked))
+    keys, wanted = (keys_of(side.groups, side.labels) for side in (gallery, asked))
     keys.sort()
     barred = np.searchsorted(keys, wanted, "right") - np.searchsorted(keys, wanted, "left")
     relevant = np.bincount(gallery.labels, minlength=asked.labels.max() + 1)[asked.labels] - barred

@@ -27,7 +27,7 @@ from bregdask._search.neighbors import find_neighbours
 from bregdask._search.rows import shared, task
 from bregdask._steps.codes import encode
 from bregdask._steps.copies import has_copy
-from bregdask._steps.neighbors import variables_of
+from bregdask._steps.neighbors import ranked_scores, variables_of
 from bregdask._steps.overview import map_variables
 from bregdask._steps.prepare import Prepared, checked
 from bregdask._steps.selection import Selection, skipped_rows
@@ -163,7 +163,7 @@ class Model:
         each = np.arange(neighbor.size)
         given = xr.Variable("row", take(self.dataset["label"], neighbor.ravel()))
         classes, (labels,) = encode((given, each))
-        score = self.measure.scores(np.maximum.accumulate(separation, axis=1))
+        score = ranked_scores(self.measure, separation)
         lists = {"neighbor": neighbor, "score": score, "separation": separation}
         return lists, classes, self._voting()(separation, each.reshape(neighbor.shape), labels)
 

@@ -22,7 +22,7 @@ from bregdask._search.rows import Rows, concatenated, require_dense
 from bregdask._search.search import LabelledRows
 from bregdask._steps.copies import has_copy
 from bregdask._steps.folds import View, assign_folds
-from bregdask._steps.neighbors import require_rows
+from bregdask._steps.neighbors import ranked_scores, require_rows
 from bregdask._steps.prepare import TRANSFORMABLE, Prepared, checked, prepare
 from bregdask._steps.selection import Selection, require_labels, require_test_labels
 from bregdask._tuning.cells import cell_variables
@@ -108,7 +108,7 @@ def train(
         "label_quality": rows["label_quality"],
         "mean_distance": rows["mean_distance"],
         "neighbor": rows["neighbor"].astype(np.int64),
-        "score": pipeline.measure.scores(np.maximum.accumulate(rows["separation"], axis=1)),
+        "score": ranked_scores(pipeline.measure, rows["separation"]),
         "higher_is_closer": pipeline.measure.higher_is_closer,
         "calibration": calibrate(rows["signs"], right, accuracy),
     }

@@ -16,6 +16,8 @@ from rich.text import Text
 
 from bregdask._interface import as_csv, as_text, printable
 
+from .terminal import was_printed
+
 if TYPE_CHECKING:
     from bregdask._interface import Summary
 
@@ -79,11 +81,12 @@ def print_summary(summary: "Summary", *, details: bool) -> None:
             if title:
                 print_line(title, "bold")
             print_table(table)
-    if summary.verdict or summary.warnings or summary.notes:
+    warnings = [warning for warning in summary.warnings if not was_printed(warning)]
+    if summary.verdict or warnings or summary.notes:
         print_line()
     if summary.verdict:
         print_line(summary.verdict, "bold")
-    for warning in summary.warnings:
+    for warning in warnings:
         print_line(f"Warning: {warning}", "yellow")
     for note in summary.notes:
         print_line(note)

@@ -74,15 +74,21 @@ class ProgressBar(Monitor):
 class _Printer(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
-        self._warned: set[str] = set()
+        self.warned: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = for_command_line(vars(record).get("marked") or record.getMessage())
         if record.levelno < logging.WARNING:
             say(message)
-        elif message not in self._warned:  # A source is opened more than once.
-            self._warned.add(message)
+        elif message not in self.warned:  # A source is opened more than once.
+            self.warned.add(message)
             say(f"Warning: {message}", "yellow")
+
+
+def was_printed(warning: str) -> bool:
+    """Whether this run has logged the warning already."""
+    handlers = logging.getLogger("bregdask").handlers
+    return any(isinstance(each, _Printer) and warning in each.warned for each in handlers)
 
 
 @contextmanager

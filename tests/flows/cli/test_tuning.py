@@ -155,3 +155,23 @@ def test_a_scheduled_prediction_takes_the_newest_model_and_is_checked_against_it
     assert cli("serve jobs.toml --check").code == 0
     TABLE.drop(columns="b").to_csv("new.csv", index=False)
     assert "lacks 'b'" in cli("serve jobs.toml --check").err
+
+
+def test_predict_advises_dropping_a_column_only_if_the_model_can_do_without(tuned, cli):
+    rows = TABLE[100:].assign(a=np.arange(30))
+    rows.to_csv("rising.csv", index=False)
+    assert "--drop" not in cli("predict model.zarr rising.csv --out p.csv --no-prefect").err
+    for cell in ("", "high"):
+        rows.assign(b=[1] * 29 + [cell]).to_csv("bad.csv", index=False)
+        refusal = cli("predict model.zarr bad.csv --out q.csv --no-prefect").err
+        assert "column 'b'" in refusal
+        assert "Give it a number, or leave such rows out" in refusal
+    rows.assign(remark=[1] * 29 + ["high"]).to_csv("extra.csv", index=False)
+    assert "--drop" in cli("predict model.zarr extra.csv --out q.csv --no-prefect").err
+
+
+def test_a_warning_that_is_logged_and_stored_is_printed_once(cli):
+    TABLE.assign(a=TABLE["a"] * 1e9).to_csv("t.csv", index=False)
+    for _ in ("computed", "up to date"):
+        done = cli(f"evaluate t.csv {READING} --measure euclidean --out r.zarr --no-prefect")
+        assert (done.out + done.err).count("Feature 'a' varies") == 1
