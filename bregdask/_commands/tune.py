@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
@@ -146,7 +147,8 @@ class TuneJob(LabelledCommand, Planning):
 
     def size(self, rows: list[int], width: int) -> Size:
         deepest = min(max([63, *self.k]) + 1, max(1, rows[0] - 1))
-        return Size(rows[0], None, rows[0] * (8 * width + 120), k=deepest)
+        dense = rows[0] * (8 * width + 120)
+        return Size(rows[0], None, dense, at_most=self.inputs()[0].sparse, k=deepest)
 
     def searches(self, size: Size, width: int) -> list[Searching]:
         """Nobody knows yet who survives a heat, so each pipeline has an equal chance."""
@@ -154,7 +156,8 @@ class TuneJob(LabelledCommand, Planning):
         from bregdask._transforms.transform import SUPERVISED
         from bregdask._tuning.race import expected
 
-        pairings, rows, k = self._grid().pairings(width), size.gallery, size.k or 1
+        grid = replace(self._grid(), sparse=self.inputs()[0].sparse)
+        pairings, rows, k = grid.pairings(width), size.gallery, size.k or 1
         heats, final = expected(rows, FOLDS, [name in SUPERVISED for name, _ in pairings])
         found = []
         for name, measure in pairings:
@@ -224,10 +227,10 @@ def tune(
         A feature set with labels, from `read_features` or `as_features`. Groups are kept apart.
     measures
         One measure or several. Default: nine that suit most data, less those that these rows do
-        not allow.
+        not allow; for sparse rows, seven that leave them sparse.
     transforms
         Any of ``"none"``, ``"standard"``, ``"range"``, ``"rank"``, ``"relevance"`` and
-        ``"within-class"``. Default: all.
+        ``"within-class"``. Default: all, or for sparse rows only the first.
     votes
         Any of ``"uniform"``, ``"distance"``, ``"linear"`` and ``"softmax"``. Default: all that
         suit the measure.

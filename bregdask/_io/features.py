@@ -19,6 +19,7 @@ from bregdask._errors import InputError, suggest
 from bregdask._io import frames
 from bregdask._io.alignment import source_name
 from bregdask._io.duplicate_groups import duplicate_groups
+from bregdask._io.anndata_memory import from_anndata, is_anndata, obs_column, obs_columns
 from bregdask._io.in_memory import as_frame, as_vector, from_array, is_frame
 from bregdask._io.ingest import digest_of, in_place, ingest
 from bregdask._io.integrity import open_pinned
@@ -140,6 +141,7 @@ def as_features(
     keep: str | Sequence[str] | Mapping[str, Any] = (),
     categorical: str | Sequence[str] | Mapping[str, Any] = (),
     missing: Literal["median"] | None = None,
+    features: str | None = None,
     **unknown: Never,
 ) -> xr.Dataset:
     """Make a feature set of an array in memory, without copying or computing it.
@@ -147,9 +149,10 @@ def as_features(
     Parameters
     ----------
     x
-        Samples × features: a NumPy, Dask or xarray array, a PyTorch tensor, an Arrow table, a data
-        frame of pandas, Dask or Polars, a list of rows, or a feature set. One column of a frame may
-        hold each row as a list. A pandas or xarray index gives the ids, unless it has repeats.
+        Samples × features: a NumPy, Dask, xarray or SciPy sparse array, a PyTorch tensor, an Arrow
+        table, a data frame of pandas, Dask or Polars, an AnnData, a list of rows, or a feature set.
+        One column of a frame may hold each row as a list. A pandas or xarray index gives the ids,
+        unless it has repeats. An AnnData's ``obs`` serves as a frame for the names below.
     labels
         The class of each sample, in the order of the rows, or the name of a frame's column.
     ids
@@ -165,6 +168,8 @@ def as_features(
         ``"median"`` gives a missing value its column's median, or in a test or query set the
         gallery's. In a categorical column it is a level. This reads `x`, and copies it if it is
         in memory.
+    features
+        The matrix of an AnnData, such as ``"layers/counts"`` or ``"obsm/X_pca"``. Default: ``X``.
     **unknown
         Any other keyword raises an `InputError` that names the nearest of these.
 
@@ -179,16 +184,31 @@ def as_features(
     'dog'
     """
     for key in unknown:
-        known = ["labels", "ids", "groups", *LISTED, "missing"]
+        known = ["labels", "ids", "groups", *LISTED, "missing", "features"]
         raise InputError(f"There is no option {key!r}. {suggest(key, known)}")
     _reading({"missing": missing})
     given = {"label": labels, "sample": ids, "group": groups}
+    if is_anndata(x):
+        names = {"label": labels, "id": ids, "group": groups, "features": features}
+        given = {role: obs_column(x, each) for role, each in given.items()}
+        keep, categorical = obs_columns(x, keep), obs_columns(x, categorical)
+        x = from_anndata(x, features)
+        x.attrs["reading"] = {name: v for name, v in names.items() if isinstance(v, str)}
+    elif features is not None:
+        raise InputError("features= names a matrix of an AnnData. For other data, leave it out.")
     x = as_frame(x, lazy=not (missing or _listed(keep) or _listed(categorical)))
     kept, levelled = _columns(x, keep, "keep"), _columns(x, categorical, "categorical")
     if isinstance(labels, str) and labels in levelled:
         raise InputError(f"Column {labels!r} is the label. Take it out of categorical=.")
     if not (kept or levelled or missing):
         return _with_roles(x, given)
+    return _encoded(x, given, kept, levelled, missing)
+
+
+def _encoded(
+    x: Any, given: dict[str, Any], kept: dict, levelled: dict, missing: str | None
+) -> xr.Dataset:
+    """The feature set, with its kept columns, levels and medians."""
     numbers = slice(None)
     if isinstance(x, pd.DataFrame):
         roles = [title for title in given.values() if isinstance(title, str)]
@@ -262,6 +282,12 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
 
 def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
     """`as_features`, where a frame may have the columns that another set's `reading` names."""
+    if is_anndata(x):
+        label, key = (t if (t := reading.get(role)) in x.obs else None for role in ("label", "id"))
+        labels = label and x.obs[label].astype(object).fillna("")
+        keep = [title for title in reading.get("keep", []) if title in x.obs]
+        how = {name: reading.get(name) for name in ("categorical", "missing", "features")}
+        return as_features(x, labels, ids=key, keep=keep, **how)
     if not is_frame(x := as_frame(x)):
         return as_features(x)
 

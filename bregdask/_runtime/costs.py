@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy.sparse import issparse
 
 from bregdask._errors import InputError
-from bregdask._kernels.blocks import make_block
+from bregdask._io.sparse_array import SparseArray
+from bregdask._kernels.blocks import Matrix, make_block
 from bregdask._kernels.cells.trial import Estimate, building_cycles, pair_cycles
 from bregdask._kernels.nearest import nearest_in_block
 from bregdask._measures.measure import Measure
@@ -19,7 +21,7 @@ from bregdask._runtime.sampling import Sample
 from bregdask._search.partition import may_skip, pays, tried
 from bregdask._search.plan import Plan, plan_search, state_bytes, with_bands
 from bregdask._search.resources import Resources
-from bregdask._search.rows import Rows, task
+from bregdask._search.rows import Rows, require_dense, task
 from bregdask._search.search import LabelledRows, pair_seconds
 from bregdask._steps.fitting import fit_transforms, fit_whitening
 
@@ -41,13 +43,20 @@ class Trials:
     """Of one measure on a sample. Each trial is made once, for the first search that needs it."""
 
     def __init__(self, search: Searching, sample: Sample) -> None:
+        if issparse(sample.values) and not (
+            search.measure.sparse_map and search.transform == "none"
+        ):
+            named = search.measure.name if search.transform == "none" else "The transform"
+            require_dense(named, sample.values.shape[1])
+            sample = sample.dense()
         self._search, self._sample = search, sample
         self._estimate: Estimate | None = None
 
     def cost(self, search: Searching, resources: Resources, block_rows: int | None) -> Cost:
         """The plan is the one that a job makes, and so is the choice of cells."""
         measure = search.measure
-        width = measure.width(self._sample.values.shape[1])
+        form = _rows(self._sample.values).under(measure)
+        width = form.vector_width(measure)
         planned = partial(
             plan_search,
             gallery=search.gallery,
@@ -63,7 +72,7 @@ class Trials:
         vectors, states = 8 * width * rows, 2 * state_bytes(plan.k) * asked
         a_pair, a_query = self._times
         seconds = asked * a_query
-        if may_skip(measure, plan):
+        if not form.sparse and may_skip(measure, plan):
             large = planned(large=True)
             if (found := self._skipping(large)) and pays(found, large):
                 cycles = asked * found.cycles + rows * building_cycles(width)
@@ -78,11 +87,11 @@ class Trials:
     def _usable(self) -> tuple[Measure, Sample] | None:
         """The measure and the rows that it is defined on, with what is fitted to a gallery."""
         measure, name, sample = self._search.measure, self._search.transform, self._sample
-        if len(sample.values) < 2 or sample.values.shape[1] < len(measure.taps):
+        if len(sample.labels) < 2 or sample.values.shape[1] < len(measure.taps):
             return None
         try:
             if name != "none":
-                every = np.ones(len(sample.values), bool)
+                every = np.ones(len(sample.labels), bool)
                 (fits,) = fit_transforms(_rows(sample.values), sample.labels, [([name], every)])
                 sample = sample._replace(values=fits[name](sample.values))
             if measure.fit:
@@ -90,7 +99,7 @@ class Trials:
         except InputError:  # The whole input may allow what the sample does not.
             return None
         sample = sample.take(defined_rows(measure.rules, sample.values))
-        return (measure, sample) if len(sample.values) > 1 else None
+        return (measure, sample) if len(sample.labels) > 1 else None
 
     def _skipping(self, plan: Plan) -> Estimate | None:
         if self._estimate is None and self._usable is not None:
@@ -107,22 +116,23 @@ class Trials:
         if sample is not None:
             x = sample.values
         else:
-            shape = 4096, max(self._sample.values.shape[1], len(measure.taps))
+            shape = 4096, max(self._sample.length, len(measure.taps))
             x = np.random.default_rng(0).lognormal(0, 0.5, shape)
             measure = measure.fit(fit_whitening(_rows(x))) if measure.fit else measure
         return task("time-search", partial(_timed, measure, x, self._search)).compute()
 
 
-def _rows(x: np.ndarray) -> Rows:
-    return Rows(xr.Variable(("sample", "feature"), x), np.arange(len(x)))
+def _rows(x: Matrix) -> Rows:
+    held = SparseArray.of(x) if issparse(x) else x
+    return Rows(xr.Variable(("sample", "feature"), held), np.arange(x.shape[0]))
 
 
-def _timed(measure: Measure, x: np.ndarray, search: Searching) -> tuple[float, float]:
+def _timed(measure: Measure, x: Matrix, search: Searching) -> tuple[float, float]:
     """The seconds for a pair of rows, and those that more neighbours than one add for a query.
 
     A block grows until its search takes long enough to time. The first may have to compile.
     """
-    x = x[np.random.default_rng(0).permutation(len(x))]
+    x = x[np.random.default_rng(0).permutation(x.shape[0])]
 
     def seconds(rows: int, k: int) -> float:
         groups = np.arange(rows, dtype=np.int32)
@@ -130,9 +140,9 @@ def _timed(measure: Measure, x: np.ndarray, search: Searching) -> tuple[float, f
         nearest_in_block(measure.metric, block, None, k)
         return time.monotonic() - start
 
-    seconds(rows := min(_FEWEST_TRIAL_ROWS, len(x)), 1)
-    while (one := seconds(rows, 1)) < _TRIAL_SECONDS and rows < len(x):
-        rows = min(len(x), rows * (4 if one < _TRIAL_SECONDS / 8 else 2))
+    seconds(rows := min(_FEWEST_TRIAL_ROWS, x.shape[0]), 1)
+    while (one := seconds(rows, 1)) < _TRIAL_SECONDS and rows < x.shape[0]:
+        rows = min(x.shape[0], rows * (4 if one < _TRIAL_SECONDS / 8 else 2))
     k = min(search.k, rows - 1)
     more = max(seconds(rows, k) - one, 0) if k > 1 else 0
     # A list of k takes in about k (1 + ln(n / k)) of n rows.

@@ -6,11 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import xarray as xr
+from scipy.sparse import issparse, vstack
 
 from bregdask._io.sources.columns import Name
 from bregdask._io.sources.encoder import column_medians, learn, level_codes
 from bregdask._io.sources.rows import Source
+from bregdask._io.sparse_array import as_csr, sparse_rows
+from bregdask._kernels.blocks import Matrix
 from bregdask._kernels.cells.trial import SAMPLE_ROWS
+from bregdask._measures.rules import FINITE, defined_rows
 from bregdask._runtime.inputs import Input
 
 _MOST_VALUES = 2**23
@@ -21,15 +25,26 @@ _BATCHES = 8  # that are read from the starts of the files, but at least one fro
 class Sample(NamedTuple):
     """Rows in float64, with int32 codes. Without groups, each row is one of its own."""
 
-    values: np.ndarray
+    values: Matrix
     labels: np.ndarray
     groups: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Sample":
         return Sample(*(column[rows] for column in self))
 
+    @property
+    def length(self) -> int:
+        """The values of the average row."""
+        rows, width = self.values.shape
+        return -(-self.values.nnz // max(rows, 1)) + 1 if issparse(self.values) else width
 
-Piece = tuple[np.ndarray, dict[str, np.ndarray]]  # rows, and any labels and groups
+    def dense(self) -> "Sample":
+        """As many of the sparse rows as there is room for."""
+        some = self.take(_drawn(len(self.labels), _wanted(self.values.shape[1])))
+        return some._replace(values=some.values.toarray())
+
+
+Piece = tuple[Matrix, dict[str, np.ndarray]]  # rows, and any labels and groups
 
 
 def sample_of(source: Input | xr.Dataset) -> Sample:
@@ -77,28 +92,32 @@ def _drawn(rows: int, count: int) -> np.ndarray:
 
 def _from_features(features: xr.Dataset) -> Iterator[Piece]:
     rows, width = features["features"].shape
-    each = -(-_wanted(width) // _PLACES)
+    sparse = sparse_rows(features.variables["features"])
+    each = -(-_wanted(width if sparse is None else int(sparse.counts.mean())) // _PLACES)
     step = max(-(-rows // _PLACES), each)
     for start in range(0, rows, step):
         part = features.isel(sample=slice(start, start + min(step, 8 * each)))
         chosen = _drawn(part.sizes["sample"], each)
         texts = {role: part[role].values[chosen] for role in ("label", "group") if role in part}
-        yield part["features"].values[chosen], texts
+        values = (part["features"].values if sparse is None else part["features"].data)[chosen]
+        yield values if sparse is None else as_csr(values), texts
 
 
 def _from_files(sources: list[Source]) -> Iterator[Piece]:
     sources = sources[:: -(-len(sources) // _PLACES)]
-    each = -(-_wanted(len(sources[0].columns.features)) // len(sources))
+    sparse = any(source.sparse for source in sources)  # Their batches have few enough values.
+    each = -(-_wanted(1 if sparse else len(sources[0].columns.features)) // len(sources))
     for source in sources:
         for _, batch in zip(range(-(-_BATCHES // len(sources))), source.batches(), strict=False):
             sound = np.setdiff1d(np.arange(len(batch.values)), list(batch.faults))
             chosen = sound[_drawn(len(sound), each)]
             texts = {r: t.to_numpy(zero_copy_only=False)[chosen] for r, t in batch.texts.items()}
-            yield batch.values[chosen], texts
+            yield as_csr(batch.values[chosen]) if sparse else batch.values[chosen], texts
 
 
 def _joined(pieces: list[Piece]) -> Sample:
-    values = np.concatenate([rows for rows, _ in pieces], dtype=np.float64)
+    join = vstack if issparse(pieces[0][0]) else np.concatenate
+    values = join([rows for rows, _ in pieces], dtype=np.float64)
 
     def codes(role: str, default: np.ndarray) -> np.ndarray:
         if not all(role in texts for _, texts in pieces):
@@ -106,7 +125,7 @@ def _joined(pieces: list[Piece]) -> Sample:
         column = np.concatenate([texts[role] for _, texts in pieces])
         return np.unique(column, return_inverse=True)[1].astype(np.int32)
 
-    own = np.arange(len(values), dtype=np.int32)
+    own = np.arange(values.shape[0], dtype=np.int32)
     sample = Sample(values, codes("label", 0 * own), codes("group", own))
-    finite = np.flatnonzero(np.isfinite(values).all(axis=1))
-    return sample.take(finite[_drawn(len(finite), _wanted(values.shape[1]))])
+    finite = defined_rows([FINITE], values)
+    return sample.take(finite[_drawn(len(finite), _wanted(sample.length))])

@@ -13,7 +13,14 @@ from sklearn.utils.validation import validate_data
 from bregdask._errors import InputError
 from bregdask._search.resources import CPU_COUNT
 
-FLOATS = [np.float64, np.float32]
+ROWS: dict[str, Any] = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
+
+
+class Estimator(BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 class Classifier(ClassifierMixin):
@@ -22,9 +29,9 @@ class Classifier(ClassifierMixin):
         return super().score(X, _targets(y), sample_weight)
 
 
-def labelled(estimator: BaseEstimator, X: Any, y: Any, **checks: Any) -> tuple[np.ndarray, Any]:
+def labelled(estimator: BaseEstimator, X: Any, y: Any, **checks: Any) -> tuple[Any, Any]:
     """The rows and labels that were given to `fit`, as arrays."""
-    X, y = validate_data(estimator, X, _targets(y), dtype=FLOATS, **checks)
+    X, y = validate_data(estimator, X, _targets(y), **ROWS, **checks)
     check_classification_targets(y)
     return X, y
 

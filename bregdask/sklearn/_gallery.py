@@ -7,8 +7,12 @@ from typing import Any
 
 import dask
 import numpy as np
+import psutil
+from scipy.sparse import issparse
 
+from bregdask._errors import InputError, format_size
 from bregdask._io.features import as_features
+from bregdask._kernels.blocks import Matrix
 from bregdask._measures.measure import Measure
 from bregdask._measures.rules import violations
 from bregdask._runtime.progress import StatusLine, reporting_graphs
@@ -24,14 +28,18 @@ from bregdask._transforms.transform import Transform
 class Gallery:
     """Checked rows, the measure as fitted to them, and their index. No search changes it."""
 
-    def __init__(self, rows: np.ndarray, measure: Measure, k: int) -> None:
+    def __init__(self, rows: Matrix, measure: Measure, k: int) -> None:
         self._prepared = prepare([measure], as_features(rows), None, None, Context())
         (self.measure,) = self._prepared.measures
         self._index = make_index(self.measure, rows, k)
 
-    def nearest(self, x: np.ndarray | None, transform: Transform | None, k: int) -> Nearest:
+    def nearest(self, x: Matrix | None, transform: Transform | None, k: int) -> Nearest:
         """Of the rows `x` after the transform or, for None, of each row among the others."""
-        queries = x if x is None or transform is None else transform(x)
+        if issparse(x) and transform is None:
+            checked([Selection.of(as_features(x))], [self.measure], None)
+            require_rows(k, len(self._prepared.gallery), leave_one_out=False)
+            return self._by_engine(x, k)
+        queries = x if x is None or transform is None else transform(dense(x))
         if queries is not None and violations([self.measure.rules], queries)[0]:
             rows = replace(Selection.of(as_features(x)), transform=transform)
             checked([rows], [self.measure], None)
@@ -41,12 +49,24 @@ class Gallery:
         separation, neighbor = self._index.nearest(self.measure.vectors(queries), k)
         return separation, neighbor.astype(np.int64)
 
-    def _by_engine(self, x: np.ndarray | None, k: int) -> Nearest:
+    def _by_engine(self, x: Matrix | None, k: int) -> Nearest:
         queries = None if x is None else Selection.of(as_features(x))
         prepared, keeper = replace(self._prepared, queries=queries), Timekeeper(StatusLine())
         with reporting_graphs(keeper.graph_progress):
             (found,), _ = nearest_rows(prepared, k, Context(monitor=keeper))
             return dask.compute(found["separation"], found["neighbor"])
+
+
+def dense(x: Matrix) -> np.ndarray:
+    """Rows as a transform takes them."""
+    if not issparse(x):
+        return x
+    if (size := 8 * x.shape[0] * x.shape[1]) > psutil.virtual_memory().total / 4:
+        raise InputError(
+            f"preprocessing needs dense rows, and these would take {format_size(size)}. Give "
+            "preprocessing='none', and scale sparse rows beforehand, as MaxAbsScaler does."
+        )
+    return x.toarray()
 
 
 class GalleryCache:

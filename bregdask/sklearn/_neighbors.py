@@ -8,12 +8,13 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bregdask._commands.calling import shares_parameters
 from bregdask._errors import InputError
 from bregdask._io.features import as_features
+from bregdask._kernels.blocks import Matrix
 from bregdask._kernels.votes import tally, weights
 from bregdask._measures.catalogue import resolve
 from bregdask._measures.measure import Measure
@@ -21,8 +22,8 @@ from bregdask._options import MAX_K, Neighbours, Options, Temperature, Transform
 from bregdask._search.context import Context
 from bregdask._steps.prepare import prepare
 from bregdask._transforms.transform import SUPERVISED, Transform
-from bregdask.sklearn._conventions import FLOATS, Classifier, labelled, threads
-from bregdask.sklearn._gallery import Gallery, GalleryCache
+from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, threads
+from bregdask.sklearn._gallery import Gallery, GalleryCache, dense
 
 
 class _Choices(Options):
@@ -32,8 +33,8 @@ class _Choices(Options):
     temperature: Temperature = 0.07
 
 
-class _Neighbors(BaseEstimator):
-    _gallery: np.ndarray  # after the transform
+class _Neighbors(Estimator):
+    _gallery: Matrix  # after the transform
     _transform: Transform | None = None
     _cache: GalleryCache
     n_samples_fit_: int
@@ -66,7 +67,7 @@ class _Neighbors(BaseEstimator):
     def _measure(self) -> Measure:
         return resolve(self.measure, taps=self.taps)
 
-    def _keep(self, gallery: np.ndarray, labels: np.ndarray | None) -> Self:
+    def _keep(self, gallery: Matrix, labels: np.ndarray | None) -> Self:
         if not isinstance(self.n_neighbors, Integral) or self.n_neighbors < 1:
             raise InputError(f"n_neighbors is {self.n_neighbors!r}. Give a whole number from 1.")
         measure, name = self._measure(), self.preprocessing
@@ -77,8 +78,8 @@ class _Neighbors(BaseEstimator):
                 rows = as_features(gallery, labels)
                 prepared = prepare([measure], rows, None, None, Context(), transform=name)
                 transform = prepared.transform
-            self._gallery = gallery if transform is None else transform(gallery)
-            self._transform, self.n_samples_fit_ = transform, len(gallery)
+            self._gallery = gallery if transform is None else transform(dense(gallery))
+            self._transform, self.n_samples_fit_ = transform, gallery.shape[0]
             self._cache = GalleryCache()
             with suppress(InputError):  # Rows that the measure cannot take are refused by a search.
                 self._searchable()
@@ -103,7 +104,7 @@ class _Neighbors(BaseEstimator):
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         if type(k) is not int or not 1 <= k <= MAX_K:
             k = _Choices.checked({"k": k}).k
-        x = None if X is None else validate_data(self, X, dtype=FLOATS, reset=False)
+        x = None if X is None else validate_data(self, X, **ROWS, reset=False)
         with threads(self.n_jobs):
             gallery = self._searchable()
             separations, positions = gallery.nearest(x, self._transform, k)
@@ -257,7 +258,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
     def fit(self, X: Any, y: Any = None) -> Self:
         """Only a `preprocessing` that reads the labels uses `y`."""
         if self.preprocessing not in SUPERVISED:
-            self._keep(validate_data(self, X, dtype=FLOATS), None)
+            self._keep(validate_data(self, X, **ROWS), None)
         elif y is None:
             raise InputError(
                 f"preprocessing={self.preprocessing!r} reads the labels, and y is None. Give "

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bregdask._analysis.lookup import winner_of
@@ -13,7 +13,7 @@ from bregdask._commands.calling import listed, shares_parameters
 from bregdask._commands.tune import tune
 from bregdask._io.features import as_features
 from bregdask._options import Options, TransformName, Vote
-from bregdask.sklearn._conventions import FLOATS, Classifier, labelled, threads
+from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, threads
 from bregdask.sklearn._neighbors import KNeighborsClassifier
 
 Scoring = Literal["accuracy", "balanced-accuracy", "balanced_accuracy"]
@@ -33,7 +33,7 @@ class _Renamed(Options):
 
 
 @shares_parameters
-class KNeighborsClassifierCV(Classifier, BaseEstimator):
+class KNeighborsClassifierCV(Classifier, Estimator):
     """The `KNeighborsClassifier` whose transform, measure, k and vote `tune` finds best.
 
     `fit(X, y, groups=None)` scores every combination by leaving out one row, or one group. It sets
@@ -99,7 +99,8 @@ class KNeighborsClassifierCV(Classifier, BaseEstimator):
         own = _Renamed.checked(
             {"preprocessing": listed(self.preprocessing), "scoring": self.scoring}
         )
-        named = pd.DataFrame(X, columns=getattr(self, "feature_names_in_", None), copy=False)
+        names = getattr(self, "feature_names_in_", None)
+        named = X if issparse(X) else pd.DataFrame(X, columns=names, copy=False)
         shared: dict[str, Any] = {"temperature": self.temperature, "taps": self.taps}
         with threads(self.n_jobs):
             self.model_ = model = tune(
@@ -131,6 +132,6 @@ class KNeighborsClassifierCV(Classifier, BaseEstimator):
         rows = self._rows(X)
         return self.best_estimator_.predict_proba(rows)
 
-    def _rows(self, X: Any) -> np.ndarray:
+    def _rows(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, dtype=FLOATS, reset=False)
+        return validate_data(self, X, **ROWS, reset=False)

@@ -11,6 +11,8 @@ from scipy.spatial.distance import cdist
 
 import bregdask as bd
 from bregdask._measures.catalogue import sparse_names
+from bregdask.sklearn import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsTransformer
+from bregdask_flows._cli import main
 
 
 def counts(seed, rows=150, width=45, signed=False):
@@ -179,11 +181,12 @@ def test_rows_too_wide_to_be_made_dense_are_refused_with_what_works(subject, cal
 def test_memory_does_not_grow_with_the_columns(tmp_path):
     (x, labels), peaks = counts(7), []
     for number, width in enumerate([45, 45, 2**30]):
-        tracemalloc.start()
+        if number:  # The first run may have to compile.
+            tracemalloc.start()
         features = bd.as_features(spread_out(x, width), labels)
         bd.save(features, tmp_path / f"{number}.zarr")
         features = bd.read_features(tmp_path / f"{number}.zarr")
-        model = bd.tune(features, measures="angle-l2", k=1)
+        model = bd.tune(features, measures="angle-l2", k=1, out=tmp_path / f"model-{number}.zarr")
         assert bd.predict(model, features)["score"].values.min() == 1
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
@@ -211,3 +214,53 @@ def test_a_set_is_selected_from_as_a_dense_one(tmp_path):
         ]:
             expected = bd.as_features(x)["features"].isel(chosen)
             np.testing.assert_array_equal(features["features"].isel(chosen), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "options", [{"measure": "cosine"}, {"measure": "correlation"}, {"preprocessing": "standard"}]
+)
+def test_the_estimators_take_sparse_rows_on_either_side(options):
+    x, labels = counts(9)
+    expected = KNeighborsClassifier(vote="distance", **options).fit(x[:100], labels[:100])
+    for gallery, queries in [
+        (sp.csr_matrix, sp.coo_array),
+        (sp.csc_array, np.array),
+        (np.array, sp.csr_array),
+    ]:
+        fitted = KNeighborsClassifier(vote="distance", **options).fit(
+            gallery(x[:100]), labels[:100]
+        )
+        found = fitted.predict_proba(queries(x[100:]))
+        np.testing.assert_array_equal(found, expected.predict_proba(x[100:]))
+
+
+def test_the_graph_and_the_tuned_estimator_keep_rows_sparse(never_dense):
+    x, labels = counts(10)
+    wide = spread_out(x, 2**24)
+    graphs = (KNeighborsTransformer(measure="jaccard").fit_transform(each) for each in (x, wide))
+    assert (next(graphs) != next(graphs)).nnz == 0
+    tuned = KNeighborsClassifierCV(measures="manhattan", k=3).fit(wide, labels)
+    dense = KNeighborsClassifier(**tuned.best_params_).fit(x, labels)
+    np.testing.assert_array_equal(tuned.predict(wide), dense.predict(x))
+
+
+def run(command, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main([*command.split(), "--no-prefect"])
+    printed = capsys.readouterr()
+    assert not stop.value.code, printed.err
+    return printed.out + printed.err
+
+
+@pytest.mark.slow
+def test_the_command_line_from_a_file_to_predictions(tmp_path, monkeypatch, capsys, never_dense):
+    monkeypatch.chdir(tmp_path)
+    x, labels = counts(11)
+    sp.save_npz("x.npz", spread_out(x, 2**24))
+    np.save("y.npy", labels)
+    assert "150 rows × 16,777,216" in run("knn x.npz --out plan.zarr --dry-run", capsys)
+    run("ingest x.npz --labels y.npy --out x.zarr", capsys)
+    assert "jaccard" in run("tune x.zarr --out plan.zarr --dry-run", capsys)
+    run("tune x.zarr --measure manhattan -k 1 --scale 2 --out model.zarr", capsys)
+    run("predict model.zarr x.npz --out found.zarr", capsys)
+    assert bd.open_result("found.zarr")["score"].values.max() == 0

@@ -288,3 +288,19 @@ def test_anndata_files(name, maker):
         bd.read_features(name, features="umap")
     with pytest.raises(bd.InputError, match=r"no column 'kinds' in obs for label.*'kind'"):
         bd.read_features(name, label="kinds")
+
+
+@pytest.mark.parametrize("maker", ["specification", "anndata"])
+def test_anndata_in_memory(maker):
+    data = cells(maker)
+    features = bd.as_features(data, "kind", groups="donor", keep="age")
+    assert_holds(features, X, label=data.obs["kind"], sample=data.obs_names, feature=data.var_names)
+    assert features["group"].values.tolist() == data.obs["donor"].tolist()
+    assert features["kept"].values[:3, 0].tolist() == ["", "0", "1"]
+    np.testing.assert_array_equal(bd.as_features(data, features="obsm/X_pca")["features"], X[:, :2])
+    features = bd.as_features(data, "kind", features="layers/counts")
+    assert_holds(features, abs(X))
+    found = bd.predict(bd.tune(features, measures="euclidean", k=1), data)
+    assert (found["score"].values.max(), found["labelled_rows"]) == (0, 60)
+    with pytest.raises(bd.InputError, match=r"obs has no column 'kinds'.*'kind'"):
+        bd.as_features(data, "kinds")
