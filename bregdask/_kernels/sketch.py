@@ -115,5 +115,5 @@ def sketch(vectors: np.ndarray, basis: Basis) -> Sketch | None:
             points[part] = _points(along[:, :kept], squares[part])
             coarse[part] = _points(along[:, kept:], squares[part])
     key = np.array(list(hashlib.sha256(b"".join(each.tobytes() for each in basis)).digest()))
-    error, order = 2.0**-15 * np.sqrt(squares) + 1e-158, cluster(coarse, _NEARBY)[0]
+    error, order = 2.0**-15 * np.sqrt(squares) + 1e-158, cluster(coarse, _NEARBY, _NEARBY)[0]
     return Sketch(points, coarse, error, key, order, *round_whole(vectors, basis.centre, order))

@@ -116,13 +116,50 @@ def _project(cell: Cell, direction: np.ndarray, out: np.ndarray) -> None:
         _project_tiles(cell.words + 4 * first * width, at, width, to + 4 * first)
 
 
+class Scratch(NamedTuple):
+    """Room for `choose_rows`. The last three are its answer."""
+
+    direction: np.ndarray
+    along: np.ndarray
+    flags: np.ndarray
+    lowest: np.ndarray
+    edges: np.ndarray
+    listed: np.ndarray
+    places: np.ndarray
+    chosen: np.ndarray  # the rows that may reach the other cell, those that reach farthest first
+    reached: np.ndarray  # for each of them, how many of `tiles` it may reach
+    tiles: np.ndarray  # of the other cell, nearest first
+
+
 @inlined
-def _lowest(values: np.ndarray, count: int) -> np.float32:
-    """The lowest of them, or 0. Negative floats sort the other way round than their bits."""
-    bits = np.uint32(2**31)
-    for i in range(count):
-        bits = max(bits, np.float32(values[i]).view(np.uint32))
-    return np.uint32(bits).view(np.float32)
+def make_scratch(width: int, tallest: int, widest: int) -> Scratch:
+    """For cells of up to so many padded rows and columns."""
+    tiles = widest // LANES + 1
+    return Scratch(
+        np.empty(width, np.float32),
+        np.empty(max(tallest, widest) + TILES_AT_ONCE * LANES, np.float32),
+        np.empty(tallest, np.uint8),
+        np.empty(tiles, np.int32),
+        np.empty(tiles),
+        np.empty((2, tallest), np.int32),
+        np.empty(tiles, np.int32),
+        np.empty(tallest, np.int32),
+        np.empty(tallest, np.int32),
+        np.empty(tiles, np.int32),
+    )
+
+
+@inlined
+def _set_lowest(along: np.ndarray, count: int, lowest: np.ndarray) -> int:
+    """How far each tile's values go below 0, as the bits of a float32. Returns the farthest."""
+    farthest = np.int32(0)
+    for tile in range(count):
+        bits = np.uint32(2**31)  # Negative floats sort the other way round than their bits.
+        for lane in range(LANES):
+            bits = max(bits, np.float32(along[np.uint32(tile * LANES + lane)]).view(np.uint32))
+        lowest[tile] = bits - np.uint32(2**31)
+        farthest = max(farthest, lowest[tile])
+    return farthest
 
 
 @bound_kernel
@@ -134,28 +171,30 @@ def choose_rows(
     lengths: np.ndarray,
     radii: np.ndarray,
     manhattan: bool,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
-    chosen: np.ndarray,
+    scratch: Scratch,
 ) -> int:
     """List the rows that may reach the other cell, and return how many there are.
 
     `step` leads from this cell's centre to the other's. Along it, a row must reach the edge at
-    which the other cell's vectors begin, and it must reach their ball.
+    which a tile of the other cell's vectors begins, and it must reach their ball.
     """
-    direction, along, flags = scratch
+    direction, along, flags, lowest, edges, listed, places, chosen, reached, tiles = scratch
     inverse, steepest = 1 / distance if distance > TINY else 0.0, 0.0
     for c in range(len(step)):
         direction[c] = step[c] * inverse * (abs(step[c] * inverse) > SMALLEST_WORD)
         steepest = max(steepest, abs(step[c] * inverse))
     slack = slack_between(distance, own.radius + other.radius, len(step))
-    edge = distance - other.radius
-    if own.size > 2:  # For fewer rows, finding the edge would cost as much as screening them.
+    columns, farthest = -(-other.size // LANES), np.float32(1).view(np.int32)
+    if own.size > 2:  # For fewer rows, finding the edges would cost as much as screening them.
         _project(other, direction, along)
-        edge = distance + other.radius * _lowest(along, -(-other.size // LANES) * LANES)
+        farthest = _set_lowest(along, columns, lowest)
+    else:
+        lowest[:columns] = farthest
+    edge = distance - other.radius * np.int32(farthest).view(np.float32) - slack
     _project(own, direction, along)
     gain = steepest * (1 + MARGIN) if manhattan and inverse else 1.0
     for i in range(own.size):
-        flags[i] = not edge - slack > own.radius * along[i] + gain * radii[i]
+        flags[i] = not edge > own.radius * along[i] + gain * radii[i]
     for i in range(own.size, own.size + 8):
         flags[i] = 0
 
@@ -167,6 +206,30 @@ def choose_rows(
             square = (distance * distance + lengths[i] * lengths[i]) * (1 - MARGIN)
             square -= 2 * distance * (own.radius * along[i] + slack)
             outside = ((radii[i] + other.radius + slack) ** 2 < square) & (square < np.inf)
-            chosen[np.uint32(count)] = i
+            listed[0, np.uint32(count)] = i
             count += (radii[i] >= 0) & (not outside)
+    if count == 0:
+        return 0
+
+    # Two counting sorts, so that the rows of a register tile need about the same columns.
+    for tile in range(columns):
+        rank, bits = np.int32(0), lowest[tile]
+        for rival in range(columns):
+            rank = np.int32(rank + (lowest[rival] > np.int32(bits - (rival < tile))))
+        tiles[np.uint32(rank)], places[tile + 1] = tile, 0
+        edges[tile] = distance - other.radius * np.int32(bits).view(np.float32) - slack
+    places[0] = 0
+    for r in range(count):
+        row, missed = np.uint32(listed[0, r]), 0
+        reach = own.radius * along[row] + gain * radii[row]
+        for tile in range(columns):
+            missed += edges[tile] > reach
+        listed[1, r] = missed
+        places[np.uint32(missed)] += 1
+    for missed in range(columns):
+        places[missed + 1] += places[missed]
+    for r in range(count - 1, -1, -1):
+        at = np.uint32(listed[1, r])
+        places[at] = place = places[at] - 1
+        chosen[np.uint32(place)], reached[np.uint32(place)] = listed[0, r], columns - listed[1, r]
     return count

@@ -15,6 +15,8 @@ TILES_AT_ONCE = 4  # in a projection, which may therefore read that far past a c
 WIDEST = 1024  # the bounds' margins are proven up to this width
 TINY = 1e-150  # the square of a smaller length may underflow
 SMALLEST_WORD = 2.0**-40  # smaller values become 0, since subnormal products are slow
+# From this width, it pays to give each tile of a cell nearby vectors, in clusters of this size.
+_WIDE, _TILED = 16, 64
 MARGIN = 2.0**-30
 CENTRE, LOW, HIGH = range(3)  # the rows of a cell's box
 
@@ -67,7 +69,7 @@ def make_cells(
 ) -> CellBlock:
     """Cells of up to `size` vectors, from rows at these ascending positions."""
     block = make_block(vectors, labels, groups)
-    order, starts = cluster(block.vectors, size)
+    order, starts = cluster(block.vectors, size, _TILED if vectors.shape[1] >= _WIDE else size)
     rows = block.source_rows.reordered(order)
     padded = np.r_[0, (-(-np.diff(starts) // LANES) * LANES).cumsum()].astype(np.int32)
     cells = _laid_out(

@@ -85,16 +85,21 @@ def _middle(values: np.ndarray) -> float:
 
 
 @bound_kernel
-def cluster(vectors: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """An order of the vectors, and where in it each cluster of up to `most` starts."""
+def cluster(vectors: np.ndarray, most: int, finest: int) -> tuple[np.ndarray, np.ndarray]:
+    """An order of the vectors, and where in it each cluster of up to `most` starts.
+
+    The order within a cluster is that of smaller ones, of up to `finest`.
+    """
     count = len(vectors)
     order, spare = np.arange(count, dtype=np.int32), np.empty(count + 1, np.int32)
-    starts, waiting = [0], [count]
+    start, starts, waiting = 0, [0], [count]
     while waiting:
-        start, stop = starts[-1], waiting[-1]
+        stop = waiting[-1]
         members, size = order[start:stop], stop - start
-        if size <= most:
-            starts.append(waiting.pop())
+        if size <= most and start == starts[-1]:
+            starts.append(stop)
+        if size <= min(most, finest):
+            start = waiting.pop()
             continue
         origin, direction = two_means(
             vectors, members[:: max(size // _SAMPLE, min(size // 24, 4), 1)].copy()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
-from bregdask._kernels.cells.bounds import Cell, float32_error
+from bregdask._kernels.cells.bounds import Cell, Scratch, float32_error
 from bregdask._kernels.cells.cells import LANES, SMALLEST_WORD
 from bregdask._kernels.jit import bound_kernel, inlined, kernel
 from bregdask._kernels.screens.choice import CELL_TILE
@@ -145,15 +145,16 @@ def screen(
     tags: tuple,
     rows: Rows,
     cell: Cell,
-    vectors: np.ndarray,
+    scratch: Scratch,
     masks: np.ndarray,
     found: np.ndarray,
     count: int,
 ) -> int:
     """Add the candidates to `found`, as pairs of vectors, and return its new length."""
-    at = np.int64(masks.ctypes.data)
+    at, vectors = np.int64(masks.ctypes.data), scratch.chosen
     for row in range(0, rows.size, HEIGHT):
-        for column in range(0, cell.size, LANES):
+        for tile in range(scratch.reached[row]):
+            column = LANES * scratch.tiles[tile]
             left, right = _tile(rows, cell, row, column)
             if rows.manhattan:
                 passed = tile_survivors(tags[1], left, right, rows.width, at)

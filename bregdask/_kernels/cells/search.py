@@ -10,8 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
-from bregdask._kernels.cells.bounds import Cell, boxes_apart, choose_rows, set_radii, slack_between
-from bregdask._kernels.cells.cells import CENTRE, LANES, TILES_AT_ONCE, CellBlock, Cells
+from bregdask._kernels.cells.bounds import (
+    Cell,
+    boxes_apart,
+    choose_rows,
+    make_scratch,
+    set_radii,
+    slack_between,
+)
+from bregdask._kernels.cells.cells import CENTRE, LANES, CellBlock, Cells
 from bregdask._kernels.cells.screen import (
     BIAS,
     CUTOFF,
@@ -77,11 +84,8 @@ def _search(
     width, k, manhattan = a.vectors.shape[1], best.separation.shape[1], b.manhattan[0]
     tallest, widest = _largest(a.padded_starts) + LANES, _largest(b.padded_starts)
     distances, step, radii = np.empty(len(b.radii)), np.empty(width), np.empty(tallest)
-    along, flags = (
-        np.empty(max(tallest, widest) + TILES_AT_ONCE * LANES, np.float32),
-        np.empty(tallest, np.uint8),
-    )
-    scratch, chosen = (np.empty(width, np.float32), along, flags), np.empty(tallest, np.int32)
+    scratch = make_scratch(width, tallest, widest)
+    chosen = scratch.chosen
     words, terms = np.zeros((tallest, width), np.float32), np.zeros((4, tallest), np.float32)
     gathered, masks = (words, terms, np.zeros(tallest, np.int32)), np.zeros(HEIGHT, np.int64)
     values, keys = np.empty((HEIGHT, widest), np.float32), np.empty(widest, np.int32)
@@ -112,7 +116,7 @@ def _search(
                 for c in range(width):
                     step[c] = other_box[CENTRE, c] - box[CENTRE, c]
                 line = own, other, step, distance
-                taken = choose_rows(*line, lengths, radii, manhattan, scratch, chosen)
+                taken = choose_rows(*line, lengths, radii, manhattan, scratch)
                 work[0] += own.size + other.size * (own.size > 2)
             if taken:
                 rows = Rows(taken, width, manhattan, *addresses, no_cutoff)
@@ -125,8 +129,9 @@ def _search(
                     set_first_cutoffs(tags, rows, other, k, gathered, *theirs, values, keys)
                 if count + taken * other.size >= found.shape[1]:
                     found = _doubled(found)
-                before, count = count, screen(tags, rows, other, chosen, masks, found, count)
-                work[1] += -(-taken // HEIGHT) * HEIGHT * other.size
+                before, count = count, screen(tags, rows, other, scratch, masks, found, count)
+                for r in range(0, taken, HEIGHT):
+                    work[1] += HEIGHT * LANES * scratch.reached[r]
                 work[2] += count - before
             # Lowering the thresholds has a cost of its own, which a few candidates do not repay.
             if k and count and (visited == 1 or visited == len(order) or 4 * count > own.size):
