@@ -42,10 +42,14 @@ def dense() -> None:
             "bregdask": lambda measure=measure: bd.pairwise(x, measure=measure).values,
             "scikit-learn": partial(peer, x),
         }
-        for name, work in contenders.items():
-            times = timeit.repeat(work, number=1, repeat=9)
-            figures = f"{min(times):.2f} s, median {np.median(times):.2f} s"
-            print(f"20,000 × 128 {measure}, {name}: {figures}")
+        # They take turns, so that each finds the memory as the other left it.
+        turns = [[timeit.timeit(work, number=1) for work in contenders.values()] for _ in range(7)]
+        best, usual = np.min(turns, axis=0), np.median(turns, axis=0)
+        for name, low, middle in zip(contenders, best, usual, strict=True):
+            print(f"20,000 × 128 {measure}, {name}: {low:.2f} s, median {middle:.2f} s")
+        print(
+            f"  {best[1] / best[0]:.2f} times as fast; {usual[1] / usual[0]:.2f} by the median"
+        )
 
 
 def groups() -> None:

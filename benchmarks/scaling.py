@@ -36,13 +36,11 @@ from workloads import overlapping_patches
 from bregdask import open_result
 from bregdask._commands import IngestJob, KnnJob
 from bregdask._errors import format_size
-from bregdask._kernels.cells.tree import fit_tree
 from bregdask._measures.catalogue import resolve
 from bregdask._monitor import Monitor
 from bregdask._runtime.runner import run
 from bregdask._search.plan import plan_search, with_bands
 from bregdask._search.resources import Resources
-from bregdask._search.rows import read, shared
 from bregdask._search.search import pair_seconds
 
 WIDTH = 128
@@ -64,6 +62,12 @@ def write_features(path: Path, rows: int, seed: int = 0) -> str:
     run(IngestJob(sources=[str(path.with_suffix(".npy"))], out=str(path)))
     path.with_suffix(".npy").unlink()
     return str(path)
+
+
+def write_patches(folder: Path, rows: int) -> str:
+    """A feature store of overlapping photo patches."""
+    np.save(path := folder / f"patches-{rows}.npy", overlapping_patches(PATCHES, 27)[:rows])
+    return run(IngestJob(sources=[str(path)], out=str(path.with_suffix(".zarr")))).url
 
 
 def peak_memory() -> int:
@@ -273,8 +277,7 @@ def wrong_lists(x: np.ndarray, out: str, count: int) -> int:
 
 def patches(folder: Path, size: float, rows: int = PATCHES) -> bool:
     x = overlapping_patches(PATCHES, 27)[: int(rows * size)]
-    np.save(folder / "x.npy", x)
-    source = run(IngestJob(sources=[str(folder / "x.npy")], out=str(folder / "x.zarr"))).url
+    source = write_patches(folder, len(x))
     spawn = multiprocessing.get_context("spawn")
     with cluster(2, 4 * 10**9) as watcher, ProcessPoolExecutor(1, spawn) as pool:
         # A small run needs more blocks than threads, or it has no checkpoint in mid-search.
@@ -359,32 +362,22 @@ def projection(folder: Path, size: float) -> bool:
         overhead < 0.1 * (search + overhead),
     )
 
-    plan, counts = planned(large=True), (int(100_000 * size), int(400_000 * size))
-    sources = [write_features(folder / f"{rows}.zarr", rows) for rows in counts]
-    with mock.patch.multiple(
-        "bregdask._search.partition", may_skip=lambda *_: True, tried=tree_without_trial
-    ):
-        few, many = (scheduling(source)[1] for source in sources)
-        blocks = 128
-        source = write_features(folder / "leaves.zarr", blocks * 64)
-        each = scheduling(source, block_rows=64)[0] / blocks
+    plan = planned(width=28, k=10, large=True)
+    counts, how = (int(400_000 * size), int(1_600_000 * size)), {"measure": "euclidean", "k": 10}
+    few, many = (scheduling(write_patches(folder, rows), **how)[1] for rows in counts)
+    blocks = 128  # enough for a shuffle of two passes, as the plan's has
+    each = scheduling(write_patches(folder, blocks * 2048), block_rows=2048, **how)[0] / blocks
     growth = max(1, np.log(many / few) / np.log(counts[1] / counts[0]))
     search = many * (plan.gallery / counts[1]) ** growth / resources.threads
     overhead = len(plan.gallery_blocks) * each
     return met & report(
-        "Likewise where cells are skipped",
+        "Likewise on 100,000,000 photo patches, where most pairs are skipped",
         f"{len(plan.gallery_blocks):,} blocks of {plan.block_rows:,} rows; {search:.0f} s of work "
         f"on each core, from {few:.1f} s for {counts[0]:,} rows and {many:.1f} s for "
         f"{counts[1]:,}, and {overhead:.0f} s of scheduling at {each * 1e3:.0f} ms a block: "
         f"{overhead / (search + overhead):.1%}",
         overhead < 0.1 * (search + overhead),
     )
-
-
-def tree_without_trial(measure: Any, plan: Any, gallery: Any) -> Any:
-    """Makes the search take cells, which on so few rows its trial may turn down."""
-    sample = measure.vectors(read(gallery.rows.source(range(min(plan.gallery, PIECE)))))
-    return shared(fit_tree(sample, len(plan.gallery_blocks))._asdict())
 
 
 USUAL = workers, gallery, million, increment, projection

@@ -4,9 +4,7 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
-import dask
 import numpy as np
-import psutil
 from scipy.sparse import issparse
 
 from bregdask._kernels.blocks import Block, make_block
@@ -18,7 +16,7 @@ from bregdask._kernels.metrics import Euclidean, Manhattan, Metric
 from bregdask._kernels.nearest import nearest_in_block
 from bregdask._kernels.topk import TopK, offer
 from bregdask._measures.measure import Measure
-from bregdask._search.resources import CPU_COUNT, Resources
+from bregdask._search.resources import Resources, local_threads, usable_memory
 
 Nearest = tuple[np.ndarray, np.ndarray]  # separations and positions, both (query, rank)
 
@@ -83,7 +81,7 @@ class CellIndex:
             )
 
     def beats_engine(self, queries: int, k: int) -> bool:
-        return _beats_engine(self, self._cycles(queries, k), _threads(), queries, k)
+        return _beats_engine(self, self._cycles(queries, k), local_threads(), queries, k)
 
     def _query_cell(self, queries: int) -> int:
         """Few queries lie far apart and get small cells, unless each visits much of the gallery."""
@@ -98,10 +96,11 @@ class CellIndex:
 
     def nearest(self, vectors: np.ndarray, k: int) -> Nearest:
         count, size = len(vectors), self._query_cell(len(vectors))
-        threads = min(_threads(), count, int(self._cycles(count, k) // _THREAD_CYCLES))
+        threads = min(local_threads(), count, int(self._cycles(count, k) // _THREAD_CYCLES))
         if threads < 2:
             return self._searched(vectors, k, size)
-        order, starts = cluster(vectors, -(-count // (_PARTS_A_THREAD * threads)))
+        rows = -(-count // (_PARTS_A_THREAD * threads))
+        order, starts = cluster(vectors, rows, rows)
         separation, neighbor = np.empty((count, k)), np.empty((count, k), np.int32)
 
         def search(part: np.ndarray) -> None:
@@ -128,7 +127,7 @@ def make_index(measure: Measure, x: np.ndarray, k: int) -> Index | None:
     if issparse(x):
         return None
     # While cells are made, the vectors are held twice, and once more in float32.
-    if 20 * len(x) * measure.width(x.shape[1]) > psutil.virtual_memory().total * _MEMORY_SHARE:
+    if 20 * len(x) * measure.width(x.shape[1]) > usable_memory() * _MEMORY_SHARE:
         return None
     vectors = measure.vectors(x)
     if suits_cells(measure.metric, vectors.shape[1]):
@@ -158,10 +157,6 @@ def _beats_engine(index: Index, cycles: float, threads: int, queries: int, k: in
 def _list_cycles(k: int) -> float:
     """To rescore one query's candidates and keep them in order."""
     return k * (200 + k / 2)
-
-
-def _threads() -> int:
-    return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 def _codes(rows: int, group: int) -> tuple[np.ndarray, np.ndarray]:

@@ -12,11 +12,12 @@ import numpy as np
 from dask.delayed import Delayed
 
 from bregdask._kernels.cells import trial
-from bregdask._kernels.cells.cells import WIDEST, cell_size, make_cells
+from bregdask._kernels.cells.cells import cell_size, make_cells
 from bregdask._kernels.cells.tree import Tree, fit_tree, leaves_of
-from bregdask._kernels.metrics import Euclidean, Manhattan
+from bregdask._kernels.metrics import Manhattan
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
+from bregdask._search.index import suits_cells
 from bregdask._search.plan import Plan
 from bregdask._search.resources import Resources
 from bregdask._search.rows import read, spans, task
@@ -45,8 +46,7 @@ class Block(NamedTuple):
 
 def may_skip(measure: Measure, plan: Plan) -> bool:
     """Whether cells apply, and the search is long enough to pay for making them."""
-    served = isinstance(measure.metric, Euclidean | Manhattan)
-    if not served or plan.width > WIDEST or plan.k > _LARGEST_K:
+    if not suits_cells(measure.metric, plan.width) or plan.k > _LARGEST_K:
         return False
     fewest = _FEWEST_WIDE_CYCLES if plan.width >= _WIDE else _FEWEST_CYCLES
     return _budget(plan) > 0 and plan.pairs * trial.pair_cycles(plan.width) > fewest

@@ -179,11 +179,11 @@ _THREAD_BYTES = 32 * 2**20
 def _row_bytes(width: int, k: int) -> int:
     """For each row of a block, in one task.
 
-    Two blocks of float64 vectors, with sketches of half the width if they are wide; their int8
-    and float32 words, in both layouts; both blocks' neighbours as they were, as searched and
+    Two blocks of float64 vectors, with sketches of half the width and bytes if they are wide; their
+    int8 and float32 words, in both layouts; both blocks' neighbours as they were, as searched and
     as merged, with those that wait to be merged.
     """
-    sketches = 8 + 2 if width in WIDTHS else 0
+    sketches = 8 + 2 + 3 if width in WIDTHS else 0
     return width * (2 * 8 + sketches + 3 * 5 + 3) + k * 12 * 10 + 400
 
 

@@ -25,10 +25,14 @@ class Resources(NamedTuple):
         """Those of the current Dask client, or else of this machine."""
         workers = _workers(client) if (client := _client()) else []
         if not workers:
-            threads = dask.config.get("num_workers", None) or CPU_COUNT
-            return cls(threads, usable_memory(), threads)
+            return cls(local_threads(), usable_memory(), local_threads())
         sizes = [(each["memory_limit"] or usable_memory(), each["nthreads"]) for each in workers]
         return cls(sum(n for _, n in sizes), *min(sizes, key=lambda size: size[0] / size[1]))
+
+
+def local_threads() -> int:
+    """Of Dask's threaded scheduler."""
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 @cache
