@@ -161,6 +161,12 @@ def test_below_a_line_of_counts_the_words_are_the_ids(write, words):
     assert read(write("4 3\n" + lines(X, words, "{1} {0}", " "))) == (X, {"id": words})
 
 
+def test_a_space_that_is_not_ascii_is_a_word(write):
+    words = ["a", "\N{NO-BREAK SPACE}", "\x85", "d"]
+    features = bd.read_features(write("4 3\n" + lines(X, words, "{1} {0}", " ")))
+    assert features["sample"].values.tolist() == words
+
+
 def test_labels_that_a_program_quoted_are_no_words(write):
     labels = ["oak", "tall ash", 'a"b', "oak"]
     table = frame(kinds=labels)[["kind", *"abc"]].to_csv(sep=" ", index=False, header=False)
@@ -205,9 +211,10 @@ def test_lists_without_quotes_or_without_brackets(write):
     assert read(write(pixels), label="kind", features="pixels") == TREES
 
 
-def test_long_arrays_that_numpy_prints_on_many_lines(write, refusal):
-    x = np.random.default_rng(0).integers(-999, 999, (3, 1001)) / 8
-    table = pd.DataFrame({"v": list(x[:, :1000]), "kind": KINDS[:3]})
+def test_long_arrays_that_numpy_prints_on_many_lines(write, refusal, monkeypatch):
+    monkeypatch.setattr(text, "_HEAD_SIZE", 52_000)  # which ends inside a list
+    x = np.random.default_rng(0).integers(-999, 999, (8, 1001)) / 8
+    table = pd.DataFrame({"v": list(x[:, :1000]), "kind": KINDS * 2})
     assert read(write(table.to_csv(index=False)), label="kind").values == x[:, :1000].tolist()
     assert "tolist()" in refusal(write(table.assign(v=list(x)).to_csv(index=False)), label="kind")
 

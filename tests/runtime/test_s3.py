@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 from moto.server import ThreadedMotoServer
 from runtime.job_support import AtStage, Cluster, assert_same_arrays, free_port, knn_job
+from trees import KINDS, LABELLED, X, read
 
 import bregdask as bd
 from bregdask._commands import IngestJob
@@ -146,3 +147,10 @@ def test_refusals_leave_the_bucket_as_it_was(bucket):
             run(job)
     assert objects(bucket) == before
     assert "no-such-bucket" not in fsspec.filesystem("s3").ls("", refresh=True)
+
+
+def test_every_format_is_read_from_s3(bucket, tmp_path):
+    for form, save in LABELLED.items():
+        save(tmp_path / form, X, KINDS)
+        fsspec.filesystem("s3").put_file(tmp_path / form, f"{bucket}/{form}")
+        assert read(f"{bucket}/{form}", label="kind") == (X, {"label": KINDS}), form

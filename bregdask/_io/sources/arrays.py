@@ -56,14 +56,14 @@ def from_several(arrays: dict[str, Array], request: Request, name: str) -> Sourc
 
     picks = [(role, spec, key_of(spec)) for role, spec in request.specs()]
     for role, spec, key in picks:
-        spared = request.optional or (request.width and option_of(role) == "keep")
+        spared = request.optional or (not request.for_gallery and option_of(role) == "keep")
         if not (key or spared or all(map(is_position, spec.split(",")))):
             flag = option(option_of(role))
             raise InputError(f"{name} has no array {spec!r} for {flag}. {suggest(spec, arrays)}")
     beside = {role: arrays[key] for role, _, key in picks if key and role != "drop"}
     wanted = request.reading.features
     chosen = wanted and key_of(wanted)
-    if wanted and not chosen and not (request.optional or request.width):
+    if wanted and not chosen and request.for_gallery:
         raise InputError(
             f"{name} has no array {wanted!r} for {option('features')}. {suggest(wanted, arrays)}"
         )

@@ -38,7 +38,10 @@ _LISTS = (
 def table_source(name: str, schema: pa.Schema, rows: int, parts: Parts, request: Request) -> Source:
     if len(set(schema.names)) < len(schema.names):
         raise InputError(f"{name} has two columns of the same name. Rename one of them.")
-    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    try:
+        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    except ValueError as error:
+        raise damaged(name, error) from None
     index = [at for at, title in enumerate(schema.names) if title in indexes]
     lists = [at for at, kind in enumerate(schema.types) if _holds_lists(kind)]
     columns, listed = assign_with_lists(schema.names, lists, request, name, index)

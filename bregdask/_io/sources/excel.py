@@ -75,7 +75,7 @@ def _xls(url: str) -> Iterator[dict[str, Sheet]]:
         content = file.read()
     try:
         book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO())
-    except (xlrd.XLRDError, xlrd.compdoc.CompDocError, IndexError, struct.error) as error:
+    except (xlrd.XLRDError, xlrd.compdoc.CompDocError, LookupError, struct.error) as error:
         raise InputError(
             f"{public_name(url)} is an Office file that cannot be read as a workbook ({error}). "
             "Save the table as .xlsx, with no password."

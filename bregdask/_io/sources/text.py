@@ -82,7 +82,7 @@ def read_head(lines: Iterator[str]) -> list[str]:
         if line.count('"') % 2:
             inside = not inside and "[" in line.rpartition('"')[2]
         rows += not inside
-        if rows >= HEAD_ROWS or size >= (_HEAD_SIZE if rows >= 5 else 5 * MAX_LINE):
+        if rows >= HEAD_ROWS or size >= (5 * MAX_LINE if rows < 5 or inside else _HEAD_SIZE):
             break
     return head
 
