@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo quick test lint bench
+.PHONY: demo quick test test-arm lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/digits.py
@@ -15,6 +15,11 @@ quick: $(VENV)/.with-test
 
 test: $(VENV)/.with-test
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+# Emulation is slow, so this leaves out the portable kernel and the tests of many whole jobs.
+test-arm: $(VENV)/.with-test
+	tests/arm/run $(BIN)/python -m 'not slow' -k 'not (avx or blas or few_pairs)' \
+		tests/arm/emulated.py $(addprefix tests/kernels/test_,tiles.py bounds.py metrics.py cells.py)
 
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .
