@@ -16,10 +16,11 @@ quick: $(VENV)/.with-test
 test: $(VENV)/.with-test
 	$(BIN)/pytest -n 2 --dist loadgroup
 
-# Emulation is slow, so this leaves out the portable kernel and the tests of many whole jobs.
+# Emulation is slow, so this leaves out the portable kernel and the longest tests.
+ARM_TESTS := $(patsubst %,tests/kernels/test_%.py,tiles bounds metrics sketches cells)
 test-arm: $(VENV)/.with-test
-	tests/arm/run $(BIN)/python -m 'not slow' -k 'not (avx or blas or few_pairs)' \
-		tests/arm/emulated.py $(addprefix tests/kernels/test_,tiles.py bounds.py metrics.py cells.py)
+	tests/arm/run $(BIN)/python tests/arm/emulated.py $(ARM_TESTS) \
+		-m 'not slow' -k 'not (avx or blas or few_pairs or leading_components or 1024)'
 
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .
