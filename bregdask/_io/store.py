@@ -12,6 +12,7 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
+import pandas as pd
 import xarray as xr
 import zarr
 from zarr.abc.buffer import Buffer, BufferPrototype
@@ -103,10 +104,30 @@ def open_store(
         consolidated=True,
         zarr_format=3,
     )
-    dataset = opened(chunks={} if dask else None, create_default_indexes=indexes)
-    if WIDTH not in attributes:
-        return dataset
-    return decoded(dataset, opened(create_default_indexes=False) if dask else dataset)
+    dataset = plain = opened(create_default_indexes=False)
+    if dask or indexes:
+        long = [str(n) for n, v in plain.coords.items() if indexes and _is_long_text(v.variable)]
+        dataset = opened(
+            chunks={} if dask else None, create_default_indexes=indexes, drop_variables=long
+        )
+        for name in long:
+            dataset = dataset.assign_coords(_indexed(name, plain.variables[name]))
+    return decoded(dataset, plain) if WIDTH in attributes else dataset
+
+
+def _is_long_text(variable: xr.Variable) -> bool:
+    return variable.dtype.kind == "T" and variable.encoding["chunks"][0] < variable.size
+
+
+def _indexed(name: str, texts: xr.Variable) -> xr.Coordinates:
+    """A chunk at a time, since xarray would hold five copies of the whole on the way."""
+    (step,) = texts.encoding["chunks"]
+    first, *others = (
+        pd.Index(texts[start : start + step].values.astype(object))
+        for start in range(0, len(texts), step)
+    )
+    index = xr.indexes.PandasIndex(first.append(others), name, texts.dtype)
+    return xr.Coordinates(index.create_variables({name: texts}), {name: index})
 
 
 def open_result(path: Location) -> xr.Dataset:

@@ -80,6 +80,7 @@ def two_files(folder, form):
         ("csv", PLAIN),
         ("csv", ENCODED | {"classes": ["oak", "ash"]}),
         ("parquet", PLAIN),
+        ("npz", {}),
     ],
 )
 def test_it_resumes_where_it_was(tmp_path, out, reads, form, options):
@@ -136,6 +137,7 @@ def test_long_text_has_short_chunks(tmp_path, out, monkeypatch):
         bd.open_result(on_threads(knn_job(source, out, id="name")).url),
     ):
         assert result["sample"].values.tolist() == ids
+        assert result.sel(sample=ids[-1])["sample"].long_name
         assert result["sample"].encoding["chunks"][0] < 20
 
 

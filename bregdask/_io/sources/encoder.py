@@ -6,6 +6,7 @@ that was read on its own can be encoded again as its gallery was.
 
 import re
 import tempfile
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 from uuid import uuid4
@@ -164,7 +165,7 @@ def level_codes(texts: pa.Array, known: dict[str, int], column: Name, missing: b
 
 def _level(text: str, missing: bool) -> str:
     """One spelling for what programs write in several ways: 3 and 3.0, or true and TRUE."""
-    level = text.strip()
+    level = unicodedata.normalize("NFC", text.strip())
     if missing and level in GAPS:
         return MISSING_LEVEL
     if level.lower() in ("true", "false"):

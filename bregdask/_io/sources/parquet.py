@@ -12,7 +12,7 @@ from bregdask._io.paths import public_name
 from bregdask._io.sources.columnar import by_name, naming_damage, table_source
 from bregdask._io.sources.columns import Request
 from bregdask._io.sources.files import open_seekable
-from bregdask._io.sources.rows import Source
+from bregdask._io.sources.rows import BATCH_BYTES, Source
 
 BAND = 192
 LARGE_GROUP = 2**28
@@ -35,7 +35,18 @@ def open_file(url: str) -> Iterator[pq.ParquetFile]:
 
 def _read(url: str, titles: list[str], size: int) -> Iterator[dict[str, pa.Array]]:
     with open_file(url) as file:
-        yield from _parts(file, titles, size)
+        yield from _parts(file, titles, min(size, _rows_of_text(file, titles)))
+
+
+def _rows_of_text(file: pq.ParquetFile, titles: list[str]) -> int:
+    """How many rows of these columns' text make a batch, going by the first row group."""
+    if not file.num_row_groups:
+        return 1
+    group, wanted = file.metadata.row_group(0), set(titles)
+    columns = (group.column(at) for at in range(group.num_columns))
+    texts = (c for c in columns if c.physical_type == "BYTE_ARRAY" and c.path_in_schema in wanted)
+    size = sum(column.total_uncompressed_size for column in texts)
+    return max(1, BATCH_BYTES * max(group.num_rows, 1) // max(size, 1))
 
 
 def _parts(file: pq.ParquetFile, titles: list[str], size: int) -> Iterator[dict[str, pa.Array]]:
