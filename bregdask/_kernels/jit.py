@@ -67,7 +67,8 @@ kernel = _compiled
 bound_kernel = partial(_compiled, fastmath={"reassoc", "nsz"})
 inlined = partial(_compiled, forceinline=True)
 # For helpers of inner loops that take many arrays and make none: no references are counted.
-borrowing = partial(inlined, _nrt=False)
+# Python cannot call them.
+borrowing = partial(inlined, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 # Emits LLVM code. Its callers leave out the first argument, which a type checker cannot know.
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 

@@ -150,7 +150,7 @@ def make_scratch(width: int, tallest: int, widest: int) -> Scratch:
 
 
 @inlined
-def _set_lowest(along: np.ndarray, count: int, lowest: np.ndarray) -> int:
+def _set_lowest(along: np.ndarray, count: int, lowest: np.ndarray) -> np.int32:
     """How far each tile's values go below 0, as the bits of a float32. Returns the farthest."""
     farthest = np.int32(0)
     for tile in range(count):

@@ -24,7 +24,7 @@ def make_lists(
     starts = _starts(vectors, slots, features, common)
     lists = Lists(
         starts,
-        np.empty(starts[-1], np.uint32),
+        np.empty(starts[-1], np.uint16 if len(slots) <= 2**16 else np.uint32),
         np.empty(starts[-1], dtype),
         np.zeros((-(-len(slots) // PANEL), common, PANEL), dtype),
     )

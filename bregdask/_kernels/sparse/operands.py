@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from bregdask._kernels.blocks import Block
-from bregdask._kernels.jit import inlined, kernel
+from bregdask._kernels.jit import borrowing, kernel
 from bregdask._kernels.metrics import Dot, Euclidean, Jaccard, Manhattan, Metric
 from bregdask._kernels.screens.scan import Side
 from bregdask._kernels.sparse.rowwise import arrays_of
@@ -154,7 +154,7 @@ def _places(kind: int, size: np.ndarray, common_norm: np.ndarray) -> np.ndarray:
     )
 
 
-@inlined
+@borrowing
 def share_a_feature(a: Vectors, i: int, b: Vectors, j: int) -> bool:
     p, q = a.starts[i], b.starts[j]
     while p < a.stops[i] and q < b.stops[j]:
@@ -165,6 +165,6 @@ def share_a_feature(a: Vectors, i: int, b: Vectors, j: int) -> bool:
     return False
 
 
-@inlined
+@borrowing
 def widened(threshold: float, margin: float) -> float:
     return threshold * (1 + margin if threshold > 0 else 1 - margin) + 1e-300

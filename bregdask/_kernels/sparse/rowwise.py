@@ -35,7 +35,7 @@ def shares(x: csr_array) -> csr_array:
 def arrays_of(x: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Starts, columns and values, each in the one type that kernels are compiled for."""
     kinds = zip((x.indptr, x.indices, x.data), (np.int64, np.int32, np.float64), strict=True)
-    starts, columns, values = (np.require(array, kind, "CW") for array, kind in kinds)
+    starts, columns, values = (np.require(array, kind, ("C", "W")) for array, kind in kinds)
     return starts, columns, values
 
 

@@ -12,6 +12,7 @@ Each takes the queries from `start` against the lists of the columns from `first
 import numpy as np
 
 from bregdask._kernels.jit import borrowing, kernel
+from bregdask._kernels.memory import prefetch
 from bregdask._kernels.screens.tile import lowest_bit
 from bregdask._kernels.sparse.limits import (
     CUTOFF,
@@ -27,7 +28,8 @@ from bregdask._kernels.sparse.lists import Lists
 from bregdask._kernels.sparse.operands import MANHATTAN, Vectors
 from bregdask._kernels.sparse.panel import PANEL, add_common, reaching
 
-BATCH = 32  # queries that `sweep` takes through a panel while it is in the cache
+BATCH = 128  # queries that `sweep` takes through a panel while it is in the cache
+_AHEAD = 2  # lists between the one being fetched and the one being added
 
 
 @borrowing
@@ -49,7 +51,28 @@ def _gather(
 
 
 @borrowing
-def _take_panel(
+def _add_lists(manhattan: bool, vectors: Vectors, i: int, lists: Lists, line: np.ndarray) -> None:
+    """Set `line` to the query's overlaps in the features that have lists."""
+    starts, members, theirs, _ = lists
+    for m in range(len(line)):
+        line[m] = 0
+    for p in range(vectors.starts[i], vectors.stops[i]):
+        later = vectors.features[min(p + _AHEAD, vectors.stops[i] - 1)]
+        for r in range(starts[later], starts[later + 1], 16):
+            prefetch(theirs, r)
+            prefetch(members, r)
+        x, feature = line.dtype.type(vectors.values[p]), vectors.features[p]
+        start, stop = np.uint64(starts[feature]), np.uint64(starts[feature + 1])
+        if manhattan:
+            for q in range(start, stop):
+                line[members[q]] += _overlap(True, x, theirs[q])
+        else:
+            for q in range(start, stop):
+                line[members[q]] += x * theirs[q]
+
+
+@borrowing
+def _hits(
     rules: Rules, overlaps: np.ndarray, at: int, rows: Limits, i: int, columns: Limits, j: int
 ) -> int:
     """A bit for each of the pairs with the panel at slot `j` that need a closer look."""
@@ -68,29 +91,20 @@ def sweep(
     start: int,
     found: Candidates,
 ) -> tuple[int, int]:
-    starts, members, theirs, common = lists
+    common, kind = lists.common, lists.values.dtype
     (panels, width, _), manhattan, count = common.shape, rules.kind == MANHATTAN, 0
     size = panels * PANEL
     last = min(len(rows.limit), first + size) if rules.triangle else len(rows.limit)
     stride = size + PANEL // 4  # so that the queries' panels do not crowd into one cache set
-    overlaps, ends = np.empty(BATCH * stride, theirs.dtype), np.zeros(BATCH + 1, np.int64)
+    overlaps, ends = np.empty(BATCH * stride, kind), np.zeros(BATCH + 1, np.int64)
     features = np.empty(BATCH * width + 1, np.uint32)
-    values, own = np.empty(len(features), theirs.dtype), np.empty(1, theirs.dtype)
+    values = np.empty(len(features), kind)
     while start < last and count + BATCH * size <= len(found.i):
         batch = min(BATCH, last - start)
         for b in range(batch):
             ends[b + 1] = _gather(rows.vectors, start + b, width, features, values, ends[b])
             line = overlaps[b * stride : b * stride + size]
-            line[:] = 0
-            for p in range(rows.vectors.starts[start + b], rows.vectors.stops[start + b]):
-                own[0], feature = rows.vectors.values[p], rows.vectors.features[p]
-                x, q, stop = own[0], np.uint64(starts[feature]), np.uint64(starts[feature + 1])
-                if manhattan:
-                    for r in range(q, stop):
-                        line[members[r]] += _overlap(True, x, theirs[r])
-                else:
-                    for r in range(q, stop):
-                        line[members[r]] += x * theirs[r]
+            _add_lists(manhattan, rows.vectors, start + b, lists, line)
         for panel in range(max(0, start - first) // PANEL if rules.triangle else 0, panels):
             j, base = first + panel * PANEL, panel * width * PANEL
             for b in range(batch):
@@ -98,7 +112,7 @@ def sweep(
                 add_common(
                     overlaps, at, common, base, features, values, ends[b], ends[b + 1], manhattan
                 )
-                hits = _take_panel(rules, overlaps, at, rows, i, columns, j)
+                hits = _hits(rules, overlaps, at, rows, i, columns, j)
                 while hits:
                     lane = lowest_bit(hits)
                     hits &= hits - 1
@@ -107,6 +121,22 @@ def sweep(
                         count = consider(rules, rows, i, columns, j + lane, overlap, found, count)
         start += batch
     return (start if start < last else len(rows.limit)), count
+
+
+@borrowing
+def _fill_terms(columns: Limits, first: int, terms: np.ndarray, extremes: np.ndarray) -> None:
+    """By vector its overlap, common norm, factor and offset; and by panel, their extremes.
+
+    Those are the greatest norm, the greatest and the least factor, and the least offset.
+    """
+    for m in range(len(terms)):
+        panel, lane = divmod(m, PANEL)
+        test = columns.tests[first // PANEL + panel]
+        terms[m, 0], terms[m, 1] = 0, columns.vectors.common_norm[first + m]
+        terms[m, 2], terms[m, 3] = test[FACTOR, lane], test[OFFSET, lane]
+        for row, term, sign in ((0, 1, 1), (1, 2, 1), (2, 2, -1), (3, 3, -1)):
+            if lane == 0 or sign * terms[m, term] > sign * extremes[row, panel]:
+                extremes[row, panel] = terms[m, term]
 
 
 @kernel
@@ -122,27 +152,17 @@ def skim(
     starts, members, theirs, common = lists
     (panels, width, _), manhattan, count = common.shape, rules.kind == MANHATTAN, 0
     size, kind = min(panels * PANEL, len(columns.limit) - first), theirs.dtype
-    # What the first test needs of a vector, side by side; and the extremes in each panel.
     terms, extremes = np.empty((size, 4), kind), np.empty((4, panels), kind)
-    for m in range(size):
-        panel, lane = divmod(first + m, PANEL)
-        terms[m, 0], terms[m, 1] = 0, columns.vectors.common_norm[first + m]
-        terms[m, 2] = columns.tests[panel, FACTOR, lane]
-        terms[m, 3] = columns.tests[panel, OFFSET, lane]
-    for panel in range(panels):
-        part = terms[panel * PANEL : (panel + 1) * PANEL]
-        extremes[0, panel], extremes[1, panel] = part[:, 1].max(), part[:, 2].max()
-        extremes[2, panel], extremes[3, panel] = part[:, 2].min(), part[:, 3].min()
+    _fill_terms(columns, first, terms, extremes)
     met, last_met = np.empty(size + 1, np.uint32), np.full(panels * PANEL, -1, np.int32)
     features, values = np.empty(width + 1, np.uint32), np.empty(width + 1, kind)
-    overlaps, own = np.empty(PANEL, kind), np.empty(1, kind)
+    overlaps = np.empty(PANEL, kind)
 
     i = start
     while i < len(rows.limit) and count + size <= len(found.i):
         total = np.uint64(0)
         for p in range(rows.vectors.starts[i], rows.vectors.stops[i]):
-            own[0], feature = rows.vectors.values[p], rows.vectors.features[p]
-            x = own[0]
+            x, feature = kind.type(rows.vectors.values[p]), rows.vectors.features[p]
             for r in range(np.uint64(starts[feature]), np.uint64(starts[feature + 1])):
                 member = members[r]
                 terms[member, 0] += _overlap(manhattan, x, theirs[r])
@@ -150,8 +170,8 @@ def skim(
                 total += np.uint64(last_met[member] != i)
                 last_met[member] = i
         stop = _gather(rows.vectors, i, width, features, values, 0)
-        own[0], test, lane = rows.vectors.common_norm[i], rows.tests[i // PANEL], i % PANEL
-        norm, slope, cutoff = own[0], test[SLOPE, lane], test[CUTOFF, lane]
+        norm, test, lane = kind.type(rows.vectors.common_norm[i]), rows.tests[i // PANEL], i % PANEL
+        slope, cutoff = test[SLOPE, lane], test[CUTOFF, lane]
         for place in range(total):
             member = met[place]
             overlap, terms[member, 0] = terms[member, 0], 0
@@ -172,7 +192,7 @@ def skim(
             j, overlaps[:] = first + panel * PANEL, 0
             base = panel * width * PANEL
             add_common(overlaps, 0, common, base, features, values, 0, stop, manhattan)
-            hits = _take_panel(rules, overlaps, 0, rows, i, columns, j)
+            hits = _hits(rules, overlaps, 0, rows, i, columns, j)
             while hits:
                 at = lowest_bit(hits)
                 hits &= hits - 1
