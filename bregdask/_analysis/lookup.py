@@ -50,7 +50,12 @@ def measure_names(dataset: xr.Dataset) -> list[str]:
     """The measures that a result holds neighbours under, in stored order."""
     if "measure" in dataset.dims:
         return dataset["measure"].values.tolist()
-    return [winner_of(dataset)["measure"] if "chosen" in dataset else parameter(dataset, "measure")]
+    if "chosen" in dataset:
+        return [winner_of(dataset)["measure"]]
+    # A search for exact copies needs no measure, and still scores the nearest rows.
+    if "duplicate_of" in dataset:
+        return [parameter(dataset, "measure") or "euclidean"]
+    return [parameter(dataset, "measure")]
 
 
 def one_measure(dataset: xr.Dataset, name: str | None) -> tuple[str, xr.Dataset]:

@@ -187,3 +187,8 @@ def test_the_summary_counts_copies_groups_and_conflicts():
     assert record["totals"] == [counts | {"groups": 2, "label_conflicts": 1}]
     shares = {row["threshold"]: row["share_of_rows"] for row in record["nearest"]}
     assert shares == {1: 0.6, 7: 0.8, 11: 1}
+
+
+def test_a_stored_search_for_exact_copies_names_the_measure_of_its_nearest_scores():
+    bd.duplicates([[0], [0], [3], [7]], out="r")
+    assert "under euclidean" in run("show", "r")
