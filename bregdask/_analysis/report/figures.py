@@ -184,5 +184,5 @@ def _short(number: int) -> str:
 
 def address(figure: Figure) -> str:
     image = io.BytesIO()
-    figure.savefig(image, format="svg", metadata={"Date": None})
+    figure.savefig(image, format="svg", dpi=200, metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

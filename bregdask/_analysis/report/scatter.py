@@ -44,6 +44,7 @@ def _figure(points: np.ndarray, labels: pd.Series, marked: np.ndarray) -> str:
     named = named[np.argsort(named.astype(str) if named.dtype == object else named)]
     figure, axes = canvas(3.9 + 0.17 * (len(named) // 4))
     dots: dict[str, Any] = {"marker": "o", "markersize": 3.5, "markeredgewidth": 0, "linestyle": ""}
+    axes.set_rasterization_zorder(2.5)  # As shapes, the dots would outweigh the rest of the page.
     handles = [
         axes.plot(*points[labels == name].T, color=colour, **dots)[0]
         for name, colour in zip(named, _COLOURS, strict=False)
@@ -53,8 +54,8 @@ def _figure(points: np.ndarray, labels: pd.Series, marked: np.ndarray) -> str:
         handles += axes.plot(*points[others].T, color=_OTHERS, zorder=1, **dots)
         titles.append("other classes")
     if marked.any():
-        rings = dots | {"markersize": 8, "markeredgewidth": 0.8, "markerfacecolor": "none"}
-        handles += axes.plot(*points[marked].T, color="black", **rings)
+        dots |= {"markersize": 8, "markeredgewidth": 0.8, "markerfacecolor": "none"}
+        handles += axes.plot(*points[marked].T, color="black", zorder=3, **dots)
         titles.append("suspect")
     axes.set_axis_off()
     columns = 3 if max(map(len, titles)) > 13 else 4 if max(map(len, titles)) > 7 else 6
