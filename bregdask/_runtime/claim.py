@@ -21,7 +21,7 @@ from bregdask._io import paths
 
 HEARTBEAT_SECONDS = 10.0
 EXPIRY_SECONDS = 120.0
-RACES = 4
+RACES = 3
 
 logger = logging.getLogger("bregdask")
 _tokens_in_use: set[str] = set()
@@ -52,11 +52,7 @@ class Claim:
                     self._take()
                     break
             else:
-                paths.makedirs(self._folder)  # If this is what fails, say so.
-                raise TransientError(
-                    f"Other runs keep claiming {self._subject}, or its store refuses conditional "
-                    f"writes. Wait for them, or choose another {option('out')}."
-                )
+                self._take_or_explain()
         except BaseException:
             self.__exit__()
             raise
@@ -109,6 +105,17 @@ class Claim:
 
     def _highest(self) -> int:
         return max(map(int, filter(str.isdecimal, paths.listdir(self._folder))), default=0)
+
+    def _take_or_explain(self) -> None:
+        """A folder that cannot be made, or a missing bucket, only looks like a lost race."""
+        paths.makedirs(self._folder)
+        try:
+            self._take()
+        except FileExistsError:
+            raise TransientError(
+                f"Other runs keep claiming {self._subject}, or its store refuses conditional "
+                f"writes. Wait for them, or choose another {option('out')}."
+            ) from None
 
     def _take(self) -> None:
         paths.makedirs(self._folder)
