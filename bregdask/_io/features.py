@@ -18,8 +18,8 @@ from pydantic import ValidationError
 from bregdask._errors import InputError, suggest
 from bregdask._io import frames
 from bregdask._io.alignment import source_name
-from bregdask._io.duplicate_groups import duplicate_groups
 from bregdask._io.anndata_memory import from_anndata, is_anndata, obs_column, obs_columns
+from bregdask._io.duplicate_groups import duplicate_groups
 from bregdask._io.in_memory import as_frame, as_vector, from_array, is_frame
 from bregdask._io.ingest import digest_of, in_place, ingest
 from bregdask._io.integrity import open_pinned
@@ -286,7 +286,7 @@ def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
         label, key = (t if (t := reading.get(role)) in x.obs else None for role in ("label", "id"))
         labels = label and x.obs[label].astype(object).fillna("")
         keep = [title for title in reading.get("keep", []) if title in x.obs]
-        how = {name: reading.get(name) for name in ("categorical", "missing", "features")}
+        how: dict[str, Any] = {n: reading.get(n) for n in ("categorical", "missing", "features")}
         return as_features(x, labels, ids=key, keep=keep, **how)
     if not is_frame(x := as_frame(x)):
         return as_features(x)

@@ -68,9 +68,10 @@ def listdir(url: str) -> set[str]:
 
 def read_json(url: str) -> Any:
     """None if the file is missing or cut short."""
-    filesystem, path = resolve(url)
-    with suppress(FileNotFoundError, NotADirectoryError, ValueError):
-        return json.loads(filesystem.cat_file(path))
+    with suppress(FileNotFoundError, NotADirectoryError):
+        filesystem, path = resolve(url)  # which opens the archive of a zip:// URL
+        with suppress(ValueError):
+            return json.loads(filesystem.cat_file(path))
 
 
 def write_json(url: str, value: Any) -> None:

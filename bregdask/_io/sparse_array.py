@@ -66,14 +66,15 @@ class SparseArray:
 
     def __getitem__(self, key: Any) -> Any:
         keys = [each for each in (key if isinstance(key, tuple) else (key,)) if each is not ...]
-        rows, columns = [*keys, slice(None), slice(None)][:2]
+        keys += [slice(None), slice(None)]
+        rows, columns = keys[:2]
         if np.ndim(rows) == np.ndim(columns) == 2:  # as xarray asks for some rows of some columns
             rows, columns = rows[:, 0], columns[0]
         elif not any(isinstance(each, slice) for each in (rows, columns)):
             return self.tocsr()[rows, columns]
         if any(np.ndim(each) == 0 and not isinstance(each, slice) for each in (rows, columns)):
-            own = (each if isinstance(each, slice) else [each] for each in (rows, columns))
-            return np.asarray(self[tuple(own)]).ravel()
+            line = (each if isinstance(each, slice) else [each] for each in (rows, columns))
+            return np.asarray(self[tuple(line)]).ravel()
         starts, stops = self.starts[rows], self.stops[rows]
         # Only the stretch in use is kept, so that a task is sent no more than its own rows.
         first, last = (int(starts.min()), int(stops.max())) if len(starts) else (0, 0)

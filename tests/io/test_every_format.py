@@ -107,9 +107,11 @@ def test_a_model_of_one_format_tests_and_predicts_on_others(tmp_path, monkeypatc
     saved(tmp_path, "mat", [np.add(row, step) for step in (0.1, 0.2, 0.3) for row in X], KINDS * 3)
     for form in ("arff", "fvecs"):
         saved(tmp_path, form)
+    members = {form: (tmp_path / f"trees.{form}").read_bytes() for form in ("mat", "arff")}
+    (tmp_path / "set.zip").write_bytes(zipped(members))
     run(
-        "tune trees.mat --features x --label kind --test trees.arff --out m.zarr "
-        "--measure euclidean --transform none --vote uniform -k 1"
+        "tune zip://mat::set.zip --features x --label kind --test zip://arff::set.zip "
+        "--out m.zarr --measure euclidean --transform none --vote uniform -k 1"
     )
     run("predict m.zarr trees.fvecs --out p.zarr")
     assert bd.open_result("p.zarr")["predicted"].values.tolist() == KINDS

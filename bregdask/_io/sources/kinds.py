@@ -81,7 +81,8 @@ def kind_of(url: str, encoding: str | None = None) -> str:
         start = stream.read(_START)
         if _is_text(start, marked := json.detect_encoding(start)):
             stream.seek(0)
-            return _kind_of_text(stream, marked)
+            with io.TextIOWrapper(stream, marked, "replace") as text:
+                return _kind_of_text(text)
     kind = next((k for mark, k in _SIGNATURES.items() if re.match(mark, start, re.S)), "binary")
     if kind == "binary" and url.lower().endswith(".mat") and start[2:4] == b"\0\0":
         return "mat"  # version 4 has no signature
@@ -100,8 +101,7 @@ def _is_text(start: bytes, encoding: str) -> bool:
     return "\0" not in text and len(_CONTROL.findall(text)) <= len(text) // 50
 
 
-def _kind_of_text(stream: IO[bytes], encoding: str) -> str:
-    text = io.TextIOWrapper(stream, encoding, "replace")
+def _kind_of_text(text: IO[str]) -> str:
     first = text.readline(_LINE)
     if first.lower().startswith("%%matrixmarket"):
         return "mtx"

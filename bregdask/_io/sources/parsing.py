@@ -6,7 +6,7 @@ names each fault and keeps count of the lines.
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -157,7 +157,7 @@ def parse_lists(
 def _numbers(
     written: pa.Array,
     rows: int,
-    names: list[Name],
+    names: Sequence[Name],
     decimal: str,
     faults: dict[int, Fault],
     missing: bool,
