@@ -47,9 +47,7 @@ def dense() -> None:
         best, usual = np.min(turns, axis=0), np.median(turns, axis=0)
         for name, low, middle in zip(contenders, best, usual, strict=True):
             print(f"20,000 × 128 {measure}, {name}: {low:.2f} s, median {middle:.2f} s")
-        print(
-            f"  {best[1] / best[0]:.2f} times as fast; {usual[1] / usual[0]:.2f} by the median"
-        )
+        print(f"  {best[1] / best[0]:.2f} times as fast; {usual[1] / usual[0]:.2f} by the median")
 
 
 def groups() -> None:
