@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
@@ -122,11 +121,3 @@ def require_score(subject: str, score: float, target: float | None) -> None:
         raise BelowTargetError(
             f"{subject} is {score:.4f}, less than {option('fail_below', target)}."
         )
-
-
-def refuse_table_name(out: str, remedy: str) -> None:
-    """A store under such a name would be taken for a file that it is not."""
-    if re.search(
-        r"\.(csv|tsv|txt|xlsx?|parquet|pq|json|npy|pkl|pickle|joblib)(\.gz)?$", out.lower()
-    ):
-        raise InputError(f"{option('out', out)} names a file, and {remedy}.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from bregdask._commands.calling import Location, call, shares_parameters
-from bregdask._commands.command import SourceCommand, refuse_table_name
+from bregdask._commands.command import SourceCommand
 from bregdask._commands.pairwise import require_reachable
 from bregdask._errors import InputError, option
 from bregdask._io import schema
@@ -39,6 +39,7 @@ class DuplicatesJob(SourceCommand, Planning):
 
     name = "duplicates"
     example = "digits.csv --label digit --measure cosine --threshold 0.99 --out copies.zarr"
+    table_advice = "the result is a Zarr store, which export turns into a table"
     kinds = schema.register(
         duplicates=schema.RESULT | schema.GALLERY | schema.SENSE | _SOURCE_ROW | _DUPLICATES
     )
@@ -58,7 +59,6 @@ class DuplicatesJob(SourceCommand, Planning):
         from bregdask._measures.catalogue import resolve
         from bregdask._measures.measure import Score
 
-        refuse_table_name(self.out, "the result is a Zarr store, which export turns into a table")
         if self.threshold is not None and self.measure is None:
             raise InputError(
                 f"{option('threshold', self.threshold)} needs a measure. Add one, such as "

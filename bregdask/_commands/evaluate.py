@@ -215,8 +215,8 @@ class EvaluateJob(LabelledCommand, Planning):
         attributes |= {"warnings": warnings} if warnings else {}
         variables |= prepared.variables() | {"measure": np.array(names, object)}
         best = int(variables["correct"].argmax())
-        own = schema.build(self.kind, variables, **attributes).isel(measure=best)
-        sample = partial(map_variables, own, prepared.samples.rows, prepared.measures[best])
+        winner = schema.build(self.kind, variables, **attributes).isel(measure=best)
+        sample = partial(map_variables, winner, prepared.samples.rows, prepared.measures[best])
         variables |= stage("sample the rows for a map", sample)
         return schema.build(self.kind, variables, **attributes | basis)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import BaseModel, Field, PrivateAttr
 
 from bregdask._commands.calling import Location, call, shares_parameters
-from bregdask._commands.command import SourceCommand, refuse_table_name
+from bregdask._commands.command import SourceCommand
 from bregdask._errors import InputError, option
 from bregdask._io import schema
 from bregdask._io.tables import ENDINGS, require_free, write_table
@@ -50,6 +50,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
     name = "predict"
     example = "model.zarr new.csv --out predictions.csv"
+    table_advice = "a table's name must end in .csv or .parquet"
     kinds = schema.register(
         predictions=schema.SAMPLES
         | schema.SKIPPED
@@ -192,7 +193,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
                     return job._run(monitor, dated, how)
 
     def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
-        if dated or self.dry_run or not self.out.lower().endswith(ENDINGS):
+        if dated or not self.out.lower().endswith(ENDINGS):
             return SourceCommand.run(self, monitor, dated=dated, **how)
         from bregdask._analysis.export import tables_of
         from bregdask._runtime.tables import run_into_table
@@ -216,8 +217,6 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         from bregdask._runtime.faults import explained
         from bregdask._runtime.series import latest
 
-        if not self.out.lower().endswith(ENDINGS):
-            refuse_table_name(self.out, "a table's name must end in .csv or .parquet")
         with explained(self.model):
             newest = latest(self.model.rstrip("/"))[0] if "model" in self.paths() else None
         return self.model_copy(update={"model": newest}) if newest else self

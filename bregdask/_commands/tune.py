@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field
 
 from bregdask._commands.calling import Location, call, listed, shares_parameters
-from bregdask._commands.command import LabelledCommand, refuse_table_name, require_score
+from bregdask._commands.command import LabelledCommand, require_score
 from bregdask._commands.evaluate import COPIES
 from bregdask._errors import InputError
 from bregdask._io import schema
@@ -94,6 +94,7 @@ class TuneJob(LabelledCommand, Planning):
 
     name = "tune"
     example = "digits.csv --label digit --out model.zarr"
+    table_advice = "a model is a Zarr store. Give a name that ends in .zarr"
     kinds = schema.register(model=schema.RESULT | _GALLERY | schema.SENSE | _MODEL | _CELLS)
     artifact = "Choices"
 
@@ -142,7 +143,6 @@ class TuneJob(LabelledCommand, Planning):
         return grid
 
     def resolve_measures(self) -> list[Measure]:
-        refuse_table_name(self.out, "a model is a Zarr store. Give a name that ends in .zarr")
         return list({m.name: m for _, m in self._grid().pairings(features=3)}.values())
 
     def size(self, rows: list[int], width: int) -> Size:

@@ -63,6 +63,8 @@ class Job(Running):
     kinds: ClassVar[tuple[str, ...]]  # of the stores that it may write
     incremental: ClassVar[bool] = False  # whether it can build on a previous result
     copies_source: ClassVar[bool] = False  # whether the source, as it is read, is the result
+    # Given this, an `out` such as x.csv is refused: "--out x.csv names a file, and ...".
+    table_advice: ClassVar[str] = ""
 
     # Datasets and costs that Python gave for options. Their fields then only describe them.
     _objects: dict[str, Any] = PrivateAttr(default_factory=dict)

@@ -1,6 +1,7 @@
 """Whether a job is refused, only planned, up to date or to be run."""
 
 import logging
+import re
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from glob import has_magic
@@ -24,6 +25,10 @@ from bregdask._runtime.work import Connect, Work
 from bregdask._search.digests import Digests
 
 _OUT = option("out")
+# A store under such a name would be taken for a file that it is not.
+_FILE_NAME = re.compile(
+    r"\.(csv|tsv|txt|xlsx?|parquet|pq|json|npy|pkl|pickle|joblib)(\.gz)?$", re.IGNORECASE
+)
 _FEW_CHUNKS = 256
 _FEW_FILES = 100
 
@@ -35,10 +40,24 @@ def check(job: Job) -> None:
     job.resolve_measures()
     with explained(job.out):
         out = checked_output(job.out)
-        for value in job.paths().values():
-            for path in expand(value if isinstance(value, list) else [value]):
-                _check_input(path, out)
+        if job.table_advice and _FILE_NAME.search(job.out):
+            raise InputError(f"{option('out', job.out)} names a file, and {job.table_advice}.")
+        spare_inputs(job)
         refuse_another(job, inspect(out))
+
+
+def spare_inputs(job: Job) -> None:
+    """Refuse an output that would replace an input, or lie inside a store that is one."""
+    out = paths.absolute(job.out)
+    named = option("out", out)
+    for value in job.paths().values():
+        for path in expand(value if isinstance(value, list) else [value]):
+            if paths.contains(out, path):
+                raise InputError(
+                    f"{path} is an input, and {named} would replace it. Choose another."
+                )
+            if store.read_attributes(path) and paths.contains(path, out):
+                raise InputError(f"{named} lies inside the store {path}. Choose another.")
 
 
 def preflight(job: Job) -> None:
@@ -97,14 +116,6 @@ def run(
                 return Outcome(job.out, "up to date")
             Work(job, output, keeper, flow_run_id).complete(cluster)
         return Outcome(job.out, "finished")
-
-
-def _check_input(path: str, out: str) -> None:
-    named = option("out", out)
-    if paths.contains(out, path):
-        raise InputError(f"{path} is an input, and {named} would replace it. Choose another.")
-    if paths.contains(path, out) and store.read_attributes(path):
-        raise InputError(f"{named} lies inside the store {path}. Choose another.")
 
 
 def _up_to_date(job: Job, out: str, keeper: Timekeeper, cluster: Connect) -> bool:

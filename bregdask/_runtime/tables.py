@@ -7,15 +7,13 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import xarray as xr
 
-from bregdask._errors import InputError, option
 from bregdask._io import paths
-from bregdask._io.sources import expand
 from bregdask._io.store import open_store
 from bregdask._io.tables import require_free, write_table
 from bregdask._monitor import Monitor
 from bregdask._runtime.faults import explained
 from bregdask._runtime.job import Job, Outcome
-from bregdask._runtime.runner import run
+from bregdask._runtime.runner import run, spare_inputs
 
 J = TypeVar("J", bound=Job)
 
@@ -23,13 +21,7 @@ J = TypeVar("J", bound=Job)
 def staged(job: J) -> J:
     """The job that writes the store, once it is clear that the table may be written."""
     with explained(job.out):
-        for value in job.paths().values():
-            for path in expand(value if isinstance(value, list) else [value]):
-                if paths.contains(job.out, path):
-                    named = option("out", job.out)
-                    raise InputError(
-                        f"{path} is an input, and {named} would replace it. Choose another."
-                    )
+        spare_inputs(job)
         require_free(job.out, job.overwrite)
     return job.model_copy(update={"out": f"{job.out}.partial.zarr", "overwrite": True})
 
@@ -39,6 +31,8 @@ def run_into_table(
 ) -> Outcome:
     """The store is removed once the table is whole, so the outcome carries its summary."""
     outcome = run(staged(job), monitor, **how)
+    if outcome.state == "planned":
+        return replace(outcome, url=job.out)
     with explained(job.out):
         monitor.stage(
             "write the table", lambda: write_table(pieces(open_store(outcome.url)), job.out)

@@ -50,7 +50,7 @@ class Digests:
 def _digest(names: list[str], *sources: Any) -> bytes:
     total = hashlib.sha256()
     for name, source in zip(names, sources, strict=True):
-        values = read(source)
+        values: Any = read(source)
         total.update(f"{name} {values.shape}".encode())
         if issparse(values):
             total.update(values.dtype.str.encode())

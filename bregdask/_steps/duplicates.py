@@ -195,11 +195,13 @@ class _Finder:
         assert self._threshold is not None
         tag, checkpoints = f"pairs-{next(self._searches)}", self._context.checkpoints
         asked = (self._queries or self._gallery).take(rows)
-        sides = (asked, None) if among is None else (self._gallery.take(among), asked)
+        gallery, queries = (asked, None) if among is None else (self._gallery.take(among), asked)
         size = len(rows) + (0 if among is None else len(among))
         most = _MOST_PAIRS + _PAIRS_A_ROW * size
         try:
-            lazy = find_pairs(self._measure, *sides, self._threshold, most, self._context, tag)
+            lazy = find_pairs(
+                self._measure, gallery, queries, self._threshold, most, self._context, tag
+            )
             left, right, score = dask.compute(*(lazy[name] for name in _Pairs._fields))
             pairs = _Pairs(rows[left], (rows if among is None else among)[right], score)
         except TooManyPairsError:

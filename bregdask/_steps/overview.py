@@ -7,7 +7,7 @@ import dask
 import numpy as np
 import xarray as xr
 from pandas.util import hash_array
-from scipy.sparse import coo_array, issparse
+from scipy.sparse import coo_array
 
 from bregdask._analysis.queries.mistakes import suspects
 from bregdask._analysis.wording import SUSPECTS
@@ -33,10 +33,9 @@ def map_variables(result: xr.Dataset, rows: Rows, measure: Measure) -> dict[str,
 
 def _short(measure: Measure, x: Matrix) -> np.ndarray:
     """Wide vectors are summed with random signs into `WIDTH` values, which keeps distances."""
-    vectors = measure.vectors(x)
-    if vectors.shape[1] <= WIDTH:
-        return vectors.toarray() if issparse(vectors) else vectors
-    entries = coo_array(vectors)
+    entries = coo_array(measure.vectors(x))
+    if entries.shape[1] <= WIDTH:
+        return entries.toarray()
     hashes = hash_array(entries.col.astype(np.int64))
     signed = np.where(hashes >> 63, -entries.data, entries.data)
     return coo_array((signed, (entries.row, hashes % WIDTH)), (x.shape[0], WIDTH)).toarray()

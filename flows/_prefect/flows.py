@@ -119,12 +119,11 @@ def _as_flow(name: str, function: Callable[..., Any], *models: type[Options]) ->
     function.__module__, function.__name__, function.__qualname__ = "bregdask_flows", name, name
     function.__doc__ = lines[0]
     made = flow(
-        function,
         name=f"bregdask-{name}",
         flow_run_name=lambda: _run_name(name),
         retries=0,
         persist_result=False,
-    )
+    )(function)
     # Prefect reads the function's signature, and `help` reads the flow's.
     sign(made, plain)
     made.__doc__ = "\n".join(lines)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 from uuid import UUID
 
 import httpx
-from prefect import task
+from prefect import State, task
 from prefect.artifacts import (
     create_progress_artifact,
     create_table_artifact,
@@ -83,7 +83,7 @@ class Recorder(Monitor):
         with suppress(httpx.HTTPError, ObjectNotFound), get_client(sync_client=True) as client:
             state = client.read_flow_run(UUID(flow_run_id)).state
             if state and not state.is_final():
-                crashed = Crashed(message=f"It stopped, and {flow_run.name} took over.")
+                crashed: State = Crashed(message=f"It stopped, and {flow_run.name} took over.")
                 client.set_flow_run_state(UUID(flow_run_id), crashed)
 
     def _show(self, percent: float) -> None:

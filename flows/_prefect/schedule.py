@@ -72,10 +72,9 @@ class Schedule(Options):
     def next_times(self, count: int, start: datetime | None = None) -> list[datetime]:
         from prefect.server.schemas.schedules import CronSchedule, IntervalSchedule
 
+        anchor: Any = self.anchor
         schedule: Any = (
-            IntervalSchedule(
-                interval=self.interval, anchor_date=self.anchor, timezone=self.timezone
-            )
+            IntervalSchedule(interval=self.interval, anchor_date=anchor, timezone=self.timezone)
             if self.interval
             else CronSchedule(cron=str(self.cron), timezone=self.timezone)
         )

@@ -35,7 +35,7 @@ def graphs():
 def mapped(monkeypatch):
     """The rows of each call that maps rows to vectors."""
     counts, real = [], Measure.vectors
-    monkeypatch.setattr(Measure, "vectors", lambda self, x: counts.append(len(x)) or real(self, x))
+    monkeypatch.setattr(Measure, "vectors", lambda m, x: counts.append(x.shape[0]) or real(m, x))
     return counts
 
 

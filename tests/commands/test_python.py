@@ -204,8 +204,8 @@ def test_a_message_spells_options_for_its_reader_and_leaves_the_users_text(cli, 
     from_a_worker = pickle.loads(pickle.dumps(raised.value))
     printed = cli("ingest", "./--drop k=.csv", "--out", "f.zarr", "--no-prefect", code=2)
     assert (str(from_a_worker), from_a_worker.marked) == (str(raised.value), raised.value.marked)
-    assert str(raised.value).endswith("with drop=, or leave such rows out with invalid='skip'.")
-    assert printed.endswith("with --drop, or leave such rows out with --invalid skip.\n")
+    assert str(raised.value).endswith("or drop=, or leave such rows out with invalid='skip'.")
+    assert printed.endswith("or --drop, or leave such rows out with --invalid skip.\n")
     for message in (str(raised.value), printed):
         assert "--drop k=.csv" in message
         assert "column '--invalid skip'" in message

@@ -142,6 +142,13 @@ def test_a_store_is_not_given_the_name_of_a_table(tuned, cli):
         assert (refused.code, "names a file" in refused.err) == (2, True)
 
 
+def test_a_table_replaces_no_input_and_can_be_planned(tuned, cli):
+    for out, why in (("new.csv", "is an input"), ("model.zarr/p.csv", "lies inside the store")):
+        refused = cli(f"predict model.zarr new.csv --out {out} --overwrite --no-prefect")
+        assert (refused.code, why in refused.err) == (2, True)
+    assert "Measures" in cli("predict model.zarr new.csv --out planned.csv --dry-run").out
+
+
 def test_a_scheduled_prediction_takes_the_newest_model_and_is_checked_against_it(tuned, cli):
     for day, k in ((1, 1), (2, 3)):
         out = f"r/nightly/2026-01-0{day}T000000Z.zarr"
