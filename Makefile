@@ -30,10 +30,14 @@ lint: $(VENV)/.with-lint
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/search.py
+	$(BIN)/python benchmarks/fitted.py
+	$(BIN)/python benchmarks/sparse_rows.py
 	$(BIN)/python benchmarks/measures.py
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/tuning.py
+	$(BIN)/python benchmarks/labels.py
+	$(BIN)/python benchmarks/cleaning.py
 	$(BIN)/python benchmarks/ingest.py
 	$(BIN)/python benchmarks/queries.py
 	$(BIN)/python benchmarks/scaling.py
