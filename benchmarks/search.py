@@ -90,10 +90,10 @@ def contend(name: str, workload: Workload, folder: Path, limit: float) -> dict[s
 
         x, queries = np.load(folder / "x.npy"), None if loo else np.load(folder / "queries.npy")
 
-        def ours(rows: int | None = None) -> np.ndarray:
-            return bd.nearest_neighbors(x[:rows], workload.measure, k, queries)["neighbor"].values
+        def ours() -> np.ndarray:
+            return bd.nearest_neighbors(x, workload.measure, k, queries)["neighbor"].values
 
-        ours(TRIAL_ROWS)
+        ours()  # A smaller search would leave the kernels of cells and sketches uncompiled.
         (seconds, found), setting = best_time(ours), choose(x.shape[1])[0].name
     else:
         gallery, queries = np.load(folder / "gallery32.npy"), np.load(folder / "queries32.npy")

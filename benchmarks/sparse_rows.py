@@ -127,15 +127,20 @@ def compare(name: str) -> None:
     unit = normalize(x.astype(np.float32))
     products = (x.getnnz(0).astype(float) ** 2).sum() / rows + rows / 4
     count = int(np.clip(SAMPLED_PRODUCTS / products, 100, rows))
-    sample = unit[np.random.default_rng(0).choice(rows, count, replace=False)]
+    shuffled = unit[np.random.default_rng(0).permutation(rows)]
     for peer, make in PEERS.items():
         building, search = best_time(partial(make, unit), runs=1)
-        asked = sample[: count // 4] if peer == "scikit-learn" and count > 1000 else sample
-        fixed, whole = (best_time(partial(search, q), runs=1)[0] for q in (sample[:2], asked))
-        theirs = building + fixed + (whole - fixed) * rows / asked.shape[0]
+        fixed = best_time(partial(search, shuffled[:2]))[0]
+        asked = count // 4 if peer == "scikit-learn" and count > 1000 else count
+        # A sample that adds little to the fixed part would measure only noise.
+        while (whole := best_time(partial(search, shuffled[:asked]), runs=1)[0]) < 3 * fixed:
+            if asked == rows:
+                break
+            asked = min(3 * asked, rows)
+        theirs = building + fixed + (whole - fixed) * rows / asked
         print(
             f"  {peer:26}{theirs:8.2f} s, {theirs / seconds:.1f} times ours; "
-            f"scaled from {asked.shape[0]:,} queries",
+            f"scaled from {asked:,} queries",
             flush=True,
         )
     if wrong:
