@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -37,7 +38,9 @@ def run_command(command, capsys):
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
 @pytest.mark.slow
-def test_examples_run_and_print_the_percentages_shown(page, tmp_path, monkeypatch, capsys):
+def test_examples_run_and_print_the_percentages_shown(page, tmp_path, monkeypatch, capsys, request):
+    if page.name == "cleaning.md":
+        shutil.copy(request.getfixturevalue("data") / "letter/letter-recognition.data", tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "160")
     runpy.run_path(str(ROOT / "examples" / "digits.py"))

@@ -101,6 +101,23 @@ def test_blocks_find_the_close_pairs_of_a_dense_brute_force(name, values, monkey
         assert sorted(found) == np.argwhere(np.triu(close)).tolist()
 
 
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "jaccard"])
+def test_a_tightened_bound_on_the_common_features_loses_pairs(name, monkeypatch):
+    """The rows are equal in their common features, so Cauchy-Schwarz is an equality."""
+    rows, measure, sizes = 300, resolve(name), operands._sizes
+    each = np.arange(rows, dtype=np.int32)
+    vectors = measure.vectors(csr_array(np.hstack([np.ones((rows, 8)), np.eye(rows)])))
+    threshold = -8 / 10 if name == "jaccard" else 2.0
+
+    def pairs():
+        found = pairs_within(measure.metric, make_block(vectors, each, each), None, threshold)
+        return sum(len(i) for i, _, _ in found)
+
+    assert pairs() == rows * (rows - 1) // 2
+    monkeypatch.setattr(operands, "_sizes", lambda *x: np.multiply(sizes(*x), [[1], [0.999]]))
+    assert pairs() == 0
+
+
 def scored_pairs(monkeypatch):
     scored, exact = [], operands.SparsePair.exact
     monkeypatch.setattr(
