@@ -69,6 +69,7 @@ inlined = partial(_compiled, forceinline=True)
 # For helpers of inner loops that take many arrays and make none: no references are counted.
 # Python cannot call them.
 borrowing = partial(inlined, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+borrowing_bound = partial(borrowing, fastmath={"reassoc", "nsz"})
 # Emits LLVM code. Its callers leave out the first argument, which a type checker cannot know.
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 

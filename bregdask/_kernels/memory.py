@@ -1,11 +1,31 @@
-"""Two machine operations that Numba has no name for. Both take C-ordered arrays."""
+"""Operations on memory that Numba and NumPy have no name for. All take C-ordered arrays."""
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
 from bregdask._kernels.jit import call, cgutils, intrinsic
+
+_LINE = 64  # bytes
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """It starts on a cache line, since a vector that lies across two takes two loads."""
+    size = math.prod(shape) * dtype.itemsize
+    spare = np.empty(size + _LINE, np.uint8)
+    return spare[-spare.ctypes.data % _LINE :][:size].view(dtype).reshape(shape)
+
+
+def aligned(array: np.ndarray) -> np.ndarray:
+    """The array, or a copy that starts on a cache line."""
+    if array.ctypes.data % _LINE == 0:
+        return array
+    out = aligned_empty(array.shape, array.dtype)
+    out[...] = array
+    return out
 
 
 def emit_prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:

@@ -45,12 +45,15 @@ def sum_of(term: Term) -> Callable[..., float]:
             builder.store(builder.fadd(builder.load(total), term(builder, x, y)), total)
 
         lanes = cgutils.alloca_once_value(builder, _RUN(None))
-        in_runs = builder.and_(width, _INT64(-LANES))
+        in_runs, last = builder.and_(width, _INT64(-LANES)), builder.sub(width, _INT64(1))
         with cgutils.for_range_slice(builder, _INT64(0), in_runs, _INT64(LANES)) as (feature, _):
             for address in starts[2:]:
                 for line in (feature, builder.add(feature, _INT64(8))):
                     emit_prefetch(builder, at(address, line, _DOUBLE))
             add_term(lanes, feature, _RUN)
+        for address in starts[2:]:
+            for line in (in_runs, builder.lshr(builder.add(in_runs, width), _INT64(1)), last):
+                emit_prefetch(builder, at(address, line, _DOUBLE))
         halves = builder.load(lanes)
         for half in (8, 4, 2, 1):
             swap = ir.VectorType(_INT32, LANES)([lane ^ half for lane in range(LANES)])

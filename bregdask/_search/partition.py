@@ -49,19 +49,21 @@ def may_skip(measure: Measure, plan: Plan) -> bool:
     if not suits_cells(measure.metric, plan.width) or plan.k > _LARGEST_K:
         return False
     fewest = _FEWEST_WIDE_CYCLES if plan.width >= _WIDE else _FEWEST_CYCLES
-    return _budget(plan) > 0 and plan.pairs * trial.pair_cycles(plan.width) > fewest
+    return _spare(plan) > 0 and plan.pairs * trial.pair_cycles(plan.width) > fewest
+
+
+def _spare(plan: Plan) -> float:
+    """The cycles of screening every pair, less those of making cells."""
+    building = (plan.gallery + (plan.queries or 0)) * trial.building_cycles(plan.width)
+    return plan.pairs * trial.pair_cycles(plan.width) - building
 
 
 def _budget(plan: Plan) -> float:
     """The cycles that a new query may take before comparing every pair is the quicker way."""
-    building = (plan.gallery + (plan.queries or 0)) * trial.building_cycles(plan.width)
     # An old query searches only the new share of the gallery.
     asked = (plan.queries or plan.gallery) - plan.old_queries * plan.old_gallery / plan.gallery
-    return (
-        (plan.pairs * trial.pair_cycles(plan.width) - building)
-        / max(asked, 1)
-        / (1 + (plan.width >= _WIDE))
-    )
+    cycles = _spare(plan) / max(asked, 1) + trial.rescoring_cycles(plan.width, plan.k)
+    return cycles / (1 + (plan.width >= _WIDE))
 
 
 def tried(measure: Measure, plan: Plan, gallery: LabelledRows) -> Delayed:

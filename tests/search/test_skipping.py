@@ -14,6 +14,7 @@ from shapes import SHAPES, gaussian, trajectory
 
 import bregdask as bd
 from bregdask._kernels.cells import search as cell_search
+from bregdask._kernels.cells import trial
 from bregdask._measures.catalogue import resolve
 from bregdask._runtime import checkpoints
 from bregdask._search import partition, shuffle, skipping
@@ -183,6 +184,16 @@ def test_wide_vectors_get_a_trial_only_before_a_long_search():
     assert may_skip(60_000, 50)
     assert not may_skip(60_000, 784)
     assert may_skip(1_000_000, 784)
+
+
+def test_cells_may_cost_more_where_longer_lists_must_be_kept_in_order():
+    def pays(k):
+        plan = Plan(60_000, None, 50, k, True, 2**15, 2)
+        every_pair = plan.pairs * trial.pair_cycles(50) / plan.gallery
+        return partition.pays(trial.Estimate(every_pair + 20_000, 1000), plan)
+
+    assert not pays(1)
+    assert pays(50)
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ from bregdask._kernels.cells.cells import (
     TILES_AT_ONCE,
     TINY,
 )
-from bregdask._kernels.jit import bound_kernel, cgutils, inlined, intrinsic
+from bregdask._kernels.jit import borrowing, borrowing_bound, cgutils, inlined, intrinsic
 from bregdask._kernels.screens.backend import multiply_add
 from bregdask._kernels.screens.tile import lowest_bit
 
@@ -54,7 +54,7 @@ def slack_between(distance: float, radii: float, width: int) -> float:
     return float32_error(width) * radii + MARGIN * distance + 2 * TINY
 
 
-@bound_kernel
+@borrowing_bound
 def set_radii(
     thresholds: np.ndarray, lengths: np.ndarray, manhattan: bool, radii: np.ndarray
 ) -> tuple[float, float]:
@@ -70,7 +70,7 @@ def set_radii(
     return np.int64(largest).view(np.float64), np.int64(extent).view(np.float64) * (1 + MARGIN)
 
 
-@bound_kernel
+@borrowing_bound
 def boxes_apart(
     own: np.ndarray, other: np.ndarray, radius: float, extent: float, manhattan: bool
 ) -> bool:
@@ -109,7 +109,7 @@ def _project_tiles(typing: Any, words: Any, direction: Any, width: Any, out: Any
     return types.void(*[types.int64] * 4), emit
 
 
-@inlined
+@borrowing
 def _project(cell: Cell, direction: np.ndarray, out: np.ndarray) -> None:
     width, at, to = len(direction), np.int64(direction.ctypes.data), np.int64(out.ctypes.data)
     for first in range(0, cell.size, TILES_AT_ONCE * LANES):
@@ -149,7 +149,7 @@ def make_scratch(width: int, tallest: int, widest: int) -> Scratch:
     )
 
 
-@inlined
+@borrowing
 def _set_lowest(along: np.ndarray, count: int, lowest: np.ndarray) -> np.int32:
     """How far each tile's values go below 0, as the bits of a float32. Returns the farthest."""
     farthest = np.int32(0)
@@ -162,7 +162,7 @@ def _set_lowest(along: np.ndarray, count: int, lowest: np.ndarray) -> np.int32:
     return farthest
 
 
-@bound_kernel
+@borrowing_bound
 def choose_rows(
     own: Cell,
     other: Cell,

@@ -7,6 +7,7 @@ import numpy as np
 from bregdask._kernels.blocks import SourceRows, make_block
 from bregdask._kernels.cells.clustering import cluster
 from bregdask._kernels.jit import bound_kernel
+from bregdask._kernels.memory import aligned
 from bregdask._kernels.screens.choice import CELL_TILE
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, vector_groups
 
@@ -50,6 +51,7 @@ class CellBlock(NamedTuple):
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "CellBlock":
         cells = Cells(*(arrays[f"cell_{name}"] for name in Cells._fields))
+        cells = cells._replace(words=aligned(cells.words))
         return cls(cells, SourceRows(*(arrays[name] for name in SourceRows._fields)))
 
 
@@ -79,6 +81,7 @@ def make_cells(
         padded,
         np.array([manhattan]),
     )
+    cells = cells._replace(words=aligned(cells.words))
     return CellBlock(cells, rows._replace(rows=positions.take(rows.rows)))
 
 

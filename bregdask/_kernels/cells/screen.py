@@ -7,7 +7,7 @@ import numpy as np
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.cells.bounds import Cell, Scratch, float32_error
 from bregdask._kernels.cells.cells import LANES, SMALLEST_WORD
-from bregdask._kernels.jit import bound_kernel, inlined, kernel
+from bregdask._kernels.jit import borrowing, borrowing_bound, inlined
 from bregdask._kernels.screens.choice import CELL_TILE
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED
 from bregdask._kernels.screens.tile import lowest_bit, tile_survivors, tile_values
@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     no_cutoff: int  # for the columns, which have no thresholds
 
 
-@bound_kernel
+@borrowing_bound
 def gather(
     rows: Rows,
     vectors: np.ndarray,
@@ -86,7 +86,7 @@ def _tile(rows: Rows, cell: Cell, row: int, column: int) -> tuple:
     )
 
 
-@kernel
+@borrowing
 def set_first_cutoffs(
     tags: tuple,
     rows: Rows,
@@ -132,7 +132,7 @@ def set_first_cutoffs(
             terms[CUTOFF, r] = max(terms[CUTOFF, r], -room * (1 + 2.0**-20))
 
 
-@inlined
+@borrowing
 def _count_up_to(keys: np.ndarray, count: int, key: int) -> np.int32:
     reached = np.int32(0)
     for j in range(count):
@@ -140,7 +140,7 @@ def _count_up_to(keys: np.ndarray, count: int, key: int) -> np.int32:
     return reached
 
 
-@kernel
+@borrowing
 def screen(
     tags: tuple,
     rows: Rows,

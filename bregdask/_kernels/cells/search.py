@@ -12,6 +12,7 @@ import numpy as np
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.cells.bounds import (
     Cell,
+    Scratch,
     boxes_apart,
     choose_rows,
     make_scratch,
@@ -31,7 +32,7 @@ from bregdask._kernels.cells.screen import (
     set_first_cutoffs,
 )
 from bregdask._kernels.exact import manhattan_distances, squared_distances
-from bregdask._kernels.jit import bound_kernel, inlined, kernel
+from bregdask._kernels.jit import borrowing, bound_kernel, inlined, kernel
 from bregdask._kernels.screens.scan import Batch
 from bregdask._kernels.topk import TopK, offer
 
@@ -44,6 +45,17 @@ class Work(NamedTuple):
     bounded: int
     screened: int
     rescored: int
+
+
+class _Room(NamedTuple):
+    """The arrays that a visit writes to."""
+
+    scratch: Scratch
+    gathered: tuple[np.ndarray, np.ndarray, np.ndarray]
+    step: np.ndarray
+    masks: np.ndarray
+    values: np.ndarray
+    keys: np.ndarray
 
 
 def improve(
@@ -83,64 +95,100 @@ def _search(
     """With k = 0, candidates are kept until there is a batch, and returned with the cells done."""
     width, k, manhattan = a.vectors.shape[1], best.separation.shape[1], b.manhattan[0]
     tallest, widest = _largest(a.padded_starts) + LANES, _largest(b.padded_starts)
-    distances, step, radii = np.empty(len(b.radii)), np.empty(width), np.empty(tallest)
-    scratch = make_scratch(width, tallest, widest)
-    chosen = scratch.chosen
+    distances, radii = np.empty(len(b.radii)), np.empty(tallest)
     words, terms = np.zeros((tallest, width), np.float32), np.zeros((4, tallest), np.float32)
-    gathered, masks = (words, terms, np.zeros(tallest, np.int32)), np.zeros(HEIGHT, np.int64)
-    values, keys = np.empty((HEIGHT, widest), np.float32), np.empty(widest, np.int32)
-    found, count = np.empty((2, tallest * widest + 1), np.int32), 0
     terms[NO_CUTOFF, :] = np.inf
-    addresses = _at(words, 0), _at(terms[BIAS], 0), _at(terms[CUTOFF], 0), _at(gathered[2], 0)
-    no_cutoff = _at(terms[NO_CUTOFF], 0)
+    room = _Room(
+        make_scratch(width, tallest, widest),
+        (words, terms, np.zeros(tallest, np.int32)),
+        np.empty(width),
+        np.zeros(HEIGHT, np.int64),
+        np.empty((HEIGHT, widest), np.float32),
+        np.empty(widest, np.int32),
+    )
+    found, count = np.empty((2, tallest * (widest + 1) + 1), np.int32), 0
 
     for done in range(len(cells)):
         if count >= _BATCH:
             return done, found[0, :count], found[1, :count]
-        own, box = _cell(a, cells[done]), a.boxes[cells[done]]
+        cell, own = cells[done], _cell(a, cells[done])
         part = slice(own.first, own.first + own.size)
-        lengths, limits, vectors = a.lengths[part], thresholds[part], a.vectors[part]
-        own_groups = a.groups[a.padded_starts[cells[done]] :]
-        radius, extent = set_radii(limits, lengths, manhattan, radii)
-        if radius < 0:
+        lengths, limits = a.lengths[part], thresholds[part]
+        reach = set_radii(limits, lengths, manhattan, radii)
+        if reach[0] < 0:
             continue
-        _distances(box[CENTRE], b.centres, distances)
+        _distances(a.boxes[cell, CENTRE], b.centres, distances)
         # The nearest cell goes first. Most others are then out of reach, and need no sorting.
         order, visited = np.full(1, distances.argmin()), 0
         while visited < len(order):
-            target, visited, taken = order[visited], visited + 1, 0
-            other, other_box, distance = _cell(b, target), b.boxes[target], distances[target]
-            slack = slack_between(distance, own.radius + other.radius, width)
-            far = distance - other.radius - slack > extent
-            if not (far or boxes_apart(box, other_box, radius, extent, manhattan)):
-                for c in range(width):
-                    step[c] = other_box[CENTRE, c] - box[CENTRE, c]
-                line = own, other, step, distance
-                taken = choose_rows(*line, lengths, radii, manhattan, scratch)
-                work[0] += own.size + other.size * (own.size > 2)
-            if taken:
-                rows = Rows(taken, width, manhattan, *addresses, no_cutoff)
-                frame = other_box[CENTRE], other.radius
-                unbounded = gather(rows, vectors, own_groups, radii, chosen, *frame, gathered)
-                for r in range(taken):
-                    chosen[r] += own.first
-                if unbounded and 0 < k < other.size:
-                    theirs = b.groups[b.padded_starts[target] :], a_rows, chosen
-                    set_first_cutoffs(tags, rows, other, k, gathered, *theirs, values, keys)
-                if count + taken * other.size >= found.shape[1]:
-                    found = _doubled(found)
-                before, count = count, screen(tags, rows, other, scratch, masks, found, count)
-                for r in range(0, taken, HEIGHT):
-                    work[1] += HEIGHT * LANES * scratch.reached[r]
-                work[2] += count - before
-            # Lowering the thresholds has a cost of its own, which a few candidates do not repay.
-            if k and count and (visited == 1 or visited == len(order) or 4 * count > own.size):
+            if count + tallest * (widest + 1) >= found.shape[1]:
+                found = _doubled(found)
+            route, bounds = (order, visited, distances), (radii, *reach)
+            visited, count = _visit(
+                tags, a, a_rows, b, cell, k, route, bounds, room, found, count, work
+            )
+            if k and count:
                 i, j, count = found[0, :count], found[1, :count], 0
                 offer(best, thresholds, a_rows, b_rows, 0, i, j, _exact(a, b, i, j))
-                radius, extent = set_radii(limits, lengths, manhattan, radii)
+                reach = set_radii(limits, lengths, manhattan, radii)
             if visited == 1:
-                order = _in_reach(distances, b.radii, target, extent, own.radius, width)
+                order = _in_reach(distances, b.radii, order[0], reach[1], own.radius, width)
     return len(cells), found[0, :count], found[1, :count]
+
+
+@borrowing
+def _visit(
+    tags: tuple,
+    a: Cells,
+    a_rows: SourceRows,
+    b: Cells,
+    cell: int,
+    k: int,
+    route: tuple[np.ndarray, int, np.ndarray],
+    bounds: tuple[np.ndarray, float, float],
+    room: _Room,
+    found: np.ndarray,
+    count: int,
+    work: np.ndarray,
+) -> tuple[int, int]:
+    """Go on to the next cells of the route. Returns how far it came, and the length of `found`.
+
+    It stops once it has a candidate for every fourth row. Fewer would not repay the cost of
+    lowering the thresholds.
+    """
+    (order, visited, distances), (radii, radius, extent) = route, bounds
+    scratch, gathered, step, masks, values, keys = room
+    (words, terms, groups), chosen = gathered, scratch.chosen
+    own, box, width, manhattan = _cell(a, cell), a.boxes[cell], len(step), b.manhattan[0]
+    lengths, vectors = a.lengths[own.first :], a.vectors[own.first :]
+    own_groups, enough = a.groups[a.padded_starts[cell] :], count + own.size // 4
+    addresses = _at(words, 0), _at(terms[BIAS], 0), _at(terms[CUTOFF], 0), _at(groups, 0)
+    while visited < len(order) and count <= enough:
+        target, visited = order[visited], visited + 1
+        other, other_box, distance = _cell(b, target), b.boxes[target], distances[target]
+        slack = slack_between(distance, own.radius + other.radius, width)
+        far = distance - other.radius - slack > extent
+        if far or boxes_apart(box, other_box, radius, extent, manhattan):
+            continue
+        for c in range(width):
+            step[c] = other_box[CENTRE, c] - box[CENTRE, c]
+        taken = choose_rows(own, other, step, distance, lengths, radii, manhattan, scratch)
+        work[0] += own.size + other.size * (own.size > 2)
+        if not taken:
+            continue
+        rows = Rows(taken, width, manhattan, *addresses, _at(terms[NO_CUTOFF], 0))
+        frame = other_box[CENTRE], other.radius
+        unbounded = gather(rows, vectors, own_groups, radii, chosen, *frame, gathered)
+        for r in range(taken):
+            chosen[r] += own.first
+        if unbounded and 0 < k < other.size:
+            theirs = b.groups[b.padded_starts[target] :], a_rows, chosen
+            set_first_cutoffs(tags, rows, other, k, gathered, *theirs, values, keys)
+        before, count = count, screen(tags, rows, other, scratch, masks, found, count)
+        for r in range(0, taken, HEIGHT):
+            work[1] += HEIGHT * LANES * scratch.reached[r]
+        work[2] += count - before
+    return visited, count
 
 
 @inlined
@@ -150,7 +198,7 @@ def _exact(a: Cells, b: Cells, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     return squared_distances(a.vectors, b.vectors, i, j)
 
 
-@inlined
+@borrowing
 def _cell(cells: Cells, number: int) -> Cell:
     first, slot = cells.starts[number], cells.padded_starts[number]
     words = _at(cells.words, slot * cells.words.shape[1])
@@ -158,7 +206,7 @@ def _cell(cells: Cells, number: int) -> Cell:
     return Cell(first, size, radius, words, _at(cells.bias, slot), _at(cells.groups, slot))
 
 
-@inlined
+@borrowing
 def _at(array: np.ndarray, index: int) -> Any:
     """The address of an item of four bytes."""
     return np.int64(array.ctypes.data) + 4 * index

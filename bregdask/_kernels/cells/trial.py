@@ -29,6 +29,15 @@ def pair_cycles(width: int) -> float:
     return (0.25 + width / choose(width)[0].pace) * (0.6 if width in WIDTHS else 1)
 
 
+def rescoring_cycles(width: int, k: int) -> float:
+    """For each query of a search that compares every pair, over what it costs in cells.
+
+    That search packs a row anew for each block. It meets the rows in no useful order, and so
+    rescores about 12 for each neighbour, where cells rescore 2.
+    """
+    return 250 * width + k * (500 + 16 * width)
+
+
 def building_cycles(width: int) -> float:
     """For each row, to bring it to its block and its cell, and its neighbours back."""
     return 1500 + 150 * width

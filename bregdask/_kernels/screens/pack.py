@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.jit import bound_kernel, kernel
+from bregdask._kernels.memory import aligned_empty
 from bregdask._kernels.screens.backend import Backend
 
 PANEL = 384  # a multiple of every back end's tile; 784 int8 features of it fit in L2
@@ -121,9 +122,7 @@ def pack(points: Points, order: np.ndarray, sizes: np.ndarray, backend: Backend)
 def _interleaved(words: np.ndarray, run: int, depth: int) -> np.ndarray:
     """For tiles of `run` slots: (tile, step, slot, depth), and aligned."""
     slots, width = words.shape
-    spare = np.empty(slots * width + 16, words.dtype)
-    start = -spare.ctypes.data % 64 // 4
-    out = spare[start : start + slots * width]
+    out = aligned_empty((slots * width,), words.dtype)
     steps = words.view(f"u{4 * depth}")
     by_tile = steps.reshape(-1, run, steps.shape[1]).transpose(0, 2, 1)
     out.view(steps.dtype).reshape(by_tile.shape)[...] = by_tile
