@@ -74,7 +74,9 @@ def fused_screen(
     """
     height, width = tile_shape(tag)
     steps = operands.rows.words.shape[1]
-    terms, coarse_terms = np.empty((2, 2, 2, PANEL), operands.column_words.dtype)
+    # Unpacked from one array, these would count as strided, and filling them would not vectorise.
+    terms = np.empty((2, 2, PANEL), operands.column_words.dtype)
+    coarse_terms = np.empty_like(terms)
     masks = np.zeros(height, np.int64)
     at = np.int64(masks.ctypes.data)
     left, right, count = found[0], found[1], 0

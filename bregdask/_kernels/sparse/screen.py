@@ -57,9 +57,11 @@ def _add_lists(manhattan: bool, vectors: Vectors, i: int, lists: Lists, line: np
     for m in range(len(line)):
         line[m] = 0
     for p in range(vectors.starts[i], vectors.stops[i]):
+        prefetch(starts, np.int64(vectors.features[min(p + 3 * _AHEAD, vectors.stops[i] - 1)]))
         later = vectors.features[min(p + _AHEAD, vectors.stops[i] - 1)]
-        for r in range(starts[later], starts[later + 1], 16):
+        for r in range(starts[later], starts[later + 1], 32):
             prefetch(theirs, r)
+            prefetch(theirs, r + 16)
             prefetch(members, r)
         x, feature = line.dtype.type(vectors.values[p]), vectors.features[p]
         start, stop = np.uint64(starts[feature]), np.uint64(starts[feature + 1])
