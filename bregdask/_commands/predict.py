@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from os import fspath
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -212,6 +213,9 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             first, names = job.inputs()[0].first(), numeric_columns(job._model())
         if first.index_range is None:
             order_like(first.columns.features, names, first.name, "the model")
+
+    def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:
+        SourceCommand.preflight_dated(self._with_latest_model(), only_new, roots)
 
     def _with_latest_model(self) -> PredictJob:
         from bregdask._runtime.faults import explained

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
@@ -47,14 +47,27 @@ def warn_about_columns(suspects: dict[Name, str]) -> None:
         )
 
 
-def warn_about_classes(counts: Counter[str]) -> None:
+def _spelt_alike(texts: Iterable[str]) -> list[str]:
     spellings = defaultdict(list)
-    for label in counts:
-        key: str | Decimal = fold(label).replace(" ", "").rstrip(".")
+    for text in texts:
+        key: str | Decimal = fold(text).replace(" ", "").rstrip(".")
         with suppress(InvalidOperation):
             key = number if (number := Decimal(str(key).replace(",", "."))).is_finite() else key
-        spellings[key].append(label)
-    if alike := [" and ".join(map(repr, same[:4])) for same in spellings.values() if same[1:]]:
+        spellings[key].append(text)
+    return [" and ".join(map(repr, same[:4])) for same in spellings.values() if same[1:]]
+
+
+def warn_about_levels(columns: Mapping[Name, Iterable[str]]) -> None:
+    for name, levels in columns.items():
+        if alike := _spelt_alike(levels):
+            log.warning(
+                f"Column {name!r} has levels that differ only in case, spaces or the spelling of a "
+                f"number: {_some(alike, '; ')}. Correct them if they are the same."
+            )
+
+
+def warn_about_classes(counts: Counter[str]) -> None:
+    if alike := _spelt_alike(counts):
         log.warning(
             "Labels that differ only in case, spaces or the spelling of a number count as "
             f"different classes: {_some(alike, '; ')}. Correct them if they are the same."

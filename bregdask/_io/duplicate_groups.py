@@ -7,7 +7,10 @@ from bregdask._errors import InputError, option
 
 
 def duplicate_groups(result: xr.Dataset, rows: int, name: str) -> np.ndarray:
-    """One for each of so many rows. A row that the search skipped is a group of its own."""
+    """One for each of so many rows, named after the id of its first row.
+
+    A row that the search skipped is a group of its own. It has no id, so row numbers then serve.
+    """
     if result.attrs.get("kind") != "duplicates":
         raise InputError(
             f"{name} is of kind {result.attrs.get('kind')!r}, and gives no groups. Give a result "
@@ -20,7 +23,7 @@ def duplicate_groups(result: xr.Dataset, rows: int, name: str) -> np.ndarray:
         )
     groups, read = result["duplicate_group"].values, result["source_row"].values
     if len(groups) == rows:
-        return groups
+        return result["sample"].values[groups]
     if len(groups) + result.sizes.get("skipped", 0) != rows or read.max() >= rows:
         raise InputError(
             f"{name} covers {len(groups):,} rows, and there are {rows:,} here. Find the duplicates "

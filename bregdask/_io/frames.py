@@ -10,6 +10,7 @@ import pyarrow as pa
 import xarray as xr
 
 from bregdask._errors import InputError, option
+from bregdask._io.data_warnings import warn_about_levels
 from bregdask._io.schema import build
 from bregdask._io.sources.columns import Name
 from bregdask._io.sources.encoder import (
@@ -63,6 +64,7 @@ def with_levels(features: xr.Dataset, columns: Mapping[Any, Any], missing: bool)
                 f"Row {row}, column {title!r}: the value is missing. "
                 f"Fill it in, or make that a level with {option('missing', 'median')}."
             )
+    warn_about_levels(codes)
     encoder = learn(features["feature"].values.tolist(), codes, None)
     raw = build("features", {"features": np.column_stack(matrix)})
     return encoder.encoded(features.drop_dims("feature").assign(raw.variables))

@@ -12,7 +12,12 @@ import pyarrow.compute as pc
 from bregdask._errors import InputError, option, suggest
 from bregdask._io import paths, store
 from bregdask._io.appender import Appender
-from bregdask._io.data_warnings import suspect_columns, warn_about_classes, warn_about_columns
+from bregdask._io.data_warnings import (
+    suspect_columns,
+    warn_about_classes,
+    warn_about_columns,
+    warn_about_levels,
+)
 from bregdask._io.paths import public_name
 from bregdask._io.row_checks import is_blank, not_finite, refuse_repeated_ids
 from bregdask._io.sources.columns import LISTED, ROLES, Name, Request, is_position, order_like
@@ -270,6 +275,7 @@ class Ingestion:
             )
         if not self.all_needed:
             warn_about_columns(self.suspects)
+        warn_about_levels(self.codes)
         if not self.optional:
             warn_about_classes(self.class_sizes)
 

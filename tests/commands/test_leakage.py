@@ -94,3 +94,9 @@ def test_another_result_gives_no_groups(table, make, message):
         bd.read_features(table, label="kind", invalid="skip", groups=store)
     with pytest.raises(bd.InputError, match=message):
         bd.as_features(X, groups=make())
+
+
+def test_groups_of_duplicates_are_named_by_id():
+    features = bd.as_features([[0], [5], [5], [9]], ids=[1, 2, 3, 4])
+    grouped = bd.as_features(features, groups=bd.duplicates(features))
+    assert list(map(int, grouped["group"].values)) == [1, 2, 2, 4]

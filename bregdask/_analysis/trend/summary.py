@@ -29,6 +29,9 @@ def commonest_classes(rows: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
     table = rows[["date", "rows", "classes", "measure", "accuracy"]].copy()
+    names = rows["path"].str.rpartition("/")[2]
+    if not names.str.match(r"\d{4}-\d\d-\d\dT").all():  # A job's names only repeat the dates.
+        table.insert(0, "result", names)
     table["95% interval"] = [
         None if pd.isna(low) else f"{percent(low)[:-1]}-{percent(high)}"
         for low, high in zip(rows["accuracy_low"], rows["accuracy_high"], strict=True)

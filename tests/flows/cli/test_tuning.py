@@ -160,6 +160,8 @@ def test_a_scheduled_prediction_takes_the_newest_model_and_is_checked_against_it
     job = 'root = "r"\n[jobs.p]\ncommand = "predict"\ninterval = "1h"\nmodel = "r/nightly"\n'
     Path("jobs.toml").write_text(job + 'sources = "new.csv"')
     assert cli("serve jobs.toml --check").code == 0
+    Path("idle.toml").write_text(job + 'sources = "none-yet-*.csv"\nonly_new = true')
+    assert cli("serve idle.toml --check").code == 0
     TABLE.drop(columns="b").to_csv("new.csv", index=False)
     assert "lacks 'b'" in cli("serve jobs.toml --check").err
 
