@@ -218,8 +218,8 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         SourceCommand.preflight_dated(self._with_latest_model(), only_new, roots)
 
     def _with_latest_model(self) -> PredictJob:
+        from bregdask._io.series import latest
         from bregdask._runtime.faults import explained
-        from bregdask._runtime.series import latest
 
         with explained(self.model):
             newest = latest(self.model.rstrip("/"))[0] if "model" in self.paths() else None

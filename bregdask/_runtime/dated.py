@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from bregdask._errors import OverlapError
+from bregdask._io.series import latest, next_url
 from bregdask._monitor import Monitor
 from bregdask._options import Planning
 from bregdask._runtime.claim import Claim
@@ -20,7 +21,6 @@ from bregdask._runtime.new_files import run_new_files, unhandled
 from bregdask._runtime.output import CLAIMS, WORK, claimed
 from bregdask._runtime.retention import prune
 from bregdask._runtime.runner import needs_repair, run, unchanged
-from bregdask._runtime.series import latest, next_url
 
 J = TypeVar("J", bound=Job)
 

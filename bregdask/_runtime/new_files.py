@@ -14,12 +14,12 @@ from typing import Any
 
 from bregdask._errors import InputError, TransientError
 from bregdask._io import paths
+from bregdask._io.series import is_finished, next_url
 from bregdask._io.sources import expand, hash_files
 from bregdask._monitor import Monitor
 from bregdask._options import Planning, Reading
 from bregdask._runtime.job import Job, Outcome
 from bregdask._runtime.runner import run
-from bregdask._runtime.series import is_finished, next_url
 
 RECORD = "handled.json"
 FORMAT_VERSION = 1

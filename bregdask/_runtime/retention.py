@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from bregdask._errors import Error
 from bregdask._io import paths, schema
+from bregdask._io.series import DATED, newest_first
 from bregdask._io.sources import expand
 from bregdask._io.store import read_attributes
 from bregdask._options import Planning
@@ -18,7 +19,6 @@ from bregdask._runtime.claim import Claim
 from bregdask._runtime.faults import explained
 from bregdask._runtime.job import Job
 from bregdask._runtime.output import CLAIMS, ROOT, WORK
-from bregdask._runtime.series import DATED, newest_first
 
 READERS = f"{WORK}/readers"
 

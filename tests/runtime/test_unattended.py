@@ -15,10 +15,10 @@ import bregdask as bd
 from bregdask._commands import IngestJob, PredictJob, TuneJob
 from bregdask._errors import InputError, OverlapError, TransientError
 from bregdask._io import paths
+from bregdask._io.series import newest_first
 from bregdask._monitor import Monitor
 from bregdask._runtime import claim, dated, new_files, runner
 from bregdask._runtime.progress import reporting_graphs
-from bregdask._runtime.series import newest_first
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,7 @@ import pandas as pd
 from bregdask._analysis.summary import Section, Summary
 from bregdask._analysis.trend.table import SHARE, series_of
 from bregdask._analysis.wording import count, percent
+from bregdask._io.series import DATED
 
 CLASSES_SHOWN = 4
 
@@ -30,7 +31,7 @@ def commonest_classes(rows: pd.DataFrame, most: int) -> pd.DataFrame:
 def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
     table = rows[["date", "rows", "classes", "measure", "accuracy"]].copy()
     names = rows["path"].str.rpartition("/")[2]
-    if not names.str.match(r"\d{4}-\d\d-\d\dT").all():  # A job's names only repeat the dates.
+    if not all(map(DATED.fullmatch, names)):  # A job's names only repeat the dates.
         table.insert(0, "result", names)
     table["95% interval"] = [
         None if pd.isna(low) else f"{percent(low)[:-1]}-{percent(high)}"
