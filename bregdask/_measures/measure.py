@@ -26,6 +26,7 @@ class Rule(NamedTuple):
     holds: Callable[[Matrix], np.ndarray]
     problem: str  # follows the value, or "the row"; it also tells one rule from another
     remedy: str
+    interval: bool = False  # whether it holds for every value between two that it holds for
 
 
 class Score(Enum):

@@ -48,11 +48,13 @@ def has_direction(row_map: Callable[[np.ndarray], np.ndarray], problem: str, rem
 
 
 _RESCALE = f"Bring the features into range with {option('scale')}"
-FINITE = Rule(_finite, "is not a finite number", "Correct it")
-MODERATE = Rule(_moderate, "is beyond 1e290, where sums may overflow", _RESCALE)
-SQUARES_FIT = Rule(_squares_fit, "is so large that squared distances overflow", _RESCALE)
+FINITE = Rule(_finite, "is not a finite number", "Correct it", interval=True)
+MODERATE = Rule(_moderate, "is beyond 1e290, where sums may overflow", _RESCALE, interval=True)
+SQUARES_FIT = Rule(
+    _squares_fit, "is so large that squared distances overflow", _RESCALE, interval=True
+)
 NOT_ZERO = has_direction(np.asarray, "is all zeros", "Use angle-l2 or euclidean")
-PRODUCTS_FIT = Rule(_squares_fit, "is so large that dot products overflow", _RESCALE)
+PRODUCTS_FIT = Rule(_squares_fit, "is so large that dot products overflow", _RESCALE, interval=True)
 NOT_CONSTANT = Rule(
     _not_constant,
     "has the same value in every feature, so it has no correlation",
@@ -61,7 +63,12 @@ NOT_CONSTANT = Rule(
 NOT_EMPTY = Rule(NOT_ZERO.holds, "is all zeros, so it has no feature to share", "Use manhattan")
 HISTOGRAM = (
     FINITE,
-    Rule(_not_negative, "is negative, which no count or share can be", "Use manhattan or cosine"),
+    Rule(
+        _not_negative,
+        "is negative, which no count or share can be",
+        "Use manhattan or cosine",
+        interval=True,
+    ),
     Rule(NOT_ZERO.holds, "is all zeros, so it cannot be divided by its sum", "Use manhattan"),
 )
 
@@ -78,8 +85,11 @@ class Violation(NamedTuple):
 def violations(rule_sets: Sequence[Sequence[Rule]], x: Matrix) -> list[list[Violation]]:
     """For each set of rules, the rows that break it. A rule sees only rows valid so far."""
     found: list[list[Violation]] = [[] for _ in rule_sets]
+    cleared = _cleared([rule for rules in rule_sets for rule in rules], x)
+    if all(rule.problem in cleared for rules in rule_sets for rule in rules):
+        return found
     for part, strip in strips(x):
-        passed = set()  # problems that no row of the strip has, which the sets share
+        passed = set(cleared)  # problems that no row of the strip has, which the sets share
         for rules, violated in zip(rule_sets, found, strict=True):
             rows, sound = np.arange(strip.shape[0]) + part.start, strip
             for rule in rules:
@@ -95,6 +105,15 @@ def violations(rule_sets: Sequence[Sequence[Rule]], x: Matrix) -> list[list[Viol
                 kept = np.delete(np.arange(len(rows)), bad)
                 rows, sound = rows[kept], sound[kept]
     return found
+
+
+def _cleared(rules: Sequence[Rule], x: Matrix) -> set[str]:
+    """The problems that the lowest and the highest value rule out, with no copy of the rows."""
+    if issparse(x) or not x.size:
+        return set()
+    with np.errstate(all="ignore"):
+        ends = np.array([[x.min()], [x.max()]], np.float64).repeat(x.shape[1], axis=1)
+        return {rule.problem for rule in rules if rule.interval and rule.holds(ends).all()}
 
 
 def _first_faults(holds: np.ndarray, x: Matrix) -> tuple[np.ndarray, np.ndarray]:
