@@ -64,12 +64,13 @@ def _compiled(function: Callable[..., Any], **options: Any) -> Any:
 # Values that decide an order must be the same on every CPU, so there is no fastmath here.
 kernel = _compiled
 # Sums inside a bound may be taken in any order, since its margin covers every order.
-bound_kernel = partial(_compiled, fastmath={"reassoc", "nsz"})
+_ANY_ORDER = {"reassoc", "nsz"}
+bound_kernel = partial(_compiled, fastmath=_ANY_ORDER)
 inlined = partial(_compiled, forceinline=True)
 # For helpers of inner loops that take many arrays and make none: no references are counted.
 # Python cannot call them.
 borrowing = partial(inlined, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-borrowing_bound = partial(borrowing, fastmath={"reassoc", "nsz"})
+borrowing_bound = partial(borrowing, fastmath=_ANY_ORDER)
 # Emits LLVM code. Its callers leave out the first argument, which a type checker cannot know.
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 

@@ -20,7 +20,7 @@ from bregdask._kernels.cells.cells import (
     TILES_AT_ONCE,
     TINY,
 )
-from bregdask._kernels.jit import borrowing, borrowing_bound, cgutils, inlined, intrinsic
+from bregdask._kernels.jit import borrowing, borrowing_bound, call, cgutils, inlined, intrinsic
 from bregdask._kernels.screens.backend import multiply_add
 from bregdask._kernels.screens.tile import lowest_bit
 
@@ -149,14 +149,25 @@ def make_scratch(width: int, tallest: int, widest: int) -> Scratch:
     )
 
 
+@intrinsic
+def _largest_bits(typing: Any, values: Any) -> Any:
+    """Of the tile's worth of words at this address. LLVM's own loop would gather them."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        vector = ir.VectorType(ir.IntType(32), LANES)
+        words = builder.load(builder.inttoptr(arguments[0], vector.as_pointer()), align=4)
+        return call(builder, f"llvm.vector.reduce.umax.v{LANES}i32", vector.element, words)
+
+    return types.uint32(types.int64), emit
+
+
 @borrowing
 def _set_lowest(along: np.ndarray, count: int, lowest: np.ndarray) -> np.int32:
     """How far each tile's values go below 0, as the bits of a float32. Returns the farthest."""
     farthest = np.int32(0)
     for tile in range(count):
-        bits = np.uint32(2**31)  # Negative floats sort the other way round than their bits.
-        for lane in range(LANES):
-            bits = max(bits, np.float32(along[np.uint32(tile * LANES + lane)]).view(np.uint32))
+        # Negative floats sort the other way round than their bits.
+        bits = max(np.uint32(2**31), _largest_bits(np.int64(along.ctypes.data) + 4 * LANES * tile))
         lowest[tile] = bits - np.uint32(2**31)
         farthest = max(farthest, lowest[tile])
     return farthest

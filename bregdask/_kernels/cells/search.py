@@ -106,7 +106,8 @@ def _search(
         np.empty((HEIGHT, widest), np.float32),
         np.empty(widest, np.int32),
     )
-    found, count = np.empty((2, tallest * (widest + 1) + 1), np.int32), 0
+    most = tallest * (widest + 1)  # candidates that one `_visit` adds: a cell's, and a few before
+    found, count = np.empty((2, most + 1), np.int32), 0
 
     for done in range(len(cells)):
         if count >= _BATCH:
@@ -121,7 +122,7 @@ def _search(
         # The nearest cell goes first. Most others are then out of reach, and need no sorting.
         order, visited = np.full(1, distances.argmin()), 0
         while visited < len(order):
-            if count + tallest * (widest + 1) >= found.shape[1]:
+            if count + most >= found.shape[1]:
                 found = _doubled(found)
             route, bounds = (order, visited, distances), (radii, *reach)
             visited, count = _visit(
