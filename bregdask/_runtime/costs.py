@@ -18,6 +18,7 @@ from bregdask._measures.measure import Measure
 from bregdask._measures.rules import defined_rows
 from bregdask._runtime.job import Searching
 from bregdask._runtime.sampling import Sample
+from bregdask._search.large_k import query_runs, whole_gallery_pays
 from bregdask._search.partition import may_skip, pays, tried
 from bregdask._search.plan import Plan, plan_search, state_bytes, with_bands
 from bregdask._search.resources import Resources
@@ -27,7 +28,7 @@ from bregdask._steps.fitting import fit_transforms, fit_whitening
 
 _TRIAL_SECONDS = 0.25
 _FEWEST_TRIAL_ROWS = 256
-_TASKS_A_BLOCK = 10  # roughly, to map, count and shuffle it, search twice and shuffle back
+_TASKS_A_BLOCK = 7  # roughly, to map and shuffle it, search twice and shuffle back
 
 
 class Cost(NamedTuple):
@@ -37,6 +38,13 @@ class Cost(NamedTuple):
     tasks: int
     checkpoint_bytes: int
     seconds: float
+    whole_gallery: bool = False  # whether each task has it
+
+    @property
+    def bytes_read(self) -> int:
+        """Of vectors, if every pair is compared."""
+        plan = self.plan
+        return 8 * plan.width * plan.gallery * self.tasks if self.whole_gallery else plan.bytes_read
 
 
 class Trials:
@@ -80,6 +88,12 @@ class Trials:
                 seconds /= min(plan.threads, len(large.query_blocks))
                 tasks = _TASKS_A_BLOCK * -(-rows // large.block_rows)
                 return Cost(large, True, asked * found.pairs, tasks, 2 * vectors + states, seconds)
+        if not form.sparse and whole_gallery_pays(measure, plan):
+            pairs, tasks = asked * plan.gallery, len(query_runs(plan))
+            # A list takes in about 2 k candidates, in place of the number that `_timed` allows for.
+            seconds *= min(1, 2 / math.log(math.e * plan.gallery / plan.k))
+            seconds = (seconds + pairs * a_pair) / min(plan.threads, tasks)
+            return Cost(plan, False, pairs, tasks, vectors + states // 2, seconds, True)
         seconds = (seconds + plan.pairs * a_pair) / min(plan.threads, plan.tasks)
         return Cost(plan, False, plan.pairs, plan.tasks, vectors + states, seconds)
 

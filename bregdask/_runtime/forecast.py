@@ -52,11 +52,13 @@ def _searches(searches: list[Searching], costs: list[Cost], resources: Resources
     peak = max(cost.plan.peak_bytes(resources.worker_threads) for cost in costs)
     largest = max(costs, key=lambda cost: cost.checkpoint_bytes)
     blocks, band = largest.plan.gallery_blocks, largest.plan.band_blocks
+    if largest.whole_gallery:
+        blocks, band = [range(largest.plan.gallery)], 1
     if skipping:
         cells = f"skipped under {', '.join(skipping)}, going by a trial on a sample"
         work = f"about {pairs:.2g} pairs of rows"
     else:
-        read = round(sum(search.times * cost.plan.bytes_read for search, cost in each))
+        read = round(sum(search.times * cost.bytes_read for search, cost in each))
         cells = "not used: every pair is compared"
         work = f"{pairs:.3g} pairs of rows, reading {format_size(read)}"
     if skipping or len(costs) > len(names):

@@ -7,6 +7,8 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
+from bregdask._search.resources import current_client
+
 T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 # An argument for a task. Dask delivers a Delayed; a function is called by the task that needs the
@@ -52,8 +54,8 @@ class MemoryCheckpoints:
 
     def save(self, name: str, blocks: Sequence[Delayed]) -> list[Handle]:
         self._blocks[name] = list(dask.persist(*blocks))
-        # A cluster persists in the background, and would be handed every round at once.
-        dask.compute(*map(dask.delayed(len), self._blocks[name]))
+        if current_client():  # It persists in the background, and would get every round at once.
+            dask.compute(*map(dask.delayed(len), self._blocks[name]))
         return self._blocks[name]
 
     def load(self, name: str) -> list[Handle] | None:

@@ -16,6 +16,7 @@ from bregdask._kernels.topk import TopK, absorb
 from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.context import Context
+from bregdask._search.large_k import nearest_in_whole_gallery, query_runs, whole_gallery_pays
 from bregdask._search.partition import Partition
 from bregdask._search.plan import BandPair
 from bregdask._search.rounds import Round, Rounds, block_pairs
@@ -70,6 +71,8 @@ def find_neighbours(
     old = (0, 0) if earlier is None else (earlier.found.sizes["sample"], earlier.gallery)
     search = Search(tag, measure, gallery, queries, context, k=k, old=old)
     partition, result = Partition.of(search), context.checkpoints.load(f"{tag}-found")
+    if partition is None and not search.sparse and whole_gallery_pays(measure, search.plan):
+        return Found.of(nearest_in_whole_gallery(search), query_runs(search.plan), k)
     if partition is None:
         return Found.of(result or _rounds(search, earlier), search.plan.query_bands, k)
     result = result or nearest_by_cells(partition, earlier and partial(_start, search, earlier))

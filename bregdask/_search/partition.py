@@ -1,11 +1,10 @@
 """Whether a search should skip cells, and if so, its rows in blocks of nearby vectors."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from operator import itemgetter
-from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,7 +18,6 @@ from bregdask._measures.measure import Measure
 from bregdask._search.checkpoints import Arrays, Handle, fetch
 from bregdask._search.index import suits_cells
 from bregdask._search.plan import Plan
-from bregdask._search.resources import Resources
 from bregdask._search.rows import read, spans, task
 from bregdask._search.search import LabelledRows, Search
 from bregdask._search.shuffle import Finish, Part, count_keys, joined, plan_shuffle, shuffle
@@ -30,7 +28,6 @@ _FEWEST_CYCLES = 1e8  # of a search that compares every pair; a shorter one is o
 _WIDE, _FEWEST_WIDE_CYCLES = 256, 1e11
 _SAMPLED_PIECES, _SAMPLED_VALUES, _SAMPLE_A_LEAF = 256, 2**23, 64
 _SMALLEST_CELL = 8
-_CHECKPOINT_SECONDS = 30
 _HELD_BLOCKS = 8  # that Dask must bring to one task at once; a task reads stored ones one by one
 T = TypeVar("T")
 
@@ -171,7 +168,7 @@ class Partition:
         def counted() -> np.ndarray:
             """The rows by (run, key). They are too many for the index of the checkpoints."""
             if (saved := checkpoints.load(f"{name}-counts")) is None:
-                each = [task("count", partial(count_keys, keys), block) for block in mapped()]
+                each = self.summaries("count", partial(count_keys, keys), mapped())
                 saved = checkpoints.save(f"{name}-counts", [task("join", _stacked, each)])
             return task("fetch", fetch, saved[0]).compute()["counts"]
 
@@ -190,11 +187,12 @@ class Partition:
             passes = plan_shuffle(counts, plan.block_rows * 3 // 2)
             handles = shuffle(f"{name}-cells", mapped, passes, finish, checkpoints)
             checkpoints.discard(f"{name}-mapped")
-            inside = np.arange(len(runs))
-            return [
-                Block(handle, key // 2, not key % 2, counts[:, key] * np.isin(inside, blocks))
-                for handle, ((key,), blocks, _) in zip(handles, passes[-1], strict=True)
-            ]
+            made = []
+            for handle, ((key,), blocks, _) in zip(handles, passes[-1], strict=True):
+                own = np.zeros_like(counts[:, key])
+                own[blocks.start : blocks.stop] = counts[blocks.start : blocks.stop, key]
+                made.append(Block(handle, key // 2, not key % 2, own))
+            return made
 
         return search.context.monitor.stage(
             f"sort the {side} into cells for {search.measure.name}", work
@@ -205,21 +203,18 @@ class Partition:
         size = max(len(blocks), 1) if self.search.context.stored else _HELD_BLOCKS
         return [blocks[start : start + size] for start in range(0, max(len(blocks), 1), size)]
 
-    def in_batches(self, step: str, count: int, make: Callable[[int], Delayed]) -> list[Handle]:
-        """So many tasks' results. In storage they are saved in batches of about half a minute."""
-        context, prefix = self.search.context, f"{self.search.tag}-{step}-from-"
-        size = 0 if context.stored else count
-        handles: list[Handle] = []
-        while len(handles) < count:
-            first, start = len(handles), monotonic()
-            if (saved := context.checkpoints.load(f"{prefix}{first}")) is None:
-                context.monitor.progress(first, count)
-                size = max(size, 4 * Resources.awaited().threads)  # The cluster may have grown.
-                tasks = list(map(make, spans(first, count, size)[0]))
-                saved = context.checkpoints.save(f"{prefix}{first}", tasks)
-                size *= 2 if monotonic() - start < _CHECKPOINT_SECONDS / 2 else 1
-            handles += saved
-        return handles
+    def summaries(
+        self, name: str, summarise: Callable[[Any], Any], blocks: Sequence[Handle]
+    ) -> list[Delayed]:
+        """Tasks that each stack the small arrays of a run of blocks.
+
+        One stored block takes little longer to summarise than to schedule, so a task has several.
+        """
+        size = max(math.isqrt(len(blocks)) // 2, 1) if self.search.context.stored else 1
+        return [
+            task(name, partial(_summarised, summarise), *blocks[run.start : run.stop])
+            for run in spans(0, len(blocks), size)
+        ]
 
     def clear(self) -> None:
         """Let go of the checkpoints that the result no longer needs."""
@@ -235,8 +230,12 @@ def tree_of(arrays: Any) -> Tree:
     return Tree(*itemgetter(*Tree._fields)(fetch(arrays)))
 
 
-def _stacked(counts: list[list[int]]) -> Arrays:
-    return {"counts": np.array(counts)}
+def _summarised(summarise: Callable[[Any], Any], *blocks: Any) -> np.ndarray:
+    return np.array(list(map(summarise, blocks)))
+
+
+def _stacked(counts: list[np.ndarray]) -> Arrays:
+    return {"counts": np.concatenate(counts)}
 
 
 def _mapped(

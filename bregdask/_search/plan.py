@@ -154,14 +154,22 @@ class Plan:
         queries = min(self.block_rows, self.queries or self.gallery) // self.band_blocks
         return self.block_pairs * (queries + min(self.block_rows, self.gallery)) * 8 * self.width
 
-    def peak_bytes(self, worker_threads: int) -> int:
-        """The most memory that a worker with this many threads needs."""
+    @property
+    def task_bytes(self) -> int:
+        """The most memory that one task needs."""
         rows = min(self.block_rows, max(self.gallery, self.queries or 0))
         # A band's further blocks add only their neighbours, in use or waiting to be merged.
         further = (self.band_blocks - 1) * 14 * state_bytes(self.k)
-        return RESERVED_BYTES + worker_threads * (
-            _THREAD_BYTES + rows * (_row_bytes(self.width, self.k) + further)
-        )
+        return _THREAD_BYTES + rows * (_row_bytes(self.width, self.k) + further)
+
+    def bytes_with_gallery(self, queries: int) -> int:
+        """Those of a task that has the whole gallery, and the lists of so many queries."""
+        vectors = (self.gallery + queries) * _row_bytes(self.width, 0) // 2
+        return _THREAD_BYTES + vectors + 4 * queries * state_bytes(self.k)
+
+    def peak_bytes(self, worker_threads: int) -> int:
+        """The most memory that a worker with this many threads needs."""
+        return RESERVED_BYTES + worker_threads * self.task_bytes
 
 
 def state_bytes(k: int) -> int:

@@ -16,14 +16,14 @@ class Resources(NamedTuple):
     @classmethod
     def awaited(cls) -> "Resources":
         """The current ones, once there is a worker. An adaptive cluster starts one for a task."""
-        while (client := _client()) and not _workers(client):
+        while (client := current_client()) and not _workers(client):
             client.submit(int, pure=False).result()
         return cls.current()
 
     @classmethod
     def current(cls) -> "Resources":
         """Those of the current Dask client, or else of this machine."""
-        workers = _workers(client) if (client := _client()) else []
+        workers = _workers(client) if (client := current_client()) else []
         if not workers:
             return cls(local_threads(), usable_memory(), local_threads())
         sizes = [(each["memory_limit"] or usable_memory(), each["nthreads"]) for each in workers]
@@ -43,7 +43,7 @@ def usable_memory() -> int:
     return memory_limit()
 
 
-def _client() -> Any:
+def current_client() -> Any:
     if (distributed := sys.modules.get("distributed")) is None:
         return None
     try:

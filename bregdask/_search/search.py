@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from time import monotonic
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from dask.delayed import Delayed
 
 from bregdask._kernels.blocks import make_block
 from bregdask._kernels.cells.trial import pair_cycles
@@ -22,7 +24,9 @@ from bregdask._search.rounds import Rounds
 from bregdask._search.rows import Rows, read, spans, task
 
 _HERTZ = 3e9
+_CHECKPOINT_SECONDS = 30
 _OTHER_METRICS = 4  # times the squared distance's time, roughly
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -147,6 +151,11 @@ class Search:
         keep = len(plan.gallery_blocks) > 1 and self._holds(len(self.queries))
         return self._prepare("queries", self.queries, plan.query_blocks, keep, basis), gallery
 
+    def whole_gallery(self) -> Handle:
+        """As a single block."""
+        everything = [range(len(self.gallery))]
+        return self._prepare("whole-gallery", self.gallery, everything, True, None)[0]
+
     def _basis(self) -> Handle | None:
         """For sketches of wide vectors, fitted on eight runs of rows from across the gallery."""
         plan, name, checkpoints = self.plan, f"{self.tag}-basis", self.context.checkpoints
@@ -174,7 +183,7 @@ class Search:
             )
         if not keep:
             return blocks
-        stage = f"map the {side} to vectors for {self.measure.name}"
+        stage = f"map the {side.replace('-', ' ')} to vectors for {self.measure.name}"
         return self.context.monitor.stage(stage, lambda: checkpoints.save(name, blocks))
 
     def bands(
@@ -190,11 +199,28 @@ class Search:
         seconds = self.plan.task_pairs * pair_seconds(self.measure, self.plan.width)
         return Rounds(self.tag, self.plan, self.context, seconds, few=few)
 
-    def run(self, work: Callable[[], None]) -> None:
-        """Do the rounds as one stage, and then let go of the vectors."""
-        self.context.monitor.stage(f"search with {self.measure.name}", work)
-        for part in ("gallery", "queries", "basis"):
+    def in_batches(self, step: str, count: int, make: Callable[[int], Delayed]) -> list[Handle]:
+        """So many tasks' results. In storage they are saved in batches of about half a minute."""
+        context, prefix = self.context, f"{self.tag}-{step}-from-"
+        size = 0 if context.stored else count
+        handles: list[Handle] = []
+        while len(handles) < count:
+            first, start = len(handles), monotonic()
+            if (saved := context.checkpoints.load(f"{prefix}{first}")) is None:
+                context.monitor.progress(first, count)
+                size = max(size, 4 * Resources.awaited().threads)  # The cluster may have grown.
+                tasks = list(map(make, spans(first, count, size)[0]))
+                saved = context.checkpoints.save(f"{prefix}{first}", tasks)
+                size *= 2 if monotonic() - start < _CHECKPOINT_SECONDS / 2 else 1
+            handles += saved
+        return handles
+
+    def run(self, work: Callable[[], T]) -> T:
+        """Do the search as one stage, and then let go of the vectors."""
+        result = self.context.monitor.stage(f"search with {self.measure.name}", work)
+        for part in ("gallery", "whole-gallery", "queries", "basis"):
             self.context.checkpoints.discard(f"{self.tag}-{part}")
+        return result
 
 
 def _basis(measure: Measure, plan: Plan, *sources: Any) -> Arrays:

@@ -32,11 +32,6 @@ def plan_shuffle(counts: np.ndarray, most: int) -> list[list[Part]]:
     """
     parts = [Part(range(counts.shape[1]), range(n, n + 1), []) for n in range(len(counts))]
     totals = np.pad(counts.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
-
-    def rows(keys: range, blocks: range) -> int:
-        corners = totals[np.ix_([blocks.start, blocks.stop], [keys.start, keys.stop])]
-        return int(corners[1, 1] - corners[1, 0] - corners[0, 1] + corners[0, 0])
-
     passes: list[list[Part]] = []
     while not passes or any(len(part.keys) > 1 for part in parts):
         by_keys: dict[range, list[int]] = {}
@@ -45,11 +40,14 @@ def plan_shuffle(counts: np.ndarray, most: int) -> list[list[Part]]:
         made: list[Part] = []
         for wide, numbers in by_keys.items():
             for keys in spans(wide.start, wide.stop, -(-len(wide) // _FAN_OUT)):
-                for number in (n for n in numbers if rows(keys, parts[n].blocks)):
+                before = (totals[:, keys.stop] - totals[:, keys.start]).tolist()  # by first block
+                for number in numbers:
                     blocks = parts[number].blocks
+                    if before[blocks.stop] == before[blocks.start]:
+                        continue
                     if made and made[-1].keys == keys:
                         joined = range(made[-1].blocks.start, blocks.stop)
-                        if rows(keys, joined) <= most:
+                        if before[joined.stop] - before[joined.start] <= most:
                             made[-1] = Part(keys, joined, [*made[-1].inputs, number])
                             continue
                     made.append(Part(keys, blocks, [number]))

@@ -53,8 +53,9 @@ def nearest_by_cells(
         return searched(number, None, [queries[number].leaf], _with_needs)
 
     def work() -> list[Handle]:
-        states = partition.in_batches("near", len(queries), near)
-        needs = cache(lambda: dask.compute(*(task("needs", _needs, state) for state in states)))
+        states = search.in_batches("near", len(queries), near)
+        counting = partial(partition.summaries, "needs", _needs, states)
+        needs = cache(lambda: np.concatenate(dask.compute(*counting())))
         starts = np.array([run.start for run in plan.query_blocks])
 
         def far(number: int) -> Delayed:
@@ -64,7 +65,7 @@ def nearest_by_cells(
             return searched(number, states[number], leaves, partial(_with_keys, starts))
 
         passes = plan_shuffle(np.array([block.counts for block in queries]), plan.block_rows)
-        blocks = partial(partition.in_batches, "far", len(queries), far)
+        blocks = partial(search.in_batches, "far", len(queries), far)
         return shuffle(
             f"{search.tag}-found", blocks, passes, lambda part: _in_source_order, checkpoints
         )

@@ -5,7 +5,7 @@ goes on to the next screen: sketches if there are any and else bytes, then float
 data decides the speed, but never which pairs are found.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ from bregdask._kernels.unusual import unusual_pair
 
 _MOST_TILES = 2**16  # in one wave
 _CENTRE_POINTS = 32
+_PACKING = 8  # a vector takes about as long as rescoring so many pairs
 _blas_screen = one_blas_thread()(loops.blas_screen)
 _blas_closeness = one_blas_thread()(loops.blas_closeness)
 
@@ -189,18 +190,38 @@ class CpuScan:
         rescoring = 40 + self.metric.effort * width / 2
         return int(PANEL * PANEL * following.cycles / rescoring)
 
-    def batches(self) -> Iterator[Batch]:
-        """Every pair within the threshold of its row or its column, and perhaps others."""
+    def _panels_of_rows(self) -> Iterator[np.ndarray]:
+        for a in range(self.rows.panels):
+            yield np.column_stack([np.full(self.columns.panels, a), range(self.columns.panels)])
+
+    def batches(self, *, by_rows: bool = False) -> Iterator[Batch]:
+        """Every pair within the threshold of its row or its column, and perhaps others.
+
+        For two blocks whose thresholds will hardly fall, `by_rows` keeps few rows in use at a time.
+        """
         found = np.empty((2, loops.CAPACITY + 1), np.int32)
-        for tiles in self._waves():
+        spare: float = _PACKING * (len(self.rows.order) + len(self.columns.order))
+        for tiles in self._panels_of_rows() if by_rows else self._waves():
             for number, level in enumerate(self._levels):
-                run = loops.fused_screen if level.backend.step else _blas_screen
-                budget, overflowed, done = self._budget(number), np.zeros(len(tiles), bool), 0
-                while done < len(tiles):
-                    rest = tiles[done:], budget, overflowed[done:], found
-                    aids = level.refinement, level.coarse and self._operands(level.coarse)
-                    more, count = run(level.backend.tag, self._operands(level), *rest, *aids)
-                    done += more
-                    if count:
-                        yield self._rescore(found[0, :count], found[1, :count])
-                tiles = tiles[overflowed]
+                tiles = yield from self._screen(level, tiles, self._budget(number), found)
+                # Packing for the next level costs more than a few crowded tiles do on this one.
+                while len(tiles) and spare > 0 and id(self._levels[-1]) not in self._packed:
+                    for batch in self._screen(level, tiles[:1], loops.CAPACITY, found):
+                        spare -= (len(batch.i) - self._budget(number)) * self.metric.effort
+                        yield batch
+                    tiles = tiles[1:]
+
+    def _screen(
+        self, level: _Level, tiles: np.ndarray, budget: int, found: np.ndarray
+    ) -> Generator[Batch, None, np.ndarray]:
+        """Returns the tiles that have more candidates than `budget`, and yields none of those."""
+        run = loops.fused_screen if level.backend.step else _blas_screen
+        overflowed, done = np.zeros(len(tiles), bool), 0
+        while done < len(tiles):
+            rest = tiles[done:], budget, overflowed[done:], found
+            aids = level.refinement, level.coarse and self._operands(level.coarse)
+            more, count = run(level.backend.tag, self._operands(level), *rest, *aids)
+            done += more
+            if count:
+                yield self._rescore(found[0, :count], found[1, :count])
+        return tiles[overflowed]
