@@ -98,7 +98,8 @@ def contend(name: str, workload: Workload, folder: Path, limit: float) -> dict[s
     else:
         gallery, queries = np.load(folder / "gallery32.npy"), np.load(folder / "queries32.npy")
         settings = settings_of(name, equal_norms=workload.measure != "euclidean")
-        rows = 2**23 // max(128, gallery.shape[1]) if len(settings) > 1 else TRIAL_ROWS
+        # pynndescent compiles more code once its rows outgrow a megabyte.
+        rows = 2**23 // max(128, gallery.shape[1]) if len(settings) > 1 else 2**19 // len(gallery.T)
         trial = (queries[: TRIAL_ROWS // (1 + k // 256)], gallery[:rows], k, loo)  # compiles too
         setting = min(settings, key=lambda key: best_time(lambda: settings[key](*trial), 2)[0])
         asked = queries[: sample_for(name, workload)]
