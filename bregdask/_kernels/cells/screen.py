@@ -7,16 +7,18 @@ import numpy as np
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.cells.bounds import Cell, Scratch, float32_error
 from bregdask._kernels.cells.cells import LANES, SMALLEST_WORD
-from bregdask._kernels.jit import borrowing, borrowing_bound, inlined
+from bregdask._kernels.jit import borrowing, borrowing_bound, cpu_features, inlined
 from bregdask._kernels.screens.choice import CELL_TILE
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED
-from bregdask._kernels.screens.tile import lowest_bit, tile_survivors, tile_values
+from bregdask._kernels.screens.tile import lowest_bit, pair_survivors, tile_survivors, tile_values
 from bregdask._kernels.ties import has_group
 
 HEIGHT = CELL_TILE.rows
 BIAS, CUTOFF, ERROR, NO_CUTOFF = range(4)  # the rows of `terms`
 _FARTHEST = 2.0**60  # squared, in radii of the cell: a row farther off lets every pair through
 _NEVER = 2**31 - 1
+# With AVX-512, one tile's sums fill too few registers to keep the multipliers busy.
+_IN_PAIRS = "avx512f" in cpu_features()
 assert CELL_TILE.manhattan is not None
 TAGS = CELL_TILE.tag, CELL_TILE.manhattan.tag
 
@@ -51,7 +53,7 @@ def gather(
         i, square = np.uint32(chosen[r]), 0.0
         for c in range(len(centre)):
             word = (vectors[i, c] - centre[c]) * inverse
-            words[r, c] = word * (abs(word) > SMALLEST_WORD)
+            words[r, c] = word if abs(word) > SMALLEST_WORD else 0.0
             square += word * word
         room, size, bias = radii[i] * inverse, square + 1, -square / 2
         if rows.manhattan:
@@ -153,20 +155,29 @@ def screen(
     """Add the candidates to `found`, as pairs of vectors, and return its new length."""
     at, vectors = np.int64(masks.ctypes.data), scratch.chosen
     for row in range(0, rows.size, HEIGHT):
-        for tile in range(scratch.reached[row]):
-            column = LANES * scratch.tiles[tile]
+        reached = scratch.reached[row]
+        for tile in range(0, reached, 1 + _IN_PAIRS):
+            column = second = LANES * scratch.tiles[tile]
             left, right = _tile(rows, cell, row, column)
-            if rows.manhattan:
+            if _IN_PAIRS and tile + 1 < reached:
+                second = LANES * scratch.tiles[tile + 1]
+                _, beside = _tile(rows, cell, row, second)
+                if rows.manhattan:
+                    passed = pair_survivors(tags[1], left, right, beside, rows.width, at)
+                else:
+                    passed = pair_survivors(tags[0], left, right, beside, rows.width, at)
+            elif rows.manhattan:
                 passed = tile_survivors(tags[1], left, right, rows.width, at)
             else:
                 passed = tile_survivors(tags[0], left, right, rows.width, at)
             if not passed:
                 continue
-            for half in range(0, HEIGHT, 3):  # Three rows' masks make one word.
-                bits = masks[half] | masks[half + 1] << LANES | masks[half + 2] << 2 * LANES
+            for even in range(0, HEIGHT, 2):  # Two rows' masks make one word.
+                bits = masks[even] | masks[even + 1] << 2 * LANES
                 while bits:
                     bit, bits = lowest_bit(bits), bits & (bits - 1)
-                    r, j = row + half + bit // LANES, column + bit % LANES
+                    r = row + even + bit // (2 * LANES)
+                    j = (second if bit & LANES else column) + bit % LANES
                     found[0, np.uint32(count)] = vectors[np.uint32(r)]
                     found[1, np.uint32(count)] = cell.first + j
                     count += (r < rows.size) & (j < cell.size)

@@ -32,23 +32,26 @@ class _Edge(NamedTuple):
 
 
 class Tile:
-    """Emits the code of one tile."""
+    """Emits the code of one tile, or of several with the same rows, as if they lay side by side."""
 
-    def __init__(self, builder: ir.IRBuilder, backend: Backend, rows: Any, columns: Any) -> None:
+    def __init__(self, builder: ir.IRBuilder, backend: Backend, rows: Any, *columns: Any) -> None:
         self.builder, self.backend = builder, backend
         self.word = _INT32 if backend.levels else ir.FloatType()
         self.rows = _Edge(*cgutils.unpack_tuple(builder, rows))
-        self.columns = _Edge(*cgutils.unpack_tuple(builder, columns))
+        self.columns = [_Edge(*cgutils.unpack_tuple(builder, edge)) for edge in columns]
 
     def _at(self, address: ir.Value, index: Any, kind: ir.Type) -> ir.Value:
         index = _INT64(index) if isinstance(index, int) else index
         byte = self.builder.add(address, self.builder.mul(index, _INT64(4)))
         return self.builder.inttoptr(byte, kind.as_pointer())
 
-    def _vectors(self, address: ir.Value, word: ir.Type, depth: int = 1) -> list[ir.Value]:
-        lanes = self.backend.lanes
+    def _vectors(self, field: str, word: ir.Type, depth: int = 1, past: Any = 0) -> list[ir.Value]:
+        """The columns' values in this field of their edges, after so many words."""
+        kind = ir.VectorType(word, self.backend.lanes)
+        starts = [self._at(getattr(edge, field), past, kind) for edge in self.columns]
         return [
-            self.builder.load(self._at(address, v * lanes, ir.VectorType(word, lanes)), align=4)
+            self.builder.load(self.builder.gep(start, [_INT64(v)]), align=4)
+            for start in starts
             for v in range(self.backend.vectors * depth)
         ]
 
@@ -88,11 +91,11 @@ class Tile:
             for r in range(0, backend.rows, height)
         ]
         if backend.depth == 1:
-            column_bias = self._vectors(self.columns.bias, self.word)
+            column_bias = self._vectors("bias", self.word)
             return self._sums([[add(r, c) for c in column_bias] for r in row_bias], words)
         # A column takes two lanes while it is summed, and each row's total is in one of them.
         sums = self._sums([[r] * 2 * backend.vectors for r in row_bias], words)
-        column_bias = self._vectors(self.columns.bias, self.word)
+        column_bias = self._vectors("bias", self.word)
         return [
             [
                 add(self._pick(range(row, 2 * backend.lanes, 2), *line[2 * v : 2 * v + 2]), bias)
@@ -125,8 +128,8 @@ class Tile:
         totals = [[cgutils.alloca_once_value(builder, signed(x)) for x in row] for row in initial]
         with cgutils.for_range(builder, builder.udiv(words, _INT64(depth))) as loop:
             done = builder.mul(loop.index, _INT64(depth))
-            ahead = builder.mul(done, _INT64(4 * backend.columns))
-            columns = self._vectors(builder.add(self.columns.words, ahead), self.word, depth)
+            past = builder.mul(done, _INT64(backend.columns))
+            columns = self._vectors("words", self.word, depth, past)
             for r, row_totals in enumerate(totals):
                 row = self._row(r * backend.height, done, words)
                 for total, vector in zip(row_totals, columns, strict=True):
@@ -146,7 +149,7 @@ class Tile:
         row_cutoffs = [
             self._broadcast(self.rows.cutoff, r, self.word) for r in range(len(closeness))
         ]
-        cutoffs = row_cutoffs + self._vectors(self.columns.cutoff, self.word)
+        cutoffs = row_cutoffs + self._vectors("cutoff", self.word)
         lines = [*closeness, *zip(*closeness, strict=True)]
         hits = [
             self._reaches(reduce(self._larger, line), cutoff)
@@ -162,8 +165,8 @@ class Tile:
         for r, vectors in enumerate(closeness):
             row_cutoff = self._broadcast(self.rows.cutoff, r, self.word)
             row_group = self._broadcast(self.rows.group, r, _INT32)
-            cutoffs = self._vectors(self.columns.cutoff, self.word)
-            groups = self._vectors(self.columns.group, _INT32)
+            cutoffs = self._vectors("cutoff", self.word)
+            groups = self._vectors("group", _INT32)
             mask = _INT64(0)
             for v, (value, cutoff, group) in enumerate(zip(vectors, cutoffs, groups, strict=True)):
                 lower = builder.select(self._reaches(cutoff, row_cutoff), row_cutoff, cutoff)
@@ -207,6 +210,18 @@ def tile_survivors(typing: Any, tag: Any, rows: Any, columns: Any, steps: Any, m
         return Tile(builder, backend_of(tag), *arguments[1:3]).survivors(*arguments[3:])
 
     return types.boolean(tag, _EDGE, _EDGE, types.int64, types.int64), emit
+
+
+@intrinsic
+def pair_survivors(
+    typing: Any, tag: Any, rows: Any, first: Any, second: Any, steps: Any, masks: Any
+) -> Any:
+    """Likewise for two tiles of columns. In a mask, the second's bits follow the first's."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        return Tile(builder, backend_of(tag), *arguments[1:4]).survivors(*arguments[4:])
+
+    return types.boolean(tag, _EDGE, _EDGE, _EDGE, types.int64, types.int64), emit
 
 
 @intrinsic
