@@ -66,7 +66,9 @@ def _budget(plan: Plan) -> float:
 def tried(measure: Measure, plan: Plan, gallery: LabelledRows) -> Delayed:
     """A task that gives the trial's `pairs` for each query and, if cells pay, a tree's arrays."""
     leaves = -(-plan.gallery // plan.block_rows)
-    wanted = max(trial.SAMPLE_ROWS, _SAMPLE_A_LEAF * leaves)
+    # No other task can start before the trial ends, so a short search has a smaller one.
+    usual = min(max(plan.gallery // 8, trial.SAMPLE_ROWS // 4), trial.SAMPLE_ROWS)
+    wanted = max(usual, _SAMPLE_A_LEAF * leaves)
     wanted = min(wanted, _SAMPLED_VALUES // plan.width, plan.gallery)
     random, pieces = np.random.default_rng(0), gallery.rows.pieces()
     pieces = pieces[:: -(-len(pieces) // _SAMPLED_PIECES)]

@@ -52,18 +52,19 @@ def estimate(
     *,
     manhattan: bool = False,
 ) -> Estimate:
-    """The work for one query, from how it grows between two sizes of a shuffled sample.
+    """The work for one query, to about a factor of two, from how it grows with a shuffled sample.
 
-    It grows ever more slowly, so the estimate errs on the high side. `vectors` maps the first so
-    many rows of the sample. The larger trial is left out if the smaller is far over `budget`.
+    `vectors` maps the first so many rows of the sample. The largest trial is left out if the
+    smaller ones are far over `budget`.
     """
     sizes = [max(len(groups) // share, 1) for share in (16, 4, 1)]
     measured = [_trial(vectors(size), groups[:size], k, manhattan) for size in sizes[:2]]
     for size in (None, sizes[2]):
         if size is not None:
             measured.append(_trial(vectors(size), groups[:size], k, manhattan))
-        growth = np.clip(np.log(measured[-1] / measured[-2]) / math.log(4), 0, 1)
-        found = Estimate(*measured[-1] * (gallery / sizes[len(measured) - 1]) ** growth)
+        steps = len(measured) - 1
+        growth = np.clip(np.log(measured[-1] / measured[0]) / math.log(4**steps), 0, 1)
+        found = Estimate(*measured[-1] * (gallery / sizes[steps]) ** growth)
         if found.cycles > _HOPELESS * budget:
             break
     return found
