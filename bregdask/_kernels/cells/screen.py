@@ -154,9 +154,12 @@ def screen(
 ) -> int:
     """Add the candidates to `found`, as pairs of vectors, and return its new length."""
     at, vectors = np.int64(masks.ctypes.data), scratch.chosen
-    for row in range(0, rows.size, HEIGHT):
-        reached = scratch.reached[row]
-        for tile in range(0, reached, 1 + _IN_PAIRS):
+    # Each tile of columns stays in the nearest cache while the rows that reach it go by.
+    for tile in range(0, scratch.reached[0], 1 + _IN_PAIRS):
+        for row in range(0, rows.size, HEIGHT):
+            reached = scratch.reached[row]
+            if reached <= tile:
+                break
             column = second = LANES * scratch.tiles[tile]
             left, right = _tile(rows, cell, row, column)
             if _IN_PAIRS and tile + 1 < reached:
