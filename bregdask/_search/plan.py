@@ -219,8 +219,7 @@ def plan_search(
     if block_rows is None:
         room = (usable - RESERVED_BYTES) // resources.worker_threads - _THREAD_BYTES
         most = min(room // _row_bytes(width, k), _BLOCK_BYTES // (8 * width))
-        usual = _LARGE_ROWS if large else _USUAL_ROWS
-        block_rows = _balanced(rows, usual, max(most, 64), resources.threads)
+        block_rows = _balanced(rows, large, max(most, 64), resources.threads)
     plan = Plan(gallery, queries, width, k, symmetric, block_rows, resources.threads)
     plan = replace(plan, band_blocks=band_blocks)
     if (need := plan.peak_bytes(resources.worker_threads)) > usable:
@@ -255,11 +254,12 @@ def with_bands(plan: Plan, resources: Resources, pair_seconds: float) -> Plan:
     return plan
 
 
-def _balanced(rows: int, usual: int, most: int, threads: int) -> int:
+def _balanced(rows: int, large: bool, most: int, threads: int) -> int:
     """A block size that gives every thread the same number of tasks in each round."""
+    usual = _LARGE_ROWS if large else _USUAL_ROWS
     wanted = min(_ceil(rows, usual), max(1, _MOST_BLOCKS // threads) * threads)
     blocks = max(wanted, _ceil(rows, most))
-    # The last round is half as large, which matters only while there are few.
-    multiple = 2 * threads if blocks < 16 else threads
+    # The last round is half as large, which matters only while there are few. Cells have none.
+    multiple = 2 * threads if blocks < 16 and not large else threads
     even = _ceil(rows, _ceil(blocks, multiple) * multiple)
     return min(most, max(even, _FEWEST_ROWS))
