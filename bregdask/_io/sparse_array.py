@@ -1,12 +1,14 @@
 """Sparse rows as an array that xarray can hold, with their values in memory or in a store."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import scipy  # which loads `scipy.sparse` only once there are sparse rows
 import xarray as xr
-from scipy.sparse import csr_array
 
 from bregdask._errors import InputError
 
@@ -35,7 +37,7 @@ class SparseArray:
     ndim = 2
 
     @classmethod
-    def of(cls, x: csr_array) -> "SparseArray":
+    def of(cls, x: scipy.sparse.csr_array) -> SparseArray:
         """Shares the memory of an array whose rows each have their columns once and in order."""
         indices, values = (xr.Variable("nonzero", each) for each in (x.indices, x.data))
         return cls(x.indptr[:-1], x.indptr[1:], indices, values, x.shape[1])
@@ -84,15 +86,15 @@ class SparseArray:
         own = replace(self, starts=starts - first, stops=stops - first, columns=chosen)
         return replace(own, indices=self.indices[first:last], values=self.values[first:last])
 
-    def padded(self, before: int, after: int) -> "SparseArray":
+    def padded(self, before: int, after: int) -> SparseArray:
         """With so many empty columns on either side."""
         assert self.columns is None
         return replace(self, width=before + self.width + after, shift=self.shift + before)
 
-    def scaled(self, factor: float) -> "SparseArray":
+    def scaled(self, factor: float) -> SparseArray:
         return replace(self, scale=self.scale * factor)
 
-    def tocsr(self) -> csr_array:
+    def tocsr(self) -> scipy.sparse.csr_array:
         """With each row's columns in order, and no zero stored. It may share this one's memory."""
         indptr = np.r_[0, self.counts.cumsum()]
         places: Any = slice(self.starts[0], self.stops[-1]) if len(self) else slice(0)
@@ -104,7 +106,7 @@ class SparseArray:
                 values = np.multiply(values, self.scale, dtype=np.float64)
         indptr = indptr.astype(indices.dtype) if indptr[-1] < 2**31 else indptr
         indices = indices + self.shift if self.shift else indices
-        x = csr_array((values, indices, indptr), (len(self), self.width))
+        x = scipy.sparse.csr_array((values, indices, indptr), (len(self), self.width))
         return canonical(x if self.columns is None else x[:, self.columns])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -128,12 +130,12 @@ def sparse_rows(variable: xr.Variable) -> SparseArray | None:
     return variable._data if isinstance(variable._data, SparseArray) else None
 
 
-def canonical(x: Any) -> csr_array:
+def canonical(x: Any) -> scipy.sparse.csr_array:
     """Any SciPy sparse array as CSR, with repeated entries added up and no zero stored.
 
     It is copied only if that changes it.
     """
-    x = csr_array(x)
+    x = scipy.sparse.csr_array(x)
     if not (x.has_canonical_format and x.data.all()):
         x = x.copy()
         x.sum_duplicates()
@@ -141,7 +143,7 @@ def canonical(x: Any) -> csr_array:
     return x
 
 
-def as_csr(x: Any) -> csr_array:
+def as_csr(x: Any) -> scipy.sparse.csr_array:
     """Sparse or dense rows in the canonical form."""
     if isinstance(x, SparseArray):
         return x.tocsr()

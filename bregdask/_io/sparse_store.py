@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-import dask
-import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -32,6 +30,10 @@ def encoded(dataset: xr.Dataset) -> xr.Dataset:
     rows = sparse_rows(dataset.variables["features"]) if "features" in dataset else None
     if rows is None:
         return dataset
+    # Dask takes a third of a second to import, and commands that only read have no use for it.
+    import dask
+    import dask.array as da
+
     pieces = [rows[run.start : run.stop] for run in pieces_of(rows.counts)]
     counts = dask.compute(*(dask.delayed(partial(_counts, piece))() for piece in pieces))
     loaded = [dask.delayed(piece.tocsr)() for piece in pieces]

@@ -97,6 +97,17 @@ def test_checking_a_job_loads_no_prefect():
     assert "prefect" not in modules
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("line", ["show r.zarr", "neighbors r.zarr 0", "errors r.zarr"])
+def test_reading_a_result_loads_nothing_that_computes(line, cli, write_rows):
+    write_rows(9)
+    assert cli("evaluate data.csv --label kind --measure cosine --out r.zarr --no-prefect")[0] == 0
+    code, modules = loaded_by(line)
+    assert code == 0
+    assert "zarr" in modules
+    assert not modules & {"numba", "dask.array", "scipy.sparse", "distributed", "prefect"}
+
+
 def test_version(cli):
     assert cli("--version") == (0, f"bregdask {bregdask.__version__}\n", "")
 
