@@ -55,7 +55,7 @@ def _searches(searches: list[Searching], costs: list[Cost], resources: Resources
     if largest.whole_gallery:
         blocks, band = [range(largest.plan.gallery)], 1
     if skipping:
-        cells = f"skipped under {', '.join(skipping)}, going by a trial on a sample"
+        cells = f"used: pairs are skipped under {', '.join(skipping)}, going by a trial on a sample"
         work = f"about {pairs:.2g} pairs of rows"
     else:
         read = round(sum(search.times * cost.bytes_read for search, cost in each))
@@ -63,6 +63,8 @@ def _searches(searches: list[Searching], costs: list[Cost], resources: Resources
         work = f"{pairs:.3g} pairs of rows, reading {format_size(read)}"
     if skipping or len(costs) > len(names):
         counted = f"about {tasks:,.0f}"
+    elif largest.whole_gallery:
+        counted = f"{tasks:,.0f}, each some queries against the whole gallery"
     else:
         counted = f"{tasks:,.0f}, each " + (f"{band} × {band}" if band > 1 else "a pair of")
         counted += " blocks"

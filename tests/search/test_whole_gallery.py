@@ -109,6 +109,7 @@ def test_a_job_resumes_after_its_first_tasks_and_is_as_its_dry_run_says(tmp_path
     monkeypatch.setattr(large_k, "_LIST_PLACES", 300 * 60)
     plan = run(job.model_copy(update={"dry_run": True})).plan
     assert re.search(r"Blocks +1 of up to 1,200 rows\nWork +1.44e\+06 pairs.*\nTasks +20,", plan)
+    assert "each some queries against the whole gallery" in plan
     monkeypatch.setattr(checkpoints.StoredCheckpoints, "save", save)
     with dask.config.set(num_workers=1):
         with pytest.raises(KeyboardInterrupt):
