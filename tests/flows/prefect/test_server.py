@@ -2,6 +2,7 @@
 
 import json
 import socket
+import threading
 import time
 from contextlib import suppress
 from itertools import pairwise
@@ -10,10 +11,12 @@ from pathlib import Path
 import httpx
 import pytest
 import xarray as xr
+from distributed import Status
 
 import bregdask as bd
 from bregdask._io import paths
 from bregdask._io.store import read_attributes
+from bregdask._search import neighbors
 
 pytestmark = pytest.mark.xdist_group("prefect-server")
 
@@ -146,8 +149,27 @@ def test_a_schedule_fires_twice_and_goes_on_from_the_last_result(
     assert shown == pytest.approx(stored, abs=1e-4)
 
 
+@pytest.fixture
+def in_mid_search(cluster, monkeypatch):
+    """Tells whether the worker is held, late in a search of eight blocks, until it is closed.
+
+    Such a search is too short to be caught by watching its checkpoints from outside.
+    """
+    [worker], held, real = cluster.workers.values(), threading.Event(), neighbors.search_pair
+
+    def search_pair(*arguments):
+        if not held.is_set() and any(Path().glob("results/**/checkpoints-*/*-round-2*")):
+            held.set()
+            while worker.status == Status.running:
+                time.sleep(0.05)
+        return real(*arguments)
+
+    monkeypatch.setattr(neighbors, "search_pair", search_pair)
+    return held.is_set
+
+
 def test_a_schedule_outlives_a_reboot_and_a_run_outlives_its_server(
-    api, programs, cluster, write_rows
+    api, programs, cluster, write_rows, in_mid_search
 ):
     write_rows(240)
     Path("jobs.toml").write_text(f"""
@@ -169,7 +191,7 @@ def test_a_schedule_outlives_a_reboot_and_a_run_outlives_its_server(
         return claims and (paths.read_json(str(claims[-1])) or {}).get("run")
 
     serving = programs.start("bregdask serve jobs.toml")
-    programs.until(lambda: list(root.glob("*/_work/job-*/checkpoints-*/*-round-2*")), serving)
+    programs.until(in_mid_search, serving)
     cluster.scale(0)  # The run now waits in mid-search.
     killed, path = holder(), "/deployments/name/bregdask-evaluate/sturdy"
     # An earlier release left a limit, whose one slot is taken.
@@ -200,7 +222,9 @@ def test_a_schedule_outlives_a_reboot_and_a_run_outlives_its_server(
     assert_as_in_full(store, measures=["cosine", "euclidean"])
 
 
-def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(api, programs, cluster, write_rows):
+def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(
+    api, programs, cluster, write_rows, in_mid_search
+):
     write_rows(240)
     worker = programs.start("prefect worker start --pool bregdask --type process")
     programs.until(lambda: "started" in worker.log.read_text(), worker)
@@ -225,9 +249,7 @@ def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(api, programs, cluster
         return api.post(path, parameters=parameters)["id"]
 
     cancelled = start()
-    programs.until(
-        lambda: list(Path("results").glob("*/_work/job-*/checkpoints-*/*-round-*")), worker
-    )
+    programs.until(in_mid_search, worker)
     cluster.scale(0)  # The run now waits, and cannot finish before it is cancelled.
     overlapping = start()
     assert programs.until(lambda: api.ending(overlapping), worker) == "CANCELLED"
