@@ -40,7 +40,7 @@ def make(kind, out, **changes):
 
 
 if __name__ == "__main__":
-    archive = Path(__file__).resolve().parent / "io" / f"format-{FORMAT_VERSION}"
+    archive = Path(__file__).resolve().parent / "store" / f"format-{FORMAT_VERSION}"
     if archive.with_suffix(".zip").exists():
         raise SystemExit("This format has its archive, which must never change.")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
