@@ -48,15 +48,17 @@ def main() -> None:
     options = parser.parse_args()
     x = np.random.default_rng(0).permutation(flights(327_346, len(FLIGHT_COLUMNS)))
     held_out = max(HELD_OUT, *options.queries)
-    queries, gallery = x[:held_out], x[held_out:]
-    late = gallery[:, FLIGHT_COLUMNS.index("arr_delay")] > 0
+    queries, reference = x[:held_out], x[held_out:]
+    late = reference[:, FLIGHT_COLUMNS.index("arr_delay")] > 0
 
     ours = KNeighborsClassifier(K)
-    ours.fit(gallery[:5000], late[:5000]).predict(queries)  # compiles the kernels
+    ours.fit(reference[:5000], late[:5000]).predict(queries)  # compiles the kernels
     algorithms = ["kd_tree", "ball_tree", *["brute"] * options.brute]
     peers = {name: neighbors.KNeighborsClassifier(K, algorithm=name) for name in algorithms}
     for name, classifier in ({"bregdask": ours} | peers).items():
-        print(f"fit {len(gallery):,} rows: {name} {timed(classifier.fit, gallery, late)[0]:.2f} s")
+        print(
+            f"fit {len(reference):,} rows: {name} {timed(classifier.fit, reference, late)[0]:.2f} s"
+        )
     expected = peers["kd_tree"].kneighbors(queries[:1000])[0]
     np.testing.assert_allclose(ours.kneighbors(queries[:1000])[0], expected, rtol=1e-12)
 

@@ -82,9 +82,9 @@ def plain(path: Path, out: Path) -> float:
 
 
 def ours(path: Path, out: Path) -> float:
-    from bregdask._io.ingest import ingest
-    from bregdask._io.store import finish
+    from bregdask._data.ingest import ingest
     from bregdask._options import Reading
+    from bregdask._store.store import finish
 
     start = time.perf_counter()
     ingest([str(path)], Reading(label="label"), str(out))

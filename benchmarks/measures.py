@@ -35,10 +35,10 @@ HISTOGRAMS = ("hellinger", "chi-square", "jensen-shannon")
 # In float64, between the vectors of `vectors_for`. Lower is closer.
 REFERENCE: dict[str, Distances] = {
     "manhattan": partial(cdist, metric="cityblock"),
-    "dot": lambda queries, gallery: -queries @ gallery.T,
+    "dot": lambda queries, reference: -queries @ reference.T,
     "correlation": cdist,
     "hellinger": cdist,
-    "chi-square": lambda queries, gallery: -additive_chi2_kernel(queries, gallery),
+    "chi-square": lambda queries, reference: -additive_chi2_kernel(queries, reference),
     "jensen-shannon": partial(cdist, metric="jensenshannon"),
 }
 
@@ -63,32 +63,34 @@ def vectors_for(measure: str, x: np.ndarray) -> np.ndarray:
     return x
 
 
-def _faiss(metric: str, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
+def _faiss(
+    metric: str, queries: np.ndarray, reference: np.ndarray, k: int, loo: bool
+) -> np.ndarray:
     import faiss
 
     if metric == "JensenShannon":  # where it gives NaN for an empty bin
-        queries, gallery = queries + 1e-20, gallery + 1e-20
-    index = faiss.IndexFlat(gallery.shape[1], getattr(faiss, f"METRIC_{metric}"))
-    index.add(gallery)
+        queries, reference = queries + 1e-20, reference + 1e-20
+    index = faiss.IndexFlat(reference.shape[1], getattr(faiss, f"METRIC_{metric}"))
+    index.add(reference)
     return without_self(index.search(queries, k + 1)[1])
 
 
-def _sklearn_l1(queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
-    model = NearestNeighbors(n_neighbors=k + 1, algorithm="brute", p=1, n_jobs=-1).fit(gallery)
+def _sklearn_l1(queries: np.ndarray, reference: np.ndarray, k: int, loo: bool) -> np.ndarray:
+    model = NearestNeighbors(n_neighbors=k + 1, algorithm="brute", p=1, n_jobs=-1).fit(reference)
     return without_self(model.kneighbors(queries, return_distance=False))
 
 
-def _tree(p: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
-    return without_self(KDTree(gallery, leafsize=32).query(queries, k + 1, p=p, workers=-1)[1])
+def _tree(p: int, queries: np.ndarray, reference: np.ndarray, k: int, loo: bool) -> np.ndarray:
+    return without_self(KDTree(reference, leafsize=32).query(queries, k + 1, p=p, workers=-1)[1])
 
 
 def _in_strips(
-    distances: Distances, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool
+    distances: Distances, queries: np.ndarray, reference: np.ndarray, k: int, loo: bool
 ) -> np.ndarray:
     """A few queries' distances at a time, on every core."""
 
     def strip(start: int) -> np.ndarray:
-        values = distances(queries[start : start + 16], gallery)
+        values = distances(queries[start : start + 16], reference)
         np.fill_diagonal(values[:, start:], np.inf)
         return np.argpartition(values, k - 1, axis=1)[:, :k]
 
@@ -97,12 +99,12 @@ def _in_strips(
 
 
 def _with_equal_norms(
-    search: Search, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool
+    search: Search, queries: np.ndarray, reference: np.ndarray, k: int, loo: bool
 ) -> np.ndarray:
     """One more column makes a Euclidean search rank by the dot product."""
-    squares = np.einsum("ij,ij->i", gallery, gallery)
-    gallery = np.column_stack([gallery, np.sqrt(squares.max() - squares)])
-    return search(np.pad(queries, [(0, 0), (0, 1)]), gallery, k, loo)
+    squares = np.einsum("ij,ij->i", reference, reference)
+    reference = np.column_stack([reference, np.sqrt(squares.max() - squares)])
+    return search(np.pad(queries, [(0, 0), (0, 1)]), reference, k, loo)
 
 
 def peers_for(measure: str) -> dict[str, dict[str, Search]]:

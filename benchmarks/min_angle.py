@@ -42,7 +42,7 @@ def longer_search(a: np.ndarray, b: np.ndarray, taps: np.ndarray) -> float:
 
 def shortfall(name: str, a: np.ndarray, b: np.ndarray, taps: np.ndarray) -> None:
     rows, start = np.arange(len(a), dtype=np.int32), time.process_time()
-    found = 1 - min_angle.separations(a, b, rows, rows, np.full(len(a), np.inf), taps) / 2
+    found = 1 - min_angle.rdists(a, b, rows, rows, np.full(len(a), np.inf), taps) / 2
     each = (time.process_time() - start) / len(a)
     gaps = np.array([longer_search(s, t, taps) for s, t in zip(a, b, strict=True)]) - found
     print(

@@ -23,57 +23,66 @@ def without_self(found: np.ndarray) -> np.ndarray:
 
 
 def _faiss(
-    metric: str, tile: tuple[int, int], queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool
+    metric: str,
+    tile: tuple[int, int],
+    queries: np.ndarray,
+    reference: np.ndarray,
+    k: int,
+    loo: bool,
 ) -> np.ndarray:
     import faiss
 
     faiss.cvar.distance_compute_blas_query_bs, faiss.cvar.distance_compute_blas_database_bs = tile
-    index = getattr(faiss, f"IndexFlat{metric}")(gallery.shape[1])
-    index.add(gallery)
+    index = getattr(faiss, f"IndexFlat{metric}")(reference.shape[1])
+    index.add(reference)
     found = index.search(queries, k + loo)[1]
     return without_self(found) if loo else found
 
 
-def _hnsw(queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
+def _hnsw(queries: np.ndarray, reference: np.ndarray, k: int, loo: bool) -> np.ndarray:
     import faiss
 
-    index = faiss.IndexHNSWFlat(gallery.shape[1], 16)
+    index = faiss.IndexHNSWFlat(reference.shape[1], 16)
     index.hnsw.efConstruction, index.hnsw.efSearch = 40, 32
-    index.add(gallery)
+    index.add(reference)
     found = index.search(queries, k + loo)[1]
     return without_self(found) if loo else found
 
 
-def _nn_descent(queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
+def _nn_descent(queries: np.ndarray, reference: np.ndarray, k: int, loo: bool) -> np.ndarray:
     from pynndescent import NNDescent
 
-    index = NNDescent(gallery, n_neighbors=max(15, k + loo), n_jobs=-1)
+    index = NNDescent(reference, n_neighbors=max(15, k + loo), n_jobs=-1)
     if loo:
         return without_self(index.neighbor_graph[0][: len(queries), : k + 1])
     return index.query(queries, k)[0]
 
 
-def _scipy(leaf: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
+def _scipy(leaf: int, queries: np.ndarray, reference: np.ndarray, k: int, loo: bool) -> np.ndarray:
     from scipy.spatial import KDTree
 
-    tree = KDTree(gallery, leaf, balanced_tree=False)  # splits at midpoints build sooner
+    tree = KDTree(reference, leaf, balanced_tree=False)  # splits at midpoints build sooner
     found = tree.query(queries, k + loo, workers=-1)[1].reshape(len(queries), -1)
     return without_self(found) if loo else found
 
 
-def _pykdtree(leaf: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
+def _pykdtree(
+    leaf: int, queries: np.ndarray, reference: np.ndarray, k: int, loo: bool
+) -> np.ndarray:
     from pykdtree.kdtree import KDTree
 
-    found = KDTree(gallery, leaf).query(queries, k + loo)[1].reshape(len(queries), -1)
+    found = KDTree(reference, leaf).query(queries, k + loo)[1].reshape(len(queries), -1)
     return without_self(found) if loo else found
 
 
-def _sklearn(chunk: int, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool) -> np.ndarray:
+def _sklearn(
+    chunk: int, queries: np.ndarray, reference: np.ndarray, k: int, loo: bool
+) -> np.ndarray:
     from sklearn import config_context
     from sklearn.neighbors import NearestNeighbors
 
     with config_context(pairwise_dist_chunk_size=chunk, assume_finite=True):
-        model = NearestNeighbors(n_neighbors=k + loo, algorithm="brute", n_jobs=-1).fit(gallery)
+        model = NearestNeighbors(n_neighbors=k + loo, algorithm="brute", n_jobs=-1).fit(reference)
         found = model.kneighbors(queries, return_distance=False)
     return without_self(found) if loo else found
 
@@ -92,7 +101,7 @@ def _top(scores: np.ndarray, k: int) -> np.ndarray:
 
 
 def _numpy(
-    tile: tuple[int, int], queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool
+    tile: tuple[int, int], queries: np.ndarray, reference: np.ndarray, k: int, loo: bool
 ) -> np.ndarray:
     """One thread for each core, each multiplying into its own reused tile."""
     height, width = tile
@@ -100,8 +109,8 @@ def _numpy(
     def block(start: int) -> np.ndarray:
         rows = queries[start : start + height]
         room, columns, values = np.empty(len(rows) * width, np.float32), [], []
-        for first in range(0, len(gallery), width):
-            part = gallery[first : first + width]
+        for first in range(0, len(reference), width):
+            part = reference[first : first + width]
             scores = np.matmul(
                 rows, part.T, out=room[: len(rows) * len(part)].reshape(len(rows), -1)
             )
@@ -119,12 +128,12 @@ def _numpy(
 
 
 def _with_norms(
-    search: Search, queries: np.ndarray, gallery: np.ndarray, k: int, loo: bool
+    search: Search, queries: np.ndarray, reference: np.ndarray, k: int, loo: bool
 ) -> np.ndarray:
     """Rank by distance with inner products: the nearest g has the highest <q, g> - |g|² / 2."""
     queries = np.column_stack([queries, np.ones(len(queries), np.float32)])
-    gallery = np.column_stack([gallery, np.einsum("ij,ij->i", gallery, gallery) / -2])
-    return search(queries, gallery, k, loo)
+    reference = np.column_stack([reference, np.einsum("ij,ij->i", reference, reference) / -2])
+    return search(queries, reference, k, loo)
 
 
 def settings_of(name: str, equal_norms: bool) -> dict[str, Search]:

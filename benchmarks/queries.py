@@ -18,9 +18,9 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 
-from bregdask._analysis.scoring import assess
-from bregdask._commands import EvaluateJob
-from bregdask._io import schema, store
+from bregdask._api import EvaluateJob
+from bregdask._selection.evaluation import assess
+from bregdask._store import schema, store
 
 LIMIT_SECONDS = 3.0
 REPEATS = 3

@@ -34,14 +34,14 @@ from distributed import Client, LocalCluster
 from workloads import overlapping_patches
 
 from bregdask import open_result
-from bregdask._commands import IngestJob, KnnJob
+from bregdask._api import IngestJob, KnnJob
 from bregdask._errors import format_size
-from bregdask._measures.catalogue import resolve
+from bregdask._metrics.catalogue import resolve
 from bregdask._monitor import Monitor
+from bregdask._neighbors.plan import plan_search, with_bands
+from bregdask._neighbors.search import pair_seconds
 from bregdask._runtime.runner import run
-from bregdask._search.plan import plan_search, with_bands
-from bregdask._search.resources import Resources
-from bregdask._search.search import pair_seconds
+from bregdask._tasks.resources import Resources
 
 WIDTH = 128
 PIECE = 2**14
@@ -124,9 +124,9 @@ def measure(source: str, *, workers: int = 2, memory: int | str = "auto", **more
     return Measured(job.out, seconds, client_peak, max(peaks.values()), len(before - set(peaks)))
 
 
-def planned_peak(gallery: int, queries: int | None = None) -> int:
+def planned_peak(reference: int, queries: int | None = None) -> int:
     resources = Resources(threads=2, worker_memory=WORKER_MEMORY, worker_threads=1)
-    shape = {"gallery": gallery, "queries": queries, "width": WIDTH + 1}
+    shape = {"reference": reference, "queries": queries, "width": WIDTH + 1}
     return plan_search(**shape, k=1, symmetric=True, resources=resources).peak_bytes(1)
 
 
@@ -167,7 +167,7 @@ def workers(folder: Path, size: float) -> bool:
     )
 
 
-def gallery(folder: Path, size: float) -> bool:
+def reference(folder: Path, size: float) -> bool:
     rows, queries = int(4e9 * size) // (4 * WIDTH), 10_000
     source = write_features(folder / "gallery.zarr", rows)
     asked = write_features(folder / "queries.zarr", queries, seed=1)
@@ -338,23 +338,24 @@ def scheduling(source: str, **options: Any) -> tuple[float, float]:
 def projection(folder: Path, size: float) -> bool:
     """The plans for jobs far too large to run here, and what scheduling them would cost."""
     resources = Resources(threads=1000, worker_memory=16 * 10**9, worker_threads=8)
-    shape = {"gallery": 10**8, "queries": None, "width": WIDTH + 1, "k": 1, "symmetric": True}
+    shape = {"reference": 10**8, "queries": None, "width": WIDTH + 1, "k": 1, "symmetric": True}
     planned = partial(plan_search, **shape, resources=resources)
     plan = with_bands(planned(), resources, pair_seconds(resolve("cosine"), WIDTH + 1))
-    with mock.patch("bregdask._search.partition.may_skip", return_value=False):
+    with mock.patch("bregdask._neighbors.pruned.partition.may_skip", return_value=False):
         rows = int(150_000 * size)
         _, busy = scheduling(write_features(folder / "rows.zarr", rows))
         # Tiny blocks in bands as wide as the plan's, and as many merges for each task.
         bands = 48
         source = write_features(folder / "tiny.zarr", bands * plan.band_blocks * 16)
         same = partial(replace, band_blocks=plan.band_blocks)
-        with mock.patch("bregdask._search.search.with_bands", lambda plan, *_: same(plan)):
+        with mock.patch("bregdask._neighbors.search.with_bands", lambda plan, *_: same(plan)):
             each = scheduling(source, block_rows=16)[0] / (bands * (bands + 1) / 2)
     rate = rows**2 / 2 / busy
     search, overhead = plan.pairs / rate / resources.threads, plan.tasks * each
     met = report(
         "Scheduling is under a tenth of 100,000,000 × 128 on 1,000 cores, with every pair compared",
-        f"{len(plan.gallery_blocks):,} blocks of {plan.block_rows:,} rows, {plan.tasks:,} tasks of "
+        f"{len(plan.reference_blocks):,} blocks of {plan.block_rows:,} rows, "
+        f"{plan.tasks:,} tasks of "
         f"{plan.band_blocks} × {plan.band_blocks} blocks, {format_size(plan.bytes_read)} read, "
         f"{format_size(plan.peak_bytes(8))} on a worker of 8 threads; {search / 60:.0f} minutes of "
         f"search at {rate:.3g} pairs a second, and {overhead / 60:.1f} of scheduling at "
@@ -368,11 +369,12 @@ def projection(folder: Path, size: float) -> bool:
     blocks = 128  # enough for a shuffle of two passes, as the plan's has
     each = scheduling(write_patches(folder, blocks * 2048), block_rows=2048, **how)[0] / blocks
     growth = max(1, np.log(many / few) / np.log(counts[1] / counts[0]))
-    search = many * (plan.gallery / counts[1]) ** growth / resources.threads
-    overhead = len(plan.gallery_blocks) * each
+    search = many * (plan.reference / counts[1]) ** growth / resources.threads
+    overhead = len(plan.reference_blocks) * each
     return met & report(
         "Likewise on 100,000,000 photo patches, where most pairs are skipped",
-        f"{len(plan.gallery_blocks):,} blocks of {plan.block_rows:,} rows; {search:.0f} s of work "
+        f"{len(plan.reference_blocks):,} blocks of {plan.block_rows:,} rows; "
+        f"{search:.0f} s of work "
         f"on each core, from {few:.1f} s for {counts[0]:,} rows and {many:.1f} s for "
         f"{counts[1]:,}, and {overhead:.0f} s of scheduling at {each * 1e3:.0f} ms a block: "
         f"{overhead / (search + overhead):.1%}",
@@ -380,7 +382,7 @@ def projection(folder: Path, size: float) -> bool:
     )
 
 
-USUAL = workers, gallery, million, increment, projection
+USUAL = workers, reference, million, increment, projection
 CASES: dict[str, Callable[..., bool]] = {case.__name__: case for case in (*USUAL, patches)}
 
 

@@ -96,14 +96,18 @@ def contend(name: str, workload: Workload, folder: Path, limit: float) -> dict[s
         ours()  # A smaller search would leave the kernels of cells and sketches uncompiled.
         (seconds, found), setting = best_time(ours), choose(x.shape[1])[0].name
     else:
-        gallery, queries = np.load(folder / "gallery32.npy"), np.load(folder / "queries32.npy")
+        reference, queries = np.load(folder / "gallery32.npy"), np.load(folder / "queries32.npy")
         settings = settings_of(name, equal_norms=workload.measure != "euclidean")
         # pynndescent compiles more code once its rows outgrow a megabyte.
-        rows = 2**23 // max(128, gallery.shape[1]) if len(settings) > 1 else 2**19 // len(gallery.T)
-        trial = (queries[: TRIAL_ROWS // (1 + k // 256)], gallery[:rows], k, loo)  # compiles too
+        rows = (
+            2**23 // max(128, reference.shape[1])
+            if len(settings) > 1
+            else 2**19 // len(reference.T)
+        )
+        trial = (queries[: TRIAL_ROWS // (1 + k // 256)], reference[:rows], k, loo)  # compiles too
         setting = min(settings, key=lambda key: best_time(lambda: settings[key](*trial), 2)[0])
         asked = queries[: sample_for(name, workload)]
-        seconds, found = best_time(lambda: settings[setting](asked, gallery, k, loo), limit=limit)
+        seconds, found = best_time(lambda: settings[setting](asked, reference, k, loo), limit=limit)
         seconds *= len(queries) / len(asked)
         cores = {each["architecture"] for each in threadpool_info() if "architecture" in each}
         setting += f", {'/'.join(sorted(cores))}"
@@ -116,7 +120,7 @@ def prepare(workload: Workload, folder: Path) -> Callable[[np.ndarray], int]:
     from scipy.spatial.distance import cdist
     from scipy.special import kl_div
 
-    from bregdask._measures.catalogue import resolve
+    from bregdask._metrics.catalogue import resolve
 
     x = workload.make(workload.rows + workload.queries, workload.features)
     asked = slice(workload.rows, None) if workload.queries else slice(workload.rows)
@@ -124,16 +128,16 @@ def prepare(workload: Workload, folder: Path) -> Callable[[np.ndarray], int]:
     np.save(folder / "queries.npy", x[asked])
     if workload.measure == "divergence-entropy":
         # D(q, g) = const(q) - <[q, 1], [log g, -sum(g)]>, and a last column evens out the norms.
-        gallery = np.column_stack([np.log(x), x.sum(axis=1).mean() - x.sum(axis=1)])
-        norms = (gallery**2).sum(axis=1)
-        gallery = np.column_stack([gallery, np.sqrt(norms.max() - norms)])
+        reference = np.column_stack([np.log(x), x.sum(axis=1).mean() - x.sum(axis=1)])
+        norms = (reference**2).sum(axis=1)
+        reference = np.column_stack([reference, np.sqrt(norms.max() - norms)])
         queries = np.column_stack([x, np.ones(len(x)), np.zeros(len(x))])
         exact = x
         distances = lambda query, rows: kl_div(query, rows).sum(axis=1)  # noqa: E731
     else:
-        exact = gallery = queries = resolve(workload.measure).vectors(x)
+        exact = reference = queries = resolve(workload.measure).vectors(x)
         distances = lambda query, rows: cdist(query[None], rows, "sqeuclidean")[0]  # noqa: E731
-    np.save(folder / "gallery32.npy", gallery[: workload.rows].astype(np.float32))
+    np.save(folder / "gallery32.npy", reference[: workload.rows].astype(np.float32))
     np.save(folder / "queries32.npy", queries[asked].astype(np.float32))
 
     population = min(workload.peer_sample or len(x), len(x[asked]))

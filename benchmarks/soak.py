@@ -24,8 +24,8 @@ import xarray as xr
 from services import Services
 
 import bregdask as bd
-from bregdask._io.series import is_finished, newest_first
-from bregdask._io.store import read_attributes
+from bregdask._store.series import is_finished, newest_first
+from bregdask._store.store import read_attributes
 
 BUCKET = "s3://soak"
 KEEP_LAST = 3

@@ -76,12 +76,12 @@ def load(name: str) -> sp.csr_matrix:
     return sp.load_npz(path)
 
 
-def top_n(gallery: sp.csr_matrix, parts: int) -> Search:
+def top_n(reference: sp.csr_matrix, parts: int) -> Search:
     """In parts, a row of products stays in a smaller cache."""
     from sparse_dot_topn import sp_matmul_topn, zip_sp_matmul_topn
 
-    step = -(-gallery.shape[0] // parts)
-    turned = [gallery[at : at + step].T.tocsr() for at in range(0, gallery.shape[0], step)]
+    step = -(-reference.shape[0] // parts)
+    turned = [reference[at : at + step].T.tocsr() for at in range(0, reference.shape[0], step)]
 
     def search(queries: sp.csr_matrix) -> object:
         found = [sp_matmul_topn(queries, x, K + 1, sort=True, n_threads=CORES) for x in turned]
@@ -90,9 +90,9 @@ def top_n(gallery: sp.csr_matrix, parts: int) -> Search:
     return search
 
 
-def scikit_learn(gallery: sp.csr_matrix) -> Search:
+def scikit_learn(reference: sp.csr_matrix) -> Search:
     nearest = NearestNeighbors(n_neighbors=K + 1, metric="cosine", n_jobs=CORES)
-    return nearest.fit(gallery).kneighbors
+    return nearest.fit(reference).kneighbors
 
 
 PEERS: dict[str, Callable[[sp.csr_matrix], Search]] = {

@@ -8,40 +8,40 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bregdask._analysis.queries import compare, errors, neighbors, runs
-    from bregdask._analysis.trend import trend
-    from bregdask._commands.diagnose import diagnose
-    from bregdask._commands.duplicates import duplicates
-    from bregdask._commands.evaluate import evaluate
-    from bregdask._commands.knn import nearest_neighbors
-    from bregdask._commands.normals import normals
-    from bregdask._commands.pairwise import close_pairs, pairwise
-    from bregdask._commands.predict import predict
-    from bregdask._commands.results import export, report, save
-    from bregdask._commands.textures import textures
-    from bregdask._commands.tune import tune
+    from bregdask._api.diagnose import diagnose
+    from bregdask._api.duplicates import duplicates
+    from bregdask._api.evaluate import evaluate
+    from bregdask._api.knn import nearest_neighbors
+    from bregdask._api.normals import normals
+    from bregdask._api.pairwise import close_pairs, pairwise
+    from bregdask._api.predict import predict
+    from bregdask._api.results import export, report, save
+    from bregdask._api.textures import textures
+    from bregdask._api.tune import tune
+    from bregdask._data.features import as_features, read_features
     from bregdask._errors import InputError, TransientError
-    from bregdask._io.features import as_features, read_features
-    from bregdask._io.store import open_result
-    from bregdask._measures.costs import Cost, check_gradient
+    from bregdask._metrics.costs import Cost, check_gradient
+    from bregdask._results.queries import compare, errors, neighbors, runs
+    from bregdask._results.trend import trend
+    from bregdask._store.store import open_result
 
 _HOMES = {
-    "_analysis.queries": ["compare", "errors", "neighbors", "runs"],
-    "_analysis.trend": ["trend"],
-    "_commands.diagnose": ["diagnose"],
-    "_commands.duplicates": ["duplicates"],
-    "_commands.evaluate": ["evaluate"],
-    "_commands.knn": ["nearest_neighbors"],
-    "_commands.normals": ["normals"],
-    "_commands.pairwise": ["close_pairs", "pairwise"],
-    "_commands.predict": ["predict"],
-    "_commands.results": ["export", "report", "save"],
-    "_commands.textures": ["textures"],
-    "_commands.tune": ["tune"],
+    "_results.queries": ["compare", "errors", "neighbors", "runs"],
+    "_results.trend": ["trend"],
+    "_api.diagnose": ["diagnose"],
+    "_api.duplicates": ["duplicates"],
+    "_api.evaluate": ["evaluate"],
+    "_api.knn": ["nearest_neighbors"],
+    "_api.normals": ["normals"],
+    "_api.pairwise": ["close_pairs", "pairwise"],
+    "_api.predict": ["predict"],
+    "_api.results": ["export", "report", "save"],
+    "_api.textures": ["textures"],
+    "_api.tune": ["tune"],
     "_errors": ["InputError", "TransientError"],
-    "_io.features": ["as_features", "read_features"],
-    "_io.store": ["open_result"],
-    "_measures.costs": ["Cost", "check_gradient"],
+    "_data.features": ["as_features", "read_features"],
+    "_store.store": ["open_result"],
+    "_metrics.costs": ["Cost", "check_gradient"],
 }
 
 __version__ = "0.3.0"

@@ -9,9 +9,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    field_validator,
+)
+from pydantic_core import PydanticCustomError
 
 from bregdask._errors import InputError, either, flag_for, suggest
+from bregdask._registry import HEADS, STRATEGIES, TRANSFORMS, Registry
 
 _CREDENTIALS = re.compile(
     r"""://[^/@:\[]*:(?!\d+/)[^@]*@  # user:password@, but not host:port/a@b
@@ -49,15 +59,27 @@ Taps = Annotated[
     Traits("A,B", commas=True),
     Field(description="Taps of the filtered-variation cost. Default: -1,2,-1."),
 ]
-TransformName = Literal["none", "standard", "range", "rank", "relevance", "within-class"]
-Vote = Literal["uniform", "distance", "linear", "softmax"]
+
+
+def _one_of(registry: Registry, *others: str) -> tuple[Any, ...]:
+    """What limits a field to the names of a registry, as it is when the field is checked."""
+
+    def check(name: str) -> str:
+        if name not in registry and name not in others:
+            first = "".join(f"{each!r}, " for each in others)
+            raise PydanticCustomError("name", f"It should be {first}{registry.in_words('{!r}')}")
+        return name
+
+    return AfterValidator(check), WithJsonSchema({"enum": [*others, *registry], "type": "string"})
+
+
+TransformName = Annotated[str, *_one_of(TRANSFORMS, "none")]
+Vote = Annotated[str, *_one_of(HEADS)]
+StrategyName = Annotated[str, *_one_of(STRATEGIES, "auto")]
 Transforming = Annotated[
     TransformName,
     Traits("NAME"),
-    Field(
-        description="Applied to the features before the measure: standard, range, rank, "
-        "relevance or within-class."
-    ),
+    Field(description=f"Applied to the features before the measure: {TRANSFORMS.in_words()}."),
 ]
 Temperature = Annotated[float, Field(gt=0, description="The temperature of the softmax vote.")]
 Target = Annotated[
@@ -66,6 +88,7 @@ Target = Annotated[
     Field(ge=0, le=1, description="Store the result, then fail if it scores less than this."),
 ]
 MAX_ROWS = 2**31 - 2  # positions are int32
+MAX_COLUMNS = 100_000
 MAX_K = 10_000
 Neighbours = Annotated[int, Field(ge=1, le=MAX_K, description="Neighbours for each sample.")]
 

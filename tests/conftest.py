@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import bregdask._commands  # noqa: F401 (registers every kind of store)
+import bregdask._api  # noqa: F401 (registers every kind of store)
 from bregdask._kernels.screens import choice
 
 settings.register_profile(

@@ -9,16 +9,16 @@ TRANSFORMS = ["standard", "range", "rank", "relevance", "within-class"]
 VOTES = ["uniform", "distance", "linear", "softmax"]
 
 
-def transformed(name, gallery, labels, x):
-    varies = np.ptp(gallery, axis=0) > 0
+def transformed(name, reference, labels, x):
+    varies = np.ptp(reference, axis=0) > 0
     if name == "none":
         return x
     if name == "range":
-        return MinMaxScaler().fit(gallery).transform(x) * varies
+        return MinMaxScaler().fit(reference).transform(x) * varies
     if name == "rank":
-        return ((gallery < x[:, None]) + (gallery == x[:, None]) / 2).mean(axis=1) * varies
-    scaler = StandardScaler().fit(gallery)
-    z, new = scaler.transform(gallery) * varies, scaler.transform(x) * varies
+        return ((reference < x[:, None]) + (reference == x[:, None]) / 2).mean(axis=1) * varies
+    scaler = StandardScaler().fit(reference)
+    z, new = scaler.transform(reference) * varies, scaler.transform(x) * varies
     if name == "standard":
         return new
     means = np.array([z[labels == label].mean(axis=0) for label in labels])
@@ -49,9 +49,9 @@ def winner(totals):
     return next(label for label, share in totals.items() if share > max(totals.values()) - 1e-12)
 
 
-def ranked(queries, gallery, metric="euclidean", barred=None):
+def ranked(queries, reference, metric="euclidean", barred=None):
     """Every allowed gallery row for each query, nearest first, and the distances."""
-    distances = cdist(queries, gallery, metric)
+    distances = cdist(queries, reference, metric)
     allowed = np.ones(distances.shape, bool) if barred is None else ~barred
     orders = [
         np.flatnonzero(ok)[np.argsort(d[ok], kind="stable")]

@@ -5,9 +5,9 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from bregdask import _commands as commands
-from bregdask._io.schema import FORMAT_VERSION
+from bregdask import _api as commands
 from bregdask._runtime.runner import run
+from bregdask._store.schema import FORMAT_VERSION
 
 ROWS = [
     f"{n:03},{'NA' if n % 2 else 'é'},g{n % 3},{n % 5 + 1},{n * n % 7 + 1},{n / 4}"

@@ -80,8 +80,8 @@ def test_each_internal_module_of_dask_and_zarr_has_one_importer(importers):
         "dask.base": {"bregdask/_runtime/checkpoints.py"},
         "dask.highlevelgraph": {"bregdask/_runtime/checkpoints.py"},
         "dask.optimization": {"bregdask/_runtime/checkpoints.py"},
-        "dask.system": {"bregdask/_search/resources.py"},
+        "dask.system": {"bregdask/_tasks/resources.py"},
         "distributed.client": {"bregdask/_runtime/faults.py"},
         "distributed.comm": {"bregdask/_runtime/faults.py"},
-        "distributed.system": {"bregdask/_search/resources.py"},
+        "distributed.system": {"bregdask/_tasks/resources.py"},
     }

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from bregdask._commands import COMMANDS
-from bregdask._io.schema import KINDS
-from bregdask._measures.catalogue import NAMES
-from bregdask._measures.costs import BUILT_IN
+from bregdask._api import COMMANDS
+from bregdask._metrics.catalogue import NAMES
+from bregdask._metrics.costs import BUILT_IN
+from bregdask._store.schema import KINDS
 from bregdask_flows._cli import main
 
 ROOT = Path(__file__).parent.parent

@@ -29,8 +29,8 @@ import bregdask_flows._cli
 
 from bregdask._kernels.cells.trial import pair_cycles
 from bregdask._kernels.screens.choice import choose
-from bregdask._search.plan import plan_search
-from bregdask._search.resources import Resources
+from bregdask._neighbors.plan import plan_search
+from bregdask._tasks.resources import Resources
 
 shape = dict(gallery=10**6, queries=None, width=128, k=10, symmetric=True, block_rows=None)
 assert plan_search(resources=Resources.current(), **shape).tasks and pair_cycles(128)

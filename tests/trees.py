@@ -12,8 +12,8 @@ import pyarrow as pa
 import scipy.io
 import zarr
 
-from bregdask._io.sources import open_source
-from bregdask._io.sources.columns import Request
+from bregdask._data.formats import open_source
+from bregdask._data.formats.columns import Request
 from bregdask._options import Reading
 
 X = [[1.5, 0, 2], [0, 3.25, 4], [5, 6, 0], [0.5, 0, 7.75]]

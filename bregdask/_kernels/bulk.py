@@ -20,15 +20,15 @@ from bregdask._kernels.topk import LARGE_K, TopK, offer, thresholds_of
 class _Buffers(NamedTuple):
     """The candidates that each row of a `TopK` has not taken in yet."""
 
-    separation: np.ndarray  # (row, place), in no order
+    rdist: np.ndarray  # (row, place), in no order
     neighbor: np.ndarray
     used: np.ndarray
     nearest: np.ndarray  # the lowest rounded separation, held or waiting
 
     @classmethod
     def of(cls, best: TopK) -> "_Buffers":
-        shape = rows, _ = best.separation.shape
-        nearest = round_all(best.separation[:, 0].copy())
+        shape = rows, _ = best.rdist.shape
+        nearest = round_all(best.rdist[:, 0].copy())
         return cls(np.empty(shape), np.empty(shape, np.int32), np.zeros(rows, np.int32), nearest)
 
 
@@ -43,11 +43,11 @@ class Collector:
         best: TopK,
         thresholds: np.ndarray,
         queries: SourceRows,
-        gallery: SourceRows,
+        reference: SourceRows,
         first: int,
     ) -> None:
-        self._best, self._sides = best, (thresholds, queries, gallery, first)
-        self._buffers = _Buffers.of(best) if best.separation.shape[1] >= LARGE_K else None
+        self._best, self._sides = best, (thresholds, queries, reference, first)
+        self._buffers = _Buffers.of(best) if best.rdist.shape[1] >= LARGE_K else None
 
     def offer(self, i: np.ndarray, j: np.ndarray, values: np.ndarray) -> None:
         if self._buffers is None:
@@ -67,9 +67,9 @@ class Collector:
 @kernel
 def _flush_row(best: TopK, buffers: _Buffers, row: int) -> None:
     used = buffers.used[row]
-    values, indices = buffers.separation[row, :used], buffers.neighbor[row, :used]
+    values, indices = buffers.rdist[row, :used], buffers.neighbor[row, :used]
     sort_neighbours(values, indices)
-    merge_neighbours(best.separation[row], best.neighbor[row], values, indices)
+    merge_neighbours(best.rdist[row], best.neighbor[row], values, indices)
     buffers.used[row] = 0
 
 
@@ -87,7 +87,7 @@ def _offer(
     buffers: _Buffers,
     thresholds: np.ndarray,
     queries: SourceRows,
-    gallery: SourceRows,
+    reference: SourceRows,
     first: int,
     i: np.ndarray,
     j: np.ndarray,
@@ -97,7 +97,7 @@ def _offer(
     held, indices, ties, ties_correct = best
     waiting, waiting_indices, used, nearest = buffers
     starts, _, labels, _, _, _ = queries
-    their_starts, their_rows, their_labels, _, _, _ = gallery
+    their_starts, their_rows, their_labels, _, _, _ = reference
     hopeful, count = np.empty(len(i), np.uint32), 0
     for p in range(len(i)):
         hopeful[np.uint32(count)] = p
@@ -106,7 +106,7 @@ def _offer(
         value, u, v = values[hopeful[h]], np.uint32(i[hopeful[h]]), np.uint32(j[hopeful[h]])
         m, n = np.uint32(starts[u]), np.uint32(their_starts[v])
         if starts[u + 1] > m + 1 or their_starts[v + 1] > n + 1:
-            farthest = _offer_many(best, buffers, queries, gallery, first, u, v, value)
+            farthest = _offer_many(best, buffers, queries, reference, first, u, v, value)
             thresholds[u] = min(thresholds[u], farthest)
             continue
         if lowest_tied(value) <= nearest[m]:
@@ -148,7 +148,7 @@ def _offer_many(
     best: TopK,
     buffers: _Buffers,
     queries: SourceRows,
-    gallery: SourceRows,
+    reference: SourceRows,
     first: int,
     u: int,
     v: int,
@@ -160,13 +160,13 @@ def _offer_many(
     key, farthest = rounded(value), -np.inf
     for m in range(queries.starts[u], queries.starts[u + 1]):
         if key <= nearest[m]:
-            tied, correct = count_tied(gallery, v, queries.groups[m], queries.labels[m])
+            tied, correct = count_tied(reference, v, queries.groups[m], queries.labels[m])
             _count(ties, ties_correct, nearest, m, key, tied, correct)
-        for n in range(gallery.starts[v], gallery.starts[v + 1]):
-            index = first + gallery.rows[n]
+        for n in range(reference.starts[v], reference.starts[v + 1]):
+            index = first + reference.rows[n]
             if not before(value, index, held[m, -1], indices[m, -1]):
                 break
-            if gallery.groups[n] != queries.groups[m]:
+            if reference.groups[n] != queries.groups[m]:
                 waiting[m, used[m]], waiting_indices[m, used[m]] = value, index
                 used[m] += 1
                 if used[m] == waiting.shape[1]:

@@ -35,7 +35,7 @@ def cosines(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
             np.clip(values, -1, 1, out=out[part])
 
 
-def all_separations(metric: Metric, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def all_rdists(metric: Metric, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The exact value of every pair."""
     out = np.empty((len(a), len(b)))
     for part in _strips(*out.shape):
@@ -57,7 +57,7 @@ def scores(
     """
     if not isinstance(metric, Euclidean | Dot):
         for part in _strips(*out.shape):
-            out[part] = score(all_separations(metric, a[part], b))
+            out[part] = score(all_rdists(metric, a[part], b))
         return
     squared = isinstance(metric, Euclidean)
     x, y = (a - (centre := middle(b)), b - centre) if squared else (a, b)

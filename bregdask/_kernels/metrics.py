@@ -249,7 +249,7 @@ class SmallestAngle:
         threshold: np.ndarray | None,
     ) -> np.ndarray:
         threshold = np.full(len(i), np.inf) if threshold is None else threshold
-        return min_angle.separations(a, b, i, j, threshold, np.array(self.taps))
+        return min_angle.rdists(a, b, i, j, threshold, np.array(self.taps))
 
     def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
         """The normals at sign(0) = 0, each with the distance to its farthest alternative."""

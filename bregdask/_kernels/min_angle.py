@@ -16,7 +16,7 @@ _BOUND_STEPS = 12
 _SLACK = 1e-9  # Covers rounding in the bounds, and the width of a tie.
 
 
-def separations(
+def rdists(
     a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray, taps: np.ndarray
 ) -> np.ndarray:
     """The smallest separation of each pair of rows `a[i]` and `b[j]`.
@@ -25,7 +25,7 @@ def separations(
     two rows alone, and not on their order.
     """
     taps = np.array(taps, dtype=np.float64)
-    return _separations(a, b, i, j, limit, taps, _gram(taps))
+    return _rdists(a, b, i, j, limit, taps, _gram(taps))
 
 
 def radius(signs: np.ndarray, taps: np.ndarray) -> np.ndarray:
@@ -67,7 +67,7 @@ def _gradient(signs: np.ndarray, taps: np.ndarray, out: np.ndarray) -> float:
 
 
 @kernel
-def _separation(s: np.ndarray, t: np.ndarray, taps: np.ndarray, work: np.ndarray) -> float:
+def _rdist(s: np.ndarray, t: np.ndarray, taps: np.ndarray, work: np.ndarray) -> float:
     u, v = work[0], work[1]
     u_norm, v_norm = math.sqrt(_gradient(s, taps, u) + 1), math.sqrt(_gradient(t, taps, v) + 1)
     total = (1 / u_norm - 1 / v_norm) ** 2
@@ -155,7 +155,7 @@ def _canonical(s: np.ndarray, t: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _separations(
+def _rdists(
     a: np.ndarray,
     b: np.ndarray,
     i: np.ndarray,
@@ -175,12 +175,12 @@ def _separations(
         if not opposed:
             continue
         if not kinks:
-            out[pair] = _separation(s, t, taps, work)
+            out[pair] = _rdist(s, t, taps, work)
         elif limit[pair] < 4 and _exceeds(s, t, limit[pair], taps, gram, work):
             out[pair] = math.inf
         else:
             rows = _canonical(s, t)
             found = closest(rows[0], rows[1], gram)
-            searched = _separation(found[0], found[1], taps, work)
-            out[pair] = min(searched, _separation(s, t, taps, work))
+            searched = _rdist(found[0], found[1], taps, work)
+            out[pair] = min(searched, _rdist(s, t, taps, work))
     return out

@@ -53,7 +53,7 @@ def search_pair(metric: Metric, a: Operand, b: Operand | None) -> list[Update]:
     to_columns = (columns.thresholds, columns.source_rows, rows.source_rows, a.span.start)
 
     # Guesses only set thresholds. The scan finds them again, and they must not count twice.
-    shape, scratch = a.best.separation.shape, None
+    shape, scratch = a.best.rdist.shape, None
     for batch in scan.guesses(shape[1]):
         scratch = scratch or Collector(TopK.empty(*shape), *to_rows)
         scratch.offer(*batch)
@@ -81,12 +81,12 @@ def _search_sparse(pair: SparsePair, a: Operand, b: Operand | None) -> list[Upda
     return updates
 
 
-def nearest_in_block(metric: Metric, queries: Block, gallery: Block | None, k: int) -> TopK:
-    """A whole search that fits in one task. Without `gallery`, of the queries among themselves."""
+def nearest_in_block(metric: Metric, queries: Block, reference: Block | None, k: int) -> TopK:
+    """A whole search in one task. Without `reference`, of the queries among themselves."""
     best = TopK.empty(len(queries.source_rows.rows), k)
-    if gallery is None and not metric.symmetric:
-        gallery = queries
-    other = gallery and Operand(gallery, range(len(gallery.source_rows.rows)), None)
+    if reference is None and not metric.symmetric:
+        reference = queries
+    other = reference and Operand(reference, range(len(reference.source_rows.rows)), None)
     (update,) = search_pair(metric, Operand(queries, range(len(best.ties)), best), other)
     update.merge_into(best)
     return best

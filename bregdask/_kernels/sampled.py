@@ -19,10 +19,10 @@ from bregdask._kernels.topk import TopK
 _DEVIATIONS = 2.5  # which leaves about one guess in 200 too low
 
 
-def nearest_by_sample(metric: Metric, queries: Block, gallery: Block, k: int) -> TopK:
+def nearest_by_sample(metric: Metric, queries: Block, reference: Block, k: int) -> TopK:
     """What `nearest_in_block` returns, for dense vectors."""
-    guesses = guessed_thresholds(metric, queries, gallery, k)
-    scan, found = CpuScan(metric, queries, gallery), TopK.empty(len(guesses), k)
+    guesses = guessed_thresholds(metric, queries, reference, k)
+    scan, found = CpuScan(metric, queries, reference), TopK.empty(len(guesses), k)
     side, rows = scan.rows, scan.rows.source_rows
     side.thresholds[: len(side.order)] = np.maximum.reduceat(guesses[rows.rows], rows.starts[:-1])
     collector = Collector(found, side.thresholds, rows, scan.columns.source_rows, 0)
@@ -32,22 +32,22 @@ def nearest_by_sample(metric: Metric, queries: Block, gallery: Block, k: int) ->
     places = np.argsort(rows.rows)
     best = TopK(*(array.take(places, axis=0) for array in found))
 
-    short = round_all(best.separation[:, -1].copy()) > guesses
+    short = round_all(best.rdist[:, -1].copy()) > guesses
     if short.any():
         places = np.argsort(queries.source_rows.rows)[short]
-        again = nearest_in_block(metric, _part(queries, places), gallery, k)
+        again = nearest_in_block(metric, _part(queries, places), reference, k)
         for array, whole in zip(best, again, strict=True):
             array[short] = whole
     return best
 
 
-def guessed_thresholds(metric: Metric, queries: Block, gallery: Block, k: int) -> np.ndarray:
+def guessed_thresholds(metric: Metric, queries: Block, reference: Block, k: int) -> np.ndarray:
     """For each query, a rounded separation that k rows are very likely to be within."""
-    rows, expected = len(gallery.source_rows.rows), k ** (2 / 3) / 2  # of the k, in the sample
+    rows, expected = len(reference.source_rows.rows), k ** (2 / 3) / 2  # of the k, in the sample
     places = np.random.default_rng(0).choice(rows, math.ceil(rows * expected / k), replace=False)
     rank = math.ceil(expected + _DEVIATIONS * math.sqrt(expected)) + 1
-    best = nearest_in_block(metric, queries, _part(gallery, places), rank)
-    return round_all(best.separation[:, -1].copy())
+    best = nearest_in_block(metric, queries, _part(reference, places), rank)
+    return round_all(best.rdist[:, -1].copy())
 
 
 def _part(block: Block, places: np.ndarray) -> Block:

@@ -50,20 +50,22 @@ def may_pay(width: int, pairs: int) -> bool:
     return width in WIDTHS and pairs > 1000 * width**2
 
 
-def fit(sample: np.ndarray, k: int, gallery: int, pairs_a_row: float) -> Basis:
+def fit(sample: np.ndarray, k: int, reference: int, pairs_a_row: float) -> Basis:
     """The basis that makes a search cheapest."""
     mean = sample.mean(axis=0)
     x = sample - mean
     x = (x / (np.abs(x).max() or 1)).astype(np.float32)  # Any orthonormal axes are valid.
     with one_blas_thread():
         axes = eigh(x.T @ x, driver="evd")[1][:, ::-1][:, : len(mean) // 2]
-        kept = _cheapest(x, x @ axes, k, gallery, pairs_a_row)
+        kept = _cheapest(x, x @ axes, k, reference, pairs_a_row)
         bases = _mixed(axes[:, :kept]), _mixed(axes[:, : min(_COARSE, kept // 2)])
         sound = all(np.linalg.norm(b.T @ b - np.eye(b.shape[1])) <= 2.0**-38 for b in bases)
     return Basis(mean, middle(sample), *(each if sound else each[:, :0] for each in bases))
 
 
-def _cheapest(x: np.ndarray, rotated: np.ndarray, k: int, gallery: int, pairs_a_row: float) -> int:
+def _cheapest(
+    x: np.ndarray, rotated: np.ndarray, k: int, reference: int, pairs_a_row: float
+) -> int:
     """The number of components, by a rough count of cycles for each row. 0 means no sketches."""
     width, squares = x.shape[1], np.einsum("ij,ij->i", x, x)
     probes, others = slice(None, None, max(1, len(x) // _PROBES)), min(k + 1, len(x) - 1)
@@ -75,7 +77,7 @@ def _cheapest(x: np.ndarray, rotated: np.ndarray, k: int, gallery: int, pairs_a_
 
     # Rounding lets more pairs through, and so do thresholds that have yet to fall.
     refining = (
-        4 * math.log(2 + gallery / len(x)) * (30 + 1.5 * width / choose_for_pairs(width).pace)
+        4 * math.log(2 + reference / len(x)) * (30 + 1.5 * width / choose_for_pairs(width).pace)
     )
     screening = pairs_a_row / choose(width)[0].pace
     tiles = min(1, 4 * passing(_COARSE) / len(x))  # the share that the coarse sketch leaves

@@ -57,12 +57,12 @@ def _count(keys: np.ndarray, start: int, stop: int, low: int, high: int) -> int:
 
 
 @inlined
-def count_tied(gallery: SourceRows, vector: int, group: int, label: int) -> tuple[int, int]:
+def count_tied(reference: SourceRows, vector: int, group: int, label: int) -> tuple[int, int]:
     """The rows behind a gallery vector that are outside a group: all, and those with a label."""
-    start, stop, own = gallery.starts[vector], gallery.starts[vector + 1], np.int64(group) << 32
-    tied = stop - start - _count(gallery.sorted_keys, start, stop, own, own + 2**32)
-    alike = _count(gallery.sorted_labels, start, stop, label, label + 1)
-    return tied, alike - _count(gallery.sorted_keys, start, stop, own + label, own + label + 1)
+    start, stop, own = reference.starts[vector], reference.starts[vector + 1], np.int64(group) << 32
+    tied = stop - start - _count(reference.sorted_keys, start, stop, own, own + 2**32)
+    alike = _count(reference.sorted_labels, start, stop, label, label + 1)
+    return tied, alike - _count(reference.sorted_keys, start, stop, own + label, own + label + 1)
 
 
 @inlined

@@ -18,7 +18,7 @@ LARGE_K = 96  # from here on, sorting and merging are quicker than insertion
 
 
 class TopK(NamedTuple):
-    separation: np.ndarray  # (row, k), nearest first; infinite where there is no neighbour
+    rdist: np.ndarray  # (row, k), nearest first; infinite where there is no neighbour
     neighbor: np.ndarray  # -1 where there is none
     ties: np.ndarray
     ties_correct: np.ndarray  # tied rows with this row's label
@@ -31,7 +31,7 @@ class TopK(NamedTuple):
     def take(self, rows: np.ndarray) -> "TopK":
         """A copy of these rows to search on with, which counts only the ties that it finds."""
         counts = np.zeros((2, len(rows)), np.int32)
-        return TopK(self.separation.take(rows, axis=0), self.neighbor.take(rows, axis=0), *counts)
+        return TopK(self.rdist.take(rows, axis=0), self.neighbor.take(rows, axis=0), *counts)
 
 
 @inlined
@@ -58,7 +58,7 @@ def offer(
     best: TopK,
     thresholds: np.ndarray,
     queries: SourceRows,
-    gallery: SourceRows,
+    reference: SourceRows,
     first: int,
     i: np.ndarray,
     j: np.ndarray,
@@ -71,7 +71,7 @@ def offer(
     """
     held, indices, ties, ties_correct = best
     starts, _, labels, _, _, _ = queries
-    their_starts, their_rows, their_labels, _, _, _ = gallery
+    their_starts, their_rows, their_labels, _, _, _ = reference
     k = held.shape[1]
     # Many offers fail. Setting the others apart without a branch spares the mispredictions.
     # Here and below, an unsigned index spares the test for a negative one.
@@ -88,7 +88,7 @@ def offer(
         m, n = np.uint32(starts[u]), np.uint32(their_starts[v])
         if starts[u + 1] > m + 1 or their_starts[v + 1] > n + 1:
             thresholds[u] = min(
-                thresholds[u], _offer_many(best, queries, gallery, first, u, v, value)
+                thresholds[u], _offer_many(best, queries, reference, first, u, v, value)
             )
             continue
         # One row to one row. The screen has seen to it that their groups differ.
@@ -104,7 +104,7 @@ def offer(
 
 @kernel
 def _offer_many(
-    best: TopK, queries: SourceRows, gallery: SourceRows, first: int, u: int, v: int, value: float
+    best: TopK, queries: SourceRows, reference: SourceRows, first: int, u: int, v: int, value: float
 ) -> float:
     """One offer between vectors that stand for several rows. Returns the queries' new threshold."""
     held, indices, ties, ties_correct = best
@@ -112,21 +112,21 @@ def _offer_many(
     for m in range(queries.starts[u], queries.starts[u + 1]):
         nearest = rounded(held[m, 0])
         if key <= nearest:
-            tied, correct = count_tied(gallery, v, queries.groups[m], queries.labels[m])
+            tied, correct = count_tied(reference, v, queries.groups[m], queries.labels[m])
             stand = key == nearest or tied == 0
             ties[m], ties_correct[m] = ties[m] * stand + tied, ties_correct[m] * stand + correct
-        for n in range(gallery.starts[v], gallery.starts[v + 1]):
-            if not before(value, first + gallery.rows[n], held[m, -1], indices[m, -1]):
+        for n in range(reference.starts[v], reference.starts[v + 1]):
+            if not before(value, first + reference.rows[n], held[m, -1], indices[m, -1]):
                 break
-            if gallery.groups[n] != queries.groups[m]:
-                _insert(held, indices, m, value, first + gallery.rows[n])
+            if reference.groups[n] != queries.groups[m]:
+                _insert(held, indices, m, value, first + reference.rows[n])
         farthest = max(farthest, held[m, -1])
     return rounded(farthest)
 
 
 def thresholds_of(best: TopK, queries: SourceRows) -> np.ndarray:
     """By vector, the rounded separation of the farthest neighbour that any of its rows holds."""
-    return round_all(np.maximum.reduceat(best.separation[:, -1], queries.starts[:-1]))
+    return round_all(np.maximum.reduceat(best.rdist[:, -1], queries.starts[:-1]))
 
 
 @kernel

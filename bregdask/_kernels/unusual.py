@@ -44,7 +44,7 @@ class UnusualPair(NamedTuple):
 
     def exact(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """What the metric's `exact` returns, bit for bit."""
-        return separations(self.term, self.usual, self.a, self.b, i, j)
+        return rdists(self.term, self.usual, self.a, self.b, i, j)
 
 
 def unusual_pair(metric: Metric, a: np.ndarray, b: np.ndarray) -> UnusualPair | None:
@@ -117,7 +117,7 @@ def _total(lanes: np.ndarray) -> float:
 
 
 @kernel
-def separations(
+def rdists(
     term: int, usual: np.ndarray, a: Entries, b: Entries, i: np.ndarray, j: np.ndarray
 ) -> np.ndarray:
     starts, columns, values = a

@@ -45,7 +45,7 @@ def _spans(distances: np.ndarray, ks: np.ndarray) -> np.ndarray:
 
 
 def tally(
-    ballots: np.ndarray,
+    neighbor_labels: np.ndarray,
     distances: np.ndarray,
     ks: np.ndarray,
     vote: str,
@@ -54,44 +54,53 @@ def tally(
 ) -> Tally:
     """The vote of the first k neighbours, for each k in the ascending `ks`.
 
-    `ballots` holds each neighbour's class code, padded on the right with NONE, and `own` each row's
-    code. Equal totals go to the class with the nearest member.
+    `neighbor_labels` has each neighbour's class code, padded on the right with NONE, and `own` each
+    row's code. Equal totals go to the class with the nearest member.
     """
     ks, depth = np.asarray(ks, np.int64), int(ks[-1])
-    own = np.full(len(ballots), NONE) if own is None else own
+    own = np.full(len(neighbor_labels), NONE) if own is None else own
     if vote == "linear":  # Its weights change with k, so the kernel sums what they are made of.
         amounts, spans = distances[:, :depth] - distances[:, :1], _spans(distances, ks)
     else:
         amounts, spans = weights(distances, depth, vote, temperature), np.empty((0, 0))
-    ballots = np.ascontiguousarray(ballots[:, :depth], np.int32)
+    neighbor_labels = np.ascontiguousarray(neighbor_labels[:, :depth], np.int32)
     amounts, spans = np.ascontiguousarray(amounts), np.ascontiguousarray(spans)
-    winners, shares = _tally(ballots, amounts, spans, ks, own.astype(np.int32))
+    winners, shares = _tally(neighbor_labels, amounts, spans, ks, own.astype(np.int32))
     return Tally(winners, *shares)
 
 
-def largest_totals(ballots: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+def largest_totals(neighbor_labels: np.ndarray, amounts: np.ndarray) -> np.ndarray:
     """For each row, the most that any one class gets of these amounts."""
-    ballots, ks = np.ascontiguousarray(ballots, np.int32), np.array([ballots.shape[1]])
-    nobody = np.full(len(ballots), NONE, np.int32)
-    _, shares = _tally(ballots, np.ascontiguousarray(amounts), np.empty((0, 0)), ks, nobody)
+    neighbor_labels, ks = (
+        np.ascontiguousarray(neighbor_labels, np.int32),
+        np.array([neighbor_labels.shape[1]]),
+    )
+    nobody = np.full(len(neighbor_labels), NONE, np.int32)
+    _, shares = _tally(neighbor_labels, np.ascontiguousarray(amounts), np.empty((0, 0)), ks, nobody)
     return np.nan_to_num(shares[0, :, 0]) * amounts.sum(axis=1)
 
 
 @kernel
 def _tally(
-    ballots: np.ndarray, amounts: np.ndarray, spans: np.ndarray, ks: np.ndarray, own: np.ndarray
+    neighbor_labels: np.ndarray,
+    amounts: np.ndarray,
+    spans: np.ndarray,
+    ks: np.ndarray,
+    own: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A row's classes are numbered as they first appear, so the lowest has the nearest member."""
-    rows, depth = ballots.shape
+    rows, depth = neighbor_labels.shape
     winners, shares = np.full((rows, len(ks)), NONE, np.int32), np.zeros((3, rows, len(ks)))
-    numbers = np.full(max(ballots.max(), own.max()) + 2, NONE, np.int32)  # the last is for NONE
+    numbers = np.full(
+        max(neighbor_labels.max(), own.max()) + 2, NONE, np.int32
+    )  # the last is for NONE
     classes, sums = np.empty(depth, np.int32), np.empty(depth)
     counts, totals = np.empty(depth), np.empty(depth) if len(spans) else sums
     for row in range(rows):
         seen, leader, rank, whole, squares = 0, 0, 0, 0.0, 0.0
         for column in range(len(ks)):
-            while rank < min(ks[column], depth) and ballots[row, rank] != NONE:
-                code = ballots[row, rank]
+            while rank < min(ks[column], depth) and neighbor_labels[row, rank] != NONE:
+                code = neighbor_labels[row, rank]
                 if numbers[code] == NONE:
                     numbers[code], classes[seen], sums[seen], counts[seen] = seen, code, 0.0, 0.0
                     seen += 1

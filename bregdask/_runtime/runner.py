@@ -6,23 +6,23 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from glob import has_magic
 
+from bregdask._data.formats import expand
+from bregdask._data.ingest import peek
 from bregdask._errors import InputError, TransientError, option
-from bregdask._io import paths, store
-from bregdask._io.ingest import peek
-from bregdask._io.integrity import chunk_count, damage
-from bregdask._io.sources import expand
 from bregdask._monitor import Monitor
 from bregdask._options import Planning
 from bregdask._runtime import sizes
 from bregdask._runtime.cluster import connect
+from bregdask._runtime.dry_run.forecast import forecast
 from bregdask._runtime.faults import explained
-from bregdask._runtime.forecast import forecast
-from bregdask._runtime.identity import difference, key_of, refuse_another
 from bregdask._runtime.job import Job, Outcome
+from bregdask._runtime.job.identity import difference, key_of, refuse_another
 from bregdask._runtime.output import WORK, claimed, inspect
 from bregdask._runtime.timekeeper import Timekeeper
 from bregdask._runtime.work import Connect, Work
-from bregdask._search.digests import Digests
+from bregdask._store import paths, store
+from bregdask._store.integrity import chunk_count, damage
+from bregdask._tasks.digests import Digests
 
 _OUT = option("out")
 # A store under such a name would be taken for a file that it is not.

@@ -3,12 +3,12 @@
 import xarray as xr
 
 from bregdask._errors import InputError
-from bregdask._io import paths, store
 from bregdask._options import Running
 from bregdask._runtime.faults import explained
 from bregdask._runtime.output import claimed, inspect
 from bregdask._runtime.runner import checked_output
 from bregdask._runtime.work import now, versions
+from bregdask._store import paths, store
 
 
 def save_dataset(dataset: xr.Dataset, where: Running) -> None:

@@ -3,11 +3,11 @@
 import shutil
 from pathlib import Path
 
+from bregdask._data.ingest import peek
 from bregdask._errors import InputError, format_size, option
-from bregdask._io import paths
-from bregdask._io.ingest import peek
-from bregdask._runtime.inputs import Input
 from bregdask._runtime.job import Job, Size
+from bregdask._runtime.job.inputs import Input
+from bregdask._store import paths
 
 
 def require_room(out: str, size: Size, *, margin: int = 1) -> None:

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import xarray as xr
 
-from bregdask._io import paths
-from bregdask._io.store import open_store
-from bregdask._io.tables import require_free, write_table
 from bregdask._monitor import Monitor
+from bregdask._results.tables import require_free, write_table
 from bregdask._runtime.faults import explained
 from bregdask._runtime.job import Job, Outcome
 from bregdask._runtime.runner import run, spare_inputs
+from bregdask._store import paths
+from bregdask._store.store import open_store
 
 J = TypeVar("J", bound=Job)
 

@@ -12,25 +12,25 @@ from typing import Any
 import xarray as xr
 
 from bregdask import __version__
+from bregdask._data.features import describe
+from bregdask._data.ingest import ingest
+from bregdask._data.ingest.checkpoint import IngestCheckpoint
 from bregdask._errors import ChangedError
-from bregdask._io import paths, schema, store
-from bregdask._io.features import describe
-from bregdask._io.ingest import ingest
-from bregdask._io.ingest_checkpoint import IngestCheckpoint
-from bregdask._io.integrity import damage
-from bregdask._io.resumable import write_resumably, written_bytes
-from bregdask._io.sources.encoder import numeric_columns
 from bregdask._options import Planning
+from bregdask._preprocess.encoding import numeric_columns
 from bregdask._runtime import sizes
-from bregdask._runtime.checkpoints import StoredCheckpoints
-from bregdask._runtime.identity import key_of, refuse_another
-from bregdask._runtime.inputs import Input, short_hash
 from bregdask._runtime.job import Job
+from bregdask._runtime.job.identity import key_of, refuse_another
+from bregdask._runtime.job.inputs import Input, short_hash
+from bregdask._runtime.job.previous import open_previous
 from bregdask._runtime.output import Output, inspect
-from bregdask._runtime.previous import open_previous
+from bregdask._runtime.output.checkpoints import StoredCheckpoints
 from bregdask._runtime.timekeeper import Timekeeper
-from bregdask._search.context import Context
-from bregdask._search.digests import Digests
+from bregdask._store import paths, schema, store
+from bregdask._store.integrity import damage
+from bregdask._store.resumable import write_resumably, written_bytes
+from bregdask._tasks.context import Context
+from bregdask._tasks.digests import Digests
 
 # Makes a job's cluster current, given the paths that workers need and where to report progress.
 Connect = Callable[[Job, Sequence[str], Callable[[float], None]], AbstractContextManager[Any]]

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from bregdask._errors import InputError
-from bregdask._search.resources import CPU_COUNT
+from bregdask._tasks.resources import CPU_COUNT
 
 ROWS: dict[str, Any] = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
 

@@ -10,19 +10,19 @@ import numpy as np
 import psutil
 from scipy.sparse import issparse
 
+from bregdask._data.features import as_features
 from bregdask._errors import InputError, format_size
-from bregdask._io.features import as_features
 from bregdask._kernels.blocks import Matrix
-from bregdask._measures.measure import Measure
-from bregdask._measures.rules import violations
+from bregdask._metrics.measure import Measure
+from bregdask._metrics.rules import violations
+from bregdask._neighbors.index import Nearest, make_index
+from bregdask._preprocess.transforms.transform import Transform
+from bregdask._protocols.neighbors import nearest_rows, require_rows
+from bregdask._protocols.prepare import checked, prepare
+from bregdask._protocols.subset import Subset
 from bregdask._runtime.progress import StatusLine, reporting_graphs
 from bregdask._runtime.timekeeper import Timekeeper
-from bregdask._search.context import Context
-from bregdask._search.index import Nearest, make_index
-from bregdask._steps.neighbors import nearest_rows, require_rows
-from bregdask._steps.prepare import checked, prepare
-from bregdask._steps.selection import Selection
-from bregdask._transforms.transform import Transform
+from bregdask._tasks.context import Context
 
 
 class Gallery:
@@ -36,21 +36,21 @@ class Gallery:
     def nearest(self, x: Matrix | None, transform: Transform | None, k: int) -> Nearest:
         """Of the rows `x` after the transform or, for None, of each row among the others."""
         if issparse(x) and transform is None:
-            checked([Selection.of(as_features(x))], [self.measure], None)
-            require_rows(k, len(self._prepared.gallery), leave_one_out=False)
+            checked([Subset.of(as_features(x))], [self.measure], None)
+            require_rows(k, len(self._prepared.reference), leave_one_out=False)
             return self._by_engine(x, k)
-        queries = x if x is None or transform is None else transform(dense(x))
+        queries = x if x is None or transform is None else transform.apply(dense(x))
         if queries is not None and violations([self.measure.rules], queries)[0]:
-            rows = replace(Selection.of(as_features(x)), transform=transform)
+            rows = replace(Subset.of(as_features(x)), transform=transform)
             checked([rows], [self.measure], None)
-        require_rows(k, len(self._prepared.gallery), leave_one_out=x is None)
+        require_rows(k, len(self._prepared.reference), leave_one_out=x is None)
         if queries is None or self._index is None or not self._index.beats_engine(len(queries), k):
             return self._by_engine(queries, k)
-        separation, neighbor = self._index.nearest(self.measure.vectors(queries), k)
-        return separation, neighbor.astype(np.int64)
+        rdist, neighbor = self._index.nearest(self.measure.vectors(queries), k)
+        return rdist, neighbor.astype(np.int64)
 
     def _by_engine(self, x: Matrix | None, k: int) -> Nearest:
-        queries = None if x is None else Selection.of(as_features(x))
+        queries = None if x is None else Subset.of(as_features(x))
         prepared, keeper = replace(self._prepared, queries=queries), Timekeeper(StatusLine())
         with reporting_graphs(keeper.graph_progress):
             (found,), _ = nearest_rows(prepared, k, Context(monitor=keeper))

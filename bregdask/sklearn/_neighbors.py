@@ -11,19 +11,19 @@ from scipy.sparse import csr_matrix
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bregdask._commands.calling import shares_parameters
+from bregdask._api.calling import shares_parameters
+from bregdask._data.features import as_features
 from bregdask._errors import InputError
-from bregdask._io.features import as_features
 from bregdask._kernels.blocks import Matrix
 from bregdask._kernels.votes import tally, weights
-from bregdask._measures.catalogue import resolve
-from bregdask._measures.measure import Measure
+from bregdask._metrics.catalogue import resolve
+from bregdask._metrics.measure import Measure
 from bregdask._options import MAX_K, Neighbours, Options, Temperature, TransformName, Vote
-from bregdask._search.context import Context
-from bregdask._steps.prepare import prepare
-from bregdask._transforms.transform import SUPERVISED, Transform
+from bregdask._preprocess.transforms.transform import Transform, is_supervised
+from bregdask._protocols.prepare import prepare
+from bregdask._tasks.context import Context
 from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, threads
-from bregdask.sklearn._gallery import Gallery, GalleryCache, dense
+from bregdask.sklearn._reference import Gallery, GalleryCache, dense
 
 
 class _Choices(Options):
@@ -34,7 +34,7 @@ class _Choices(Options):
 
 
 class _Neighbors(Estimator):
-    _gallery: Matrix  # after the transform
+    _reference: Matrix  # after the transform
     _transform: Transform | None = None
     _cache: GalleryCache
     n_samples_fit_: int
@@ -45,7 +45,7 @@ class _Neighbors(Estimator):
         *,
         measure: Any = "euclidean",
         taps: Sequence[float] | None = None,
-        preprocessing: TransformName = "none",
+        preprocessing: str = "none",
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -67,7 +67,7 @@ class _Neighbors(Estimator):
     def _measure(self) -> Measure:
         return resolve(self.measure, taps=self.taps)
 
-    def _keep(self, gallery: Matrix, labels: np.ndarray | None) -> Self:
+    def _keep(self, reference: Matrix, labels: np.ndarray | None) -> Self:
         if not isinstance(self.n_neighbors, Integral) or self.n_neighbors < 1:
             raise InputError(f"n_neighbors is {self.n_neighbors!r}. Give a whole number from 1.")
         measure, name = self._measure(), self.preprocessing
@@ -75,11 +75,11 @@ class _Neighbors(Estimator):
         transform = None
         with threads(self.n_jobs):
             if name != "none":
-                rows = as_features(gallery, labels)
+                rows = as_features(reference, labels)
                 prepared = prepare([measure], rows, None, None, Context(), transform=name)
                 transform = prepared.transform
-            self._gallery = gallery if transform is None else transform(dense(gallery))
-            self._transform, self.n_samples_fit_ = transform, gallery.shape[0]
+            self._reference = reference if transform is None else transform.apply(dense(reference))
+            self._transform, self.n_samples_fit_ = transform, reference.shape[0]
             self._cache = GalleryCache()
             with suppress(InputError):  # Rows that the measure cannot take are refused by a search.
                 self._searchable()
@@ -89,7 +89,7 @@ class _Neighbors(Estimator):
         """Made again after unpickling, or if the measure has been set since `fit`."""
         key = self.measure, None if self.taps is None else np.ravel(self.taps).tolist()
         return self._cache.get(
-            key, lambda: Gallery(self._gallery, self._measure(), self.n_neighbors)
+            key, lambda: Gallery(self._reference, self._measure(), self.n_neighbors)
         )
 
     def kneighbors(
@@ -106,11 +106,11 @@ class _Neighbors(Estimator):
             k = _Choices.checked({"k": k}).k
         x = None if X is None else validate_data(self, X, **ROWS, reset=False)
         with threads(self.n_jobs):
-            gallery = self._searchable()
-            separations, positions = gallery.nearest(x, self._transform, k)
+            reference = self._searchable()
+            rdists, positions = reference.nearest(x, self._transform, k)
         if not return_distance:
             return positions
-        return gallery.measure.distances(separations), positions
+        return reference.measure.distances(rdists), positions
 
     def kneighbors_graph(
         self,
@@ -165,8 +165,8 @@ class KNeighborsClassifier(Classifier, _Neighbors):
         *,
         measure: Any = "euclidean",
         taps: Sequence[float] | None = None,
-        preprocessing: TransformName = "none",
-        vote: Vote = "uniform",
+        preprocessing: str = "none",
+        vote: str = "uniform",
         temperature: float = 0.07,
         n_jobs: int | None = None,
     ) -> None:
@@ -186,22 +186,26 @@ class KNeighborsClassifier(Classifier, _Neighbors):
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row of `X` or, for None, of each fitted row with itself left out."""
-        ballots, distances = self._ballots(X)
+        neighbor_labels, distances = self._neighbor_labels(X)
         ks = np.array([self.n_neighbors])
         return self.classes_[
-            tally(ballots, distances, ks, self.vote, self.temperature).winner[:, 0]
+            tally(neighbor_labels, distances, ks, self.vote, self.temperature).winner[:, 0]
         ]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`."""
-        ballots, distances = self._ballots(X)
+        neighbor_labels, distances = self._neighbor_labels(X)
         each = weights(distances, self.n_neighbors, self.vote, self.temperature)
-        votes = np.zeros((len(ballots), len(self.classes_)))
-        np.add.at(votes, (np.arange(len(ballots))[:, None], ballots[:, : self.n_neighbors]), each)
+        votes = np.zeros((len(neighbor_labels), len(self.classes_)))
+        np.add.at(
+            votes,
+            (np.arange(len(neighbor_labels))[:, None], neighbor_labels[:, : self.n_neighbors]),
+            each,
+        )
         votes /= each.sum(axis=1, keepdims=True)
         return votes
 
-    def _ballots(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _neighbor_labels(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The neighbours' classes and distances. A linear vote needs one neighbour more."""
         check_is_fitted(self)
         spare = self.n_neighbors < self.n_samples_fit_ - (X is None)
@@ -247,7 +251,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
         measure: Any = "euclidean",
         taps: Sequence[float] | None = None,
         mode: Literal["connectivity", "distance"] = "distance",
-        preprocessing: TransformName = "none",
+        preprocessing: str = "none",
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(
@@ -257,7 +261,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Only a `preprocessing` that reads the labels uses `y`."""
-        if self.preprocessing not in SUPERVISED:
+        _Choices.checked({"preprocessing": self.preprocessing})
+        if not is_supervised(self.preprocessing):
             self._keep(validate_data(self, X, **ROWS), None)
         elif y is None:
             raise InputError(

@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bregdask._analysis.lookup import winner_of
-from bregdask._commands.calling import listed, shares_parameters
-from bregdask._commands.tune import tune
-from bregdask._io.features import as_features
-from bregdask._options import Options, TransformName, Vote
+from bregdask._api.calling import listed, shares_parameters
+from bregdask._api.tune import tune
+from bregdask._data.features import as_features
+from bregdask._options import Options, TransformName
+from bregdask._results.lookup import winner_of
 from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, threads
 from bregdask.sklearn._neighbors import KNeighborsClassifier
 
@@ -74,8 +74,8 @@ class KNeighborsClassifierCV(Classifier, Estimator):
         self,
         *,
         measures: Any = None,
-        preprocessing: Sequence[TransformName] | TransformName | None = None,
-        votes: Sequence[Vote] | Vote | None = None,
+        preprocessing: Sequence[str] | str | None = None,
+        votes: Sequence[str] | str | None = None,
         k: Sequence[int] | int | None = None,
         scoring: Scoring = "accuracy",
         temperature: float = 0.07,

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from search.test_skipping import by_cells
+from neighbors.test_skipping import by_cells
 from shapes import SHAPES
 
 import bregdask as bd

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 import bregdask as bd
-from bregdask._commands import COMMANDS
-from bregdask._io.schema import KINDS
+from bregdask._api import COMMANDS
+from bregdask._store.schema import KINDS
 
 AS_A_FLOW = f"""
 import json, sys
 sys.path.insert(0, {str(Path(__file__).parents[1])!r})
-from commands.toy import LengthsJob
-from bregdask._commands import COMMANDS
+from api.toy import LengthsJob
+from bregdask._api import COMMANDS
 COMMANDS["lengths"] = LengthsJob
 
 from bregdask_flows import lengths
@@ -35,7 +35,7 @@ def toy(monkeypatch):
         'root = "r"\n[jobs.a]\ncommand = "lengths"\n'
         'interval = "1h"\nsources = "rows.csv"\norder = 1'
     )
-    from commands import toy
+    from api import toy
 
     monkeypatch.setitem(COMMANDS, "lengths", toy.LengthsJob)
     yield toy

@@ -23,10 +23,10 @@ def cells_of(x, manhattan=False):
 
 def is_exact(x, manhattan, change=lambda cells: cells):
     block = cells_of(x, manhattan)
-    separations = cdist(x, x, "cityblock") if manhattan else oracle.squared_distances(x, x)
+    rdists = cdist(x, x, "cityblock") if manhattan else oracle.squared_distances(x, x)
     best = TopK.empty(len(x), 1)
     improve(block, block._replace(cells=change(block.cells)), best, np.full(len(x), np.inf))
-    answer, order = oracle.leave_one_out(separations, 1), block.source_rows.rows
+    answer, order = oracle.leave_one_out(rdists, 1), block.source_rows.rows
     return np.array_equal(best.neighbor, answer.neighbor[order]) and np.array_equal(
         best.ties, answer.tied.sum(axis=1)[order]
     )

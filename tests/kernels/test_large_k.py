@@ -49,10 +49,10 @@ def test_a_large_k_agrees_with_the_oracle(shape, protocol, k, block_rows):
     random, n = np.random.default_rng(k), 900
     x, labels = shape(random, n + 60, 5), random.integers(3, size=n + 60)
     groups = random.integers(4, size=n) if protocol == "group" else np.arange(n)
-    gallery = bd.as_features(x[:n], labels[:n], groups=groups if protocol == "group" else None)
+    reference = bd.as_features(x[:n], labels[:n], groups=groups if protocol == "group" else None)
     test = bd.as_features(x[n:], labels[n:]) if protocol == "test" else None
 
-    result = bd.evaluate(gallery, "euclidean", k, test, block_rows=block_rows).isel(measure=0)
+    result = bd.evaluate(reference, "euclidean", k, test, block_rows=block_rows).isel(measure=0)
 
     asked = slice(n, None) if protocol == "test" else slice(n)
     excluded = None if protocol == "test" else groups[:, None] == groups

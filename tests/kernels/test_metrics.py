@@ -10,9 +10,9 @@ from shapes import SHAPES, duplicates, gaussian, mixed_units, tight_clusters
 
 import bregdask as bd
 from bregdask._kernels import histograms, metrics
-from bregdask._kernels.dense import all_separations
+from bregdask._kernels.dense import all_rdists
 from bregdask._kernels.screens import choice, cpu, grid
-from bregdask._measures.catalogue import resolve
+from bregdask._metrics.catalogue import resolve
 
 ORACLES = {
     "manhattan": oracle.manhattan_distances,
@@ -45,7 +45,7 @@ def expected(measure, x):
 def every_pair(measure, x):
     """The search's own values, which `test_values_agree_with_the_oracle` holds to the oracle."""
     vectors = resolve(measure).vectors(x)
-    return all_separations(resolve(measure).metric, vectors, vectors)
+    return all_rdists(resolve(measure).metric, vectors, vectors)
 
 
 def is_exact(measure, x, k=1):
@@ -90,9 +90,9 @@ def test_the_screen_loses_no_pair_over_many_tiles(shape, measure):
 @pytest.mark.parametrize("share", [0.01, 0.9])
 def test_a_threshold_keeps_the_pairs_that_reach_it(kernel, measure, share):
     x = in_domain(measure, duplicates(np.random.default_rng(2), 400, 7))
-    separations = every_pair(measure, x)
-    scores = resolve(measure).scores(separations)
-    edge = scores.flat[np.argsort(separations, axis=None)[int(share * scores.size)]]
+    rdists = every_pair(measure, x)
+    scores = resolve(measure).scores(rdists)
+    edge = scores.flat[np.argsort(rdists, axis=None)[int(share * scores.size)]]
     found = bd.close_pairs(x, threshold=edge, measure=measure)
     left, right = np.nonzero(np.triu(resolve(measure).reaches(scores, edge), 1))
     np.testing.assert_array_equal([found["left"], found["right"]], [left, right])

@@ -9,7 +9,7 @@ from processors import on_every_kernel
 from shapes import SHAPES
 
 import bregdask as bd
-from bregdask._measures.catalogue import DEFAULT, resolve
+from bregdask._metrics.catalogue import DEFAULT, resolve
 
 seeds = st.integers(0, 2**32)
 
@@ -39,11 +39,11 @@ def test_search_agrees_with_the_oracle(shape, seed, measure, n, d, k, blocks, pr
     x = in_domain(measure, shape(random, n + 30, d))
     labels, k = random.integers(3, size=len(x)), min(k, n - 1)
     groups = np.arange(n) if protocol == "one" else np.r_[0, 1, random.integers(4, size=n - 2)]
-    gallery = bd.as_features(x[:n], labels[:n], groups=groups if protocol == "group" else None)
+    reference = bd.as_features(x[:n], labels[:n], groups=groups if protocol == "group" else None)
     test = bd.as_features(x[n:], labels[n:]) if protocol == "test" else None
 
     result = on_every_kernel(
-        lambda: bd.evaluate(gallery, measure, k, test, block_rows=max(n // blocks, 8))
+        lambda: bd.evaluate(reference, measure, k, test, block_rows=max(n // blocks, 8))
     ).isel(measure=0)
 
     vectors = resolve(measure).vectors(x)

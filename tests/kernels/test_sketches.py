@@ -11,7 +11,7 @@ from bregdask._kernels.blocks import make_block
 from bregdask._kernels.close import pairs_within
 from bregdask._kernels.metrics import Euclidean
 from bregdask._kernels.screens import refine
-from bregdask._search import search
+from bregdask._neighbors import search
 
 
 def basis_of(axes):
@@ -23,8 +23,8 @@ def sketched(monkeypatch):
     """Every search takes sketches, as if it were very long. Lists their widths."""
     widths = []
 
-    def fit(sample, k, gallery, pairs_a_row):
-        basis = sketch.fit(sample, k, gallery, pairs_a_row)
+    def fit(sample, k, reference, pairs_a_row):
+        basis = sketch.fit(sample, k, reference, pairs_a_row)
         widths.append(basis.axes.shape[1])
         return basis
 

@@ -6,7 +6,7 @@ import pytest
 
 import bregdask as bd
 from bregdask._kernels import metrics
-from bregdask._kernels.dense import all_separations
+from bregdask._kernels.dense import all_rdists
 from bregdask._kernels.unusual import unusual_pair
 
 
@@ -29,9 +29,7 @@ def test_sums_of_unusual_values_have_the_bits_of_dense_ones(metric, width):
         x += random.normal(size=width)
     a, b = x[:30], x[30:]
     i, j = np.mgrid[:30, :40].reshape(2, -1).astype(np.int32)
-    assert (
-        unusual_pair(metric, a, b).exact(i, j).tobytes() == all_separations(metric, a, b).tobytes()
-    )
+    assert unusual_pair(metric, a, b).exact(i, j).tobytes() == all_rdists(metric, a, b).tobytes()
 
 
 def test_dense_vectors_on_either_side_keep_the_dense_sums():
@@ -51,8 +49,8 @@ def test_dense_vectors_on_either_side_keep_the_dense_sums():
     ],
 )
 @pytest.mark.parametrize("k", [10, 100])
-def test_mass_ties_need_no_dense_sum(measure, kernel_name, separations, k, monkeypatch):
+def test_mass_ties_need_no_dense_sum(measure, kernel_name, rdists, k, monkeypatch):
     x = few_entries(np.random.default_rng(1), 500, 700, 2)
     monkeypatch.setattr(metrics, kernel_name, None)
     result = bd.nearest_neighbors(x, measure, k, block_rows=400)
-    oracle.assert_same(result, oracle.leave_one_out(separations(x, x), k), rtol=0)
+    oracle.assert_same(result, oracle.leave_one_out(rdists(x, x), k), rtol=0)

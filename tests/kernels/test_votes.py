@@ -13,22 +13,24 @@ def test_every_k_is_voted_as_the_definition_says(vote, depth, seed, tied):
     random = np.random.default_rng(seed)
     shape = 8, depth
     distances = np.sort(random.integers(4, size=shape) / 4 if tied else random.random(shape))
-    ballots, own = random.integers(4, size=shape), random.integers(5, size=8)
+    neighbor_labels, own = random.integers(4, size=shape), random.integers(5, size=8)
     lengths = random.integers(0, 2 * depth, 8)
     missing = np.arange(depth) >= lengths[:, None]
-    ballots[missing], distances[missing] = -1, np.nan
+    neighbor_labels[missing], distances[missing] = -1, np.nan
     ks = np.arange(1, depth + 1)
-    found = tally(ballots, distances, ks, vote, 0.3, own)
+    found = tally(neighbor_labels, distances, ks, vote, 0.3, own)
     for row, k in np.ndindex(*shape):
         if not lengths[row]:
             assert [field[row, k] for field in found] == [-1, 0, 0, 1]
             continue
-        shares = naive.shares(ballots[row], distances[row, : lengths[row]], k + 1, vote, 0.3)
+        shares = naive.shares(
+            neighbor_labels[row], distances[row, : lengths[row]], k + 1, vote, 0.3
+        )
         brier = sum((shares.get(c, 0) - (c == own[row])) ** 2 for c in range(5))
         expected = naive.winner(shares), max(shares.values()), shares.get(own[row], 0), brier
         assert [field[row, k] for field in found] == pytest.approx(expected, abs=1e-12)
         each = weights(distances, k + 1, vote, 0.3)
-        largest = largest_totals(ballots[:, : k + 1], each)[row] / each[row].sum()
+        largest = largest_totals(neighbor_labels[:, : k + 1], each)[row] / each[row].sum()
         assert largest == pytest.approx(max(shares.values()))
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import convolution_matrix
 from scipy.optimize import lsq_linear, minimize, minimize_scalar
 
-from bregdask._kernels.min_angle import radius, separations
+from bregdask._kernels.min_angle import radius, rdists
 
 TV = (-1.0, 1.0)
 TAPS = [TV, (-1.0, 2.0, -1.0), (1.0, 1.0, 1.0), (0.5, -1.0, 0.0, 0.25), (-30.0, 30.0), (2.0,)]
@@ -59,7 +59,7 @@ KNOWN = [
 def solve(a, b, taps, limit=np.inf):
     rows = np.arange(len(a), dtype=np.int32)
     a, b = (np.ascontiguousarray(signs, dtype=float) for signs in (a, b))
-    return separations(a, b, rows, rows, np.full(len(a), limit, float), np.array(taps))
+    return rdists(a, b, rows, rows, np.full(len(a), limit, float), np.array(taps))
 
 
 def random_signs(seed, pairs, size, kinks=0.35):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from bregdask import InputError
-from bregdask._reproduce import drawings, tables
+from bregdask._papers import drawings, tables
 
 
 def test_table_1(data, tmp_path):

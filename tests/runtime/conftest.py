@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from runtime.job_support import ROWS, knn_job
 
-from bregdask._runtime.checkpoints import StoredCheckpoints
+from bregdask._runtime.output.checkpoints import StoredCheckpoints
 from bregdask._runtime.runner import run
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from bregdask._commands import KnnJob
-from bregdask._io.store import open_result
+from bregdask._api import KnnJob
 from bregdask._monitor import Monitor
+from bregdask._store.store import open_result
 
 HERE = Path(__file__).parent
 ROWS = np.random.default_rng(0).normal(size=(240, 5))

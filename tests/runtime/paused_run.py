@@ -6,12 +6,12 @@ import os
 import signal
 import sys
 
-from bregdask._commands import KnnJob
-from bregdask._io import paths, store
+from bregdask._api import KnnJob
 from bregdask._runtime import work
-from bregdask._runtime.checkpoints import StoredCheckpoints
 from bregdask._runtime.output import Output
+from bregdask._runtime.output.checkpoints import StoredCheckpoints
 from bregdask._runtime.runner import run
+from bregdask._store import paths, store
 
 STEPS = {
     "ingest": (work, "ingest"),

@@ -11,10 +11,10 @@ import zarr
 from runtime.job_support import ROWS, AtStage, assert_same_arrays, interrupt, knn_job
 
 import bregdask as bd
-from bregdask._commands import IngestJob, PredictJob
-from bregdask._io.store import read_attributes
+from bregdask._api import IngestJob, PredictJob
 from bregdask._monitor import Monitor
 from bregdask._runtime.runner import run
+from bregdask._store.store import read_attributes
 
 VERSIONS = {"old": ROWS[:40], "new": ROWS[40:80]}
 
@@ -38,8 +38,8 @@ class Moments(Monitor):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr("bregdask._io.sources.rows.BATCH_BYTES", 20 * 8 * 5)
-    monkeypatch.setattr("bregdask._io.store.CHUNK_ROWS", 20)
+    monkeypatch.setattr("bregdask._data.formats.rows.BATCH_BYTES", 20 * 8 * 5)
+    monkeypatch.setattr("bregdask._store.store.CHUNK_ROWS", 20)
 
 
 def on_threads(job, monitor=Monitor()):  # noqa: B008
@@ -110,7 +110,7 @@ def test_at_any_moment(tmp_path, out, small_pieces, write, command, restored):
 
 def test_a_write_that_leaves_the_times_as_they_were(tmp_path, out, monkeypatch):
     np.save(source := tmp_path / "x.npy", ROWS)
-    monkeypatch.setattr("bregdask._io.sources.changes.stamp", lambda url: {url: {"size": 1}})
+    monkeypatch.setattr("bregdask._data.formats.changes.stamp", lambda url: {url: {"size": 1}})
     with pytest.raises(bd.TransientError, match="changed while"):
         on_threads(knn_job(source, out), AtStage("read", lambda: np.save(source, -ROWS)))
 

@@ -11,9 +11,9 @@ from hypothesis.extra import numpy as hnp
 from bregdask._errors import TransientError
 from bregdask._options import Running
 from bregdask._runtime import faults
-from bregdask._runtime.blocks import DamagedBlockError, read_block, write_block
-from bregdask._runtime.checkpoints import StoredCheckpoints
 from bregdask._runtime.cluster import connect
+from bregdask._runtime.output.blocks import DamagedBlockError, read_block, write_block
+from bregdask._runtime.output.checkpoints import StoredCheckpoints
 
 NUMERIC = st.one_of(hnp.integer_dtypes(), hnp.floating_dtypes(), hnp.boolean_dtypes())
 ARRAYS = hnp.arrays(NUMERIC, hnp.array_shapes(min_dims=0, min_side=0))

@@ -12,8 +12,8 @@ import fsspec
 import pytest
 
 from bregdask._errors import TransientError
-from bregdask._runtime import claim
-from bregdask._runtime.claim import Claim
+from bregdask._runtime.output import lease as claim
+from bregdask._runtime.output.lease import Claim
 
 
 def claim_on(folder):

@@ -10,11 +10,11 @@ import pytest
 from distributed import Client, Security
 from runtime.job_support import AtStage, Cluster, assert_same_arrays, free_port, knn_job
 
-from bregdask._commands import IngestJob
+from bregdask._api import IngestJob
 from bregdask._errors import InputError, TransientError
-from bregdask._io.store import CheckedStore
 from bregdask._runtime.cluster import WorkerChecks
 from bregdask._runtime.runner import run
+from bregdask._store.store import CheckedStore
 
 pytestmark = pytest.mark.slow
 

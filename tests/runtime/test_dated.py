@@ -7,9 +7,9 @@ import pytest
 import xarray as xr
 from runtime.job_support import ROWS
 
-from bregdask._commands import KnnJob
+from bregdask._api import KnnJob
 from bregdask._monitor import Monitor
-from bregdask._runtime.dated import run_dated
+from bregdask._runtime.recurring.dated import run_dated
 
 
 class Interrupting(Monitor):

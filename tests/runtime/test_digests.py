@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import bregdask as bd
-from bregdask._search import digests
-from bregdask._search.digests import Digests
+from bregdask._tasks import digests
+from bregdask._tasks.digests import Digests
 
 X = np.random.default_rng(0).integers(9, size=(600, 4096), dtype=np.int8)  # 256 rows to a piece
 

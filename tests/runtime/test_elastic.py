@@ -10,12 +10,12 @@ from distributed import Client, LocalCluster, get_task_stream
 from runtime.job_support import ROWS, assert_same_arrays, knn_job
 
 import bregdask as bd
-from bregdask._runtime.checkpoints import StoredCheckpoints
+from bregdask._neighbors.brute import rounds
+from bregdask._neighbors.plan import Plan
+from bregdask._runtime.output.checkpoints import StoredCheckpoints
 from bregdask._runtime.runner import run
-from bregdask._search import rounds
-from bregdask._search.context import Context
-from bregdask._search.plan import Plan
-from bregdask._search.resources import Resources
+from bregdask._tasks.context import Context
+from bregdask._tasks.resources import Resources
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import xarray as xr
 from PIL import Image
 
 import bregdask as bd
-from bregdask._io import resumable
-from bregdask._textures import folder
+from bregdask._preprocess.textures import folder
+from bregdask._store import resumable
 
 
 def normals(path):

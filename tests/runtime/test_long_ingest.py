@@ -11,8 +11,8 @@ import xarray as xr
 from runtime.job_support import ROWS, knn_job
 
 import bregdask as bd
-from bregdask._commands import IngestJob
-from bregdask._io.ingestion import Ingestion
+from bregdask._api import IngestJob
+from bregdask._data.ingest.ingestion import Ingestion
 from bregdask._monitor import Monitor
 from bregdask._runtime.runner import run
 
@@ -40,10 +40,10 @@ class Reads(list):
 
 @pytest.fixture
 def reads(monkeypatch):
-    monkeypatch.setattr("bregdask._io.sources.rows.BATCH_BYTES", 7 * 8 * 2)
-    monkeypatch.setattr("bregdask._io.sources.text.BLOCK", 400)
-    monkeypatch.setattr("bregdask._io.store.CHUNK_ROWS", 16)
-    monkeypatch.setattr("bregdask._io.ingest_checkpoint.SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("bregdask._data.formats.rows.BATCH_BYTES", 7 * 8 * 2)
+    monkeypatch.setattr("bregdask._data.formats.text.delimited.BLOCK", 400)
+    monkeypatch.setattr("bregdask._store.store.CHUNK_ROWS", 16)
+    monkeypatch.setattr("bregdask._data.ingest.checkpoint.SECONDS_BETWEEN_SAVES", 0)
     seen, add = Reads(), Ingestion.add
 
     def counted(self, source, batch):
@@ -128,8 +128,8 @@ def test_many_files_report_progress_while_they_are_opened_and_read(tmp_path, out
 
 
 def test_long_text_has_short_chunks(tmp_path, out, monkeypatch):
-    monkeypatch.setattr("bregdask._io.store.CHUNK_BYTES", 10_000)
-    monkeypatch.setattr("bregdask._io.appender.CHUNK_BYTES", 10_000)
+    monkeypatch.setattr("bregdask._store.store.CHUNK_BYTES", 10_000)
+    monkeypatch.setattr("bregdask._data.ingest.appender.CHUNK_BYTES", 10_000)
     ids = [f"{n:1000}" for n in range(COUNT)]
     TABLE[["b"]].assign(name=ids).to_parquet(source := tmp_path / "x.parquet")
     for result in (
@@ -144,7 +144,7 @@ def test_long_text_has_short_chunks(tmp_path, out, monkeypatch):
 def test_too_many_rows_are_refused_before_any_is_read(tmp_path, out, monkeypatch):
     # The file is sparse, and takes no room.
     np.lib.format.open_memmap(source := tmp_path / "x.npy", "w+", np.float32, (2**31, 4))
-    monkeypatch.setattr("bregdask._io.sources.changes.hash_files", None)
+    monkeypatch.setattr("bregdask._data.formats.changes.hash_files", None)
     for start in (lambda: on_threads(knn_job(source, out)), lambda: bd.read_features(source)):
         with pytest.raises(
             bd.InputError, match="2,147,483,648 rows, and the limit is 2,147,483,646"
@@ -154,7 +154,7 @@ def test_too_many_rows_are_refused_before_any_is_read(tmp_path, out, monkeypatch
 
 
 def test_rows_that_could_not_be_counted_are_refused_on_the_way(source, tmp_path, monkeypatch):
-    monkeypatch.setattr("bregdask._io.ingestion.MAX_ROWS", 100)
+    monkeypatch.setattr("bregdask._data.ingest.ingestion.MAX_ROWS", 100)
     (labels := tmp_path / "y.txt").write_text("a\nb\nb\n" * 80)
     assert bd.read_features(source, labels=labels, classes="a").sizes["sample"] == 80
     with pytest.raises(bd.InputError, match="160 rows, and the limit is 100"):

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from runtime.job_support import ROWS, AtStage, assert_same_arrays, files_of, interrupt, knn_job
 
 import bregdask
-from bregdask._commands import IngestJob, KnnJob, PairwiseJob
+from bregdask._api import IngestJob, KnnJob, PairwiseJob
 from bregdask._errors import InputError
 from bregdask._monitor import Monitor
 from bregdask._runtime.job import Outcome

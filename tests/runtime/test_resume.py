@@ -11,8 +11,8 @@ import pytest
 from runtime.job_support import AtStage, assert_same_arrays, interrupt, knn_job, paused_client
 
 from bregdask._errors import InputError, TransientError
-from bregdask._io.store import open_result
 from bregdask._runtime.runner import run
+from bregdask._store.store import open_result
 
 pytestmark = pytest.mark.slow
 

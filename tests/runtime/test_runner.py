@@ -10,7 +10,7 @@ from runtime.job_support import ROWS, AtStage, assert_same_arrays, interrupt, kn
 from scipy.spatial.distance import cdist
 
 from bregdask import InputError, open_result
-from bregdask._commands import (
+from bregdask._api import (
     DiagnoseJob,
     EvaluateJob,
     IngestJob,
@@ -175,7 +175,7 @@ def test_blocks_that_no_worker_can_hold_are_refused(tmp_path, out):
 
 
 def test_a_matrix_of_too_many_blocks_is_refused(source, out, monkeypatch):
-    monkeypatch.setattr("bregdask._commands.pairwise.MAX_DENSE_BLOCKS", 15)
+    monkeypatch.setattr("bregdask._api.pairwise.MAX_DENSE_BLOCKS", 15)
     with pytest.raises(InputError, match="in 16 blocks, and the limit is 15"):
         run(PairwiseJob(sources=[str(source)], out=str(out), block_rows=60))
     assert not out.exists()

@@ -12,11 +12,11 @@ from runtime.job_support import AtStage, Cluster, assert_same_arrays, free_port,
 from trees import KINDS, LABELLED, X, read
 
 import bregdask as bd
-from bregdask._commands import IngestJob
+from bregdask._api import IngestJob
 from bregdask._errors import InputError, TransientError
 from bregdask._monitor import Monitor
 from bregdask._runtime import faults
-from bregdask._runtime.dated import run_dated
+from bregdask._runtime.recurring.dated import run_dated
 from bregdask._runtime.runner import run
 
 pytestmark = pytest.mark.slow

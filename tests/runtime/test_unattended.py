@@ -12,13 +12,15 @@ import pytest
 from runtime.job_support import AtStage, interrupt
 
 import bregdask as bd
-from bregdask._commands import IngestJob, PredictJob, TuneJob
+from bregdask._api import IngestJob, PredictJob, TuneJob
 from bregdask._errors import InputError, OverlapError, TransientError
-from bregdask._io import paths
-from bregdask._io.series import newest_first
 from bregdask._monitor import Monitor
-from bregdask._runtime import claim, dated, new_files, runner
+from bregdask._runtime import runner
+from bregdask._runtime.output import lease as claim
 from bregdask._runtime.progress import reporting_graphs
+from bregdask._runtime.recurring import dated, new_files
+from bregdask._store import paths
+from bregdask._store.series import newest_first
 
 
 @pytest.fixture(autouse=True)

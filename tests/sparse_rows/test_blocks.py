@@ -7,12 +7,12 @@ from scipy.sparse import csr_array
 
 from bregdask._kernels.blocks import make_block
 from bregdask._kernels.close import pairs_within
-from bregdask._kernels.dense import all_separations
+from bregdask._kernels.dense import all_rdists
 from bregdask._kernels.nearest import Operand, nearest_in_block, search_pair
 from bregdask._kernels.sparse import operands, search
 from bregdask._kernels.topk import TopK
-from bregdask._measures.catalogue import resolve, sparse_names
-from bregdask._measures.rules import defined_rows
+from bregdask._metrics.catalogue import resolve, sparse_names
+from bregdask._metrics.rules import defined_rows
 
 VALUES = {
     "ones": lambda random, shape: np.ones(shape),
@@ -52,7 +52,7 @@ def case(name, values, seed, monkeypatch):
     assert (sparse.toarray() + 0.0).tobytes() == (dense + 0.0).tobytes()
     groups = np.arange(len(x)) if random.random() < 0.5 else random.integers(4, size=len(x))
     codes = random.integers(3, size=len(x)).astype(np.int32), groups.astype(np.int32)
-    return random, measure.metric, sparse, all_separations(measure.metric, dense, dense), codes
+    return random, measure.metric, sparse, all_rdists(measure.metric, dense, dense), codes
 
 
 def block(vectors, codes, run):
@@ -78,7 +78,7 @@ def test_blocks_find_the_neighbours_of_a_dense_brute_force(name, values, monkeyp
         answer = oracle.rank(exact, k, groups[:, None] == groups)
         deepest = min(k, len(exact))
         np.testing.assert_array_equal(best.neighbor[:, :deepest], answer.neighbor)
-        np.testing.assert_array_equal(best.separation[:, :deepest], answer.separation)
+        np.testing.assert_array_equal(best.rdist[:, :deepest], answer.rdist)
         np.testing.assert_array_equal(best.ties, answer.tied.sum(axis=1))
         alike = answer.tied & (labels[:, None] == labels)
         np.testing.assert_array_equal(best.ties_correct, alike.sum(axis=1))

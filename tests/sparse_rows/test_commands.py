@@ -10,7 +10,7 @@ import xarray as xr
 from scipy.spatial.distance import cdist
 
 import bregdask as bd
-from bregdask._measures.catalogue import sparse_names
+from bregdask._metrics.catalogue import sparse_names
 from bregdask.sklearn import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsTransformer
 from bregdask_flows._cli import main
 
@@ -76,8 +76,8 @@ def test_jaccard_is_scipys_on_dense_and_sparse_rows():
 def test_either_side_may_be_in_any_form(form):
     x = counts(1)[0].astype(np.int16)
     expected = bd.nearest_neighbors(x[:100], "euclidean", 3, x[100:])
-    for gallery, queries in [(form, sp.csr_array), (sp.csr_array, form)]:
-        found = bd.nearest_neighbors(gallery(x[:100]), "euclidean", 3, queries(x[100:]))
+    for reference, queries in [(form, sp.csr_array), (sp.csr_array, form)]:
+        found = bd.nearest_neighbors(reference(x[:100]), "euclidean", 3, queries(x[100:]))
         xr.testing.assert_equal(found, expected)
 
 
@@ -222,13 +222,13 @@ def test_a_set_is_selected_from_as_a_dense_one(tmp_path):
 def test_the_estimators_take_sparse_rows_on_either_side(options):
     x, labels = counts(9)
     expected = KNeighborsClassifier(vote="distance", **options).fit(x[:100], labels[:100])
-    for gallery, queries in [
+    for reference, queries in [
         (sp.csr_matrix, sp.coo_array),
         (sp.csc_array, np.array),
         (np.array, sp.csr_array),
     ]:
         fitted = KNeighborsClassifier(vote="distance", **options).fit(
-            gallery(x[:100]), labels[:100]
+            reference(x[:100]), labels[:100]
         )
         found = fitted.predict_proba(queries(x[100:]))
         np.testing.assert_array_equal(found, expected.predict_proba(x[100:]))

@@ -16,8 +16,10 @@ import zarr
 from sklearn.datasets import dump_svmlight_file
 
 import bregdask as bd
-from bregdask._io import sparse_array
-from bregdask._io.sources import compressed_rows, sparse_arff, words_of_lines
+from bregdask._data.formats.sparse import arff as sparse_arff
+from bregdask._data.formats.sparse import compressed_rows
+from bregdask._data.formats.text import words_of_lines
+from bregdask._store import sparse_array
 
 TABLE = np.array([[1.5, 0, 2], [0, 3.25, 4], [5, 6, 0], [0.5, 0, 7.75]])
 X = np.round(np.random.default_rng(0).normal(size=(60, 12)) * 4) / 4
@@ -171,11 +173,11 @@ def test_libsvm_as_it_is_typed():
 def test_libsvm_files_agree_on_their_indices_whichever_ones_they_use():
     train = written("a.txt", "1 0:9\n1 1:5\n2 2:5\n2 2:7\n")
     test = written("b.txt", "2 2:5\n1 1:5 4:3\n")
-    gallery, queries = (
+    reference, queries = (
         np.eye(5)[[0, 1, 2, 2]] * [[9], [5], [5], [7]],
         [[0, 0, 5, 0, 0], [0, 5, 0, 0, 3]],
     )
-    assert_holds(bd.read_features(train, test), np.vstack([gallery, queries]))
+    assert_holds(bd.read_features(train, test), np.vstack([reference, queries]))
     train, test = bd.read_features(train), bd.read_features(test)
     found = bd.nearest_neighbors(train, "euclidean", queries=test)
     assert found["score"].values.ravel().tolist() == [0, 3]

@@ -11,7 +11,7 @@ import specimens
 import xarray as xr
 
 import bregdask as bd
-from bregdask._io.schema import FORMAT_VERSION
+from bregdask._store.schema import FORMAT_VERSION
 from bregdask_flows._cli import main
 
 

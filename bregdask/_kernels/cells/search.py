@@ -59,24 +59,24 @@ class _Room(NamedTuple):
 
 
 def improve(
-    queries: CellBlock, gallery: CellBlock, best: TopK, thresholds: np.ndarray, step: int = 1
+    queries: CellBlock, reference: CellBlock, best: TopK, thresholds: np.ndarray, step: int = 1
 ) -> Work:
     """Bring `best` and its `thresholds` up to date with a gallery block, for every `step`-th cell.
 
     Both are in the order of the queries' block. A vector with a negative threshold is left out.
     """
     cells, work = np.arange(0, len(queries.cells.radii), step), np.zeros(3, np.int64)
-    _search(TAGS, *queries, *gallery, best, thresholds, cells, work)
+    _search(TAGS, *queries, *reference, best, thresholds, cells, work)
     return Work(*work.tolist())
 
 
-def within(queries: CellBlock, gallery: CellBlock, thresholds: np.ndarray) -> Iterator[Batch]:
+def within(queries: CellBlock, reference: CellBlock, thresholds: np.ndarray) -> Iterator[Batch]:
     """The pairs of vectors that are within the query's threshold, and perhaps a few others."""
     cells, nothing = np.arange(len(queries.cells.radii)), TopK.empty(0, 0)
     while len(cells):
-        arguments = *queries, *gallery, nothing, thresholds, cells, np.zeros(3, np.int64)
+        arguments = *queries, *reference, nothing, thresholds, cells, np.zeros(3, np.int64)
         done, i, j = _search(TAGS, *arguments)
-        yield Batch(i, j, _exact(queries.cells, gallery.cells, i, j))
+        yield Batch(i, j, _exact(queries.cells, reference.cells, i, j))
         cells = cells[done:]
 
 
@@ -93,7 +93,7 @@ def _search(
     work: np.ndarray,
 ) -> tuple[int, np.ndarray, np.ndarray]:
     """With k = 0, candidates are kept until there is a batch, and returned with the cells done."""
-    width, k, manhattan = a.vectors.shape[1], best.separation.shape[1], b.manhattan[0]
+    width, k, manhattan = a.vectors.shape[1], best.rdist.shape[1], b.manhattan[0]
     tallest, widest = _largest(a.padded_starts) + LANES, _largest(b.padded_starts)
     distances, radii = np.empty(len(b.radii)), np.empty(tallest)
     words, terms = np.zeros((tallest, width), np.float32), np.zeros((4, tallest), np.float32)

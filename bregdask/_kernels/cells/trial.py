@@ -46,7 +46,7 @@ def building_cycles(width: int) -> float:
 def estimate(
     vectors: Callable[[int], np.ndarray],
     groups: np.ndarray,
-    gallery: int,
+    reference: int,
     k: int,
     budget: float,
     *,
@@ -64,7 +64,7 @@ def estimate(
             measured.append(_trial(vectors(size), groups[:size], k, manhattan))
         steps = len(measured) - 1
         growth = np.clip(np.log(measured[-1] / measured[0]) / math.log(4**steps), 0, 1)
-        found = Estimate(*measured[-1] * (gallery / sizes[steps]) ** growth)
+        found = Estimate(*measured[-1] * (reference / sizes[steps]) ** growth)
         if found.cycles > _HOPELESS * budget:
             break
     return found

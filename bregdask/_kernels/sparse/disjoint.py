@@ -40,7 +40,7 @@ class _Cuts(NamedTuple):
 
     level: np.ndarray
     stop: np.ndarray  # the first place among the levels' slots that was not visited
-    separation: np.ndarray  # rounded
+    rdist: np.ndarray  # rounded
 
 
 class Disjoint:
@@ -48,37 +48,39 @@ class Disjoint:
 
     def __init__(self, pair: SparsePair, side: int) -> None:
         self._pair, self._thresholds = pair, pair.sides[side].thresholds
-        self._queries, self._gallery = (
+        self._queries, self._reference = (
             _Side(pair.vectors[n], rows := pair.sides[n].source_rows, vector_groups(rows, mixed))
             for n, mixed in ((side, ROWS_MIXED), (1 - side, COLUMNS_MIXED))
         )
-        self._levels = _levels(pair.kind, self._gallery.vectors, pair.sides[1 - side].order)
+        self._levels = _levels(pair.kind, self._reference.vectors, pair.sides[1 - side].order)
         count = len(self._queries.groups)
         self._cuts = _Cuts(np.full(count, -1), np.empty(count, np.int64), np.empty(count))
 
     def pairs(self, k: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Queries and gallery slots that may be among the k nearest, within the thresholds."""
-        found, done = np.empty((2, _BATCH + len(self._gallery.groups)), np.int32), 0
+        found, done = np.empty((2, _BATCH + len(self._reference.groups)), np.int32), 0
         rules = self._pair.kind >= DOT, self._pair.margin, k
-        sides = self._queries, self._gallery, self._levels, self._thresholds
+        sides = self._queries, self._reference, self._levels, self._thresholds
         while done < len(self._queries.groups):
             done, count = _visit(*rules, *sides, self._cuts, done, found)
             yield found[0, :count], found[1, :count]
 
     def count_the_rest(self, best: TopK) -> None:
         """Once `best` has taken in those pairs, add the ties that were not among them."""
-        cuts, levels, gallery = self._cuts, self._levels, self._gallery
-        farthest = np.maximum.reduceat(best.separation[:, 0], self._queries.source_rows.starts[:-1])
-        near = cuts.separation <= farthest + np.abs(farthest) * 2.0**-30
+        cuts, levels, reference = self._cuts, self._levels, self._reference
+        farthest = np.maximum.reduceat(best.rdist[:, 0], self._queries.source_rows.starts[:-1])
+        near = cuts.rdist <= farthest + np.abs(farthest) * 2.0**-30
         if not len(queries := np.flatnonzero((cuts.level >= 0) & near)):
             return
-        numbers, rows = np.empty(len(levels.slots), np.int32), gallery.source_rows
+        numbers, rows = np.empty(len(levels.slots), np.int32), reference.source_rows
         numbers[levels.slots] = np.repeat(np.arange(len(levels.extremes)), np.diff(levels.starts))
         by_level = source_rows_of(
             np.repeat(numbers, np.diff(rows.starts)), rows.labels, rows.groups
         )
-        lists = make_lists(gallery.vectors, levels.slots, self._pair.features, 0, self._pair.dtype)
-        _count(self._queries, gallery, levels, by_level, lists, cuts, queries, best)
+        lists = make_lists(
+            reference.vectors, levels.slots, self._pair.features, 0, self._pair.dtype
+        )
+        _count(self._queries, reference, levels, by_level, lists, cuts, queries, best)
 
 
 def _levels(kind: int, vectors: Vectors, numbers: np.ndarray) -> _Levels:
@@ -114,7 +116,7 @@ def _visit(
     margin: float,
     k: int,
     queries: _Side,
-    gallery: _Side,
+    reference: _Side,
     levels: _Levels,
     thresholds: np.ndarray,
     cuts: _Cuts,
@@ -122,7 +124,7 @@ def _visit(
     found: np.ndarray,
 ) -> tuple[int, int]:
     """Returns the next query, and the number of pairs found."""
-    count, theirs = 0, gallery.source_rows
+    count, theirs = 0, reference.source_rows
     for i in range(start, len(queries.groups)):
         if count >= _BATCH:
             return i, count
@@ -136,11 +138,11 @@ def _visit(
             may_leave, in_level = rounded(least) == rounded(most) and cuts.level[i] < 0, 0
             for place in range(levels.starts[level], levels.starts[level + 1]):
                 if may_leave and in_level >= k:
-                    cuts.level[i], cuts.stop[i], cuts.separation[i] = level, place, rounded(least)
+                    cuts.level[i], cuts.stop[i], cuts.rdist[i] = level, place, rounded(least)
                     break
                 j = levels.slots[place]
-                if queries.groups[i] == gallery.groups[j] or share_a_feature(
-                    queries.vectors, i, gallery.vectors, j
+                if queries.groups[i] == reference.groups[j] or share_a_feature(
+                    queries.vectors, i, reference.vectors, j
                 ):
                     continue
                 found[0, count], found[1, count] = i, j
@@ -155,7 +157,7 @@ def _visit(
 @kernel
 def _count(
     queries: _Side,
-    gallery: _Side,
+    reference: _Side,
     levels: _Levels,
     by_level: SourceRows,
     lists: Lists,
@@ -179,11 +181,11 @@ def _count(
                     others[total], last_met[place] = levels.slots[place], i
                     total += 1
         for m in range(rows.starts[i], rows.starts[i + 1]):
-            if rounded(best.separation[m, 0]) != cuts.separation[i]:
+            if rounded(best.rdist[m, 0]) != cuts.rdist[i]:
                 continue
             tied, alike = count_tied(by_level, level, rows.groups[m], rows.labels[m])
             for j in others[:total]:
-                fewer = count_tied(gallery.source_rows, j, rows.groups[m], rows.labels[m])
+                fewer = count_tied(reference.source_rows, j, rows.groups[m], rows.labels[m])
                 tied, alike = tied - fewer[0], alike - fewer[1]
             best.ties[m] += tied
             best.ties_correct[m] += alike

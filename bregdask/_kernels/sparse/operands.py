@@ -21,7 +21,7 @@ from bregdask._kernels.jit import borrowing, kernel
 from bregdask._kernels.metrics import Dot, Euclidean, Jaccard, Manhattan, Metric
 from bregdask._kernels.screens.scan import Side
 from bregdask._kernels.sparse.rowwise import arrays_of
-from bregdask._kernels.unusual import TERMS, Entries, separations
+from bregdask._kernels.unusual import TERMS, Entries, rdists
 
 SQUARED, MANHATTAN, DOT, JACCARD = range(4)
 _KINDS: dict[type, int] = {Euclidean: SQUARED, Manhattan: MANHATTAN, Dot: DOT, Jaccard: JACCARD}
@@ -92,7 +92,7 @@ class SparsePair:
     def exact(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """Between these slots of the rows and the columns, with the bits of the dense vectors'."""
         u, v = self.sides[0].order.take(i), self.sides[1].order.take(j)
-        values = separations(self._term, self._zeros, self._entries[0], self._entries[-1], u, v)
+        values = rdists(self._term, self._zeros, self._entries[0], self._entries[-1], u, v)
         if self.kind == JACCARD:
             values /= self.vectors[0].size[i] + self.vectors[1].size[j] + values
         return values

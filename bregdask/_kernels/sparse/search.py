@@ -39,7 +39,7 @@ def improve(pair: SparsePair, bests: list[TopK], firsts: tuple[int, int]) -> Non
         Collector(best, sides[n].thresholds, rows[n], rows[1 - n], firsts[1 - n])
         for n, best in enumerate(bests)
     ]
-    nearest = [best.separation for best in bests]
+    nearest = [best.rdist for best in bests]
     if pair.density >= _SWEPT_DENSITY and (triangle or len(bests) == 2):
         for i, j, values in _sharing(pair, 0, nearest[0], nearest[-1], both=True):
             collectors[0].offer(i, j, values)
@@ -51,7 +51,7 @@ def improve(pair: SparsePair, bests: list[TopK], firsts: tuple[int, int]) -> Non
     for side, (best, collector) in enumerate(zip(bests, collectors, strict=True)):
         collector.finish()
         disjoint = Disjoint(pair, side)
-        for i, j in disjoint.pairs(best.separation.shape[1]):
+        for i, j in disjoint.pairs(best.rdist.shape[1]):
             collector.offer(*_scored(pair, side, i, j))
         collector.finish()
         disjoint.count_the_rest(best)

@@ -15,7 +15,7 @@ from rich.console import Console
 from scipy.spatial.distance import cdist
 
 import bregdask
-from bregdask._commands import COMMANDS
+from bregdask._api import COMMANDS
 from bregdask._errors import TransientError
 from bregdask._runtime import runner
 from bregdask._runtime.job import Outcome

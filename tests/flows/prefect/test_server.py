@@ -14,9 +14,9 @@ import xarray as xr
 from distributed import Status
 
 import bregdask as bd
-from bregdask._io import paths
-from bregdask._io.store import read_attributes
-from bregdask._search import neighbors
+from bregdask._neighbors.brute import nearest as neighbors
+from bregdask._store import paths
+from bregdask._store.store import read_attributes
 
 pytestmark = pytest.mark.xdist_group("prefect-server")
 
@@ -271,7 +271,7 @@ def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(
 RETRY = """
 import logging, sys
 from bregdask._runtime.output import claimed
-from bregdask._io.paths import absolute
+from bregdask._store.paths import absolute
 from bregdask_flows import evaluate, ingest
 
 rival = claimed(absolute("f.zarr"))

@@ -1,0 +1,123 @@
+"""What the command line, the flows and the jobs file ask of a command."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from bregdask._errors import BelowTargetError, InputError, option
+from bregdask._monitor import Monitor
+from bregdask._options import Reading, Traits
+from bregdask._runtime.job import Job, Outcome
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bregdask._results.summaries.summary import Summary
+    from bregdask._runtime.job.inputs import Input
+
+
+class Command(Job):
+    """A subclass declares a command, with its docstring as the help. An instance is one job."""
+
+    example: ClassVar[str]  # arguments, for --help
+    artifact: ClassVar[str | None] = None  # the title of the summary's main table in Prefect's UI
+
+    @staticmethod
+    def summary(result: xr.Dataset, measure: str | None) -> Summary:
+        """What a result holds. `measure` is the one to detail, if the result has several."""
+        raise NotImplementedError
+
+    def collect(self, result: xr.Dataset) -> xr.Dataset:
+        """A lazy result as a function without `out` returns it."""
+        return result.compute()
+
+    def judge(self, result: xr.Dataset) -> None:
+        """Raise `BelowTargetError` if the result is not as good as `fail_below` asks."""
+
+    def preflight(self) -> None:
+        """Raise the mistakes that show without a cluster, before Prefect or a schedule starts."""
+        from bregdask._runtime.runner import preflight
+
+        preflight(self)
+
+    def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:
+        """The same for the next dated run, which may wait for a first result in one of `roots`."""
+        from bregdask._runtime.recurring.dated import next_job
+
+        if job := next_job(self, only_new, roots):
+            job.preflight()
+
+    def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
+        """Bring `out` up to date. Every way of starting a job that stores its result ends here.
+
+        With `dated`, `out` is a folder of results named by their dates. `how` is for the runner.
+        """
+        from bregdask._runtime.recurring.dated import run_dated
+        from bregdask._runtime.recurring.retention import in_use
+        from bregdask._runtime.runner import run
+        from bregdask._store.store import open_store
+
+        with in_use(self):
+            outcome = (run_dated if dated else run)(self, monitor, **how)
+        if outcome.has_result and self.value("fail_below") is not None:
+            try:
+                self.judge(open_store(outcome.url))
+            except BelowTargetError as error:
+                error.outcome = outcome
+                raise
+        return outcome
+
+    def summary_of(self, outcome: Outcome) -> Summary:
+        """What to show when the job has run."""
+        from bregdask._store.store import open_store
+
+        if outcome.summary is not None:
+            return outcome.summary
+        result = open_store(outcome.url)
+        return self.summary(result, None).with_omissions(result)
+
+
+class SourceCommand(Reading, Command):
+    """A command that reads tables, arrays or a feature store."""
+
+    sources: Annotated[
+        list[str], Traits("SOURCE", positional=True, path=True, feature_set=True)
+    ] = Field(
+        min_length=1,
+        description="Tables, arrays or a feature store. Several are joined in sorted order.",
+    )
+
+
+class LabelledCommand(SourceCommand):
+    """A command that needs labels, and has the options `test` and `test_labels`."""
+
+    def inputs(self) -> list[Input]:
+        inputs = super().inputs()
+        for test in inputs[1:]:
+            test.lenient = bool(self.value("test_labels"))
+            if self.value("test_labels"):
+                own = {"labels": self.value("test_labels"), "label": None}
+                test.reading = test.reading.model_copy(update=own)
+        return inputs
+
+    def preflight(self) -> None:
+        from bregdask._runtime.faults import explained
+
+        super().preflight()
+        with explained(self.out):
+            first = self.inputs()[0].first()
+        if not self.labels and "label" not in first.columns.titles:
+            raise InputError(
+                f"{self.name} needs labels for {first.name}. Name their column with "
+                f"{option('label')}, or give {option('labels')} for an array."
+            )
+
+
+def require_score(subject: str, score: float, target: float | None) -> None:
+    if target is not None and score < target:
+        raise BelowTargetError(
+            f"{subject} is {score:.4f}, less than {option('fail_below', target)}."
+        )

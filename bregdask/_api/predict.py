@@ -1,0 +1,288 @@
+"""The `predict` command: a model's class for each new row, with the evidence for it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from os import fspath
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import BaseModel, Field, PrivateAttr
+
+from bregdask._api.calling import Location, call, shares_parameters
+from bregdask._api.command import SourceCommand
+from bregdask._errors import InputError, option
+from bregdask._monitor import Monitor
+from bregdask._options import Invalid, Planning, Reading, Traits
+from bregdask._results.tables import ENDINGS, require_free, write_table
+from bregdask._runtime.job import Outcome, Searching, Size
+from bregdask._store import schema
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bregdask._metrics.measure import Measure
+    from bregdask._results.summaries.summary import Summary
+    from bregdask._runtime.job.inputs import Input
+    from bregdask._tasks.context import Context
+    from bregdask._tasks.digests import Digests
+
+_PREDICTIONS = schema.declare(
+    predicted=("sample", "The class that won the vote"),
+    confidence=("sample", "The chance that it is right"),
+    novelty=("sample", "Share of gallery rows that lie nearer to their neighbours than this does"),
+    accuracy=("", "Fraction of the labelled rows that were classified correctly"),
+    balanced_accuracy=("", "Mean recall of their classes"),
+    labelled_rows=("", "Rows that came with a label"),
+)
+_LISTS = {name: schema.NEIGHBOURS[name] for name in ("neighbor", "score", "separation")}
+
+
+class _OfModel(BaseModel):
+    """Declared apart, so that it is the first argument."""
+
+    model: Annotated[str, Traits("MODEL", positional=True, path=True)] = Field(
+        description="A model that tune stored, or the folder of a scheduled job's models."
+    )
+
+
+class PredictJob(SourceCommand, Planning, _OfModel):
+    """Classify new rows with a model, each with its confidence, novelty and neighbours."""
+
+    name = "predict"
+    example = "model.zarr new.csv --out predictions.csv"
+    table_advice = "a table's name must end in .csv or .parquet"
+    kinds = schema.register(
+        predictions=schema.SAMPLES
+        | schema.SKIPPED
+        | schema.GALLERY
+        | _LISTS
+        | schema.SENSE
+        | _PREDICTIONS
+    )
+    artifact = "Classes"
+
+    out: Annotated[str, Traits("FILE")] = Field(
+        description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
+    )
+
+    _pinned: Any = PrivateAttr(None)
+
+    def pinned(self) -> Self:
+        from bregdask._store.integrity import open_pinned
+
+        job = self.model_copy()
+        job._pinned = open_pinned(self.model) if "model" in self.paths() else None
+        return job
+
+    def _model(self) -> xr.Dataset:
+        from bregdask._results.lookup import opened
+        from bregdask._store.store import read_attributes
+
+        if "model" in self.paths() and not read_attributes(self.model):
+            raise InputError(
+                f"{self.model} is not a bregdask store, and holds no finished model. Give the "
+                f"{option('out')} of tune, or the folder of a tune job that has run."
+            )
+        return opened(self.value("model") if self._pinned is None else self._pinned, "model")
+
+    def inputs(self) -> list[Input]:
+        """The rows are read as the gallery was, but for any option that is given again."""
+        from bregdask._preprocess.encoding import numeric_columns
+
+        model, (rows,) = self._model(), super().inputs()
+        defaults = Reading.model_construct()
+        inherited = {
+            name: value
+            for name, value in model.attrs["reading"].items()
+            if name != "scale" and getattr(rows.reading, name) == getattr(defaults, name)
+        }
+        inherited["drop"] = [*model.attrs["reading"].get("drop", []), *self.drop]
+        inherited["keep"] = [*model.attrs["reading"].get("keep", []), *self.keep]
+        for column, others in (
+            ("id", [self.ids]),
+            ("label", [self.labels]),
+            ("group", [self.groups, self.group_by_file]),
+        ):
+            if any(others):
+                inherited.pop(column, None)
+        reading = rows.reading.model_copy(update=inherited)
+        return [replace(rows, reading=reading, lenient=True, width=len(numeric_columns(model)))]
+
+    def read_by_workers(self, inputs: list[Input]) -> list[str]:
+        from bregdask._store.paths import absolute
+
+        stored = [absolute(self.model)] if "model" in self.paths() else []
+        return stored + super().read_by_workers(inputs)
+
+    def fingerprint(self, inputs: list[Input], digests: Digests) -> str:
+        from bregdask._results.lookup import winner_of
+        from bregdask._runtime.job.inputs import short_hash
+
+        model = self._model()
+        fitted = model["calibration"].values.tolist(), model.attrs["parameters"]["temperature"]
+        # A job's store has the digest of its source. A dataset may have been changed since.
+        stored = "model" in self.paths() and model.attrs.get("fingerprint")
+        reference = [stored, model.sizes["sample"]] if stored else digests.of(model)
+        identity = [reference, winner_of(model), fitted, model.attrs["reading"]]
+        return short_hash([super().fingerprint(inputs, digests), identity], 64)
+
+    def resolve_measures(self) -> list[Measure]:
+        from bregdask._model.model import Model
+
+        return [Model.of(self._model()).measure]
+
+    def size(self, rows: list[int], width: int) -> Size:
+        from bregdask._results.lookup import winner_of
+
+        k = winner_of(model := self._model())["k"]
+        return Size(model.sizes["sample"], rows[0], rows[0] * (24 * k + 32), k=k)
+
+    def searches(self, size: Size, width: int) -> list[Searching]:
+        from bregdask._model.calibration import WIDE_K
+        from bregdask._model.model import Model
+
+        model = Model.of(self._model())
+        shape = size.reference, size.queries, min(max(model.k, WIDE_K) + 1, size.reference)
+        transform = "none" if model.transform is None else model.transform.name
+        return [
+            Searching(model.measure, *shape, transform, features=model.reference(grouped=False))
+        ]
+
+    def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
+        from bregdask._data.formats.stored import how_read
+        from bregdask._model.accuracy import accuracies
+        from bregdask._model.model import Model
+        from bregdask._results.lookup import winner_of
+
+        model, rows = self._model(), data["sources"]
+        self._require_kept(rows["kept_column"].values.tolist() if "kept" in rows else [])
+        # The gallery's scale applies to rows that have not been given one of their own.
+        scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
+        fitted = Model.of(model)
+        variables = fitted.predictions(rows, self.invalid, context, scale=scale)
+        variables |= accuracies(
+            variables["label"], variables["predicted"], model["known_class"].values
+        )
+        result = schema.build(self.kind, variables, parameters=winner_of(model))
+        return result.assign(fitted.gallery_variables())
+
+    def _require_kept(self, found: list[str]) -> None:
+        """The rows may lack a column that the gallery kept, but not one that is asked for."""
+        from bregdask._data.formats.columns import find, is_position
+
+        for spec in self.keep:
+            for part in [spec] if find(found, spec) else spec.split(","):
+                if not find(found, part) and not is_position(part):
+                    raise InputError(
+                        f"The rows have no column {part!r} for {option('keep')}. Check its name."
+                    )
+
+    def collect(self, result: xr.Dataset) -> xr.Dataset:
+        """The ids and labels of a large stored gallery are read when they are used."""
+        from bregdask._store.store import CHUNK_ROWS
+
+        large = result.sizes["gallery"] > CHUNK_ROWS
+        lazy = [name for name in schema.GALLERY if large and name in result.data_vars]
+        return result.drop_vars(lazy).compute().assign({n: result.variables[n] for n in lazy})
+
+    def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
+        from bregdask._runtime.recurring.retention import in_use
+
+        while True:
+            with in_use(job := self._with_latest_model()):
+                # If a newer one came before the claim on this one, this one may have been pruned.
+                if job.model == self._with_latest_model().model:
+                    return job._run(monitor, dated, how)
+
+    def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
+        if dated or not self.out.lower().endswith(ENDINGS):
+            return SourceCommand.run(self, monitor, dated=dated, **how)
+        from bregdask._results.export import tables_of
+        from bregdask._runtime.tables import run_into_table
+
+        return run_into_table(self, tables_of, monitor, **how)
+
+    def preflight(self) -> None:
+        from bregdask._data.formats.columns import order_like
+        from bregdask._preprocess.encoding import numeric_columns
+        from bregdask._runtime.faults import explained
+        from bregdask._runtime.tables import staged
+
+        job = self._with_latest_model()
+        SourceCommand.preflight(staged(job) if self.out.lower().endswith(ENDINGS) else job)
+        with explained(self.out):
+            first, names = job.inputs()[0].first(), numeric_columns(job._model())
+        if first.index_range is None:
+            order_like(first.columns.features, names, first.name, "the model")
+
+    def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:
+        SourceCommand.preflight_dated(self._with_latest_model(), only_new, roots)
+
+    def _with_latest_model(self) -> PredictJob:
+        from bregdask._runtime.faults import explained
+        from bregdask._store.series import latest
+
+        with explained(self.model):
+            newest = latest(self.model.rstrip("/"))[0] if "model" in self.paths() else None
+        return self.model_copy(update={"model": newest}) if newest else self
+
+    @staticmethod
+    def summary(result: xr.Dataset, measure: str | None) -> Summary:
+        from bregdask._results.summaries.predictions import of_predictions
+
+        return of_predictions(result)
+
+
+@shares_parameters
+def predict(
+    model: xr.Dataset | Location,
+    x: Any,
+    *,
+    invalid: Invalid = "error",
+    block_rows: int | None = None,
+    out: Location | None = None,
+    overwrite: bool = False,
+    previous: Location | xr.Dataset | None = None,
+) -> xr.Dataset:
+    """A model's class for each new row, with its confidence, its novelty and its neighbours.
+
+    Parameters
+    ----------
+    model
+        A result of `tune`, or its path.
+    x
+        A feature set, or anything that `as_features` takes. Named columns are matched by name. A
+        data frame may have the gallery's label, id, group and dropped columns as well.
+    {invalid}
+    {block_rows}
+    out
+        A path or fsspec URL to store the result at, as with the other functions. If it ends in
+        ``.csv`` or ``.parquet``, a table is written there, and the result stays in memory.
+    {overwrite}
+    {previous}
+
+    Returns
+    -------
+    A dataset with `predicted`, `confidence` and `novelty` along `sample`, the evidence in
+    `neighbor` and `score`, and `accuracy` if the rows have labels.
+
+    Examples
+    --------
+    >>> model = bd.tune(digits.isel(sample=slice(1500)), measures="cosine", transforms="none")
+    >>> found = bd.predict(model, digits.isel(sample=slice(1500, None)))
+    >>> found["predicted"].values[:3].tolist(), found["accuracy"].round(2).item()
+    (['1', '7', '4'], 0.95)
+    """
+    arguments = dict(locals())
+    from bregdask._data.features import as_features_like
+    from bregdask._results.export import tables_of
+    from bregdask._results.lookup import opened
+
+    rows = as_features_like(x, opened(model, "model").attrs["reading"])
+    if out is None or not fspath(out).lower().endswith(ENDINGS):
+        return call(PredictJob, arguments | {"x": rows}, x="sources")
+    require_free(fspath(out), overwrite)
+    result = call(PredictJob, arguments | {"x": rows, "out": None}, x="sources")
+    write_table(tables_of(result), fspath(out))
+    return result

@@ -1,0 +1,156 @@
+"""What can be done with the result of any command."""
+
+from __future__ import annotations
+
+from os import fspath
+from typing import TYPE_CHECKING, Any
+
+from bregdask._api import COMMANDS
+from bregdask._api.calling import Location
+from bregdask._errors import InputError, either
+from bregdask._options import Running
+from bregdask._store.schema import KINDS
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bregdask._results.summaries.summary import Summary
+
+
+def summarise(result: xr.Dataset | Location, measure: str | None = None) -> Summary:
+    """The summary of a result, by the first command that stores its kind."""
+    from bregdask._results.lookup import opened
+
+    dataset = opened(result, *KINDS)
+    command = next(each for each in COMMANDS.values() if dataset.attrs["kind"] in each.kinds)
+    return command.summary(dataset, measure).with_omissions(dataset)
+
+
+def as_record(path: Location, measure: str | None = None) -> dict[str, Any]:
+    """How a store was made, its sizes and scalars, and its summary, as one mapping."""
+    from bregdask._results.summaries.summary import provenance
+    from bregdask._store.store import open_store
+
+    summary = summarise(dataset := open_store(path), measure)
+    scalars = {str(name): v.values[()] for name, v in dataset.variables.items() if not v.ndim}
+    text = {key: value for key, value in vars(summary).items() if key not in ("tables", "sections")}
+    return provenance(dataset) | {"sizes": dict(dataset.sizes)} | scalars | text | summary.tables
+
+
+def save(result: xr.Dataset, path: Location, *, overwrite: bool = False) -> None:
+    """Store a result or a feature set, so that `open_result` and the command line can read it.
+
+    Parameters
+    ----------
+    result
+        A dataset from one of the functions here. `pairwise` and `normals` return a bare array,
+        so give those `out` instead.
+    path
+        A path or an fsspec URL for the store.
+    overwrite
+        Replace the bregdask store at `path`. Nothing else is ever replaced.
+
+    Examples
+    --------
+    >>> result = bd.evaluate(digits, ["cosine", "euclidean"])
+    >>> bd.save(result, "result.zarr")
+    >>> bd.open_result("result.zarr")["correct"].values
+    array([1777, 1776])
+    """
+    import xarray as xr
+
+    from bregdask._runtime.saving import save_dataset
+
+    if not isinstance(result, xr.Dataset) or result.attrs.get("kind") not in KINDS:
+        raise InputError(
+            f"This {type(result).__name__} is no bregdask result. Give a dataset that a bregdask "
+            "function returned, or give out= to pairwise and normals."
+        )
+    for name, declared in KINDS[result.attrs["kind"]].items():
+        if name in result.variables and result.variables[name].dims != declared.dims:
+            raise InputError(
+                f"{name} has the dimensions {result.variables[name].dims}, and a store needs "
+                f"{declared.dims}. Save the whole result, or select with a list to keep them."
+            )
+    save_dataset(result, Running.checked({"out": fspath(path), "overwrite": overwrite}))
+
+
+def report(result: xr.Dataset | Location, path: Location) -> int:
+    """Write a result as one HTML page that needs no network.
+
+    Parameters
+    ----------
+    result
+        A result of `evaluate`, `tune`, `predict`, `duplicates` or `close_pairs`, or its path.
+    path
+        The file to write: a path or an fsspec URL that ends in ``.html``.
+
+    Returns
+    -------
+    The size of the page in bytes.
+
+    Examples
+    --------
+    >>> size = bd.report(bd.evaluate(digits, ["cosine", "euclidean"]), "report.html")
+    """
+    from bregdask._results.lookup import opened
+    from bregdask._results.report import CONTENTS, write_report
+
+    dataset = opened(result, *CONTENTS)
+    if dataset.attrs["kind"] == "model":
+        from bregdask._model.model import Model
+
+        try:
+            model = Model.of(dataset)
+        except InputError:  # Its measure has a cost that is not installed here, so it has no map.
+            return write_report(dataset, path)
+        dataset = model.with_map()
+    return write_report(dataset, path)
+
+
+def export(
+    result: xr.Dataset | Location,
+    path: Location,
+    *,
+    measure: str | None = None,
+    overwrite: bool = False,
+) -> int:
+    """Write any result as one table, with ids and kept columns in place of positions.
+
+    It has a row for each sample; or for each neighbour, pair or class, where the result is made of
+    those. It is written a piece at a time, so it may be larger than memory.
+
+    Parameters
+    ----------
+    result
+        A result or a feature set, or its path.
+    path
+        The file to write: a path or an fsspec URL that ends in ``.csv`` or ``.parquet``. In CSV,
+        text that a spreadsheet would run as a formula gets a leading ``'``.
+    measure
+        Whose predictions to list, of an evaluation. Default: the most accurate measure's.
+    overwrite
+        Replace the file at `path`.
+
+    Returns
+    -------
+    The number of rows in the table.
+
+    Examples
+    --------
+    >>> bd.export(bd.nearest_neighbors(digits, k=3), "neighbours.csv")
+    5391
+    """
+    from bregdask._results.export import tables_of
+    from bregdask._results.lookup import opened
+    from bregdask._results.tables import ENDINGS, require_free, write_table
+    from bregdask._runtime.faults import explained
+
+    if not (url := fspath(path)).lower().endswith(ENDINGS):
+        raise InputError(
+            f"{either('path', '--out')} is {url}. Give a name that ends in .csv or .parquet."
+        )
+    dataset = opened(result, *KINDS)
+    with explained(url):
+        require_free(url, overwrite)
+        return write_table(tables_of(dataset, measure), url)

@@ -1,0 +1,269 @@
+"""The `tune` command: the best nearest-neighbour classifier for a labelled feature set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field
+
+from bregdask._api.calling import Location, call, listed, shares_parameters
+from bregdask._api.command import LabelledCommand, require_score
+from bregdask._api.evaluate import COPIES
+from bregdask._errors import InputError
+from bregdask._options import (
+    MAX_K,
+    File,
+    Invalid,
+    Planning,
+    Source,
+    Taps,
+    Target,
+    Temperature,
+    Traits,
+    TransformName,
+    Vote,
+)
+from bregdask._registry import HEADS, TRANSFORMS
+from bregdask._runtime.job import Searching, Size
+from bregdask._store import schema
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bregdask._metrics.catalogue import Spec
+    from bregdask._metrics.measure import Measure
+    from bregdask._results.summaries.summary import Summary
+    from bregdask._selection.candidates import Grid
+    from bregdask._tasks.context import Context
+
+Score = Literal["accuracy", "balanced-accuracy"]
+
+_MODEL = COPIES | schema.declare(
+    transform=("candidate", "The candidate's transform"),
+    measure=("candidate", "Its measure"),
+    vote=("candidate", "Its vote"),
+    k=("candidate", "Its number of neighbours"),
+    scored_rows=("candidate", "Rows that it was scored on; fewer than all if it lost a race"),
+    accuracy=("candidate", "Its leave-one-out accuracy on those rows"),
+    candidate_score=("candidate", "The same, with classes weighted equally if that is the score"),
+    brier=("candidate", "The Brier score of its vote shares, weighted likewise; lower is better"),
+    chosen=("", "Position of the winner: the lowest brier among those scored on all rows"),
+    estimate=("", "The score to expect on new rows, corrected for having picked the best"),
+    estimate_low=("", "Lower end of the estimate's 95% interval"),
+    estimate_high=("", "Upper end of the estimate's 95% interval"),
+    baseline=("", "The score of always answering the commonest class"),
+    step=("step", "The winner's choices in the order in which they are added to Euclidean 1-NN"),
+    step_score=("step", "The leave-one-out score once that choice is made"),
+    step_rows=("", "Rows that the steps were scored on"),
+    known_class=("known_class", "Every class of the gallery, sorted"),
+    predicted=("sample", "The class under the winner, leaving one out"),
+    label_quality=("sample", "How well the other rows support the label, from 0 to 1"),
+    neighbor=("sample rank", "Position along sample of the nearest few, leaving one out; or -1"),
+    score=("sample rank", "The measure's value for that neighbour; NaN for none"),
+    mean_distance=(
+        "sample",
+        "Mean distance to the row's k neighbours, which novelty is set against",
+    ),
+    calibration=("term", "Intercept and weights of the logistic regression that gives confidence"),
+    test_accuracy=("", "Accuracy on the test set"),
+    test_balanced_accuracy=("", "Mean recall of the test set's classes"),
+    test_rows=("", "Rows of the test set that were scored"),
+    accuracy_without_copies=("", "The winner's leave-one-out accuracy on rows with no exact copy"),
+    test_copied_rows=("", "Rows of the test set that have an exact copy in the gallery"),
+    test_accuracy_without_copies=("", "Accuracy on the test set's other rows"),
+)
+_CELLS = schema.declare(
+    split_origin=(
+        "split mapped",
+        "A point among the mapped rows, for each plane of the cells' tree",
+    ),
+    split_direction=("split mapped", "The plane's unit normal"),
+    split_cut=("split", "How far along that from the point the plane lies"),
+    split_cell=("split", "The first cell beyond the plane; planes are in depth-first order"),
+    cell_size=("cell", "Rows in the cell"),
+    member_position=("member", "Position along sample of each cell's rows, cell after cell"),
+    member_features=("member feature", "The features of those rows"),
+    sorted_distance=("member", "The values of mean_distance, in ascending order"),
+)
+_REFERENCE = {name: schema.KINDS["features"][name] for name in ("features", "feature")}
+
+
+class TuneJob(LabelledCommand, Planning):
+    """Find the best transform, measure, k and vote, and store them as a model."""
+
+    name = "tune"
+    example = "digits.csv --label digit --out model.zarr"
+    table_advice = "a model is a Zarr store. Give a name that ends in .zarr"
+    kinds = schema.register(model=schema.RESULT | _REFERENCE | schema.SENSE | _MODEL | _CELLS)
+    artifact = "Choices"
+
+    measures: Annotated[list[str], Traits("NAME", "--measure", commas=True, measure=True)] = Field(
+        [], description="A measure to try. May be repeated. Default: nine that suit most data."
+    )
+    transforms: Annotated[list[TransformName], Traits("NAME", "--transform", commas=True)] = Field(
+        [],
+        description=f"A transform to try: none, {TRANSFORMS.in_words()}. May be repeated. "
+        "Default: all.",
+    )
+    votes: Annotated[list[Vote], Traits("NAME", "--vote", commas=True)] = Field(
+        [],
+        description=f"A vote to try: {HEADS.in_words()}. May be repeated. "
+        "Default: all that suit the measure.",
+    )
+    k: Annotated[list[Annotated[int, Field(ge=1, le=MAX_K)]], Traits("K", commas=True)] = Field(
+        [], description="A number of neighbours to try. May be repeated. Default: 12, up to 63."
+    )
+    score: Score = Field("accuracy", description="Whether rows or classes count equally.")
+    temperature: Temperature = 0.07
+    taps: Taps = None
+    test: Source = Field(None, description="A labelled test set to score the winner on.")
+    test_labels: File = Field(None, description="File of labels for an array given as test.")
+    seed: int = Field(0, ge=0, description="Seed of the folds, the race and the bootstrap.")
+    fail_below: Target = None
+
+    def _grid(self) -> Grid:
+        from bregdask._metrics.catalogue import resolve
+        from bregdask._selection.candidates import Grid
+
+        for spec, name in zip(self.value("measures"), self.measures, strict=True):
+            if not isinstance(spec, str) and resolve(spec):
+                try:
+                    resolve(name)
+                except InputError:
+                    raise InputError(
+                        f"A model names its measure and holds no code, so it could not find {name} "
+                        "again. Register the cost under the entry point group bregdask.costs."
+                    ) from None
+        measures = {m.name: m for m in (resolve(name, self.taps) for name in self.measures)}
+        grid = Grid(self.transforms, [*measures.values()], self.votes, self.k, self.temperature)
+        for measure in grid.measures:
+            if not grid.votes_for(measure):
+                measure.require(self.votes[0])
+        return grid
+
+    def resolve_measures(self) -> list[Measure]:
+        return list({m.name: m for _, m in self._grid().pairings(features=3)}.values())
+
+    def size(self, rows: list[int], width: int) -> Size:
+        deepest = min(max([63, *self.k]) + 1, max(1, rows[0] - 1))
+        dense = rows[0] * (8 * width + 120)
+        return Size(rows[0], None, dense, at_most=self.inputs()[0].sparse, k=deepest)
+
+    def searches(self, size: Size, width: int) -> list[Searching]:
+        """Nobody knows yet who survives a heat, so each pipeline has an equal chance."""
+        from bregdask._preprocess.transforms.transform import is_supervised
+        from bregdask._protocols.folds import FOLDS
+        from bregdask._selection.halving import expected
+
+        grid = replace(self._grid(), sparse=self.inputs()[0].sparse)
+        pairings, rows, k = grid.pairings(width), size.reference, size.k or 1
+        heats, final = expected(rows, FOLDS, [is_supervised(name) for name, _ in pairings])
+        found = []
+        for name, measure in pairings:
+            queries, views = (-(-rows // FOLDS), FOLDS) if is_supervised(name) else (None, 1)
+            found.append(Searching(measure, rows, queries, k, times=views * final))
+            found += [Searching(measure, rows, asked, k, times=chance) for asked, chance in heats]
+        return found
+
+    def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
+        from bregdask._model.accuracy import accuracies
+        from bregdask._model.model import Model
+        from bregdask._selection.training import train
+
+        test, balanced = data.get("test"), self.score != "accuracy"
+        how: dict[str, Any] = {"invalid": self.invalid, "context": context}
+        variables, attributes = train(
+            self._grid(), data["sources"], test, balanced=balanced, seed=self.seed, **how
+        )
+        own = {"measures", "transforms", "votes", "k", "score", "temperature", "seed"}
+        attributes["parameters"] |= self.model_dump(include=own)
+        model = schema.build(self.kind, variables, **attributes)
+        if test is None:
+            return model
+        found = Model.of(model).predictions(test, tested=True, **how)
+        given = found["label"], found["predicted"], variables["known_class"], found["has_copy"]
+        tested = {f"test_{n.removeprefix('labelled_')}": v for n, v in accuracies(*given).items()}
+        return schema.build(self.kind, variables | tested, **attributes)
+
+    def judge(self, result: xr.Dataset) -> None:
+        require_score("The estimate", float(result["estimate"]), self.fail_below)
+
+    @staticmethod
+    def summary(result: xr.Dataset, measure: str | None) -> Summary:
+        from bregdask._results.summaries.models import of_model
+
+        return of_model(result)
+
+
+@shares_parameters
+def tune(
+    features: Any,
+    *,
+    measures: Sequence[Spec] | Spec | None = None,
+    transforms: Sequence[str] | str | None = None,
+    votes: Sequence[str] | str | None = None,
+    k: Sequence[int] | int | None = None,
+    score: Score = "accuracy",
+    temperature: float = 0.07,
+    test: Any = None,
+    seed: int = 0,
+    fail_below: float | None = None,
+    taps: Sequence[float] | None = None,
+    invalid: Invalid = "error",
+    block_rows: int | None = None,
+    out: Location | None = None,
+    overwrite: bool = False,
+    previous: Location | xr.Dataset | None = None,
+) -> xr.Dataset:
+    """The best nearest-neighbour classifier for a labelled feature set, and how well it will do.
+
+    Every combination of the values given is scored by leaving one out. One value for each of the
+    four builds that model without a search.
+
+    Parameters
+    ----------
+    features
+        A feature set with labels, from `read_features` or `as_features`. Groups are kept apart.
+    measures
+        One measure or several. Default: nine that suit most data, less those that these rows do
+        not allow; for sparse rows, seven that leave them sparse.
+    transforms
+        Any of ``"none"``, ``"standard"``, ``"range"``, ``"rank"``, ``"relevance"`` and
+        ``"within-class"``. Default: all, or for sparse rows only the first.
+    votes
+        Any of ``"uniform"``, ``"distance"``, ``"linear"`` and ``"softmax"``. Default: all that
+        suit the measure.
+    k
+        One number of neighbours or several. Default: twelve, from 1 to 63.
+    score
+        ``"accuracy"``, or ``"balanced-accuracy"`` to weigh every class equally.
+    {temperature}
+    test
+        A labelled feature set to score the winner on. It has no part in the choice.
+    seed
+        The seed of the folds, the race and the bootstrap.
+    fail_below
+        Raise a `RuntimeError` if the estimate is below this, after storing any `out`.
+    {taps}
+    {invalid}
+    {block_rows}
+    {out}
+    {overwrite}
+    {previous}
+
+    Returns
+    -------
+    A model for `predict`. `chosen` is the winner's position along `candidate`, and `estimate` its
+    score to expect on new rows, between `estimate_low` and `estimate_high`.
+
+    Examples
+    --------
+    >>> model = bd.tune(digits, measures=["euclidean", "cosine"], transforms="none")
+    >>> model["measure"].values[model["chosen"]], model["estimate"].round(2).item()
+    ('cosine', 0.99)
+    """
+    lists = {"measures": measures, "transforms": transforms, "votes": votes, "k": k}
+    arguments = {name: value for name, value in locals().items() if name != "lists"}
+    return call(TuneJob, arguments | {n: listed(v) for n, v in lists.items()}, features="sources")

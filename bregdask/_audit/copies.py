@@ -1,0 +1,85 @@
+"""Which rows are exact copies of each other, from two passes and no search.
+
+A quick hash sets aside the rows that are like no other. SHA-256 tells the rest apart.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import dask
+import numpy as np
+from pandas.util import hash_array
+from scipy.sparse import issparse
+
+from bregdask._kernels.blocks import Matrix, make_block
+from bregdask._neighbors.search import LabelledRows
+from bregdask._tasks.rows import Rows
+
+_DIGEST = np.dtype("S16")
+
+
+def first_copies(sides: Sequence[Rows]) -> np.ndarray:
+    """For each row of these sides, joined, the number of the first row with the same features."""
+    sides = [replace(side, sparse=sides[0].held_sparse) for side in sides]
+    quick = _hashed(_quick_hashes, sides, np.dtype(np.uint64))
+    ordered, first = np.sort(quick), np.arange(len(quick))
+    repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    if not len(repeated):
+        return first
+    shared = repeated[np.minimum(np.searchsorted(repeated, quick), len(repeated) - 1)] == quick
+    masks = np.split(shared, np.cumsum(list(map(len, sides)))[:-1])
+    chosen = [replace(s, positions=s.positions[m]) for s, m in zip(sides, masks, strict=True)]
+    digests, rows = _hashed(_digests, chosen, _DIGEST), np.flatnonzero(shared)
+    _, places, numbers = np.unique(digests, return_index=True, return_inverse=True)
+    first[rows] = rows[places][numbers]
+    return first
+
+
+def has_copy(reference: LabelledRows, queries: LabelledRows | None) -> np.ndarray:
+    """For each query, whether the gallery has a row outside its group with the same features."""
+    sides = [reference] if queries is None else [reference, queries]
+    first = first_copies([side.transformed(None).rows for side in sides])
+    lowest, highest = np.full(len(first), np.iinfo(np.int32).max), np.full(len(first), -1)
+    np.minimum.at(lowest, first[: len(reference)], reference.groups)
+    np.maximum.at(highest, first[: len(reference)], reference.groups)
+    own, groups = first[-len(sides[-1]) :], sides[-1].groups
+    return (highest[own] >= 0) & ((lowest[own] != groups) | (highest[own] != groups))
+
+
+def _hashed(
+    work: Callable[[np.ndarray], np.ndarray], sides: Sequence[Rows], dtype: np.dtype
+) -> np.ndarray:
+    tasks = [each for side in sides for each in side.map("hash-rows", work, side.pieces())]
+    return np.concatenate(dask.compute(*tasks), dtype=dtype)
+
+
+def _canonical(x: Matrix) -> Matrix:
+    """Equal numbers get equal bits, whatever their type. Adding zero turns -0 into 0."""
+    return x.astype(np.float64) if issparse(x) else np.add(x, 0.0, dtype=np.float64, order="C")
+
+
+def _quick_hashes(x: Matrix) -> np.ndarray:
+    if issparse(x):
+        mixed = hash_array(hash_array(_canonical(x).data) + x.indices.astype(np.uint64))
+        return np.diff(np.insert(mixed.cumsum(), 0, 0)[x.indptr])
+    words = _canonical(x).view(np.uint32)
+    factors = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
+    return np.einsum("ij,j->i", words, factors)
+
+
+def _digests(x: Matrix) -> np.ndarray:
+    """Each distinct row of the piece is hashed once."""
+    nothing = np.zeros(x.shape[0], np.int32)
+    vectors, behind, _ = make_block(_canonical(x), nothing, nothing)
+    distinct = np.array([hashlib.sha256(row).digest() for row in _contents(vectors)], _DIGEST)
+    digests = np.empty(x.shape[0], _DIGEST)
+    digests[behind.rows] = np.repeat(distinct, np.diff(behind.starts))
+    return digests
+
+
+def _contents(x: Matrix) -> Matrix:
+    """Each row as a buffer: its values, or if it is sparse its columns and values."""
+    if not issparse(x):
+        return x
+    return np.split(np.column_stack([x.indices, x.data]), x.indptr[1:-1])

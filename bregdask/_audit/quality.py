@@ -1,0 +1,53 @@
+"""How well the other rows support each row's label.
+
+A wrong label has next to no support, whereas a right one in a hard place has a little. So the votes
+for the label are set against those for the strongest other class as a ratio, which tells little
+from none. Among many classes a near vote often gives none to either kind. The rows that it doubts
+most are therefore judged by a far wider one instead.
+"""
+
+import numpy as np
+
+from bregdask._kernels.votes import NONE, largest_totals, weights
+
+_NEAR_KS = 9, 63  # the fewest and most neighbours in the near vote
+_WIDER = 8  # times as many are in the wide vote
+# Among so many rows the wide vote stays within the k up to which a search can skip cells.
+_MANY_ROWS, _WIDEST_AMONG_MANY = 100_000, 256
+_DOUBTED = 0.1  # of the rows at most get the wide vote
+_PRIOR = 0.01  # votes that each side starts with
+
+
+def near_k(labels: np.ndarray) -> int:
+    return int(np.clip(np.median(np.bincount(labels)), *_NEAR_KS))
+
+
+def wide_k(labels: np.ndarray) -> int:
+    most = len(labels) - 1 if len(labels) <= _MANY_ROWS else _WIDEST_AMONG_MANY
+    return min(_WIDER * near_k(labels), most)
+
+
+def near_support(
+    neighbor_labels: np.ndarray, distances: np.ndarray, own: np.ndarray, k: int
+) -> np.ndarray:
+    """In a linear vote."""
+    return _support(neighbor_labels[:, :k], weights(distances, k, "linear", 1), own)
+
+
+def wide_support(neighbor_labels: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """In a vote where the r-th neighbour weighs 1 / (r + 1)."""
+    return _support(
+        neighbor_labels, (neighbor_labels != NONE) / np.arange(2, neighbor_labels.shape[1] + 2), own
+    )
+
+
+def doubted(support: np.ndarray) -> np.ndarray:
+    """The ascending numbers of the rows that get the wide vote."""
+    lowest = np.argsort(support, kind="stable")[: int(np.ceil(_DOUBTED * len(support)))]
+    return np.sort(lowest[support[lowest] < 0.5])
+
+
+def _support(neighbor_labels: np.ndarray, amounts: np.ndarray, own: np.ndarray) -> np.ndarray:
+    agrees = neighbor_labels == own[:, None]
+    mine, rival = (amounts * agrees).sum(axis=1), largest_totals(neighbor_labels, amounts * ~agrees)
+    return (mine + _PRIOR) / (mine + rival + 2 * _PRIOR)

@@ -1,0 +1,1 @@
+"""From files and from arrays in memory to feature sets."""

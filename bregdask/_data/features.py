@@ -1,0 +1,379 @@
+"""Feature sets: making one from files or arrays, and saying where its rows came from."""
+
+import atexit
+import logging
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from os import PathLike, fspath
+from typing import Any, Literal, Never
+
+import fsspec
+import numpy as np
+import pandas as pd
+import xarray as xr
+from pydantic import ValidationError
+
+from bregdask._data.alignment import source_name
+from bregdask._data.duplicate_groups import duplicate_groups
+from bregdask._data.formats import expand
+from bregdask._data.formats.changes import Snapshot
+from bregdask._data.formats.columns import LISTED, ROLES, Request, find, is_position
+from bregdask._data.formats.rows import row_location
+from bregdask._data.ingest import digest_of, in_place, ingest
+from bregdask._data.memory import frames
+from bregdask._data.memory.anndata import from_anndata, is_anndata, obs_column, obs_columns
+from bregdask._data.memory.arrays import as_frame, as_vector, from_array, is_frame
+from bregdask._data.memory.sparse import from_sparse, is_sparse
+from bregdask._data.row_checks import file_row
+from bregdask._errors import InputError, suggest
+from bregdask._options import Reading
+from bregdask._preprocess.encoding import Encoding, is_encoded
+from bregdask._store.integrity import open_pinned
+from bregdask._store.paths import public_name
+from bregdask._store.schema import build
+from bregdask._store.sparse import feature_names
+from bregdask._store.sparse_array import sparse_rows
+from bregdask._store.store import Location, finish, open_result
+
+log = logging.getLogger("bregdask")
+
+
+def read_features(
+    *sources: Location | Sequence[Location], out: Location | None = None, **reading: Any
+) -> xr.Dataset:
+    """Read tables, arrays or feature stores as one lazy feature set.
+
+    Parameters
+    ----------
+    *sources
+        Paths, fsspec URLs or globs, or a list of them. They are joined in sorted order.
+    out
+        A new or empty folder for the feature store. By default it goes to a temporary one,
+        which is removed when Python exits.
+    **reading
+        The source options of the command line: ``label``, ``id``, ``group``, ``drop``, ``keep``,
+        ``categorical``, ``missing``, ``features``, ``labels``, ``ids``, ``groups``,
+        ``group_by_file``, ``classes``, ``scale``, ``invalid``, ``header``, ``separator``,
+        ``decimal``, ``encoding`` and ``multiline``. An integer gives a column by its position
+        from 1.
+
+    Returns
+    -------
+    A dataset with `features` (sample, feature), and any `label` and `group` along `sample`.
+
+    Examples
+    --------
+    >>> digits = bd.read_features("digits.csv", label="digit")
+    >>> digits["features"].shape
+    (1797, 64)
+    """
+    options = _reading(reading)
+    urls = expand(url for source in sources for url in _listed(source))
+    if out is None and in_place(urls, Request(options)) is not None:
+        features = open_pinned(urls[0], dask=True, indexes=True)
+    else:
+        url = _temporary_folder() if out is None else fspath(out)
+        filesystem, path = fsspec.url_to_fs(url)
+        existed = filesystem.exists(path)
+        if existed and (filesystem.isfile(path) or filesystem.ls(path)):
+            raise InputError(f"{public_name(url)} already exists. Give a new folder as out.")
+        try:
+            digest = digest_of(files := Snapshot(urls, options), Request(options))
+            with files.reading():
+                ingest(urls, options, url)
+            finish(url, fingerprint=digest)
+        except BaseException:
+            if filesystem.exists(path):
+                filesystem.rm(path, recursive=True)
+            if existed:
+                filesystem.makedirs(path, exist_ok=True)
+            raise
+        features = open_result(url)
+    log.info(describe(features))
+    return features
+
+
+def _temporary_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="bregdask-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | PathLike) or not np.iterable(value) else list(value)
+
+
+def _reading(given: dict[str, Any]) -> Reading:
+    """The options, from the forms that come naturally in Python."""
+
+    def column(spec: Any) -> Any:
+        return f"#{spec}" if isinstance(spec, Integral) else spec
+
+    options = {key: value for key, value in given.items() if value is not None}
+    for key, value in options.items():
+        if key not in Reading.model_fields:
+            raise InputError(f"There is no option {key!r}. {suggest(key, Reading.model_fields)}")
+        if key in ROLES:
+            options[key] = column(value)
+        elif key in ("drop", *LISTED):
+            options[key] = list(map(column, _listed(value)))
+        elif key == "classes":
+            options[key] = (
+                value.split(",") if isinstance(value, str) else list(map(str, _listed(value)))
+            )
+        elif isinstance(value, PathLike):
+            options[key] = fspath(value)
+    try:
+        return Reading(**options)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{fault['loc'][0]}={fault['input']!r:.60}: {fault['msg']}.") from None
+
+
+def as_features(
+    x: Any,
+    labels: Any = None,
+    *,
+    ids: Any = None,
+    groups: Any = None,
+    keep: str | Sequence[str] | Mapping[str, Any] = (),
+    categorical: str | Sequence[str] | Mapping[str, Any] = (),
+    missing: Literal["median"] | None = None,
+    features: str | None = None,
+    **unknown: Never,
+) -> xr.Dataset:
+    """Make a feature set of an array in memory, without copying or computing it.
+
+    Parameters
+    ----------
+    x
+        Samples × features: a NumPy, Dask, xarray or SciPy sparse array, a PyTorch tensor, an Arrow
+        table, a data frame of pandas, Dask or Polars, an AnnData, a list of rows, or a feature set.
+        One column of a frame may hold each row as a list. A pandas or xarray index gives the ids,
+        unless it has repeats. An AnnData's ``obs`` serves as a frame for the names below.
+    labels
+        The class of each sample, in the order of the rows, or the name of a frame's column.
+    ids
+        A distinct name for each sample, in the same form. Default: row numbers from 0.
+    groups
+        The group of each sample, in the same form. No neighbour comes from a sample's own group.
+    keep
+        Text that travels with each sample into results, and is no feature: the names of a frame's
+        columns, or a mapping from a name to the values.
+    categorical
+        Columns that give one 0/1 feature for each level, in the same form. This copies `x`.
+    missing
+        ``"median"`` gives a missing value its column's median, or in a test or query set the
+        gallery's. In a categorical column it is a level. This reads `x`, and copies it if it is
+        in memory.
+    features
+        The matrix of an AnnData, such as ``"layers/counts"`` or ``"obsm/X_pca"``. Default: ``X``.
+    **unknown
+        Any other keyword raises an `InputError` that names the nearest of these.
+
+    Returns
+    -------
+    A dataset with `features` (sample, feature), and any `label` and `group` along `sample`.
+
+    Examples
+    --------
+    >>> features = bd.as_features([[1, 0], [0, 1]], ["cat", "dog"], ids=["Tom", "Rex"])
+    >>> features["label"].sel(sample="Rex").item()
+    'dog'
+    """
+    for key in unknown:
+        known = ["labels", "ids", "groups", *LISTED, "missing", "features"]
+        raise InputError(f"There is no option {key!r}. {suggest(key, known)}")
+    _reading({"missing": missing})
+    given = {"label": labels, "sample": ids, "group": groups}
+    if is_anndata(x):
+        names = {"label": labels, "id": ids, "group": groups, "features": features}
+        given = {role: obs_column(x, each) for role, each in given.items()}
+        keep, categorical = obs_columns(x, keep), obs_columns(x, categorical)
+        x = from_anndata(x, features)
+        x.attrs["reading"] = {name: v for name, v in names.items() if isinstance(v, str)}
+    elif features is not None:
+        raise InputError("features= names a matrix of an AnnData. For other data, leave it out.")
+    x = as_frame(x, lazy=not (missing or _listed(keep) or _listed(categorical)))
+    kept, levelled = _columns(x, keep, "keep"), _columns(x, categorical, "categorical")
+    if isinstance(labels, str) and labels in levelled:
+        raise InputError(f"Column {labels!r} is the label. Take it out of categorical=.")
+    if not (kept or levelled or missing):
+        return _with_roles(x, given)
+    return _encoded(x, given, kept, levelled, missing)
+
+
+def _encoded(
+    x: Any, given: dict[str, Any], kept: dict, levelled: dict, missing: str | None
+) -> xr.Dataset:
+    """The feature set, with its kept columns, levels and medians."""
+    numbers = slice(None)
+    if isinstance(x, pd.DataFrame):
+        roles = [title for title in given.values() if isinstance(title, str)]
+        x = x.drop(columns=[t for t in x if t in (*kept, *levelled) and t not in roles])
+        x = frames.with_gaps_as_nan(x, roles) if missing else x
+        if levelled and set(x) <= set(roles):  # A set cannot be made without any feature.
+            x, numbers = x.assign(**{"": 0}), slice(0)
+    features = _with_roles(x, given).isel(feature=numbers)
+    if (levelled or missing) and sparse_rows(features.variables["features"]) is not None:
+        raise InputError("categorical= and missing= are for tables, and these rows are sparse.")
+    if levelled:
+        features = frames.with_levels(features, levelled, bool(missing))
+    if missing:
+        features = frames.with_medians(features)
+    if kept:
+        features = frames.with_kept(features, kept)
+    how = {"keep": [*map(str, kept)], "categorical": [*map(str, levelled)], "missing": missing}
+    reading = features.attrs.get("reading", {}) | {name: v for name, v in how.items() if v}
+    return features.assign_attrs(reading=reading)
+
+
+def _columns(x: Any, given: Any, name: str) -> dict[Any, Any]:
+    """The values of the columns that an option names, or that it holds itself."""
+    if isinstance(given, Mapping | pd.DataFrame):
+        return dict(given.items())
+    titles = [] if given is None else _listed(given)
+    for title in titles:
+        if not isinstance(x, pd.DataFrame):
+            raise InputError(
+                f"{name}= names the columns of a pandas frame. For other data, give the values "
+                f"themselves, as in {name}={{'name': values}}."
+            )
+        if title not in x:
+            raise InputError(f"There is no column {title!r}. {suggest(str(title), map(str, x))}")
+    return {title: x[title] for title in titles}
+
+
+def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
+    """The feature set, with any labels, ids and groups."""
+    named: dict[str, str] = {}
+    if isinstance(x, xr.Dataset) and x.attrs.get("kind") == "features" and "features" in x:
+        features = x.transpose("sample", "feature", ...)
+        if features["features"].chunks:
+            features["features"] = features["features"].chunk(feature=-1)
+    else:
+        if is_frame(x):
+            named = {key: title for key, title in given.items() if isinstance(title, str)}
+            for key, title in named.items():
+                if title not in x:
+                    raise InputError(f"There is no column {title!r}. {suggest(title, map(str, x))}")
+                given[key] = x[title]
+            x = x.drop(columns=list(named.values())) if named else x
+        elif isinstance(x, xr.Dataset) and "features" in x:
+            given |= {k: x[k] for k in ("label", "group") if k in x and given[k] is None}
+            x = x["features"]
+        features = from_sparse(x) if is_sparse(x) else from_array(x)
+        if named:
+            features.attrs["reading"] = {key.replace("sample", "id"): named[key] for key in named}
+    rows = features.sizes["sample"]
+    if isinstance(given["group"], xr.Dataset):
+        given["group"] = duplicate_groups(given["group"], rows, "The dataset")
+    vectors = {key: as_vector(v, key, rows) for key, v in given.items() if v is not None}
+    if not vectors:
+        return features
+    added = build("features", vectors)
+    if given["sample"] is not None and not (index := added.indexes["sample"]).is_unique:
+        repeated = index[index.duplicated()].tolist()[0]
+        raise InputError(f"The id {repeated!r} occurs more than once. Give each sample its own.")
+    return features.assign({key: added.variables[key] for key in vectors})
+
+
+def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
+    """`as_features`, where a frame may have the columns that another set's `reading` names."""
+    if is_anndata(x):
+        label, key = (t if (t := reading.get(role)) in x.obs else None for role in ("label", "id"))
+        labels = label and x.obs[label].astype(object).fillna("")
+        keep = [title for title in reading.get("keep", []) if title in x.obs]
+        how: dict[str, Any] = {n: reading.get(n) for n in ("categorical", "missing", "features")}
+        return as_features(x, labels, ids=key, keep=keep, **how)
+    if not is_frame(x := as_frame(x)):
+        return as_features(x)
+
+    def titles(*specs: str | None) -> list[Any]:
+        found = (find(list(x), spec) for spec in specs if spec and not is_position(spec))
+        return [x.columns[at] for each in found for at in each]
+
+    label, key, group = (
+        next(iter(titles(reading.get(role))), None) for role in ("label", "id", "group")
+    )
+    unused = titles(
+        *(part for spec in reading.get("drop", []) for part in (spec, *spec.split(",")))
+    )
+    if lists := titles(reading.get("features")):
+        unused = [title for title in x if title not in lists]
+    keep, categorical = (titles(*reading.get(name, [])) for name in LISTED)
+    x = x.drop(columns=list({*unused, *filter(None, [group])} - {label, key, *keep, *categorical}))
+    if label is not None and pd.isna(np.asarray(x[label])).any():
+        x[label] = x[label].astype(object).fillna("")
+    return as_features(
+        x, label, ids=key, keep=keep, categorical=categorical, missing=reading.get("missing")
+    )
+
+
+def describe(features: xr.Dataset) -> str:
+    """One line that says what was read."""
+    source, titles = source_name(features), features.attrs.get("columns", {})
+    rows, width = features["features"].shape
+    kind = "" if sparse_rows(features.variables["features"]) is None else "sparse "
+    parts = [
+        f"Read {rows:,} {kind}rows × {width:,} features" + (f" from {source}" if source else "")
+    ]
+    for role, plural in (("label", "classes"), ("group", "groups")):
+        if role in features:
+            distinct = _distinct(features[role])
+            shown = _some(distinct)
+            origin = f"{role} column {titles[role]!r}, " if role in titles else ""
+            parts.append(f"{origin}{len(distinct):,} {plural}" + f": {shown}" * (role == "label"))
+        elif role == "label":
+            parts.append("no labels")
+    encoding = Encoding.of(features) if is_encoded(features) else Encoding([], [])
+    if encoding.categorical:
+        parts.append(f"{encoding.is_level.sum():,} levels of {_some(encoding.categorical)}")
+    if "imputed" in features:
+        parts.append("medians for missing values")
+    if empty := encoding.without_values():
+        parts.append(f"no value at all in {_some(empty)}")
+    if "kept" in features:
+        parts.append(f"kept {_some(features['kept_column'].values.tolist())}")
+    if skipped := features.sizes.get("skipped"):
+        parts.append(f"{skipped:,} more rows skipped")
+    return "; ".join(parts)
+
+
+def _some(values: list[Any]) -> str:
+    return ", ".join(repr(value)[:40] for value in values[:10]) + ", ..." * (len(values) > 10)
+
+
+def _distinct(variable: xr.DataArray) -> list[Any]:
+    """Sorted, and read a piece at a time."""
+    found = set()
+    for start in range(0, len(variable), 2**20):
+        found.update(variable.variable[start : start + 2**20].values.tolist())
+    return sorted(found, key=str)
+
+
+def locate(features: xr.Dataset, position: int, column: int | None = None) -> str:
+    """Where the user finds the sample at this position, or the value in its `column`."""
+    (name,), (row,) = origin(features, [position])
+    title = None if column is None else feature_names(features)[column]
+    if name:
+        line = int(features["source_line"][position]) if "source_line" in features else None
+        return row_location(name, row, line, title)
+    where = f"row {row}"
+    if isinstance(key := features["sample"][position : position + 1].values.tolist()[0], str):
+        where += f" (id {key!r})"
+    if column is None:
+        return where
+    return f"{where}, column {title!r}" if isinstance(title, str) else f"{where}, column {column}"
+
+
+def origin(features: xr.Dataset, positions: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The file of each of these samples, or "" for arrays in memory, and its row there from 0."""
+    rows = np.asarray(positions, np.int64)
+    if "source_row" in features and len(rows):
+        rows = features["source_row"].variable[rows].values
+    files = features.attrs.get("files") or [{"name": "", "start": 0}]
+    found = [file_row(files, row) for row in rows.tolist()]
+    return np.array([n for n, _ in found], object), np.array([r for _, r in found], np.int64)

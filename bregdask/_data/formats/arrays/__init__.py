@@ -1,0 +1,1 @@
+"""Dense arrays: NumPy, HDF5, MATLAB, Zarr, safetensors and TEXMEX."""

@@ -1,0 +1,73 @@
+"""NumPy's .npy and .npz files. Nothing here unpickles."""
+
+import math
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from bregdask._data.formats.arrays.source import Array
+from bregdask._data.formats.files import damaged, open_bytes, open_seekable
+from bregdask._data.formats.kinds import archived
+from bregdask._store.paths import public_name
+
+
+def npz_arrays(url: str) -> dict[str, Array]:
+    members = sorted(member for member in archived(url) if member.endswith(".npy"))
+    return {member.removesuffix(".npy"): npy_array(url, member) for member in members}
+
+
+def npy_array(url: str, member: str | None = None) -> Array:
+    name = public_name(url) + (f"/{member.removesuffix('.npy')}" if member else "")
+    with _open_npy(url, member) as (_, shape, _, dtype):
+        return Array(name, shape, dtype, partial(_npy_blocks, url, member))
+
+
+@contextmanager
+def _open_npy(url: str, member: str | None) -> Iterator[tuple[IO[bytes], Any, bool, np.dtype]]:
+    """A stream at the first value, the shape, whether columns come first, and the type."""
+    with ExitStack() as stack:
+        if member:
+            archive = zipfile.ZipFile(stack.enter_context(open_seekable(url)))
+            stream = stack.enter_context(archive.open(member))
+        else:
+            stream, _ = stack.enter_context(open_bytes(url))
+        try:
+            old = np.lib.format.read_magic(stream) == (1, 0)
+            formats = np.lib.format
+            header = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(
+                stream
+            )
+        except ValueError as error:
+            raise damaged(url, error) from None
+        yield stream, *header
+
+
+def _npy_blocks(url: str, member: str | None, step: int) -> Iterator[np.ndarray]:
+    with _open_npy(url, member) as (stream, shape, by_column, dtype):
+        rows, width = shape[0], math.prod(shape[1:])
+
+        def read(file: IO[bytes], count: int) -> np.ndarray:
+            content = file.read(count * dtype.itemsize)
+            if len(content) < count * dtype.itemsize:
+                raise damaged(url, f"it ends before its {rows:,} rows do")
+            return np.frombuffer(content, dtype)
+
+        if not by_column:
+            for start in range(0, rows, step):
+                yield read(stream, min(step, rows - start) * width).reshape(-1, width)
+            return
+        # Each block takes a piece of every column, and only a local file seeks cheaply.
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy, 2**22)
+            for start in range(0, rows, step):
+                block = np.empty((width, min(step, rows - start)), dtype)
+                for column in range(width):
+                    copy.seek((column * rows + start) * dtype.itemsize)
+                    block[column] = read(copy, block.shape[1])
+                yield block.T

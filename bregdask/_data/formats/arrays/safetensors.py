@@ -1,0 +1,59 @@
+"""Safetensors files: a JSON header, and then each tensor's bytes.
+
+They are read directly, since the format's own package needs a local file, and PyTorch for bfloat16.
+"""
+
+import json
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from bregdask._data.formats.arrays.source import Array, unreadable
+from bregdask._data.formats.files import damaged, open_seekable
+from bregdask._store.paths import public_name
+
+_MAX_HEADER = 10**8  # as the format sets it
+_TYPES = {"BOOL": "?", "BF16": "<u2", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
+    f"{sign}{8 * size}": f"<{sign.lower()}{size}" for sign in "IU" for size in (1, 2, 4, 8)
+}
+
+
+def safetensors_arrays(url: str) -> dict[str, Array]:
+    name, arrays = public_name(url), {}
+    with open_seekable(url) as file:
+        size = int.from_bytes(file.read(8), "little")
+        try:
+            header = json.loads(file.read(min(size, _MAX_HEADER)))
+            header.pop("__metadata__", None)
+            for key, entry in sorted(header.items()):
+                shape, kind = tuple(map(int, entry["shape"])), entry["dtype"]
+                if kind not in _TYPES:
+                    problem = f"holds values of type {kind}. Convert them to float32"
+                    arrays[key] = unreadable(f"{name}/{key}", shape, problem)
+                    continue
+                (start, end), dtype = entry["data_offsets"], np.dtype(_TYPES[kind])
+                if min(start, *shape, 0) < 0 or end - start != math.prod(shape) * dtype.itemsize:
+                    raise ValueError(f"the size of {key!r} does not fit its shape")
+                blocks = partial(_blocks, url, 8 + size + start, shape, kind)
+                dtype = np.dtype(np.float32) if kind == "BF16" else dtype
+                arrays[key] = Array(f"{name}/{key}", shape, dtype, blocks)
+        except (ValueError, KeyError, TypeError) as error:
+            raise damaged(url, error) from None
+    return arrays
+
+
+def _blocks(
+    url: str, offset: int, shape: tuple[int, ...], kind: str, step: int
+) -> Iterator[np.ndarray]:
+    dtype, width = np.dtype(_TYPES[kind]), math.prod(shape[1:])
+    with open_seekable(url) as file:
+        file.seek(offset)
+        for start in range(0, shape[0], step):
+            size = min(step, shape[0] - start) * width * dtype.itemsize
+            if len(content := file.read(size)) < size:
+                raise damaged(url, f"it ends before its {shape[0]:,} rows do")
+            block = np.frombuffer(content, dtype).reshape(-1, width)
+            # A bfloat16 is the upper half of a float32.
+            yield (block.astype(np.uint32) << 16).view(np.float32) if kind == "BF16" else block

@@ -1,0 +1,213 @@
+"""Arrays as sources, whichever format holds them: one matrix, or several arrays with names."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from bregdask._data.formats.columns import (
+    Columns,
+    Request,
+    assign,
+    fold,
+    is_position,
+    option_of,
+)
+from bregdask._data.formats.lists import refuse_features
+from bregdask._data.formats.rows import Batch, Source, as_text, batch_rows, feature_dtype
+from bregdask._data.formats.sparse.source import Stream, assign_sparse, not_for_sparse, split
+from bregdask._errors import InputError, option, suggest
+
+_MAX_READ = 2**28
+_PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
+
+log = logging.getLogger("bregdask")
+
+
+class Array(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    blocks: Callable[[int], Iterator[Any]]  # given the rows in a block
+    problem: str = ""  # why it cannot be read and the remedy, said only if it is wanted
+    sparse: bool = False  # Its blocks are then CSR arrays, of any number of rows.
+    names: Sequence[str] | None = None  # of a matrix's columns
+
+
+def unreadable(name: str, shape: tuple[int, ...], problem: str) -> Array:
+    return Array(name, shape, np.dtype(float), lambda step: iter(()), problem)
+
+
+def from_one(matrix: Array, request: Request) -> Source:
+    refuse_features(request, matrix.name, "is a single array")
+    return from_matrix(matrix, {}, request)
+
+
+def from_several(arrays: dict[str, Array], request: Request, name: str) -> Source:
+    """The matrix that holds the features. Options pick the other arrays as they would columns."""
+    keys = {fold(key): key for key in arrays} | {key: key for key in arrays}
+
+    def key_of(spec: str) -> str | None:
+        return keys.get(spec) or keys.get(fold(spec).strip("/"))
+
+    picks = [(role, spec, key_of(spec)) for role, spec in request.specs()]
+    for role, spec, key in picks:
+        spared = request.optional or (not request.for_reference and option_of(role) == "keep")
+        if not (key or spared or all(map(is_position, spec.split(",")))):
+            flag = option(option_of(role))
+            raise InputError(f"{name} has no array {spec!r} for {flag}. {suggest(spec, arrays)}")
+    beside = {role: arrays[key] for role, _, key in picks if key and role != "drop"}
+    wanted = request.reading.features
+    chosen = wanted and key_of(wanted)
+    if wanted and not chosen and request.for_reference:
+        raise InputError(
+            f"{name} has no array {wanted!r} for {option('features')}. {suggest(wanted, arrays)}"
+        )
+    picked = {key for _, _, key in picks}
+    chosen = chosen or _only_matrix({k: v for k, v in arrays.items() if k not in picked}, name)
+    dropped = [spec for role, spec, key in picks if key and role == "drop"]
+    return from_matrix(arrays[chosen], beside, request.without(*beside, drop=dropped))
+
+
+def _only_matrix(arrays: dict[str, Array], name: str) -> str:
+    matrices = [key for key, array in arrays.items() if len(array.shape) > 1]
+    # In MATLAB, a vector and a number have two dimensions too.
+    matrices = [key for key in matrices if 1 not in arrays[key].shape[:2]] or matrices
+    if len(matrices) != 1:
+        listed = ", ".join(f"{key!r} {arrays[key].shape}" for key in list(arrays)[:12])
+        raise InputError(
+            f"{name} holds {listed or 'no other array'}, and one array of samples × features is "
+            f"needed. Name it with {option('features')}, and the labels with {option('label')}."
+        )
+    if unused := [repr(key) for key in arrays if key not in matrices]:
+        log.warning(
+            f"{name}: the features are {matrices[0]!r}; left out {', '.join(unused[:8])}. "
+            f"Name such an array with {option('label')}, {option('id')} or {option('group')} to "
+            f"use it."
+        )
+    return matrices[0]
+
+
+def from_matrix(matrix: Array, beside: dict[str, Array], request: Request) -> Source:
+    """`beside` has a vector for some roles, which are no longer in the request."""
+    dtype = feature_dtype(_checked(matrix).dtype, matrix.name)
+    if len(matrix.shape) != 2 or not matrix.shape[1]:
+        raise InputError(
+            f"{matrix.name} has shape {matrix.shape}, and features must be samples × features. "
+            "Save x.reshape(len(x), -1) instead, or x.reshape(1, -1) for a single sample."
+        )
+    rows, width = matrix.shape
+    for array in beside.values():
+        if _checked(array).shape not in ((rows,), (rows, 1), (1, rows)):
+            turned = array.shape in ((width,), (width, 1), (1, width))
+            raise InputError(
+                f"{array.name} has shape {array.shape}, and needs one value for each of the "
+                f"{rows:,} rows of {matrix.name}. "
+                + (
+                    "If the samples are its columns, save it transposed."
+                    if turned
+                    else "Choose another array."
+                )
+            )
+    if matrix.sparse and any(option_of(role) == "categorical" for role in beside):
+        raise not_for_sparse("categorical", matrix.name)
+    names = matrix.names or range(1, width + 1)
+    columns = (assign_sparse if matrix.sparse else assign)(names, request, matrix.name)
+    columns.titles |= {role: array.name.rpartition("/")[2] for role, array in beside.items()}
+    batches = partial(_sparse_batches if matrix.sparse else _batches, matrix, beside, columns)
+    return Source(matrix.name, columns, dtype, rows, batches, sparse=matrix.sparse)
+
+
+def _batches(matrix: Array, beside: dict[str, Array], columns: Columns) -> Iterator[Batch]:
+    step, done = batch_rows(matrix.shape[1]), 0
+    whole = len(columns.positions) == matrix.shape[1]
+    streams = [matrix.blocks(step), *(read_vector(array, step) for array in beside.values())]
+    for block, *others in zip(*streams, strict=True):
+        texts = {role: block[:, at] for role, at in columns.roles.items()}
+        texts |= dict(zip(beside, others, strict=True))
+        done += len(block)
+        yield Batch(
+            block if whole else block[:, columns.positions],
+            {role: as_text(values, matrix.name) for role, values in texts.items()},
+            done / matrix.shape[0],
+        )
+
+
+def _sparse_batches(matrix: Array, beside: dict[str, Array], columns: Columns) -> Iterator[Batch]:
+    streams, done = {role: Stream(read_vector(array)) for role, array in beside.items()}, 0
+    for block in matrix.blocks(0):
+        values, texts = split(block, columns)
+        texts |= {role: stream.take(len(values)) for role, stream in streams.items()}
+        done += len(values)
+        texts = {role: as_text(each, matrix.name) for role, each in texts.items()}
+        yield Batch(values, texts, done / matrix.shape[0])
+
+
+def read_vector(array: Array, step: int = 2**16) -> Iterator[np.ndarray]:
+    """The values of an array with one for each sample, so many at a time."""
+    if len(_checked(array).shape) == 2 and array.shape[0] == 1:
+        ((row,),) = array.blocks(1)
+        return (row[at : at + step] for at in range(0, len(row), step))
+    if not array.shape or array.shape[1:] not in ((), (1,)):
+        raise InputError(
+            f"{array.name} has shape {array.shape}, and must hold one value for each sample. "
+            "For one-hot labels, save y.argmax(axis=1) instead."
+        )
+    return (block.ravel() for block in array.blocks(step))
+
+
+def _checked(array: Array) -> Array:
+    if array.problem:
+        raise InputError(f"{array.name} {array.problem}.")
+    if array.dtype.hasobject and array.dtype.kind != "T":
+        raise InputError(
+            f"{array.name} holds pickled Python objects, which are never read since they can run "
+            "code. Save it again with astype(float) or astype(str)."
+        )
+    return array
+
+
+def in_blocks(
+    read: Callable[[slice], np.ndarray], array: Any, chunk_rows: int, step: int
+) -> Iterator[np.ndarray]:
+    """The rows that `read` gives, so many at a time. `array` has their shape and type.
+
+    Tall chunks are read in tall batches, so that each is decoded once or twice, not per block.
+    """
+    row_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
+    tall = step * math.ceil(max(1, min(chunk_rows, _MAX_READ // row_bytes)) / step)
+    for start in range(0, array.shape[0], tall):
+        batch = read(slice(start, start + tall))
+        yield from (batch[at : at + step] for at in range(0, len(batch), step))
+
+
+def warn_of_absent_chunks(name: str, stored: int, chunks: int, fill_value: object) -> None:
+    if stored < chunks:
+        log.warning(
+            f"{name}: {chunks - stored:,} of {chunks:,} chunks are not stored, and read as "
+            f"{fill_value}. Unless they held only that value, the array is incomplete."
+        )
+
+
+def unpacked(array: Array, attributes: Mapping[str, Any]) -> Array:
+    """The array as xarray decodes it: scaled, and with NaN where a value is marked as missing."""
+    packing = {key: np.squeeze(attributes[key]).tolist() for key in _PACKING if key in attributes}
+    packing = {key: value for key, value in packing.items() if value == value}  # but for NaN
+    if not packing or array.dtype.kind not in "iuf":
+        return array
+    # Scales keep their type, since that decides the precision of the result.
+    packing |= {key: np.squeeze(attributes[key])[()] for key in _PACKING[:2] if key in packing}
+
+    def decode(block: np.ndarray) -> np.ndarray:
+        packed = xr.Dataset({"x": ("value", block.ravel(), dict(packing))})
+        return xr.decode_cf(packed)["x"].values.reshape(block.shape)
+
+    try:
+        dtype = decode(np.zeros(1, array.dtype)).dtype
+    except (TypeError, ValueError) as error:
+        return array._replace(problem=f"has attributes that cannot unpack it ({error}). Fix them")
+    return array._replace(dtype=dtype, blocks=lambda step: map(decode, array.blocks(step)))

@@ -1,0 +1,38 @@
+"""The .fvecs, .ivecs and .bvecs files of TEXMEX: each row is its length, and then its values."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from bregdask._data.formats.arrays.source import Array
+from bregdask._data.formats.files import damaged, open_bytes, size_of
+from bregdask._options import MAX_COLUMNS
+from bregdask._store.paths import public_name
+
+
+def vecs_array(dtype: str, url: str) -> Array:
+    with open_bytes(url) as (stream, file):
+        width = int.from_bytes(stream.read(4), "little")
+        if not 0 < width <= MAX_COLUMNS:
+            raise damaged(url, f"its first row has {width:,} values, not 1 to {MAX_COLUMNS:,}")
+        pieces = iter(partial(stream.read, 2**22), b"")
+        size = size_of(url) if stream is file else 4 + sum(map(len, pieces))
+    row = np.dtype([("width", "<i4"), ("values", dtype, (width,))])
+    if size % row.itemsize:
+        raise damaged(url, f"its {size:,} bytes are not whole rows of {width:,} values")
+    shape = size // row.itemsize, width
+    return Array(public_name(url), shape, np.dtype(dtype), partial(_blocks, url, row, shape))
+
+
+def _blocks(url: str, row: np.dtype, shape: tuple[int, int], step: int) -> Iterator[np.ndarray]:
+    with open_bytes(url) as (stream, _):
+        for start in range(0, shape[0], step):
+            size = min(step, shape[0] - start) * row.itemsize
+            if len(content := stream.read(size)) < size:
+                raise damaged(url, f"it ends before its {shape[0]:,} rows do")
+            block = np.frombuffer(content, row)
+            for at in np.flatnonzero(block["width"] != shape[1])[:1]:
+                cause = f"row {start + at} has {block['width'][at]:,} values, not {shape[1]:,}"
+                raise damaged(url, cause)
+            yield block["values"]

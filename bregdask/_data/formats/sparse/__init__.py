@@ -1,0 +1,1 @@
+"""Sparse matrices: AnnData, LIBSVM, Matrix Market, sparse ARFF and SciPy's files."""

@@ -1,0 +1,135 @@
+"""AnnData as .h5ad or as Zarr, read from its documented layout without the anndata package."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bregdask._data.formats.arrays import hdf5, zarr_arrays
+from bregdask._data.formats.arrays.source import Array, from_matrix, read_vector, unreadable
+from bregdask._data.formats.columns import Request, fold, is_position, option_of
+from bregdask._data.formats.rows import Source, as_text
+from bregdask._data.formats.sparse.compressed_rows import checked_shape, compressed
+from bregdask._errors import InputError, option, suggest
+from bregdask._store.paths import public_name
+
+log = logging.getLogger("bregdask")
+
+
+def open_h5ad(url: str, request: Request) -> Source:
+    with hdf5.open_file(url, "an AnnData file") as root:
+        return _File(public_name(url), root, partial(hdf5.hdf5_array, url=url)).source(request)
+
+
+def open_anndata_zarr(url: str, request: Request) -> Source:
+    name = public_name(url)
+
+    def array_of(node: Any) -> Array:
+        return zarr_arrays.zarr_array(node, f"{name}/{node.path}", url)
+
+    return _File(name, zarr_arrays.zarr_node(url), array_of).source(request)
+
+
+def chosen_matrix(keys: list[str], wanted: str | None, name: str) -> str:
+    """One of the keys, such as X or obsm/X_pca. The last part will do if no other key has it."""
+    path = fold(wanted or "X").strip("/")
+    found = [key for key in keys if key == wanted] or [key for key in keys if fold(key) == path]
+    found = found or [key for key in keys if fold(key).rpartition("/")[2] == path and wanted]
+    if len(found) != 1:
+        raise InputError(
+            f"{name} has {'several matrices' if found else 'no matrix'} called {wanted or 'X'!r}. "
+            f"Give {option('features')} one of {', '.join(found or keys) or 'which it has none'}."
+        )
+    return found[0]
+
+
+class _File:
+    """h5py and Zarr give their groups alike, and `array_of` makes an `Array` of a dataset."""
+
+    def __init__(self, name: str, root: Any, array_of: Callable[[Any], Array]) -> None:
+        self.name, self.root, self.array_of = name, root, array_of
+
+    def source(self, request: Request) -> Source:
+        root, reading = self.root, request.reading
+        if "obs" not in root or "_index" not in root["obs"].attrs:
+            raise InputError(
+                f"{self.name} has no obs table as AnnData has written it since version 0.7. Read "
+                "it with the anndata package, and write it again."
+            )
+        keys = [key for key in ("X", "raw/X") if key in root]
+        keys += [f"{g}/{key}" for g in ("layers", "obsm") if g in root for key in sorted(root[g])]
+        matrix = self._matrix(chosen_matrix(keys, reading.features, self.name))
+        titles = [str(title) for title in root["obs"].attrs.get("column-order", [])]
+        index = str(root["obs"].attrs["_index"])
+        known = (
+            {fold(t): t for t in [index, *titles]} | {"obs_names": index} | {t: t for t in titles}
+        )
+        features, beside, dropped = set(map(fold, matrix.names or ())), {}, []
+        for role, spec in request.specs():
+            parts = [spec] if role in ("id", "label", "group") or spec in known else spec.split(",")
+            for part in parts:
+                title = known.get(part) or known.get(fold(part).removeprefix("obs/"))
+                spared = request.optional or (request.width and option_of(role) == "keep")
+                if not (title or spared or is_position(part) or fold(part) in features):
+                    raise InputError(
+                        f"{self.name} has no column {part!r} in obs for {option(option_of(role))}. "
+                        + suggest(part, titles)
+                    )
+                if title and role == "drop":
+                    dropped.append(spec)
+                elif title:
+                    own = role if part == spec else f"{option_of(role)}:{part}"
+                    beside[own] = self._column("obs", title)
+                    request = request.without(role)
+        if not (reading.id or reading.ids):
+            ids = self._column("obs", index)
+            if pd.Index(_whole(ids)).is_unique:
+                beside["id"] = ids
+            else:
+                log.warning(f"{self.name}: obs_names repeat, so the ids are the row numbers.")
+        return from_matrix(matrix, beside, request.without(drop=dropped))
+
+    def _matrix(self, key: str) -> Array:
+        node, name = self.root[key], f"{self.name}/{key}"
+        form = str(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format", "")))[:3]
+        if hdf5.is_dataset(node):
+            matrix = self.array_of(node)
+        elif form in ("csr", "csc"):
+            shape = checked_shape(node.attrs.get("shape", node.attrs.get("h5sparse_shape")), name)
+            parts = [self.array_of(node[part]) for part in ("indptr", "indices", "data")]
+            matrix = compressed(name, shape, form == "csr", parts)
+        else:
+            return unreadable(name, (), "is no matrix. Store it as an array, with to_numpy()")
+        table = "raw/var" if key == "raw/X" else "var"
+        if key.startswith("obsm/") or table not in self.root:
+            return matrix
+        names = _whole(self._column(table, str(self.root[table].attrs["_index"])))
+        return matrix._replace(names=names if (len(names),) == matrix.shape[1:] else None)
+
+    def _column(self, table: str, title: str) -> Array:
+        """With the empty string for a missing value."""
+        node, name = self.root[table][title], f"{self.name}/{table}/{title}"
+        if hdf5.is_dataset(node) and "categories" not in node.attrs:
+            return self.array_of(node)
+        if "values" in getattr(node, "keys", tuple)():
+            values, mask = (self.array_of(node[part]) for part in ("values", "mask"))
+            return Array(name, values.shape, hdf5.TEXT, partial(_masked, values, mask))
+        old = hdf5.is_dataset(node)  # as version 0.7 wrote categories
+        codes = self.array_of(node if old else node["codes"])
+        levels = self.root[table][f"__categories/{title}"] if old else node["categories"]
+        levels = levels if hdf5.is_dataset(levels) else levels["values"]
+        texts = np.array([*_whole(self.array_of(levels)), ""], object)  # A missing one is -1.
+        return Array(name, codes.shape, hdf5.TEXT, lambda n: map(texts.take, read_vector(codes, n)))
+
+
+def _whole(array: Array) -> list[str]:
+    blocks = read_vector(array) if array.shape != (0,) else ()
+    return [text for block in blocks for text in as_text(block, array.name).to_pylist()]
+
+
+def _masked(values: Array, mask: Array, step: int) -> Iterator[np.ndarray]:
+    for block, missing in zip(read_vector(values, step), read_vector(mask, step), strict=True):
+        yield np.where(missing, "", as_text(block, values.name).to_numpy(zero_copy_only=False))

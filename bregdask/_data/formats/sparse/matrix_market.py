@@ -1,0 +1,104 @@
+"""Matrix Market files. SciPy's reader does not stream, and is used only for their dense form."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+
+import numpy as np
+import scipy.io
+from scipy.sparse import csr_array
+
+from bregdask._data.formats.arrays.source import Array, from_one
+from bregdask._data.formats.columns import Request
+from bregdask._data.formats.files import damaged
+from bregdask._data.formats.rows import Source
+from bregdask._data.formats.sparse.compressed_rows import (
+    Entries,
+    Shape,
+    checked_shape,
+    sorted_by_row,
+)
+from bregdask._data.formats.text.delimited import open_lines, read_line
+from bregdask._data.formats.text.parsing import as_numbers
+from bregdask._data.formats.text.words_of_lines import Words, blocks_of_words
+from bregdask._errors import InputError
+from bregdask._store.paths import public_name
+
+_FIELDS = ("real", "double", "integer", "unsigned-integer", "pattern")
+_MIRRORED = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
+
+
+def open_matrix_market(url: str, request: Request) -> Source:
+    name, encoding = public_name(url), request.reading.encoding
+    with open_lines(url, encoding) as (text, _):
+        banner = read_line(text, name).lower().split()
+        for top in count(2):  # noqa: B007
+            if not (line := read_line(text, name)) or line.strip()[:1] not in ("", "%"):
+                break
+    _, thing, form, field, symmetry = [*banner, "", "", "", "", "general"][:5]
+    wanted, sizes = {"coordinate": 3, "array": 2}.get(form), line.split()
+    if thing != "matrix" or not wanted or field not in _FIELDS or symmetry not in _MIRRORED:
+        raise InputError(
+            f"{name} starts with {' '.join(banner)[:80]!r}, and features must be a matrix of real "
+            "numbers, as in '%%MatrixMarket matrix coordinate real general'. Export it as one."
+        )
+    if len(sizes) != wanted or not all(size.isdecimal() and len(size) < 19 for size in sizes):
+        raise InputError(
+            f"{name}, line {top}: {line.strip()[:40]!r} should give the rows, the columns"
+            f"{' and the entries' * (wanted == 3)}. Correct it."
+        )
+    shape, dtype = checked_shape(map(int, sizes[:2]), name), np.dtype(np.float64)
+    if form == "array":
+        return from_one(Array(name, shape, dtype, partial(_dense, url, encoding)), request)
+    entries = partial(_entries, url, encoding, top, shape, int(sizes[2]), field, symmetry)
+
+    def blocks(step: int) -> Iterator[csr_array]:
+        return sorted_by_row(name, shape, dtype, entries())
+
+    return from_one(Array(name, shape, dtype, blocks, sparse=True), request)
+
+
+def _entries(
+    url: str, encoding: str | None, top: int, shape: Shape, total: int, field: str, symmetry: str
+) -> Iterator[Entries]:
+    name, found = public_name(url), 0
+    with open_lines(url, encoding) as (text, _):
+        for _ in range(top):
+            read_line(text, name)
+        for block in blocks_of_words(text, name, "%", top):
+            rows, columns, values = _parsed(block, name, shape, field == "pattern")
+            found += len(rows)
+            yield rows, columns, values
+            if sign := _MIRRORED[symmetry]:
+                apart = rows != columns
+                yield columns[apart], rows[apart], sign * values[apart]
+    if found != total:
+        raise damaged(url, f"it has {found:,} entries, and line {top} says {total:,}")
+
+
+def _parsed(block: Words, name: str, shape: Shape, pattern: bool) -> Entries:
+    each, (numbers, valid) = 3 - pattern, as_numbers(block.words)
+    if not (wrong := block.counts != each).any():
+        numbers = numbers.reshape(-1, each)
+        places = numbers[:, :2]
+        inside = (places >= 1) & (places <= shape) & (places == np.floor(places))
+        wrong = ~(valid.reshape(-1, each).all(axis=1) & inside.all(axis=1))
+    if wrong.any():
+        at = wrong.argmax()
+        words = block.words.slice(block.counts[:at].sum(), block.counts[at]).to_pylist()
+        raise InputError(
+            f"{name}, line {block.lines[at]}: {' '.join(words)[:60]!r} is no entry. Give a row "
+            f"from 1 to {shape[0]:,}, a column from 1 to {shape[1]:,}"
+            f"{' and a number' * (not pattern)}."
+        )
+    rows, columns = places.astype(np.int64).T - 1
+    return rows, columns, np.ones(len(rows)) if pattern else numbers[:, 2]
+
+
+def _dense(url: str, encoding: str | None, step: int) -> Iterator[np.ndarray]:
+    with open_lines(url, encoding) as (text, _):
+        try:
+            x = scipy.io.mmread(text)
+        except (ValueError, OverflowError) as error:
+            raise damaged(url, error) from None
+    return (x[start : start + step] for start in range(0, len(x), step))

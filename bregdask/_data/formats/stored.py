@@ -1,0 +1,179 @@
+"""A feature store as a source."""
+
+import logging
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bregdask._data.formats.columns import (
+    LISTED,
+    ROLES,
+    Columns,
+    Request,
+    assign,
+    find,
+    fold,
+    is_position,
+    option_of,
+)
+from bregdask._data.formats.rows import Batch, Source, as_text
+from bregdask._data.formats.sparse.source import assign_sparse, split
+from bregdask._errors import InputError
+from bregdask._options import Reading
+from bregdask._preprocess.columns import Name
+from bregdask._preprocess.encoding import Encoding, blocks_with_gaps, is_encoded, numeric_columns
+from bregdask._store.paths import public_name
+from bregdask._store.sparse_array import pieces_of, sparse_rows
+from bregdask._store.store import open_store
+
+REPEATABLE = {
+    *ROLES,
+    *LISTED,
+    "drop",
+    "missing",
+    "scale",
+    "header",
+    "separator",
+    "decimal",
+    "encoding",
+    "multiline",
+    "features",
+}
+
+log = logging.getLogger("bregdask")
+
+
+def how_read(features: xr.Dataset) -> dict[str, Any]:
+    """The options that a feature set was read with, as far as they hold for other files too."""
+    if "reading" in features.attrs:
+        return dict(features.attrs["reading"])
+    # Version 0.1 recorded them as a job's parameters, or else only the columns that they chose.
+    titles = features.attrs.get("columns", {})
+    given: dict[str, Any] = {
+        role: name if isinstance(name, str) else f"#{name}" for role, name in titles.items()
+    }
+    given |= {"drop": features.attrs.get("dropped", [])} | features.attrs.get("parameters", {})
+    reading = Reading.model_construct(**{name: given[name] for name in REPEATABLE & set(given)})
+    return reading.model_dump(exclude_defaults=True)
+
+
+def kept_texts(features: xr.Dataset) -> dict[str, np.ndarray]:
+    if "kept" not in features:
+        return {}
+    return dict(zip(features["kept_column"].values, features["kept"].values.T, strict=True))
+
+
+def open_features(url: str) -> xr.Dataset:
+    features = open_store(url)
+    if features.attrs["kind"] != "features":
+        raise InputError(
+            f"{public_name(url)} holds a result ({features.attrs['kind']}), not features. "
+            "Give the source that it was made from."
+        )
+    return features
+
+
+def open_feature_store(url: str, request: Request) -> Source:
+    """Options that were applied when the store was made, such as its label, are ignored.
+
+    Its levels are read as text again, and its medians as gaps, to be learnt from the rows chosen.
+    """
+    name, features = public_name(url), open_features(url)
+    names, titles = numeric_columns(features), features.attrs.get("columns", {})
+    categorical = Encoding.of(features).categorical if is_encoded(features) else []
+    sparse = sparse_rows(features.variables["features"]) is not None
+    stored = {role: role for role in ("label", "group") if role in features}
+    if features["sample"].dtype.kind not in "iu":
+        stored["id"] = "sample"
+    for role, spec in request.specs():
+        if role in stored and not is_position(spec):
+            if find(names, spec):
+                del stored[role]
+            elif fold(spec) not in (role, fold(titles.get(role, role))):
+                log.warning(f"{name} has no column {spec!r}, and its own {role}s were used.")
+    dropped = features.attrs.get("dropped", ())
+    done = [spec for spec in dropped if request.optional or not is_position(spec)]
+    kept = features["kept_column"].values.tolist() if "kept" in features else []
+    held: dict[str, list[Name]] = {"keep": kept, "categorical": categorical}
+    listed, request = _listed(held, request.without(*stored, drop=done))
+    assigned = assign_sparse if sparse else assign
+    columns = assigned(names, request, name) if names else Columns([], [], {}, {})
+    columns.titles |= {role: titles.get(role, role) for role in stored} | listed
+    columns.dropped += [t for each in held.values() for t in each if t not in listed.values()]
+    batches = partial(_batches, features, columns, stored, listed, name)
+    return Source(
+        name,
+        columns,
+        features["features"].dtype,
+        features.sizes["sample"],
+        batches,
+        reading=how_read(features),
+        sparse=sparse,
+        index_range=features.attrs.get("index_range") if names == columns.features else None,
+    )
+
+
+def _listed(held: dict[str, list[Name]], request: Request) -> tuple[dict[str, Name], Request]:
+    """The roles of a store's kept and categorical columns, and the request for the rest."""
+    roles = {(name, title): f"{name}:{title}" for name, titles in held.items() for title in titles}
+    done, dropped = [], []
+    for role, spec in request.specs():
+        name = option_of(role)
+        if name in LISTED and held[name] and is_position(spec):  # in the file that it was made from
+            done.append(role)
+            continue
+        for kind, titles in held.items() if name == "drop" else [(name, held.get(name, []))]:
+            parts = [spec] if find(titles, spec) else spec.split(",")
+            found = {titles[at]: part for part in parts for at in find(titles, part)}
+            if len(found) < len(parts) or (is_position(spec) and spec not in titles):
+                continue
+            if name == "drop":
+                dropped.append(spec)
+                roles = {key: own for key, own in roles.items() if key[1] not in found}
+            else:  # A file that is joined to the store has the role as the user spelled it.
+                done.append(role)
+                roles |= {(kind, title): f"{kind}:{part}" for title, part in found.items()}
+    return {role: title for (_, title), role in roles.items()}, request.without(*done, drop=dropped)
+
+
+def _batches(
+    features: xr.Dataset,
+    columns: Columns,
+    stored: dict[str, str],
+    listed: dict[str, Name],
+    name: str,
+) -> Iterator[Batch]:
+    for span, values, texts in _blocks(features, columns, listed):
+        part = features.isel(sample=span)
+        texts |= {role: part[variable].values for role, variable in stored.items()}
+        kept = kept_texts(part)
+        texts |= {r: kept[str(title)] for r, title in listed.items() if option_of(r) == "keep"}
+        yield Batch(
+            values,
+            {role: as_text(text, name) for role, text in texts.items()},
+            (span.start + len(values)) / features.sizes["sample"],
+            rows=np.asarray(part["source_row"]) if "source_row" in part else None,
+        )
+
+
+def _blocks(
+    features: xr.Dataset, columns: Columns, listed: dict[str, Name]
+) -> Iterator[tuple[slice, Any, dict[str, Any]]]:
+    """Runs of rows, each with its features and with the columns that are read as text."""
+    if (rows := sparse_rows(features.variables["features"])) is not None:
+        for run in pieces_of(rows.counts):
+            span = slice(run.start, run.stop)
+            yield span, *split(rows[span].tocsr(), columns)
+        return
+    encoding = Encoding.of(features)
+    numeric, levels = np.flatnonzero(~encoding.is_level), np.array(encoding.levels, object)
+    for span, values in blocks_with_gaps(features):
+        texts = {role: values[:, numeric[at]] for role, at in columns.roles.items()}
+        for role, title in listed.items():
+            if option_of(role) == "categorical":
+                own = encoding.is_level & [column == title for column in encoding.columns]
+                texts[role] = levels[own][values[:, own].argmax(axis=1)]
+        yield span, values[:, numeric[columns.positions]], texts

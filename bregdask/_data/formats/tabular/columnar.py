@@ -1,0 +1,180 @@
+"""Tables of Arrow's types, with a column for each feature or one column of lists."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bregdask._data.formats.columns import Columns, Request
+from bregdask._data.formats.files import damaged
+from bregdask._data.formats.lists import assign_with_lists, usual_length, with_length
+from bregdask._data.formats.rows import (
+    TEXT_REMEDY,
+    Batch,
+    Fault,
+    Source,
+    as_text,
+    batch_rows,
+    feature_dtype,
+    gap_fault,
+)
+from bregdask._errors import InputError
+
+Parts = Callable[[list[str], int], Iterator[dict[str, pa.Array]]]  # these columns, so many rows
+
+_LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
+
+
+def table_source(name: str, schema: pa.Schema, rows: int, parts: Parts, request: Request) -> Source:
+    if len(set(schema.names)) < len(schema.names):
+        raise InputError(f"{name} has two columns of the same name. Rename one of them.")
+    try:
+        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    except ValueError as error:
+        raise damaged(name, error) from None
+    index = [at for at, title in enumerate(schema.names) if title in indexes]
+    lists = [at for at, kind in enumerate(schema.types) if _holds_lists(kind)]
+    columns, listed = assign_with_lists(schema.names, lists, request, name, index)
+    if listed is not None:
+        title = schema.names[listed]
+        starts = (_stored(part[title]) for part in parts([title], 16))
+        columns = with_length(columns, usual_length(starts, title, name))
+    dtypes = {_dtype(schema.field(at), name) for at in columns.positions} or {np.dtype(np.uint8)}
+    dtype = feature_dtype(np.result_type(*dtypes), name)
+    if missing := bool(request.reading.missing):
+        dtype = np.result_type(dtype, np.float32)  # which has NaN
+    batches = partial(_batches, name, schema, rows, parts, columns, dtype, missing)
+    return Source(name, columns, dtype, rows, batches)
+
+
+@contextmanager
+def naming_damage(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, OSError) as error:
+        if type(error) not in (pa.ArrowInvalid, OSError) or getattr(error, "errno", None):
+            raise  # the disk or the network, which is worth a retry
+        raise damaged(url, str(error).strip()) from None
+
+
+def by_name(*parts: pa.RecordBatch) -> dict[str, pa.Array]:
+    return {k: v for part in parts for k, v in zip(part.schema.names, part.columns, strict=True)}
+
+
+def _stored(array: pa.Array) -> pa.Array:
+    """Tensors are stored as lists."""
+    return array.storage if isinstance(array, pa.ExtensionArray) else array
+
+
+def _item_type(kind: pa.DataType) -> pa.DataType | None:
+    kind = getattr(kind, "storage_type", kind)
+    return kind.value_type if isinstance(kind, _LISTS) else None
+
+
+def _holds_lists(kind: pa.DataType) -> bool:
+    return _item_type(kind) is not None
+
+
+def _dtype(column: pa.Field, name: str) -> np.dtype:
+    kind = _item_type(column.type) or column.type
+    if pa.types.is_decimal(kind):
+        return np.dtype(np.float64)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+        return np.dtype(kind.to_pandas_dtype())
+    raise InputError(
+        f"{name}: column {column.name!r} holds {column.type}, and features must be numbers. "
+        f"{TEXT_REMEDY}."
+    )
+
+
+def _batches(
+    name: str,
+    schema: pa.Schema,
+    rows: int,
+    parts: Parts,
+    columns: Columns,
+    dtype: np.dtype,
+    missing: bool,
+) -> Iterator[Batch]:
+    width, done = len(columns.features), 0
+    features = [schema.field(at).name for at in columns.positions]
+    titles = {role: schema.field(at).name for role, at in columns.roles.items()}
+    listed = any(_holds_lists(schema.field(at).type) for at in columns.positions)
+    # Each column has a cost for each batch, so very wide tables get batches of more bytes.
+    size = batch_rows(width if listed else max(min(width, 512), width // 8))
+    for part in parts(list(dict.fromkeys([*features, *titles.values()])), size):
+        faults: dict[int, Fault] = {}
+        if listed:
+            values, gaps = _from_lists(
+                _stored(part[features[0]]), features[0], width, dtype, faults
+            )
+        else:
+            values = np.empty((width, len(next(iter(part.values())))), dtype).T
+            for at, title in enumerate(features):
+                values[:, at] = _numbers(part[title])
+            gaps = [(row, at) for at, title in enumerate(features) for row in _nulls(part[title])]
+        if missing and gaps:
+            values = values.copy()
+            values[tuple(np.transpose(gaps))] = np.nan
+        for row, at in [] if missing else gaps:
+            if row not in faults:
+                faults[row] = gap_fault("the value is null", columns.features[at])
+        texts = {
+            role: texts_of(part[title], f"{name}, column {title!r}")
+            for role, title in titles.items()
+        }
+        done += len(values)
+        yield Batch(values, texts, done / rows, faults)
+
+
+def texts_of(column: pa.Array, name: str) -> pa.Array:
+    """Ids, labels or groups as text. Many programs write a UUID as 16 bytes and do not say so."""
+    if isinstance(column, pa.DictionaryArray):
+        return texts_of(column.dictionary, name).take(column.indices).fill_null("")
+    if _stored(column).type == pa.binary(16):
+        values = _stored(column).to_pylist()
+        printable = all(v is None or (v.isascii() and v.decode().isprintable()) for v in values)
+        if isinstance(column, pa.ExtensionArray) or not printable:
+            column = pa.array([value and str(UUID(bytes=value)) for value in values], pa.string())
+    return as_text(column, name)
+
+
+def _from_lists(
+    lists: pa.Array, title: str, width: int, dtype: np.dtype, faults: dict[int, Fault]
+) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    """The values, and the row and column of each null."""
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    whole = lengths == width
+    for row in np.flatnonzero(~whole).tolist():
+        faults[row] = Fault(f"the list has {lengths[row]} values, not {width}", title)
+    flat = (lists if whole.all() else lists.filter(whole)).flatten()
+    rows = np.flatnonzero(whole)
+    gaps = [(int(rows[at // width]), at % width) for at in _nulls(flat)]
+    if whole.all():
+        return _numbers(flat).reshape(-1, width).astype(dtype, copy=False), gaps
+    values = np.zeros((len(lists), width), dtype)
+    values[whole] = _numbers(flat).reshape(-1, width)
+    return values, gaps
+
+
+def _numbers(array: pa.Array) -> np.ndarray:
+    """The values, with zero for null, so that integers stay integers."""
+    if pa.types.is_decimal(array.type):  # by way of text, since Arrow's direct cast misrounds
+        array = array.cast(pa.string()).cast(pa.float64())
+    if array.null_count:
+        array = array.fill_null(pa.scalar(0).cast(array.type))
+    return array.to_numpy(zero_copy_only=False)
+
+
+def _nulls(array: pa.Array) -> list[int]:
+    return pc.indices_nonzero(array.is_null()).to_pylist() if array.null_count else []

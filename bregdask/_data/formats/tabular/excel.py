@@ -1,0 +1,189 @@
+"""Excel workbooks. A sheet's cells become text, and are then read as those of a CSV file are."""
+
+import io
+import struct
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bregdask._data.formats.cells import Cells, count_numbers, filled
+from bregdask._data.formats.columns import Request, fold
+from bregdask._data.formats.extra import require
+from bregdask._data.formats.files import damaged, open_seekable
+from bregdask._data.formats.lists import is_list
+from bregdask._data.formats.rows import Batch, Source, batch_rows
+from bregdask._data.formats.text.delimited import warn_of_totals
+from bregdask._data.formats.text.dialect import Dialect, Row
+from bregdask._data.formats.text.layout import HEAD_ROWS, Layout, layout_of
+from bregdask._data.formats.text.parsing import parse_rows
+from bregdask._errors import InputError, option, suggest
+from bregdask._store.paths import public_name
+
+
+class Sheet(NamedTuple):
+    height: int  # as the file states it
+    values: Callable[[], Iterable[Iterable[Any]]]
+
+
+Opener = Callable[[str], AbstractContextManager[dict[str, Sheet]]]
+
+
+@contextmanager
+def _xlsx(url: str) -> Iterator[dict[str, Sheet]]:
+    openpyxl = require("openpyxl", public_name(url), "an Excel workbook")
+
+    def values(sheet: Any) -> Iterable[Iterable[Any]]:
+        sheet.reset_dimensions()  # some programs state them wrongly, which would cut the table
+        return sheet.iter_rows(values_only=True)
+
+    with open_seekable(url) as file:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # about styles
+                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            with closing(book):
+                yield {s.title: Sheet(s.max_row or 0, partial(values, s)) for s in book.worksheets}
+        except InputError:
+            raise
+        except (KeyError, IndexError, SyntaxError, ValueError, zipfile.BadZipFile) as error:
+            raise damaged(url, error) from None
+
+
+@contextmanager
+def _xls(url: str) -> Iterator[dict[str, Sheet]]:
+    xlrd = require("xlrd", public_name(url), "an Office file, such as an .xls workbook")
+
+    def value(cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return xlrd.xldate_as_datetime(cell.value, book.datemode)
+        return (
+            xlrd.error_text_from_code[cell.value]
+            if cell.ctype == xlrd.XL_CELL_ERROR
+            else cell.value
+        )
+
+    def values(sheet: Any) -> Iterable[Iterable[Any]]:
+        return (map(value, row) for row in sheet.get_rows())
+
+    with open_seekable(url) as file:
+        content = file.read()
+    try:
+        book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO())
+    except (xlrd.XLRDError, xlrd.compdoc.CompDocError, LookupError, struct.error) as error:
+        raise InputError(
+            f"{public_name(url)} is an Office file that cannot be read as a workbook ({error}). "
+            "Save the table as .xlsx, with no password."
+        ) from None
+    yield {sheet.name: Sheet(sheet.nrows, partial(values, sheet)) for sheet in book.sheets()}
+
+
+def _open(opener: Opener, url: str, request: Request) -> Source:
+    name, decimal = public_name(url), request.reading.decimal or "."
+    with opener(url) as sheets:
+        title = next((t for t in sheets if fold(t) == fold(request.reading.features or "")), None)
+        heads = {
+            each: list(islice(_rows(sheets[each], decimal), HEAD_ROWS))
+            for each in ([title] if title else sheets)
+        }
+    if title:
+        request = replace(request, reading=request.reading.model_copy(update={"features": None}))
+    else:
+        title = _only_table(heads, request, name)
+    name += f", sheet {title!r}" if len(sheets) > 1 else ""
+    numbers, rows = [number for number, _ in heads[title]], [cells for _, cells in heads[title]]
+    # A table may stand anywhere on its sheet, and a title to the left of it.
+    starts = [_start(cells) for cells in rows if _has_numbers(cells)]
+    margin, width = min(starts[len(starts) // 2 :], default=0), max(map(len, rows), default=0)
+    margin = min([margin, *(_start(cells) for cells in rows if len(cells) == width)])
+    rows = [_placed(cells, margin, width - margin) for cells in rows]
+    layout = layout_of(rows, [number - 1 for number in numbers], Dialect(","), request, name)
+    exact = len(rows) < HEAD_ROWS
+    count = sum(number > layout.skip for number in numbers)
+    count = count if exact else max(count, sheets[title].height - layout.skip)
+    batches = partial(_batches, partial(opener, url), title, decimal, margin, layout, count, name)
+    return Source(name, layout.columns, np.dtype(np.float64), count, batches, exact)
+
+
+open_xlsx, open_xls = partial(_open, _xlsx), partial(_open, _xls)
+
+
+def _only_table(heads: dict[str, list[tuple[int, Cells]]], request: Request, name: str) -> str:
+    """The one sheet with numbers, or else the one with anything."""
+    wanted = request.reading.features
+    headers = (fold(cell) for head in heads.values() for _, cells in head[:20] for cell in cells)
+    if wanted and request.for_reference and fold(wanted) not in headers:
+        raise InputError(
+            f"{name} has no sheet or column {wanted!r} for {option('features')}. "
+            + suggest(wanted, heads)
+        )
+    tables = [title for title, head in heads.items() if any(_has_numbers(c) for _, c in head)]
+    tables = tables or [title for title, head in heads.items() if head]
+    if not tables:
+        raise InputError(f"{name} is empty. Export it again, with a row for each sample.")
+    if len(tables) > 1:
+        raise InputError(
+            f"{name} has tables on the sheets {', '.join(map(repr, tables[:12]))}. "
+            f"Name one with {option('features')}."
+        )
+    return tables[0]
+
+
+def _rows(sheet: Sheet, decimal: str) -> Iterator[tuple[int, Cells]]:
+    """The rows that are not empty, each with its number from 1."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, float):
+            return repr(value).removesuffix(".0").replace(".", decimal)
+        return "" if value is None else str(int(value) if isinstance(value, bool) else value)
+
+    for number, values in enumerate(sheet.values(), 1):
+        cells = list(map(text, values))
+        if length := filled(cells):
+            yield number, cells[:length]
+
+
+def _has_numbers(cells: Cells) -> bool:
+    return bool(count_numbers(cells)) or any(map(is_list, cells))
+
+
+def _start(cells: Cells) -> int:
+    return next(at for at, cell in enumerate(cells) if cell.strip())
+
+
+def _placed(cells: Cells, margin: int, width: int) -> Cells:
+    cells = cells[min(margin, _start(cells)) :]
+    return cells + [""] * (width - len(cells))
+
+
+def _batches(
+    opened: Callable[[], AbstractContextManager[dict[str, Sheet]]],
+    title: str,
+    decimal: str,
+    margin: int,
+    layout: Layout,
+    count: int,
+    name: str,
+) -> Iterator[Batch]:
+    step = batch_rows(16 * max(layout.width, len(layout.columns.features)))
+    with opened() as sheets:
+        rows = (
+            (number, Row(_placed(cells, margin, layout.width), [], _stray(cells, margin)))
+            for number, cells in _rows(sheets[title], decimal)
+            if number > layout.skip
+        )
+        for first in rows:
+            batch = parse_rows(chain([first], islice(rows, step - 1)), layout)
+            batch.done = (first[0] - layout.skip + len(batch.values) - 1) / count
+            yield batch
+    warn_of_totals(batch, name)
+
+
+def _stray(cells: Cells, margin: int) -> str:
+    at = _start(cells)
+    return f"{cells[at][:40]!r} stands to the left of the table" if at < margin else ""

@@ -1,0 +1,120 @@
+"""Weka's ARFF, as OpenML, KEEL and the UCR archive write it.
+
+Its rows go through the parser of text tables. SciPy's reader takes no strings, and does not stream.
+"""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bregdask._data.formats.cells import Cells
+from bregdask._data.formats.columns import Request
+from bregdask._data.formats.rows import Source
+from bregdask._data.formats.text.delimited import read_head, text_source
+from bregdask._data.formats.text.dialect import Dialect, RowError
+from bregdask._data.formats.text.layout import Layout, layout_with_names
+from bregdask._errors import InputError, option
+from bregdask._preprocess.columns import check_width
+
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
+_CELL = {
+    ",": re.compile(rf"""\s*({QUOTED}|(?!['"\s])[^,]*?)\s*(,|(?<![^\s'"])%.*|$)"""),
+    " ": re.compile(rf"""\s*({QUOTED}|[^\s'"]\S*)(\s*$|\s+%.*|\s)"""),
+}
+
+log = logging.getLogger("bregdask")
+
+
+class Attribute(NamedTuple):
+    name: str
+    kind: str  # as written, such as real, string or {oak, ash}
+
+
+@dataclass(frozen=True)
+class Arff(Dialect):
+    relational: tuple[int, ...] = ()  # the columns that hold a table of numbers in each cell
+
+    quote = "'"
+    absent = "?"
+
+    def cells(self, line: str) -> Cells:
+        line, cells, at = line.strip(), [], 0
+        if not line or line.startswith("%"):
+            return []
+        if line.startswith("{"):
+            raise RowError("the row is sparse, and those above it are not")
+        if not re.search(r"""['"%]""", line):
+            cells = list(map(str.strip, line.split(self.separator.strip() or None)))
+            at = len(line)
+        while at < len(line):
+            if not (cell := _CELL[self.separator].match(line, at)):
+                raise RowError(f"a quotation mark is not closed ({line[at : at + 40]!r}...)")
+            cells.append(unquoted(cell[1]))
+            at = cell.end()
+        if re.fullmatch(r"\{[\d.eE+-]+\}", cells[-1]):  # the row's weight
+            cells.pop()
+        for at in self.relational:
+            cells[at : at + 1] = ["[" + ",".join(cell.split()) + "]" for cell in cells[at : at + 1]]
+        return cells
+
+    def plain(self, content: bytes) -> bytes | None:
+        content = content if b"'" in content else content.replace(b", ", b",")
+        marks = (b'"', b"\\", b"%", b"{", b"\t", b"''", b", ", b" ,", b" \n", b"\n ")
+        unusual = any(mark in content for mark in marks) or content != content.strip(b" ")
+        return None if unusual or content.count(b"'") % 2 or self.separator != "," else content
+
+
+def unquoted(cell: str) -> str:
+    if not cell.startswith(("'", '"')):
+        return cell
+    escapes = {"n": "\n", "r": "\r", "t": "\t"}
+    return re.sub(r"\\(.)", lambda escape: escapes.get(escape[1], escape[1]), cell[1:-1])
+
+
+def open_arff(url: str, request: Request) -> Source:
+    return text_source(url, request, _layout)
+
+
+def read_header(
+    lines: Iterator[str], name: str, *, sparse: bool = False
+) -> tuple[list[Attribute], int]:
+    """The attributes, and how many lines were read up to and with that of @data."""
+    attributes: list[Attribute] = []
+    nested = False
+    for count, line in enumerate(map(str.strip, lines), 1):
+        if line.lower().startswith("@data") and attributes:
+            return attributes, count
+        if nested:
+            nested = not line.lower().startswith("@end")
+        elif found := _ATTRIBUTE.fullmatch(line):
+            attributes.append(Attribute(unquoted(found[1]), found[2]))
+            nested = found[2].lower().startswith("relational")
+            check_width(0 if sparse else len(attributes), name)
+    raise InputError(
+        f"{name} is ARFF with no @data line below its attributes. Copy or export it again."
+    )
+
+
+def _layout(lines: Iterator[str], request: Request, name: str) -> Layout:
+    attributes, skip = read_header(lines, name)
+    head = read_head(lines)
+    bare = (re.sub(rf"{QUOTED}|%.*", "", line) for line in head)
+    dialect = Arff(
+        "," if len(attributes) == 1 or any("," in line for line in bare) else " ",
+        relational=tuple(
+            at for at, each in enumerate(attributes) if each.kind.lower().startswith("relational")
+        ),
+    )
+    names = [each.name for each in attributes]
+    body = [row.cells for row in dialect.rows(head) if len(row.cells) == len(names)]
+    layout = layout_with_names(names, body, dialect, skip, request, name, decimal=".")
+    last, columns = attributes[-1], layout.columns
+    if last.kind.startswith("{") and last.name in columns.features and "label" not in columns.roles:
+        log.warning(
+            f"{name}: the last attribute, {last.name!r}, is nominal and was read as a feature. If "
+            f"it is the class, add {option('label', 'last')}."
+        )
+    return layout

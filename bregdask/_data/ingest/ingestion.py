@@ -1,0 +1,326 @@
+"""One pass over the sources' rows: choose classes, check, scale, encode, write."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bregdask._data.data_warnings import (
+    suspect_columns,
+    warn_about_classes,
+    warn_about_columns,
+    warn_about_levels,
+)
+from bregdask._data.formats.columns import LISTED, ROLES, Request, is_position, order_like
+from bregdask._data.formats.labels import read_labels
+from bregdask._data.formats.rows import Batch, Fault, Source, gap_fault, row_location
+from bregdask._data.formats.stored import REPEATABLE
+from bregdask._data.ingest.appender import Appender
+from bregdask._data.row_checks import is_blank, not_finite, refuse_repeated_ids
+from bregdask._errors import InputError, option, suggest
+from bregdask._options import MAX_ROWS
+from bregdask._preprocess.columns import Name
+from bregdask._preprocess.encoding import column_medians, learn, level_codes
+from bregdask._store import paths, store
+from bregdask._store.paths import public_name
+from bregdask._store.sparse_array import as_csr
+
+_RAW = "_raw"  # holds the numbers and the codes of the levels, until all rows have been seen
+_TALLIES = ("files", "read", "kept", "skipped", "next_row", "first_fault")
+
+log = logging.getLogger("bregdask")
+
+
+def require_few_rows(rows: int, name: str) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(
+            f"With {name} there are {rows:,} rows, and the limit is {MAX_ROWS:,}. Split the set."
+        )
+
+
+class Ingestion:
+    """The state of the pass. `guard` is called before each write, and raises to forbid it."""
+
+    def __init__(
+        self, sources: list[Source], request: Request, url: str, guard: Callable[[], None]
+    ) -> None:
+        self.reading = reading = request.reading
+        self.optional = request.optional
+        # Where only some sources have a header, the others are in the order of the first that does.
+        self.model = next(
+            (s for s in sources if all(isinstance(n, str) for n in s.columns.features[:1])),
+            sources[0],
+        )
+        self.names, self.sparse = self.model.columns.features, any(s.sparse for s in sources)
+        # With no column to spare beside the gallery's features, none can be left out.
+        self.all_needed = len(self.names) == request.width
+        self.kept_columns, self.categorical = map(self.model.columns.listed, LISTED)
+        self.codes: dict[Name, dict[str, int]] = {name: {} for name in self.categorical.values()}
+        self.missing = bool(reading.missing or any("missing" in s.reading for s in sources))
+        self.dtype = np.result_type(*{source.dtype for source in sources})
+        self.titles = {r: title for r, title in self.model.columns.titles.items() if r in ROLES}
+        self.beside: dict[str, pa.ChunkedArray] = {}
+        if files := reading.files():
+            rows = sum(
+                s.rows if s.exact else sum(len(batch.values) for batch in s.batches())
+                for s in sources
+            )
+            self.beside = {r: read_labels(file, r, rows, reading) for r, file in files.items()}
+            self.titles |= {role: public_name(file) for role, file in files.items()}
+        self.files: list[dict[str, Any]] = []
+        self.order: list[int] | None = None
+        self.read = self.kept = self.skipped = self.next_row = 0
+        self.first_fault = ""
+        self.classes_seen: set[str] = set()
+        self.class_sizes: Counter[str] = Counter()
+        self.suspects: dict[Name, str] = {}
+        self.url, self.out = url, Appender(url, guard)
+        self.raw = Appender(f"{url}/{_RAW}", guard) if self.missing or self.codes else None
+        if self.raw:
+            self.dtype = np.dtype(np.float64)
+
+    def state(self) -> dict[str, Any]:
+        """All that another run needs to go on from here, besides the chunks that are written."""
+        return {name: getattr(self, name) for name in _TALLIES} | {
+            "classes_seen": list(self.classes_seen),
+            "class_sizes": self.class_sizes,
+            "suspects": list(self.suspects.items()),
+            "codes": list(self.codes.values()),
+            "stores": [each.state() for each in (self.out, self.raw) if each],
+        }
+
+    def restore(self, state: dict[str, Any]) -> bool:
+        """Go on from there, unless a chunk has been lost since."""
+        stores = list(zip(filter(None, (self.out, self.raw)), state["stores"], strict=True))
+        if not all(appender.can_restore(saved) for appender, saved in stores):
+            return False
+        for appender, saved in stores:
+            appender.restore(saved, besides=_RAW)
+        vars(self).update({name: state[name] for name in _TALLIES})
+        self.classes_seen, self.suspects = set(state["classes_seen"]), dict(state["suspects"])
+        self.class_sizes = Counter(state["class_sizes"])
+        self.codes = dict(zip(self.codes, state["codes"], strict=True))
+        return True
+
+    def start(self, source: Source, *, again: bool = False) -> None:
+        if not again:
+            self.files.append({"name": source.name, "start": self.next_row})
+        self.order = order_like(source.columns.features, self.names, source.name, self.model.name)
+
+    def add(self, source: Source, batch: Batch) -> None:
+        count, start = len(batch.values), self.files[-1]["start"]
+        if not count:
+            return
+        values = batch.values if self.order is None else batch.values[:, self.order]
+        values = as_csr(values) if self.sparse else values
+        rows = self.next_row + np.arange(count) if batch.rows is None else start + batch.rows
+        lines = np.zeros(count, np.int64) if batch.lines is None else batch.lines
+        texts = batch.texts | {
+            role: text.slice(self.read, count).combine_chunks()
+            for role, text in self.beside.items()
+        }
+        if self.reading.group_by_file:
+            texts["group"] = pa.repeat(source.name, count)
+        first_batch = self.next_row == start
+        self.read, self.next_row = self.read + count, int(rows[-1]) + 1
+
+        values, faults = self._check(values, texts)
+        faults |= batch.faults
+        keep = self._in_classes(texts.get("label"), count)
+        if bad := sorted(at for at in faults if keep[at]):
+            self._skip(source, [faults[at] for at in bad], rows[bad] - start, lines[bad])
+            keep[bad] = False
+        if not keep.all():
+            values, rows, lines = values[keep], rows[keep], lines[keep]
+            texts = {role: text.filter(keep) for role, text in texts.items()}
+        if first_batch and not self.sparse:
+            self.suspects |= suspect_columns(self.names, values)
+        if "label" in texts:
+            self.class_sizes.update(
+                {c["values"]: c["counts"] for c in texts["label"].value_counts().to_pylist()}
+            )
+        require_few_rows(self.kept + len(rows), source.name)
+        self._write(values, texts, rows, lines)
+
+    def _write(
+        self, values: np.ndarray, texts: dict[str, pa.Array], rows: np.ndarray, lines: np.ndarray
+    ) -> None:
+        if self.categorical:
+            codes = [
+                level_codes(texts[role], self.codes[title], title, self.missing)
+                for role, title in self.categorical.items()
+            ]
+            values = np.column_stack([values, *codes])
+        if self.sparse:
+            self.out.append_sparse(values)
+        else:
+            (self.raw or self.out).append(features=values)
+        self.out.append(source_row=rows, source_line=lines)
+        if "id" not in texts:
+            self.out.append(sample=rows)
+        for role in ROLES:
+            if role in texts:
+                self.out.append_text("sample" if role == "id" else role, texts[role])
+        if self.kept_columns:
+            self.out.append_text("kept", *(texts[role] for role in self.kept_columns))
+        self.kept += len(rows)
+
+    def _check(
+        self, values: np.ndarray, texts: dict[str, pa.Array]
+    ) -> tuple[np.ndarray, dict[int, Fault]]:
+        """The values as they are stored, and the rows with a missing text or value."""
+        faults: dict[int, Fault] = {}
+        for role in ("id",) if self.optional else ROLES:
+            if role in texts:
+                title = self.titles.get(role)
+                fault = (
+                    Fault(f"the {role} is missing from {title}", None, "Fill it in")
+                    if role in self.beside
+                    else Fault(f"the {role} is missing", title, "Fill it in")
+                )
+                faults |= dict.fromkeys(np.flatnonzero(is_blank(texts[role])).tolist(), fault)
+        for role, title in () if self.missing else self.categorical.items():
+            blank = np.flatnonzero(is_blank(texts[role])).tolist()
+            faults |= dict.fromkeys(blank, gap_fault("the cell is empty", title))
+        scale = self.reading.scale
+        with np.errstate(over="ignore"):
+            stored = (
+                values.astype(self.dtype, copy=False)
+                if scale == 1
+                else values.astype(np.float64) * scale
+            )
+        for at, column in not_finite(stored, self.missing):
+            value, name = values[at, column], self.names[column]
+            if np.isnan(value) and not self.sparse:
+                faults[at] = gap_fault("NaN is not a finite number", name)
+            elif not np.isfinite(value):
+                shown = "NaN" if np.isnan(value) else value
+                faults[at] = Fault(f"{shown} is not a finite number", name, "Correct it")
+            else:
+                remedy = f"Give a smaller {option('scale')}"
+                faults[at] = Fault(f"{value} times {scale:g} overflows", name, remedy)
+        return stored, faults
+
+    def _in_classes(self, labels: pa.Array | None, count: int) -> np.ndarray:
+        """Which rows --classes keeps. A row without a label might belong, so it stays a fault."""
+        if labels is None or not self.reading.classes:
+            return np.ones(count, bool)
+        self.classes_seen.update(labels.unique().to_pylist())
+        chosen = pc.is_in(labels, pa.array(self.reading.classes))
+        return chosen.to_numpy(zero_copy_only=False) | is_blank(labels)
+
+    def _skip(
+        self, source: Source, faults: list[Fault], rows: np.ndarray, lines: np.ndarray
+    ) -> None:
+        problem, column, remedy = faults[0]
+        if self.all_needed and option("drop") in remedy:
+            remedy = "Give it a number"
+        message = f"{row_location(source.name, rows[0], lines[0], column)}: {problem}."
+        if self.reading.invalid == "error":
+            header = (
+                f" If this row is a header, add {option('header', True)}."
+                if rows[0] == 0 < lines[0]
+                else ""
+            )
+            raise InputError(
+                f"{message} {remedy}, or leave such rows out with "
+                f"{option('invalid', 'skip')}.{header}"
+            )
+        self.first_fault = self.first_fault or message
+        self.skipped += len(faults)
+        reasons = [
+            f.problem if f.column is None else f"column {f.column!r}: {f.problem}" for f in faults
+        ]
+        self.out.append(
+            skipped_source=np.full(len(faults), source.name, object),
+            skipped_row=rows,
+            skipped_reason=np.array(reasons, object),
+        )
+
+    def close(self) -> None:
+        reading, name = self.reading, self.model.name
+        absent = [label for label in reading.classes if label not in self.classes_seen]
+        if absent and self.classes_seen and not (self.optional and self.kept):
+            raise InputError(
+                f"No row of {name} has the class {absent[0]!r} that {option('classes')} asks for. "
+                + suggest(absent[0], sorted(self.classes_seen))
+            )
+        if not self.kept:
+            raise InputError(
+                f"None of the {self.read:,} rows can be used. The first fault is at "
+                f"{self.first_fault} Correct the file, or the options that it is read with."
+            )
+        if self.raw:
+            self._encode(self.raw.close()["features"])
+        elif not isinstance(self.names, range) or not self.sparse:
+            self.out.append(feature=np.array(self.names))
+        if self.kept_columns:
+            self.out.append(kept_column=np.array(list(map(str, self.kept_columns.values()))))
+        group = self.out.close(
+            files=self.files,
+            columns=self.titles,
+            dropped=reading.drop,
+            reading=self._how_read(),
+            **({"index_range": self.model.index_range} if self.model.index_range else {}),
+        )
+        if "id" in self.titles:
+            refuse_repeated_ids(group, self.files)
+        if self.skipped:
+            log.warning(
+                f"Skipped {self.skipped:,} of {self.read:,} rows, which the variable skipped_row "
+                f"lists. The first is at {self.first_fault}"
+            )
+        if not self.all_needed:
+            warn_about_columns(self.suspects)
+        warn_about_levels(self.codes)
+        if not self.optional:
+            warn_about_classes(self.class_sizes)
+
+    def _encode(self, raw: Any) -> None:
+        """Write the features, now that the levels and the medians are known."""
+        width, medians, gaps = len(self.names), None, False
+
+        def blocks(step: int) -> Iterator[np.ndarray]:
+            for start in range(0, self.kept, raw.chunks[0]):
+                chunk = raw[start : start + raw.chunks[0]]
+                yield from (chunk[at : at + step] for at in range(0, len(chunk), step))
+
+        if self.missing:
+            numbers = (block[:, :width] for block in blocks(self.kept))
+            medians = column_medians(numbers, self.kept, width)
+            gaps = any(np.isnan(block).any() for block in blocks(self.kept))
+        encoder = learn(self.names, self.codes, medians)
+        for block in blocks(store.chunk_rows(8 * len(encoder.source))):
+            self.out.append(features=encoder.values(block))
+            if gaps:
+                self.out.append(imputed=encoder.gaps(block))
+        self.out.append(**encoder.encoding.variables())
+        paths.remove(f"{self.url}/{_RAW}")
+
+    def _how_read(self) -> dict[str, Any]:
+        """The options with which new rows can be read alike. A feature store brings its own."""
+        earlier, own = (
+            self.model.reading,
+            self.reading.model_dump(include=REPEATABLE, exclude_defaults=True),
+        )
+        # Another file's columns may stand in another order, so a header is kept for a position.
+        columns = self.model.columns
+        own |= {r: t for r, t in columns.titles.items() if r in own and isinstance(t, str)}
+        named = [title for title in columns.dropped if isinstance(title, str)]
+        positional = any(map(is_position, self.reading.drop))
+        drop = named if positional and named and named == columns.dropped else self.reading.drop
+        both = {
+            "drop": [*earlier.get("drop", []), *drop],
+            "scale": earlier.get("scale", 1) * self.reading.scale,
+        }
+        how = own | earlier | {name: both[name] for name in both if name in own}
+        for name in LISTED:
+            titles = list(columns.listed(name).values())
+            how[name] = [t if isinstance(t, str) else f"#{t}" for t in titles]
+        if self.missing:
+            how["missing"] = "median"
+        return {name: value for name, value in how.items() if value != []}

@@ -1,0 +1,1 @@
+"""Arrays, sparse matrices, data frames and AnnData that the user already holds."""

@@ -1,0 +1,1 @@
+"""A fitted model: its members, their heads, its target, and its predictions."""

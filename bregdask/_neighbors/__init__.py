@@ -1,0 +1,1 @@
+"""The index that finds neighbours and close pairs, and the strategies by which it does."""

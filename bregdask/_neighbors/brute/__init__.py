@@ -1,0 +1,1 @@
+"""The strategies that screen every pair of rows, on Dask."""

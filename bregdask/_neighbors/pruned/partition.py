@@ -1,0 +1,276 @@
+"""Whether a search should skip cells, and if so, its rows in blocks of nearby vectors."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from dask.delayed import Delayed
+
+from bregdask._kernels.cells import trial
+from bregdask._kernels.cells.cells import cell_size, make_cells
+from bregdask._kernels.cells.tree import Tree, fit_tree, leaves_of
+from bregdask._kernels.metrics import Manhattan
+from bregdask._metrics.measure import Measure
+from bregdask._neighbors.index import suits_cells
+from bregdask._neighbors.plan import Plan
+from bregdask._neighbors.search import LabelledRows, Search
+from bregdask._tasks.checkpoints import Arrays, Handle, fetch
+from bregdask._tasks.rows import read, spans, task
+from bregdask._tasks.shuffle import Finish, Part, count_keys, joined, plan_shuffle, shuffle
+
+_LARGEST_K = 256
+_FEWEST_CYCLES = 1e8  # of a search that compares every pair; a shorter one is over too soon to gain
+# From this width a cell outgrows the cache, which doubles its cost, and the trial itself is slow.
+_WIDE, _FEWEST_WIDE_CYCLES = 256, 1e11
+_SAMPLED_PIECES, _SAMPLED_VALUES, _SAMPLE_A_LEAF = 256, 2**23, 64
+_SMALLEST_CELL = 8
+_HELD_BLOCKS = 8  # that Dask must bring to one task at once; a task reads stored ones one by one
+T = TypeVar("T")
+
+
+class Block(NamedTuple):
+    """What the client knows of a block of cells."""
+
+    handle: Handle
+    leaf: int
+    old: bool  # whether an earlier result covers its rows
+    counts: np.ndarray  # its rows from each run of the source
+
+
+def may_skip(measure: Measure, plan: Plan) -> bool:
+    """Whether cells apply, and the search is long enough to pay for making them."""
+    if not suits_cells(measure.metric, plan.width) or plan.k > _LARGEST_K:
+        return False
+    fewest = _FEWEST_WIDE_CYCLES if plan.width >= _WIDE else _FEWEST_CYCLES
+    return _spare(plan) > 0 and plan.pairs * trial.pair_cycles(plan.width) > fewest
+
+
+def _spare(plan: Plan) -> float:
+    """The cycles of screening every pair, less those of making cells."""
+    building = (plan.reference + (plan.queries or 0)) * trial.building_cycles(plan.width)
+    return plan.pairs * trial.pair_cycles(plan.width) - building
+
+
+def _budget(plan: Plan) -> float:
+    """The cycles that a new query may take before comparing every pair is the quicker way."""
+    # An old query searches only the new share of the gallery.
+    asked = (
+        plan.queries or plan.reference
+    ) - plan.old_queries * plan.old_reference / plan.reference
+    cycles = _spare(plan) / max(asked, 1) + trial.rescoring_cycles(plan.width, plan.k)
+    return cycles / (1 + (plan.width >= _WIDE))
+
+
+def tried(measure: Measure, plan: Plan, reference: LabelledRows) -> Delayed:
+    """A task that gives the trial's `pairs` for each query and, if cells pay, a tree's arrays."""
+    leaves = -(-plan.reference // plan.block_rows)
+    # No other task can start before the trial ends, so a short search has a smaller one.
+    usual = min(max(plan.reference // 8, trial.SAMPLE_ROWS // 4), trial.SAMPLE_ROWS)
+    wanted = max(usual, _SAMPLE_A_LEAF * leaves)
+    wanted = min(wanted, _SAMPLED_VALUES // plan.width, plan.reference)
+    random, pieces = np.random.default_rng(0), reference.rows.pieces()
+    pieces = pieces[:: -(-len(pieces) // _SAMPLED_PIECES)]
+    share = wanted / sum(map(len, pieces))
+    chosen = [
+        run.start
+        + np.sort(random.choice(len(run), min(math.ceil(share * len(run)), len(run)), False))
+        for run in pieces
+    ]
+    rows = [reference.take(each).rows for each in chosen]
+    sources = [task("sample", read, each.source(range(len(each)))) for each in rows]
+    groups = reference.groups[np.concatenate(chosen)]
+    return task("try-cells", partial(_try, measure, plan, leaves, groups), *sources)
+
+
+def _try(measure: Measure, plan: Plan, leaves: int, groups: np.ndarray, *rows: Any) -> Arrays:
+    order = np.random.default_rng(0).permutation(len(groups))
+    x = np.concatenate(rows)
+    vectors = cache(lambda count: measure.vectors(x[order[:count]]))
+    groups = groups[order[: trial.SAMPLE_ROWS]]
+    manhattan = isinstance(measure.metric, Manhattan)
+    found = trial.estimate(
+        vectors, groups, plan.reference, plan.k, _budget(plan), manhattan=manhattan
+    )
+    arrays = {name: np.array([value]) for name, value in found._asdict().items()}
+    if not pays(found, plan):
+        return arrays
+    return arrays | fit_tree(vectors(len(x)), leaves)._asdict()
+
+
+def pays(found: trial.Estimate, plan: Plan) -> bool:
+    return found.cycles < _budget(plan)
+
+
+@dataclass(frozen=True)
+class Partition:
+    """A search whose blocks are the leaves of a tree. `plan` cuts the source into runs."""
+
+    search: Search
+    plan: Plan
+    tree: Handle
+
+    @classmethod
+    def of(cls, search: Search) -> "Partition | None":
+        """None where comparing every pair is quicker. A resumed search keeps its first choice."""
+        checkpoints, name = search.context.checkpoints, f"{search.tag}-tree"
+
+        def saved() -> Handle:
+            if name not in checkpoints.names():
+                checkpoints.save(name, [tried(search.measure, search.large_plan, search.reference)])
+            return (checkpoints.load(name) or [])[0]
+
+        def choose() -> bool:
+            possible = (
+                not search.sparse and search.has_room and may_skip(search.measure, search.plan)
+            )
+            return possible and "cuts" in task("fetch", fetch, saved()).compute()
+
+        skips = checkpoints.value(f"{search.tag}-skips", choose)
+        return cls(search, search.large_plan, saved()) if skips else None
+
+    def blocks(
+        self, extra: Callable[[range], Handle] | None = None
+    ) -> tuple[list[Block], list[Block]]:
+        """The blocks of the queries and of the gallery. `extra` gives the queries more columns."""
+        search, plan = self.search, self.plan
+        own = extra if search.queries is None else None
+        reference = self._cut(
+            "reference", search.reference, plan.reference_blocks, plan.old_reference, own
+        )
+        if search.queries is None:
+            return reference, reference
+        return self._cut(
+            "queries", search.queries, plan.query_blocks, plan.old_queries, extra
+        ), reference
+
+    def _cut(
+        self,
+        side: str,
+        rows: LabelledRows,
+        runs: list[range],
+        old: int,
+        extra: Callable[[range], Handle] | None,
+    ) -> list[Block]:
+        """A row's key is twice its leaf, plus 1 if it is new, so no block mixes old and new."""
+        search, plan, checkpoints = self.search, self.plan, self.search.context.checkpoints
+        name, keys = f"{search.tag}-{side}", 2 * -(-plan.reference // plan.block_rows)
+
+        def mapped() -> list[Handle]:
+            def piece(run: range) -> Delayed:
+                codes = (each[run.start : run.stop] for each in (rows.labels, rows.groups))
+                work = partial(_mapped, search.measure, run, run.start >= old, *codes)
+                return task(
+                    "map-rows", work, rows.rows.source(run), self.tree, extra and extra(run)
+                )
+
+            return checkpoints.load(f"{name}-mapped") or checkpoints.save(
+                f"{name}-mapped", list(map(piece, runs))
+            )
+
+        def counted() -> np.ndarray:
+            """The rows by (run, key). They are too many for the index of the checkpoints."""
+            if (saved := checkpoints.load(f"{name}-counts")) is None:
+                each = self.summaries("count", partial(count_keys, keys), mapped())
+                saved = checkpoints.save(f"{name}-counts", [task("join", _stacked, each)])
+            return task("fetch", fetch, saved[0]).compute()["counts"]
+
+        def finish(part: Part) -> Finish:
+            # Sparse rows get smaller cells, which then cover no more space than the gallery's do.
+            share = (len(rows) - old if part.keys.start % 2 else old) / plan.reference
+            size = cell_size(plan.width, plan.k)
+            return partial(
+                _as_cells,
+                int(np.clip(size * share, _SMALLEST_CELL, size)),
+                isinstance(search.measure.metric, Manhattan),
+            )
+
+        def work() -> list[Block]:
+            counts = counted()
+            passes = plan_shuffle(counts, plan.block_rows * 3 // 2)
+            handles = shuffle(f"{name}-cells", mapped, passes, finish, checkpoints)
+            checkpoints.discard(f"{name}-mapped")
+            made = []
+            for handle, ((key,), blocks, _) in zip(handles, passes[-1], strict=True):
+                own = np.zeros_like(counts[:, key])
+                own[blocks.start : blocks.stop] = counts[blocks.start : blocks.stop, key]
+                made.append(Block(handle, key // 2, not key % 2, own))
+            return made
+
+        return search.context.monitor.stage(
+            f"sort the {side} into cells for {search.measure.name}", work
+        )
+
+    def in_groups(self, blocks: list[T]) -> list[list[T]]:
+        """The gallery blocks for each of a query block's tasks, of which there is at least one."""
+        size = max(len(blocks), 1) if self.search.context.stored else _HELD_BLOCKS
+        return [blocks[start : start + size] for start in range(0, max(len(blocks), 1), size)]
+
+    def summaries(
+        self, name: str, summarise: Callable[[Any], Any], blocks: Sequence[Handle]
+    ) -> list[Delayed]:
+        """Tasks that each stack the small arrays of a run of blocks.
+
+        One stored block takes little longer to summarise than to schedule, so a task has several.
+        """
+        size = max(math.isqrt(len(blocks)) // 2, 1) if self.search.context.stored else 1
+        return [
+            task(name, partial(_summarised, summarise), *blocks[run.start : run.stop])
+            for run in spans(0, len(blocks), size)
+        ]
+
+    def clear(self) -> None:
+        """Let go of the checkpoints that the result no longer needs."""
+        checkpoints, tag = self.search.context.checkpoints, self.search.tag
+        for name in checkpoints.names():
+            if name.startswith(
+                tuple(f"{tag}-{part}-" for part in ("reference", "queries", "near", "far"))
+            ):
+                checkpoints.discard(name)
+
+
+def tree_of(arrays: Any) -> Tree:
+    return Tree(*itemgetter(*Tree._fields)(fetch(arrays)))
+
+
+def _summarised(summarise: Callable[[Any], Any], *blocks: Any) -> np.ndarray:
+    return np.array(list(map(summarise, blocks)))
+
+
+def _stacked(counts: list[np.ndarray]) -> Arrays:
+    return {"counts": np.concatenate(counts)}
+
+
+def _mapped(
+    measure: Measure,
+    run: range,
+    new: bool,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    source: Any,
+    tree: Any,
+    extra: Any,
+) -> Arrays:
+    vectors = measure.vectors(read(source))
+    return ({} if extra is None else fetch(extra)) | {
+        "key": 2 * leaves_of(tree_of(tree), vectors) + np.int32(new),
+        "vectors": vectors,
+        "labels": labels,
+        "groups": groups,
+        "positions": np.arange(run.start, run.stop, dtype=np.int32),
+    }
+
+
+def _as_cells(size: int, manhattan: bool, pieces: list[Arrays]) -> Arrays:
+    """Further columns are put in the order of the cells' rows."""
+    arrays = joined(pieces)
+    del arrays["key"]
+    vectors, labels, groups, positions = map(
+        arrays.pop, ("vectors", "labels", "groups", "positions")
+    )
+    block = make_cells(vectors, labels, groups, positions, size, manhattan=manhattan)
+    order = np.searchsorted(positions, block.source_rows.rows) if arrays else None
+    return block.arrays() | {name: column[order] for name, column in arrays.items()}

@@ -1,0 +1,1 @@
+"""What is done to rows before a measure: column encoding, transforms and texture features."""

@@ -1,0 +1,1 @@
+"""Which rows are compared with which: leave-one-out, groups, folds, hold-outs and queries."""

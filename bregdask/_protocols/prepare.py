@@ -1,0 +1,288 @@
+"""The first step of every computation: check the rows, split them and fit the measures."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bregdask._data.alignment import aligned, learnt_from, require_medians, widened
+from bregdask._errors import InputError, option
+from bregdask._metrics.measure import Measure, Whitening
+from bregdask._metrics.rules import FINITE, MODERATE
+from bregdask._neighbors.search import LabelledRows
+from bregdask._options import Invalid
+from bregdask._preprocess.encoding import is_encoded
+from bregdask._preprocess.fitting import fit_transform, fit_transforms, fit_whitening
+from bregdask._preprocess.transforms.transform import Transform, is_supervised
+from bregdask._protocols.codes import encode
+from bregdask._protocols.folds import View, assign_folds
+from bregdask._protocols.subset import Subset, require_labels, skipped_rows
+from bregdask._store.schema import ENCODING
+from bregdask._tasks.context import Context
+from bregdask._tasks.rows import require_dense
+
+log = logging.getLogger("bregdask")
+TRANSFORMABLE = (FINITE, MODERATE._replace(problem="is beyond 1e290, which no transform takes"))
+_GENERAL = [rule.problem for rule in TRANSFORMABLE]
+Split = Callable[[Subset], tuple[Subset, Subset]]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The fitted measures and the rows that take part.
+
+    Without `queries`, the gallery's rows are the queries and each leaves itself out.
+    """
+
+    measures: list[Measure]
+    reference: Subset
+    queries: Subset | None
+    fit: Whitening | None
+    left_out: dict[str, str]
+    skipped: dict[str, np.ndarray]
+    transform: Transform | None = None
+    views: Sequence[list[View]] = ()  # for each measure, its folds if there are any
+
+    @property
+    def samples(self) -> Subset:
+        return self.reference if self.queries is None else self.queries
+
+    @property
+    def _sides(self) -> list[Subset]:
+        return [self.reference] if self.queries is None else [self.reference, self.queries]
+
+    @property
+    def grouped(self) -> bool:
+        return all("group" in side.features for side in self._sides)
+
+    @property
+    def protocol(self) -> str:
+        if self.queries is not None:
+            return "queries"
+        return "leave-one-group-out" if self.grouped else "leave-one-out"
+
+    def codes(self, name: str) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The classes or the groups, and their codes on the gallery and on any queries."""
+        return encode(*((side.features.variables[name], side.positions) for side in self._sides))
+
+    @cached_property
+    def _groups(self) -> list[np.ndarray]:
+        if self.grouped:
+            names, codes = self.codes("group")
+            if len(names) == 1:
+                raise InputError(
+                    f"Every row is in the group {names.tolist()[0]!r}, and no neighbour may come "
+                    "from a row's own group. Give two groups or more, or none."
+                )
+            return codes
+        # A row is left out by being a group of its own.
+        own = np.arange(len(self.reference), dtype=np.int32)
+        return [own, np.full(len(self.samples), -1, np.int32)]
+
+    def labelled_rows(
+        self, labels: list[np.ndarray] | None = None
+    ) -> tuple[LabelledRows, LabelledRows | None]:
+        """The gallery and the queries, as a search takes them."""
+        labels = labels or [np.zeros(len(side), np.int32) for side in self._sides]
+        reference, *queries = map(LabelledRows, (s.rows for s in self._sides), labels, self._groups)
+        return reference, queries[0] if queries else None
+
+    def variables(self) -> dict[str, Any]:
+        """What every result holds besides its own variables."""
+        samples = {name: self.samples.column(name) for name in ("sample", "label", "group")}
+        fit: dict[str, Any] = {} if self.transform is None else self.transform.variables()
+        if self.fit is not None:
+            fit |= {"whitening_mean": self.fit.mean, "whitening_matrix": self.fit.matrix}
+        features = self.reference.features
+        fit |= {name: features[name].values for name in ENCODING if name in features}
+        return samples | self.samples.kept() | self.skipped | fit
+
+    def gallery_variables(self) -> dict[str, Any]:
+        column = self.reference.column
+        found = {"gallery_id": column("sample"), "gallery_label": column("label")}
+        return found | self.reference.kept("gallery_kept")
+
+    def attributes(self, **parameters: Any) -> dict[str, Any]:
+        attributes: dict[str, Any] = {"parameters": parameters}
+        if self.transform is not None:
+            parameters["transform"] = self.transform.name
+        if self.left_out:
+            attributes["left_out"] = self.left_out
+        if self.fit is not None:
+            attributes["whitening_rank"] = self.fit.matrix.shape[1]
+        for measure in self.measures:
+            if measure.name.endswith("filtered-variation"):
+                attributes["taps"] = list(measure.taps)
+        return attributes
+
+
+def prepare(
+    measures: Sequence[Measure],
+    reference: xr.Dataset,
+    queries: xr.Dataset | None,
+    invalid: Invalid | None,
+    context: Context,
+    *,
+    optional: bool = False,
+    split: Split | None = None,
+    transform: str = "none",
+    fold_seed: int | None = None,
+) -> Prepared:
+    """Check every row under every measure, split the gallery if asked, and make the fits.
+
+    With `optional`, a measure that is undefined on some row is left out, and the row stays. With
+    `fold_seed`, a transform that reads the labels is also fitted on folds, for leaving one out.
+    """
+    stage = context.monitor.stage
+    if split and is_encoded(reference):
+        own, held = (part.positions for part in split(Subset.of(reference)))
+        reference = stage("learn the levels and medians", partial(learnt_from, reference, own))
+        split = partial(_split_off, held)
+    require_medians(reference)
+    reference = reference if queries is None else widened(reference, queries)
+    sides = [Subset.of(reference)]
+    if queries is not None:
+        sides.append(Subset.of(aligned(queries, reference)))
+    left_out: dict[str, str] = {}
+    measures = wide_enough(measures, reference.sizes["feature"], left_out if optional else None)
+    if sides[0].rows.held_sparse:
+        measures = _for_sparse_rows(measures, sides[0], transform, left_out if optional else None)
+    if optional or transform != "none":
+        usable = replace(measures[0], rules=(FINITE,) if transform == "none" else TRANSFORMABLE)
+        sides = stage("check the values", lambda: checked(sides, [usable], invalid))
+    learnt = None
+    if transform != "none":
+        parts = list(split(sides[0])) if split else sides
+        learnt = stage("fit the transform", lambda: _fit_transform(transform, parts[0]))
+        sides = [replace(side, transform=learnt) for side in sides]
+        # Rows that are skipped from here on must not move a fitted row into the test set.
+        split = partial(_split_off, parts[1].positions) if split else None
+    if optional:
+        measures = stage("check the domains", lambda: _defined(sides, measures, left_out))
+        if left_out:
+            log.info("Leaving out %s, undefined on this data.", ", ".join(left_out))
+    else:
+        sides = stage("check the rows", lambda: checked(sides, measures, invalid))
+
+    while True:
+        before, parts = sum(map(len, sides)), list(split(sides[0])) if split else sides
+        fit, fitted = None, list(measures)
+        if any(measure.fit for measure in measures):
+            fit = stage("fit the whitening", partial(fit_whitening, parts[0].rows))
+            fitted = [measure.fit(fit) if measure.fit else measure for measure in measures]
+            whitened = [new for new, old in zip(fitted, measures, strict=True) if old.fit]
+            sides = stage("check the whitened rows", partial(checked, sides, whitened, invalid))
+        other = parts[1] if len(parts) > 1 else None
+        prepared = Prepared(fitted, parts[0], other, fit, left_out, {}, learnt)
+        if is_supervised(transform) and other is None and fold_seed is not None:
+            views = stage("fit the folds", partial(_fold_views, prepared, measures, fold_seed))
+            for fold in zip(*views, strict=True):
+                rows = [replace(sides[0], transform=fold[0].transform)]
+                work = partial(checked, rows, [view.measure for view in fold], invalid)
+                sides = [replace(stage("check the folds", work)[0], transform=learnt)]
+            prepared = replace(prepared, views=views)
+        if sum(map(len, sides)) == before:  # Else fit again, without the rows that were skipped.
+            return replace(prepared, skipped=skipped_rows(sides))
+
+
+def _for_sparse_rows(
+    measures: Sequence[Measure], rows: Subset, transform: str, left_out: dict[str, str] | None
+) -> Sequence[Measure]:
+    """Measures that nobody named are left out if they alone would make the rows dense."""
+    dense, width = [m.name for m in measures if m.sparse_map is None], rows.rows.width
+    if transform != "none":
+        require_dense(f"The transform {transform}", width)
+    elif left_out is not None:
+        left_out |= dict.fromkeys(dense, "it would make the sparse rows dense")
+        return [measure for measure in measures if measure.sparse_map]
+    elif dense:
+        require_dense(dense[0], width)
+    return measures
+
+
+def _split_off(tested: np.ndarray, rows: Subset) -> tuple[Subset, Subset]:
+    held = np.isin(rows.positions, tested)
+    return replace(rows, positions=rows.positions[~held]), replace(
+        rows, positions=rows.positions[held]
+    )
+
+
+def _fit_transform(name: str, reference: Subset) -> Transform:
+    labels = np.zeros(len(reference), np.int32)
+    if is_supervised(name):
+        require_labels(
+            reference.features, f"The transform {name} reads the labels, and there are none"
+        )
+        classes, (labels,) = encode((reference.features.variables["label"], reference.positions))
+        if len(classes) == 1:
+            raise InputError(
+                f"The transform {name} compares classes, and every row is of the class "
+                f"{classes.tolist()[0]!r}. Use standard instead."
+            )
+    return fit_transform(name, reference.rows, labels)
+
+
+def _fold_views(prepared: Prepared, measures: Sequence[Measure], seed: int) -> list[list[View]]:
+    assert prepared.transform is not None
+    reference = prepared.labelled_rows(prepared.codes("label")[1])[0].transformed(None)
+    name, folds = prepared.transform.name, assign_folds(reference.labels, reference.groups, seed)
+    masks = [folds != fold for fold in range(folds.max() + 1)]
+    fits = fit_transforms(reference.rows, reference.labels, [([name], mask) for mask in masks])
+    views: list[list[View]] = [[] for _ in measures]
+    for fit, mask in zip(fits, masks, strict=True):
+        whitening = cache(partial(fit_whitening, reference.transformed(fit[name]).rows))
+        for own, measure in zip(views, measures, strict=True):
+            fitted = measure.fit(whitening()) if measure.fit else measure
+            own.append(View(fit[name], fitted, np.flatnonzero(~mask)))
+    return views
+
+
+def wide_enough(
+    measures: Sequence[Measure], features: int, left_out: dict[str, str] | None
+) -> list[Measure]:
+    for measure in measures:
+        if features < len(measure.taps):
+            reason = f"it needs {len(measure.taps)} features or more, and there are {features}"
+            if left_out is None:
+                raise InputError(f"{measure.name} is undefined: {reason}. Use another measure.")
+            left_out[measure.name] = reason
+    return [measure for measure in measures if features >= len(measure.taps)]
+
+
+def checked(
+    sides: list[Subset], measures: Sequence[Measure], invalid: Invalid | None
+) -> list[Subset]:
+    """The rows on which every measure is defined. `invalid` is None where users have no choice."""
+    checked = []
+    for side in sides:
+        faults = side.faults(measures, every=invalid == "skip")
+        if invalid != "skip":
+            for measure, found in zip(measures, faults, strict=True):
+                if found:
+                    fault, rule = side.describe(found)
+                    under = "" if rule.problem in _GENERAL else f" (under {measure.name})"
+                    skip = f", or leave such rows out with {option('invalid', 'skip')}"
+                    raise InputError(f"{fault}{under}. {rule.remedy}{skip if invalid else ''}.")
+        every = [violation for found in faults for violation in found]
+        checked.append(side.without(every) if every else side)
+    return checked
+
+
+def _defined(
+    sides: list[Subset], measures: Sequence[Measure], left_out: dict[str, str]
+) -> list[Measure]:
+    """The measures that are defined on every row. The others are noted in `left_out`."""
+    for side in sides:
+        for measure, found in zip(measures, side.faults(measures, every=False), strict=True):
+            if found:
+                left_out.setdefault(measure.name, side.describe(found)[0])
+    if all(measure.name in left_out for measure in measures):
+        raise InputError(
+            f"No measure is defined on every row. {left_out['euclidean']}. Use {option('scale')}, "
+            f"or name a measure and give {option('invalid', 'skip')}."
+        )
+    return [measure for measure in measures if measure.name not in left_out]

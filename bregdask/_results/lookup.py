@@ -1,0 +1,121 @@
+"""Finding things in a result by the user's own names, reading only the chunks that hold them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bregdask._errors import InputError, suggest
+from bregdask._store.store import Location, open_store
+
+Result = Location | xr.Dataset
+_MADE_BY = {"model": "tune", "predictions": "predict", "pairs": "pairwise with a threshold"}
+
+
+def opened(result: Result, *kinds: str) -> xr.Dataset:
+    """A result, given as a dataset or a path, which must be of one of these kinds."""
+    given = isinstance(result, xr.Dataset)
+    if not isinstance(result, xr.Dataset | str | PathLike):
+        raise InputError(
+            f"This {type(result).__name__} is no {' or '.join(kinds)} result. Give a dataset that "
+            "bregdask returned, or the path of a store."
+        )
+    dataset = result if isinstance(result, xr.Dataset) else open_store(result)
+    if dataset.attrs.get("kind") not in kinds:
+        raise InputError(
+            f"{'The dataset' if given else result} is of kind {dataset.attrs.get('kind')!r}. "
+            f"Give a result of {' or '.join(_MADE_BY.get(kind, kind) for kind in kinds)}."
+        )
+    return dataset
+
+
+def parameter(dataset: xr.Dataset, name: str) -> Any:
+    """A parameter of the run that made a result, or None."""
+    return dataset.attrs.get("parameters", {}).get(name)
+
+
+def winner_of(model: xr.Dataset) -> dict[str, Any]:
+    """A model's transform, measure, vote and k."""
+    chosen = int(model["chosen"])
+    return {
+        name: model[name].values.tolist()[chosen] for name in ("transform", "measure", "vote", "k")
+    }
+
+
+def measure_names(dataset: xr.Dataset) -> list[str]:
+    """The measures that a result holds neighbours under, in stored order."""
+    if "measure" in dataset.dims:
+        return dataset["measure"].values.tolist()
+    if "chosen" in dataset:
+        return [winner_of(dataset)["measure"]]
+    # A search for exact copies needs no measure, and still scores the nearest rows.
+    if "duplicate_of" in dataset:
+        return [parameter(dataset, "measure") or "euclidean"]
+    return [parameter(dataset, "measure")]
+
+
+def one_measure(dataset: xr.Dataset, name: str | None) -> tuple[str, xr.Dataset]:
+    """A measure's name and its part of the result. Without a name, the most accurate."""
+    names = measure_names(dataset)
+    if name is None:
+        name = names[dataset["correct"].values.argmax()] if len(names) > 1 else names[0]
+    elif name not in names:
+        raise InputError(f"The result has no measure {name!r}. {suggest(name, names)}")
+    return name, dataset.isel(measure=names.index(name), missing_dims="ignore")
+
+
+def gallery_of(dataset: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray | None]:
+    """The ids and any labels of the rows that positions point to, which may be the samples."""
+    if "gallery" not in dataset.dims:
+        return dataset["sample"], dataset.get("label")
+    return dataset["gallery_id"], dataset.get("gallery_label")
+
+
+def plain(values: np.ndarray) -> np.ndarray:
+    """Stored text as objects, which is how pandas takes it."""
+    return values.astype(object) if values.dtype.kind in "TU" else values
+
+
+def take(array: xr.DataArray, positions: np.ndarray) -> np.ndarray:
+    """The entries at these positions along the first dimension."""
+    distinct, order = np.unique(positions, return_inverse=True)
+    return plain(array.variable[distinct].values)[order]
+
+
+def take_or_none(array: xr.DataArray, positions: np.ndarray) -> np.ndarray:
+    """Like `take`, with None at position -1, which stands for no neighbour."""
+    values = take(array, np.maximum(positions, 0))
+    return np.where(positions < 0, np.array(None), values) if (positions < 0).any() else values
+
+
+def kept_at(dataset: xr.Dataset, name: str, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
+    """By header, these rows' text in `kept`, `gallery_kept` or `other_kept`. None at -1."""
+    if name not in dataset:
+        return {}
+    if isinstance(rows, slice):
+        texts = plain(dataset[name].variable[rows].values)
+    else:
+        texts = np.where(rows[:, None] < 0, np.array(None), take(dataset[name], rows.clip(0)))
+    return dict(zip(dataset[f"{name}_column"].values.tolist(), texts.T, strict=True))
+
+
+def locate(array: xr.DataArray, wanted: Sequence[Any]) -> np.ndarray:
+    """The position of each wanted name, or -1. The text "7" finds the number 7, and back."""
+    names = plain(array.values)
+    keys: list[Any] = [str(name) for name in wanted]
+    if names.dtype != object:
+        for index, key in enumerate(keys):
+            with suppress(ValueError, OverflowError):
+                keys[index] = key == "True" if names.dtype == bool else names.dtype.type(key)
+    hits = np.flatnonzero(pd.Index(names, dtype=names.dtype).isin(keys))
+    position = dict(zip(names[hits], hits, strict=True))
+    return np.array([position.get(key, -1) for key in keys], np.int64)
+
+
+def listed(value: Any) -> list[Any]:
+    """One name or several, as a list."""
+    return list(value) if pd.api.types.is_list_like(value) else [value]

@@ -1,0 +1,78 @@
+"""The stores under a folder."""
+
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
+from os import fspath
+from typing import Any
+
+import fsspec
+import numpy as np
+import pandas as pd
+
+from bregdask._errors import InputError
+from bregdask._results.lookup import measure_names, one_measure
+from bregdask._store.store import Location, open_store, read_attributes
+
+DEPTH = 3
+COLUMNS = ["path", "kind", "date", "rows", "best_measure", "accuracy", "state"]
+
+
+def runs(root: Location) -> pd.DataFrame:
+    """The bregdask stores up to three folders below `root`, oldest first.
+
+    Parameters
+    ----------
+    root
+        The path or fsspec URL of a folder.
+
+    Returns
+    -------
+    A frame with the columns `path`, `kind`, `date` (UTC: when it finished, or else began), `rows`,
+    `best_measure`, `accuracy` and `state`: finished, unfinished or unreadable. A model has its
+    winner's measure and its estimate, and predictions have an accuracy if their rows had labels.
+
+    Examples
+    --------
+    >>> result = bd.evaluate(digits, "cosine", out="results/monday.zarr")
+    >>> bd.runs("results")[["path", "state"]].values.tolist()
+    [['results/monday.zarr', 'finished']]
+    """
+    filesystem, path = fsspec.url_to_fs(fspath(root))
+    filesystem.invalidate_cache()
+    if not filesystem.isdir(path):
+        raise InputError(f"{root} is not a folder. Give the folder that holds the results.")
+    frame = pd.DataFrame(_walk(fspath(root), DEPTH), columns=COLUMNS)
+    frame["date"] = pd.to_datetime(frame["date"], utc=True, format="ISO8601")
+    frame = frame.astype({"rows": "Int64", "accuracy": float})
+    return frame.sort_values(["date", "path"], ignore_index=True)
+
+
+def _walk(url: str, depth: int) -> Iterator[dict[str, Any]]:
+    with suppress(PermissionError, FileNotFoundError):  # Not ours to read, or just removed.
+        if attributes := read_attributes(url):
+            yield _describe(url, attributes)
+        elif depth:
+            filesystem, path = fsspec.url_to_fs(url)
+            for entry in filesystem.ls(path, detail=True):
+                name = posixpath.basename(entry["name"].rstrip("/"))
+                if entry["type"] == "directory" and not name.startswith("."):
+                    yield from _walk(posixpath.join(url, name), depth - 1)
+
+
+def _describe(url: str, attributes: dict[str, Any]) -> dict[str, Any]:
+    date = attributes.get("created", attributes.get("started"))
+    row = {"path": url, "kind": attributes.get("kind"), "date": date}
+    if not attributes.get("finished"):
+        return row | {"state": "unfinished"}
+    try:
+        dataset = open_store(url)
+        if row["kind"] == "evaluate":
+            name, best = one_measure(dataset, None)
+            row |= {"best_measure": name, "accuracy": float(best["accuracy"])}
+        elif row["kind"] in ("model", "predictions"):
+            score = dataset.get("estimate" if row["kind"] == "model" else "accuracy", np.nan)
+            row |= {"best_measure": measure_names(dataset)[0], "accuracy": float(score)}
+    except InputError:
+        return row | {"state": "unreadable"}
+    return row | {"rows": dataset.sizes.get("sample"), "state": "finished"}

@@ -1,0 +1,148 @@
+"""Which samples are misclassified, and whose label looks wrong."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bregdask._errors import InputError, option, suggest
+from bregdask._results.kept import table_of
+from bregdask._results.labels import BLANK, is_right, matched
+from bregdask._results.lookup import (
+    Result,
+    gallery_of,
+    listed,
+    locate,
+    one_measure,
+    opened,
+    parameter,
+    plain,
+    take,
+    take_or_none,
+)
+
+_DOUBT = {"evaluate": "suspicion", "model": "label_quality", "predictions": "confidence"}
+
+
+def errors(
+    result: Result,
+    *,
+    measure: str | None = None,
+    classes: Any = None,
+    limit: int | None = None,
+    every: bool = False,
+) -> pd.DataFrame:
+    """The misclassified samples of a result, the most likely mislabelled first.
+
+    Parameters
+    ----------
+    result
+        A result of `evaluate` or `tune`, or of `predict` on labelled rows; or its path.
+    measure
+        Whose errors to list. Default: the most accurate measure's.
+    classes
+        Keep only the samples that are labelled with this class, or with one of these.
+    limit
+        The most rows to return. ``attrs["total"]`` is the number before this limit.
+    every
+        List all of a model's samples by `label_quality`, and not only the misclassified ones.
+
+    Returns
+    -------
+    A frame with the columns `measure`, `sample`, `label`, `predicted` (the likely label),
+    `suspicion` (0 to 1) and `nearest` (an id), and any kept columns beside the ids. For a model,
+    `label_quality` stands in place of `suspicion`, lowest first, and `neighbors` names the nearest
+    few with their labels. For predictions it is `confidence`, highest first.
+
+    Examples
+    --------
+    >>> len(bd.errors(bd.evaluate(digits, "cosine")))
+    20
+    """
+    if limit is not None and limit < 0:
+        raise InputError(f"limit is {limit}. Give 0 or more, or None for every row.")
+    name, dataset = one_measure(opened(result, *_DOUBT), measure)
+    kind = dataset.attrs["kind"]
+    if every and kind != "model":
+        raise InputError(
+            f"{option('every', True)} ranks by label_quality, which only a model has. Give a "
+            "result of tune, or leave it out."
+        )
+    wrong = _by_label_quality(dataset, every=True) if every else suspects(dataset)
+    if classes is not None:
+        known = dataset["true_class" if kind == "evaluate" else "label"]
+        labels = pd.Index(take(dataset["label"], wrong))
+        wrong = wrong[labels.isin(_known_classes(known, listed(classes)))]
+    rows, doubt = wrong[:limit], dataset.get(_DOUBT[kind])
+    nearest = take(dataset["neighbor"].isel(rank=0), rows)
+    columns = {
+        "measure": name,
+        "sample": take(dataset["sample"], rows),
+        "label": take(dataset["label"], rows),
+        "predicted": take_or_none(dataset["predicted"], np.where(nearest < 0, -1, rows)),
+        _DOUBT[kind]: None if doubt is None else take(doubt, rows).astype(float).round(6),
+        "nearest": take_or_none(gallery_of(dataset)[0], nearest),
+        "neighbors": _neighbours_in_words(dataset, rows) if kind == "model" else None,
+    }
+    frame = table_of(dataset, columns, sample=rows, nearest=nearest)
+    frame.attrs["total"] = len(wrong)
+    return frame
+
+
+def suspects(dataset: xr.Dataset) -> np.ndarray:
+    """The positions of the rows that `errors` lists, given one measure's part of a result."""
+    orders = {"evaluate": _by_suspicion, "model": _by_label_quality, "predictions": _by_confidence}
+    return orders[dataset.attrs["kind"]](dataset)  # type: ignore[operator]
+
+
+def _by_suspicion(evaluation: xr.Dataset) -> np.ndarray:
+    suspicion = evaluation["suspicion"].values
+    wrong = np.flatnonzero(~np.isnan(suspicion))
+    if evaluation.sizes["rank"] == 1 or parameter(evaluation, "classifier") == "nearest-mean":
+        # One vote says little, so the sample closest to a row of another class goes first.
+        wrong = wrong[np.argsort(take(evaluation["separation"], wrong)[:, 0], kind="stable")]
+    return wrong[np.argsort(-suspicion[wrong], kind="stable")]
+
+
+def _by_label_quality(model: xr.Dataset, *, every: bool = False) -> np.ndarray:
+    labels, predicted = (plain(model[name].values) for name in ("label", "predicted"))
+    if predicted.dtype == object:  # Among labels that are text, a number was compared as text.
+        labels = np.array(list(map(str, labels)), object)
+    rows = np.flatnonzero((labels != predicted) | every)
+    if "label_quality" not in model:
+        return rows
+    return rows[np.argsort(model["label_quality"].values[rows], kind="stable")]
+
+
+def _by_confidence(predictions: xr.Dataset) -> np.ndarray:
+    if "accuracy" not in predictions:
+        raise InputError(
+            "These predictions came without labels, so none is known to be wrong. Predict rows "
+            "that have their label column, or export them and sort by confidence."
+        )
+    predicted = predictions["predicted"].values
+    classes = pd.unique(plain(predictions["gallery_label"].values).astype(plain(predicted).dtype))
+    codes = matched(predictions["label"].values, classes)[0]
+    wrong = np.flatnonzero(~is_right(codes, predicted, classes) & (codes != BLANK))
+    return wrong[np.argsort(-predictions["confidence"].values[wrong], kind="stable")]
+
+
+def _neighbours_in_words(model: xr.Dataset, rows: np.ndarray) -> np.ndarray:
+    """Such as '12 (cat), 40 (cat), 7 (dog)'."""
+    positions = take(model["neighbor"], rows)
+    ids, labels = (
+        take_or_none(array, positions.ravel()).reshape(positions.shape)
+        for array in (model["sample"], model["label"])
+    )
+    lists = (zip(*pair, strict=True) for pair in zip(ids, labels, strict=True))
+    texts = [", ".join(f"{i} ({label})" for i, label in each if i is not None) for each in lists]
+    return np.array(texts, object)
+
+
+def _known_classes(classes: xr.DataArray, wanted: list[Any]) -> np.ndarray:
+    known, found = plain(classes.values), locate(classes, wanted)
+    if (found < 0).any():
+        name = str(wanted[found.argmin()])
+        raise InputError(f"The result has no class {name!r}. {suggest(name, map(str, known))}")
+    return known[found]

@@ -1,0 +1,78 @@
+"""A result as one HTML page, whose size does not grow with the data."""
+
+from os import fspath
+from typing import Any
+
+import fsspec
+import jinja2
+import xarray as xr
+
+from bregdask._errors import InputError, either
+from bregdask._results.lookup import Result, opened
+from bregdask._results.report import duplicates, evaluation, figures, model, pairs, predictions
+from bregdask._results.summaries.summary import provenance
+from bregdask._results.wording import as_text, printable
+from bregdask._store.store import Location
+
+# By kind of store, what its template is filled with.
+CONTENTS = {
+    "evaluate": evaluation.contents,
+    "model": model.contents,
+    "predictions": predictions.contents,
+    "duplicates": duplicates.contents,
+    "pairs": pairs.contents,
+}
+LIST_ITEMS = 20
+
+
+def write_report(result: Result, out: Location) -> int:
+    """Write the page and return its size in bytes."""
+    if not fspath(out).lower().endswith((".html", ".htm")):
+        raise InputError(f"{either('path', '--out')} is {out}. Give a name that ends in .html.")
+    page = render(opened(result, *CONTENTS)).encode()
+    try:
+        with fsspec.open(fspath(out), "wb") as file:
+            file.write(page)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error}. Choose another path.") from error
+    return len(page)
+
+
+def render(dataset: xr.Dataset) -> str:
+    kind = dataset.attrs["kind"]
+    with figures.house_style():
+        contents = CONTENTS[kind](dataset)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(printable=printable, as_text=as_text)
+    template = environment.get_template(f"{kind}.html.jinja")
+    return template.render(contents, sizes=dataset.sizes, record=_record(dataset))
+
+
+def _record(dataset: xr.Dataset) -> dict[str, dict[str, str]]:
+    """How the result was made, by heading."""
+    attributes = provenance(dataset)
+    sections = {
+        "Parameters": attributes.get("parameters", {}),
+        "Reading": attributes.get("reading", {}),
+        "Run": {name: value for name, value in attributes.items() if not isinstance(value, dict)},
+        "Versions": attributes.get("versions", {}),
+        "Seconds": attributes.get("timings", {}),
+    }
+    return {
+        heading: {name: text for name, value in entries.items() if (text := _entry(value))}
+        for heading, entries in sections.items()
+        if entries
+    }
+
+
+def _entry(value: Any) -> str:
+    if isinstance(value, list):
+        more = f", and {len(value) - LIST_ITEMS:,} more" if len(value) > LIST_ITEMS else ""
+        return ", ".join(map(printable, value[:LIST_ITEMS])) + more
+    return "" if value is None else printable(value)

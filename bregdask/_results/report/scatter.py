@@ -1,0 +1,64 @@
+"""The map of a sample of the rows, coloured by class, with the suspect labels marked."""
+
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import xarray as xr
+from threadpoolctl import threadpool_limits
+
+from bregdask._results.lookup import take
+from bregdask._results.queries.mistakes import suspects
+from bregdask._results.report.figures import address, canvas, shortened
+from bregdask._results.wording import SUSPECTS
+
+_COLOURS = [*matplotlib.colormaps["tab20"](np.r_[0:14:2, 16:20:2, 1:14:2, 17:20:2])]  # no greys
+_OTHERS = "#c4c8ce"
+
+
+def map_of(result: xr.Dataset) -> dict[str, Any] | None:
+    """Of one measure's part of a result. An older evaluation has no sample of its vectors."""
+    if "map_vector" not in result:
+        return None
+    rows, vectors = result["map_position"].values, result["map_vector"].values
+    if len(rows) < 4 or not vectors.any():
+        return None
+    marked = np.isin(rows, suspects(result)[:SUSPECTS])
+    image = _figure(_layout(vectors), pd.Series(take(result["label"], rows)), marked)
+    return {"image": image, "points": len(rows), "marked": int(marked.sum())}
+
+
+def _layout(vectors: np.ndarray) -> np.ndarray:
+    from sklearn.manifold import TSNE
+
+    if vectors.shape[1] <= 2:  # They need no layout, and one value is set against the row's order.
+        return np.column_stack([vectors, np.linspace(0, 1, len(vectors))])[:, :2]
+    perplexity = min(30, (len(vectors) - 1) / 3)
+    with threadpool_limits(1, "openmp"):  # On a busy machine its threads wait for each other.
+        return TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(vectors)
+
+
+def _figure(points: np.ndarray, labels: pd.Series, marked: np.ndarray) -> str:
+    named = labels.value_counts().index[: len(_COLOURS)]
+    named = named[np.argsort(named.astype(str) if named.dtype == object else named)]
+    figure, axes = canvas(3.9 + 0.17 * (len(named) // 4))
+    dots: dict[str, Any] = {"marker": "o", "markersize": 3.5, "markeredgewidth": 0, "linestyle": ""}
+    axes.set_rasterization_zorder(2.5)  # As shapes, the dots would outweigh the rest of the page.
+    handles = [
+        axes.plot(*points[labels == name].T, color=colour, **dots)[0]
+        for name, colour in zip(named, _COLOURS, strict=False)
+    ]
+    titles = [shortened(name) for name in named]
+    if (others := ~labels.isin(named)).any():
+        handles += axes.plot(*points[others].T, color=_OTHERS, zorder=1, **dots)
+        titles.append("other classes")
+    if marked.any():
+        dots |= {"markersize": 8, "markeredgewidth": 0.8, "markerfacecolor": "none"}
+        handles += axes.plot(*points[marked].T, color="black", zorder=3, **dots)
+        titles.append("suspect")
+    axes.set_axis_off()
+    columns = 3 if max(map(len, titles)) > 13 else 4 if max(map(len, titles)) > 7 else 6
+    spacing = {"handletextpad": 0.1, "columnspacing": 0.6, "fontsize": 8}
+    figure.legend(handles, titles, loc="outside lower center", ncols=columns, **spacing)
+    return address(figure)

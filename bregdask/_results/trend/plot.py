@@ -1,0 +1,119 @@
+"""A trend as one image, with a panel for each quantity and a ring round each marked change."""
+
+import posixpath
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from bregdask._errors import InputError, option
+from bregdask._results.report.figures import house_style
+from bregdask._results.trend.summary import commonest_classes
+from bregdask._results.trend.table import series_of
+from bregdask._results.wording import printable
+from bregdask._store import paths
+
+CLASSES_SHOWN = 8
+LABEL_LENGTH = 32
+MARK = "#c0262d"
+_RING = "beyond chance"
+_MOST_DOTS = 60
+
+Panel = Callable[[Axes], None]
+
+
+def write_plot(frame: pd.DataFrame, url: str) -> None:
+    with house_style():
+        figure = draw(frame)
+        try:
+            paths.makedirs(paths.absolute(url).rpartition("/")[0] or "/")
+            with paths.atomic_write(url) as file:
+                figure.savefig(file, format="png", dpi=130)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {url}: {error.strerror or error}. Choose another {option('out')}."
+            ) from None
+
+
+def draw(frame: pd.DataFrame) -> Figure:
+    folders = frame["path"].map(series_of)
+    names = folders.map(posixpath.basename) if folders.nunique() > 1 else ""
+    frame = frame.assign(folder=folders, name=names)
+    results = frame.drop_duplicates("path")
+    panels: list[Panel] = []
+    if frame["accuracy"].notna().any():
+        panels.append(partial(_accuracy, frame.dropna(subset="accuracy")))
+    for _, rows in results[results["kind"] == "predictions"].groupby("folder"):
+        panels += [partial(_shares, rows), partial(_certainty, rows)]
+    panels += [partial(_counts, results, n) for n in ("rows", "classes") if results[n].count()]
+    heights = [1 if panel.func is _counts else 2 for panel in panels]  # type: ignore[attr-defined]
+    figure = Figure((9, 0.6 + 1.2 * sum(heights)), layout="constrained")
+    grid = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)
+    for panel, axes in zip(panels, grid[:, 0], strict=True):
+        panel(axes)
+        axes.grid(axis="y")
+        lines = sorted(axes.lines, key=lambda line: line.get_gid() == _RING)
+        if named := {line.get_gid(): line for line in lines if line.get_gid()}:
+            axes.legend(named.values(), named, loc="upper left", bbox_to_anchor=(1, 1))
+    axes.xaxis.set_major_locator(dates := AutoDateLocator())
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(dates))
+    axes.set_xlabel("Created (UTC)")
+    return figure
+
+
+def _accuracy(frame: pd.DataFrame, axes: Axes) -> None:
+    # A model's winner may change from one result to the next, and its line goes on.
+    line = frame["measure"].where(frame["kind"] == "evaluate", "accuracy")
+    for (*_, what), rows in frame.groupby(["folder", "kind", line], sort=False):
+        colour = _line(axes, rows, rows["accuracy"], f"{rows['name'].iloc[0]} {what}", "accuracy")
+        ends = rows["date"], rows["accuracy_low"], rows["accuracy_high"]
+        band = axes.fill_between if len(rows) > 1 else axes.vlines
+        band(*ends, color=colour, alpha=0.15, linewidth=0 if len(rows) > 1 else 6)
+    _titled(axes, "Accuracy, with its 95% interval")
+
+
+def _shares(rows: pd.DataFrame, axes: Axes) -> None:
+    for name, shares in commonest_classes(rows, CLASSES_SHOWN).items():
+        _line(axes, rows, shares, str(name), "shares")
+    _titled(axes, "Shares of the commonest predicted classes", rows["name"].iloc[0])
+
+
+def _certainty(rows: pd.DataFrame, axes: Axes) -> None:
+    for name in ("confidence", "novelty"):
+        _line(axes, rows, rows[name], name, name)
+    _titled(axes, "Mean confidence and novelty", rows["name"].iloc[0])
+    axes.set_ylim(0, 1.05)
+
+
+def _counts(results: pd.DataFrame, column: str, axes: Axes) -> None:
+    for _, rows in results.groupby(["folder", "kind"], sort=False):
+        _line(axes, rows, rows[column].astype(float), rows["name"].iloc[0])
+    axes.set_title(column.capitalize(), loc="left")
+    axes.set_ylim(0, 1.15 * results[column].max())
+
+
+def _line(axes: Axes, rows: pd.DataFrame, values: pd.Series, label: str, subject: str = "") -> str:
+    """Returns its colour. The label goes in the id: a legend drops labels that start with `_`."""
+    dots = "." if len(rows) <= _MOST_DOTS else None
+    (line,) = axes.plot(rows["date"], values, marker=dots, linewidth=1.2, gid=_short(label))
+    marked = np.array([bool(subject) and subject in each for each in rows["changed"]])
+    if marked.any():
+        ring = {"color": MARK, "fillstyle": "none", "markersize": 9, "gid": _RING}
+        axes.plot(rows["date"][marked], values[marked], "o", **ring)  # type: ignore[arg-type]
+    return to_hex(line.get_color())
+
+
+def _titled(axes: Axes, title: str, folder: str = "") -> None:
+    axes.set_title(f"{title} in {_short(folder)}" if folder else title, loc="left")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _short(text: str) -> str:
+    text = printable(text.strip())
+    return text if len(text) <= LABEL_LENGTH else f"{text[: LABEL_LENGTH - 1]}…"

@@ -1,0 +1,49 @@
+"""A trend as the terminal shows it: a table for each folder and kind of result."""
+
+import pandas as pd
+
+from bregdask._results.summaries.summary import Section, Summary
+from bregdask._results.trend.table import SHARE, series_of
+from bregdask._results.wording import count, percent
+from bregdask._store.series import DATED
+
+CLASSES_SHOWN = 4
+
+
+def of_trend(frame: pd.DataFrame) -> Summary:
+    summary = Summary(f"{count(frame['path'].nunique(), 'finished result')}.")
+    for (folder, kind), rows in frame.groupby([frame["path"].map(series_of), "kind"]):
+        summary.sections.append(Section(f"{folder} ({kind})", _for_reading(rows)))
+    if marked := frame["path"][frame["changed"] != ""].nunique():
+        summary.verdict = f"{count(marked, 'result')} changed beyond chance from the one before."
+    elif len(frame) and frame["path"].nunique() > len(summary.sections):
+        summary.verdict = "No change is beyond chance."
+    return summary
+
+
+def commonest_classes(rows: pd.DataFrame, most: int) -> pd.DataFrame:
+    """The shares of the classes that were predicted most, by class."""
+    shares = rows[[name for name in rows if str(name).startswith(SHARE)]]
+    means = shares.mean().sort_values(ascending=False, kind="stable")
+    return shares[means[means > 0].index[:most]].rename(columns=lambda n: n.removeprefix(SHARE))
+
+
+def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
+    table = rows[["date", "rows", "classes", "measure", "accuracy"]].copy()
+    names = rows["path"].str.rpartition("/")[2]
+    if not all(map(DATED.fullmatch, names)):  # A job's names only repeat the dates.
+        table.insert(0, "result", names)
+    table["95% interval"] = [
+        None if pd.isna(low) else f"{percent(low)[:-1]}-{percent(high)}"
+        for low, high in zip(rows["accuracy_low"], rows["accuracy_high"], strict=True)
+    ]
+    if (rows["kind"] == "predictions").all():
+        table = table.drop(columns="measure").join(rows[["confidence", "novelty"]])
+        table["class shares"] = [
+            ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
+            for shares in commonest_classes(rows, CLASSES_SHOWN).to_dict("records")
+        ]
+    else:
+        table["accuracy_change"] = rows["accuracy_change"]
+    table["beyond chance"] = rows["changed"]
+    return table.dropna(axis="columns", how="all")

@@ -1,0 +1,137 @@
+"""The rows of a trend. Only the latest result of each series is held in memory."""
+
+import logging
+import posixpath
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bregdask._errors import InputError
+from bregdask._results.lookup import measure_names, one_measure, parameter, plain
+from bregdask._results.queries.history import runs
+from bregdask._results.statistics import holm, wilson
+from bregdask._results.trend import significance
+from bregdask._store.store import Location, open_store
+
+LEVEL = 0.01  # A nightly job then gets a few false marks a year.
+SHARE = "share_"
+INTERVAL = ["accuracy_low", "accuracy_high"]
+_COLUMNS = [
+    *("path", "kind", "date", "rows", "classes", "measure", "accuracy", *INTERVAL),
+    *("accuracy_change", "p_value", "changed"),
+]
+_OF_PREDICTIONS = ["model", "confidence", "novelty"]
+
+logger = logging.getLogger("bregdask")
+
+
+@dataclass
+class _Point:
+    """A row of the table, with what the next result's is tested against."""
+
+    row: dict[str, Any]
+    key: str = ""  # tells a result's rows apart
+    correct: pd.Series | None = None
+    counts: pd.Series | None = None
+    values: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def trend_table(folder: Location) -> pd.DataFrame:
+    found, rows = runs(folder), []
+    latest: dict[tuple[str, str], dict[str, _Point]] = {}
+    for result in found[found["state"] != "unfinished"].to_dict("records"):
+        try:
+            points = _points(open_store(result["path"]))
+        except InputError as error:  # Damaged, or pruned meanwhile.
+            logger.warning("Leaving out a result: %s", error.marked)
+            continue
+        earlier = latest.setdefault((series_of(result["path"]), result["kind"]), {})
+        _mark(points, earlier)
+        earlier |= {point.key: point for point in points}
+        common = {name: result[name] for name in ("path", "kind", "date", "rows")}
+        rows += [common | point.row for point in points]
+    shares = sorted({name for row in rows for name in row if name.startswith(SHARE)})
+    frame = pd.DataFrame(rows, columns=_COLUMNS + (_OF_PREDICTIONS + shares if shares else []))
+    predictions = frame["kind"] == "predictions"
+    frame.loc[predictions, shares] = frame.loc[predictions, shares].fillna(0)
+    numbers = dict.fromkeys(["accuracy", *INTERVAL, "accuracy_change", "p_value"], float)
+    return frame.astype({"rows": "Int64", "classes": "Int64"} | numbers)
+
+
+def series_of(path: str) -> str:
+    return posixpath.dirname(path)
+
+
+def _points(result: xr.Dataset) -> list[_Point]:
+    match result.attrs["kind"]:
+        case "evaluate":
+            return [_of_measure(*one_measure(result, name)) for name in measure_names(result)]
+        case "model":
+            ends = {f"accuracy{e}": float(result[f"estimate{e}"]) for e in ("", "_low", "_high")}
+            row = {"classes": result.attrs["classes"], "measure": measure_names(result)[0]}
+            return [_Point(row | ends)]
+        case "predictions":
+            return [_of_predictions(result)]
+    labels = result.get("label")
+    return [_Point({"classes": None if labels is None else len(pd.unique(plain(labels.values)))})]
+
+
+def _of_measure(name: str, one: xr.Dataset) -> _Point:
+    row = {key: float(one[key]) for key in ("accuracy", *INTERVAL)}
+    right = plain(one["predicted"].values) == plain(one["label"].values)
+    correct = pd.Series(right, plain(one["sample"].values))
+    if not correct.index.is_unique:
+        correct = correct.reset_index(drop=True)
+    return _Point(row | {"classes": one.sizes["true_class"], "measure": name}, name, correct)
+
+
+def _of_predictions(result: xr.Dataset) -> _Point:
+    counts = pd.Series(plain(result["predicted"].values)).value_counts().rename(index=str)
+    values = {name: result[name].values for name in ("confidence", "novelty")}
+    row = {"classes": len(counts), "measure": measure_names(result)[0]}
+    row["model"] = parameter(result, "model")
+    row |= {name: float(each.mean()) for name, each in values.items()}
+    row |= {SHARE + str(name): share for name, share in (counts / counts.sum()).items()}
+    point = _Point(row, counts=counts, values=values)
+    if "accuracy" in result:
+        accuracy, labelled = float(result["accuracy"]), int(result["labelled_rows"])
+        right = round(accuracy * labelled)
+        row["accuracy"] = accuracy
+        row |= dict(zip(INTERVAL, map(float, wilson(np.array(right), labelled)), strict=True))
+        point.correct = pd.Series(np.arange(labelled) < right)
+    return point
+
+
+def _mark(points: list[_Point], earlier: dict[str, _Point]) -> None:
+    """Fill in a result's changes. Holm's correction covers all of its tests."""
+    tests = [
+        (point, subject, p)
+        for point in points
+        if point.key in earlier
+        for subject, p in _tests(earlier[point.key], point).items()
+    ]
+    adjusted = holm(np.array([p for *_, p in tests]))
+    for point in points:
+        own = {s: p for (of, s, _), p in zip(tests, adjusted, strict=True) if of is point}
+        point.row["changed"] = ", ".join(subject for subject, p in own.items() if p < LEVEL)
+        if "accuracy" in own:
+            change = point.row["accuracy"] - earlier[point.key].row["accuracy"]
+            point.row |= {"accuracy_change": change, "p_value": own["accuracy"]}
+
+
+def _tests(old: _Point, new: _Point) -> dict[str, float]:
+    tests = {}
+    if old.correct is not None and new.correct is not None:
+        # Each batch of predictions has other samples, whatever their ids.
+        before = old.correct if old.counts is None else old.correct.set_axis(-1 - old.correct.index)
+        tests["accuracy"] = significance.of_accuracy(before, new.correct)
+    elif "accuracy" in old.row and "accuracy" in new.row:
+        intervals = [(each.row["accuracy_low"], each.row["accuracy_high"]) for each in (old, new)]
+        change = new.row["accuracy"] - old.row["accuracy"]
+        tests["accuracy"] = significance.of_estimates(change, *intervals)
+    if old.counts is not None and new.counts is not None:
+        tests["shares"] = significance.of_shares(old.counts, new.counts)
+    return tests | {n: significance.of_values(old.values[n], v) for n, v in new.values.items()}

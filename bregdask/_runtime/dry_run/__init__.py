@@ -1,0 +1,1 @@
+"""What a job would do and cost, from a sample of its rows."""

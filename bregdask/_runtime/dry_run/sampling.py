@@ -1,0 +1,131 @@
+"""A sample of a job's rows, read at a cost that does not grow with the input."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import xarray as xr
+from scipy.sparse import issparse, vstack
+
+from bregdask._data.formats.rows import Source
+from bregdask._kernels.blocks import Matrix
+from bregdask._kernels.cells.trial import SAMPLE_ROWS
+from bregdask._metrics.rules import FINITE, defined_rows
+from bregdask._preprocess.columns import Name
+from bregdask._preprocess.encoding import column_medians, learn, level_codes
+from bregdask._runtime.job.inputs import Input
+from bregdask._store.sparse_array import as_csr, sparse_rows
+
+_MOST_VALUES = 2**23
+_PLACES = 32  # stretches of a feature store, or files, that a sample is drawn from
+_BATCHES = 8  # that are read from the starts of the files, but at least one from each
+
+
+class Sample(NamedTuple):
+    """Rows in float64, with int32 codes. Without groups, each row is one of its own."""
+
+    values: Matrix
+    labels: np.ndarray
+    groups: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        return Sample(*(column[rows] for column in self))
+
+    @property
+    def length(self) -> int:
+        """The values of the average row."""
+        rows, width = self.values.shape
+        return -(-self.values.nnz // max(rows, 1)) + 1 if issparse(self.values) else width
+
+    def dense(self) -> "Sample":
+        """As many of the sparse rows as there is room for."""
+        some = self.take(_drawn(len(self.labels), _wanted(self.values.shape[1])))
+        return some._replace(values=some.values.toarray())
+
+
+Piece = tuple[Matrix, dict[str, np.ndarray]]  # rows, and any labels and groups
+
+
+def sample_of(source: Input | xr.Dataset) -> Sample:
+    """From all over a feature set, or else from the starts of a few files."""
+    if isinstance(source, xr.Dataset):
+        return _joined(list(_from_features(source)))
+    if source.in_place is not None:
+        return sample_of(source.in_place)
+    opened = source.opened()
+    pieces = [(rows * source.reading.scale, texts) for rows, texts in _from_files(opened)]
+    categorical, missing = opened[0].columns.listed("categorical"), bool(source.reading.missing)
+    return _joined(
+        _encoded(pieces, list(categorical), missing) if categorical or missing else pieces
+    )
+
+
+def _encoded(pieces: list[Piece], roles: list[str], missing: bool) -> list[Piece]:
+    """With the levels and medians of the sample itself."""
+    known: dict[Name, dict[str, int]] = {role: {} for role in roles}
+    raw = [
+        np.column_stack(
+            [
+                rows,
+                *(
+                    level_codes(pa.array(texts[r], pa.string()), known[r], r, missing)
+                    for r in roles
+                ),
+            ]
+        )
+        for rows, texts in pieces
+    ]
+    width = pieces[0][0].shape[1]
+    medians = column_medians((rows for rows, _ in pieces), sum(map(len, raw)), width)
+    encoder = learn(range(width), known, medians)
+    return [(encoder.values(x), texts) for x, (_, texts) in zip(raw, pieces, strict=True)]
+
+
+def _wanted(width: int) -> int:
+    return max(2, min(SAMPLE_ROWS, _MOST_VALUES // max(width, 1)))
+
+
+def _drawn(rows: int, count: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, count), replace=False))
+
+
+def _from_features(features: xr.Dataset) -> Iterator[Piece]:
+    rows, width = features["features"].shape
+    sparse = sparse_rows(features.variables["features"])
+    each = -(-_wanted(width if sparse is None else int(sparse.counts.mean())) // _PLACES)
+    step = max(-(-rows // _PLACES), each)
+    for start in range(0, rows, step):
+        part = features.isel(sample=slice(start, start + min(step, 8 * each)))
+        chosen = _drawn(part.sizes["sample"], each)
+        texts = {role: part[role].values[chosen] for role in ("label", "group") if role in part}
+        values = (part["features"].values if sparse is None else part["features"].data)[chosen]
+        yield values if sparse is None else as_csr(values), texts
+
+
+def _from_files(sources: list[Source]) -> Iterator[Piece]:
+    sources = sources[:: -(-len(sources) // _PLACES)]
+    sparse = any(source.sparse for source in sources)  # Their batches have few enough values.
+    each = -(-_wanted(1 if sparse else len(sources[0].columns.features)) // len(sources))
+    for source in sources:
+        for _, batch in zip(range(-(-_BATCHES // len(sources))), source.batches(), strict=False):
+            sound = np.setdiff1d(np.arange(len(batch.values)), list(batch.faults))
+            chosen = sound[_drawn(len(sound), each)]
+            texts = {r: t.to_numpy(zero_copy_only=False)[chosen] for r, t in batch.texts.items()}
+            yield as_csr(batch.values[chosen]) if sparse else batch.values[chosen], texts
+
+
+def _joined(pieces: list[Piece]) -> Sample:
+    join = vstack if issparse(pieces[0][0]) else np.concatenate
+    values = join([rows for rows, _ in pieces], dtype=np.float64)
+
+    def codes(role: str, default: np.ndarray) -> np.ndarray:
+        if not all(role in texts for _, texts in pieces):
+            return default
+        column = np.concatenate([texts[role] for _, texts in pieces])
+        return np.unique(column, return_inverse=True)[1].astype(np.int32)
+
+    own = np.arange(values.shape[0], dtype=np.int32)
+    sample = Sample(values, codes("label", 0 * own), codes("group", own))
+    finite = defined_rows([FINITE], values)
+    return sample.take(finite[_drawn(len(finite), _wanted(sample.length))])

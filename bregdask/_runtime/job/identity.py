@@ -1,0 +1,52 @@
+"""How a job is known again, and told from another."""
+
+from typing import Any
+
+from bregdask import __version__
+from bregdask._errors import InputError, either, option
+from bregdask._options import Planning, Running
+from bregdask._runtime.job import Job
+from bregdask._runtime.job.inputs import short_hash
+
+
+def settings(job: Job) -> dict[str, Any]:
+    """The parameters that shape the result. The fingerprint stands for the paths."""
+    own = {name for name, _ in job if job.traits(name).path or job.traits(name).incidental}
+    return job.model_dump(
+        mode="json", exclude={*own, *Running.model_fields, *Planning.model_fields}
+    )
+
+
+def key_of(job: Job, data: str) -> str:
+    """Names the job's work in progress. Another version may keep its checkpoints differently."""
+    return short_hash([job.kind, settings(job), data, __version__])
+
+
+def difference(job: Job, found: dict[str, Any], data: str | None = None) -> str | None:
+    """What a store with these attributes holds, unless that is this job on this `data`."""
+    if found.get("kind") != job.kind:
+        return f"a store of kind {found.get('kind')}"
+    if "fingerprint" not in found:
+        return "a result that was saved from Python"
+    # A store from before an option existed was made with its default.
+    defaults = {name: field.default for name, field in type(job).model_fields.items()}
+    stored = defaults | found.get("parameters", {})
+    changes = [
+        f"{name} was {stored[name]!r} and is now {value!r}"
+        for name, value in settings(job).items()
+        if stored[name] != value
+    ]
+    if changes:
+        return f"another job ({'; '.join(changes)})"
+    if data is not None and found["fingerprint"] != data:
+        return f"this job on data{either(', or a cost of yours,', '')} that has since changed"
+    return None
+
+
+def refuse_another(job: Job, found: dict[str, Any] | None, data: str | None = None) -> None:
+    if found and not job.overwrite and (other := difference(job, found, data)):
+        holds = "holds" if found.get("finished") else "holds the unfinished work of"
+        raise InputError(
+            f"{job.out} {holds} {other}. Choose another {option('out')}, or replace it with "
+            f"{option('overwrite', True)}."
+        )

@@ -1,0 +1,111 @@
+"""The feature sets that a job reads, and the digest by which they are known again."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import dask
+import numpy as np
+import xarray as xr
+
+from bregdask._data import formats, ingest
+from bregdask._data.formats.changes import Snapshot
+from bregdask._data.formats.columns import LISTED, Request
+from bregdask._data.formats.rows import Source
+from bregdask._metrics.measure import Measure
+from bregdask._metrics.rules import defined_rows
+from bregdask._options import Reading
+from bregdask._protocols.subset import Subset
+from bregdask._store import paths
+from bregdask._store.store import read_attributes
+from bregdask._tasks.digests import Digests
+
+
+@dataclass
+class Input:
+    """One feature set that a job reads."""
+
+    option: str
+    sources: list[str]
+    reading: Reading
+    given: xr.Dataset | None = None  # from Python, in place of the sources
+    lenient: bool = False  # whether it may lack the label, id, group and dropped columns
+    width: int | None = None  # the gallery's features, if it is no earlier input of the job
+
+    @property
+    def role(self) -> str:
+        """What stages and folders call it."""
+        return "source" if self.option == "sources" else self.option
+
+    @cached_property
+    def in_place(self) -> xr.Dataset | None:
+        """The feature set, if it serves as it is and need not be read into a store."""
+        return ingest.in_place(self.sources, self.request()) if self.given is None else self.given
+
+    @cached_property
+    def files(self) -> Snapshot:
+        return Snapshot(self.sources, self.reading)
+
+    @property
+    def store(self) -> str | None:
+        """The feature store that workers read in place, if the source is one."""
+        if self.given is not None or self.in_place is None:
+            return None
+        return paths.absolute(formats.expand(self.sources)[0])
+
+    def reading_for_others(self) -> Reading:
+        """How a test or query set is read. A feature store passes on how its columns were."""
+        changes: dict[str, Any] = dict.fromkeys(("labels", "groups", "ids"))
+        if self.given is None:
+            how = (read_attributes(formats.expand(self.sources)[0]) or {}).get("reading", {})
+            changes["missing"] = self.reading.missing or how.get("missing")
+            changes |= {name: [*how.get(name, []), *getattr(self.reading, name)] for name in LISTED}
+        return self.reading.model_copy(update=changes)
+
+    @property
+    def sparse(self) -> bool:
+        if self.given is not None:
+            return Subset.of(self.given).rows.held_sparse
+        return any(source.sparse for source in self.opened())
+
+    def request(self, width: int | None = None) -> Request:
+        return Request(self.reading, self.lenient, self.width if width is None else width)
+
+    def opened(self, width: int | None = None) -> list[Source]:
+        """The sources, of which only the tops have been read."""
+        return [
+            formats.open_source(url, self.request(width)) for url in formats.expand(self.sources)
+        ]
+
+    def first(self) -> Source:
+        return formats.open_source(formats.expand(self.sources)[0], self.request())
+
+    def digest(self, digests: Digests) -> str:
+        if self.in_place is not None:
+            return digests.of(self.in_place)
+        return ingest.digest_of(self.files, self.request())
+
+
+def fingerprint(inputs: list[Input], digests: Digests, measures: list[Measure]) -> str:
+    """A digest of the inputs, and of the vectors that these measures make of their rows.
+
+    A user's cost is known by its vectors, since its name and its code can change without the other.
+    """
+    parts = [each.digest(digests) for each in inputs]
+    for rows in (Subset.of(i.given).rows for i in inputs if measures and i.given is not None):
+        parts += dask.compute(*rows.map("digest", partial(_digest, measures), rows.pieces()))
+    return parts[0] if len(parts) == 1 else short_hash(parts, 64)
+
+
+def _digest(measures: list[Measure], x: np.ndarray) -> str:
+    total = hashlib.sha256()
+    for measure in measures:
+        if x.shape[1] >= len(measure.taps) and len(rows := defined_rows(measure.rules, x)):
+            total.update(rows.tobytes() + measure.vectors(x[rows]).tobytes())
+    return total.hexdigest()
+
+
+def short_hash(value: Any, digits: int = 16) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:digits]

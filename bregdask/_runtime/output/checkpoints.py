@@ -1,0 +1,122 @@
+"""Checkpoints that outlive a run. Workers write and read the blocks; the client lists them."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from dask.base import get_scheduler
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.optimization import cull
+
+from bregdask._errors import TransientError
+from bregdask._runtime.faults import retried
+from bregdask._runtime.output.blocks import DamagedBlockError, read_block, write_block
+from bregdask._store import paths
+from bregdask._tasks.checkpoints import Handle
+
+T = TypeVar("T")
+INDEX = "index.json"
+
+logger = logging.getLogger("bregdask")
+
+
+class StoredCheckpoints:
+    """A checkpoint counts as saved once the index lists it. The index is replaced atomically.
+
+    Each attempt to save gets a new folder, so a task that outlives its run overwrites nothing.
+    `guard` is called before each change, and raises if this run may no longer make one.
+    """
+
+    def __init__(self, url: str, guard: Callable[[], None]) -> None:
+        self._url, self._guard = url, guard
+        index = paths.read_json(f"{url}/{INDEX}") or {"kept": {}, "values": {}}
+        self._kept: dict[str, tuple[str, int]] = index["kept"]
+        self._values: dict[str, Any] = index["values"]
+        paths.makedirs(url)
+        for stray in paths.listdir(url) - {INDEX} - {folder for folder, _ in self._kept.values()}:
+            paths.remove(f"{url}/{stray}")
+
+    def save(self, name: str, blocks: Sequence[Delayed]) -> list[Handle]:
+        folder = f"{name}.{uuid4().hex[:12]}"
+        paths.makedirs(f"{self._url}/{folder}")
+        _write(blocks, self._urls(folder, len(blocks)), f"keep-{folder}")
+        self._kept[name] = (folder, len(blocks))
+        self._save()
+        return self._handles(name)
+
+    def load(self, name: str) -> list[Handle] | None:
+        return self._handles(name) if name in self._kept else None
+
+    def names(self) -> set[str]:
+        return set(self._kept)
+
+    def discard(self, name: str) -> None:
+        if name in self._kept:
+            folder, _ = self._kept.pop(name)
+            self._save()
+            paths.remove(f"{self._url}/{folder}")
+
+    def value(self, name: str, make: Callable[[], T]) -> T:
+        if name not in self._values:
+            self._values[name] = make()
+            self._save()
+        return self._values[name]
+
+    def with_repair(self, work: Callable[[], T]) -> T:
+        """Do the work, and do it again without any checkpoint that proves to be damaged."""
+        dropped: set[str] = set()
+        while True:
+            try:
+                return work()
+            except DamagedBlockError as error:
+                (url,) = error.args
+            name = url.split("/")[-2].partition(".")[0]
+            if _readable(url):
+                raise TransientError(
+                    f"A worker could not read {url}, which is sound from here. Check that every "
+                    "worker sees the output, and run the same command again to resume."
+                )
+            self.discard(name)
+            if name in dropped:
+                raise TransientError(
+                    f"Checkpoint {url} was lost or damaged twice in one run. Check the storage, "
+                    "and run the same command again to resume."
+                )
+            dropped.add(name)
+            logger.warning("Checkpoint %s is missing or damaged, and is made again.", url)
+
+    def _urls(self, folder: str, count: int) -> list[str]:
+        return [f"{self._url}/{folder}/{number}" for number in range(count)]
+
+    def _handles(self, name: str) -> list[Handle]:
+        return [partial(read_block, url) for url in self._urls(*self._kept[name])]
+
+    @retried
+    def _save(self) -> None:
+        self._guard()
+        paths.write_json(f"{self._url}/{INDEX}", {"kept": self._kept, "values": self._values})
+
+
+def _write(blocks: Sequence[Delayed], urls: list[str], name: str) -> None:
+    """Make and write each block in one task, so that no block waits in memory."""
+    if not blocks:
+        return
+    graph = dict(HighLevelGraph.merge(*(block.__dask_graph__() for block in blocks)))
+    writes = {
+        (name, number): (write_block, graph[block.key], url)
+        for number, (block, url) in enumerate(zip(blocks, urls, strict=True))
+    }
+    needed, _ = cull(graph | writes, list(writes))
+    # A plain dict would be hashed, and hashing a task that reads rows loads them into the client.
+    get_scheduler(collections=blocks)(HighLevelGraph.from_collections(name, needed), list(writes))
+
+
+def _readable(url: str) -> bool:
+    try:
+        read_block(url)
+    except DamagedBlockError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Jobs that run again and again, and keep their results by date."""

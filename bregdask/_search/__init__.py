@@ -1,1 +1,0 @@
-"""The block plan, the Dask graph of each round, and what is kept between rounds."""

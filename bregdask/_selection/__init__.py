@@ -1,0 +1,1 @@
+"""Model selection: scoring measures and candidates, picking one, and estimating its score."""

@@ -1,1 +1,0 @@
-"""The steps that commands compute with. Each command starts with `prepare`."""

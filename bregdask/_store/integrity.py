@@ -1,0 +1,112 @@
+"""Whether a finished store is whole, and whether it stays the same while a run reads it.
+
+Every chunk ends in its checksum. Those, noted when a store is opened, say what it held then, and
+any worker can tell by itself that a chunk is no longer the same.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import dask
+import numpy as np
+import xarray as xr
+from zarr.abc.buffer import Buffer
+from zarr.abc.store import Store
+
+from bregdask._errors import ChangedError
+from bregdask._store import paths, store
+
+_CHUNKS_A_TASK = 16
+
+
+class _PinnedStore(store.CheckedStore):
+    def __init__(self, inner: Store, name: str, checksums: dict[str, np.ndarray]) -> None:
+        super().__init__(inner)
+        self._name, self._checksums = name, checksums
+
+    def check(self, key: str, chunk: Buffer | None) -> None:
+        array, _, *index = key.split("/")
+        known, at = self._checksums.get(array), tuple(map(int, index))
+        ending = None if chunk is None else chunk.as_numpy_array()[-4:].tobytes()
+        if known is None or known[at] != _checksum(ending):
+            raise ChangedError.of(self._name)
+        super().check(key, chunk)
+
+
+def open_pinned(url: str, **how: bool) -> xr.Dataset:
+    """As `open_store`, but a chunk that has changed since then raises `ChangedError`."""
+    name, folder, root = paths.public_name(url), paths.absolute(url), _root(url)
+    filesystem, path = paths.resolve(folder)
+    checksums = {}
+    for array, grid in _grids(root).items():
+        files = [f"{path}/{key}" for key in _keys(array, grid)]
+        endings = filesystem.cat_ranges(files, [-4] * len(files), [None] * len(files))
+        for each in endings:
+            if isinstance(each, Exception) and not isinstance(each, FileNotFoundError):
+                raise each
+        checksums[array] = np.array(list(map(_checksum, endings)), np.uint32).reshape(grid)
+    try:
+        return store.open_store(
+            url, wrap=partial(_PinnedStore, name=name, checksums=checksums), **how
+        )
+    finally:
+        if _root(url) != root:
+            raise ChangedError.of(name)
+
+
+def _checksum(ending: object) -> int:
+    return int.from_bytes(ending, "little") if isinstance(ending, bytes) else 0
+
+
+def chunk_count(url: str) -> int:
+    return sum(map(math.prod, _grids(_root(url)).values()))
+
+
+def damage(url: str) -> str | None:
+    """What is wrong with a finished store, if anything. Every chunk is read."""
+    keys = [key for array, grid in _grids(_root(url)).items() for key in _keys(array, grid)]
+    if not (harmed := unsound(url, keys)):
+        return None
+    more = f", like {len(harmed) - 1:,} more" if harmed[1:] else ""
+    return f"its chunk {harmed[0]} is missing or damaged{more}"
+
+
+def unsound(url: str, keys: list[str]) -> list[str]:
+    """Those of a folder's chunks that are missing or fail their checksums. Workers read them."""
+    runs = (keys[start : start + _CHUNKS_A_TASK] for start in range(0, len(keys), _CHUNKS_A_TASK))
+    folder = paths.absolute(url)
+    checks = [dask.delayed(partial(_unsound, folder, run), pure=False)() for run in runs]
+    return list(chain.from_iterable(dask.compute(*checks)))
+
+
+def _unsound(url: str, keys: list[str]) -> list[str]:
+    filesystem, path = paths.resolve(url)
+
+    def sound(key: str) -> bool:
+        try:
+            chunk = filesystem.cat_file(f"{path}/{key}")
+        except FileNotFoundError:
+            return False
+        return store.passes_checksum(np.frombuffer(chunk, np.uint8))
+
+    return [key for key in keys if not sound(key)]
+
+
+def _root(url: str) -> Any:
+    return paths.read_json(f"{paths.absolute(url)}/zarr.json") or {}
+
+
+def _grids(root: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    """For each array, the number of chunks along each dimension."""
+    grids = {}
+    for name, array in (root.get("consolidated_metadata") or {}).get("metadata", {}).items():
+        chunk = array["chunk_grid"]["configuration"]["chunk_shape"]
+        grids[name] = tuple(-(-size // n) for size, n in zip(array["shape"], chunk, strict=True))
+    return grids
+
+
+def _keys(array: str, grid: tuple[int, ...]) -> Iterator[str]:
+    return ("/".join([array, "c", *map(str, index)]) for index in np.ndindex(grid))

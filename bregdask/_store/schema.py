@@ -1,0 +1,115 @@
+"""How stored variables are declared, and those that several kinds of store share.
+
+Each variable is declared once, with its dimensions and its meaning. A command registers the kind
+that it stores. This module stays light: `bregdask --help` imports it.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT_VERSION = 1
+
+
+class Variable(NamedTuple):
+    dims: tuple[str, ...]
+    meaning: str
+
+
+def declare(**variables: tuple[str, str]) -> dict[str, Variable]:
+    return {name: Variable(tuple(dims.split()), text) for name, (dims, text) in variables.items()}
+
+
+def along(dim: str, variables: dict[str, Variable]) -> dict[str, Variable]:
+    return {name: Variable((dim, *v.dims), v.meaning) for name, v in variables.items()}
+
+
+def _kept(name: str, dim: str, whose: str) -> dict[str, Variable]:
+    return {
+        name: Variable((dim, f"{name}_column"), f"Text of the kept columns of {whose}"),
+        f"{name}_column": Variable((f"{name}_column",), "Header of each of those columns"),
+    }
+
+
+SKIPPED = declare(
+    skipped_source=("skipped", "File of a row that was left out"),
+    skipped_row=("skipped", "Its row number in that file, from 0"),
+    skipped_reason=("skipped", "Why it was left out"),
+)
+SAMPLES = declare(
+    sample=("sample", "The user's id, or else the row number in the source from 0"),
+    label=("sample", "Class of the sample"),
+    group=("sample", "Group of the sample"),
+) | _kept("kept", "sample", "the sample")
+ENCODING = declare(
+    feature_column=("feature", "The column that the feature comes from; #3 if it has no header"),
+    feature_level=("feature", "The level that the feature marks; empty for a column of numbers"),
+    feature_median=("feature", "What a missing value becomes; NaN for a level"),
+)
+WHITENING = declare(
+    whitening_mean=("feature", "Mean of the rows that the whitening was fitted on"),
+    whitening_matrix=("feature whitened", "W, with WᵀTW = I; its width is the rank of T"),
+)
+GALLERY = declare(
+    gallery_id=("gallery", "Id of each gallery row, in source order"),
+    gallery_label=("gallery", "Class of each gallery row"),
+) | _kept("gallery_kept", "gallery", "each gallery row")
+OTHER = declare(other=("other", "Id of each gallery row")) | _kept(
+    "other_kept", "other", "each gallery row"
+)
+NEIGHBOURS = declare(
+    neighbor=("sample rank", "Position along gallery, nearest first; -1 for none"),
+    score=("sample rank", "The measure's value for that neighbour; NaN for none"),
+    separation=("sample rank", "The value that decided the order, such as a squared distance"),
+    ties=("sample", "Gallery rows tied for nearest; 1 where it is unique"),
+)
+SENSE = declare(higher_is_closer=("", "Whether a higher score means a closer pair"))
+
+SPARSE = declare(
+    features_indptr=(
+        "row_edge",
+        "Where each sparse row starts along nonzero, and where the last ends",
+    ),
+    features_indices=("nonzero", "The column of each stored value, from 0"),
+    features_data=("nonzero", "The stored values; all others are 0"),
+)
+_FEATURES = SPARSE | declare(
+    features=("sample feature", "The feature values"),
+    feature=("feature", "The column's header, or else its position from 1"),
+    imputed=("sample feature", "Whether the value was missing, and is the median"),
+    source_row=("sample", "Row number in the joined sources, from 0"),
+    source_line=("sample", "Line in its text file, from 1; 0 for other sources"),
+)
+RESULT = SAMPLES | SKIPPED | ENCODING | WHITENING
+KINDS: dict[str, dict[str, Variable]] = {"features": SAMPLES | SKIPPED | ENCODING | _FEATURES}
+
+
+def register(**kinds: dict[str, Variable]) -> tuple[str, ...]:
+    """Add kinds of store, each with every variable that it may hold. Returns their names."""
+    KINDS.update(kinds)
+    return tuple(kinds)
+
+
+def build(kind: str, arrays: Mapping[str, Any], **attrs: Any) -> "xr.Dataset":
+    """A dataset of this kind from NumPy or Dask arrays. Entries that are None are left out.
+
+    An entry that its kind does not declare, such as a transform's, is a tuple as xarray takes it.
+    """
+    import xarray as xr
+
+    declared = KINDS[kind]
+    variables = {
+        name: array
+        if isinstance(array, tuple)
+        else (declared[name].dims, array, {"long_name": declared[name].meaning})
+        for name, array in arrays.items()
+        if array is not None
+    }
+    return xr.Dataset(variables, attrs=identity(kind) | attrs)
+
+
+def identity(kind: str) -> dict[str, Any]:
+    """The attributes by which a store is known as ours."""
+    return {"software": "bregdask", "format_version": FORMAT_VERSION, "kind": kind}

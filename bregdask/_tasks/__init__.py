@@ -1,0 +1,1 @@
+"""Dask tasks over chunks of rows, the checkpoints between graphs, and where they run."""

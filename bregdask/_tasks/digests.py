@@ -1,0 +1,64 @@
+"""A hash of a feature set's content, whatever its chunks, computed where the data is."""
+
+import hashlib
+import json
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+import xarray as xr
+from scipy.sparse import issparse
+
+from bregdask._store.schema import ENCODING
+from bregdask._tasks.rows import Rows, read, task
+
+_BY_ROW = ("features", "sample", "label", "group", "kept", "imputed")
+
+
+class Digests:
+    """The hashes of one run. Each piece of a feature set is read once, however often it counts."""
+
+    def __init__(self) -> None:
+        # The set is held so that its id stays its own.
+        self._known: dict[int, tuple[xr.Dataset, dict[range, bytes]]] = {}
+
+    def of(self, features: xr.Dataset, rows: int | None = None) -> str:
+        """Covers the values, ids, labels, groups and kept text of the first `rows` rows.
+
+        By default it covers all, and also the levels and medians that were learnt from them.
+        """
+        _, known = self._known.setdefault(id(features), (features, {}))
+        positions = np.arange(features.sizes["sample"] if rows is None else rows)
+        names = [name for name in _BY_ROW if name in features.variables]
+        columns = [Rows(features.variables[name].to_base_variable(), positions) for name in names]
+        columns[0] = replace(columns[0], sparse=columns[0].held_sparse)
+        pieces = columns[0].pieces()
+        new = [span for span in pieces if span not in known]
+        tasks = [
+            task("digest", partial(_digest, names), *(column.source(span) for column in columns))
+            for span in new
+        ]
+        known.update(zip(new, dask.compute(*tasks), strict=True))
+        parts = [known[span] for span in pieces]
+        if rows is None and (names := [n for n in (*ENCODING, "kept_column") if n in features]):
+            parts.append(_digest(names, *(features[name].values for name in names)))
+        return hashlib.sha256(b"".join(parts)).hexdigest()
+
+
+def _digest(names: list[str], *sources: Any) -> bytes:
+    total = hashlib.sha256()
+    for name, source in zip(names, sources, strict=True):
+        values: Any = read(source)
+        total.update(f"{name} {values.shape}".encode())
+        if issparse(values):
+            total.update(values.dtype.str.encode())
+            for part in (values.indptr.astype("<i8"), values.indices.astype("<i4"), values.data):
+                total.update(np.ascontiguousarray(part).data)
+        elif values.dtype.kind in "biuf":
+            total.update(values.dtype.str.encode())
+            total.update(np.ascontiguousarray(values).data)
+        else:
+            total.update(json.dumps(values.tolist(), default=str).encode())
+    return total.digest()

@@ -1,0 +1,107 @@
+"""Moving rows between blocks by a key, in passes that each leave a checkpoint.
+
+A pass divides each range of keys into a few smaller ones, so no block is read by more than a few
+tasks. Since the rows of each key in each block are known, no task makes a block that is too large.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bregdask._tasks.checkpoints import Arrays, Checkpoints, Handle, fetch
+from bregdask._tasks.rows import spans, task
+
+_FAN_OUT = 32
+Finish = Callable[[list[Arrays]], Arrays]  # makes a block of the rows taken from each input
+
+
+class Part(NamedTuple):
+    """A block after a pass. It has the rows with these keys from these of the first blocks."""
+
+    keys: range
+    blocks: range
+    inputs: list[int]  # the parts of the pass before that they come from
+
+
+def plan_shuffle(counts: np.ndarray, most: int) -> list[list[Part]]:
+    """The parts of each pass, given the rows by (block, key). Each of the last has one key.
+
+    A key's rows keep their order. They are cut into several parts if there are more than `most`.
+    """
+    parts = [Part(range(counts.shape[1]), range(n, n + 1), []) for n in range(len(counts))]
+    totals = np.pad(counts.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
+    passes: list[list[Part]] = []
+    while not passes or any(len(part.keys) > 1 for part in parts):
+        by_keys: dict[range, list[int]] = {}
+        for number, part in enumerate(parts):
+            by_keys.setdefault(part.keys, []).append(number)
+        made: list[Part] = []
+        for wide, numbers in by_keys.items():
+            for keys in spans(wide.start, wide.stop, -(-len(wide) // _FAN_OUT)):
+                before = (totals[:, keys.stop] - totals[:, keys.start]).tolist()  # by first block
+                for number in numbers:
+                    blocks = parts[number].blocks
+                    if before[blocks.stop] == before[blocks.start]:
+                        continue
+                    if made and made[-1].keys == keys:
+                        joined = range(made[-1].blocks.start, blocks.stop)
+                        if before[joined.stop] - before[joined.start] <= most:
+                            made[-1] = Part(keys, joined, [*made[-1].inputs, number])
+                            continue
+                    made.append(Part(keys, blocks, [number]))
+        passes.append(parts := made)
+    return passes
+
+
+def shuffle(
+    name: str,
+    blocks: Callable[[], Sequence[Handle]],
+    passes: list[list[Part]],
+    finish: Callable[[Part], Finish],
+    checkpoints: Checkpoints,
+) -> list[Handle]:
+    """The last pass's parts, each made by `finish`, saved as `name`. Blocks have a `key` column.
+
+    `blocks` gives the first ones. It is not called if an interrupted run got further.
+    """
+
+    def after(count: int) -> Sequence[Handle]:
+        if not count:
+            return blocks()
+        last = count == len(passes)
+        if (saved := checkpoints.load(own := name if last else f"{name}-pass-{count}")) is None:
+            inputs = after(count - 1)
+            saved = checkpoints.save(
+                own,
+                [
+                    task(
+                        "shuffle",
+                        partial(_gather, part.keys, finish(part) if last else joined),
+                        *(inputs[n] for n in part.inputs),
+                    )
+                    for part in passes[count - 1]
+                ],
+            )
+            checkpoints.discard(f"{name}-pass-{count - 1}")
+        return saved
+
+    return list(after(len(passes)))
+
+
+def _gather(keys: range, finish: Finish, *blocks: Any) -> Arrays:
+    taken = []
+    for block in map(fetch, blocks):  # One at a time, if they come from storage.
+        rows = np.flatnonzero((block["key"] >= keys.start) & (block["key"] < keys.stop))
+        taken.append({name: column.take(rows, axis=0) for name, column in block.items()})
+    return finish(taken)
+
+
+def joined(pieces: list[Arrays]) -> Arrays:
+    """Empties the pieces as it goes, so that no column is held twice for long."""
+    return {name: np.concatenate([each.pop(name) for each in pieces]) for name in list(pieces[0])}
+
+
+def count_keys(keys: int, block: Any) -> list[int]:
+    return np.bincount(fetch(block)["key"], minlength=keys).tolist()

@@ -1,1 +1,0 @@
-"""Transforms of the features, which are fitted on the gallery and applied before a measure."""

@@ -1,1 +1,0 @@
-"""Choosing a classifier by its leave-one-out votes, saying how well it will do, and using it."""

@@ -1,0 +1,125 @@
+"""Kept columns travel with their samples, and ids may come from a file."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bregdask as bd
+from bregdask._api import EvaluateJob, KnnJob, NormalsJob, PredictJob, TuneJob
+from bregdask._results.lookup import kept_at
+from bregdask._runtime.runner import run
+
+NOTES = ["007", "=1+1", "", 'a "b", c', "NA", "naïve"]
+TABLE = pd.DataFrame(
+    {
+        "a": [1.0, 2.5, 1.5, 8.0, 9.5, 7.0],
+        "my note": NOTES,
+        "b": [2.0, 1.0, 1.5, 9.0, 7.0, 8.5],
+        "year": [1999, 2003, 2001, 2020, 2004, 2003],
+        "kind": list("xxxyyy"),
+    }
+)
+OPTIONS = {"label": "kind", "keep": ["my note", "year"]}
+KEPT = {"my note": NOTES, "year": list(map(str, TABLE["year"]))}
+
+
+@pytest.fixture
+def table(write):
+    return write(TABLE.to_csv(index=False))
+
+
+def kept(dataset, name="kept"):
+    return {title: text.tolist() for title, text in kept_at(dataset, name, slice(None)).items()}
+
+
+@pytest.mark.parametrize("keep", [["my note", "year"], "My Note,year", [2, 4]])
+def test_it_is_text_and_no_feature(table, keep):
+    found = bd.read_features(table, label="kind", keep=keep)
+    assert found["feature"].values.tolist() == ["a", "b"]
+    assert kept(found) == KEPT
+
+
+def test_from_parquet_named_arrays_frames_and_mappings(tmp_path):
+    TABLE.to_parquet(tmp_path / "t.parquet")
+    np.savez(tmp_path / "t.npz", x=TABLE[["a", "b"]], year=TABLE["year"], **{"my note": NOTES})
+    for found in (
+        bd.read_features(tmp_path / "t.parquet", **OPTIONS),
+        bd.read_features(tmp_path / "t.npz", keep=OPTIONS["keep"]),
+        bd.as_features(TABLE, "kind", keep=OPTIONS["keep"]),
+        bd.as_features(TABLE[["a", "b"]].to_numpy(), keep={key: TABLE[key] for key in KEPT}),
+    ):
+        assert kept(found) == KEPT
+        np.testing.assert_array_equal(found["features"], TABLE[["a", "b"]])
+
+
+def test_through_a_feature_store(table, tmp_path):
+    bd.read_features(table, out=(store := tmp_path / "F.zarr"), **OPTIONS)
+    assert kept(bd.read_features(store, **OPTIONS)) == KEPT
+    assert kept(bd.read_features(store, classes="y")) == {k: v[3:] for k, v in KEPT.items()}
+    assert kept(bd.read_features(store, drop="year")) == {"my note": NOTES}
+    joined = bd.read_features(store, table, label="kind", keep="MY NOTE,year")
+    assert kept(joined) == {key: 2 * values for key, values in KEPT.items()}
+
+
+def test_each_side_of_a_result_has_its_own(table, write, tmp_path):
+    queries = write("b,a,year\n1,1,1066\n", "queries.csv")
+    job = KnnJob(sources=[table], queries=queries, out=str(tmp_path / "R.zarr"), **OPTIONS)
+    found = bd.open_result(run(job).url)
+    assert kept(found) == {"year": ["1066"]}
+    assert kept(found, "gallery_kept") == KEPT
+    assert kept_at(found, "gallery_kept", np.array([3, -1]))["year"].tolist() == ["2020", None]
+
+    job = NormalsJob(sources=[table], cost="l2", out=str(tmp_path / "N.zarr"), **OPTIONS)
+    assert kept(bd.open_result(run(job).url)) == KEPT
+
+
+def test_it_follows_rows_that_are_held_out_or_skipped(write, tmp_path):
+    table = write(TABLE.assign(a=[0, 1, 2, 3, 4, 5], b=[0, 1, 1, 1, 1, 1]).to_csv(index=False))
+    how = {"measures": ["cosine"], "holdout": 0.4, "invalid": "skip"}
+    job = EvaluateJob(sources=[table], out=str(tmp_path / "R.zarr"), **how, **OPTIONS)
+    found = bd.open_result(run(job).url)
+    assert found["skipped_row"].values.tolist() == [0]
+    for ids, name in (("sample", "kept"), ("gallery_id", "gallery_kept")):
+        assert kept(found, name)["my note"] == [NOTES[at] for at in found[ids].values]
+
+
+def test_a_model_keeps_its_own_and_those_of_new_rows(table, write, tmp_path):
+    one = {"measures": ["euclidean"], "transforms": ["none"], "votes": ["uniform"], "k": [1]}
+    model = run(TuneJob(sources=[table], out=str(tmp_path / "M.zarr"), **one, **OPTIONS)).url
+    assert kept(bd.open_result(model)) == KEPT
+    new = write("who,a,b,my note\nAda,8,8,hello\n", "new.csv")
+    job = PredictJob(model=model, sources=[new], keep=["who"], out=str(tmp_path / "P.zarr"))
+    found = bd.open_result(run(job).url)
+    assert kept(found) == {"my note": ["hello"], "who": ["Ada"]}
+    assert kept(found, "gallery_kept") == KEPT
+    assert kept(bd.predict(model, TABLE)) == KEPT
+    with pytest.raises(bd.InputError, match="no column 'whom' for keep="):
+        run(job.model_copy(update={"keep": ["who", "whom"], "overwrite": True}))
+
+
+def test_changed_text_is_changed_data(tmp_path):
+    bd.nearest_neighbors(bd.as_features(TABLE, "kind", keep=[*KEPT]), out=tmp_path / "R.zarr")
+    changed = bd.as_features(TABLE.assign(year=1), "kind", keep=[*KEPT])
+    with pytest.raises(bd.InputError, match="has since changed"):
+        bd.nearest_neighbors(changed, out=tmp_path / "R.zarr")
+
+
+def test_mistakes_are_named(table, refusal):
+    assert "no column 'yaer' for keep=. Did you mean 'year'?" in refusal(table, keep="yaer")
+    with pytest.raises(bd.InputError, match="one value for each of the 2 samples"):
+        bd.as_features([[1], [2]], keep={"note": ["only one"]})
+
+
+def test_ids_from_a_file(write, tmp_path, refusal):
+    np.save(x := tmp_path / "x.npy", np.eye(3) + 1)
+    ids = write("007\nb\nc\n", "ids.txt")
+    job = KnnJob(sources=[str(x)], ids=ids, queries=str(x), out=str(tmp_path / "R.zarr"))
+    found = bd.open_result(run(job).url)
+    assert found["gallery_id"].values.tolist() == ["007", "b", "c"]
+    assert found["sample"].values.tolist() == [0, 1, 2]
+    write("007\nb\nd\n", "ids.txt")
+    with pytest.raises(bd.InputError, match="has since changed"):
+        run(job)
+    assert "The id 'a' is at" in refusal(x, ids=write("a\nb\na\n", "ids.txt"))
+    assert "has 2 ids for 3 rows" in refusal(x, ids=write("a\nb\n", "ids.txt"))
+    assert "id= and ids= each give the ids" in refusal(x, id=1, ids=ids)

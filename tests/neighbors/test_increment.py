@@ -1,0 +1,91 @@
+"""A run that builds on an earlier result equals a full one, or says why it ran in full."""
+
+import logging
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import bregdask as bd
+from bregdask._api import EvaluateJob, KnnJob
+from bregdask._neighbors.brute import nearest as neighbors
+from bregdask._runtime.runner import run
+
+pytestmark = pytest.mark.slow  # many whole jobs, or large inputs
+
+RANDOM = np.random.default_rng(0)
+X, Y = RANDOM.integers(1, 5, size=(130, 4)), RANDOM.integers(3, size=130)
+MEASURES = ["angle-tv", "divergence-entropy"]
+
+
+def table(path, x, y):
+    np.savetxt(path, np.column_stack([x, y]), "%d", ",", header="a,b,c,d,y", comments="")
+    return str(path)
+
+
+def result(folder, name, x, y, job=EvaluateJob, **options):
+    out = str(folder / f"{name}.zarr")
+    options = {"k": 3, "block_rows": 40} | options
+    run(job(sources=[table(folder / f"{name}.csv", x, y)], label="y", out=out, **options))
+    return bd.open_result(out).compute()
+
+
+@pytest.fixture(scope="module")
+def before(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("before")
+    result(folder, "old", X[:100], Y[:100], measures=MEASURES)
+    return str(folder / "old.zarr")
+
+
+@pytest.mark.parametrize("rows", [100, 130])
+def test_only_pairs_with_a_new_row_are_searched(before, tmp_path, monkeypatch, rows):
+    y = np.r_[Y[:100], [-1] * 3, Y[103:]][:rows]  # a new class, which sorts first
+    full = result(tmp_path, "full", X[:rows], y, measures=MEASURES)
+    firsts, real = [], neighbors.search_pair
+    monkeypatch.setattr(
+        neighbors,
+        "search_pair",
+        lambda m, a, b: firsts.append(max(a.span[0], (b or a).span[0])) or real(m, a, b),
+    )
+    built = result(tmp_path, "new", X[:rows], y, measures=MEASURES, previous=before)
+    xr.testing.assert_equal(built, full)
+    assert set(firsts) == ({100} if rows > 100 else set())
+    assert built.incremental == {"measures": MEASURES, "old_rows": 100}
+
+
+def test_both_the_queries_and_the_gallery_may_grow(tmp_path):
+    few, more = (
+        table(tmp_path / "few.csv", X[:9], Y[:9]),
+        table(tmp_path / "more.csv", X[:50], Y[:50]),
+    )
+    result(tmp_path, "old", X[:100], Y[:100], KnnJob, queries=few)
+    built = result(tmp_path, "new", X, Y, KnnJob, queries=more, previous=str(tmp_path / "old.zarr"))
+    assert "incremental" in built.attrs
+    xr.testing.assert_equal(built, result(tmp_path, "full", X, Y, KnnJob, queries=more))
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "options", "reason"),
+    [
+        (X[::-1], Y, {}, "earlier rows"),
+        (X, Y[::-1], {}, "earlier rows"),
+        (X[:90], Y[:90], {}, "rows were removed"),
+        (X, Y, {"k": 2}, "it has k = 3"),
+        (X, Y, {"holdout": 0.5}, "hold-out"),
+        (X, Y, {"classifier": "nearest-mean"}, "class means are fitted"),
+        (X, Y, {"measures": ["mahalanobis"]}, "it is fitted to the data"),
+        (X, Y, {"measures": ["cosine"]}, "it does not hold this measure"),
+        (
+            X,
+            Y,
+            {"measures": ["angle-tv", "tangent-tv"], "invalid": "skip"},
+            "other rows are skipped",
+        ),
+    ],
+)
+def test_anything_else_runs_in_full_and_says_why(before, tmp_path, caplog, x, y, options, reason):
+    options = {"measures": ["angle-tv"], "block_rows": None} | options
+    with caplog.at_level(logging.WARNING, "bregdask"):
+        found = result(tmp_path, "new", x, y, previous=before, **options)
+    assert reason in caplog.text
+    assert "incremental" not in found.attrs

@@ -1,0 +1,177 @@
+import base64
+import re
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from results.browser import chromium
+from results.handmade import HOSTILE, evaluation
+from sklearn.neighbors import KNeighborsClassifier
+
+import bregdask as bd
+from bregdask._results import overview
+from bregdask._results.report import render, scatter, write_report
+
+
+@pytest.fixture(scope="module")
+def page(hostile):
+    path = hostile.with_suffix(".html")
+    write_report(hostile, path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def tab(tmp_path_factory):
+    program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
+    if not program:
+        pytest.skip("chromium is not on the PATH")
+    with chromium(program, tmp_path_factory.mktemp("profile")) as tab:
+        yield tab
+
+
+def figure_texts(html):
+    images = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', html)
+    trees = [ElementTree.fromstring(base64.b64decode(image)) for image in images]
+    return [[text.text for text in tree.findall(".//{*}text")] for tree in trees]
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_page_opens_with_its_figures_and_asks_for_nothing(tab, page, width):
+    tab.visit(page, width)
+    assert tab.value("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert tab.value("document.documentElement.scrollWidth") <= width
+    assert tab.value("document.scripts.length") == 0
+    text = tab.value("document.body.innerText")
+    assert all(name in text for name in [*HOSTILE, "angle-<b>$x$", "<img src=missing.png>"])
+    requests = [event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")]
+    assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
+    assert tab.seen("Log.entryAdded", "Runtime.consoleAPICalled", "Runtime.exceptionThrown") == []
+
+
+def test_labels_stay_text_in_the_figures(page):
+    ranking, by_k, confusion, _ = figure_texts(page.read_text("utf-8"))
+    assert "angle-<b>$x$" in ranking
+    assert "angle-<b>$x$" in by_k
+    assert {*HOSTILE[1:], "<script…/script>"} <= set(confusion)
+
+
+def test_a_thousand_classes_give_a_small_page_about_the_worst():
+    rows = np.arange(4000)
+    labels = np.array([f"c{row % 1000}" for row in rows])
+    nearest = np.where(rows % 1000 == 777, 888, (rows + 1000) % 4000)
+    nearest[:300] = rows[:300] + 1
+    html = render(evaluation({"m": nearest}, labels))
+    assert len(html) < 150_000
+    assert "12 of 1,000 classes" in html
+    assert {"c777", "c888"} <= set(figure_texts(html)[1])
+
+
+def test_a_perfect_result_has_no_suspects():
+    assert "classifies every sample correctly" in render(evaluation({"m": [1, 0]}, ["x", "x"]))
+
+
+def test_a_report_does_not_replace_data(command, hostile, tmp_path):
+    (tmp_path / "data.csv").write_text("1,2")
+    assert "ends in .html" in command("report", hostile, "--out", tmp_path / "data.csv", code=2)
+    beneath_a_file = tmp_path / "data.csv" / "r.html"
+    assert "Cannot write" in command("report", hostile, "--out", beneath_a_file, code=2)
+    assert (tmp_path / "data.csv").read_text() == "1,2"
+
+
+@pytest.fixture(scope="module")
+def model():
+    """Negative values leave angle-entropy out."""
+    codes = np.arange(100) % 5
+    x = np.random.default_rng(0).normal(size=(100, 5)) + 2 * np.eye(5)[codes]
+    features = bd.as_features(x, np.array(HOSTILE)[codes])
+    grid = {"transforms": ["none", "rank"], "votes": ["uniform", "linear"], "k": [1, 3, 9]}
+    return bd.tune(features, score="balanced-accuracy", **grid)
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_page_of_a_model_fits_and_keeps_labels_as_text(tab, model, tmp_path, width):
+    bd.report(model, tmp_path / "model.html")
+    tab.visit(tmp_path / "model.html", width)
+    assert tab.value("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    assert tab.value("document.documentElement.scrollWidth") <= width
+    assert tab.value("document.scripts.length") == 0
+    text = tab.value("document.body.innerText")
+    assert all(name in text for name in [*HOSTILE, f"{float(model['estimate']):.2%}"])
+
+
+def test_the_figures_of_a_model_mark_what_was_left_out_or_dropped(model):
+    loser = model["transform"] != model["transform"].values[model["chosen"]]
+    raced = model.assign(scored_rows=model["scored_rows"].where(~loser, 50))
+    html = render(raced)
+    grid, by_k = figure_texts(html)
+    assert {"none", "rank", "cosine", "angle-entropy", "(dropped out of a race)"} <= set(grid)
+    assert grid.count("left out") == len(model.attrs["left_out"]) > 0
+    frame = raced[["transform", "measure", "brier", "candidate_score", "scored_rows"]].to_pandas()
+    for _, each in frame.groupby(["transform", "measure"]):
+        best = each.loc[each["brier"].idxmin()]
+        text = f"{100 * best['candidate_score']:.1f}"
+        assert (f"({text})" if best["scored_rows"] == 50 else text) in grid
+    assert {"uniform", "linear", "the winner", "1", "3", "9"} <= set(by_k)
+    assert "What each choice gained" in html
+
+
+def test_measures_with_the_same_neighbours_share_a_row_and_a_matrix():
+    html = render(evaluation({"a": [1, 0, 0], "b": [1, 0, 0], "c": [2, 2, 0]}, list("xxy")))
+    ranking, *matrices = figure_texts(html)
+    assert "a = b" in ranking
+    assert len(matrices) == 2
+
+
+@pytest.fixture(scope="module")
+def with_text():
+    """The kept columns have names that our own columns have too."""
+    codes = np.arange(60) % 3
+    x = np.random.default_rng(0).normal(size=(60, 3)) + np.eye(3)[codes]
+    x[50:] = x[:10]
+    text = [f"{HOSTILE[0]} {row} " + "word " * 20 for row in range(60)]
+    return bd.as_features(x, np.array(HOSTILE)[codes], keep={"date": text, "score": codes})
+
+
+@pytest.mark.parametrize("kind", ["duplicates", "against", "pairs", "predictions", "evaluate"])
+def test_each_kind_fits_a_phone_with_its_kept_text(tab, with_text, tmp_path, kind):
+    one = {"measures": "cosine", "transforms": "none", "votes": "uniform", "k": 5}
+    result = {
+        "duplicates": lambda: bd.duplicates(with_text, "cosine", 0.99),
+        "against": lambda: bd.duplicates(with_text, against=with_text.isel(sample=slice(30))),
+        "pairs": lambda: bd.close_pairs(with_text, 0.9),
+        "predictions": lambda: bd.predict(bd.tune(with_text, **one), with_text),
+        "evaluate": lambda: bd.evaluate(with_text, "cosine"),
+    }[kind]()
+    bd.report(result, tmp_path / "page.html")
+    tab.visit(tmp_path / "page.html", 360)
+    assert set(tab.value("[...document.images].map(image => image.naturalWidth > 0)")) == {True}
+    assert tab.value("document.documentElement.scrollWidth") <= 360
+    assert tab.value("document.scripts.length") == 0
+    wordy = "[...document.querySelectorAll('.wordy')].map(table => table.scrollWidth)"
+    assert max(tab.value(wordy)) <= 360
+    cells = tab.value("[...document.querySelectorAll('td')].map(cell => cell.innerText)")
+    texts = [at for at, cell in enumerate(cells) if cell.endswith("word")]
+    assert len(texts) >= 20
+    assert all(cells[at].startswith(f"{HOSTILE[0]} {cells[at - 1]} ") for at in texts)
+
+
+@pytest.mark.parametrize(
+    "make", [bd.duplicates, lambda x: bd.close_pairs(x, 1), lambda x: bd.duplicates(x[:1])]
+)
+def test_a_result_that_found_nothing_has_a_page(make):
+    assert re.search("<h1>0 (rows|pairs)", render(make([[1, 0], [0, 1]])))
+
+
+def test_the_map_has_the_first_suspects_and_keeps_the_classes_apart(monkeypatch):
+    monkeypatch.setattr(overview, "POINTS", 60)
+    random, codes = np.random.default_rng(0), np.arange(300) % 3
+    x = random.normal(size=(300, 200)) + 2 * random.normal(size=(3, 200))[codes]
+    labels = np.array(HOSTILE[1:4])[np.where(np.arange(300) < 4, codes - 1, codes)]
+    result = bd.evaluate(bd.as_features(x, labels), "euclidean", k=9)
+    rows = result["map_position"].values
+    assert len(set(rows)) == 60
+    assert rows[:4].tolist() == [0, 1, 2, 3]
+    points = scatter._layout(result["map_vector"].values)
+    assert (KNeighborsClassifier(1).fit(points, codes[rows]).predict(None) == codes[rows]).all()
+    assert {*HOSTILE[1:4], "suspect"} == set(figure_texts(render(result))[-1])
