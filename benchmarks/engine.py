@@ -132,7 +132,7 @@ def sketches() -> None:
         search = partial(bd.nearest_neighbors, x, workload.measure)
         search()  # compiles the kernels
         used, _ = best_time(search)
-        with mock.patch("bregdask._neighbors.search.may_pay", return_value=False):
+        with mock.patch("bregdask._neighbors.brute.blocks.may_pay", return_value=False):
             plain, _ = best_time(search)
         print(f"{workload}: {used:.2f} s, without sketches {plain:.2f} s, {plain / used:.2f}×")
 

@@ -38,8 +38,8 @@ from bregdask._api import IngestJob, KnnJob
 from bregdask._errors import format_size
 from bregdask._metrics.catalogue import resolve
 from bregdask._monitor import Monitor
+from bregdask._neighbors.costs import HERTZ, pair_cycles
 from bregdask._neighbors.plan import plan_search, with_bands
-from bregdask._neighbors.search import pair_seconds
 from bregdask._runtime.runner import run
 from bregdask._tasks.resources import Resources
 
@@ -340,16 +340,17 @@ def projection(folder: Path, size: float) -> bool:
     resources = Resources(threads=1000, worker_memory=16 * 10**9, worker_threads=8)
     shape = {"reference": 10**8, "queries": None, "width": WIDTH + 1, "k": 1, "symmetric": True}
     planned = partial(plan_search, **shape, resources=resources)
-    plan = with_bands(planned(), resources, pair_seconds(resolve("cosine"), WIDTH + 1))
-    with mock.patch("bregdask._neighbors.pruned.partition.may_skip", return_value=False):
-        rows = int(150_000 * size)
-        _, busy = scheduling(write_features(folder / "rows.zarr", rows))
-        # Tiny blocks in bands as wide as the plan's, and as many merges for each task.
-        bands = 48
-        source = write_features(folder / "tiny.zarr", bands * plan.band_blocks * 16)
-        same = partial(replace, band_blocks=plan.band_blocks)
-        with mock.patch("bregdask._neighbors.search.with_bands", lambda plan, *_: same(plan)):
-            each = scheduling(source, block_rows=16)[0] / (bands * (bands + 1) / 2)
+    plan = with_bands(
+        planned(), resources, pair_cycles(resolve("cosine").metric, WIDTH + 1) / HERTZ
+    )
+    rows = int(150_000 * size)
+    _, busy = scheduling(write_features(folder / "rows.zarr", rows), strategy="brute")
+    # Tiny blocks in bands as wide as the plan's, and as many merges for each task.
+    bands = 48
+    source = write_features(folder / "tiny.zarr", bands * plan.band_blocks * 16)
+    same = partial(replace, band_blocks=plan.band_blocks)
+    with mock.patch("bregdask._neighbors.search.with_bands", lambda plan, *_: same(plan)):
+        each = scheduling(source, block_rows=16, strategy="brute")[0] / (bands * (bands + 1) / 2)
     rate = rows**2 / 2 / busy
     search, overhead = plan.pairs / rate / resources.threads, plan.tasks * each
     met = report(

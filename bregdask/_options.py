@@ -231,10 +231,13 @@ class Running(Options):
 
 
 class Planning(Options):
-    """How a search is cut into blocks, and what it may reuse. None of these changes its result."""
+    """How a search is done, and what it may reuse. None of these changes its result."""
 
     block_rows: int | None = Field(
         None, ge=1, description="Rows in a block. Default: planned from the workers' memory."
+    )
+    strategy: Annotated[StrategyName, Traits("NAME")] = Field(
+        "auto", description=f"How to search: {STRATEGIES.in_words()}. Default: the quickest."
     )
     previous: Annotated[str | None, Traits("STORE")] = Field(
         None, description="An earlier result. If rows were only appended, search just those."

@@ -51,7 +51,6 @@ STRATEGIES = Registry(
         "memory-brute": "bregdask._neighbors.memory:MemoryBrute",
         "memory-pruned": "bregdask._neighbors.memory:MemoryPruned",
         "stored-cells": "bregdask._neighbors.stored:StoredCells",
-        "one-task": "bregdask._neighbors.brute.one_task:OneTask",
         "brute": "bregdask._neighbors.brute.strategy:Brute",
         "large-k": "bregdask._neighbors.brute.large_k:LargeK",
         "pruned": "bregdask._neighbors.pruned.strategy:Pruned",

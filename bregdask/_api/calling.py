@@ -27,6 +27,8 @@ _SHARED_PARAMETERS = {
     "invalid": """``"skip"`` leaves out the rows on which a measure is undefined and records them.
         ``"error"`` raises `InputError` at the first.""",
     "block_rows": "Rows in a block. It never changes the result. Default: planned from memory.",
+    "strategy": """How to search, such as ``"brute"`` or ``"pruned"``. It never changes the result.
+        Default: the one that should be quickest.""",
     "out": """A path or fsspec URL to store the result at. The result is then read lazily from
         there. An interrupted call resumes, and a finished one is not computed again.""",
     "overwrite": "Replace the bregdask store at `out`. Nothing else is ever replaced.",
@@ -68,7 +70,8 @@ def call(
         return open_result(job.out)
     keeper = Timekeeper(StatusLine())
     data = {each.option: each.given for each in job.inputs() if each.given is not None}
-    context = Context(monitor=keeper, block_rows=Planning.of(job).block_rows)
+    planning = Planning.of(job)
+    context = Context(monitor=keeper, block_rows=planning.block_rows, strategy=planning.strategy)
     with reporting_graphs(keeper.graph_progress):
         result = job.compute(data | open_previous(job), context)
         if not lazy:

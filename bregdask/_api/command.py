@@ -32,7 +32,9 @@ class Command(Job):
 
     def collect(self, result: xr.Dataset) -> xr.Dataset:
         """A lazy result as a function without `out` returns it."""
-        return result.compute()
+        from bregdask._tasks.graphs import limit
+
+        return result.compute(**limit())
 
     def judge(self, result: xr.Dataset) -> None:
         """Raise `BelowTargetError` if the result is not as good as `fail_below` asks."""

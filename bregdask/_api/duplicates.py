@@ -80,7 +80,9 @@ class DuplicatesJob(SourceCommand, Planning):
         from bregdask._audit.duplicates import PROBES
 
         (whole,) = super().searches(size, width)
-        probes = whole._replace(queries=min(PROBES, size.queries or size.reference))
+        probes = whole._replace(
+            queries=min(PROBES, size.queries or size.reference), for_pairs=False
+        )
         return [probes] if self.threshold is None else [whole, probes]
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
@@ -129,6 +131,7 @@ def duplicates(
     taps: Sequence[float] | None = None,
     invalid: Invalid = "error",
     block_rows: int | None = None,
+    strategy: str = "auto",
     out: Location | None = None,
     overwrite: bool = False,
     previous: Location | xr.Dataset | None = None,
@@ -151,6 +154,7 @@ def duplicates(
     {taps}
     {invalid}
     {block_rows}
+    {strategy}
     {out}
     {overwrite}
     {previous}

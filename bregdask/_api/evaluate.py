@@ -112,10 +112,11 @@ class EvaluateJob(LabelledCommand, Planning):
 
     def resolve_measures(self) -> list[Measure]:
         from bregdask._metrics.catalogue import DEFAULT, resolve
+        from bregdask._model.heads import head_named
 
         measures = [resolve(spec, self.taps) for spec in self.value("measures") or DEFAULT]
         for measure in measures:
-            measure.require(self.vote)
+            head_named(self.vote, self.k, self.temperature, measure)
         if self.classifier != "knn" and (self.retrieval or self.vote != "uniform"):
             given = option("retrieval", True) if self.retrieval else option("vote", self.vote)
             raise InputError(f"{given} needs neighbours, not class means. Leave it out.")
@@ -134,6 +135,7 @@ class EvaluateJob(LabelledCommand, Planning):
 
         from bregdask._audit import checks
         from bregdask._audit.copies import has_copy
+        from bregdask._model.heads import head_named
         from bregdask._protocols import holdout, neighbors
         from bregdask._protocols.prepare import prepare
         from bregdask._protocols.retrieval import relevant_rows
@@ -166,12 +168,11 @@ class EvaluateJob(LabelledCommand, Planning):
             checks.warn_about_test_set(prepared, classes, *labels)
 
         basis: dict[str, Any] = {}
+        head = head_named(self.vote, self.k, self.temperature)
         relevant = relevant_rows(*prepared.labelled_rows(labels)) if self.retrieval else None
         if voting := self.classifier == "knn":
             redrawn = "a hold-out is drawn anew from all the rows" if split else None
-            depth = max(
-                self.k + (self.vote == "linear"), 0 if relevant is None else int(relevant.max())
-            )
+            depth = max(head.depth, 0 if relevant is None else int(relevant.max()))
             found, basis = neighbors.nearest_rows(
                 prepared, self.k, context, labels, previous, redrawn, depth
             )
@@ -184,7 +185,7 @@ class EvaluateJob(LabelledCommand, Planning):
         for measure, own in zip(prepared.measures, found, strict=True):
             own["distance"] = neighbors.distances(measure, own["separation"])
         variables |= neighbors.stacked(found)
-        weighting = Weighting(self.vote, self.temperature, variables.pop("distance"))
+        weighting = Weighting(head, variables.pop("distance"))
         votes = partial(
             assess,
             variables["neighbor"],
@@ -254,6 +255,7 @@ def evaluate(
     taps: Sequence[float] | None = None,
     invalid: Invalid = "error",
     block_rows: int | None = None,
+    strategy: str = "auto",
     out: Location | None = None,
     overwrite: bool = False,
     previous: Location | xr.Dataset | None = None,
@@ -288,6 +290,7 @@ def evaluate(
     {taps}
     {invalid}
     {block_rows}
+    {strategy}
     {out}
     {overwrite}
     {previous}

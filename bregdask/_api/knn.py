@@ -98,6 +98,7 @@ def nearest_neighbors(
     taps: Sequence[float] | None = None,
     invalid: Invalid = "error",
     block_rows: int | None = None,
+    strategy: str = "auto",
     out: Location | None = None,
     overwrite: bool = False,
     previous: Location | xr.Dataset | None = None,
@@ -118,6 +119,7 @@ def nearest_neighbors(
     {taps}
     {invalid}
     {block_rows}
+    {strategy}
     {out}
     {overwrite}
     {previous}

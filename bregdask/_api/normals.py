@@ -80,6 +80,7 @@ def normals(
     taps: Sequence[float] | None = None,
     invalid: Invalid = "error",
     block_rows: int | None = None,
+    strategy: str = "auto",
     out: Location | None = None,
     overwrite: bool = False,
     previous: Location | xr.Dataset | None = None,
@@ -95,6 +96,7 @@ def normals(
     {taps}
     {invalid}
     {block_rows}
+    {strategy}
     {out}
     {overwrite}
     {previous}

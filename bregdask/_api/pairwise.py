@@ -94,7 +94,7 @@ class PairwiseJob(SourceCommand, Planning):
         return Size(reference, queries, 24 * min(self.max_pairs, pairs), at_most=True, k=1)
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
-        from bregdask._neighbors.pairs import find_pairs
+        from bregdask._neighbors.index import Index
         from bregdask._protocols.matrix import score_matrix
         from bregdask._protocols.prepare import prepare
 
@@ -117,8 +117,8 @@ class PairwiseJob(SourceCommand, Planning):
         }
         attributes = prepared.attributes(measure=measure.name)
         if self.threshold is not None:
-            sides = prepared.labelled_rows()
-            variables |= find_pairs(measure, *sides, self.threshold, self.max_pairs, context)
+            rows, asked = prepared.labelled_rows()
+            variables |= Index(measure, rows).pairs(asked, self.threshold, self.max_pairs, context)
             attributes["parameters"]["threshold"] = self.threshold
         else:
             variables["score"] = scores = score_matrix(prepared, context)
@@ -151,6 +151,7 @@ def pairwise(
     taps: Sequence[float] | None = None,
     invalid: Invalid = "error",
     block_rows: int | None = None,
+    strategy: str = "auto",
     out: Location | None = None,
     overwrite: bool = False,
     previous: Location | xr.Dataset | None = None,
@@ -168,6 +169,7 @@ def pairwise(
     {taps}
     {invalid}
     {block_rows}
+    {strategy}
     {out}
     {overwrite}
     {previous}
@@ -197,6 +199,7 @@ def close_pairs(
     taps: Sequence[float] | None = None,
     invalid: Invalid = "error",
     block_rows: int | None = None,
+    strategy: str = "auto",
     out: Location | None = None,
     overwrite: bool = False,
     previous: Location | xr.Dataset | None = None,
@@ -218,6 +221,7 @@ def close_pairs(
     {taps}
     {invalid}
     {block_rows}
+    {strategy}
     {out}
     {overwrite}
     {previous}

@@ -125,12 +125,16 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         stored = "model" in self.paths() and model.attrs.get("fingerprint")
         reference = [stored, model.sizes["sample"]] if stored else digests.of(model)
         identity = [reference, winner_of(model), fitted, model.attrs["reading"]]
+        if model.sizes["member"] > 1:
+            identity += [
+                model[f"member_{name}"].values.tolist() for name in ("candidate", "weight")
+            ]
         return short_hash([super().fingerprint(inputs, digests), identity], 64)
 
     def resolve_measures(self) -> list[Measure]:
-        from bregdask._model.model import Model
+        from bregdask._model.stored import StoredModel
 
-        return [Model.of(self._model()).measure]
+        return [member.measure for member in StoredModel(self._model()).members]
 
     def size(self, rows: list[int], width: int) -> Size:
         from bregdask._results.lookup import winner_of
@@ -139,33 +143,40 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         return Size(model.sizes["sample"], rows[0], rows[0] * (24 * k + 32), k=k)
 
     def searches(self, size: Size, width: int) -> list[Searching]:
-        from bregdask._model.calibration import WIDE_K
-        from bregdask._model.model import Model
+        from bregdask._model.predictions import least_depth
+        from bregdask._model.stored import StoredModel
 
-        model = Model.of(self._model())
-        shape = size.reference, size.queries, min(max(model.k, WIDE_K) + 1, size.reference)
-        transform = "none" if model.transform is None else model.transform.name
-        return [
-            Searching(model.measure, *shape, transform, features=model.reference(grouped=False))
-        ]
+        stored, found = StoredModel(self._model()), []
+        model, features = stored.model(), stored.training_set()
+        for member, index, k in zip(
+            model.members, model.indexes, model.depths(least_depth(stored)), strict=True
+        ):
+            shape = (
+                size.reference,
+                size.queries,
+                k,
+                member.transform.name if member.transform else "none",
+            )
+            found.append(Searching(member.measure, *shape, features=features, of=index))
+        return found
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._data.formats.stored import how_read
-        from bregdask._model.accuracy import accuracies
-        from bregdask._model.model import Model
+        from bregdask._model.classes import accuracies
+        from bregdask._model.predictions import gallery_variables, predictions
+        from bregdask._model.stored import StoredModel
         from bregdask._results.lookup import winner_of
 
         model, rows = self._model(), data["sources"]
         self._require_kept(rows["kept_column"].values.tolist() if "kept" in rows else [])
         # The gallery's scale applies to rows that have not been given one of their own.
         scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
-        fitted = Model.of(model)
-        variables = fitted.predictions(rows, self.invalid, context, scale=scale)
+        variables = predictions(StoredModel(model), rows, self.invalid, context, scale=scale)
         variables |= accuracies(
             variables["label"], variables["predicted"], model["known_class"].values
         )
         result = schema.build(self.kind, variables, parameters=winner_of(model))
-        return result.assign(fitted.gallery_variables())
+        return result.assign(gallery_variables(model))
 
     def _require_kept(self, found: list[str]) -> None:
         """The rows may lack a column that the gallery kept, but not one that is asked for."""
@@ -241,6 +252,7 @@ def predict(
     *,
     invalid: Invalid = "error",
     block_rows: int | None = None,
+    strategy: str = "auto",
     out: Location | None = None,
     overwrite: bool = False,
     previous: Location | xr.Dataset | None = None,
@@ -256,6 +268,7 @@ def predict(
         data frame may have the gallery's label, id, group and dropped columns as well.
     {invalid}
     {block_rows}
+    {strategy}
     out
         A path or fsspec URL to store the result at, as with the other functions. If it ends in
         ``.csv`` or ``.parquet``, a table is written there, and the result stays in memory.

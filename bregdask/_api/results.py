@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from os import fspath
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from bregdask._api import COMMANDS
 from bregdask._api.calling import Location
 from bregdask._errors import InputError, either
 from bregdask._options import Running
-from bregdask._store.schema import KINDS
+from bregdask._store.schema import KINDS, build
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -60,19 +61,33 @@ def save(result: xr.Dataset, path: Location, *, overwrite: bool = False) -> None
     import xarray as xr
 
     from bregdask._runtime.saving import save_dataset
+    from bregdask._store.migrations import migrated
 
     if not isinstance(result, xr.Dataset) or result.attrs.get("kind") not in KINDS:
         raise InputError(
             f"This {type(result).__name__} is no bregdask result. Give a dataset that a bregdask "
             "function returned, or give out= to pairwise and normals."
         )
+    result = migrated(result)
     for name, declared in KINDS[result.attrs["kind"]].items():
         if name in result.variables and result.variables[name].dims != declared.dims:
             raise InputError(
                 f"{name} has the dimensions {result.variables[name].dims}, and a store needs "
                 f"{declared.dims}. Save the whole result, or select with a list to keep them."
             )
+    if result.attrs["kind"] == "model":
+        result = _with_index(result)
     save_dataset(result, Running.checked({"out": fspath(path), "overwrite": overwrite}))
+
+
+def _with_index(model: xr.Dataset) -> xr.Dataset:
+    from bregdask._model.stored import StoredModel
+    from bregdask._tasks.context import Context
+
+    # What cannot predict here, for want of a variable or a user's cost, can still be stored.
+    with suppress(InputError, KeyError):
+        return StoredModel(model).with_index(Context())
+    return model
 
 
 def report(result: xr.Dataset | Location, path: Location) -> int:
@@ -98,13 +113,13 @@ def report(result: xr.Dataset | Location, path: Location) -> int:
 
     dataset = opened(result, *CONTENTS)
     if dataset.attrs["kind"] == "model":
-        from bregdask._model.model import Model
+        from bregdask._model.stored import StoredModel
+        from bregdask._results.overview import map_variables
 
-        try:
-            model = Model.of(dataset)
-        except InputError:  # Its measure has a cost that is not installed here, so it has no map.
-            return write_report(dataset, path)
-        dataset = model.with_map()
+        with suppress(InputError):  # Its measure has a cost that is not installed here.
+            index = StoredModel(dataset).model().indexes[0]
+            found = map_variables(dataset, index.reference.rows, index.measure)
+            dataset = dataset.assign(build("evaluate", found).variables)
     return write_report(dataset, path)
 
 

@@ -45,11 +45,13 @@ _MODEL = COPIES | schema.declare(
     measure=("candidate", "Its measure"),
     vote=("candidate", "Its vote"),
     k=("candidate", "Its number of neighbours"),
-    scored_rows=("candidate", "Rows that it was scored on; fewer than all if it lost a race"),
+    scored_rows=("candidate", "Rows that it was scored on; fewer than all if it dropped out early"),
     accuracy=("candidate", "Its leave-one-out accuracy on those rows"),
     candidate_score=("candidate", "The same, with classes weighted equally if that is the score"),
     brier=("candidate", "The Brier score of its vote shares, weighted likewise; lower is better"),
     chosen=("", "Position of the winner: the lowest brier among those scored on all rows"),
+    member_candidate=("member", "Position of each candidate that votes, the chosen one first"),
+    member_weight=("member", "Its share of the vote"),
     estimate=("", "The score to expect on new rows, corrected for having picked the best"),
     estimate_low=("", "Lower end of the estimate's 95% interval"),
     estimate_high=("", "Upper end of the estimate's 95% interval"),
@@ -57,7 +59,7 @@ _MODEL = COPIES | schema.declare(
     step=("step", "The winner's choices in the order in which they are added to Euclidean 1-NN"),
     step_score=("step", "The leave-one-out score once that choice is made"),
     step_rows=("", "Rows that the steps were scored on"),
-    known_class=("known_class", "Every class of the gallery, sorted"),
+    known_class=("known_class", "Every class of the training set, sorted"),
     predicted=("sample", "The class under the winner, leaving one out"),
     label_quality=("sample", "How well the other rows support the label, from 0 to 1"),
     neighbor=("sample rank", "Position along sample of the nearest few, leaving one out; or -1"),
@@ -71,21 +73,8 @@ _MODEL = COPIES | schema.declare(
     test_balanced_accuracy=("", "Mean recall of the test set's classes"),
     test_rows=("", "Rows of the test set that were scored"),
     accuracy_without_copies=("", "The winner's leave-one-out accuracy on rows with no exact copy"),
-    test_copied_rows=("", "Rows of the test set that have an exact copy in the gallery"),
+    test_copied_rows=("", "Rows of the test set that have an exact copy in the training set"),
     test_accuracy_without_copies=("", "Accuracy on the test set's other rows"),
-)
-_CELLS = schema.declare(
-    split_origin=(
-        "split mapped",
-        "A point among the mapped rows, for each plane of the cells' tree",
-    ),
-    split_direction=("split mapped", "The plane's unit normal"),
-    split_cut=("split", "How far along that from the point the plane lies"),
-    split_cell=("split", "The first cell beyond the plane; planes are in depth-first order"),
-    cell_size=("cell", "Rows in the cell"),
-    member_position=("member", "Position along sample of each cell's rows, cell after cell"),
-    member_features=("member feature", "The features of those rows"),
-    sorted_distance=("member", "The values of mean_distance, in ascending order"),
 )
 _REFERENCE = {name: schema.KINDS["features"][name] for name in ("features", "feature")}
 
@@ -96,7 +85,7 @@ class TuneJob(LabelledCommand, Planning):
     name = "tune"
     example = "digits.csv --label digit --out model.zarr"
     table_advice = "a model is a Zarr store. Give a name that ends in .zarr"
-    kinds = schema.register(model=schema.RESULT | _REFERENCE | schema.SENSE | _MODEL | _CELLS)
+    kinds = schema.register(model=schema.RESULT | _REFERENCE | schema.SENSE | _MODEL | schema.INDEX)
     artifact = "Choices"
 
     measures: Annotated[list[str], Traits("NAME", "--measure", commas=True, measure=True)] = Field(
@@ -120,11 +109,12 @@ class TuneJob(LabelledCommand, Planning):
     taps: Taps = None
     test: Source = Field(None, description="A labelled test set to score the winner on.")
     test_labels: File = Field(None, description="File of labels for an array given as test.")
-    seed: int = Field(0, ge=0, description="Seed of the folds, the race and the bootstrap.")
+    seed: int = Field(0, ge=0, description="Seed of the folds, the halving and the bootstrap.")
     fail_below: Target = None
 
     def _grid(self) -> Grid:
         from bregdask._metrics.catalogue import resolve
+        from bregdask._model.heads import head_named
         from bregdask._selection.candidates import Grid
 
         for spec, name in zip(self.value("measures"), self.measures, strict=True):
@@ -140,7 +130,7 @@ class TuneJob(LabelledCommand, Planning):
         grid = Grid(self.transforms, [*measures.values()], self.votes, self.k, self.temperature)
         for measure in grid.measures:
             if not grid.votes_for(measure):
-                measure.require(self.votes[0])
+                head_named(self.votes[0], 1, self.temperature, measure)
         return grid
 
     def resolve_measures(self) -> list[Measure]:
@@ -152,40 +142,45 @@ class TuneJob(LabelledCommand, Planning):
         return Size(rows[0], None, dense, at_most=self.inputs()[0].sparse, k=deepest)
 
     def searches(self, size: Size, width: int) -> list[Searching]:
-        """Nobody knows yet who survives a heat, so each pipeline has an equal chance."""
+        """Nobody knows yet who survives a round, so each pipeline has an equal chance."""
         from bregdask._preprocess.transforms.transform import is_supervised
         from bregdask._protocols.folds import FOLDS
         from bregdask._selection.halving import expected
 
         grid = replace(self._grid(), sparse=self.inputs()[0].sparse)
         pairings, rows, k = grid.pairings(width), size.reference, size.k or 1
-        heats, final = expected(rows, FOLDS, [is_supervised(name) for name, _ in pairings])
+        rounds, final = expected(rows, FOLDS, [is_supervised(name) for name, _ in pairings])
         found = []
         for name, measure in pairings:
             queries, views = (-(-rows // FOLDS), FOLDS) if is_supervised(name) else (None, 1)
             found.append(Searching(measure, rows, queries, k, times=views * final))
-            found += [Searching(measure, rows, asked, k, times=chance) for asked, chance in heats]
-        return found
+            found += [Searching(measure, rows, asked, k, times=chance) for asked, chance in rounds]
+        return [search._replace(one_of_many=True) for search in found]
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
-        from bregdask._model.accuracy import accuracies
-        from bregdask._model.model import Model
+        from bregdask._model.classes import accuracies
+        from bregdask._model.predictions import predictions
+        from bregdask._model.stored import StoredModel
         from bregdask._selection.training import train
 
         test, balanced = data.get("test"), self.score != "accuracy"
         how: dict[str, Any] = {"invalid": self.invalid, "context": context}
-        variables, attributes = train(
-            self._grid(), data["sources"], test, balanced=balanced, seed=self.seed, **how
-        )
+        model = train(self._grid(), data["sources"], test, balanced=balanced, seed=self.seed, **how)
         own = {"measures", "transforms", "votes", "k", "score", "temperature", "seed"}
-        attributes["parameters"] |= self.model_dump(include=own)
-        model = schema.build(self.kind, variables, **attributes)
-        if test is None:
-            return model
-        found = Model.of(model).predictions(test, tested=True, **how)
-        given = found["label"], found["predicted"], variables["known_class"], found["has_copy"]
-        tested = {f"test_{n.removeprefix('labelled_')}": v for n, v in accuracies(*given).items()}
-        return schema.build(self.kind, variables | tested, **attributes)
+        model.attrs["parameters"] |= self.model_dump(include=own)
+        if test is not None:
+            found = predictions(StoredModel(model), test, tested=True, **how)
+            given = (
+                found["label"],
+                found["predicted"],
+                model["known_class"].values,
+                found["has_copy"],
+            )
+            tested = {
+                f"test_{n.removeprefix('labelled_')}": v for n, v in accuracies(*given).items()
+            }
+            model = model.assign(schema.build(self.kind, tested).variables)
+        return StoredModel(model).with_index(context)
 
     def judge(self, result: xr.Dataset) -> None:
         require_score("The estimate", float(result["estimate"]), self.fail_below)
@@ -213,6 +208,7 @@ def tune(
     taps: Sequence[float] | None = None,
     invalid: Invalid = "error",
     block_rows: int | None = None,
+    strategy: str = "auto",
     out: Location | None = None,
     overwrite: bool = False,
     previous: Location | xr.Dataset | None = None,
@@ -243,12 +239,13 @@ def tune(
     test
         A labelled feature set to score the winner on. It has no part in the choice.
     seed
-        The seed of the folds, the race and the bootstrap.
+        The seed of the folds, the halving and the bootstrap.
     fail_below
         Raise a `RuntimeError` if the estimate is below this, after storing any `out`.
     {taps}
     {invalid}
     {block_rows}
+    {strategy}
     {out}
     {overwrite}
     {previous}

@@ -12,7 +12,8 @@ from bregdask._kernels.topk import round_all
 from bregdask._metrics.catalogue import resolve
 from bregdask._metrics.measure import Measure, Whitening
 from bregdask._metrics.rules import defined_rows
-from bregdask._tasks.rows import Rows, read, spans, task
+from bregdask._tasks.graphs import task
+from bregdask._tasks.rows import Rows, read, spans
 
 RULES = ("mahalanobis", "whitened-cosine", "whitened-cosine-centered")
 _STRIP = 2**18  # separations at a time

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bregdask._kernels.blas import one_blas_thread
-from bregdask._tasks.rows import Rows, read, reduce_in_order, task
+from bregdask._tasks.graphs import reduce_in_order, task
+from bregdask._tasks.rows import Rows, read
 
 FEWEST_TO_TEST = 20  # rows, below which the Jarque-Bera test means little
 _REJECTED = -2 * np.log(0.01)  # what chi-squared with 2 degrees of freedom exceeds 1% of the time

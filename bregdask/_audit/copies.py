@@ -7,14 +7,13 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import dask
 import numpy as np
 from pandas.util import hash_array
 from scipy.sparse import issparse
 
 from bregdask._kernels.blocks import Matrix, make_block
-from bregdask._neighbors.search import LabelledRows
-from bregdask._tasks.rows import Rows
+from bregdask._tasks.graphs import compute
+from bregdask._tasks.rows import LabelledRows, Rows
 
 _DIGEST = np.dtype("S16")
 
@@ -51,7 +50,7 @@ def _hashed(
     work: Callable[[np.ndarray], np.ndarray], sides: Sequence[Rows], dtype: np.dtype
 ) -> np.ndarray:
     tasks = [each for side in sides for each in side.map("hash-rows", work, side.pieces())]
-    return np.concatenate(dask.compute(*tasks), dtype=dtype)
+    return np.concatenate(compute(*tasks), dtype=dtype)
 
 
 def _canonical(x: Matrix) -> Matrix:

@@ -16,10 +16,10 @@ from scipy.sparse.csgraph import connected_components
 
 from bregdask._audit.copies import first_copies
 from bregdask._metrics.measure import Measure
-from bregdask._neighbors.brute.nearest import find_neighbours
-from bregdask._neighbors.pairs import TooManyPairsError, find_pairs
-from bregdask._neighbors.search import LabelledRows
+from bregdask._neighbors.index import Index
+from bregdask._neighbors.pairs import TooManyPairsError
 from bregdask._tasks.context import Context
+from bregdask._tasks.rows import LabelledRows
 
 KEPT = -1
 PROBES = 4096  # rows whose nearest neighbour is looked up, to show how the scores are spread
@@ -92,8 +92,8 @@ def _nearest_scores(
     if len(asked) < 1 + (queries is None):
         return None
     drawn = np.random.default_rng(0).choice(len(asked), min(len(asked), PROBES), replace=False)
-    found = find_neighbours("nearest", measure, reference, asked.take(np.sort(drawn)), 1, context)
-    return measure.scores(np.sort(found.separation[:, 0].compute()))
+    found = Index(measure, reference).query(asked.take(np.sort(drawn)), 1, context, "nearest")
+    return measure.scores(np.sort(found.compute()["rdist"][:, 0]))
 
 
 class _Finder:
@@ -203,9 +203,8 @@ class _Finder:
         size = len(rows) + (0 if among is None else len(among))
         most = _MOST_PAIRS + _PAIRS_A_ROW * size
         try:
-            lazy = find_pairs(
-                self._measure, reference, queries, self._threshold, most, self._context, tag
-            )
+            index = Index(self._measure, reference)
+            lazy = index.pairs(queries, self._threshold, most, self._context, tag)
             left, right, score = dask.compute(*(lazy[name] for name in _Pairs._fields))
             pairs = _Pairs(rows[left], (rows if among is None else among)[right], score)
         except TooManyPairsError:

@@ -8,11 +8,11 @@ most are therefore judged by a far wider one instead.
 
 import numpy as np
 
-from bregdask._kernels.votes import NONE, largest_totals, weights
+from bregdask._kernels.votes import NONE, tally
 
 _NEAR_KS = 9, 63  # the fewest and most neighbours in the near vote
 _WIDER = 8  # times as many are in the wide vote
-# Among so many rows the wide vote stays within the k up to which a search can skip cells.
+# Among so many rows the wide vote stays within the k up to which a search can prune.
 _MANY_ROWS, _WIDEST_AMONG_MANY = 100_000, 256
 _DOUBTED = 0.1  # of the rows at most get the wide vote
 _PRIOR = 0.01  # votes that each side starts with
@@ -27,27 +27,22 @@ def wide_k(labels: np.ndarray) -> int:
     return min(_WIDER * near_k(labels), most)
 
 
-def near_support(
-    neighbor_labels: np.ndarray, distances: np.ndarray, own: np.ndarray, k: int
-) -> np.ndarray:
-    """In a linear vote."""
-    return _support(neighbor_labels[:, :k], weights(distances, k, "linear", 1), own)
-
-
 def wide_support(neighbor_labels: np.ndarray, own: np.ndarray) -> np.ndarray:
     """In a vote where the r-th neighbour weighs 1 / (r + 1)."""
-    return _support(
+    return support(
         neighbor_labels, (neighbor_labels != NONE) / np.arange(2, neighbor_labels.shape[1] + 2), own
     )
 
 
-def doubted(support: np.ndarray) -> np.ndarray:
+def doubted(supports: np.ndarray) -> np.ndarray:
     """The ascending numbers of the rows that get the wide vote."""
-    lowest = np.argsort(support, kind="stable")[: int(np.ceil(_DOUBTED * len(support)))]
-    return np.sort(lowest[support[lowest] < 0.5])
+    lowest = np.argsort(supports, kind="stable")[: int(np.ceil(_DOUBTED * len(supports)))]
+    return np.sort(lowest[supports[lowest] < 0.5])
 
 
-def _support(neighbor_labels: np.ndarray, amounts: np.ndarray, own: np.ndarray) -> np.ndarray:
+def support(neighbor_labels: np.ndarray, amounts: np.ndarray, own: np.ndarray) -> np.ndarray:
     agrees = neighbor_labels == own[:, None]
-    mine, rival = (amounts * agrees).sum(axis=1), largest_totals(neighbor_labels, amounts * ~agrees)
+    mine, others = (amounts * agrees).sum(axis=1), amounts * ~agrees
+    strongest = tally(neighbor_labels, others, [amounts.shape[1]]).winner_share[:, 0]
+    rival = np.nan_to_num(strongest) * others.sum(axis=1)
     return (mine + _PRIOR) / (mine + rival + 2 * _PRIOR)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from bregdask._errors import InputError, option
 from bregdask._kernels import dense
 from bregdask._kernels.blocks import Matrix
 from bregdask._kernels.metrics import Euclidean, Metric
@@ -109,17 +108,6 @@ class Measure:
         if self.score is Score.SHARE:
             return 1 + known
         return known / 2 if self.score is Score.COSINE else known
-
-    def allows(self, vote: str) -> bool:
-        """The other two votes need `distances` that start at 0."""
-        return self.score is not Score.NEGATED or vote in ("uniform", "softmax")
-
-    def require(self, vote: str) -> None:
-        if not self.allows(vote):
-            raise InputError(
-                f"{self.name} has no distance to weigh a {vote} vote by. Give "
-                f"{option('vote', 'uniform')} or {option('vote', 'softmax')}."
-            )
 
     def reaches(self, scores: np.ndarray, threshold: float) -> np.ndarray:
         return scores >= threshold if self.higher_is_closer else scores <= threshold

@@ -17,11 +17,11 @@ from bregdask._kernels.ties import round_all
 from bregdask._kernels.topk import TopK
 from bregdask._metrics.measure import Measure
 from bregdask._metrics.rules import violations
-from bregdask._neighbors.brute.nearest import Found
-from bregdask._neighbors.search import LabelledRows
+from bregdask._neighbors.found import Found
 from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
-from bregdask._tasks.rows import Rows, read, reduce_in_order, task
+from bregdask._tasks.graphs import reduce_in_order, task
+from bregdask._tasks.rows import LabelledRows, Rows, read
 
 _MOST_SUM_BYTES = 2**28
 _STRIP = 2**18  # separations at a time
@@ -137,7 +137,7 @@ class ClassMeans:
         found = checkpoints.load(name) or context.monitor.stage(
             f"compare with the means under {measure.name}", lambda: checkpoints.save(name, blocks)
         )
-        return Found.of(found, runs, k)
+        return Found(found, runs, k)
 
 
 def _nearest(

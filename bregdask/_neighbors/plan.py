@@ -80,6 +80,16 @@ class Plan:
         return _cut(self.old_queries, self.queries or self.reference, self.band_rows)
 
     @property
+    def rows(self) -> int:
+        return self.reference + (self.queries or 0)
+
+    @property
+    def new_queries(self) -> float:
+        """An old one counts in part, since it searches only the new share of the reference set."""
+        old = self.old_queries * self.old_reference / self.reference
+        return (self.queries or self.reference) - old
+
+    @property
     def mutual(self) -> bool:
         return self.symmetric and self.queries is None
 

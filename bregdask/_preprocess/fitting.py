@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 
 from bregdask._errors import InputError
@@ -13,7 +12,8 @@ from bregdask._metrics.measure import Whitening
 from bregdask._preprocess.transforms.moments import MAX_FEATURES, Moments
 from bregdask._preprocess.transforms.transform import Training, Transform
 from bregdask._registry import TRANSFORMS
-from bregdask._tasks.rows import Rows, read, reduce_in_order, task
+from bregdask._tasks.graphs import compute, reduce_in_order, task
+from bregdask._tasks.rows import Rows, read
 
 _MOST_SAMPLED_ROWS, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_VALUES = 2**16, 256, 2**22
 Request = tuple[Sequence[str], np.ndarray]  # some transforms, and a mask of the rows to fit them on
@@ -35,7 +35,7 @@ def fit_transforms(
             x = replace(rows, positions=rows.positions[chosen]).source(range(len(chosen)))
         training = task("training", partial(_training, number, y[chosen]), moments, x)
         fits.append({name: task("fit", kind.fit, training) for name, kind in own.items()})
-    return dask.compute(fits)[0]
+    return compute(fits)[0]
 
 
 def fit_transform(name: str, rows: Rows, y: np.ndarray) -> Transform:
@@ -43,7 +43,7 @@ def fit_transform(name: str, rows: Rows, y: np.ndarray) -> Transform:
 
 
 def fit_whitening(rows: Rows) -> Whitening:
-    return _moments(rows, None, [np.ones(len(rows), bool)], True).compute()[0].whitening()
+    return compute(_moments(rows, None, [np.ones(len(rows), bool)], True))[0][0].whitening()
 
 
 def _sample(rows: int, features: int) -> np.ndarray:

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bregdask._kernels.blocks import groups_in, keys_of, labels_in
 from bregdask._metrics.measure import Measure
-from bregdask._neighbors.brute.nearest import Found, find_neighbours
-from bregdask._neighbors.search import LabelledRows
+from bregdask._neighbors.found import Found
+from bregdask._neighbors.index import Index
 from bregdask._preprocess.transforms.transform import Transform
+from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
-from bregdask._tasks.rows import concatenated, spans, task
+from bregdask._tasks.graphs import task
+from bregdask._tasks.rows import LabelledRows, spans
 
 FOLDS = 5
 
@@ -49,7 +51,7 @@ def search_views(
     for number, (transform, measure, scored) in enumerate(views):
         rows = reference.transformed(transform)
         queries = None if scored is None else rows.take(scored)
-        parts.append(find_neighbours(f"{tag}-{number}", measure, rows, queries, k, context))
+        parts.append(Index(measure, rows).query(queries, k, context, f"{tag}-{number}"))
     return parts
 
 
@@ -58,17 +60,17 @@ def in_reference_order(parts: Sequence[Found], views: Sequence[View]) -> Found:
     if len(parts) == 1:
         return parts[0]
     scored = [np.asarray(view.scored) for view in views]
-    runs = spans(0, sum(map(len, scored)), len(parts) * int(parts[0].ties.chunksize[0]))
-    pieces: list[list[Any]] = [[] for _ in Found._fields]
-    for run in runs:  # Each view's rows ascend, so its share of a run is one slice.
-        shares = [slice(*np.searchsorted(rows, [run.start, run.stop])) for rows in scored]
-        order = np.argsort(np.concatenate([r[s] for r, s in zip(scored, shares, strict=True)]))
-        for own, arrays in zip(pieces, zip(*parts, strict=True), strict=True):
-            slices = (array[share] for array, share in zip(arrays, shares, strict=True))
-            own.append(task("merge-folds", partial(_merged, order), *slices))
-    each = zip(pieces, parts[0], strict=True)
-    return Found(*(concatenated(own, runs, like.shape[1:], like.dtype) for own, like in each))
+    chunks = spans(0, sum(map(len, scored)), len(parts) * max(map(len, parts[0].chunks)))
+    # Each view's rows ascend, so its share of a chunk is a range of them.
+    shares = [[range(*np.searchsorted(rows, [c.start, c.stop])) for c in chunks] for rows in scored]
+    cut = [p.take(np.arange(len(r)), own) for p, r, own in zip(parts, scored, shares, strict=True)]
+    blocks = []
+    for number in range(len(chunks)):
+        order = np.concatenate([r[own[number]] for r, own in zip(scored, shares, strict=True)])
+        work = partial(_merged, np.argsort(order))
+        blocks.append(task("merge-folds", work, *(each.blocks[number] for each in cut)))
+    return Found(blocks, chunks, parts[0].k)
 
 
-def _merged(order: np.ndarray, *slices: np.ndarray) -> np.ndarray:
-    return np.concatenate(slices)[order]
+def _merged(order: np.ndarray, *blocks: Arrays) -> Arrays:
+    return {name: np.concatenate([block[name] for block in blocks])[order] for name in blocks[0]}

@@ -9,7 +9,7 @@ import xarray as xr
 
 from bregdask._errors import either
 from bregdask._metrics.measure import Measure
-from bregdask._neighbors.brute.nearest import Earlier, Found
+from bregdask._neighbors.found import STORED, Earlier
 from bregdask._protocols.prepare import Prepared
 from bregdask._protocols.subset import Subset
 from bregdask._tasks.context import Context
@@ -105,5 +105,5 @@ def _stored(previous: xr.Dataset, name: str) -> Earlier:
     found = previous
     if "measure" in previous.dims:
         found = previous.isel(measure=previous["measure"].values.tolist().index(name))
-    variables = {key: found.variables[key] for key in Found._fields if key in found}
+    variables = {key: found.variables[key] for key, _ in STORED.values() if key in found}
     return Earlier(xr.Dataset(variables), previous.sizes["gallery"])

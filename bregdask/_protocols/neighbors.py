@@ -10,13 +10,15 @@ import xarray as xr
 
 from bregdask._errors import InputError, option
 from bregdask._metrics.measure import Measure
-from bregdask._neighbors.brute.nearest import Found, find_neighbours
+from bregdask._neighbors.found import Found
+from bregdask._neighbors.index import Index
 from bregdask._neighbors.means import ClassMeans
 from bregdask._preprocess.transforms.transform import Transform
 from bregdask._protocols.folds import View, in_reference_order, search_views
 from bregdask._protocols.incremental import earlier_neighbours
 from bregdask._protocols.prepare import Prepared
 from bregdask._tasks.context import Context
+from bregdask._tasks.rows import spans
 
 Variables = dict[str, Any]
 
@@ -48,7 +50,7 @@ def nearest_rows(
         if prepared.views:
             views = prepared.views[number]
             return in_reference_order(search_views(tag, views, reference, depth, context), views)
-        return find_neighbours(tag, measure, reference, queries, depth, context, old)
+        return Index(measure, reference).query(queries, depth, context, tag, old)
 
     return [variables_of(m, found(n, m)) for n, m in enumerate(prepared.measures)], basis
 
@@ -95,7 +97,10 @@ def nearest_means(
         parts = []
         for fold, (transform, fitted, scored) in enumerate(views):
             every = means(transform).nearest(f"measure-{number}-{fold}", fitted, k, context)
-            parts.append(every if scored is None else Found(*(a[scored] for a in every)))
+            size = len(every.chunks[0])
+            parts.append(
+                every if scored is None else every.take(scored, spans(0, len(scored), size))
+            )
         return in_reference_order(parts, views)
 
     return [variables_of(m, found(n, m)) for n, m in enumerate(prepared.measures)], present
@@ -120,8 +125,9 @@ def _mapped(name: str, work: Callable[[np.ndarray], np.ndarray], rdist: da.Array
 
 
 def variables_of(measure: Measure, found: Found) -> Variables:
-    score = _mapped("score", partial(ranked_scores, measure), found.separation)
-    return found._asdict() | {"score": score, "higher_is_closer": measure.higher_is_closer}
+    variables = found.variables()
+    score = _mapped("score", partial(ranked_scores, measure), variables["separation"])
+    return variables | {"score": score, "higher_is_closer": measure.higher_is_closer}
 
 
 def ranked_scores(measure: Measure, rdists: np.ndarray) -> np.ndarray:

@@ -13,7 +13,6 @@ from bregdask._data.alignment import aligned, learnt_from, require_medians, wide
 from bregdask._errors import InputError, option
 from bregdask._metrics.measure import Measure, Whitening
 from bregdask._metrics.rules import FINITE, MODERATE
-from bregdask._neighbors.search import LabelledRows
 from bregdask._options import Invalid
 from bregdask._preprocess.encoding import is_encoded
 from bregdask._preprocess.fitting import fit_transform, fit_transforms, fit_whitening
@@ -23,7 +22,7 @@ from bregdask._protocols.folds import View, assign_folds
 from bregdask._protocols.subset import Subset, require_labels, skipped_rows
 from bregdask._store.schema import ENCODING
 from bregdask._tasks.context import Context
-from bregdask._tasks.rows import require_dense
+from bregdask._tasks.rows import LabelledRows, require_dense
 
 log = logging.getLogger("bregdask")
 TRANSFORMABLE = (FINITE, MODERATE._replace(problem="is beyond 1e290, which no transform takes"))
@@ -129,13 +128,14 @@ def prepare(
     *,
     optional: bool = False,
     split: Split | None = None,
-    transform: str = "none",
+    transform: str | Transform = "none",
     fold_seed: int | None = None,
 ) -> Prepared:
     """Check every row under every measure, split the gallery if asked, and make the fits.
 
     With `optional`, a measure that is undefined on some row is left out, and the row stays. With
     `fold_seed`, a transform that reads the labels is also fitted on folds, for leaving one out.
+    The `transform` is a name, or one that is fitted already.
     """
     stage = context.monitor.stage
     if split and is_encoded(reference):
@@ -149,15 +149,17 @@ def prepare(
         sides.append(Subset.of(aligned(queries, reference)))
     left_out: dict[str, str] = {}
     measures = wide_enough(measures, reference.sizes["feature"], left_out if optional else None)
+    learnt = None
+    if isinstance(transform, Transform):
+        learnt, transform = transform, transform.name
     if sides[0].rows.held_sparse:
         measures = _for_sparse_rows(measures, sides[0], transform, left_out if optional else None)
     if optional or transform != "none":
         usable = replace(measures[0], rules=(FINITE,) if transform == "none" else TRANSFORMABLE)
         sides = stage("check the values", lambda: checked(sides, [usable], invalid))
-    learnt = None
     if transform != "none":
         parts = list(split(sides[0])) if split else sides
-        learnt = stage("fit the transform", lambda: _fit_transform(transform, parts[0]))
+        learnt = learnt or stage("fit the transform", partial(_fit_transform, transform, parts[0]))
         sides = [replace(side, transform=learnt) for side in sides]
         # Rows that are skipped from here on must not move a fitted row into the test set.
         split = partial(_split_off, parts[1].positions) if split else None

@@ -4,8 +4,8 @@ import numpy as np
 
 from bregdask._errors import InputError, option
 from bregdask._kernels.blocks import keys_of
-from bregdask._neighbors.search import LabelledRows
 from bregdask._options import MAX_K
+from bregdask._tasks.rows import LabelledRows
 
 
 def relevant_rows(reference: LabelledRows, queries: LabelledRows | None) -> np.ndarray:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 import xarray as xr
 
@@ -14,6 +13,7 @@ from bregdask._data.features import locate, origin
 from bregdask._errors import InputError, either
 from bregdask._metrics.measure import Measure, Rule
 from bregdask._metrics.rules import Violation, violations
+from bregdask._tasks.graphs import compute
 from bregdask._tasks.rows import RowMap, Rows
 
 log = logging.getLogger("bregdask")
@@ -98,7 +98,7 @@ def find_faults(
             ]
             for of_measure in zip(*found, strict=True)
         ]
-        for (side, _), runs, found in zip(checks, pieces, dask.compute(*tasks), strict=True)
+        for (side, _), runs, found in zip(checks, pieces, compute(*tasks), strict=True)
     ]
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bregdask._errors import InputError, suggest
+from bregdask._store.migrations import migrated
 from bregdask._store.store import Location, open_store
 
 Result = Location | xr.Dataset
@@ -24,7 +25,7 @@ def opened(result: Result, *kinds: str) -> xr.Dataset:
             f"This {type(result).__name__} is no {' or '.join(kinds)} result. Give a dataset that "
             "bregdask returned, or the path of a store."
         )
-    dataset = result if isinstance(result, xr.Dataset) else open_store(result)
+    dataset = migrated(result) if isinstance(result, xr.Dataset) else open_store(result)
     if dataset.attrs.get("kind") not in kinds:
         raise InputError(
             f"{'The dataset' if given else result} is of kind {dataset.attrs.get('kind')!r}. "
@@ -38,12 +39,14 @@ def parameter(dataset: xr.Dataset, name: str) -> Any:
     return dataset.attrs.get("parameters", {}).get(name)
 
 
+def candidate_of(model: xr.Dataset, position: int) -> dict[str, Any]:
+    """Its transform, measure, vote and k."""
+    names = ("transform", "measure", "vote", "k")
+    return {name: model[name].values.tolist()[position] for name in names}
+
+
 def winner_of(model: xr.Dataset) -> dict[str, Any]:
-    """A model's transform, measure, vote and k."""
-    chosen = int(model["chosen"])
-    return {
-        name: model[name].values.tolist()[chosen] for name in ("transform", "measure", "vote", "k")
-    }
+    return candidate_of(model, int(model["chosen"]))
 
 
 def measure_names(dataset: xr.Dataset) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from bregdask._metrics.catalogue import resolve
 from bregdask._metrics.measure import Measure
 from bregdask._metrics.rules import defined_rows
+from bregdask._model.heads import Head, head_named
 from bregdask._registry import HEADS, TRANSFORMS
 
 GENERAL = ("euclidean", "manhattan", "cosine", "angle-modified-entropy")
@@ -48,9 +49,11 @@ class Grid:
         return [pairing for pairing in every if _is_safe(*pairing, features)] or every
 
     def votes_for(self, measure: Measure) -> list[str]:
-        """A temperature has a unit, so `softmax` is a default only where scores have none."""
-        defaults = [v for v in HEADS if v != "softmax" or measure.higher_is_closer]
-        return [vote for vote in dict.fromkeys(self.votes or defaults) if measure.allows(vote)]
+        defaults = [vote for vote in HEADS if HEADS.load(vote).is_default(measure)]
+        return [v for v in dict.fromkeys(self.votes or defaults) if HEADS.load(v).takes(measure)]
+
+    def head(self, vote: str, k: int) -> Head:
+        return head_named(vote, k, self.temperature)
 
     def ks_up_to(self, most: int) -> np.ndarray:
         return np.unique(self.ks or [k for k in KS if k <= most])

@@ -21,23 +21,23 @@ class Estimate(NamedTuple):
 
 
 def corrected(
-    brier: np.ndarray,
-    right: np.ndarray,
+    loss: np.ndarray,
+    score: np.ndarray,
     weights: np.ndarray,
     judging: np.ndarray,
     rows: float,
     seed: int,
 ) -> Estimate:
-    """`brier` and `right` are sums by (unit, candidate), and `weights` the units' weights.
+    """`loss` and `score` are sums by (unit, candidate), and `weights` the units' weights.
 
     Every unit takes part in picking, but only those marked in `judging` score the pick: the others
-    have already chosen the candidates, in a race. `rows` is the effective number of judging rows.
+    have already chosen the candidates, by halving. `rows` is the effective number of judging rows.
     """
     units = len(weights)
     draws = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), RESAMPLES)
-    picks = (draws.astype(np.float64) @ brier).argmin(axis=1)
+    picks = (draws.astype(np.float64) @ loss).argmin(axis=1)
     left_out = (draws == 0)[:, judging]
-    outcomes, weights = right[judging][:, picks].T, weights[judging]
+    outcomes, weights = score[judging][:, picks].T, weights[judging]
     # Each unit's mean over the resamples that left it out. With one candidate, that is its score.
     each = (outcomes * left_out).sum(axis=0) / left_out.sum(axis=0)
     value, count = float(each.sum() / weights.sum()), len(weights)

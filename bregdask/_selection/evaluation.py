@@ -1,6 +1,7 @@
 """From neighbour lists to every figure of an evaluation."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ import dask
 import dask.array as da
 import numpy as np
 
-from bregdask._kernels.votes import NONE, tally
+from bregdask._kernels.votes import NONE
+from bregdask._model.classes import class_names
+from bregdask._model.heads import Head, Neighbors, Uniform
 from bregdask._results.statistics import holm, mcnemar, skewness, wilson
 
 # Neighbours, or cells of a confusion matrix, that are in memory at one time.
@@ -18,8 +21,7 @@ Batch = tuple[slice, np.ndarray, np.ndarray]
 
 
 class Weighting(NamedTuple):
-    vote: str
-    temperature: float
+    head: Head
     distance: da.Array  # shaped like the neighbours
 
 
@@ -94,18 +96,19 @@ def _walk(
     leave_one_out: bool,
 ) -> dict[str, Any]:
     """The figures of one measure that need its neighbour lists."""
-    samples, rule = len(truth), ("uniform", 1.0) if weighting is None else weighting[:2]
+    samples, head = len(truth), replace(weighting.head, k=voters) if weighting else Uniform(voters)
     # Position -1, for no neighbour, picks the entry added at the end of these two.
     class_of = np.append(reference_classes, np.int32(NONE))
     occurrences = np.zeros(len(class_of), np.int64)
-    predicted, nearest = np.empty(samples, np.int32), np.empty(samples, np.int64)
+    predicted, first = np.empty(samples, np.int32), np.empty(samples, np.int64)
     margin = np.empty(samples, np.float32)
     right_at, first_hits = np.zeros(voters, np.int64), np.zeros(k, np.int64)
     for rows, positions, distances in lists:
         neighbor_labels, own = class_of[positions[:, :k]], truth[rows, None]
-        votes = tally(neighbor_labels, distances, np.arange(1, voters + 1), *rule, truth[rows])
+        nearest = Neighbors(positions, distances, class_of[positions])
+        votes = head.tally(nearest, np.arange(1, voters + 1), truth[rows])
         hits, turnout = neighbor_labels == own, (neighbor_labels[:, :voters] != NONE).mean(axis=1)
-        predicted[rows], nearest[rows] = votes.winner[:, -1], positions[:, 0]
+        predicted[rows], first[rows] = votes.winner[:, -1], positions[:, 0]
         margin[rows] = np.maximum(votes.winner_share - votes.own_share, 0)[:, -1] * turnout
         right_at += (votes.winner == own).sum(axis=0)
         first_hits += np.bincount(hits.argmax(axis=1)[hits.any(axis=1)], minlength=k)
@@ -120,8 +123,8 @@ def _walk(
         "hubness": skewness(occurrences[:-1]),
     }
     if leave_one_out:
-        margin[wrong[nearest]] /= 2  # The bad label may be the neighbour's.
-        adjacent = (abs(nearest - np.arange(samples)) == 1) & (nearest != NONE)
+        margin[wrong[first]] /= 2  # The bad label may be the neighbour's.
+        adjacent = (abs(first - np.arange(samples)) == 1) & (first != NONE)
         figures["adjacent_share"] = adjacent.mean()
     return figures | {"suspicion": np.where(wrong, margin, np.nan)}
 
@@ -174,13 +177,6 @@ def _significance(right: np.ndarray) -> dict[str, np.ndarray]:
         "p_value": p_value,
         "p_holm": p_holm,
     }
-
-
-def class_names(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The classes for these codes. No prediction is empty text, or NaN among numbers."""
-    if classes.dtype.kind in "OUT":
-        return np.append(classes.astype(object), "")[codes]
-    return (np.append(classes, np.nan) if (codes == NONE).any() else classes)[codes]
 
 
 def _confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> da.Array:

@@ -1,4 +1,4 @@
-"""On a large gallery, pipelines are first scored on a sample, and most go no further."""
+"""Successive halving: among many rows, pipelines are scored on samples, and most go no further."""
 
 import numpy as np
 import scipy
@@ -11,8 +11,8 @@ _MANY_ROWS = 50_000
 _SURELY = 0.999
 
 
-def heats(folds: np.ndarray, groups: np.ndarray, pipelines: int, seed: int) -> list[np.ndarray]:
-    """The rows that each heat adds. They are of one fold, so that one fit scores them all."""
+def rounds(folds: np.ndarray, groups: np.ndarray, pipelines: int, seed: int) -> list[np.ndarray]:
+    """The rows that each round adds. They are of one fold, so that one fit scores them all."""
     if len(folds) < FEWEST_ROWS or groups.max() + 1 < FEWEST_GROUPS or pipelines <= _FINALISTS:
         return []
     order = np.random.default_rng(seed).permutation(np.flatnonzero(folds == 0))
@@ -27,9 +27,9 @@ def _ends(rows: int) -> list[int]:
 
 
 def expected(rows: int, folds: int, folded: list[bool]) -> tuple[list[tuple[int, float]], float]:
-    """Each heat's rows with the share of the pipelines that run it, and the final's share.
+    """Each round's rows with the share of the pipelines that run it, and the final's share.
 
-    This is the longest race, in which none falls clearly behind.
+    That is the most work, where none falls clearly behind.
     """
     running = total = len(folded)
     if rows < FEWEST_ROWS or total <= _FINALISTS:
@@ -41,20 +41,20 @@ def expected(rows: int, folds: int, folded: list[bool]) -> tuple[list[tuple[int,
     return shares, _FINALISTS / (total + sum(folded) * (rows >= _MANY_ROWS))
 
 
-def survivors(briers: list[np.ndarray], weights: np.ndarray, *, last: bool) -> list[int]:
-    """Which pipelines go on, best first, given each one's Brier scores so far as (unit, candidate).
+def survivors(losses: list[np.ndarray], weights: np.ndarray, *, last: bool) -> list[int]:
+    """Which pipelines go on, best first, given each one's losses so far as (unit, candidate).
 
     One is out if its best candidate is clearly behind the leader on the same rows. Of the rest, the
-    best third go on, and after the last heat the best three.
+    best third go on, and after the last round the best three.
     """
     used = weights > 0
-    best = np.column_stack([each[used, each.sum(axis=0).argmin()] for each in briers])
+    best = np.column_stack([each[used, each.sum(axis=0).argmin()] for each in losses])
     order = np.argsort(best.sum(axis=0), kind="stable")
     gaps, units = best - best[:, order[:1]], int(used.sum())
     residuals = gaps - weights[used, None] * gaps.sum(axis=0) / weights.sum()
     error = np.sqrt((residuals**2).sum(axis=0) * units / max(units - 1, 1))
     behind = gaps.sum(axis=0) > scipy.special.stdtrit(max(units - 1, 1), _SURELY) * error
-    most = _FINALISTS if last else max(_FINALISTS, len(briers) // 3)
+    most = _FINALISTS if last else max(_FINALISTS, len(losses) // 3)
     return order[~behind[order]][:most].tolist()
 
 

@@ -5,66 +5,67 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
 
-from bregdask._kernels.blocks import make_block
-from bregdask._kernels.nearest import nearest_in_block
-from bregdask._kernels.votes import NONE
 from bregdask._metrics.measure import Measure
+from bregdask._model.heads import Neighbors
+from bregdask._model.target import Target
 from bregdask._monitor import Monitor
-from bregdask._neighbors.search import LabelledRows
+from bregdask._neighbors.index import Index
+from bregdask._neighbors.strategy import choose
 from bregdask._protocols.folds import View, search_views
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.context import Context
-from bregdask._tasks.rows import read, shared, task
+from bregdask._tasks.graphs import compute, shared, task
+from bregdask._tasks.rows import LabelledRows, Rows, read
 
-# Up to these sizes a search is one task, since planning blocks would take longer than searching.
-_MOST_VALUES, _MOST_PAIRS, _MOST_NEIGHBOURS = 2**21, 2**27, 2**20
+_IN_A_TASK = "memory-brute"
 
 
 class Lists(NamedTuple):
-    """The neighbours of some gallery rows, as (row, rank)."""
+    """The neighbours of some training rows."""
 
     rows: np.ndarray
-    neighbor: np.ndarray
     rdist: np.ndarray
-    distance: np.ndarray
-    neighbor_labels: np.ndarray  # the neighbours' classes
+    nearest: Neighbors
 
 
 class Request(NamedTuple):
-    """`work` turns lists and the constants into arrays, and `join` makes one such result of two."""
+    """`work` turns lists, the target and the units into arrays. `join` makes one result of many."""
 
     tag: str
     views: list[View]
     depth: int
-    work: Callable[[Lists, Any], Arrays]
+    work: Callable[[Lists, Any, np.ndarray], Arrays]
     join: Callable[[Sequence[Arrays]], Arrays]
 
 
 class Searcher:
-    """Answers requests about one gallery. Each answer is a checkpoint, so a rerun skips it."""
+    """Answers requests about one training set. Each answer is a checkpoint, so a rerun skips it."""
 
-    def __init__(self, reference: LabelledRows, constants: Any, context: Context) -> None:
-        self.reference, self._monitor = reference, context.monitor
+    def __init__(
+        self, training: LabelledRows, target: Target, units: np.ndarray, context: Context
+    ) -> None:
+        self._training, self._monitor = training, context.monitor
         self._context = replace(context, monitor=Monitor())  # The caller names the stages.
-        self._shared = shared((reference.labels, reference.groups, constants))
+        self._shared = shared((target, units, training.groups))
 
     def answers(self, name: str, requests: Sequence[Request]) -> Iterator[Arrays]:
         checkpoints = self._context.checkpoints
         if all(map(self._fits_one_task, requests)):
-            source = self.reference.rows.source(range(len(self.reference)))
+            source = self._training.rows.source(range(len(self._training)))
             rows = task("read-rows", read, source)
             tasks = [task("search", partial(_in_one_task, r), rows, self._shared) for r in requests]
             saved = checkpoints.load(name) or checkpoints.save(name, tasks)
-            yield from dask.compute(*(task("fetch", fetch, handle) for handle in saved))
+            for request in requests:
+                self._context.note(request.views[0].measure.name, _IN_A_TASK)
+            yield from compute(*(task("fetch", fetch, handle) for handle in saved))
             return
         for number, request in enumerate(requests):
             self._monitor.progress(number, len(requests))
             own = f"{name}-{number}"
             saved = checkpoints.load(own) or checkpoints.save(own, [self._in_blocks(request)])
-            yield task("fetch", fetch, saved[0]).compute()
+            yield compute(task("fetch", fetch, saved[0]))[0]
 
     def forget(self, request: Request) -> None:
         """Let go of a request's lists. Until then, a request with the same tag reuses them."""
@@ -72,28 +73,26 @@ class Searcher:
             self._context.checkpoints.discard(f"{request.tag}-{number}-found")
 
     def _fits_one_task(self, request: Request) -> bool:
-        rows, width = len(self.reference), self.reference.rows.width
-        scored = sum(rows if view.scored is None else len(view.scored) for view in request.views)
-        return (
-            self._context.block_rows is None
-            and not self.reference.rows.held_sparse
-            and rows * width <= _MOST_VALUES
-            and scored * rows <= _MOST_PAIRS
-            and scored * request.depth <= _MOST_NEIGHBOURS
-        )
+        if self._context.strategy != "auto":
+            return False
+        scored = [view.scored for view in request.views if view.scored is not None]
+        shape = len(self._training), sum(map(len, scored)) or None
+        index = Index(request.views[0].measure, self._training)
+        search = index.search(None, request.depth, self._context, shape=shape, one_of_many=True)
+        return choose(search, [_IN_A_TASK, "brute"])[0].name == _IN_A_TASK
 
     def _in_blocks(self, request: Request) -> Any:
         each = search_views(
-            request.tag, request.views, self.reference, request.depth, self._context
+            request.tag, request.views, self._training, request.depth, self._context
         )
         parts = []
         for view, found in zip(request.views, each, strict=True):
-            scored = np.arange(len(self.reference)) if view.scored is None else view.scored
-            runs = np.split(scored, np.cumsum(found.ties.chunks[0])[:-1])
-            blocks = (array.to_delayed(optimize_graph=False)[:, 0] for array in found[:2])
-            for rows, rdist, neighbor in zip(runs, *blocks, strict=True):
-                work = partial(_answer, request.work, view.measure, rows)
-                parts.append(task("vote", work, neighbor, rdist, self._shared))
+            scored = np.arange(len(self._training)) if view.scored is None else view.scored
+            for chunk, block in zip(found.chunks, found.blocks, strict=True):
+                work = partial(
+                    _answer, request.work, view.measure, scored[chunk.start : chunk.stop]
+                )
+                parts.append(task("vote", work, block, self._shared))
         while len(parts) > 1:
             groups = (parts[start : start + 8] for start in range(0, len(parts), 8))
             parts = [task("join", request.join, group) for group in groups]
@@ -101,28 +100,22 @@ class Searcher:
 
 
 def _in_one_task(request: Request, x: np.ndarray, constants: Any) -> Arrays:
-    labels, groups, _ = constants
+    target, _, groups = constants
     parts = []
     for transform, measure, scored in request.views:
-        vectors = measure.vectors(x if transform is None else transform.apply(x))
-        reference = make_block(vectors, labels.copy(), groups.copy())
-        if scored is None:
-            scored, sides = np.arange(len(x)), (reference, None)
-        else:
-            sides = make_block(vectors[scored], labels[scored], groups[scored]), reference  # type: ignore[assignment]
-        best = nearest_in_block(measure.metric, *sides, request.depth)
-        parts.append(_answer(request.work, measure, scored, best.neighbor, best.rdist, constants))
+        rows = Rows.of(x if transform is None else transform.apply(x))
+        training = LabelledRows(rows, target.strata, groups)
+        queries = None if scored is None else training.take(scored)
+        found = Index(measure, training).query(queries, request.depth, Context(strategy=_IN_A_TASK))
+        own = rows.positions if scored is None else scored
+        parts.append(_answer(request.work, measure, own, found.at_hand, constants))
     return request.join(parts)
 
 
 def _answer(
-    work: Callable[[Lists, Any], Arrays],
-    measure: Measure,
-    rows: np.ndarray,
-    neighbor: np.ndarray,
-    rdist: np.ndarray,
-    constants: Any,
+    work: Callable[..., Arrays], measure: Measure, rows: np.ndarray, block: Any, constants: Any
 ) -> Arrays:
-    labels, _, own = constants
-    neighbor_labels = np.where(neighbor < 0, NONE, labels[neighbor])
-    return work(Lists(rows, neighbor, rdist, measure.distances(rdist), neighbor_labels), own)
+    found, (target, units, _) = fetch(block), constants
+    return work(
+        Lists(rows, found["rdist"], Neighbors.of(measure, found, target.values)), target, units
+    )

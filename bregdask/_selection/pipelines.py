@@ -1,4 +1,4 @@
-"""A grid's transforms and measures, fitted to a gallery, less those that its rows do not allow."""
+"""A grid's transforms and measures, fitted to the training rows, less those undefined on them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,7 +8,6 @@ import numpy as np
 
 from bregdask._errors import InputError
 from bregdask._metrics.measure import Measure, Whitening
-from bregdask._neighbors.search import LabelledRows
 from bregdask._preprocess.fitting import fit_transforms, fit_whitening
 from bregdask._preprocess.transforms.transform import Transform, is_supervised
 from bregdask._protocols.folds import View
@@ -20,7 +19,7 @@ class Pipeline:
     """A transform and a measure. One search under them serves every k and every vote."""
 
     transform: str
-    whole: View  # fitted on the whole gallery, as a model stores it
+    whole: View  # fitted on the whole training set, as a model stores it
     whitening: Whitening | None  # of that view
     folds: tuple[View, ...] = ()  # if the transform reads the labels
 
@@ -39,20 +38,20 @@ class Pipeline:
 
 
 def fit_pipelines(
-    pairings: list[tuple[str, Measure]], rows: Subset, reference: LabelledRows, folds: np.ndarray
+    pairings: list[tuple[str, Measure]], rows: Subset, y: np.ndarray, folds: np.ndarray
 ) -> tuple[list[Pipeline], dict[str, str]]:
     """The pipelines that are defined on every row, and why each other one is not."""
     names = [name for name in dict(pairings) if name != "none"]
-    requests = [(names, np.ones(len(reference), bool))] if names else []
+    requests = [(names, np.ones(len(rows), bool))] if names else []
     if supervised := list(filter(is_supervised, names)):
         requests += [(supervised, folds != fold) for fold in range(folds.max() + 1)]
-    fits = fit_transforms(reference.rows, reference.labels, requests) if names else [{}]
-    whitening = cache(lambda transform: fit_whitening(reference.transformed(transform).rows))
+    fits = fit_transforms(rows.rows, y, requests) if names else [{}]
+    whitening = cache(lambda transform: fit_whitening(replace(rows, transform=transform).rows))
 
     pipelines, left_out = [], {}
     for name, measure in pairings:
         try:
-            pipelines.append(_fitted(name, measure, fits, folds, whitening, reference.rows.width))
+            pipelines.append(_fitted(name, measure, fits, folds, whitening, rows.rows.width))
         except InputError as error:
             left_out[title(name, measure)] = str(error).partition(". ")[0]
     sound = []

@@ -1,9 +1,8 @@
-"""From a labelled feature set to the variables of a model."""
+"""From a labelled feature set to a model."""
 
 import logging
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,10 +12,8 @@ from bregdask._data.alignment import aligned, widened
 from bregdask._data.formats.stored import how_read
 from bregdask._errors import InputError
 from bregdask._metrics.catalogue import resolve
-from bregdask._model.calibration import calibrate
-from bregdask._model.cells import cell_variables
-from bregdask._model.model import OF_COLUMNS
-from bregdask._neighbors.search import LabelledRows
+from bregdask._model.classes import Classes, class_names
+from bregdask._model.stored import OF_COLUMNS, member_variables
 from bregdask._options import Invalid
 from bregdask._protocols.folds import View, assign_folds
 from bregdask._protocols.neighbors import ranked_scores, require_rows
@@ -24,16 +21,16 @@ from bregdask._protocols.prepare import TRANSFORMABLE, Prepared, checked, prepar
 from bregdask._protocols.subset import Subset, require_labels, require_test_labels
 from bregdask._results.summaries.leakage import leakage
 from bregdask._selection.candidates import Grid
-from bregdask._selection.evaluation import class_names
 from bregdask._selection.pipelines import Pipeline, fit_pipelines
 from bregdask._selection.tuner import Tuner
+from bregdask._store.schema import build
 from bregdask._store.sparse import feature_names
 from bregdask._store.sparse_array import SparseArray, sparse_rows
 from bregdask._tasks.context import Context
-from bregdask._tasks.rows import Rows, concatenated, require_dense
+from bregdask._tasks.rows import LabelledRows, require_dense
 
 log = logging.getLogger("bregdask")
-Fitted = tuple[LabelledRows, np.ndarray, list[Pipeline], dict[str, str]]
+Fitted = tuple[LabelledRows, Classes, np.ndarray, list[Pipeline], dict[str, str]]
 
 
 def train(
@@ -45,8 +42,8 @@ def train(
     seed: int,
     invalid: Invalid,
     context: Context,
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A model's variables and attributes. `test` is only checked here, before the long work."""
+) -> xr.Dataset:
+    """A model without its index. `test` is only checked here, before the long work."""
     require_labels(features)
     if sparse_rows(features.variables["features"]) is not None:
         grid = replace(grid, sparse=True)
@@ -62,7 +59,7 @@ def train(
             checked, [Subset.of(aligned(test, widened(features, test)))], [usable], invalid
         )
         context.monitor.stage("check the test set", work)
-    reference, folds, pipelines, left_out = _fitted(grid, prepared, seed, context)
+    training, target, folds, pipelines, left_out = _fitted(grid, prepared, seed, context)
     lost = {m.name: m for m in grid.measures}.keys() - {each.measure.name for each in pipelines}
     if lost or not pipelines:  # This says what is wrong with the rows, or skips them if allowed.
         pairings = grid.pairings(features.sizes["feature"])
@@ -70,81 +67,63 @@ def train(
         same = [m for t, m in pairings if t == name and (m.name in lost or m is measure)]
         prepared = prepare(same, features, None, invalid, context, transform=name, fold_seed=seed)
         prepared = replace(prepared, reference=replace(prepared.reference, transform=None))
-        reference, folds, pipelines, left_out = _fitted(grid, prepared, seed, context)
+        training, target, folds, pipelines, left_out = _fitted(grid, prepared, seed, context)
     if not pipelines:
         title, reason = next(iter(left_out.items()))
         raise InputError(f"{title} is undefined: {reason}. Use another measure or transform.")
     if left_out:
         log.info("Leaving out %s, undefined on this data.", ", ".join(left_out))
 
-    tuner = Tuner(grid, pipelines, reference, folds, balanced=balanced, seed=seed, context=context)
+    target = replace(target, balanced=balanced)
+    tuner = Tuner(grid, pipelines, training, target, folds, seed, context)
     variables = tuner.search()
-    estimate, rows, pipeline = tuner.estimate(), tuner.rows_under_winner(), tuner.winner.pipeline
+    estimate, rows, member = tuner.estimate(), tuner.rows_under_winner(), tuner.member
     if not prepared.reference.faults([euclidean], every=False)[0]:
         variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
-    right = rows["predicted"] == reference.labels
-    copied = context.monitor.stage("find the exact copies", partial(has_copy, reference, None))
-    variables |= {"has_copy": copied} | leakage(copied, right)
-    accuracy = right.mean() if balanced else estimate.value
-    classes, unnamed = prepared.codes("label")[0], isinstance(feature_names(features), range)
+    copied = context.monitor.stage("find the exact copies", partial(has_copy, training, None))
+    variables |= {"has_copy": copied} | leakage(copied, rows["predicted"] == target.values)
+    held = training.rows.untransformed()
+    if isinstance(held, SparseArray) and not context.stored:
+        held = SparseArray.of(held.tocsr())
+    unnamed = isinstance(feature_names(features), range)
     fitted = replace(
-        prepared,
-        measures=[pipeline.measure],
-        fit=pipeline.whitening,
-        transform=pipeline.whole.transform,
-        left_out=left_out,
+        prepared, measures=[member.measure], fit=None, transform=None, left_out=left_out
     )
-    variables |= fitted.variables() | {
-        "features": _features(reference.rows, context),
+    variables |= fitted.variables() | member_variables([member], [variables["chosen"]])
+    variables |= {
+        "features": held,
         "feature": features.indexes["feature"] if unnamed else features["feature"].values,
         "estimate": estimate.value,
         "estimate_low": estimate.low,
         "estimate_high": estimate.high,
-        "baseline": 1 / len(classes)
-        if balanced
-        else np.bincount(reference.labels).max() / len(right),
-        "known_class": classes,
-        "predicted": class_names(rows["predicted"], classes),
+        "baseline": target.baseline,
+        "known_class": target.names,
+        "predicted": class_names(rows["predicted"], target.names),
         "label_quality": rows["label_quality"],
         "mean_distance": rows["mean_distance"],
         "neighbor": rows["neighbor"].astype(np.int64),
-        "score": ranked_scores(pipeline.measure, rows["rdist"]),
-        "higher_is_closer": pipeline.measure.higher_is_closer,
-        "calibration": calibrate(rows["signs"], right, accuracy),
+        "score": ranked_scores(member.measure, rows["rdist"]),
+        "higher_is_closer": member.measure.higher_is_closer,
+        "calibration": target.calibrate(rows, estimate.value),
     }
-    # A user's cost may change, and then the stored cells would no longer hold for its vectors.
-    if pipeline.whitening is not None or not pipeline.measure.varies:
-        known = reference.transformed(fitted.transform).rows
-        build = partial(cell_variables, pipeline.measure, known, rows["rdist"][:, -1], context)
-        if cells := context.monitor.stage("sort the model into cells", build):
-            variables |= cells | {"sorted_distance": np.sort(rows["mean_distance"])}
-    attributes = fitted.attributes(protocol=prepared.protocol)
-    attributes["parameters"].pop("transform", None)
+    attributes = replace(fitted, fit=member.whitening).attributes(protocol=prepared.protocol)
     attributes |= {key: features.attrs[key] for key in OF_COLUMNS if key in features.attrs}
-    return variables, attributes | {"reading": how_read(features), "classes": len(classes)}
-
-
-def _features(rows: Rows, context: Context) -> Any:
-    """The gallery as a model holds it. It is read when the model is stored or computed."""
-    if (sparse := sparse_rows(rows.variable)) is not None:
-        sparse = sparse[rows.positions]
-        return sparse if context.stored else SparseArray.of(sparse.tocsr())
-    values = rows.map("read-rows", np.asarray, pieces := rows.pieces())
-    return concatenated(values, pieces, (rows.width,), rows.variable.dtype)
+    attributes |= {"reading": how_read(features), "classes": len(target.names)}
+    return build("model", variables, **attributes)
 
 
 def _fitted(grid: Grid, prepared: Prepared, seed: int, context: Context) -> Fitted:
-    """The gallery, its folds, the pipelines, and why others were left out."""
-    classes, labels = prepared.codes("label")
-    if len(classes) == 1:
+    """The training rows, their target and folds, the pipelines, and why others were left out."""
+    names, (codes,) = prepared.codes("label")
+    if len(names) == 1:
         raise InputError(
-            f"Every row is of the class {classes.tolist()[0]!r}, so there is nothing to tell "
+            f"Every row is of the class {names.tolist()[0]!r}, so there is nothing to tell "
             "apart. Give rows of two classes or more."
         )
     require_rows(max(grid.ks, default=1), len(prepared.reference), leave_one_out=True)
-    reference, _ = prepared.labelled_rows(labels)
-    folds = assign_folds(reference.labels, reference.groups, seed)
-    work = partial(
-        fit_pipelines, grid.pairings(reference.rows.width), prepared.reference, reference, folds
-    )
-    return reference, folds, *context.monitor.stage("fit the transforms", work)
+    target = Classes(names, codes)
+    training, _ = prepared.labelled_rows([target.strata])
+    folds = assign_folds(target.strata, training.groups, seed)
+    pairings = grid.pairings(training.rows.width)
+    work = partial(fit_pipelines, pairings, prepared.reference, target.values, folds)
+    return training, target, folds, *context.monitor.stage("fit the transforms", work)

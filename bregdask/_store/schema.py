@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Variable(NamedTuple):
@@ -64,6 +64,20 @@ NEIGHBOURS = declare(
     score=("sample rank", "The measure's value for that neighbour; NaN for none"),
     separation=("sample rank", "The value that decided the order, such as a squared distance"),
     ties=("sample", "Gallery rows tied for nearest; 1 where it is unique"),
+)
+# A cache in a large model, and no part of the format: its rows, in the cells of a tree of planes.
+INDEX = declare(
+    index_origins=("index_plane index_axis", "A point among the mapped rows, for each plane"),
+    index_directions=("index_plane index_axis", "The plane's unit normal"),
+    index_cuts=("index_plane", "How far along that from the point the plane lies"),
+    index_splits=(
+        "index_plane",
+        "The first cell beyond the plane; planes are in depth-first order",
+    ),
+    index_size=("index_cell", "Rows in the cell"),
+    index_position=("index_row", "Position along sample of each cell's rows, cell after cell"),
+    index_features=("index_row feature", "The features of those rows"),
+    index_distance=("index_row", "The values of mean_distance, in ascending order"),
 )
 SENSE = declare(higher_is_closer=("", "Whether a higher score means a closer pair"))
 

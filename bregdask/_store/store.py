@@ -22,13 +22,14 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from bregdask._errors import InputError, option
 from bregdask._store import paths
+from bregdask._store.migrations import migrated, migrated_attributes
 from bregdask._store.schema import FORMAT_VERSION
 from bregdask._store.sparse import WIDTH, decoded, encoded
 
 Location = str | PathLike[str]
 CHUNK_BYTES = 8 * 2**20
 CHUNK_ROWS = 2**16
-MEMBER_ROWS = 2**12  # in a chunk of a model's cells, which are read a few at a time
+INDEX_ROWS = 2**12  # in a chunk of a model's index, whose cells are read a few at a time
 
 
 def zarr_store(url: Location, *, read_only: bool = False) -> Store:
@@ -70,7 +71,7 @@ def read_attributes(url: Location) -> dict[str, Any] | None:
     """The root attributes of a store of ours, finished or not. None for anything else."""
     try:
         attributes = paths.read_json(f"{paths.absolute(fspath(url))}/zarr.json")["attributes"]
-        return attributes if attributes["software"] == "bregdask" else None
+        return migrated_attributes(attributes) if attributes["software"] == "bregdask" else None
     except (KeyError, TypeError):
         return None
 
@@ -112,7 +113,7 @@ def open_store(
         )
         for name in long:
             dataset = dataset.assign_coords(_indexed(name, plain.variables[name]))
-    return decoded(dataset, plain) if WIDTH in attributes else dataset
+    return migrated(decoded(dataset, plain) if WIDTH in attributes else dataset)
 
 
 def _is_long_text(variable: xr.Variable) -> bool:
@@ -172,7 +173,10 @@ def write_dataset(dataset: xr.Dataset, url: Location, *, lazy_chunks: bool = Tru
         if plain.dtype.kind in "OUT":
             plain = plain.astype(np.dtypes.StringDType())
         if plain.chunks is None:
-            most = {"member": MEMBER_ROWS, "measure": 1 if plain.size > CHUNK_ROWS else CHUNK_ROWS}
+            most = {
+                "index_row": INDEX_ROWS,
+                "measure": 1 if plain.size > CHUNK_ROWS else CHUNK_ROWS,
+            }
             if plain.dtype.kind == "T" and plain.size and plain.ndim:
                 letters = int(np.strings.str_len(plain.values).sum())
                 most.setdefault(str(plain.dims[0]), chunk_rows(letters // len(plain)))

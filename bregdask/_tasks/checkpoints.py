@@ -1,15 +1,15 @@
 """Checkpoints: the blocks that one Dask graph leaves for the next."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import dask
 import numpy as np
 from dask.delayed import Delayed
 
+from bregdask._tasks.graphs import compute, persist
 from bregdask._tasks.resources import current_client
 
-T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 # An argument for a task. Dask delivers a Delayed; a function is called by the task that needs the
 # block, so that Dask never holds it or sends it between workers.
@@ -41,8 +41,11 @@ class Checkpoints(Protocol):
     def discard(self, name: str) -> None:
         """Let go of the blocks, if there are any."""
 
-    def value(self, name: str, make: Callable[[], T]) -> T:
-        """A small JSON value: the one an interrupted run made, or else a new one."""
+    def get(self, name: str) -> Any:
+        """What this run or an interrupted one has `put` under the name, or None."""
+
+    def put(self, name: str, value: Any) -> None:
+        """Keep a small JSON value."""
 
 
 class MemoryCheckpoints:
@@ -53,9 +56,9 @@ class MemoryCheckpoints:
         self._values: dict[str, Any] = {}
 
     def save(self, name: str, blocks: Sequence[Delayed]) -> list[Handle]:
-        self._blocks[name] = list(dask.persist(*blocks))
+        self._blocks[name] = list(persist(*blocks))
         if current_client():  # It persists in the background, and would get every round at once.
-            dask.compute(*map(dask.delayed(len), self._blocks[name]))
+            compute(*map(dask.delayed(len), self._blocks[name]))
         return self._blocks[name]
 
     def load(self, name: str) -> list[Handle] | None:
@@ -67,7 +70,8 @@ class MemoryCheckpoints:
     def discard(self, name: str) -> None:
         self._blocks.pop(name, None)
 
-    def value(self, name: str, make: Callable[[], T]) -> T:
-        if name not in self._values:
-            self._values[name] = make()
-        return self._values[name]
+    def get(self, name: str) -> Any:
+        return self._values.get(name)
+
+    def put(self, name: str, value: Any) -> None:
+        self._values[name] = value

@@ -15,8 +15,15 @@ class Context:
     monitor: Monitor = field(default_factory=Monitor)
     block_rows: int | None = None
     digests: Digests = field(default_factory=Digests)
+    strategy: str = "auto"  # or the one that every search must take
+    strategies: dict[str, list[str]] = field(default_factory=dict)  # by measure, those taken so far
+    dry: bool = False  # whether a job is only planned
 
     @property
     def stored(self) -> bool:
         """Whether the work goes to storage, where a later run may build on it."""
-        return not isinstance(self.checkpoints, MemoryCheckpoints)
+        return self.dry or not isinstance(self.checkpoints, MemoryCheckpoints)
+
+    def note(self, measure: str, strategy: str) -> None:
+        if strategy not in (taken := self.strategies.setdefault(measure, [])):
+            taken.append(strategy)

@@ -12,7 +12,8 @@ import xarray as xr
 from scipy.sparse import issparse
 
 from bregdask._store.schema import ENCODING
-from bregdask._tasks.rows import Rows, read, task
+from bregdask._tasks.graphs import task
+from bregdask._tasks.rows import Rows, read
 
 _BY_ROW = ("features", "sample", "label", "group", "kept", "imputed")
 

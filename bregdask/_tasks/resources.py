@@ -1,11 +1,15 @@
 """The threads and memory that tasks will run on."""
 
 import sys
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple
 
 import dask
 from dask.system import CPU_COUNT as CPU_COUNT  # the cores that this process may use
+
+# The most threads that the calling thread's work may take, if it has a limit of its own.
+THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 class Resources(NamedTuple):
@@ -32,7 +36,7 @@ class Resources(NamedTuple):
 
 def local_threads() -> int:
     """Of Dask's threaded scheduler."""
-    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+    return int(THREADS.get() or dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 @cache

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Protocol
-from uuid import uuid4
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
+from scipy.sparse import issparse, vstack
 
 from bregdask._errors import InputError
 from bregdask._kernels.metrics import Jaccard
@@ -18,24 +17,11 @@ from bregdask._metrics.catalogue import sparse_names
 from bregdask._metrics.measure import Measure
 from bregdask._options import MAX_COLUMNS
 from bregdask._store.sparse_array import SparseArray, as_csr, pieces_of, sparse_rows
+from bregdask._tasks.graphs import shared, task
 
 _PIECE_BYTES = 8 * 2**20
 _PIECE_ROWS = 2**16
 _RUN_ROWS = 2**11  # over which the lengths of sparse rows are averaged
-
-
-def task(name: str, work: Callable[..., Any], *inputs: Any) -> Any:
-    """A Dask task. Constants go in a `partial`, where Dask neither hashes nor searches them."""
-    return dask.delayed(work, pure=False)(*inputs, dask_key_name=f"{name}-{uuid4().hex}")
-
-
-def shared(constant: Any) -> Delayed:
-    """A large constant that many tasks take, which a cluster then sends to each worker once."""
-    return task("constant", partial(_identity, constant))
-
-
-def _identity(value: Any) -> Any:
-    return value
 
 
 def concatenated(
@@ -69,6 +55,13 @@ class Rows:
     positions: np.ndarray
     transform: RowMap | None = None
     sparse: bool = False
+
+    @classmethod
+    def of(cls, x: Any) -> "Rows":
+        """All the rows of a NumPy, Dask or CSR array."""
+        held = SparseArray.of(x) if issparse(x) else x
+        plain = isinstance(x, np.ndarray)
+        return cls(xr.Variable(("sample", "feature"), held, fastpath=plain), np.arange(x.shape[0]))
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -131,6 +124,26 @@ class Rows:
             raw = task("transform", _apply, self._transform, raw)
         return task("make-sparse", partial(_apply, as_csr), raw) if self.sparse else raw
 
+    def load(self) -> np.ndarray:
+        """The rows as one dense array in this process."""
+        whole = len(self) == self.variable.shape[0]
+        x = (self.variable if whole else self.variable[self.positions]).values
+        return x if self.transform is None else self.transform.apply(x)
+
+    def untransformed(self) -> da.Array | SparseArray:
+        """The rows as a dataset holds them. They are read when that is stored or computed."""
+        if (sparse := sparse_rows(self.variable)) is not None:
+            return sparse[self.positions]
+        plain = Rows(self.variable, self.positions)
+        values = plain.map("read-rows", np.asarray, chunks := plain.pieces())
+        return concatenated(values, chunks, (self.width,), self.variable.dtype)
+
+    def followed_by(self, other: "Rows") -> "Rows":
+        """Under this one's transform. Both must be dense, or both sparse."""
+        parts: list[Any] = [each.untransformed() for each in (self, other)]
+        whole = vstack([p.tocsr() for p in parts]) if self.held_sparse else da.concatenate(parts)
+        return replace(Rows.of(whole), transform=self.transform)
+
     @cached_property
     def _transform(self) -> Delayed:
         return shared(self.transform and self.transform.apply)
@@ -140,6 +153,39 @@ class Rows:
     ) -> list[Delayed]:
         """One task for each run, which calls `work` on its rows."""
         return [task(name, partial(_apply, work), self.source(span)) for span in runs]
+
+
+@dataclass(frozen=True)
+class LabelledRows:
+    """One side of a search. Labels and groups are int32 codes; a group's rows are never paired."""
+
+    rows: Rows
+    labels: np.ndarray
+    groups: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, *, queries: bool = False) -> "LabelledRows":
+        """Without labels. Each reference row is a group of its own, and queries are in none."""
+        groups = (
+            np.full(len(rows), -1, np.int32) if queries else np.arange(len(rows), dtype=np.int32)
+        )
+        return cls(rows, np.zeros(len(rows), np.int32), groups)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, chosen: np.ndarray) -> "LabelledRows":
+        """The rows with these ascending numbers."""
+        rows = replace(self.rows, positions=self.rows.positions[chosen])
+        return LabelledRows(rows, self.labels[chosen], self.groups[chosen])
+
+    def in_form(self, sparse: bool) -> "LabelledRows":
+        return replace(self, rows=replace(self.rows, sparse=sparse))
+
+    def transformed(self, transform: RowMap | None) -> "LabelledRows":
+        if transform is self.rows.transform:
+            return self
+        return replace(self, rows=replace(self.rows, transform=transform))
 
 
 def require_dense(subject: str, width: int) -> None:
@@ -172,11 +218,3 @@ def _load(stretch: xr.Variable, chosen: np.ndarray | None) -> np.ndarray:
         out[done:end] = stretch[start : chosen[end - 1] + 1].values[chosen[done:end] - start]
         done = int(end)
     return out
-
-
-def reduce_in_order(name: str, combine: Callable[[Any, Any], Any], parts: Sequence[Any]) -> Any:
-    """One task that combines the parts along a fixed tree."""
-    while len(parts) > 1:
-        pairs = zip(parts[::2], parts[1::2], strict=False)
-        parts = [*(task(name, combine, a, b) for a, b in pairs), *parts[len(parts) // 2 * 2 :]]
-    return parts[0]

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bregdask._tasks.checkpoints import Arrays, Checkpoints, Handle, fetch
-from bregdask._tasks.rows import spans, task
+from bregdask._tasks.graphs import task
+from bregdask._tasks.rows import spans
 
 _FAN_OUT = 32
 Finish = Callable[[list[Arrays]], Arrays]  # makes a block of the rows taken from each input

@@ -1,17 +1,17 @@
 """scikit-learn's conventions for rows, labels and `n_jobs`, as all the estimators follow them."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
-import dask
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from bregdask._errors import InputError
-from bregdask._tasks.resources import CPU_COUNT
+from bregdask._tasks.resources import CPU_COUNT, THREADS
 
 ROWS: dict[str, Any] = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
 
@@ -42,12 +42,13 @@ def _targets(y: Any) -> Any:
     return np.asarray(y).astype(object) if stored else y
 
 
-def threads(n_jobs: int | None) -> AbstractContextManager[Any]:
-    """Limits Dask's threads. As in joblib, -1 stands for every core, and -2 for all but one."""
-    if n_jobs is None:
-        return nullcontext()
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Limits this call's threads. As in joblib, -1 is every core, and -2 for all but one."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or None for all cores.")
-    return dask.config.set(
-        num_workers=int(n_jobs if n_jobs > 0 else max(1, CPU_COUNT + 1 + n_jobs))
-    )
+    limit = THREADS.set(n_jobs and int(n_jobs if n_jobs > 0 else max(1, CPU_COUNT + 1 + n_jobs)))
+    try:
+        yield
+    finally:
+        THREADS.reset(limit)

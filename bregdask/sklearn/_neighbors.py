@@ -1,8 +1,9 @@
 """The estimators that search under one given measure: a classifier and a transformer."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from inspect import signature
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -15,15 +16,28 @@ from bregdask._api.calling import shares_parameters
 from bregdask._data.features import as_features
 from bregdask._errors import InputError
 from bregdask._kernels.blocks import Matrix
-from bregdask._kernels.votes import tally, weights
 from bregdask._metrics.catalogue import resolve
 from bregdask._metrics.measure import Measure
-from bregdask._options import MAX_K, Neighbours, Options, Temperature, TransformName, Vote
+from bregdask._model.classes import Classes
+from bregdask._model.heads import Uniform, head_named
+from bregdask._model.model import Member, Model
+from bregdask._model.target import Votes
+from bregdask._options import (
+    MAX_K,
+    Neighbours,
+    Options,
+    StrategyName,
+    Temperature,
+    TransformName,
+    Vote,
+)
 from bregdask._preprocess.transforms.transform import Transform, is_supervised
+from bregdask._protocols.neighbors import require_rows
 from bregdask._protocols.prepare import prepare
 from bregdask._tasks.context import Context
+from bregdask._tasks.rows import LabelledRows
 from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, threads
-from bregdask.sklearn._reference import Gallery, GalleryCache, dense
+from bregdask.sklearn._fitted import ModelCache, checked_queries, watched
 
 
 class _Choices(Options):
@@ -31,12 +45,18 @@ class _Choices(Options):
     preprocessing: TransformName = "none"
     vote: Vote = "uniform"
     temperature: Temperature = 0.07
+    strategy: StrategyName = "auto"
+
+
+def _checked_k(k: Any) -> int:
+    return k if type(k) is int and 1 <= k <= MAX_K else _Choices.checked({"k": k}).k
 
 
 class _Neighbors(Estimator):
-    _reference: Matrix  # after the transform
-    _transform: Transform | None = None
-    _cache: GalleryCache
+    _rows: Matrix
+    _target: Any  # a transformer has none
+    _transform: Transform | None
+    _cache: ModelCache
     n_samples_fit_: int
 
     def __init__(
@@ -46,18 +66,15 @@ class _Neighbors(Estimator):
         measure: Any = "euclidean",
         taps: Sequence[float] | None = None,
         preprocessing: str = "none",
+        strategy: str = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.measure = measure
         self.taps = taps
         self.preprocessing = preprocessing
+        self.strategy = strategy
         self.n_jobs = n_jobs
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from a version with fewer parameters gets the defaults of the others."""
-        defaults = {key: each.default for key, each in signature(type(self)).parameters.items()}
-        super().__setstate__(defaults | state | {"_cache": GalleryCache()})
 
     @property
     def metric(self) -> str:
@@ -67,30 +84,51 @@ class _Neighbors(Estimator):
     def _measure(self) -> Measure:
         return resolve(self.measure, taps=self.taps)
 
-    def _keep(self, reference: Matrix, labels: np.ndarray | None) -> Self:
+    def _keep(self, rows: Matrix, labels: np.ndarray | None, target: Classes | None = None) -> Self:
         if not isinstance(self.n_neighbors, Integral) or self.n_neighbors < 1:
             raise InputError(f"n_neighbors is {self.n_neighbors!r}. Give a whole number from 1.")
-        measure, name = self._measure(), self.preprocessing
-        _Choices.checked({"preprocessing": name})
-        transform = None
+        measure, name, transform = self._measure(), self.preprocessing, None
+        _Choices.checked({"preprocessing": name, "strategy": self.strategy})
         with threads(self.n_jobs):
             if name != "none":
-                rows = as_features(reference, labels)
-                prepared = prepare([measure], rows, None, None, Context(), transform=name)
-                transform = prepared.transform
-            self._reference = reference if transform is None else transform.apply(dense(reference))
-            self._transform, self.n_samples_fit_ = transform, reference.shape[0]
-            self._cache = GalleryCache()
+                features = as_features(rows, labels)
+                transform = prepare(
+                    [measure], features, None, None, Context(), transform=name
+                ).transform
+            self._rows, self._target, self._transform = rows, target, transform
+            self._cache, self.n_samples_fit_ = ModelCache(), rows.shape[0]
             with suppress(InputError):  # Rows that the measure cannot take are refused by a search.
-                self._searchable()
+                self._model()
         return self
 
-    def _searchable(self) -> Gallery:
-        """Made again after unpickling, or if the measure has been set since `fit`."""
-        key = self.measure, None if self.taps is None else np.ravel(self.taps).tolist()
-        return self._cache.get(
-            key, lambda: Gallery(self._reference, self._measure(), self.n_neighbors)
+    def _model(self) -> Model:
+        """Made again after unpickling, or if a parameter of the index has been set since `fit`."""
+        key = (
+            self.measure,
+            None if self.taps is None else np.ravel(self.taps).tolist(),
+            self.strategy,
         )
+        return self._cache.get(key, self._indexed)
+
+    def _indexed(self) -> Model:
+        context, features = Context(strategy=self.strategy), as_features(self._rows)
+        prepared = prepare(
+            [self._measure()], features, None, None, context, transform=self._transform or "none"
+        )
+        member = Member(self._transform, prepared.measures[0], Uniform(self.n_neighbors))
+        index = member.index(prepared.labelled_rows()[0])
+        index.hold(self.n_neighbors, context)
+        return Model([member], [index], self._target)
+
+    @contextmanager
+    def _asked(self, X: Any, k: int) -> Iterator[tuple[Model, LabelledRows | None, Context]]:
+        """The model, the checked rows and the context of one call."""
+        x = None if X is None else validate_data(self, X, **ROWS, reset=False)
+        with threads(self.n_jobs), watched(self.strategy) as context:
+            model = self._model()
+            queries = None if x is None else checked_queries(x, model.members[0])
+            require_rows(k, self.n_samples_fit_, leave_one_out=x is None)
+            yield model, queries, context
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -101,16 +139,13 @@ class _Neighbors(Estimator):
         distance 1 − s, or −s under `dot`. Of tied rows, the earliest comes first.
         """
         check_is_fitted(self)
-        k = self.n_neighbors if n_neighbors is None else n_neighbors
-        if type(k) is not int or not 1 <= k <= MAX_K:
-            k = _Choices.checked({"k": k}).k
-        x = None if X is None else validate_data(self, X, **ROWS, reset=False)
-        with threads(self.n_jobs):
-            reference = self._searchable()
-            rdists, positions = reference.nearest(x, self._transform, k)
+        k = _checked_k(self.n_neighbors if n_neighbors is None else n_neighbors)
+        with self._asked(X, k) as (model, queries, context):
+            found = model.nearest(queries, k, context).compute()
+        positions = found["neighbor"].astype(np.int64)
         if not return_distance:
             return positions
-        return reference.measure.distances(rdists), positions
+        return model.members[0].measure.distances(found["rdist"]), positions
 
     def kneighbors_graph(
         self,
@@ -148,6 +183,7 @@ class KNeighborsClassifier(Classifier, _Neighbors):
         How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
         ``dot`` allows only the first and the last.
     {temperature}
+    {strategy}
     n_jobs
         The most threads to use. Default: one for each core. A Dask client takes precedence.
 
@@ -168,10 +204,16 @@ class KNeighborsClassifier(Classifier, _Neighbors):
         preprocessing: str = "none",
         vote: str = "uniform",
         temperature: float = 0.07,
+        strategy: str = "auto",
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(
-            n_neighbors, measure=measure, taps=taps, preprocessing=preprocessing, n_jobs=n_jobs
+            n_neighbors,
+            measure=measure,
+            taps=taps,
+            preprocessing=preprocessing,
+            strategy=strategy,
+            n_jobs=n_jobs,
         )
         self.vote = vote
         self.temperature = temperature
@@ -179,39 +221,33 @@ class KNeighborsClassifier(Classifier, _Neighbors):
     def fit(self, X: Any, y: Any) -> Self:
         X, y = labelled(self, X, y)
         _Choices.checked({"vote": self.vote, "temperature": self.temperature})
-        self._measure().require(self.vote)
-        self._keep(X, y)
-        self.classes_, self._codes = np.unique(y, return_inverse=True)
+        head_named(self.vote, self.n_neighbors, self.temperature, self._measure())
+        classes, codes = np.unique(y, return_inverse=True)
+        self._keep(X, y, Classes(classes, codes.astype(np.int32)))
+        self.classes_ = classes
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row of `X` or, for None, of each fitted row with itself left out."""
-        neighbor_labels, distances = self._neighbor_labels(X)
-        ks = np.array([self.n_neighbors])
-        return self.classes_[
-            tally(neighbor_labels, distances, ks, self.vote, self.temperature).winner[:, 0]
-        ]
+        codes = self._vote(X, Classes.predict)
+        return self.classes_[codes]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`."""
-        neighbor_labels, distances = self._neighbor_labels(X)
-        each = weights(distances, self.n_neighbors, self.vote, self.temperature)
-        votes = np.zeros((len(neighbor_labels), len(self.classes_)))
-        np.add.at(
-            votes,
-            (np.arange(len(neighbor_labels))[:, None], neighbor_labels[:, : self.n_neighbors]),
-            each,
-        )
-        votes /= each.sum(axis=1, keepdims=True)
-        return votes
+        return self._vote(X, Classes.shares)
 
-    def _neighbor_labels(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The neighbours' classes and distances. A linear vote needs one neighbour more."""
+    def _vote(self, X: Any, method: Callable[[Classes, Votes], np.ndarray]) -> np.ndarray:
         check_is_fitted(self)
-        spare = self.n_neighbors < self.n_samples_fit_ - (X is None)
-        depth = self.n_neighbors + (self.vote == "linear" and spare)
-        distances, positions = self.kneighbors(X, depth)
-        return self._codes[positions], distances
+        head = head_named(self.vote, _checked_k(self.n_neighbors), self.temperature)
+        with self._asked(X, head.k) as (model, queries, context):
+            model = replace(model, members=[replace(model.members[0], head=head)])
+            return model.vote(queries, partial(_only, method), context)[0]["answer"]
+
+
+def _only(
+    method: Callable[..., np.ndarray], target: Classes, votes: Votes
+) -> dict[str, np.ndarray]:
+    return {"answer": method(target, votes)}
 
 
 @shares_parameters
@@ -232,6 +268,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
     preprocessing
         A transform that `fit` fits, and that is applied before the measure: ``"standard"``,
         ``"range"``, ``"rank"`` or, learnt from `y`, ``"relevance"`` or ``"within-class"``.
+    {strategy}
     n_jobs
         The most threads to use. Default: one for each core. A Dask client takes precedence.
 
@@ -252,10 +289,16 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
         taps: Sequence[float] | None = None,
         mode: Literal["connectivity", "distance"] = "distance",
         preprocessing: str = "none",
+        strategy: str = "auto",
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(
-            n_neighbors, measure=measure, taps=taps, preprocessing=preprocessing, n_jobs=n_jobs
+            n_neighbors,
+            measure=measure,
+            taps=taps,
+            preprocessing=preprocessing,
+            strategy=strategy,
+            n_jobs=n_jobs,
         )
         self.mode = mode
 

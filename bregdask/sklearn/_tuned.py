@@ -56,8 +56,9 @@ class KNeighborsClassifierCV(Classifier, Estimator):
         ``"accuracy"``, or ``"balanced_accuracy"`` (or with a hyphen) to weigh classes equally.
     {temperature}
     seed
-        The seed of the folds, the race and the bootstrap.
+        The seed of the folds, the halving and the bootstrap.
     {taps}
+    {strategy}
     n_jobs
         The most threads to use. Default: one for each core. A Dask client takes precedence.
 
@@ -81,6 +82,7 @@ class KNeighborsClassifierCV(Classifier, Estimator):
         temperature: float = 0.07,
         seed: int = 0,
         taps: Sequence[float] | None = None,
+        strategy: str = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.measures = measures
@@ -91,6 +93,7 @@ class KNeighborsClassifierCV(Classifier, Estimator):
         self.temperature = temperature
         self.seed = seed
         self.taps = taps
+        self.strategy = strategy
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
@@ -101,7 +104,11 @@ class KNeighborsClassifierCV(Classifier, Estimator):
         )
         names = getattr(self, "feature_names_in_", None)
         named = X if issparse(X) else pd.DataFrame(X, columns=names, copy=False)
-        shared: dict[str, Any] = {"temperature": self.temperature, "taps": self.taps}
+        shared: dict[str, Any] = {
+            "temperature": self.temperature,
+            "taps": self.taps,
+            "strategy": self.strategy,
+        }
         with threads(self.n_jobs):
             self.model_ = model = tune(
                 as_features(named, y, groups=groups),

@@ -4,6 +4,7 @@ import io
 import json
 from contextlib import redirect_stdout
 
+import hooks
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,24 +124,19 @@ def test_the_nearest_scores_leave_exact_copies_aside():
 
 @pytest.mark.parametrize("noise", [0, 1e-6])
 def test_the_pairs_of_a_crowd_are_not_all_looked_at(noise, monkeypatch):
-    random, seen, find_pairs = np.random.default_rng(0), [], duplicates.find_pairs
+    random = np.random.default_rng(0)
     x = random.normal(size=(6000, 8))
     crowd = np.sort(random.choice(6000, 5000, replace=False))
     x[crowd] = 1 + noise * x[crowd]
 
-    def counted(*arguments):
-        found = find_pairs(*arguments)
-        seen.append(len(found["score"]))
-        return found
-
     monkeypatch.setattr(duplicates, "_MOST_PAIRS", 10_000)
-    monkeypatch.setattr(duplicates, "find_pairs", counted)
-    found = bd.duplicates(x, "euclidean", 0.01)
+    with hooks.calls("search for pairs") as searches:
+        found = bd.duplicates(x, "euclidean", 0.01)
     wanted = np.arange(6000)
     wanted[crowd] = crowd[0]
     assert found["duplicate_group"].values.tolist() == wanted.tolist()
     assert (found["duplicate_of"].values[crowd[1:]] == crowd[0]).all()
-    assert sum(seen) < 50_000  # of 12 million
+    assert sum(len(pairs["score"]) for _, pairs in searches) < 50_000  # of 12 million
 
 
 def test_a_stored_crowd_gives_the_same_as_one_in_memory(room):

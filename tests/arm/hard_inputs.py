@@ -2,12 +2,11 @@
 
 import pickle
 import sys
-from contextlib import nullcontext
 from itertools import product
 from pathlib import Path
 
+import hooks
 import numpy as np
-from neighbors.test_skipping import by_cells
 from shapes import SHAPES
 
 import bregdask as bd
@@ -27,8 +26,10 @@ def rows(shape, measure):
 
 def answer(x, measure, cells=False):
     features = bd.as_features(x, groups=np.arange(len(x)) % 150)
-    with by_cells(40) if cells else nullcontext():
-        found = bd.nearest_neighbors(features, measure, k=5)
+    with hooks.small_cells(40):
+        found = bd.nearest_neighbors(
+            features, measure, k=5, strategy="pruned" if cells else "brute"
+        )
     return {name: found[name].values for name in ("neighbor", "ties", "separation")}
 
 

@@ -1,28 +1,20 @@
 """Tasks that cover many pairs of blocks, and rounds that are cut short by time."""
 
-from dataclasses import replace
-
+import hooks
 import numpy as np
 import pytest
 import xarray as xr
 from scipy.spatial.distance import cdist
 
 import bregdask as bd
-from bregdask._monitor import Monitor
-from bregdask._neighbors import search
-from bregdask._neighbors.brute import nearest as neighbors
-from bregdask._neighbors.brute import rounds
-from bregdask._neighbors.plan import Plan
-from bregdask._runtime.output.checkpoints import StoredCheckpoints
-from bregdask._tasks.context import Context
-from bregdask._tasks.resources import Resources
 
 X = np.random.default_rng(0).integers(1, 5, size=(130, 4)).astype(float)  # with many ties
 
 
 @pytest.fixture(autouse=True)
-def bands_of_three(monkeypatch):
-    monkeypatch.setattr(search, "with_bands", lambda plan, *_: replace(plan, band_blocks=3))
+def bands_of_three():
+    with hooks.bands_of(3):
+        yield
 
 
 def assert_nearest(found, queries=None):
@@ -63,45 +55,16 @@ def test_close_pairs(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("stop", "damaged"), [(2, False), (5, False), (8, False), (5, True)])
-def test_another_cluster_resumes_and_repeats_no_task(tmp_path, monkeypatch, stop, damaged):
-    searched, saves, save, make = [], [], StoredCheckpoints.save, neighbors._round
-
-    def interrupted(checkpoints, name, blocks):
-        handles = save(checkpoints, name, blocks)
-        saves.append(name)
-        if len(saves) == stop:
-            raise KeyboardInterrupt
-        return handles
-
-    def recorded(search, pairs, *rest):
-        searched.extend(pairs)
-        return make(search, pairs, *rest)
-
-    monkeypatch.setattr(rounds, "ROUND_SECONDS", 0)
-    monkeypatch.setattr(StoredCheckpoints, "save", interrupted)
-    monkeypatch.setattr(neighbors, "_round", recorded)
-    monkeypatch.setattr(Resources, "current", lambda: Resources(1, 10**10, 1))
-    with pytest.raises(KeyboardInterrupt):
-        stored(tmp_path / "R")
-    if damaged:
-        next(tmp_path.glob("R/_work/job-*/checkpoints-*/*-round-1-2.*/0")).unlink()
-    monkeypatch.setattr(Resources, "current", lambda: Resources(3, 10**10, 1))
-    assert_nearest(stored(tmp_path / "R"))
+def test_another_cluster_resumes_and_repeats_no_task(tmp_path, stop, damaged):
+    with hooks.short_rounds(), hooks.Saves() as saved, hooks.calls("round") as rounds:
+        saved.stop_after = stop
+        with hooks.threads(1), pytest.raises(KeyboardInterrupt):
+            stored(tmp_path / "R")
+        rounds.pop()  # It was planned, and never run.
+        if damaged:
+            next(tmp_path.glob("R/_work/job-*/checkpoints-*/*-round-1-2.*/0")).unlink()
+        with hooks.threads(3):
+            assert_nearest(stored(tmp_path / "R"))
+    searched = [pair for (_, pairs, *_), _ in rounds for pair in pairs]
     assert len(set(searched)) == 10
     assert damaged or len(searched) == 10
-
-
-def test_rounds_shrink_to_a_minute_when_tasks_prove_slow(tmp_path, monkeypatch):
-    clock, sizes = [0], []
-    monkeypatch.setattr(rounds, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(Resources, "current", lambda: Resources(2, 10**10, 1))
-
-    def work(step):
-        sizes.append(len(step.pairs))
-        clock[0] += 20 * len(step.pairs) / 2
-
-    context = Context(StoredCheckpoints(str(tmp_path), lambda: None), Monitor())
-    rounds.Rounds("x", Plan(30, None, 1, 1, True, 1, 2), context, 0.001).run(work)
-    assert sizes[0] == 30
-    assert max(sizes[1:]) == 6
-    assert sum(sizes) == 30 * 31 // 2

@@ -2,14 +2,12 @@
 
 import logging
 
+import hooks
 import numpy as np
 import pytest
 import xarray as xr
 
 import bregdask as bd
-from bregdask._api import EvaluateJob, KnnJob
-from bregdask._neighbors.brute import nearest as neighbors
-from bregdask._runtime.runner import run
 
 pytestmark = pytest.mark.slow  # many whole jobs, or large inputs
 
@@ -18,16 +16,9 @@ X, Y = RANDOM.integers(1, 5, size=(130, 4)), RANDOM.integers(3, size=130)
 MEASURES = ["angle-tv", "divergence-entropy"]
 
 
-def table(path, x, y):
-    np.savetxt(path, np.column_stack([x, y]), "%d", ",", header="a,b,c,d,y", comments="")
-    return str(path)
-
-
-def result(folder, name, x, y, job=EvaluateJob, **options):
-    out = str(folder / f"{name}.zarr")
+def result(folder, name, x, y, job=bd.evaluate, **options):
     options = {"k": 3, "block_rows": 40} | options
-    run(job(sources=[table(folder / f"{name}.csv", x, y)], label="y", out=out, **options))
-    return bd.open_result(out).compute()
+    return job(bd.as_features(x, y), out=folder / f"{name}.zarr", **options).compute()
 
 
 @pytest.fixture(scope="module")
@@ -38,30 +29,33 @@ def before(tmp_path_factory):
 
 
 @pytest.mark.parametrize("rows", [100, 130])
-def test_only_pairs_with_a_new_row_are_searched(before, tmp_path, monkeypatch, rows):
+def test_only_pairs_with_a_new_row_are_searched(before, tmp_path, rows):
     y = np.r_[Y[:100], [-1] * 3, Y[103:]][:rows]  # a new class, which sorts first
     full = result(tmp_path, "full", X[:rows], y, measures=MEASURES)
-    firsts, real = [], neighbors.search_pair
-    monkeypatch.setattr(
-        neighbors,
-        "search_pair",
-        lambda m, a, b: firsts.append(max(a.span[0], (b or a).span[0])) or real(m, a, b),
-    )
-    built = result(tmp_path, "new", X[:rows], y, measures=MEASURES, previous=before)
+    with hooks.calls("pair of blocks") as calls:
+        built = result(tmp_path, "new", X[:rows], y, measures=MEASURES, previous=before)
+    firsts = [max(a.span[0], (b or a).span[0]) for (_, a, b), _ in calls]
     xr.testing.assert_equal(built, full)
     assert set(firsts) == ({100} if rows > 100 else set())
     assert built.incremental == {"measures": MEASURES, "old_rows": 100}
 
 
-def test_both_the_queries_and_the_gallery_may_grow(tmp_path):
-    few, more = (
-        table(tmp_path / "few.csv", X[:9], Y[:9]),
-        table(tmp_path / "more.csv", X[:50], Y[:50]),
+def test_both_the_queries_and_the_reference_set_may_grow(tmp_path):
+    few, more = bd.as_features(X[:9], Y[:9]), bd.as_features(X[:50], Y[:50])
+    result(tmp_path, "old", X[:100], Y[:100], bd.nearest_neighbors, queries=few)
+    built = result(
+        tmp_path,
+        "new",
+        X,
+        Y,
+        bd.nearest_neighbors,
+        queries=more,
+        previous=str(tmp_path / "old.zarr"),
     )
-    result(tmp_path, "old", X[:100], Y[:100], KnnJob, queries=few)
-    built = result(tmp_path, "new", X, Y, KnnJob, queries=more, previous=str(tmp_path / "old.zarr"))
     assert "incremental" in built.attrs
-    xr.testing.assert_equal(built, result(tmp_path, "full", X, Y, KnnJob, queries=more))
+    xr.testing.assert_equal(
+        built, result(tmp_path, "full", X, Y, bd.nearest_neighbors, queries=more)
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 """The plan, without data."""
 
 from collections import Counter
+from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bregdask import InputError
 from bregdask._neighbors.plan import Plan, plan_search, with_bands
+from bregdask._tasks import shuffle
 from bregdask._tasks.resources import Resources
 
 
@@ -73,3 +76,21 @@ def test_blocks_shrink_to_fit_and_a_plan_that_cannot_is_refused():
         planned(10**6, small, block_rows=500_000)
     with pytest.raises(InputError, match="more memory"):
         planned(10**6, Resources(2, 10**8, 1))
+
+
+@given(seed=st.integers(0, 999), keys=st.integers(1, 40), blocks=st.integers(1, 12))
+def test_a_shuffle_covers_every_row_once_in_parts_of_bounded_size(seed, keys, blocks):
+    random = np.random.default_rng(seed)
+    counts = np.array(
+        [np.bincount(random.zipf(1.5, 20) % keys, minlength=keys) for _ in range(blocks)]
+    )
+    with mock.patch.object(shuffle, "_FAN_OUT", 3):
+        passes = shuffle.plan_shuffle(counts, 30)
+    for parts in passes:
+        covered = np.zeros_like(counts)
+        for part in parts:
+            covered[np.ix_(part.blocks, part.keys)] += counts[np.ix_(part.blocks, part.keys)]
+            assert 0 < counts[np.ix_(part.blocks, part.keys)].sum() <= 30
+        np.testing.assert_array_equal(covered, counts)
+        assert np.bincount([n for part in parts for n in part.inputs]).max() <= 3
+    assert {len(part.keys) for part in passes[-1]} == {1}

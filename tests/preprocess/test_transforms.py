@@ -1,5 +1,6 @@
 """Transforms are fitted on the gallery alone, stored, and applied unchanged to other rows."""
 
+import hooks
 import naive
 import numpy as np
 import oracle
@@ -8,10 +9,7 @@ import xarray as xr
 from scipy.spatial.distance import cdist
 
 import bregdask as bd
-from bregdask._preprocess import fitting
-from bregdask._protocols.folds import assign_folds
 from bregdask._registry import TRANSFORMS
-from bregdask._tasks import rows
 
 X, Y = naive.mixed_units(700)
 X = np.column_stack([X, np.full(700, 0.1), X[:, 0].round()])  # a constant, and one with ties
@@ -21,8 +19,9 @@ each_transform = pytest.mark.parametrize("name", naive.TRANSFORMS)
 
 
 @pytest.fixture(autouse=True)
-def _small_pieces(monkeypatch):
-    monkeypatch.setattr(rows, "_PIECE_BYTES", 1)  # of 256 rows
+def _small_chunks():
+    with hooks.small_chunks():
+        yield
 
 
 def applied(name, result):
@@ -81,9 +80,9 @@ def test_neither_chunks_nor_blocks_nor_the_other_queries_change_a_bit(name):
     xr.testing.assert_equal(chunked, plain.isel(sample=[0]))
 
 
-def test_a_large_gallery_is_ranked_by_a_fixed_sample(monkeypatch):
-    monkeypatch.setattr(fitting, "_MOST_SAMPLED_ROWS", 300)
-    first, second = (bd.nearest_neighbors(REFERENCE, transform="rank") for _ in range(2))
+def test_a_large_gallery_is_ranked_by_a_fixed_sample():
+    with hooks.small_samples(300):
+        first, second = (bd.nearest_neighbors(REFERENCE, transform="rank") for _ in range(2))
     assert first["transform_values"].shape == (7, 300)
     xr.testing.assert_equal(first, second)
     np.testing.assert_allclose(
@@ -98,7 +97,7 @@ def test_leaving_one_out_scores_each_fold_under_a_fit_without_it(name, groups):
     x, y = X[:200], Y[:200]
     features = bd.as_features(x, y, groups=groups)
     result = bd.evaluate(features, "euclidean", 3, transform=name, seed=4, block_rows=30)
-    folds = assign_folds(y, np.arange(200) if groups is None else groups, 4)
+    folds = hooks.folds_of(y, np.arange(200) if groups is None else groups, 4)
     lists = naive.left_out(name, x, y, folds, groups)
     np.testing.assert_array_equal(result["neighbor"][0], [order[:3] for order, _ in lists])
     np.testing.assert_array_equal(applied(name, result)(x), fitted(name, features)(x))
@@ -106,12 +105,14 @@ def test_leaving_one_out_scores_each_fold_under_a_fit_without_it(name, groups):
 
 def test_folds_of_a_hundred_rows_are_merged_into_the_order_of_the_gallery():
     result = bd.evaluate(REFERENCE.isel(sample=slice(500)), "euclidean", transform="relevance")
-    lists = naive.left_out("relevance", X[:500], Y[:500], assign_folds(Y[:500], np.arange(500), 0))
+    lists = naive.left_out(
+        "relevance", X[:500], Y[:500], hooks.folds_of(Y[:500], np.arange(500), 0)
+    )
     np.testing.assert_array_equal(result["neighbor"][0], [order[:1] for order, _ in lists])
 
 
 def test_class_means_are_those_of_the_transformed_rows_without_the_fold():
-    x, y, folds = X[:90], Y[:90], assign_folds(Y[:90], np.arange(90), 0)
+    x, y, folds = X[:90], Y[:90], hooks.folds_of(Y[:90], np.arange(90), 0)
     result = bd.evaluate(
         bd.as_features(x, y), "euclidean", classifier="nearest-mean", transform="relevance"
     )
@@ -135,11 +136,11 @@ def test_labels_that_say_nothing_give_no_accuracy(name, width):
 
 def test_folds_keep_groups_whole_and_classes_even():
     labels = np.repeat([0, 1, 2], [50, 23, 2])
-    folds = assign_folds(labels, np.arange(75), 0)
+    folds = hooks.folds_of(labels, np.arange(75), 0)
     counts = np.array([np.bincount(folds[labels == c], minlength=5) for c in range(3)])
     assert np.ptp(counts, axis=1).max() == 1
-    assert (folds != assign_folds(labels, np.arange(75), 1)).any()
-    grouped = assign_folds(labels, np.arange(75) // 5, 0).reshape(15, 5)
+    assert (folds != hooks.folds_of(labels, np.arange(75), 1)).any()
+    grouped = hooks.folds_of(labels, np.arange(75) // 5, 0).reshape(15, 5)
     assert (grouped == grouped[:, :1]).all()
     assert np.bincount(grouped[:10, 0]).tolist() == [2] * 5
 

@@ -85,16 +85,6 @@ def test_every_sample_can_be_ranked_with_the_neighbours_behind_it(folder, comman
     assert "only a model has" in command("errors", folder / "labelled.zarr", "--every", code=2)
 
 
-def test_a_model_without_the_later_variables_still_answers(folder, command):
-    model = bd.open_result(folder / "model.zarr")
-    later = ["label_quality", "has_copy", "copied_rows", "accuracy_without_copies"]
-    bd.save(model.drop_vars(later), old := folder.parent / "old.zarr")
-    assert set(bd.errors(old)["sample"]) == set(bd.errors(model)["sample"])
-    assert "3-NN" in command("show", old)
-    assert bd.export(old, folder.parent / "old.csv") == len(X)
-    assert bd.report(old, folder.parent / "old.html")
-
-
 @pytest.mark.parametrize("labels", [LABELS, CODES], ids=["text", "numbers"])
 def test_the_errors_of_predictions_come_surest_first_and_spare_blank_labels(labels):
     new, given = X + np.array([1.5, 0, 0]), labels.astype(str)

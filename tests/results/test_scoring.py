@@ -60,9 +60,7 @@ def test_every_prefix_is_voted_like_a_naive_count(k, classes, seed):
     neighbor_labels = rng.choice(rng.integers(classes, size=4), (12, k)).astype(np.int32)
     neighbor_labels[np.arange(k) >= rng.integers(0, 2 * k, (12, 1))] = -1
     expected = [[naive_vote(row[: rank + 1]) for rank in range(k)] for row in neighbor_labels]
-    votes = tally(
-        neighbor_labels, np.zeros(neighbor_labels.shape), np.arange(1, k + 1), "uniform", 1
-    )
+    votes = tally(neighbor_labels, np.ones(neighbor_labels.shape), np.arange(1, k + 1))
     assert votes.winner.tolist() == expected
 
 

@@ -71,7 +71,7 @@ def test_a_weighted_vote_can_part_measures_with_the_same_neighbours():
 
 
 def test_a_released_store_gets_the_same_verdict(command, tmp_path):
-    zipfile.ZipFile(Path(__file__).parents[1] / "io" / "format-1.zip").extractall(tmp_path)
+    zipfile.ZipFile(Path(__file__).parents[1] / "store" / "format-1.zip").extractall(tmp_path)
     stores = bd.runs(tmp_path).query("kind == 'evaluate'")
     assert len(stores)
     for path, best in zip(stores["path"], stores["best_measure"], strict=True):

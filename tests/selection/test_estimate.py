@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
+from bregdask._selection import halving
 from bregdask._selection.estimate import corrected
 
 
@@ -41,3 +42,9 @@ def test_rows_that_chose_the_finalists_do_not_judge_them():
     assert np.mean([estimate(right).value for right in finalists]) > 0.54
     fair = np.mean([estimate(right, judging=~raced).value for right in finalists])
     assert fair == pytest.approx(0.5, abs=0.02)
+
+
+def test_on_many_rows_a_pipeline_with_folds_takes_two_places_in_the_final():
+    folded = [True, True, False]
+    assert halving.finalists([1, 0, 2], folded, 10_000) == [1, 0, 2]
+    assert halving.finalists([1, 0, 2], folded, 100_000) == [1, 2]

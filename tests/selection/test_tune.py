@@ -1,5 +1,6 @@
 """What `tune` tries, how it scores and picks, and what it stores."""
 
+import hooks
 import naive
 import numpy as np
 import pytest
@@ -7,11 +8,6 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import bregdask as bd
-from bregdask._protocols.folds import assign_folds
-from bregdask._results.lookup import winner_of
-from bregdask._runtime.output.checkpoints import StoredCheckpoints
-from bregdask._selection import halving as race
-from bregdask._selection import tuner
 
 X, Y = naive.mixed_units(120)
 FEATURES = bd.as_features(X, Y)
@@ -20,6 +16,10 @@ FEW = {
     "transforms": ["none", "standard", "relevance"],
     "k": [1, 4, 9],
 }
+
+
+def winner_of(model):
+    return candidates(model).iloc[int(model["chosen"]), :4].to_dict()
 
 
 def candidates(model):
@@ -34,9 +34,9 @@ def model():
 
 
 @pytest.fixture
-def early_race(monkeypatch):
-    monkeypatch.setattr(race, "FEWEST_ROWS", 100)
-    monkeypatch.setattr(race, "_FIRST_ROWS", 20)
+def early_halving():
+    with hooks.early_halving():
+        yield
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(120) // 8])
@@ -44,7 +44,7 @@ def early_race(monkeypatch):
 @pytest.mark.slow
 def test_every_candidate_is_scored_as_a_naive_leave_one_out_would(groups, score):
     model = bd.tune(bd.as_features(X, Y, groups=groups), score=score, seed=3, **FEW)
-    folds = assign_folds(Y, np.arange(120) if groups is None else groups, 3)
+    folds = hooks.folds_of(Y, np.arange(120) if groups is None else groups, 3)
     weights, briers = None if score == "accuracy" else 1 / np.bincount(Y)[Y], []
     for (name, measure), rules in candidates(model).groupby(["transform", "measure"], sort=False):
         lists = naive.left_out(name, X, Y, folds, groups, measure)
@@ -123,17 +123,17 @@ def test_groups_keep_near_copies_from_flattering_the_estimate():
     assert honest["estimate_high"] - honest["estimate_low"] > 0.25  # there are 40 units, not 160
 
 
-@pytest.mark.parametrize("raced", [False, True])
+@pytest.mark.parametrize("halved", [False, True])
 @pytest.mark.slow
-def test_blocks_and_chunks_change_nothing(raced, request):
-    if raced:
-        request.getfixturevalue("early_race")
+def test_blocks_and_chunks_change_nothing(halved, request):
+    if halved:
+        request.getfixturevalue("early_halving")
     in_blocks = bd.tune(FEATURES.chunk(sample=50), block_rows=70, **FEW)
     xr.testing.assert_identical(in_blocks, bd.tune(FEATURES, **FEW))
 
 
 @pytest.mark.slow
-def test_a_cluster_of_processes_gives_the_same_model_and_predictions(early_race, tmp_path):
+def test_a_cluster_of_processes_gives_the_same_model_and_predictions(early_halving, tmp_path):
     expected = bd.tune(FEATURES, **FEW)
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster):
@@ -145,18 +145,17 @@ def test_a_cluster_of_processes_gives_the_same_model_and_predictions(early_race,
 
 
 @pytest.mark.slow
-def test_a_race_drops_the_losers_and_its_rows_do_not_judge_the_winner(early_race, monkeypatch):
+def test_halving_drops_the_losers_and_its_rows_do_not_judge_the_winner(early_halving):
     x, y = naive.mixed_units(500)
-    judged, real = [], tuner.corrected
-    monkeypatch.setattr(tuner, "corrected", lambda *a: judged.append(a[3]) or real(*a))
-    model = bd.tune(bd.as_features(x, y), k=[1, 9])
+    with hooks.calls("estimate") as estimates:
+        model = bd.tune(bd.as_features(x, y), k=[1, 9])
     tried = candidates(model)
     finalists = tried[tried["scored_rows"] == 500]
     assert set(tried["scored_rows"]) == {20, 80, 500}
     assert model["chosen"].item() == finalists["brier"].idxmin()
     assert len(finalists.groupby(["transform", "measure"])) <= 3
     assert tried.query("transform == 'none' and measure == 'euclidean'")["scored_rows"].max() < 500
-    assert judged[0].sum() == 420
+    assert estimates[0][0][3].sum() == 420
     plain = bd.evaluate(
         bd.as_features(x, y),
         **{"measures" if n == "measure" else n: v for n, v in winner_of(model).items()},
@@ -166,27 +165,15 @@ def test_a_race_drops_the_losers_and_its_rows_do_not_judge_the_winner(early_race
 
 @pytest.mark.parametrize("block_rows", [None, 70])
 @pytest.mark.slow
-def test_an_interrupted_search_resumes_without_repeating_work(
-    block_rows, early_race, monkeypatch, tmp_path
-):
-    saved, real, limit = [], StoredCheckpoints.save, [None]
-
-    def save(self, name, blocks):
-        if len(saved) == limit[0]:
-            limit[0] = None
-            raise KeyboardInterrupt
-        handles = real(self, name, blocks)
-        saved.append(name)
-        return handles
-
-    monkeypatch.setattr(StoredCheckpoints, "save", save)
+def test_an_interrupted_search_resumes_without_repeating_work(block_rows, early_halving, tmp_path):
     options = FEW | {"block_rows": block_rows, "transforms": ["none", "rank"]}
-    expected, whole = bd.tune(FEATURES, out=tmp_path / "whole", **options), list(saved)
-    saved.clear()
-    limit[0] = len(whole) // 2
-    with pytest.raises(KeyboardInterrupt):
-        bd.tune(FEATURES, out=tmp_path / "r", **options)
-    xr.testing.assert_equal(bd.tune(FEATURES, out=tmp_path / "r", **options), expected)
+    with hooks.Saves() as saved:
+        expected, whole = bd.tune(FEATURES, out=tmp_path / "whole", **options), list(saved)
+        saved.clear()
+        saved.stop_after = len(whole) // 2
+        with pytest.raises(KeyboardInterrupt):
+            bd.tune(FEATURES, out=tmp_path / "r", **options)
+        xr.testing.assert_equal(bd.tune(FEATURES, out=tmp_path / "r", **options), expected)
     assert saved == whole
 
 
@@ -260,9 +247,3 @@ def test_rows_that_a_named_measure_is_undefined_on_can_be_skipped():
     assert sorted(model["skipped_row"].values) == [3, 5]
     np.testing.assert_array_equal(model["features"], np.delete(x, [3, 5], axis=0))
     assert "hellinger" in model["measure"].values
-
-
-def test_on_many_rows_a_pipeline_with_folds_takes_two_places_in_the_final():
-    folded = [True, True, False]
-    assert race.finalists([1, 0, 2], folded, 10_000) == [1, 0, 2]
-    assert race.finalists([1, 0, 2], folded, 100_000) == [1, 2]

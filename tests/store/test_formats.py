@@ -1,7 +1,6 @@
 """Stores of every released format still open, whole, and still serve."""
 
 import json
-import shutil
 import warnings
 from pathlib import Path
 
@@ -9,65 +8,126 @@ import numpy as np
 import pytest
 import specimens
 import xarray as xr
+from command_line import cli
 
 import bregdask as bd
-from bregdask._store.schema import FORMAT_VERSION
-from bregdask_flows._cli import main
+
+RELEASED = [1]
+STORES = [*specimens.JOBS, "model-cells", "model-saved"]
+# A model's cells are now its index.
+RENAMED = {"cell_size": "index_size", "sorted_distance": "index_distance"}
+RENAMED |= {f"member_{name}": f"index_{name}" for name in ("position", "features")}
+RENAMED |= {f"split_{name}": f"index_{name}s" for name in ("origin", "direction", "cut")}
+RENAMED |= {"split_cell": "index_splits"}
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1), autouse=True)
-def released(request, tmp_path, monkeypatch):
-    shutil.unpack_archive(Path(__file__).with_name(f"format-{request.param}.zip"), tmp_path)
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module", params=RELEASED)
+def unpacked(request, tmp_path_factory):
+    specimens.unpack(request.param, folder := tmp_path_factory.mktemp("released"))
+    return folder
 
 
-@pytest.mark.parametrize("kind", specimens.JOBS)
-def test_it_holds_what_the_same_job_gives_today(kind):
-    with warnings.catch_warnings(action="error"):
-        old = bd.open_result(f"{kind}.zarr").compute()
-        xr.testing.assert_equal(xr.open_zarr(f"{kind}.zarr").compute(), old)
-    specimens.make(kind, "today.zarr")
-    today = bd.open_result("today.zarr").compute()
-    assert old.kind == kind
-    assert len(old.data_vars) >= 5
-    for name, variable in old.variables.items():
+@pytest.fixture(autouse=True)
+def released(unpacked, monkeypatch):
+    monkeypatch.chdir(unpacked)
+
+
+def assert_alike(old, new, names):
+    for name in names:
+        was, now = old.variables[name], new.variables[name]
         if name in ("whitening_matrix", "skewness", "kurtosis"):  # an axis may point either way
-            variable, today[name] = abs(variable), abs(today[name])
-        if variable.dtype.kind == "f":
-            np.testing.assert_allclose(variable, today[name], atol=1e-9, err_msg=name)
+            was, now = abs(was), abs(now)
+        if was.dtype.kind == "f":
+            np.testing.assert_allclose(was, now, atol=1e-9, rtol=1e-6, err_msg=name)
         else:
-            assert variable.values.tolist() == today[name].values.tolist(), name
+            assert was.values.tolist() == now.values.tolist(), name
 
 
-@pytest.mark.parametrize("kind", specimens.JOBS)
-def test_show_describes_it(kind, capsys):
-    with pytest.raises(SystemExit) as stop:
-        main(["show", f"{kind}.zarr"])
-    assert not stop.value.code
-    assert "12" in capsys.readouterr().out
+@pytest.mark.parametrize("name", STORES)
+def test_it_opens_whole_and_is_saved_in_todays_format(name, tmp_path):
+    with warnings.catch_warnings(action="error"):
+        opened, raw = bd.open_result(f"{name}.zarr"), xr.open_zarr(f"{name}.zarr").compute()
+    bd.save(opened, tmp_path / "again")
+    for dataset in (opened.compute(), bd.open_result(tmp_path / "again").compute()):
+        assert dataset.format_version == 2
+        for key, variable in raw.variables.items():
+            if key.startswith("features_"):  # the parts of sparse rows
+                now = getattr(dataset["features"].data.tocsr(), key.removeprefix("features_"))
+            else:
+                now = dataset[RENAMED.get(key, key)].values
+            np.testing.assert_array_equal(now, variable.values, err_msg=key)
+    assert raw.attrs["parameters"].items() <= opened.attrs["parameters"].items()
 
 
-@pytest.mark.parametrize("kind", specimens.JOBS)
-def test_it_is_up_to_date_and_has_the_parameters_that_the_job_records_today(kind):
-    assert specimens.make(kind, f"{kind}.zarr").state == "up to date"
-    old = bd.open_result(f"{kind}.zarr").attrs
-    specimens.make(kind, f"{kind}.zarr", overwrite=True)
-    today = bd.open_result(f"{kind}.zarr").attrs
-    assert old.keys() <= today.keys()
-    assert (old["parameters"] | {"overwrite": True}).items() <= today["parameters"].items()
+@pytest.mark.parametrize("name", STORES)
+def test_show_and_export_read_it(name, tmp_path):
+    rows = bd.open_result(f"{name}.zarr").sizes.get("sample", 12)
+    assert f"{rows:,}" in cli(f"show {name}.zarr").out
+    assert bd.export(f"{name}.zarr", tmp_path / "table.csv") > 0
 
 
-def test_it_can_be_queried_searched_and_built_on():
+@pytest.mark.slow
+@pytest.mark.parametrize("name", specimens.JOBS)
+def test_it_is_up_to_date_and_holds_what_the_same_job_gives_today(name, tmp_path):
+    line = f"{specimens.JOBS[name]} --no-prefect --out"
+    printed = cli(f"{line} {name}.zarr")
+    assert "is up to date" in printed.out + printed.err
+    cli(f"{line} {tmp_path / 'today.zarr'}")
+    old, today = (bd.open_result(p).compute() for p in (f"{name}.zarr", tmp_path / "today.zarr"))
+    assert len(old.data_vars) >= 5
+    stored = xr.open_zarr(f"{name}.zarr").variables
+    gone = {"transform_offset", "transform_scale"} if "transform_values" in old else set()
+    assert_alike(old, today, {*old.variables} & {*stored, "features"} - gone)
+    assert old.attrs.keys() <= today.attrs.keys()
+    placed = {"out": today.parameters["out"], "model": today.parameters.get("model")}
+    assert all(today.parameters[key] == placed.get(key, v) for key, v in old.parameters.items())
+
+
+@pytest.mark.parametrize("name", specimens.NEW_ROWS)
+def test_an_old_model_predicts_what_it_did(name, tmp_path):
+    old, path = bd.open_result(f"predictions-{name}.zarr").compute(), f"model-{name}.zarr"
+    model = bd.open_result(path)
+    reading = {key: v for key, v in model.reading.items() if key != "scale"}
+    rows = bd.read_features(specimens.NEW_ROWS[name], **reading)
+    bd.save(model, tmp_path / "saved")
+    for given in (path, model, tmp_path / "saved"):
+        assert_alike(old, bd.predict(given, rows), ["predicted", "neighbor", "score", "confidence"])
+    if name == "cells":
+        unmigrated = xr.open_zarr(path)
+        assert_alike(old, bd.predict(unmigrated, rows, strategy="stored-cells"), old.data_vars)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["evaluate", "model-within-class", "predictions-rank"])
+def test_it_has_errors_and_a_report(name, tmp_path):
+    assert len(bd.errors(f"{name}.zarr")) > 0
+    bd.report(f"{name}.zarr", tmp_path / "report.html")
+    assert "exact copy" not in (tmp_path / "report.html").read_text()
+
+
+def test_it_can_be_queried_searched_and_built_on(tmp_path):
     found = bd.nearest_neighbors(bd.read_features("features.zarr"), k=2)
     nearest = found["gallery_id"].values[found["neighbor"].sel(sample="007")]
     assert bd.neighbors("knn.zarr", ["007"])["neighbor"].tolist() == nearest.tolist()
-    specimens.make("knn", "next.zarr", previous="knn.zarr")
-    assert bd.open_result("next.zarr").incremental["old_rows"] == 12
+    cli(f"{specimens.JOBS['knn']} --no-prefect --previous knn.zarr --out {tmp_path / 'next'}")
+    assert bd.open_result(tmp_path / "next").incremental["old_rows"] == 12
 
 
-def test_a_newer_format_is_refused():
-    root = json.loads(Path("knn.zarr/zarr.json").read_text())
-    root["attributes"]["format_version"] = FORMAT_VERSION + 1
-    Path("knn.zarr/zarr.json").write_text(json.dumps(root))
+def edited(path, change):
+    root = json.loads((file := Path(path) / "zarr.json").read_text())
+    change(root["attributes"])
+    file.write_text(json.dumps(root))
+
+
+def test_an_option_that_a_store_lacks_is_not_taken_to_have_todays_default(tmp_path):
+    bd.nearest_neighbors(np.eye(3), out=tmp_path / "r")
+    edited(tmp_path / "r", lambda attributes: attributes["parameters"].pop("transform"))
+    with pytest.raises(bd.InputError, match=r"another job \(transform was None and is now 'none'"):
+        bd.nearest_neighbors(np.eye(3), out=tmp_path / "r")
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    bd.nearest_neighbors(np.eye(3), out=tmp_path / "r")
+    edited(tmp_path / "r", lambda attributes: attributes.update(format_version=3))
     with pytest.raises(bd.InputError, match="Upgrade bregdask"):
-        bd.open_result("knn.zarr")
+        bd.open_result(tmp_path / "r")

@@ -8,8 +8,6 @@ import numpy as np
 
 from bregdask._kernels.cells.cells import make_cells
 from bregdask._kernels.cells.search import improve
-from bregdask._kernels.screens.choice import choose
-from bregdask._kernels.sketch import WIDTHS
 from bregdask._kernels.topk import TopK
 
 SAMPLE_ROWS = 2**14
@@ -22,25 +20,6 @@ class Estimate(NamedTuple):
 
     cycles: float
     pairs: float
-
-
-def pair_cycles(width: int) -> float:
-    """For each pair of a search that compares them all."""
-    return (0.25 + width / choose(width)[0].pace) * (0.6 if width in WIDTHS else 1)
-
-
-def rescoring_cycles(width: int, k: int) -> float:
-    """For each query of a search that compares every pair, over what it costs in cells.
-
-    That search packs a row anew for each block. It meets the rows in no useful order, and so
-    rescores about 12 for each neighbour, where cells rescore 2.
-    """
-    return 250 * width + k * (500 + 16 * width)
-
-
-def building_cycles(width: int) -> float:
-    """For each row, to bring it to its block and its cell, and its neighbours back."""
-    return 1500 + 150 * width
 
 
 def estimate(
@@ -58,14 +37,12 @@ def estimate(
     smaller ones are far over `budget`.
     """
     sizes = [max(len(groups) // share, 1) for share in (16, 4, 1)]
-    measured = [_trial(vectors(size), groups[:size], k, manhattan) for size in sizes[:2]]
-    for size in (None, sizes[2]):
-        if size is not None:
-            measured.append(_trial(vectors(size), groups[:size], k, manhattan))
-        steps = len(measured) - 1
-        growth = np.clip(np.log(measured[-1] / measured[0]) / math.log(4**steps), 0, 1)
-        found = Estimate(*measured[-1] * (reference / sizes[steps]) ** growth)
-        if found.cycles > _HOPELESS * budget:
+    measured = []
+    for step, size in enumerate(sizes):
+        measured.append(_trial(vectors(size), groups[:size], k, manhattan))
+        growth = np.clip(np.log(measured[-1] / measured[0]) / math.log(4 ** max(step, 1)), 0, 1)
+        found = Estimate(*measured[-1] * (reference / size) ** growth)
+        if step and found.cycles > _HOPELESS * budget:
             break
     return found
 

@@ -2,94 +2,37 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import dask.array as da
 import numpy as np
-import xarray as xr
 from dask.delayed import Delayed
 
 from bregdask._kernels.blocks import Block
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.nearest import Operand, Update, search_pair
 from bregdask._kernels.topk import TopK, absorb
-from bregdask._metrics.measure import Measure
-from bregdask._neighbors.brute.large_k import (
-    nearest_in_whole_reference,
-    query_runs,
-    whole_reference_pays,
-)
+from bregdask._neighbors.brute.blocks import Blocks
 from bregdask._neighbors.brute.rounds import Round, Rounds, block_pairs
-from bregdask._neighbors.plan import BandPair
-from bregdask._neighbors.pruned.nearest import nearest_by_cells
-from bregdask._neighbors.pruned.partition import Partition
-from bregdask._neighbors.search import LabelledRows, Search
+from bregdask._neighbors.found import blank
+from bregdask._neighbors.plan import BandPair, Plan
+from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
-from bregdask._tasks.context import Context
-from bregdask._tasks.rows import concatenated, task
+from bregdask._tasks.graphs import task
 
 _FAN_IN = 4  # results that one task merges
 
 
-class Found(NamedTuple):
-    """Lazy arrays, nearest first, named as in the schema."""
-
-    separation: da.Array
-    neighbor: da.Array
-    ties: da.Array
-    ties_correct: da.Array
-
-    @classmethod
-    def of(cls, blocks: Sequence[Handle], runs: Sequence[range], k: int) -> "Found":
-        """From one block of these four arrays for each run of queries."""
-        loaded = [task("neighbours", fetch, block) for block in blocks]
-
-        def joined(name: str, dtype: type, *rest: int) -> da.Array:
-            columns = [task(name, partial(_column, name, dtype), block) for block in loaded]
-            return concatenated(columns, runs, rest, dtype)
-
-        return cls(
-            joined("rdist", np.float64, k),
-            joined("neighbor", np.int64, k),
-            joined("ties", np.int64),
-            joined("ties_correct", np.int64),
-        )
-
-
-class Earlier(NamedTuple):
-    """What the first queries found among the first `reference` rows, in a stored result."""
-
-    found: xr.Dataset
-    reference: int
-
-
-def find_neighbours(
-    tag: str,
-    measure: Measure,
-    reference: LabelledRows,
-    queries: LabelledRows | None,
-    k: int,
-    context: Context,
-    earlier: Earlier | None = None,
-) -> Found:
-    old = (0, 0) if earlier is None else (earlier.found.sizes["sample"], earlier.reference)
-    search = Search(tag, measure, reference, queries, context, k=k, old=old)
-    partition, result = Partition.of(search), context.checkpoints.load(f"{tag}-found")
-    if partition is None and not search.sparse and whole_reference_pays(measure, search.plan):
-        return Found.of(nearest_in_whole_reference(search), query_runs(search.plan), k)
-    if partition is None:
-        return Found.of(result or _rounds(search, earlier), search.plan.query_bands, k)
-    result = result or nearest_by_cells(partition, earlier and partial(_start, search, earlier))
-    return Found.of(result, partition.plan.query_blocks, k)
-
-
-def _rounds(search: Search, earlier: Earlier | None) -> list[Handle]:
+def nearest_in_rounds(search: Search, plan: Plan) -> list[Handle]:
     """Each query band's final state.
 
     A round saves the states that it changed, and is kept while any of them is the latest.
     """
-    checkpoints, blocks, rounds = search.context.checkpoints, search.blocks(), search.rounds()
-    states = [_start(search, earlier, span) for span in search.plan.query_bands]
+    checkpoints, earlier = search.context.checkpoints, search.earlier
+    blocks, rounds = Blocks(search, plan), Rounds(search, plan)
+    states = [
+        earlier.start(band, plan.k) if earlier else partial(blank, len(band), plan.k)
+        for band in plan.query_bands
+    ]
     sources: dict[int, str] = {}  # the checkpoint of each band's latest state
 
     def adopt(name: str, bands: Sequence[int]) -> None:
@@ -131,17 +74,10 @@ def _resumable(rounds: Rounds) -> list[Round]:
     return [] if lost else saved
 
 
-def _start(search: Search, earlier: Earlier | None, span: range) -> Handle:
-    if earlier is None or span.start >= search.plan.old_queries:
-        return partial(_blank, len(span), search.plan.k)
-    stored = {str(name): v[span.start : span.stop] for name, v in earlier.found.variables.items()}
-    return partial(_restore, stored)
-
-
 def _round(
     search: Search,
     pairs: list[BandPair],
-    blocks: tuple[list[Handle], list[Handle]],
+    blocks: Blocks,
     states: list[Handle],
     bands: Sequence[int],
 ) -> list[Delayed]:
@@ -151,7 +87,7 @@ def _round(
     """
     results: dict[int, list[tuple[int, Delayed]]] = {band: [] for band in bands}
     for pair in pairs:
-        a, b = search.bands(pair, *blocks)
+        a, b = blocks.bands(pair)
         changed = pair[: 2 if pair.mutual and b else 1]
         work = partial(_search, search.measure.metric, a.runs, b and b.runs)
         found = task("search", work, [states[n] for n in changed], a.blocks, b and b.blocks)
@@ -220,18 +156,3 @@ def _merge(sides: list[int], state: Any, *results: Sequence[Update | _BandUpdate
     for side, updates in zip(sides, results, strict=True):
         updates[side].merge_into(best)
     return best._asdict()
-
-
-def _blank(rows: int, k: int) -> Arrays:
-    return TopK.empty(rows, k)._asdict()
-
-
-def _restore(stored: dict[str, xr.Variable]) -> Arrays:
-    arrays = {name: variable.values for name, variable in stored.items()}
-    arrays["rdist"] = arrays.pop("separation")
-    arrays.setdefault("ties_correct", np.zeros_like(arrays["ties"]))
-    return {name: a.astype(np.int32) if a.dtype.kind == "i" else a for name, a in arrays.items()}
-
-
-def _column(name: str, dtype: type, block: Arrays) -> np.ndarray:
-    return block[name].astype(dtype, copy=False)

@@ -11,8 +11,9 @@ from itertools import accumulate, chain, product
 from time import monotonic
 from typing import NamedTuple
 
+from bregdask._neighbors.costs import HERTZ
 from bregdask._neighbors.plan import ROUND_SECONDS, BandPair, Plan
-from bregdask._tasks.context import Context
+from bregdask._neighbors.search import Search
 from bregdask._tasks.resources import Resources
 
 _MOST_TASKS = 4  # for each thread, where a round pairs a band with several and the results wait
@@ -26,13 +27,12 @@ class Round(NamedTuple):
 
 
 class Rounds:
-    """`task_seconds` is a first guess. With `few`, a round has only a few tasks for each thread."""
+    """With `few`, a round has only a few tasks for each thread."""
 
-    def __init__(
-        self, tag: str, plan: Plan, context: Context, task_seconds: float, *, few: bool = False
-    ) -> None:
-        self._prefix, self._plan, self._context = f"{tag}-round-", plan, context
-        self._threads, self._task_seconds, self._few = plan.threads, task_seconds, few
+    def __init__(self, search: Search, plan: Plan, *, few: bool = False) -> None:
+        self._prefix, self._plan, self._context = f"{search.tag}-round-", plan, search.context
+        self._threads, self._few = plan.threads, few
+        self._task_seconds = plan.task_pairs * search.pair_cycles / HERTZ  # until one is timed
         planned = list(plan.rounds())
         self.pairs = list(chain.from_iterable(planned))
         self._ends = list(accumulate(map(len, planned)))

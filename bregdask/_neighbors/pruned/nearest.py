@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
-import dask
 import numpy as np
 from dask.delayed import Delayed
 
@@ -19,17 +18,20 @@ from bregdask._kernels.cells.tree import count_reaching, reaching
 from bregdask._kernels.topk import TopK, thresholds_of
 from bregdask._neighbors.pruned.partition import Block, Partition, tree_of
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
-from bregdask._tasks.rows import task
+from bregdask._tasks.graphs import compute, task
 from bregdask._tasks.shuffle import plan_shuffle, shuffle
 
 
-def nearest_by_cells(
-    partition: Partition, earlier: Callable[[range], Handle] | None
-) -> list[Handle]:
-    """The final state of each run of queries. `earlier` gives the states to start from."""
-    search, plan = partition.search, partition.plan
-    checkpoints, stage = search.context.checkpoints, search.context.monitor.stage
-    queries, reference = partition.blocks(earlier)
+def nearest_by_cells(partition: Partition) -> list[Handle]:
+    """The final state of each chunk of queries."""
+    search, plan, checkpoints = (
+        partition.search,
+        partition.plan,
+        partition.search.context.checkpoints,
+    )
+    queries, reference = partition.blocks(
+        search.earlier and partial(search.earlier.start, k=plan.k)
+    )
     by_leaf: dict[int, list[Block]] = {}
     for block in reference:
         by_leaf.setdefault(block.leaf, []).append(block)
@@ -55,7 +57,7 @@ def nearest_by_cells(
     def work() -> list[Handle]:
         states = search.in_batches("near", len(queries), near)
         counting = partial(partition.summaries, "needs", _needs, states)
-        needs = cache(lambda: np.concatenate(dask.compute(*counting())))
+        needs = cache(lambda: np.concatenate(compute(*counting())))
         starts = np.array([run.start for run in plan.query_blocks])
 
         def far(number: int) -> Delayed:
@@ -70,7 +72,7 @@ def nearest_by_cells(
             f"{search.tag}-found", blocks, passes, lambda part: _in_source_order, checkpoints
         )
 
-    found = stage(f"search with {search.measure.name}", work)
+    found = search.run(work)
     partition.clear()
     return found
 

@@ -1,32 +1,26 @@
-"""Whether a search should skip cells, and if so, its rows in blocks of nearby vectors."""
+"""The rows of a pruned search, sorted into blocks of nearby vectors, and each block into cells."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from dask.delayed import Delayed
 
-from bregdask._kernels.cells import trial
-from bregdask._kernels.cells.cells import cell_size, make_cells
-from bregdask._kernels.cells.tree import Tree, fit_tree, leaves_of
-from bregdask._kernels.metrics import Manhattan
+from bregdask._kernels.cells.cells import WIDEST, CellBlock, cell_size, make_cells
+from bregdask._kernels.cells.tree import Tree, leaves_of
+from bregdask._kernels.metrics import Euclidean, Manhattan, Metric
 from bregdask._metrics.measure import Measure
-from bregdask._neighbors.index import suits_cells
 from bregdask._neighbors.plan import Plan
-from bregdask._neighbors.search import LabelledRows, Search
+from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
-from bregdask._tasks.rows import read, spans, task
+from bregdask._tasks.graphs import compute, task
+from bregdask._tasks.rows import LabelledRows, read, spans
 from bregdask._tasks.shuffle import Finish, Part, count_keys, joined, plan_shuffle, shuffle
 
-_LARGEST_K = 256
-_FEWEST_CYCLES = 1e8  # of a search that compares every pair; a shorter one is over too soon to gain
-# From this width a cell outgrows the cache, which doubles its cost, and the trial itself is slow.
-_WIDE, _FEWEST_WIDE_CYCLES = 256, 1e11
-_SAMPLED_PIECES, _SAMPLED_VALUES, _SAMPLE_A_LEAF = 256, 2**23, 64
 _SMALLEST_CELL = 8
 _HELD_BLOCKS = 8  # that Dask must bring to one task at once; a task reads stored ones one by one
 T = TypeVar("T")
@@ -41,68 +35,17 @@ class Block(NamedTuple):
     counts: np.ndarray  # its rows from each run of the source
 
 
-def may_skip(measure: Measure, plan: Plan) -> bool:
-    """Whether cells apply, and the search is long enough to pay for making them."""
-    if not suits_cells(measure.metric, plan.width) or plan.k > _LARGEST_K:
-        return False
-    fewest = _FEWEST_WIDE_CYCLES if plan.width >= _WIDE else _FEWEST_CYCLES
-    return _spare(plan) > 0 and plan.pairs * trial.pair_cycles(plan.width) > fewest
+def obstacle_to_cells(metric: Metric, width: int) -> str | None:
+    if not isinstance(metric, Euclidean | Manhattan):
+        return "cells need the Euclidean or the Manhattan distance between mapped rows"
+    return f"cells take vectors of up to {WIDEST:,} values" if width > WIDEST else None
 
 
-def _spare(plan: Plan) -> float:
-    """The cycles of screening every pair, less those of making cells."""
-    building = (plan.reference + (plan.queries or 0)) * trial.building_cycles(plan.width)
-    return plan.pairs * trial.pair_cycles(plan.width) - building
-
-
-def _budget(plan: Plan) -> float:
-    """The cycles that a new query may take before comparing every pair is the quicker way."""
-    # An old query searches only the new share of the gallery.
-    asked = (
-        plan.queries or plan.reference
-    ) - plan.old_queries * plan.old_reference / plan.reference
-    cycles = _spare(plan) / max(asked, 1) + trial.rescoring_cycles(plan.width, plan.k)
-    return cycles / (1 + (plan.width >= _WIDE))
-
-
-def tried(measure: Measure, plan: Plan, reference: LabelledRows) -> Delayed:
-    """A task that gives the trial's `pairs` for each query and, if cells pay, a tree's arrays."""
-    leaves = -(-plan.reference // plan.block_rows)
-    # No other task can start before the trial ends, so a short search has a smaller one.
-    usual = min(max(plan.reference // 8, trial.SAMPLE_ROWS // 4), trial.SAMPLE_ROWS)
-    wanted = max(usual, _SAMPLE_A_LEAF * leaves)
-    wanted = min(wanted, _SAMPLED_VALUES // plan.width, plan.reference)
-    random, pieces = np.random.default_rng(0), reference.rows.pieces()
-    pieces = pieces[:: -(-len(pieces) // _SAMPLED_PIECES)]
-    share = wanted / sum(map(len, pieces))
-    chosen = [
-        run.start
-        + np.sort(random.choice(len(run), min(math.ceil(share * len(run)), len(run)), False))
-        for run in pieces
-    ]
-    rows = [reference.take(each).rows for each in chosen]
-    sources = [task("sample", read, each.source(range(len(each)))) for each in rows]
-    groups = reference.groups[np.concatenate(chosen)]
-    return task("try-cells", partial(_try, measure, plan, leaves, groups), *sources)
-
-
-def _try(measure: Measure, plan: Plan, leaves: int, groups: np.ndarray, *rows: Any) -> Arrays:
-    order = np.random.default_rng(0).permutation(len(groups))
-    x = np.concatenate(rows)
-    vectors = cache(lambda count: measure.vectors(x[order[:count]]))
-    groups = groups[order[: trial.SAMPLE_ROWS]]
-    manhattan = isinstance(measure.metric, Manhattan)
-    found = trial.estimate(
-        vectors, groups, plan.reference, plan.k, _budget(plan), manhattan=manhattan
-    )
-    arrays = {name: np.array([value]) for name, value in found._asdict().items()}
-    if not pays(found, plan):
-        return arrays
-    return arrays | fit_tree(vectors(len(x)), leaves)._asdict()
-
-
-def pays(found: trial.Estimate, plan: Plan) -> bool:
-    return found.cycles < _budget(plan)
+def in_cells(
+    metric: Metric, vectors: np.ndarray, labels: np.ndarray, groups: np.ndarray, size: int
+) -> CellBlock:
+    positions, manhattan = np.arange(len(vectors), dtype=np.int32), isinstance(metric, Manhattan)
+    return make_cells(vectors, labels, groups, positions, size, manhattan=manhattan)
 
 
 @dataclass(frozen=True)
@@ -112,25 +55,6 @@ class Partition:
     search: Search
     plan: Plan
     tree: Handle
-
-    @classmethod
-    def of(cls, search: Search) -> "Partition | None":
-        """None where comparing every pair is quicker. A resumed search keeps its first choice."""
-        checkpoints, name = search.context.checkpoints, f"{search.tag}-tree"
-
-        def saved() -> Handle:
-            if name not in checkpoints.names():
-                checkpoints.save(name, [tried(search.measure, search.large_plan, search.reference)])
-            return (checkpoints.load(name) or [])[0]
-
-        def choose() -> bool:
-            possible = (
-                not search.sparse and search.has_room and may_skip(search.measure, search.plan)
-            )
-            return possible and "cuts" in task("fetch", fetch, saved()).compute()
-
-        skips = checkpoints.value(f"{search.tag}-skips", choose)
-        return cls(search, search.large_plan, saved()) if skips else None
 
     def blocks(
         self, extra: Callable[[range], Handle] | None = None
@@ -176,7 +100,7 @@ class Partition:
             if (saved := checkpoints.load(f"{name}-counts")) is None:
                 each = self.summaries("count", partial(count_keys, keys), mapped())
                 saved = checkpoints.save(f"{name}-counts", [task("join", _stacked, each)])
-            return task("fetch", fetch, saved[0]).compute()["counts"]
+            return compute(task("fetch", fetch, saved[0]))[0]["counts"]
 
         def finish(part: Part) -> Finish:
             # Sparse rows get smaller cells, which then cover no more space than the gallery's do.
@@ -200,8 +124,9 @@ class Partition:
                 made.append(Block(handle, key // 2, not key % 2, own))
             return made
 
+        what = "queries" if side == "queries" else "reference set"
         return search.context.monitor.stage(
-            f"sort the {side} into cells for {search.measure.name}", work
+            f"sort the {what} into cells for {search.measure.name}", work
         )
 
     def in_groups(self, blocks: list[T]) -> list[list[T]]:

@@ -74,14 +74,14 @@ def errors(
         known = dataset["true_class" if kind == "evaluate" else "label"]
         labels = pd.Index(take(dataset["label"], wrong))
         wrong = wrong[labels.isin(_known_classes(known, listed(classes)))]
-    rows, doubt = wrong[:limit], dataset.get(_DOUBT[kind])
+    rows, doubt = wrong[:limit], dataset[_DOUBT[kind]]
     nearest = take(dataset["neighbor"].isel(rank=0), rows)
     columns = {
         "measure": name,
         "sample": take(dataset["sample"], rows),
         "label": take(dataset["label"], rows),
         "predicted": take_or_none(dataset["predicted"], np.where(nearest < 0, -1, rows)),
-        _DOUBT[kind]: None if doubt is None else take(doubt, rows).astype(float).round(6),
+        _DOUBT[kind]: take(doubt, rows).astype(float).round(6),
         "nearest": take_or_none(gallery_of(dataset)[0], nearest),
         "neighbors": _neighbours_in_words(dataset, rows) if kind == "model" else None,
     }
@@ -110,8 +110,6 @@ def _by_label_quality(model: xr.Dataset, *, every: bool = False) -> np.ndarray:
     if predicted.dtype == object:  # Among labels that are text, a number was compared as text.
         labels = np.array(list(map(str, labels)), object)
     rows = np.flatnonzero((labels != predicted) | every)
-    if "label_quality" not in model:
-        return rows
     return rows[np.argsort(model["label_quality"].values[rows], kind="stable")]
 
 

@@ -18,7 +18,7 @@ _OTHERS = "#c4c8ce"
 
 
 def map_of(result: xr.Dataset) -> dict[str, Any] | None:
-    """Of one measure's part of a result. An older evaluation has no sample of its vectors."""
+    """Of one measure's part of a result. Its sample may have been dropped, to share it."""
     if "map_vector" not in result:
         return None
     rows, vectors = result["map_position"].values, result["map_vector"].values

@@ -16,7 +16,7 @@ def equivalent_measures(evaluation: xr.Dataset) -> list[list[str]]:
     A weighted vote also depends on the distances, so then the predictions must agree as well.
     """
     figures = np.column_stack([evaluation[name].values for name in FIGURES if name in evaluation])
-    weighted = parameter(evaluation, "vote") not in (None, "uniform")
+    weighted = parameter(evaluation, "vote") != "uniform"
     lists = [evaluation[name].variable for name in ["neighbor"] + ["predicted"] * weighted]
 
     def same(first: int, second: int) -> bool:

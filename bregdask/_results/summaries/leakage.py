@@ -17,16 +17,13 @@ def leakage(copied: np.ndarray, right: np.ndarray) -> dict[str, Any]:
 
 
 def tell_of_copies(summary: Summary, result: xr.Dataset, accuracy: float, *, test: bool) -> None:
-    """`result` has one measure, which scores `accuracy`. Older results did not look for copies."""
+    """`result` has one measure, which scores `accuracy`."""
     prefix = "test_" if test and result.attrs["kind"] == "model" else ""
-    if f"{prefix}copied_rows" not in result:
-        return
-    copied = int(result[f"{prefix}copied_rows"])
-    without = float(result[f"{prefix}accuracy_without_copies"])
+    copied = result[f"{prefix}copied_rows"].values.item()
     noun, where = ("test row", "in the gallery") if test else ("sample", "among the other rows")
-    if not copied:
-        summary.notes += [f"No {noun} has an exact copy {where}."] * test
-    elif np.isnan(without):
+    if not copied > 0:
+        summary.notes += [f"No {noun} has an exact copy {where}."] * (test and copied == 0)
+    elif np.isnan(without := float(result[f"{prefix}accuracy_without_copies"])):
         summary.warnings.append(f"Every {noun} has an exact copy {where}, so none is new.")
     else:
         summary.warnings.append(

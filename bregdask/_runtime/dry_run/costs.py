@@ -1,150 +1,106 @@
-"""What a search will cost, going by its plan and by trials on a sample of its rows."""
+"""The strategy and the cost of a job's search, with a sample standing in for its rows."""
 
 import math
 import time
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 from scipy.sparse import issparse
 
 from bregdask._errors import InputError
 from bregdask._kernels.blocks import Matrix, make_block
-from bregdask._kernels.cells.trial import Estimate, building_cycles, pair_cycles
 from bregdask._kernels.nearest import nearest_in_block
 from bregdask._metrics.measure import Measure
 from bregdask._metrics.rules import defined_rows
-from bregdask._neighbors.brute.large_k import query_runs, whole_reference_pays
-from bregdask._neighbors.plan import Plan, plan_search, state_bytes, with_bands
-from bregdask._neighbors.pruned.partition import may_skip, pays, tried
-from bregdask._neighbors.search import LabelledRows, pair_seconds
+from bregdask._neighbors.costs import HERTZ, Cost, list_cycles
+from bregdask._neighbors.index import Index
+from bregdask._neighbors.strategy import Strategy, choose
 from bregdask._preprocess.fitting import fit_transform, fit_whitening
 from bregdask._runtime.dry_run.sampling import Sample
 from bregdask._runtime.job import Searching
-from bregdask._store.sparse_array import SparseArray
-from bregdask._tasks.resources import Resources
-from bregdask._tasks.rows import Rows, require_dense, task
+from bregdask._tasks.context import Context
+from bregdask._tasks.graphs import task
+from bregdask._tasks.rows import LabelledRows, Rows, require_dense
 
 _TRIAL_SECONDS = 0.25
 _FEWEST_TRIAL_ROWS = 256
-_TASKS_A_BLOCK = 7  # roughly, to map and shuffle it, search twice and shuffle back
+_MOST_QUERIES = 1024  # that stand in for a search's
 
 
-class Cost(NamedTuple):
-    plan: Plan
-    skips: bool
-    pairs: float
-    tasks: int
-    checkpoint_bytes: int
+class Planned(NamedTuple):
+    strategy: Strategy
+    cost: Cost
     seconds: float
-    whole_reference: bool = False  # whether each task has it
-
-    @property
-    def bytes_read(self) -> int:
-        """Of vectors, if every pair is compared."""
-        plan = self.plan
-        return (
-            8 * plan.width * plan.reference * self.tasks
-            if self.whole_reference
-            else plan.bytes_read
-        )
 
 
-class Trials:
-    """Of one measure on a sample. Each trial is made once, for the first search that needs it."""
+class Planner:
+    """For the searches under one measure. Each trial is made once, for the first that needs it."""
 
-    def __init__(self, search: Searching, sample: Sample) -> None:
-        if issparse(sample.values) and not (
-            search.measure.sparse_map and search.transform == "none"
-        ):
-            named = search.measure.name if search.transform == "none" else "The transform"
+    def __init__(self, first: Searching, sample: Sample) -> None:
+        if issparse(sample.values) and not (first.measure.sparse_map and first.transform == "none"):
+            named = first.measure.name if first.transform == "none" else "The transform"
             require_dense(named, sample.values.shape[1])
             sample = sample.dense()
-        self._search, self._sample = search, sample
-        self._estimate: Estimate | None = None
+        self._first = first
+        self._measure, self._sample = _usable(first, sample) or _stand_in(first.measure, sample)
+        rows = LabelledRows(Rows.of(self._sample.values), *self._sample[1:])
+        self._index = Index(self._measure, rows)
 
-    def cost(self, search: Searching, resources: Resources, block_rows: int | None) -> Cost:
-        """The plan is the one that a job makes, and so is the choice of cells."""
-        measure = search.measure
-        form = _rows(self._sample.values).under(measure)
-        width = form.vector_width(measure)
-        planned = partial(
-            plan_search,
-            reference=search.reference,
-            queries=search.queries,
-            width=width,
-            k=search.k,
-            symmetric=measure.metric.symmetric,
-            resources=resources,
-            block_rows=block_rows,
-        )
-        plan = with_bands(planned(), resources, pair_seconds(measure, width))
-        asked, rows = plan.queries or plan.reference, plan.reference + (plan.queries or 0)
-        vectors, states = 8 * width * rows, 2 * state_bytes(plan.k) * asked
-        a_pair, a_query = self._times
-        seconds = asked * a_query
-        if not form.sparse and may_skip(measure, plan):
-            large = planned(large=True)
-            if (found := self._skipping(large)) and pays(found, large):
-                cycles = asked * found.cycles + rows * building_cycles(width)
-                seconds += cycles * a_pair / pair_cycles(width)
-                seconds /= min(plan.threads, len(large.query_blocks))
-                tasks = _TASKS_A_BLOCK * -(-rows // large.block_rows)
-                return Cost(large, True, asked * found.pairs, tasks, 2 * vectors + states, seconds)
-        if not form.sparse and whole_reference_pays(measure, plan):
-            pairs, tasks = asked * plan.reference, len(query_runs(plan))
-            # A list takes in about 2 k candidates, in place of the number that `_timed` allows for.
-            seconds *= min(1, 2 / math.log(math.e * plan.reference / plan.k))
-            seconds = (seconds + pairs * a_pair) / min(plan.threads, tasks)
-            return Cost(plan, False, pairs, tasks, vectors + states // 2, seconds, True)
-        seconds = (seconds + plan.pairs * a_pair) / min(plan.threads, plan.tasks)
-        return Cost(plan, False, plan.pairs, plan.tasks, vectors + states, seconds)
-
-    @cached_property
-    def _usable(self) -> tuple[Measure, Sample] | None:
-        """The measure and the rows that it is defined on, with what is fitted to a gallery."""
-        measure, name, sample = self._search.measure, self._search.transform, self._sample
-        if len(sample.labels) < 2 or sample.values.shape[1] < len(measure.taps):
-            return None
-        try:
-            if name != "none":
-                fitted = fit_transform(name, _rows(sample.values), sample.labels)
-                sample = sample._replace(values=fitted.apply(sample.values))
-            if measure.fit:
-                measure = measure.fit(fit_whitening(_rows(sample.values)))
-        except InputError:  # The whole input may allow what the sample does not.
-            return None
-        sample = sample.take(defined_rows(measure.rules, sample.values))
-        return (measure, sample) if len(sample.labels) > 1 else None
-
-    def _skipping(self, plan: Plan) -> Estimate | None:
-        if self._estimate is None and self._usable is not None:
-            measure, sample = self._usable
-            reference = LabelledRows(_rows(sample.values), sample.labels, sample.groups)
-            arrays = tried(measure, plan, reference).compute()
-            self._estimate = Estimate(*(arrays[name].item() for name in Estimate._fields))
-        return self._estimate
+    def plan(self, searching: Searching, context: Context) -> Planned:
+        """The choice is made by the code that makes it in a run."""
+        index, queries = searching.of or self._index, None
+        if searching.queries is not None:
+            count = min(searching.queries, _MOST_QUERIES, len(index.reference))
+            drawn = np.random.default_rng(0).choice(len(index.reference), count, replace=False)
+            queries = LabelledRows.of(index.reference.take(np.sort(drawn)).rows, queries=True)
+        search = index.search(queries, searching.k, context, for_pairs=searching.for_pairs)
+        shape = searching.reference, searching.queries
+        search = replace(search, shape=shape, one_of_many=searching.one_of_many)
+        strategy, cost = choose(search)
+        # The model's cycles for a pair and for a list give way to the times of a trial.
+        a_pair, a_list = self._times
+        seconds = cost.screening / search.pair_cycles * a_pair + cost.reading / HERTZ
+        seconds += cost.rescoring / list_cycles(search.width, search.k) * a_list
+        return Planned(strategy, cost, seconds / cost.threads)
 
     @cached_property
     def _times(self) -> tuple[float, float]:
-        """On one thread of the cluster. Random rows stand in for a sample that cannot serve."""
-        measure, sample = self._usable or (self._search.measure, None)
-        if sample is not None:
-            x = sample.values
-        else:
-            shape = 4096, max(self._sample.length, len(measure.taps))
-            x = np.random.default_rng(0).lognormal(0, 0.5, shape)
-            measure = measure.fit(fit_whitening(_rows(x))) if measure.fit else measure
-        return task("time-search", partial(_timed, measure, x, self._search)).compute()
+        """On one thread of the cluster."""
+        work = partial(
+            _timed, self._measure, self._sample.values, self._first.reference, self._first.k
+        )
+        return task("time-search", work).compute()
 
 
-def _rows(x: Matrix) -> Rows:
-    held = SparseArray.of(x) if issparse(x) else x
-    return Rows(xr.Variable(("sample", "feature"), held), np.arange(x.shape[0]))
+def _usable(searching: Searching, sample: Sample) -> tuple[Measure, Sample] | None:
+    """The measure and the rows that it is defined on, with what is fitted to a reference set."""
+    measure = searching.measure
+    if len(sample.labels) < 2 or sample.values.shape[1] < len(measure.taps):
+        return None
+    try:
+        if searching.transform != "none":
+            fitted = fit_transform(searching.transform, Rows.of(sample.values), sample.labels)
+            sample = sample._replace(values=fitted.apply(sample.values))
+        if measure.fit:
+            measure = measure.fit(fit_whitening(Rows.of(sample.values)))
+    except InputError:  # The whole input may allow what the sample does not.
+        return None
+    sample = sample.take(defined_rows(measure.rules, sample.values))
+    return (measure, sample) if len(sample.labels) > 1 else None
 
 
-def _timed(measure: Measure, x: Matrix, search: Searching) -> tuple[float, float]:
+def _stand_in(measure: Measure, sample: Sample) -> tuple[Measure, Sample]:
+    """Random rows, for a sample that cannot serve."""
+    x = np.random.default_rng(0).lognormal(0, 0.5, (4096, max(sample.length, len(measure.taps))))
+    own = np.arange(len(x), dtype=np.int32)
+    return measure.fit(fit_whitening(Rows.of(x))) if measure.fit else measure, Sample(
+        x, 0 * own, own
+    )
+
+
+def _timed(measure: Measure, x: Matrix, reference: int, wanted: int) -> tuple[float, float]:
     """The seconds for a pair of rows, and those that more neighbours than one add for a query.
 
     A block grows until its search takes long enough to time. The first may have to compile.
@@ -160,9 +116,9 @@ def _timed(measure: Measure, x: Matrix, search: Searching) -> tuple[float, float
     seconds(rows := min(_FEWEST_TRIAL_ROWS, x.shape[0]), 1)
     while (one := seconds(rows, 1)) < _TRIAL_SECONDS and rows < x.shape[0]:
         rows = min(x.shape[0], rows * (4 if one < _TRIAL_SECONDS / 8 else 2))
-    k = min(search.k, rows - 1)
+    k = min(wanted, rows - 1)
     more = max(seconds(rows, k) - one, 0) if k > 1 else 0
     # A list of k takes in about k (1 + ln(n / k)) of n rows.
-    growth = search.k / k * math.log(math.e * max(search.reference / search.k, 1))
+    growth = wanted / k * math.log(math.e * max(reference / wanted, 1))
     growth /= math.log(math.e * rows / k)
     return one / (rows * rows / (2 if measure.metric.symmetric else 1)), more / rows * growth

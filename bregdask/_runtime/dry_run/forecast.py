@@ -1,11 +1,14 @@
 """The text of a dry run: the plan, its memory, the output's size and the time it should take."""
 
+from inspect import getdoc
+
 from bregdask._errors import format_size
 from bregdask._options import Planning
-from bregdask._runtime.dry_run.costs import Cost, Trials
+from bregdask._runtime.dry_run.costs import Planned, Planner
 from bregdask._runtime.dry_run.sampling import sample_of
 from bregdask._runtime.job import Job, Searching
 from bregdask._runtime.sizes import glance, require_room
+from bregdask._tasks.context import Context
 from bregdask._tasks.resources import Resources
 
 
@@ -33,52 +36,49 @@ def forecast(job: Job) -> str:
     else:
         given = searches[0].features
         sample = sample_of(inputs[0] if given is None else given)
-        trials = {search.measure.name: Trials(search, sample) for search in reversed(searches)}
-        costs = [trials[s.measure.name].cost(s, resources, planning.block_rows) for s in searches]
-        lines |= _searches(searches, costs, resources)
+        planners = {search.measure.name: Planner(search, sample) for search in reversed(searches)}
+        context = Context(block_rows=planning.block_rows, strategy=planning.strategy, dry=True)
+        lines |= _searches(searches, [planners[s.measure.name].plan(s, context) for s in searches])
     if planning.previous is not None:
         lines["Previous"] = "not counted: these figures are for a full run"
     return "\n".join(f"{name:<13}{text}" for name, text in lines.items())
 
 
-def _searches(searches: list[Searching], costs: list[Cost], resources: Resources) -> dict[str, str]:
-    each = list(zip(searches, costs, strict=True))
-    pairs, tasks, seconds = (
-        sum(search.times * getattr(cost, name) for search, cost in each)
-        for name in ("pairs", "tasks", "seconds")
+def _searches(searches: list[Searching], plans: list[Planned]) -> dict[str, str]:
+    each = list(zip(searches, plans, strict=True))
+    pairs, tasks, read = (
+        sum(search.times * getattr(plan.cost, name) for search, plan in each)
+        for name in ("pairs", "tasks", "bytes_read")
     )
+    seconds = sum(search.times * plan.seconds for search, plan in each)
+    measures: dict[str, dict[str, None]] = {}  # by strategy
+    for search, plan in each:
+        measures.setdefault(plan.strategy.name, {})[search.measure.name] = None
+    strategies = "; ".join(f"{name} under {', '.join(own)}" for name, own in measures.items())
     names = dict.fromkeys(search.measure.name for search in searches)
-    skipping = dict.fromkeys(search.measure.name for search, cost in each if cost.skips)
-    peak = max(cost.plan.peak_bytes(resources.worker_threads) for cost in costs)
-    largest = max(costs, key=lambda cost: cost.checkpoint_bytes)
-    blocks, band = largest.plan.reference_blocks, largest.plan.band_blocks
-    if largest.whole_reference:
-        blocks, band = [range(largest.plan.reference)], 1
-    if skipping:
-        cells = f"used: pairs are skipped under {', '.join(skipping)}, going by a trial on a sample"
-        work = f"about {pairs:.2g} pairs of rows"
-    else:
-        read = round(sum(search.times * cost.bytes_read for search, cost in each))
-        cells = "not used: every pair is compared"
-        work = f"{pairs:.3g} pairs of rows, reading {format_size(read)}"
-    if skipping or len(costs) > len(names):
-        counted = f"about {tasks:,.0f}"
-    elif largest.whole_reference:
-        counted = f"{tasks:,.0f}, each some queries against the whole gallery"
-    else:
-        counted = f"{tasks:,.0f}, each " + (f"{band} × {band}" if band > 1 else "a pair of")
-        counted += " blocks"
-    return {
-        "Measures": ", ".join(names),
-        "Cells": cells,
-        "Blocks": f"{len(blocks):,} of {'about' if largest.skips else 'up to'} "
-        f"{len(blocks[0]):,} rows",
-        "Work": work,
-        "Tasks": counted,
-        "Peak memory": f"{format_size(peak)} on a worker",
-        "Checkpoints": f"up to {format_size(largest.checkpoint_bytes)}, in the output until it is "
-        "done",
-        "Time": f"about {_duration(seconds)} of search, at the rate of a trial on a sample",
+    largest = max((plan.cost for plan in plans), key=lambda cost: cost.checkpoint_bytes)
+    if len(measures) == 1:
+        strategies = (
+            f"{plans[0].strategy.name}. {(getdoc(plans[0].strategy) or '').splitlines()[0]}"
+        )
+    counted = all(plan.cost.task for plan in plans)  # Else they follow from trials.
+    lines = {"Measures": ", ".join(names), "Strategy": strategies}
+    if blocks := largest.blocks:
+        lines["Blocks"] = (
+            f"{len(blocks):,} of {'up to' if largest.task else 'about'} {len(blocks[0]):,} rows"
+        )
+    lines["Work"] = f"about {pairs:.2g} pairs of rows"
+    if counted:
+        lines["Work"] = f"{pairs:.3g} pairs of rows, reading {format_size(round(read))}"
+    if tasks:
+        alike = counted and len(plans) == len(names)
+        lines["Tasks"] = f"{tasks:,.0f}, each {largest.task}" if alike else f"about {tasks:,.0f}"
+    if peak := max(plan.cost.worker_bytes for plan in plans):
+        lines["Peak memory"] = f"{format_size(peak)} on a worker"
+    if kept := largest.checkpoint_bytes:
+        lines["Checkpoints"] = f"up to {format_size(kept)}, in the output until it is done"
+    return lines | {
+        "Time": f"about {_duration(seconds)} of search, at the rate of a trial on a sample"
     }
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from bregdask._metrics.measure import Measure
+    from bregdask._neighbors.index import Index
     from bregdask._runtime.job.inputs import Input
     from bregdask._tasks.context import Context
     from bregdask._tasks.digests import Digests
@@ -53,7 +54,10 @@ class Searching(NamedTuple):
     k: int
     transform: str = "none"
     times: float = 1  # how often it is expected to run
-    features: xr.Dataset | None = None  # the gallery, if it is not the job's first input
+    for_pairs: bool = False
+    one_of_many: bool = False  # as in a `Search`
+    features: xr.Dataset | None = None  # the reference set, if it is not the job's first input
+    of: Index | None = None  # the index of those
 
 
 class Job(Running):
@@ -145,7 +149,8 @@ class Job(Running):
         if size.k is None:
             return []
         shape = size.reference, size.queries, size.k, self.value("transform") or "none"
-        return [Searching(measure, *shape) for measure in self.resolve_measures()]
+        pairs = self.value("threshold") is not None
+        return [Searching(measure, *shape, for_pairs=pairs) for measure in self.resolve_measures()]
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         """The result, which may be lazy. `data` has the inputs and any previous one by option."""

@@ -28,13 +28,11 @@ def difference(job: Job, found: dict[str, Any], data: str | None = None) -> str 
         return f"a store of kind {found.get('kind')}"
     if "fingerprint" not in found:
         return "a result that was saved from Python"
-    # A store from before an option existed was made with its default.
-    defaults = {name: field.default for name, field in type(job).model_fields.items()}
-    stored = defaults | found.get("parameters", {})
+    stored = found["parameters"]
     changes = [
-        f"{name} was {stored[name]!r} and is now {value!r}"
+        f"{name} was {stored.get(name)!r} and is now {value!r}"
         for name, value in settings(job).items()
-        if stored[name] != value
+        if name not in stored or stored[name] != value
     ]
     if changes:
         return f"another job ({'; '.join(changes)})"

@@ -59,11 +59,12 @@ class StoredCheckpoints:
             self._save()
             paths.remove(f"{self._url}/{folder}")
 
-    def value(self, name: str, make: Callable[[], T]) -> T:
-        if name not in self._values:
-            self._values[name] = make()
-            self._save()
-        return self._values[name]
+    def get(self, name: str) -> Any:
+        return self._values.get(name)
+
+    def put(self, name: str, value: Any) -> None:
+        self._values[name] = value
+        self._save()
 
     def with_repair(self, work: Callable[[], T]) -> T:
         """Do the work, and do it again without any checkpoint that proves to be damaged."""

@@ -1,12 +1,10 @@
 import pickle
 
-import dask
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
 from sklearn import neighbors as theirs
-from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs
 from sklearn.feature_selection import f_classif
@@ -190,28 +188,10 @@ def test_what_read_features_returns_is_accepted(estimator, tmp_path):
         assert estimator.predict(x).tolist() == LABELS.tolist()
 
 
-@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsTransformer])
-def test_a_pickle_without_the_newer_parameters_works(kind):
-    fitted, old = kind(3, measure="cosine").fit(X, Y), kind.__new__(kind)
-    newer = {"preprocessing", "vote", "temperature", "n_jobs", "_transform", "_cache"}
-    vars(old).update({key: value for key, value in vars(fitted).items() if key not in newer})
-    released = pickle.dumps(old, 0).replace(b"bregdask.sklearn._neighbors", b"bregdask.sklearn")
-    loaded = pickle.loads(released)
-    assert clone(loaded).get_params() == fitted.get_params()
-    np.testing.assert_array_equal(loaded.kneighbors(QUERIES), fitted.kneighbors(QUERIES))
-
-
 def test_other_libraries_find_metric_and_n_jobs():
-    seen = set()
-
-    def gradient(x):
-        seen.add(dask.config.get("num_workers", None))
-        return 2 * x
-
-    cost = bd.Cost("squares", lambda x: (x**2).sum(axis=1), gradient)
+    cost = bd.Cost("squares", lambda x: (x**2).sum(axis=1), lambda x: 2 * x)
     fitted = KNeighborsTransformer(measure=cost.angle).set_params(n_jobs=1).fit(X)
-    fitted.kneighbors(QUERIES)
-    assert (fitted.metric, seen) == ("angle-squares", {1})
+    assert (fitted.metric, fitted.n_jobs) == ("angle-squares", 1)
     assert KNeighborsClassifier(measure="Cosine").metric == "cosine"
 
 

@@ -4,7 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bregdask._kernels.votes import largest_totals, tally, weights
+from bregdask._model.heads import Neighbors, head_named
+
+
+def tally(labels, distances, ks, vote, temperature, own=None):
+    nearest = Neighbors(labels, distances, labels)
+    return head_named(vote, ks[-1], temperature).tally(nearest, np.array(ks), own)
 
 
 @pytest.mark.parametrize("vote", naive.VOTES)
@@ -29,9 +34,10 @@ def test_every_k_is_voted_as_the_definition_says(vote, depth, seed, tied):
         brier = sum((shares.get(c, 0) - (c == own[row])) ** 2 for c in range(5))
         expected = naive.winner(shares), max(shares.values()), shares.get(own[row], 0), brier
         assert [field[row, k] for field in found] == pytest.approx(expected, abs=1e-12)
-        each = weights(distances, k + 1, vote, 0.3)
-        largest = largest_totals(neighbor_labels[:, : k + 1], each)[row] / each[row].sum()
-        assert largest == pytest.approx(max(shares.values()))
+        nearest = Neighbors(neighbor_labels, distances, neighbor_labels)
+        weights = head_named(vote, k + 1, 0.3).weights(nearest)[row]
+        totals = np.bincount(neighbor_labels[row, : k + 1].clip(0), weights, 4) / weights.sum()
+        assert totals == pytest.approx([shares.get(c, 0) for c in range(4)])
 
 
 def test_totals_that_differ_only_by_rounding_go_to_the_nearest_member():

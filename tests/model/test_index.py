@@ -1,29 +1,31 @@
-"""A large model keeps its rows in cells, and a few new rows read only those near them."""
+"""A large model has an index, with which a few new rows read only the cells near them."""
 
+import re
+import shutil
+
+import hooks
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
 import xarray as xr
+from command_line import cli
 from distributed import Client
 from shapes import SHAPES
 
 import bregdask as bd
-from bregdask._metrics.measure import Measure
-from bregdask._model import cells
-from bregdask._store import store
 
 pytestmark = pytest.mark.slow  # many whole jobs, or large inputs
 
 ONE = {"measures": "euclidean", "transforms": "none", "votes": "linear", "k": 5}
-CELLS = ["split_origin", "split_cut", "cell_size", "member_position", "member_features"]
+CELLS = ["index_origins", "index_cuts", "index_size", "index_position", "index_features"]
 ROWS = 70_000
 X = np.random.default_rng(0).random((ROWS + 3000, 2)).astype(np.float32)
 X, NEW = X[:ROWS], X[ROWS:]
 
 
 def without_cells(model):
-    return model.drop_dims(["member", "split", "cell"])
+    return model.drop_dims(["index_row", "index_plane", "index_cell"])
 
 
 @pytest.fixture(scope="module")
@@ -35,24 +37,15 @@ def path(tmp_path_factory):
 
 
 @pytest.fixture
-def small(monkeypatch):
-    """Any gallery gets cells, of fewer rows than a search needs, and is sorted in many blocks."""
-    settings = {"_FEWEST_ROWS": 0, "_CELL_ROWS": 8, "_SAMPLE_A_CELL": 4, "_WIDEST_REACH": 2}
-    for name, value in (settings | {"MEMBER_ROWS": 32, "_BLOCK_VALUES": 1}).items():
-        monkeypatch.setattr(cells, name, value)
+def small():
+    with hooks.index_for_any_model():
+        yield
 
 
 @pytest.fixture
-def chunks(monkeypatch):
-    """The variable of each chunk that is read from a store."""
-    read, real = [], store.CheckedStore.get
-
-    async def get(self, key, *arguments, **keywords):
-        read.extend(key.split("/")[:1] if "/c/" in key else [])
-        return await real(self, key, *arguments, **keywords)
-
-    monkeypatch.setattr(store.CheckedStore, "get", get)
-    return read
+def chunks():
+    with hooks.chunks_read() as read:
+        yield read
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -60,24 +53,25 @@ def test_neighbours_are_the_oracles(shape, small):
     x = shape(np.random.default_rng(1), 1203, 2)
     model = bd.tune(bd.as_features(x[3:], np.arange(1200) % 3), **ONE | {"k": 20})
     np.testing.assert_array_equal(model["features"], x[3:])
-    np.testing.assert_array_equal(model["member_features"], x[3:][model["member_position"]])
+    np.testing.assert_array_equal(model["index_features"], x[3:][model["index_position"]])
     for new in (x[:1], x[:3]):
         answer = oracle.rank(oracle.squared_distances(new, x[3:]), 20)
-        np.testing.assert_array_equal(bd.predict(model, new)["neighbor"], answer.neighbor)
+        np.testing.assert_array_equal(
+            bd.predict(model, new, strategy="stored-cells")["neighbor"], answer.neighbor
+        )
 
 
 @pytest.mark.parametrize(
     ("measure", "transform"),
     [("cosine", "rank"), ("manhattan", "none"), ("mahalanobis", "within-class")],
 )
-def test_cells_lie_among_the_mapped_rows_that_were_kept(measure, transform, small, monkeypatch):
+def test_cells_lie_among_the_mapped_rows_that_were_kept(measure, transform, small):
     x = np.random.default_rng(2).lognormal(size=(1500, 3))
     x[:2], x[7] = [[1, 0.6, 0.7], [0.5, 1.2, 0.9]], np.nan
     grid = ONE | {"measures": measure, "transforms": transform}
     model = bd.tune(bd.as_features(x[2:], np.arange(1498) % 3), **grid, invalid="skip")
     expected = bd.predict(without_cells(model), x[:2])
-    monkeypatch.delattr("bregdask._model.model.find_neighbours")
-    xr.testing.assert_identical(bd.predict(model, x[:2]), expected)
+    xr.testing.assert_identical(bd.predict(model, x[:2], strategy="stored-cells"), expected)
 
 
 @pytest.mark.parametrize("count", [1, 20, 500, 3000])
@@ -90,18 +84,18 @@ def test_predictions_are_the_engines_however_the_model_is_given(path, count):
 
 @pytest.mark.parametrize("how", ["job", "save"])
 def test_one_row_reads_a_few_chunks(path, how, chunks, tmp_path):
-    if how == "save":
-        bd.save(bd.open_result(path).compute(), path := tmp_path / "saved")
+    if how == "save":  # It builds the index again.
+        bd.save(without_cells(bd.open_result(path).compute()), path := tmp_path / "saved")
     chunks.clear()
     found = bd.predict(path, NEW[:1])
     assert not {"features", "sample", "mean_distance"} & set(chunks)
-    assert 0 < chunks.count("member_features") <= 4  # of 18
-    assert 0 < chunks.count("sorted_distance") <= 7
+    assert 0 < chunks.count("index_features") <= 4  # of 18
+    assert 0 < chunks.count("index_distance") <= 7
     nearest = oracle.squared_distances(NEW[:1], X).argmin()
     assert found["gallery_id"][found["neighbor"][0, 0]] == f"r{nearest}"
 
 
-def test_a_job_does_not_hash_the_gallery_of_a_stored_model(path, chunks, tmp_path):
+def test_a_job_does_not_hash_the_rows_of_a_stored_model(path, chunks, tmp_path):
     stored = bd.predict(path, NEW[:2], out=tmp_path / "p")
     bd.predict(path, NEW[:2], out=tmp_path / "p.csv")
     assert "features" not in chunks
@@ -118,12 +112,29 @@ def test_another_stored_model_is_another_job(tmp_path):
         bd.predict(tmp_path / "b", NEW, out=tmp_path / "p")
 
 
-def test_one_row_maps_little_of_a_model_in_memory_and_shares_its_labels(path, monkeypatch):
-    model, counts, real = bd.open_result(path).compute(), [], Measure.vectors
-    monkeypatch.setattr(Measure, "vectors", lambda self, x: counts.append(len(x)) or real(self, x))
-    found = bd.predict(model, NEW[:1])
-    assert sum(counts) < ROWS / 20
+def test_one_row_maps_little_of_a_model_in_memory_and_shares_its_labels(path):
+    model = bd.open_result(path).compute()
+    with hooks.calls("mapping") as mapped:
+        found = bd.predict(model, NEW[:1])
+    assert 0 < sum(len(x) for (_, x), _ in mapped) < ROWS / 20
     assert np.shares_memory(found["gallery_label"].values, model["label"].values)
+
+
+@pytest.mark.parametrize("name", ["index_cuts", "index_features", "index_distance"])
+def test_a_model_does_without_an_index_that_is_lost(path, name, tmp_path):
+    shutil.rmtree(shutil.copytree(path, tmp_path / "model") / name / "c")
+    xr.testing.assert_equal(bd.predict(tmp_path / "model", NEW[:2]), bd.predict(path, NEW[:2]))
+
+
+def test_a_dry_run_names_the_index_for_few_rows_and_not_for_many(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for count in (2, 3000):
+        np.save("new.npy", NEW[:count])
+        line = f"predict {path} new.npy --out {count}.zarr --no-prefect"
+        planned = re.search(r"Strategy +([\w-]+)", cli(f"{line} --dry-run").out)[1]
+        cli(line)
+        assert bd.open_result(f"{count}.zarr").strategies == {"euclidean": [planned]}
+        assert (planned == "stored-cells") == (count == 2)
 
 
 def test_a_model_from_which_rows_were_dropped_is_searched_whole(path):
@@ -133,13 +144,13 @@ def test_a_model_from_which_rows_were_dropped_is_searched_whole(path):
 
 
 @pytest.mark.parametrize(("width", "measure"), [(40, "euclidean"), (2, "dot")])
-def test_there_are_no_cells_where_they_would_not_pay(width, measure, monkeypatch):
-    monkeypatch.setattr(cells, "_FEWEST_ROWS", 0)
+def test_there_are_no_cells_where_they_would_not_pay(width, measure):
     x = np.random.default_rng(0).normal(size=(5000, width))
-    model = bd.tune(
-        bd.as_features(x, x[:, 0] > 0), **ONE | {"measures": measure, "votes": "uniform"}
-    )
-    assert "member" not in model.dims
+    with hooks.index_for_few_rows():
+        model = bd.tune(
+            bd.as_features(x, x[:, 0] > 0), **ONE | {"measures": measure, "votes": "uniform"}
+        )
+    assert "index_row" not in model.dims
 
 
 def test_a_cluster_makes_the_same_cells(path):

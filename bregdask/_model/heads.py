@@ -1,0 +1,139 @@
+"""Heads: how many neighbours a prediction needs, and what each weighs. Users call them votes."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from bregdask._errors import InputError, option
+from bregdask._kernels.votes import EQUAL, NONE, Tally, tally
+from bregdask._metrics.measure import Measure, Score
+from bregdask._registry import HEADS
+from bregdask._tasks.checkpoints import Arrays
+
+
+class Neighbors(NamedTuple):
+    """Some rows' neighbours as (row, rank), nearest first. Lists that run out are padded."""
+
+    position: np.ndarray  # or NONE
+    distance: np.ndarray  # or NaN
+    value: np.ndarray  # of the target, such as a class code; or NONE
+
+    @classmethod
+    def of(cls, measure: Measure, found: Arrays, values: np.ndarray) -> "Neighbors":
+        """`values` are the target's for every training row."""
+        position = found["neighbor"]
+        value = np.where(position < 0, NONE, values[position])
+        return cls(position, measure.distances(found["rdist"]), value)
+
+    def first(self, ranks: int) -> "Neighbors":
+        return Neighbors(*(array[:, :ranks] for array in self))
+
+
+@dataclass(frozen=True)
+class Head:
+    """A subclass gives `weigh`, and overrides what else differs."""
+
+    k: int
+    temperature: float = 0.07
+
+    needs_zero: ClassVar[bool] = False  # whether it needs distances that start at 0
+    nested: ClassVar[bool] = False  # whether a neighbour's weight is the same for every k
+
+    @property
+    def depth(self) -> int:
+        """The neighbours that it needs. It gets fewer only where there are no more rows."""
+        return self.k
+
+    def weigh(self, neighbors: Neighbors) -> np.ndarray:
+        """The weights of the first k neighbours, up to a factor for each row."""
+        raise NotImplementedError
+
+    @classmethod
+    def takes(cls, measure: Measure) -> bool:
+        return not (cls.needs_zero and measure.score is Score.NEGATED)
+
+    @classmethod
+    def is_default(cls, measure: Measure) -> bool:
+        """Whether `tune` tries it with this measure unasked."""
+        return True
+
+    def weights(self, neighbors: Neighbors) -> np.ndarray:
+        """With 0 where there is no neighbour."""
+        with np.errstate(all="ignore"):
+            return np.where(neighbors.position[:, : self.k] < 0, 0.0, self.weigh(neighbors))
+
+    def tally(self, neighbors: Neighbors, ks: np.ndarray, own: np.ndarray | None = None) -> Tally:
+        """The vote among classes for each of the ascending `ks`, the last of which is its own."""
+        if self.nested:
+            return tally(neighbors.value, self.weights(neighbors), ks, own)
+        each = (tally(neighbors.value, replace(self, k=k).weights(neighbors), [k], own) for k in ks)
+        return Tally(*map(np.hstack, zip(*each, strict=True)))
+
+
+class Uniform(Head):
+    nested = True
+
+    def weigh(self, neighbors: Neighbors) -> np.ndarray:
+        return np.ones(neighbors.distance[:, : self.k].shape)
+
+
+class Distance(Head):
+    nested = needs_zero = True
+
+    def weigh(self, neighbors: Neighbors) -> np.ndarray:
+        distance, nearest = neighbors.distance[:, : self.k], neighbors.distance[:, :1]
+        return np.where(distance == nearest, 1.0, nearest / distance)
+
+
+class Softmax(Head):
+    nested = True
+
+    def weigh(self, neighbors: Neighbors) -> np.ndarray:
+        return np.exp(-_beyond_nearest(neighbors, self.k) / self.temperature)
+
+    @classmethod
+    def is_default(cls, measure: Measure) -> bool:
+        """A temperature has a unit, so only where scores have none."""
+        return measure.higher_is_closer
+
+
+class Linear(Head):
+    """The weight falls from 1 at the nearest neighbour to 0 at neighbour k + 1."""
+
+    needs_zero = True
+
+    @property
+    def depth(self) -> int:
+        return self.k + 1
+
+    def weigh(self, neighbors: Neighbors) -> np.ndarray:
+        return 1 - _beyond_nearest(neighbors, self.k) / _spans(neighbors, np.array([self.k]))
+
+    def tally(self, neighbors: Neighbors, ks: np.ndarray, own: np.ndarray | None = None) -> Tally:
+        """In one pass, since the kernel can sum what the weights are made of."""
+        amounts = _beyond_nearest(neighbors, self.k)
+        return tally(neighbors.value, amounts, ks, own, _spans(neighbors, ks))
+
+
+def _beyond_nearest(neighbors: Neighbors, k: int) -> np.ndarray:
+    return neighbors.distance[:, :k] - neighbors.distance[:, :1]
+
+
+def _spans(neighbors: Neighbors, ks: np.ndarray) -> np.ndarray:
+    """How much farther neighbour k + 1 is than the first; infinite where all weights are 1."""
+    distance = neighbors.distance
+    spans = distance[:, np.minimum(ks, distance.shape[1] - 1)] - distance[:, :1]
+    sloped = (spans > EQUAL * np.abs(distance[:, :1])) & (ks < distance.shape[1])
+    return np.where(sloped, spans, np.inf)
+
+
+def head_named(vote: str, k: int, temperature: float, measure: Measure | None = None) -> Head:
+    """A vote that does not suit the `measure` is refused."""
+    kind = HEADS.load(vote)
+    if measure is not None and not kind.takes(measure):
+        others = (option("vote", name) for name in HEADS if HEADS.load(name).takes(measure))
+        raise InputError(
+            f"{measure.name} has no distance to weigh a {vote} vote by. Give {' or '.join(others)}."
+        )
+    return kind(k, temperature)

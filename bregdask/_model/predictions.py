@@ -1,0 +1,138 @@
+"""A stored model's predictions for a feature set, as the variables of a result."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bregdask._audit.copies import has_copy
+from bregdask._data.alignment import aligned, widened
+from bregdask._errors import InputError
+from bregdask._metrics.rules import FINITE
+from bregdask._model.classes import Classes
+from bregdask._model.model import mean_distance
+from bregdask._model.stored import StoredModel
+from bregdask._model.target import Target, Votes
+from bregdask._options import Invalid
+from bregdask._preprocess.encoding import is_encoded
+from bregdask._preprocess.transforms.scalers import Multiply
+from bregdask._preprocess.transforms.transform import chain
+from bregdask._protocols.neighbors import ranked_scores, variables_of
+from bregdask._protocols.prepare import Prepared, checked
+from bregdask._protocols.subset import Subset, skipped_rows
+from bregdask._store.schema import GALLERY
+from bregdask._store.sparse_array import sparse_rows
+from bregdask._store.store import INDEX_ROWS
+from bregdask._tasks.checkpoints import Arrays
+from bregdask._tasks.context import Context
+
+
+def predictions(
+    stored: StoredModel,
+    features: xr.Dataset,
+    invalid: Invalid,
+    context: Context,
+    *,
+    scale: float = 1,
+    tested: bool = False,
+) -> dict[str, Any]:
+    """The neighbour lists may stay lazy.
+
+    The rows are first multiplied by `scale`. If they are `tested`, none has a neighbour in its
+    group, and `has_copy` marks those that are among the training rows.
+    """
+    training = stored.training_set(grouped=tested)
+    # A transform or a whitening is fitted to a width.
+    if not any(member.transform or member.measure.varies for member in stored.members):
+        training = widened(training, features)
+    rows = _checked(stored, features, training, scale, invalid, context)
+    sides = Prepared([], Subset.of(training), rows, None, {}, {}).labelled_rows()
+    model, first = stored.model(sides[0]), stored.members[0]
+    work = partial(_judged, first.head.k, stored.dataset["calibration"].values)
+    judged, found = model.vote(sides[1], work, context, least_depth(stored))
+    if (lists := found.at_hand) is None:
+        lists = variables_of(first.measure, found)
+    else:
+        own = {"neighbor": lists["neighbor"].astype(np.int64), "separation": lists["rdist"]}
+        lists = own | {"score": ranked_scores(first.measure, lists["rdist"])}
+    if tested:
+        judged["has_copy"] = context.monitor.stage(
+            "find the exact copies", partial(has_copy, *sides)
+        )
+    return (
+        {name: rows.column(name) for name in ("sample", "label", "group")}
+        | rows.kept()
+        | skipped_rows([rows])
+        | {"novelty": _novelty(stored, judged.pop("mean_distance"))}
+        | judged
+        | {"higher_is_closer": first.measure.higher_is_closer}
+        | {name: lists[name][:, : first.head.k] for name in ("neighbor", "score", "separation")}
+    )
+
+
+def least_depth(stored: StoredModel) -> int:
+    """The neighbours that the first member finds: those that vote, the next, and the evidence."""
+    return max(sum(member.head.k for member in stored.members) + 1, Classes.evidence_depth)
+
+
+def _checked(
+    stored: StoredModel,
+    features: xr.Dataset,
+    training: xr.Dataset,
+    scale: float,
+    invalid: Invalid,
+    context: Context,
+) -> Subset:
+    """The rows on which every member is defined, with the training rows' columns and scale."""
+    if (sparse := sparse_rows(variable := features.variables["features"])) is not None:
+        features, scale = features.assign(features=(variable.dims, sparse.scaled(scale))), 1
+    # Medians are scaled already, and categories never are.
+    early, scale = (scale, 1) if is_encoded(training) or is_encoded(features) else (1, scale)
+    rows, stage = Subset.of(aligned(features, training, early)), context.monitor.stage
+    scaling = None if scale == 1 else Multiply(scale)
+    if scaling or any(member.transform for member in stored.members):
+        finite = replace(stored.members[0].measure, rules=(FINITE,))
+        (rows,) = stage("check the values", partial(checked, [rows], [finite], invalid))
+    for member in stored.members:
+        rows = replace(rows, transform=chain(scaling, member.transform))
+        (rows,) = stage("check the rows", partial(checked, [rows], [member.measure], invalid))
+    return replace(rows, transform=scaling)
+
+
+def _judged(k: int, calibration: np.ndarray, target: Target, votes: Votes) -> Arrays:
+    found = target.variables(target.judge(votes), calibration)
+    return found | {"mean_distance": mean_distance(votes.nearest, k)}
+
+
+def _novelty(stored: StoredModel, distance: np.ndarray) -> np.ndarray:
+    rows = stored.dataset.sizes["sample"]
+    with suppress(KeyError, InputError):  # There is no index, or it is damaged.
+        return _count_below(stored.index["index_distance"], distance) / rows
+    return np.searchsorted(np.sort(stored.dataset["mean_distance"].values), distance) / rows
+
+
+def _count_below(ascending: xr.Variable, values: np.ndarray) -> np.ndarray:
+    """`searchsorted`, by a bisection that reads few of the chunks."""
+    if len(ascending) <= max(4, len(values)) * INDEX_ROWS:
+        return np.searchsorted(ascending.values, values)
+    half, counts = len(ascending) // (2 * INDEX_ROWS) * INDEX_ROWS, np.empty(len(values), int)
+    if (low := values <= ascending[half].values).any():
+        counts[low] = _count_below(ascending[:half], values[low])
+    if not low.all():
+        counts[~low] = half + _count_below(ascending[half:], values[~low])
+    return counts
+
+
+def gallery_variables(model: xr.Dataset) -> dict[str, xr.Variable]:
+    """The training rows' ids, labels and kept text as predictions name them, still unread."""
+    found = {}
+    for name in GALLERY:
+        own = "sample" if name == "gallery_id" else name.removeprefix("gallery_")
+        if own in model.variables:
+            found[name] = variable = model.variables[own].to_base_variable().copy(deep=False)
+            variable.dims, variable.encoding = GALLERY[name].dims, {}
+            variable.attrs = {"long_name": GALLERY[name].meaning}
+    return found

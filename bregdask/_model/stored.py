@@ -1,0 +1,123 @@
+"""A model as the variables of a dataset, and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bregdask._errors import InputError
+from bregdask._metrics.catalogue import resolve
+from bregdask._metrics.measure import Whitening
+from bregdask._model.classes import Classes
+from bregdask._model.heads import head_named
+from bregdask._model.model import Member, Model
+from bregdask._protocols.subset import Subset
+from bregdask._registry import TRANSFORMS
+from bregdask._results.lookup import candidate_of, take
+from bregdask._store.schema import ENCODING, INDEX, WHITENING, build
+from bregdask._tasks.context import Context
+from bregdask._tasks.rows import LabelledRows
+
+OF_COLUMNS = ("column_numbers", "index_range")  # attributes by which new columns are matched
+
+
+def member_variables(members: Sequence[Member], candidates: Sequence[int]) -> dict[str, Any]:
+    """What was fitted for each member. The names of all but the first one's get its number."""
+    found: dict[str, Any] = {
+        "member_candidate": np.array(candidates),
+        "member_weight": np.array([member.weight for member in members], float),
+    }
+    for number, member in enumerate(members):
+        own = {} if member.transform is None else member.transform.variables()
+        for (name, declared), array in zip(WHITENING.items(), member.whitening or (), strict=False):
+            own[name] = list(declared.dims), array, {"long_name": declared.meaning}
+        for name, (dims, *rest) in own.items():
+            dims = [dim if dim == "feature" else dim + _suffix(number) for dim in dims]
+            found[name + _suffix(number)] = dims, *rest
+    return found
+
+
+def _suffix(member: int) -> str:
+    return f"_{member}" if member else ""
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """Nothing along `sample` is read until it is needed."""
+
+    dataset: xr.Dataset
+
+    @cached_property
+    def members(self) -> list[Member]:
+        candidates = self.dataset["member_candidate"].values.tolist()
+        if candidates[0] != int(self.dataset["chosen"]):
+            raise InputError(
+                f"The model was fitted for candidate {candidates[0]}, and chosen has been changed. "
+                "Run tune with that other candidate's transform, measure, vote and k."
+            )
+        return [self._member(number, candidate) for number, candidate in enumerate(candidates)]
+
+    def _member(self, number: int, position: int) -> Member:
+        dataset, suffix = self.dataset, _suffix(number)
+        named = candidate_of(dataset, position)
+        own = {
+            str(name).removesuffix(suffix): variable
+            for name, variable in dataset.variables.items()
+            if str(name).endswith(suffix)
+        }
+        measure, transform, whitening = (
+            resolve(named["measure"], dataset.attrs.get("taps")),
+            None,
+            None,
+        )
+        if named["transform"] != "none":
+            transform = TRANSFORMS.load(named["transform"]).from_variables(own)
+        if measure.fit:
+            whitening = Whitening(*(np.array(own[name], order="C") for name in WHITENING))
+            measure = measure.fit(whitening)
+        head = head_named(named["vote"], named["k"], dataset.attrs["parameters"]["temperature"])
+        return Member(transform, measure, head, float(dataset["member_weight"][number]), whitening)
+
+    def training_set(self, *, grouped: bool = False) -> xr.Dataset:
+        """As a feature set."""
+        names = ["features", "feature", "sample", "label", *ENCODING] + ["group"] * grouped
+        found = self.dataset.drop_vars(set(self.dataset.variables) - set(names))
+        found.attrs = build("features", {}).attrs | {"files": [{"name": "the model", "start": 0}]}
+        found.attrs |= {key: v for key, v in self.dataset.attrs.items() if key in OF_COLUMNS}
+        return found
+
+    def model(self, training: LabelledRows | None = None) -> Model:
+        """`training` is its own rows, where they have groups or have been widened."""
+        training = training or LabelledRows.of(Subset.of(self.training_set()).rows)
+        first, *others = self.members
+        indexes = [first.index(training, self.index), *(each.index(training) for each in others)]
+        return Model(self.members, indexes, self)
+
+    def take(self, positions: np.ndarray | slice) -> Classes:
+        """The target of these training rows."""
+        if isinstance(positions, slice):
+            return Classes.of(self.dataset.variables["label"][positions])
+        return Classes.of(xr.Variable("row", take(self.dataset["label"], positions)))
+
+    @property
+    def index(self) -> dict[str, xr.Variable]:
+        """The first member's, which is of no use once rows or variables have been dropped."""
+        variables, sizes = self.dataset.variables, self.dataset.sizes
+        whole = INDEX.keys() <= variables.keys() and sizes["index_row"] == sizes["sample"]
+        return {name: variables[name] for name in INDEX if whole}
+
+    def with_index(self, context: Context) -> xr.Dataset:
+        """The dataset, with a new index if it has none and is large enough to gain from one."""
+        if self.index:
+            return self.dataset
+        dataset, (first, *_) = self.dataset.drop_vars(INDEX, errors="ignore"), self.members
+        # A user's cost may change, and then the stored cells would no longer hold for its vectors.
+        if first.measure.varies and first.whitening is None:
+            return dataset
+        if not (saved := self.model().indexes[0].save(context)):
+            return dataset
+        saved["index_distance"] = np.sort(dataset["mean_distance"].values)
+        return dataset.assign(build("model", saved).variables)

@@ -1,0 +1,85 @@
+"""The pairs that reach a threshold, from the blocks of cells that are near enough to hold one."""
+
+from collections.abc import Iterator
+from copy import copy
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from bregdask._kernels.cells.cells import CellBlock
+from bregdask._kernels.cells.tree import count_reaching, reaching
+from bregdask._kernels.close import Pairs, pairs_in_cells
+from bregdask._neighbors.pairs import Parts, Wanted, saved_round
+from bregdask._neighbors.pruned.partition import Partition, tree_of
+from bregdask._tasks.checkpoints import Arrays, fetch
+from bregdask._tasks.graphs import compute, task
+from bregdask._tasks.rows import spans
+from bregdask._tasks.shuffle import count_keys, joined, plan_shuffle, shuffle
+
+
+def pairs_by_cells(partition: Partition, wanted: Wanted) -> Parts:
+    search, plan, (queries, reference) = partition.search, partition.plan, partition.blocks()
+    starts = np.array([run.start for run in plan.query_blocks])
+
+    def searched(number: int, others: list[int]) -> Any:
+        leaves = [reference[other].leaf for other in others]
+        blocks = (None if plan.mutual and o == number else reference[o].handle for o in others)
+        work = partial(_in_cells, copy(wanted), plan.mutual, starts, leaves)
+        return task("search", work, partition.tree, queries[number].handle, *blocks)
+
+    def work() -> Parts:
+        reach = partial(_reached, wanted.limit)
+        needs = compute(*(task("needs", reach, partition.tree, b.handle) for b in queries))
+        steps = []
+        for number, counts in enumerate(needs):
+            later = range(number if plan.mutual else 0, len(reference))
+            others = [other for other in later if counts[reference[other].leaf]]
+            steps += [(number, group) for group in partition.in_groups(others) if group]
+        found = []
+        for run in spans(0, len(steps), 4 * plan.threads):
+            search.context.monitor.progress(run.start, len(steps))
+            tasks = [searched(*steps[step]) for step in run]
+            saved = saved_round(search, wanted, f"{search.tag}-round-{run.start}", tasks)
+            found += [block for block, count in saved if count]
+        if not found:
+            return []
+        by_run = np.array(
+            compute(*(task("count", partial(count_keys, len(starts)), b) for b in found))
+        )
+        passes, checkpoints = plan_shuffle(by_run, wanted.most), search.context.checkpoints
+        name = f"{search.tag}-found"
+        blocks = shuffle(name, lambda: found, passes, lambda part: joined, checkpoints)
+        return [
+            [(b, int(by_run[:, part.keys.start].sum()))]
+            for b, part in zip(blocks, passes[-1], strict=True)
+        ]
+
+    return search.run(work)
+
+
+def _reached(limit: float, tree: Any, query: Any) -> np.ndarray:
+    cells = CellBlock.from_arrays(fetch(query)).cells
+    return count_reaching(tree_of(tree), cells, np.full(len(cells.vectors), limit))
+
+
+def _in_cells(
+    wanted: Wanted,
+    mutual: bool,
+    starts: np.ndarray,
+    leaves: list[int],
+    tree: Any,
+    query: Any,
+    *reference: Any,
+) -> Arrays:
+    a, planes = CellBlock.from_arrays(fetch(query)), tree_of(tree)
+
+    def batches(leaf: int, block: Any) -> Iterator[Pairs]:
+        thresholds = reaching(planes, leaf, a.cells, np.full(len(a.cells.vectors), wanted.limit))
+        return pairs_in_cells(
+            a, None if block is None else CellBlock.from_arrays(fetch(block)), thresholds
+        )
+
+    found = wanted.kept(chain.from_iterable(map(batches, leaves, reference)), mutual)
+    return found | {"key": np.searchsorted(starts, found["left"], "right") - 1}

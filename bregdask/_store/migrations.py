@@ -1,0 +1,88 @@
+"""Stores of earlier formats, as today's. Nothing else knows that they differ.
+
+A store is migrated in memory as it is opened, and its files are never changed.
+"""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bregdask._store.schema import FORMAT_VERSION, INDEX
+
+# Options that some jobs of format 1 did not have, with the values that say what they did.
+# These are facts about those jobs, and stay as they are when a default changes.
+_READING: dict[str, Any] = {
+    "ids": None,
+    "keep": [],
+    "categorical": [],
+    "missing": None,
+    "multiline": None,
+    "features": None,
+}
+_SEARCH = {"transform": "none"}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "knn": _SEARCH,
+    "pairs": _SEARCH,
+    "pairwise": _SEARCH,
+    "evaluate": _SEARCH | {"vote": "uniform", "temperature": 0.07, "retrieval": False},
+}
+_UNSET: dict[str, Any] = {"drop": [], "scale": 1} | dict.fromkeys(
+    ["id", "label", "group", "header", "separator", "decimal", "encoding"]
+)
+_INDEX = {
+    "split_origin": "index_origins",
+    "split_direction": "index_directions",
+    "split_cut": "index_cuts",
+    "split_cell": "index_splits",
+    "cell_size": "index_size",
+    "member_position": "index_position",
+    "member_features": "index_features",
+    "sorted_distance": "index_distance",
+}
+
+
+def migrated_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+    """With every option that shaped the result. The version is left for `migrated` to raise."""
+    if attributes.get("format_version") != 1:
+        return attributes
+    if attributes["kind"] == "features" and "reading" not in attributes:
+        attributes = attributes | {"reading": _reading(attributes)}
+    if "parameters" not in attributes:
+        return attributes
+    given = attributes["parameters"]
+    implied = _OPTIONS.get(attributes["kind"], {}) | (_READING if "sources" in given else {})
+    return attributes | {"parameters": implied | given}
+
+
+def _reading(attributes: dict[str, Any]) -> dict[str, Any]:
+    """From the job's parameters, or for a set that Python saved, from the columns that it chose."""
+    titles = attributes.get("columns", {})
+    given = {role: name if isinstance(name, str) else f"#{name}" for role, name in titles.items()}
+    given |= {"drop": attributes.get("dropped", [])} | attributes.get("parameters", {})
+    return {name: given[name] for name, unset in _UNSET.items() if given.get(name, unset) != unset}
+
+
+def migrated(dataset: xr.Dataset) -> xr.Dataset:
+    if dataset.attrs.get("format_version") != 1:
+        return dataset
+    attributes = migrated_attributes(dataset.attrs) | {"format_version": FORMAT_VERSION}
+    if attributes["kind"] == "model":
+        dataset = _model(dataset)
+    elif attributes["kind"] == "evaluate" and "copied_rows" not in dataset:  # It did not look.
+        dataset = dataset.assign(copied_rows=np.nan)
+    return dataset.assign_attrs(attributes)
+
+
+def _model(dataset: xr.Dataset) -> xr.Dataset:
+    """It has one member, and its cells are its index."""
+    cells = {
+        new: dataset.variables[old].copy(deep=False)
+        for old, new in _INDEX.items()
+        if old in dataset
+    }
+    for name, variable in cells.items():
+        variable.dims = INDEX[name].dims
+    member = {"member_candidate": [int(dataset["chosen"])], "member_weight": [1.0]}
+    members = {name: ("member", values) for name, values in member.items()}
+    return dataset.drop_vars(_INDEX, errors="ignore").assign(cells | members)
