@@ -3,15 +3,17 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
 import numpy as np
 
 from bregdask._data.formats.columns import fold
+from bregdask._data.wording import some
 from bregdask._errors import either, option
 from bregdask._preprocess.columns import Name
+from bregdask._preprocess.encoding import Learner
 
 _BOOKKEEPING = re.compile(
     r"#|id|idx|index|row|no\.?|nr\.?|level_0|(row|sample|record|frame)[ _]?(id|no|num|number)"
@@ -48,22 +50,23 @@ def warn_about_columns(suspects: dict[Name, str]) -> None:
         )
 
 
-def _spelt_alike(texts: Iterable[str]) -> list[str]:
+def _spelt_alike(texts: Iterable[str]) -> str:
     spellings = defaultdict(list)
     for text in texts:
         key: str | Decimal = fold(text).replace(" ", "").rstrip(".")
         with suppress(InvalidOperation):
             key = number if (number := Decimal(str(key).replace(",", "."))).is_finite() else key
         spellings[key].append(text)
-    return [" and ".join(map(repr, same[:4])) for same in spellings.values() if same[1:]]
+    alike = [" and ".join(map(repr, same[:4])) for same in spellings.values() if same[1:]]
+    return "; ".join(alike[:5]) + "; ..." * (len(alike) > 5)
 
 
-def warn_about_levels(columns: Mapping[Name, Iterable[str]]) -> None:
-    for name, levels in columns.items():
-        if alike := _spelt_alike(levels):
+def warn_about_categories(learner: Learner) -> None:
+    for column in learner.columns.values():
+        if alike := _spelt_alike(column.seen):
             log.warning(
-                f"Column {name!r} has levels that differ only in case, spaces or the spelling of a "
-                f"number: {_some(alike, '; ')}. Correct them if they are the same."
+                f"Column {column.title!r} has categories that differ only in case, spaces or the "
+                f"spelling of a number: {alike}. Correct them if they are the same."
             )
 
 
@@ -71,15 +74,11 @@ def warn_about_classes(counts: Counter[str]) -> None:
     if alike := _spelt_alike(counts):
         log.warning(
             "Labels that differ only in case, spaces or the spelling of a number count as "
-            f"different classes: {_some(alike, '; ')}. Correct them if they are the same."
+            f"different classes: {alike}. Correct them if they are the same."
         )
-    if alone := [repr(label) for label, count in counts.items() if count == 1]:
+    if alone := [label for label, count in counts.items() if count == 1]:
         log.warning(
             f"{len(alone):,} of {len(counts):,} classes have one member, which leave-one-out can "
-            f"never classify correctly: {_some(alone, ', ')}. Check for typing errors, or choose "
+            f"never classify correctly: {some(alone)}. Check for typing errors, or choose "
             f"with {option('classes')}."
         )
-
-
-def _some(items: list[str], joint: str) -> str:
-    return joint.join(items[:5] + ["..."] * (len(items) > 5))

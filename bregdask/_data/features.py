@@ -27,6 +27,7 @@ from bregdask._data.memory.anndata import from_anndata, is_anndata, obs_column, 
 from bregdask._data.memory.arrays import as_frame, as_vector, from_array, is_frame
 from bregdask._data.memory.sparse import from_sparse, is_sparse
 from bregdask._data.row_checks import file_row
+from bregdask._data.wording import some
 from bregdask._errors import InputError, suggest
 from bregdask._options import Reading
 from bregdask._preprocess.encoding import Encoding, is_encoded
@@ -163,11 +164,11 @@ def as_features(
         Text that travels with each sample into results, and is no feature: the names of a frame's
         columns, or a mapping from a name to the values.
     categorical
-        Columns that give one 0/1 feature for each level, in the same form. This copies `x`.
+        Columns that give one 0/1 feature for each category, in the same form. This copies `x`.
     missing
         ``"median"`` gives a missing value its column's median, or in a test or query set the
-        gallery's. In a categorical column it is a level. This reads `x`, and copies it if it is
-        in memory.
+        reference set's. In a categorical column it is a category. This reads `x`, and copies it
+        if it is in memory.
     features
         The matrix of an AnnData, such as ``"layers/counts"`` or ``"obsm/X_pca"``. Default: ``X``.
     **unknown
@@ -197,35 +198,33 @@ def as_features(
     elif features is not None:
         raise InputError("features= names a matrix of an AnnData. For other data, leave it out.")
     x = as_frame(x, lazy=not (missing or _listed(keep) or _listed(categorical)))
-    kept, levelled = _columns(x, keep, "keep"), _columns(x, categorical, "categorical")
-    if isinstance(labels, str) and labels in levelled:
+    kept, categories = _columns(x, keep, "keep"), _columns(x, categorical, "categorical")
+    if isinstance(labels, str) and labels in categories:
         raise InputError(f"Column {labels!r} is the label. Take it out of categorical=.")
-    if not (kept or levelled or missing):
+    if not (kept or categories or missing):
         return _with_roles(x, given)
-    return _encoded(x, given, kept, levelled, missing)
+    return _encoded(x, given, kept, categories, missing)
 
 
 def _encoded(
-    x: Any, given: dict[str, Any], kept: dict, levelled: dict, missing: str | None
+    x: Any, given: dict[str, Any], kept: dict, categories: dict, missing: str | None
 ) -> xr.Dataset:
-    """The feature set, with its kept columns, levels and medians."""
+    """The feature set, with its kept columns, categories and medians."""
     numbers = slice(None)
     if isinstance(x, pd.DataFrame):
         roles = [title for title in given.values() if isinstance(title, str)]
-        x = x.drop(columns=[t for t in x if t in (*kept, *levelled) and t not in roles])
+        x = x.drop(columns=[t for t in x if t in (*kept, *categories) and t not in roles])
         x = frames.with_gaps_as_nan(x, roles) if missing else x
-        if levelled and set(x) <= set(roles):  # A set cannot be made without any feature.
+        if categories and set(x) <= set(roles):  # A set cannot be made without any feature.
             x, numbers = x.assign(**{"": 0}), slice(0)
     features = _with_roles(x, given).isel(feature=numbers)
-    if (levelled or missing) and sparse_rows(features.variables["features"]) is not None:
-        raise InputError("categorical= and missing= are for tables, and these rows are sparse.")
-    if levelled:
-        features = frames.with_levels(features, levelled, bool(missing))
-    if missing:
-        features = frames.with_medians(features)
+    if categories or missing:
+        if sparse_rows(features.variables["features"]) is not None:
+            raise InputError("categorical= and missing= are for tables, and these rows are sparse.")
+        features = frames.with_encoding(features, categories, bool(missing))
     if kept:
         features = frames.with_kept(features, kept)
-    how = {"keep": [*map(str, kept)], "categorical": [*map(str, levelled)], "missing": missing}
+    how = {"keep": [*map(str, kept)], "categorical": [*map(str, categories)], "missing": missing}
     reading = features.attrs.get("reading", {}) | {name: v for name, v in how.items() if v}
     return features.assign_attrs(reading=reading)
 
@@ -235,15 +234,18 @@ def _columns(x: Any, given: Any, name: str) -> dict[Any, Any]:
     if isinstance(given, Mapping | pd.DataFrame):
         return dict(given.items())
     titles = [] if given is None else _listed(given)
-    for title in titles:
-        if not isinstance(x, pd.DataFrame):
-            raise InputError(
-                f"{name}= names the columns of a pandas frame. For other data, give the values "
-                f"themselves, as in {name}={{'name': values}}."
-            )
-        if title not in x:
-            raise InputError(f"There is no column {title!r}. {suggest(str(title), map(str, x))}")
-    return {title: x[title] for title in titles}
+    if titles and not isinstance(x, pd.DataFrame):
+        raise InputError(
+            f"{name}= names the columns of a pandas frame. For other data, give the values "
+            f"themselves, as in {name}={{'name': values}}."
+        )
+    return {title: _column(x, title) for title in titles}
+
+
+def _column(frame: Any, title: Any) -> Any:
+    if title not in frame:
+        raise InputError(f"There is no column {title!r}. {suggest(str(title), map(str, frame))}")
+    return frame[title]
 
 
 def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
@@ -256,10 +258,7 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
     else:
         if is_frame(x):
             named = {key: title for key, title in given.items() if isinstance(title, str)}
-            for key, title in named.items():
-                if title not in x:
-                    raise InputError(f"There is no column {title!r}. {suggest(title, map(str, x))}")
-                given[key] = x[title]
+            given |= {key: _column(x, title) for key, title in named.items()}
             x = x.drop(columns=list(named.values())) if named else x
         elif isinstance(x, xr.Dataset) and "features" in x:
             given |= {k: x[k] for k in ("label", "group") if k in x and given[k] is None}
@@ -323,31 +322,27 @@ def describe(features: xr.Dataset) -> str:
     for role, plural in (("label", "classes"), ("group", "groups")):
         if role in features:
             distinct = _distinct(features[role])
-            shown = _some(distinct)
+            shown = some(distinct, 10)
             origin = f"{role} column {titles[role]!r}, " if role in titles else ""
             parts.append(f"{origin}{len(distinct):,} {plural}" + f": {shown}" * (role == "label"))
         elif role == "label":
             parts.append("no labels")
     encoding = Encoding.of(features) if is_encoded(features) else Encoding([], [])
-    if encoding.categorical:
-        parts.append(f"{encoding.is_level.sum():,} levels of {_some(encoding.categorical)}")
+    if categorical := encoding.categorical:
+        parts.append(f"{encoding.is_category.sum():,} categories of {some(categorical, 10)}")
     if "imputed" in features:
         parts.append("medians for missing values")
     if empty := encoding.without_values():
-        parts.append(f"no value at all in {_some(empty)}")
+        parts.append(f"no value at all in {some(empty, 10)}")
     if "kept" in features:
-        parts.append(f"kept {_some(features['kept_column'].values.tolist())}")
+        parts.append(f"kept {some(features['kept_column'].values.tolist(), 10)}")
     if skipped := features.sizes.get("skipped"):
         parts.append(f"{skipped:,} more rows skipped")
     return "; ".join(parts)
 
 
-def _some(values: list[Any]) -> str:
-    return ", ".join(repr(value)[:40] for value in values[:10]) + ", ..." * (len(values) > 10)
-
-
 def _distinct(variable: xr.DataArray) -> list[Any]:
-    """Sorted, and read a piece at a time."""
+    """Sorted, and read a chunk at a time."""
     found = set()
     for start in range(0, len(variable), 2**20):
         found.update(variable.variable[start : start + 2**20].values.tolist())

@@ -1,13 +1,15 @@
-"""How a table's columns become features: levels as 0 or 1, and medians for missing values.
+"""How a table's columns become features: categories as 0 or 1, and medians for missing values.
 
-A feature set holds its encoded values, its encoding, and which values were missing. So a test set
-that was read on its own can be encoded again as its gallery was.
+A `Learner` sees the rows a chunk at a time and gives an `Encoder`, which is a transform. A feature
+set holds its encoded values, its `Encoding`, and which values were missing. So a test set that was
+read on its own can be encoded again as its training set was.
 """
 
 import re
 import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
@@ -18,63 +20,66 @@ import pyarrow.compute as pc
 import xarray as xr
 
 from bregdask._errors import InputError, option
-from bregdask._preprocess.columns import GAPS, Name, check_width
-from bregdask._store.schema import ENCODING, build
+from bregdask._preprocess.columns import GAPS, Name, check_width, option_of
+from bregdask._preprocess.transforms.transform import Transform
+from bregdask._store.schema import ENCODING, KINDS, build
 from bregdask._store.sparse import feature_names
 from bregdask._store.store import chunk_rows
 
-MAX_LEVELS = 10_000
-MISSING_LEVEL = "NA"
+MAX_CATEGORIES = 10_000
+MISSING_CATEGORY = "NA"
 
 
 class Encoding(NamedTuple):
     """Each of these has an entry for each feature."""
 
     columns: list[Name]  # where it comes from
-    levels: list[str]  # the level that it marks, or "" for a column of numbers
-    medians: np.ndarray | None = None  # NaN for a level, and for a column without any value
+    categories: list[str]  # the category that it marks, or "" for a column of numbers
+    medians: np.ndarray | None = None  # NaN for a category, and for a column without any value
 
     @classmethod
     def of(cls, features: xr.Dataset) -> Self:
         columns = features["feature"].values.tolist()
-        levels = [""] * len(columns)
+        categories = [""] * len(columns)
         if "feature_level" in features:
-            levels = features["feature_level"].values.tolist()
+            categories = features["feature_level"].values.tolist()
             columns = [
                 int(name[1:]) if re.fullmatch(r"#[0-9]+", name) else name
                 for name in features["feature_column"].values.tolist()
             ]
         medians = features["feature_median"].values if "feature_median" in features else None
-        return cls(columns, levels, medians)
+        return cls(columns, categories, medians)
 
     @property
-    def is_level(self) -> np.ndarray:
-        return np.array(list(map(bool, self.levels)))
+    def is_category(self) -> np.ndarray:
+        return np.array(list(map(bool, self.categories)))
 
     @property
     def numeric(self) -> list[Name]:
-        return [name for name, level in self.pairs() if not level]
+        return [name for name, category in self.pairs() if not category]
 
     @property
     def categorical(self) -> list[Name]:
-        return list(dict.fromkeys(name for name, level in self.pairs() if level))
+        return list(dict.fromkeys(name for name, category in self.pairs() if category))
 
     def pairs(self) -> list[tuple[Name, str]]:
-        return list(zip(self.columns, self.levels, strict=True))
+        return list(zip(self.columns, self.categories, strict=True))
 
     def without_values(self) -> list[Name]:
         """The columns of numbers that have no median."""
         if self.medians is None:
             return []
-        return [self.columns[at] for at in np.flatnonzero(np.isnan(self.medians) & ~self.is_level)]
+        empty = np.isnan(self.medians) & ~self.is_category
+        return [self.columns[at] for at in np.flatnonzero(empty)]
 
-    def variables(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a feature set holds of it, by the names of the variables."""
         found = {"feature": np.array(self.columns)}
-        if any(self.levels):
+        if any(self.categories):
             texts = {
-                "feature": [f"{c}={level}" if level else str(c) for c, level in self.pairs()],
+                "feature": [f"{c}={name}" if name else str(c) for c, name in self.pairs()],
                 "feature_column": [c if isinstance(c, str) else f"#{c}" for c in self.columns],
-                "feature_level": self.levels,
+                "feature_level": self.categories,
             }
             found = {name: np.array(values, object) for name, values in texts.items()}
         return found if self.medians is None else found | {"feature_median": self.medians}
@@ -89,33 +94,40 @@ def numeric_columns(features: xr.Dataset) -> Sequence[Name]:
     return Encoding.of(features).numeric if is_encoded(features) else feature_names(features)
 
 
-class Encoder(NamedTuple):
-    """Makes the features of an encoding from the columns of a matrix."""
+@dataclass(frozen=True, eq=False)
+class Encoder(Transform):
+    """Makes the features of an encoding from the columns of a matrix. A `Learner` fits it."""
 
     encoding: Encoding
     source: np.ndarray  # for each feature, the matrix's column
-    match: np.ndarray  # for a level, the value there that stands for it
+    match: np.ndarray  # for a category, the value there that stands for it
     scale: float = 1
 
     def gaps(self, x: np.ndarray, imputed: np.ndarray | None = None) -> np.ndarray:
         missing = np.isnan(x) if imputed is None else np.isnan(x) | imputed
-        return missing[:, self.source] & ~self.encoding.is_level
+        return missing[:, self.source] & ~self.encoding.is_category
 
-    def values(self, x: np.ndarray, imputed: np.ndarray | None = None) -> np.ndarray:
-        values, is_level = x[:, self.source].astype(np.float64, order="C"), self.encoding.is_level
+    def apply(self, x: np.ndarray, imputed: np.ndarray | None = None) -> np.ndarray:
+        values = x[:, self.source].astype(np.float64, order="C")
         with np.errstate(over="ignore"):
-            values = np.where(is_level, values == self.match, values * self.scale)
+            values = np.where(self.encoding.is_category, values == self.match, values * self.scale)
         if self.encoding.medians is not None:
             np.copyto(values, self.encoding.medians, where=self.gaps(x, imputed))
         return values
 
+    def variables(self) -> dict[str, tuple[list[str], np.ndarray, dict[str, str]]]:
+        return {
+            name: (["feature"], array, {"long_name": KINDS["features"][name].meaning})
+            for name, array in self.encoding.arrays().items()
+        }
+
     def encoded(self, features: xr.Dataset) -> xr.Dataset:
         """The set with its values encoded. One that is lazy stays so."""
         given = [features.variables[n] for n in ("features", "imputed") if n in features.variables]
-        steps = {"features": (self.values, float)}
+        steps = {"features": (self.apply, float)}
         if self.encoding.medians is not None:
             steps["imputed"] = self.gaps, bool
-        made: dict[str, Any] = self.encoding.variables()
+        made: dict[str, Any] = self.encoding.arrays()
         if not given[0].chunks and not given[0].encoding:  # Only stored variables have one.
             made |= {name: step(*(v.values for v in given)) for name, (step, _) in steps.items()}
         else:
@@ -134,76 +146,128 @@ class Encoder(NamedTuple):
         return features.drop_dims("feature").assign(build("features", made).variables)
 
 
-def learn(
-    numeric: Sequence[Name], codes: Mapping[Name, dict[str, int]], medians: np.ndarray | None
-) -> Encoder:
-    """For a matrix of these columns of numbers, and then a code for each categorical column."""
-    found = [(name, "", at, 0) for at, name in enumerate(numeric)]
-    for at, (name, known) in enumerate(codes.items(), len(numeric)):
-        found += [(name, level, at, known[level]) for level in sorted(known)]
-    check_width(len(found), "With a feature for each level, the table")
-    columns, levels, source, match = map(list, zip(*found, strict=True))
-    if medians is not None:
-        medians = np.concatenate([medians, np.full(len(found) - len(numeric), np.nan)])
-    return Encoder(Encoding(columns, levels, medians), np.array(source), np.array(match))
+class Categories:
+    """A categorical column while it is learnt. Each of its categories becomes a 0/1 feature."""
+
+    def __init__(self, title: Name, missing: bool) -> None:
+        self.title, self.missing = title, missing
+        self.seen: dict[str, int] = {}  # the code of each category; all that a checkpoint keeps
+
+    def add(self, texts: pa.Array) -> np.ndarray:
+        """A number to stand for each cell until all rows have been seen."""
+        distinct, seen = texts.unique(), self.seen
+        codes = [seen.setdefault(self._spelt(text), len(seen)) for text in distinct.to_pylist()]
+        if len(seen) > MAX_CATEGORIES:
+            raise InputError(
+                f"The categorical column {self.title!r} has more than {MAX_CATEGORIES:,} "
+                "categories, which is the limit, since each becomes a feature. Give it to "
+                f"{option('keep')} or {option('drop')} instead."
+            )
+        return np.array(codes, np.float64)[pc.index_in(texts, distinct).to_numpy()]
+
+    def features(self) -> list[tuple[str, int]]:
+        """The name of each feature that it gives, and the code of the rows that have a 1 there."""
+        return sorted(self.seen.items())
+
+    def _spelt(self, text: str) -> str:
+        """One spelling for what programs write in several ways: 3 and 3.0, or true and TRUE."""
+        text = unicodedata.normalize("NFC", text.strip())
+        if self.missing and text in GAPS:
+            return MISSING_CATEGORY
+        if text.lower() in ("true", "false"):
+            return text.capitalize()
+        return whole[1] if (whole := re.fullmatch(r"(-?[0-9]+)[.,]0", text)) else text
 
 
-def level_codes(texts: pa.Array, known: dict[str, int], column: Name, missing: bool) -> np.ndarray:
-    """The code of each row's level. `known` gains the levels that are new."""
-    distinct = texts.unique()
-    levels = [_level(text, missing) for text in distinct.to_pylist()]
-    codes = np.array([known.setdefault(level, len(known)) for level in levels], np.float64)
-    if len(known) > MAX_LEVELS:
-        raise InputError(
-            f"The categorical column {column!r} has more than {MAX_LEVELS:,} levels, which is the "
-            f"limit, since each becomes a feature. Give it to {option('keep')} or "
-            f"{option('drop')} instead."
-        )
-    return codes[pc.index_in(texts, distinct).to_numpy()]
+# The columns that are read as text and become features, by the option that names them.
+COLUMN_TYPES = {"categorical": Categories}
 
 
-def _level(text: str, missing: bool) -> str:
-    """One spelling for what programs write in several ways: 3 and 3.0, or true and TRUE."""
-    level = unicodedata.normalize("NFC", text.strip())
-    if missing and level in GAPS:
-        return MISSING_LEVEL
-    if level.lower() in ("true", "false"):
-        return level.capitalize()
-    return whole[1] if (whole := re.fullmatch(r"(-?[0-9]+)[.,]0", level)) else level
+class Learner:
+    """Learns an encoding from a table's rows, a chunk at a time.
+
+    `titles` has the title of each column of text by its role, such as categorical:soil, and a
+    chunk's `texts` have the same keys. Columns whose role is no column type are passed over.
+    """
+
+    def __init__(self, numeric: Sequence[Name], titles: Mapping[str, Name], missing: bool) -> None:
+        self.numeric, self.missing = numeric, missing
+        roles = {title: role for role, title in titles.items() if option_of(role) in COLUMN_TYPES}
+        self.columns = {
+            role: COLUMN_TYPES[option_of(role)](title, missing) for title, role in roles.items()
+        }
+
+    @property
+    def is_needed(self) -> bool:
+        return self.missing or bool(self.columns)
+
+    def gaps(self, texts: Mapping[str, pa.Array]) -> dict[int, Name]:
+        """The rows that cannot be added since a cell is empty, each with that cell's column."""
+        found: dict[int, Name] = {}
+        for role, column in () if self.missing else self.columns.items():
+            empty = pc.equal(pc.utf8_trim_whitespace(texts[role]), "")
+            found |= dict.fromkeys(pc.indices_nonzero(empty).to_pylist(), column.title)
+        return found
+
+    def add(self, numbers: np.ndarray, texts: Mapping[str, pa.Array]) -> np.ndarray:
+        """The chunk as one matrix, which the caller keeps for `finish` and for the encoder."""
+        codes = [column.add(texts[role]) for role, column in self.columns.items()]
+        return np.column_stack([numbers, *codes]) if codes else numbers
+
+    def finish(self, chunks: Iterable[np.ndarray], rows: int) -> Encoder:
+        """`chunks` has all the rows that `add` gave. Exact medians need to see them again."""
+        width, medians = len(self.numeric), None
+        found = [(name, "", at, 0) for at, name in enumerate(self.numeric)]
+        for at, column in enumerate(self.columns.values(), width):
+            found += [(column.title, name, at, code) for name, code in column.features()]
+        check_width(len(found), "With a feature for each category, the table")
+        titles, categories, source, match = map(list, zip(*found, strict=True))
+        if self.missing:
+            medians = np.full(len(found), np.nan)
+            medians[:width] = _medians((chunk[:, :width] for chunk in chunks), rows, width)
+        return Encoder(Encoding(titles, categories, medians), np.array(source), np.array(match))
+
+    def state(self) -> list[Any]:
+        """What has been learnt so far, as JSON can hold it."""
+        return [column.seen for column in self.columns.values()]
+
+    def restore(self, state: list[Any]) -> None:
+        for column, seen in zip(self.columns.values(), state, strict=True):
+            column.seen = seen
 
 
-def column_medians(blocks: Iterable[np.ndarray], rows: int, width: int) -> np.ndarray:
+def _medians(chunks: Iterable[np.ndarray], rows: int, width: int) -> np.ndarray:
     """The exact medians, leaving out NaN. The rows go through a temporary file, by column."""
     medians, done = np.full(width, np.nan), 0
     if not width:
         return medians
     with tempfile.TemporaryFile() as file:
         columns = np.memmap(file, np.float64, "w+", shape=(width, rows))
-        for block in blocks:
-            columns[:, done : done + len(block)] = block.T
-            done += len(block)
+        for chunk in chunks:
+            columns[:, done : done + len(chunk)] = chunk.T
+            done += len(chunk)
         for at, column in enumerate(np.asarray(columns)):
             if len(known := column[~np.isnan(column)]):
                 medians[at] = np.median(known, overwrite_input=True)
     return medians
 
 
-def blocks_with_gaps(features: xr.Dataset) -> Iterator[tuple[slice, np.ndarray]]:
+def chunks_with_gaps(features: xr.Dataset) -> Iterator[tuple[slice, np.ndarray]]:
     """A set's values a chunk at a time, with NaN again where a median stands."""
     rows, width = features["features"].shape
     step = chunk_rows(width * features["features"].dtype.itemsize)
-    for span in (slice(start, start + step) for start in range(0, rows, step)):
-        values = features.variables["features"][span].values
+    for chunk in (slice(start, start + step) for start in range(0, rows, step)):
+        values = features.variables["features"][chunk].values
         if "imputed" in features:
-            values = np.where(features.variables["imputed"][span].values, np.nan, values)
-        yield span, values
+            values = np.where(features.variables["imputed"][chunk].values, np.nan, values)
+        yield chunk, values
 
 
 def medians_of(features: xr.Dataset, chosen: np.ndarray | None = None) -> np.ndarray:
     """The medians of a set's rows, or of those that the mask `chosen` picks."""
-    numeric = ~Encoding.of(features).is_level
+    numeric = ~Encoding.of(features).is_category
     chosen = np.ones(features.sizes["sample"], bool) if chosen is None else chosen
-    blocks = (values[np.ix_(chosen[span], numeric)] for span, values in blocks_with_gaps(features))
+    chunks = (x[np.ix_(chosen[chunk], numeric)] for chunk, x in chunks_with_gaps(features))
     medians = np.full(len(numeric), np.nan)
-    medians[numeric] = column_medians(blocks, int(chosen.sum()), int(numeric.sum()))
+    medians[numeric] = _medians(chunks, int(chosen.sum()), int(numeric.sum()))
     return medians

@@ -8,7 +8,7 @@ from bregdask._data.formats.arrays import hdf5, zarr_arrays
 from bregdask._data.formats.arrays.files import ONE, SEVERAL, open_arrays
 from bregdask._data.formats.columns import Request
 from bregdask._data.formats.files import expand, hash_files
-from bregdask._data.formats.kinds import kind_of, no_table
+from bregdask._data.formats.kinds import kind_of
 from bregdask._data.formats.rows import Source
 from bregdask._data.formats.sparse.anndata import open_anndata_zarr, open_h5ad
 from bregdask._data.formats.sparse.arff import open_sparse_arff
@@ -50,8 +50,6 @@ def open_source(url: str, request: Request) -> Source:
     kind = kind_of(url, request.reading.encoding)
     if kind == "libsvm" and request.reading.separator:  # a table with times of day looks the same
         kind = "text"
-    elif kind == "binary":
-        raise no_table(url)
     elif kind == "hdf5":
         with hdf5.open_file(url) as root:
             kind = "h5ad" if _is_anndata(root) else kind

@@ -8,9 +8,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from bregdask._data.wording import some
 from bregdask._errors import InputError, option, suggest
 from bregdask._options import Reading
-from bregdask._preprocess.columns import Name, check_width
+from bregdask._preprocess.columns import Name, check_width, option_of
 
 ROLES = ("id", "label", "group")
 LISTED = ("keep", "categorical")  # Each column of these has a role of its own, such as keep:note.
@@ -20,11 +21,11 @@ log = logging.getLogger("bregdask")
 
 @dataclass(frozen=True)
 class Request:
-    """What the user asked for. A query set may lack any of the gallery's other columns."""
+    """What the user asked for. A query set may lack any of the reference set's other columns."""
 
     reading: Reading
     optional: bool = False
-    width: int | None = None  # the gallery's columns of numbers, which tell whether `last` is one
+    width: int | None = None  # the reference set's numeric columns, which tell if `last` is one
 
     @property
     def for_reference(self) -> bool:
@@ -44,7 +45,10 @@ class Request:
         changes["drop"] = [spec for spec in self.reading.drop if spec not in drop]
         for name in LISTED:
             changes[name] = [s for s in getattr(self.reading, name) if f"{name}:{s}" not in roles]
-        return replace(self, reading=self.reading.model_copy(update=changes))
+        return self.changed(**changes)
+
+    def changed(self, **options: Any) -> "Request":
+        return replace(self, reading=self.reading.model_copy(update=options))
 
 
 @dataclass
@@ -59,10 +63,6 @@ class Columns:
         """The role and the title of each kept column, or of each categorical one."""
         roles = {title: role for role, title in self.titles.items() if option_of(role) == name}
         return {role: title for title, role in roles.items()}
-
-
-def option_of(role: str) -> str:
-    return role.partition(":")[0]
 
 
 def fold(name: Name) -> str:
@@ -143,7 +143,7 @@ def _specs_for_queries(
         width = len(names) + 1
         if not gone or spare != len(_choose([*names, width], specs, source, True)) - 1:
             return specs
-        log.warning(f"{source} has one column fewer than the gallery, taken to be the label.")
+        log.warning(f"{source} has one column fewer than the reference set, taken for the label.")
     absent = {at + 1 for _, spec in gone for at in find(range(1, width + 1), spec)}
 
     def moved(spec: str) -> str:
@@ -220,12 +220,12 @@ def order_like(
     lacking, extra = Counter(theirs) - Counter(mine), Counter(mine) - Counter(theirs)
     if lacking or extra:
         faults = [
-            f"{verb} {', '.join(repr(name) for name in some[:5])}{', ...' if some[5:] else ''}"
-            for verb, some in (
+            f"{verb} {some(titles)}"
+            for verb, titles in (
                 ("lacks", [n for n, key in zip(wanted, theirs, strict=True) if key in lacking]),
                 ("adds", [n for n, key in zip(names, mine, strict=True) if key in extra]),
             )
-            if some
+            if titles
         ]
         raise InputError(
             f"{source} does not have the feature columns of {other}: it {' and '.join(faults)}. "

@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import re
 import zipfile
@@ -16,7 +15,7 @@ ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 def unpacked(file: IO[bytes]) -> Any:
-    """The content of a file. That is the file itself unless it is compressed."""
+    """The content of a file, to be read forward. That is the file itself unless it is packed."""
     start = file.read(10)
     file.seek(0)
     if start.startswith(b"\x1f\x8b"):
@@ -26,7 +25,7 @@ def unpacked(file: IO[bytes]) -> Any:
     if start.startswith(b"\xfd7zXZ\x00"):
         return lzma.LZMAFile(file)
     if start.startswith(b"\x28\xb5\x2f\xfd"):
-        return io.BufferedReader(_Zstandard(file))
+        return pa.CompressedInputStream(file, "zstd")
     if start.startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(file)
         names = members(archive)
@@ -43,44 +42,3 @@ def members(archive: zipfile.ZipFile) -> list[str]:
     """The files in an archive, less those that macOS adds."""
     names = dict.fromkeys(archive.namelist())
     return [name for name in names if not re.search(r"^__MACOSX/|\.DS_Store$|/$", name)]
-
-
-class _Zstandard(io.RawIOBase):
-    """Arrow's decoder, which only goes forward, with a way back to the start."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.seek(0)
-
-    def readable(self) -> bool:
-        return True
-
-    seekable = readable
-
-    def readinto(self, buffer: Any) -> int:
-        count = self._decoder.readinto(buffer)
-        self._position += count
-        return count
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        if offset or whence:
-            raise io.UnsupportedOperation("a Zstandard stream can only start again")
-        self._position = self._file.seek(0)
-        self._decoder = pa.CompressedInputStream(_Borrowed(self._file), "zstd")
-        return 0
-
-
-class _Borrowed(io.RawIOBase):
-    """A file that stays open when Arrow closes this."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        return self._file.read(size)

@@ -1,6 +1,8 @@
 """Finding, opening and hashing input files, wherever fsspec can reach."""
 
 import hashlib
+import io
+import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -10,7 +12,7 @@ from os import fspath
 from typing import IO, Any
 
 from bregdask._data.formats import compression
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._options import Reading
 from bregdask._store.paths import public_name, resolve
 from bregdask._store.store import Location, read_attributes
@@ -76,6 +78,27 @@ def open_seekable(url: str) -> Iterator[IO[bytes]]:
             yield copy
 
 
+def decoded(stream: Any, encoding: str | None, errors: str = "strict") -> io.TextIOWrapper:
+    """The text, with every line end as \\n. A byte-order mark outranks `encoding`."""
+    content = io.BufferedReader(stream)
+    if (marked := json.detect_encoding(content.peek())) in ("utf-8-sig", "utf-16", "utf-32"):
+        encoding = marked
+    try:
+        return io.TextIOWrapper(content, encoding or "utf-8", errors)
+    except LookupError:
+        raise InputError(
+            f"There is no encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16."
+        ) from None
+
+
+def no_table(url: str, cause: object) -> InputError:
+    return InputError(
+        f"{public_name(url)} is no table that bregdask reads ({cause}). If it is text, give its "
+        f"encoding, such as {option('encoding', 'cp1252')} for Windows text, or utf-16-le. "
+        "Otherwise save the features as CSV, Parquet, .npy or Zarr. Pickles are never read."
+    )
+
+
 def damaged(url: str, cause: object) -> InputError:
     return InputError(
         f"{public_name(url)} is damaged or cut short ({cause}). Copy or export it again."
@@ -101,9 +124,7 @@ def hash_files(sources: Iterable[Location], reading: Reading) -> str:
             key = part.removeprefix(path).lstrip("/")
             # The root metadata of a store of ours holds file names and timings.
             if (kind, key) != ("store", "zarr.json"):
-                content = hashlib.sha256()
                 with filesystem.open(part, "rb") as stream:
-                    while block := stream.read(2**22):
-                        content.update(block)
+                    content = hashlib.file_digest(stream, "sha256")
                 digest.update(key.encode() + content.digest())
     return digest.hexdigest()

@@ -1,6 +1,5 @@
 """Files of labels or groups, with one for each row of the sources."""
 
-import csv
 import logging
 import re
 
@@ -18,7 +17,7 @@ from bregdask._data.formats.rows import as_text
 from bregdask._data.formats.tabular import arrow, parquet
 from bregdask._data.formats.tabular.columnar import texts_of
 from bregdask._data.formats.text.delimited import open_lines, read_line
-from bregdask._data.formats.text.dialect import bad_quoting
+from bregdask._data.formats.text.dialect import lenient_rows
 from bregdask._errors import InputError, option
 from bregdask._options import Reading
 from bregdask._store.paths import public_name
@@ -88,12 +87,7 @@ def _read(url: str, role: str, encoding: str | None) -> list[pa.Array]:
         while lines and not lines[-1].strip():
             lines.pop()
         separator = _SEPARATORS.get(re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", name.lower())[-4:])
-        try:
-            table = (
-                list(csv.reader(lines, delimiter=separator)) if separator else [[s] for s in lines]
-            )
-        except csv.Error as error:
-            raise bad_quoting(name, 1, error) from None
+        table = lenient_rows(lines, separator, name) if separator else [[s] for s in lines]
         index = bool(table) and len(table[0]) == 2 and not table[0][0]  # as pandas writes
         if not any("".join(cells[1 + index :]).strip() for cells in table):
             return [pa.array(["".join(cells[index:]).strip() for cells in table], pa.string())]

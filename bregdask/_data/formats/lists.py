@@ -6,10 +6,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bregdask._data.formats.columns import Columns, Request, assign, find
+from bregdask._data.formats.rows import Fault
+from bregdask._data.wording import some
 from bregdask._errors import InputError, option, suggest
 from bregdask._preprocess.columns import Name, check_width
 
@@ -50,6 +53,14 @@ def usual_length(lists: Iterable[pa.Array], title: Name, name: str) -> int:
     raise InputError(f"{name} has no values in column {title!r}. Export it again.")
 
 
+def whole_lists(lists: pa.Array, title: Name, width: int, faults: dict[int, Fault]) -> np.ndarray:
+    """Which lists have so many values. The others are added to `faults`."""
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    for at in np.flatnonzero(lengths != width).tolist():
+        faults.setdefault(at, Fault(f"the list has {lengths[at]} values, not {width}", title))
+    return lengths == width
+
+
 def assign_with_lists(
     names: Sequence[Name], lists: Collection[int], request: Request, name: str, index: Sequence[int]
 ) -> tuple[Columns, int | None]:
@@ -59,7 +70,7 @@ def assign_with_lists(
     """
     wanted = request.reading.features
     named = [at for at in find(names, wanted) if at in lists] if wanted else []
-    # The gallery's width tells which columns a query set lacks, but not if one column is all of it.
+    # The reference set's width tells which columns a query set lacks, unless one holds them all.
     columns = assign(names, replace(request, width=None) if lists else request, name, index)
     found = named or [at for at in columns.positions if at in lists]
     if not named:
@@ -73,10 +84,8 @@ def assign_with_lists(
             f"{name} has the list columns {title!r} and {others[0]!r}, and only one can hold the "
             f"features. Name it with {option('features')}."
         )
-    if not named and (unused := [repr(other) for other in columns.features if other != title]):
-        log.warning(
-            f"{name}: the features are the lists in {title!r}; left out {', '.join(unused[:8])}."
-        )
+    if not named and (unused := [other for other in columns.features if other != title]):
+        log.warning(f"{name}: the features are the lists in {title!r}; left out {some(unused, 8)}.")
     return replace(columns, features=[title], positions=found), found[0]
 
 

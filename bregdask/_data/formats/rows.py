@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from bregdask._data.formats.columns import Columns
 from bregdask._errors import InputError, option
+from bregdask._options import Reading
 
 BATCH_BYTES = 8 * 2**20
 TEXT_REMEDY = (
@@ -61,6 +62,11 @@ class Source:
     index_range: tuple[int, int] | None = None
 
 
+def fills_gaps(sources: list[Source], reading: Reading) -> bool:
+    """Whether missing values get medians. A feature store brings that option along."""
+    return bool(reading.missing or any("missing" in source.reading for source in sources))
+
+
 def batch_rows(width: int) -> int:
     """How many rows of this many numbers to handle at a time."""
     return int(np.clip(BATCH_BYTES // (8 * max(width, 1)), 1, 2**16))
@@ -88,7 +94,7 @@ def as_text(values: Any, name: str) -> pa.Array:
     except pa.ArrowException as error:
         raise InputError(
             f"{name}: ids, labels, groups and kept or categorical columns must be text or numbers "
-            f" ({error}). "
+            f"({error}). "
             "Choose another column, or convert this one."
         ) from None
 

@@ -17,14 +17,13 @@ from bregdask._data.formats.columns import (
     find,
     fold,
     is_position,
-    option_of,
 )
 from bregdask._data.formats.rows import Batch, Source, as_text
 from bregdask._data.formats.sparse.source import assign_sparse, split
 from bregdask._errors import InputError
 from bregdask._options import Reading
-from bregdask._preprocess.columns import Name
-from bregdask._preprocess.encoding import Encoding, blocks_with_gaps, is_encoded, numeric_columns
+from bregdask._preprocess.columns import Name, option_of
+from bregdask._preprocess.encoding import Encoding, chunks_with_gaps, is_encoded, numeric_columns
 from bregdask._store.paths import public_name
 from bregdask._store.sparse_array import pieces_of, sparse_rows
 from bregdask._store.store import open_store
@@ -79,7 +78,7 @@ def open_features(url: str) -> xr.Dataset:
 def open_feature_store(url: str, request: Request) -> Source:
     """Options that were applied when the store was made, such as its label, are ignored.
 
-    Its levels are read as text again, and its medians as gaps, to be learnt from the rows chosen.
+    Its categories are read as text again, and its medians as gaps, to be learnt from chosen rows.
     """
     name, features = public_name(url), open_features(url)
     names, titles = numeric_columns(features), features.attrs.get("columns", {})
@@ -146,34 +145,36 @@ def _batches(
     listed: dict[str, Name],
     name: str,
 ) -> Iterator[Batch]:
-    for span, values, texts in _blocks(features, columns, listed):
-        part = features.isel(sample=span)
+    for chunk, values, texts in _chunks(features, columns, listed):
+        part = features.isel(sample=chunk)
         texts |= {role: part[variable].values for role, variable in stored.items()}
         kept = kept_texts(part)
         texts |= {r: kept[str(title)] for r, title in listed.items() if option_of(r) == "keep"}
         yield Batch(
             values,
             {role: as_text(text, name) for role, text in texts.items()},
-            (span.start + len(values)) / features.sizes["sample"],
+            (chunk.start + len(values)) / features.sizes["sample"],
             rows=np.asarray(part["source_row"]) if "source_row" in part else None,
         )
 
 
-def _blocks(
+def _chunks(
     features: xr.Dataset, columns: Columns, listed: dict[str, Name]
 ) -> Iterator[tuple[slice, Any, dict[str, Any]]]:
-    """Runs of rows, each with its features and with the columns that are read as text."""
+    """Chunks of rows, each with its features and with the columns that are read as text."""
     if (rows := sparse_rows(features.variables["features"])) is not None:
-        for run in pieces_of(rows.counts):
-            span = slice(run.start, run.stop)
-            yield span, *split(rows[span].tocsr(), columns)
+        for chunk in (slice(each.start, each.stop) for each in pieces_of(rows.counts)):
+            yield chunk, *split(rows[chunk].tocsr(), columns)
         return
     encoding = Encoding.of(features)
-    numeric, levels = np.flatnonzero(~encoding.is_level), np.array(encoding.levels, object)
-    for span, values in blocks_with_gaps(features):
+    numeric, categories = (
+        np.flatnonzero(~encoding.is_category),
+        np.array(encoding.categories, object),
+    )
+    for chunk, values in chunks_with_gaps(features):
         texts = {role: values[:, numeric[at]] for role, at in columns.roles.items()}
         for role, title in listed.items():
             if option_of(role) == "categorical":
-                own = encoding.is_level & [column == title for column in encoding.columns]
-                texts[role] = levels[own][values[:, own].argmax(axis=1)]
-        yield span, values[:, numeric[columns.positions]], texts
+                own = encoding.is_category & [column == title for column in encoding.columns]
+                texts[role] = categories[own][values[:, own].argmax(axis=1)]
+        yield chunk, values[:, numeric[columns.positions]], texts

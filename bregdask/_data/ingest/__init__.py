@@ -47,25 +47,25 @@ def ingest(
     """Stream the sources into an empty folder, and leave the store for the caller to finish.
 
     With `optional_label` they are a query set, which may lack the label, group, id and dropped
-    columns. `width`, the gallery's columns of numbers, then tells whether a column given by its
-    position is there. With a `checkpoint`, the folder may hold what an interrupted run left.
+    columns. `width`, the reference set's numeric columns, then tells whether a column given by
+    its position is there. With a `checkpoint`, the folder may hold what an interrupted run left.
     """
     request = Request(reading, optional_label, width)
     opened = _open_all(sources, request, monitor)
-    run, place = _resumed(opened, request, url, checkpoint)
+    ingestion, place = _resumed(opened, request, url, checkpoint)
     sizes = [_FILE_ROWS + source.rows for source in opened]
     first, total = place.source if place else 0, len(opened) * _FILE_ROWS + sum(sizes)
     done = total - sum(sizes[first:])
     for at, source in enumerate(opened[first:], first):
-        run.start(source, again=place is not None)
+        ingestion.start(source, again=place is not None)
         batches = _rest(source, place) if place else source.batches()
         for count, batch in enumerate(batches, place.batches + 1 if place else 1):
-            run.add(source, batch)
+            ingestion.add(source, batch)
             if checkpoint and checkpoint.is_due():
-                checkpoint.save(run.state() | {"place": _Place(at, count, batch.last_line)})
+                checkpoint.save(ingestion.state() | {"place": _Place(at, count, batch.last_line)})
             monitor.progress(done + min(batch.done, 1) * sizes[at], total)
         done, place = done + sizes[at], None
-    run.close()
+    ingestion.close()
 
 
 def _resumed(
@@ -75,10 +75,10 @@ def _resumed(
         return Ingestion(opened, request, url, lambda: None), None
     state = checkpoint.load()
     if state and not (store.read_attributes(url) or {"finished": True}).get("finished"):
-        run = Ingestion(opened, request, url, checkpoint.guard)
-        if run.restore(state):
-            log.info("Resuming after the %s rows that were read before.", f"{run.read:,}")
-            return run, _Place(*state["place"])
+        ingestion = Ingestion(opened, request, url, checkpoint.guard)
+        if ingestion.restore(state):
+            log.info("Resuming after the %s rows that were read before.", f"{ingestion.read:,}")
+            return ingestion, _Place(*state["place"])
     checkpoint.discard()
     paths.remove(url)
     return Ingestion(opened, request, url, checkpoint.guard), None

@@ -51,7 +51,7 @@ class Appender:
         self._nonzeros += x.nnz
 
     def append_text(self, name: str, *columns: pa.Array) -> None:
-        """A piece at a time, since NumPy needs several times the room that Arrow does."""
+        """A chunk at a time, since NumPy needs several times the room that Arrow does."""
         rows = len(columns[0])
         step = chunk_rows(sum(column.nbytes for column in columns) // max(rows, 1))
         for start in range(0, rows, step):

@@ -11,25 +11,26 @@ import pyarrow.compute as pc
 
 from bregdask._data.data_warnings import (
     suspect_columns,
+    warn_about_categories,
     warn_about_classes,
     warn_about_columns,
-    warn_about_levels,
 )
+from bregdask._data.formats.arrays.source import sliced
 from bregdask._data.formats.columns import LISTED, ROLES, Request, is_position, order_like
 from bregdask._data.formats.labels import read_labels
-from bregdask._data.formats.rows import Batch, Fault, Source, gap_fault, row_location
+from bregdask._data.formats.rows import Batch, Fault, Source, fills_gaps, gap_fault, row_location
 from bregdask._data.formats.stored import REPEATABLE
 from bregdask._data.ingest.appender import Appender
 from bregdask._data.row_checks import is_blank, not_finite, refuse_repeated_ids
 from bregdask._errors import InputError, option, suggest
 from bregdask._options import MAX_ROWS
 from bregdask._preprocess.columns import Name
-from bregdask._preprocess.encoding import column_medians, learn, level_codes
+from bregdask._preprocess.encoding import Learner
 from bregdask._store import paths, store
 from bregdask._store.paths import public_name
 from bregdask._store.sparse_array import as_csr
 
-_RAW = "_raw"  # holds the numbers and the codes of the levels, until all rows have been seen
+_RAW = "_raw"  # holds the numbers and the codes of the categories, until all rows are seen
 _TALLIES = ("files", "read", "kept", "skipped", "next_row", "first_fault")
 
 log = logging.getLogger("bregdask")
@@ -56,11 +57,11 @@ class Ingestion:
             sources[0],
         )
         self.names, self.sparse = self.model.columns.features, any(s.sparse for s in sources)
-        # With no column to spare beside the gallery's features, none can be left out.
+        # With no column to spare beside the reference set's features, none can be left out.
         self.all_needed = len(self.names) == request.width
-        self.kept_columns, self.categorical = map(self.model.columns.listed, LISTED)
-        self.codes: dict[Name, dict[str, int]] = {name: {} for name in self.categorical.values()}
-        self.missing = bool(reading.missing or any("missing" in s.reading for s in sources))
+        self.kept_columns = self.model.columns.listed("keep")
+        self.missing = fills_gaps(sources, reading)
+        self.learner = Learner(self.names, self.model.columns.titles, self.missing)
         self.dtype = np.result_type(*{source.dtype for source in sources})
         self.titles = {r: title for r, title in self.model.columns.titles.items() if r in ROLES}
         self.beside: dict[str, pa.ChunkedArray] = {}
@@ -79,7 +80,7 @@ class Ingestion:
         self.class_sizes: Counter[str] = Counter()
         self.suspects: dict[Name, str] = {}
         self.url, self.out = url, Appender(url, guard)
-        self.raw = Appender(f"{url}/{_RAW}", guard) if self.missing or self.codes else None
+        self.raw = Appender(f"{url}/{_RAW}", guard) if self.learner.is_needed else None
         if self.raw:
             self.dtype = np.dtype(np.float64)
 
@@ -89,7 +90,7 @@ class Ingestion:
             "classes_seen": list(self.classes_seen),
             "class_sizes": self.class_sizes,
             "suspects": list(self.suspects.items()),
-            "codes": list(self.codes.values()),
+            "codes": self.learner.state(),
             "stores": [each.state() for each in (self.out, self.raw) if each],
         }
 
@@ -103,7 +104,7 @@ class Ingestion:
         vars(self).update({name: state[name] for name in _TALLIES})
         self.classes_seen, self.suspects = set(state["classes_seen"]), dict(state["suspects"])
         self.class_sizes = Counter(state["class_sizes"])
-        self.codes = dict(zip(self.codes, state["codes"], strict=True))
+        self.learner.restore(state["codes"])
         return True
 
     def start(self, source: Source, *, again: bool = False) -> None:
@@ -149,16 +150,10 @@ class Ingestion:
     def _write(
         self, values: np.ndarray, texts: dict[str, pa.Array], rows: np.ndarray, lines: np.ndarray
     ) -> None:
-        if self.categorical:
-            codes = [
-                level_codes(texts[role], self.codes[title], title, self.missing)
-                for role, title in self.categorical.items()
-            ]
-            values = np.column_stack([values, *codes])
         if self.sparse:
             self.out.append_sparse(values)
         else:
-            (self.raw or self.out).append(features=values)
+            (self.raw or self.out).append(features=self.learner.add(values, texts))
         self.out.append(source_row=rows, source_line=lines)
         if "id" not in texts:
             self.out.append(sample=rows)
@@ -183,9 +178,8 @@ class Ingestion:
                     else Fault(f"the {role} is missing", title, "Fill it in")
                 )
                 faults |= dict.fromkeys(np.flatnonzero(is_blank(texts[role])).tolist(), fault)
-        for role, title in () if self.missing else self.categorical.items():
-            blank = np.flatnonzero(is_blank(texts[role])).tolist()
-            faults |= dict.fromkeys(blank, gap_fault("the cell is empty", title))
+        for at, title in self.learner.gaps(texts).items():
+            faults[at] = gap_fault("the cell is empty", title)
         scale = self.reading.scale
         with np.errstate(over="ignore"):
             stored = (
@@ -276,29 +270,24 @@ class Ingestion:
             )
         if not self.all_needed:
             warn_about_columns(self.suspects)
-        warn_about_levels(self.codes)
+        warn_about_categories(self.learner)
         if not self.optional:
             warn_about_classes(self.class_sizes)
 
     def _encode(self, raw: Any) -> None:
-        """Write the features, now that the levels and the medians are known."""
-        width, medians, gaps = len(self.names), None, False
+        """Write the features, now that the categories and the medians can be known."""
 
-        def blocks(step: int) -> Iterator[np.ndarray]:
-            for start in range(0, self.kept, raw.chunks[0]):
-                chunk = raw[start : start + raw.chunks[0]]
-                yield from (chunk[at : at + step] for at in range(0, len(chunk), step))
+        def chunks() -> Iterator[np.ndarray]:
+            return (raw.blocks[number] for number in range(raw.cdata_shape[0]))
 
-        if self.missing:
-            numbers = (block[:, :width] for block in blocks(self.kept))
-            medians = column_medians(numbers, self.kept, width)
-            gaps = any(np.isnan(block).any() for block in blocks(self.kept))
-        encoder = learn(self.names, self.codes, medians)
-        for block in blocks(store.chunk_rows(8 * len(encoder.source))):
-            self.out.append(features=encoder.values(block))
-            if gaps:
-                self.out.append(imputed=encoder.gaps(block))
-        self.out.append(**encoder.encoding.variables())
+        encoder = self.learner.finish(chunks(), self.kept)
+        gaps = self.missing and any(np.isnan(chunk).any() for chunk in chunks())
+        for chunk in chunks():
+            for rows in sliced(chunk, store.chunk_rows(8 * len(encoder.source))):
+                self.out.append(features=encoder.apply(rows))
+                if gaps:
+                    self.out.append(imputed=encoder.gaps(rows))
+        self.out.append(**encoder.encoding.arrays())
         paths.remove(f"{self.url}/{_RAW}")
 
     def _how_read(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from bregdask._data.formats.lists import is_list, split_lists, usual_length
 from bregdask._data.formats.rows import Fault, feature_dtype
 from bregdask._data.formats.tabular.columnar import texts_of
 from bregdask._data.formats.text.parsing import parse_lists
+from bregdask._data.wording import some
 from bregdask._errors import InputError
 from bregdask._store.schema import build
 
@@ -103,8 +104,8 @@ def _list_column(frame: pd.DataFrame) -> pd.Series | None:
             f"The columns {title!r} and {others[0]!r} both hold lists, and only one can hold the "
             "features. Drop the other."
         )
-    if unused := list(map(repr, frame.columns.delete(found))):
-        log.warning(f"The features are the lists in {title!r}; left out {', '.join(unused[:8])}.")
+    if unused := frame.columns.delete(found).tolist():
+        log.warning(f"The features are the lists in {title!r}; left out {some(unused, 8)}.")
     return frame.iloc[:, found[0]]
 
 
@@ -181,17 +182,21 @@ def _matrix(x: Any) -> Any:
             raise InputError(
                 f"The features must be equally long rows of numbers: {error}"
             ) from None
-    if x.ndim != 2 or 0 in x.shape:
-        raise InputError(
-            f"The features have shape {x.shape}, and must be samples × features, with at least "
-            "one of each. For a single sample, give x.reshape(1, -1)."
-        )
+    require_matrix(x)
     if np.isnan(x.shape).any():
         raise InputError("The Dask array's shape is unknown. Call x.compute_chunk_sizes() first.")
     # JAX and TensorFlow give their bfloat16 to NumPy as a type of its own.
     dtype = feature_dtype(np.dtype("f4") if x.dtype.name == "bfloat16" else x.dtype, "The array")
     x = x if dtype == x.dtype else x.astype(dtype)
     return x.rechunk({1: -1}) if isinstance(x, da.Array) else x
+
+
+def require_matrix(x: Any) -> None:
+    if x.ndim != 2 or 0 in x.shape:
+        raise InputError(
+            f"The features have shape {x.shape}, and must be samples × features, with at least "
+            "one of each. For a single sample, give x.reshape(1, -1)."
+        )
 
 
 def as_vector(values: Any, variable: str, rows: int) -> np.ndarray:

@@ -9,18 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
-from bregdask._data.data_warnings import warn_about_levels
+from bregdask._data.data_warnings import warn_about_categories
 from bregdask._data.formats.stored import kept_texts
 from bregdask._errors import InputError, option
-from bregdask._preprocess.columns import GAPS, Name
-from bregdask._preprocess.encoding import (
-    Encoder,
-    Encoding,
-    is_encoded,
-    learn,
-    level_codes,
-    medians_of,
-)
+from bregdask._preprocess.columns import GAPS
+from bregdask._preprocess.encoding import Encoder, Encoding, Learner, is_encoded, medians_of
 from bregdask._store.schema import build
 
 
@@ -48,31 +41,29 @@ def with_kept(features: xr.Dataset, columns: Mapping[Any, Any]) -> xr.Dataset:
     return others.assign(build("features", variables).variables)
 
 
-def with_levels(features: xr.Dataset, columns: Mapping[Any, Any], missing: bool) -> xr.Dataset:
-    """The set with a further feature for each level of these columns."""
+def with_encoding(features: xr.Dataset, columns: Mapping[Any, Any], missing: bool) -> xr.Dataset:
+    """The set with a feature for each category of these columns, and with medians if `missing`."""
+    if not columns:  # A lazy set stays so, and one that has categories keeps them.
+        encoding = Encoding.of(features)._replace(medians=medians_of(features))
+        width = len(encoding.columns)
+        return Encoder(encoding, np.arange(width), np.ones(width)).encoded(features)
     if is_encoded(features):
-        raise InputError("This feature set has levels or medians already. Give the table.")
-    rows, matrix = features.sizes["sample"], [features["features"].values]
-    codes: dict[Name, dict[str, int]] = {str(title): {} for title in columns}
-    for (title, known), values in zip(codes.items(), columns.values(), strict=True):
-        texts = pa.array(_texts(values, title, rows), pa.string())
-        matrix.append(level_codes(texts, known, title, missing))
-        if "" in known:
-            row = (matrix[-1] == known[""]).argmax()
-            raise InputError(
-                f"Row {row}, column {title!r}: the value is missing. "
-                f"Fill it in, or make that a level with {option('missing', 'median')}."
-            )
-    warn_about_levels(codes)
-    encoder = learn(features["feature"].values.tolist(), codes, None)
-    raw = build("features", {"features": np.column_stack(matrix)})
-    return encoder.encoded(features.drop_dims("feature").assign(raw.variables))
-
-
-def with_medians(features: xr.Dataset) -> xr.Dataset:
-    encoding = Encoding.of(features)._replace(medians=medians_of(features))
-    width = len(encoding.columns)
-    return Encoder(encoding, np.arange(width), np.ones(width)).encoded(features)
+        raise InputError("This feature set has categories or medians already. Give the table.")
+    rows, titles = features.sizes["sample"], {f"categorical:{t}": str(t) for t in columns}
+    texts = {
+        f"categorical:{title}": pa.array(_texts(values, str(title), rows), pa.string())
+        for title, values in columns.items()
+    }
+    learner = Learner(features["feature"].values.tolist(), titles, missing)
+    if gaps := learner.gaps(texts):
+        raise InputError(
+            f"Row {min(gaps)}, column {gaps[min(gaps)]!r}: the value is missing. "
+            f"Fill it in, or make that a category with {option('missing', 'median')}."
+        )
+    x = learner.add(features["features"].values, texts)
+    warn_about_categories(learner)
+    raw = features.drop_dims("feature").assign(build("features", {"features": x}).variables)
+    return learner.finish([x], rows).encoded(raw)
 
 
 def _texts(values: Any, title: Any, rows: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy.sparse import issparse
 
 from bregdask._data.formats.rows import feature_dtype
-from bregdask._errors import InputError
+from bregdask._data.memory.arrays import require_matrix
 from bregdask._store.schema import build
 from bregdask._store.sparse import numbered
 from bregdask._store.sparse_array import SparseArray, canonical, check_sparse_width, sparse_rows
@@ -26,11 +26,7 @@ def from_sparse(x: Any) -> xr.Dataset:
     ids = names = None
     if isinstance(x, xr.DataArray):
         (ids, names), x = (x.indexes.get(dim) for dim in x.dims), x.data
-    if x.ndim != 2 or 0 in x.shape:
-        raise InputError(
-            f"The features have shape {x.shape}, and must be samples × features, with at least "
-            "one of each. For a single sample, give x.reshape(1, -1)."
-        )
+    require_matrix(x)
     check_sparse_width(x.shape[1], "The matrix")
     if not isinstance(x, SparseArray):
         dtype = feature_dtype(x.dtype, "The matrix")

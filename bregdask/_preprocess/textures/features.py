@@ -8,7 +8,7 @@ from bregdask._preprocess.textures.images import Pixels
 from bregdask._preprocess.textures.wavelets import ORIENTATIONS, subbands
 
 _QUARTERS = ("top-left", "top-right", "bottom-left", "bottom-right")
-_STRIP_PIXELS = 2**18
+_CHUNK_PIXELS = 2**18
 
 
 def feature_names(levels: int, bins: int) -> list[str]:
@@ -29,8 +29,8 @@ def texture_features(pixels: Pixels, levels: int, bins: int) -> np.ndarray:
                 values += [np.mean(magnitude**2), np.var(magnitude)]
     colours = pixels.rgb.reshape(-1, 3)
     counts = sum(
-        _hsv_counts(colours[start : start + _STRIP_PIXELS], pixels.white, bins)
-        for start in range(0, len(colours), _STRIP_PIXELS)
+        _hsv_counts(colours[start : start + _CHUNK_PIXELS], pixels.white, bins)
+        for start in range(0, len(colours), _CHUNK_PIXELS)
     )
     return np.concatenate([values, counts / len(colours)])
 

@@ -1,19 +1,17 @@
 """A sample of a job's rows, read at a cost that does not grow with the input."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import xarray as xr
 from scipy.sparse import issparse, vstack
 
-from bregdask._data.formats.rows import Source
+from bregdask._data.formats.rows import Source, fills_gaps
 from bregdask._kernels.blocks import Matrix
 from bregdask._kernels.cells.trial import SAMPLE_ROWS
 from bregdask._metrics.rules import FINITE, defined_rows
-from bregdask._preprocess.columns import Name
-from bregdask._preprocess.encoding import column_medians, learn, level_codes
+from bregdask._preprocess.encoding import Learner
 from bregdask._runtime.job.inputs import Input
 from bregdask._store.sparse_array import as_csr, sparse_rows
 
@@ -44,7 +42,7 @@ class Sample(NamedTuple):
         return some._replace(values=some.values.toarray())
 
 
-Piece = tuple[Matrix, dict[str, np.ndarray]]  # rows, and any labels and groups
+Chunk = tuple[Matrix, dict[str, Any]]  # rows, and their labels and other texts by role
 
 
 def sample_of(source: Input | xr.Dataset) -> Sample:
@@ -54,32 +52,14 @@ def sample_of(source: Input | xr.Dataset) -> Sample:
     if source.in_place is not None:
         return sample_of(source.in_place)
     opened = source.opened()
-    pieces = [(rows * source.reading.scale, texts) for rows, texts in _from_files(opened)]
-    categorical, missing = opened[0].columns.listed("categorical"), bool(source.reading.missing)
-    return _joined(
-        _encoded(pieces, list(categorical), missing) if categorical or missing else pieces
-    )
-
-
-def _encoded(pieces: list[Piece], roles: list[str], missing: bool) -> list[Piece]:
-    """With the levels and medians of the sample itself."""
-    known: dict[Name, dict[str, int]] = {role: {} for role in roles}
-    raw = [
-        np.column_stack(
-            [
-                rows,
-                *(
-                    level_codes(pa.array(texts[r], pa.string()), known[r], r, missing)
-                    for r in roles
-                ),
-            ]
-        )
-        for rows, texts in pieces
-    ]
-    width = pieces[0][0].shape[1]
-    medians = column_medians((rows for rows, _ in pieces), sum(map(len, raw)), width)
-    encoder = learn(range(width), known, medians)
-    return [(encoder.values(x), texts) for x, (_, texts) in zip(raw, pieces, strict=True)]
+    chunks = [(rows * source.reading.scale, texts) for rows, texts in _from_files(opened)]
+    columns = opened[0].columns
+    learner = Learner(columns.features, columns.titles, fills_gaps(opened, source.reading))
+    if learner.is_needed:  # The sample gets categories and medians of its own.
+        chunks = [(learner.add(rows, texts), texts) for rows, texts in chunks]
+        encoder = learner.finish((x for x, _ in chunks), sum(len(x) for x, _ in chunks))
+        chunks = [(encoder.apply(x), texts) for x, texts in chunks]
+    return _joined(chunks)
 
 
 def _wanted(width: int) -> int:
@@ -90,7 +70,7 @@ def _drawn(rows: int, count: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, count), replace=False))
 
 
-def _from_features(features: xr.Dataset) -> Iterator[Piece]:
+def _from_features(features: xr.Dataset) -> Iterator[Chunk]:
     rows, width = features["features"].shape
     sparse = sparse_rows(features.variables["features"])
     each = -(-_wanted(width if sparse is None else int(sparse.counts.mean())) // _PLACES)
@@ -103,7 +83,7 @@ def _from_features(features: xr.Dataset) -> Iterator[Piece]:
         yield values if sparse is None else as_csr(values), texts
 
 
-def _from_files(sources: list[Source]) -> Iterator[Piece]:
+def _from_files(sources: list[Source]) -> Iterator[Chunk]:
     sources = sources[:: -(-len(sources) // _PLACES)]
     sparse = any(source.sparse for source in sources)  # Their batches have few enough values.
     each = -(-_wanted(1 if sparse else len(sources[0].columns.features)) // len(sources))
@@ -111,18 +91,18 @@ def _from_files(sources: list[Source]) -> Iterator[Piece]:
         for _, batch in zip(range(-(-_BATCHES // len(sources))), source.batches(), strict=False):
             sound = np.setdiff1d(np.arange(len(batch.values)), list(batch.faults))
             chosen = sound[_drawn(len(sound), each)]
-            texts = {r: t.to_numpy(zero_copy_only=False)[chosen] for r, t in batch.texts.items()}
+            texts = {role: each.take(chosen) for role, each in batch.texts.items()}
             yield as_csr(batch.values[chosen]) if sparse else batch.values[chosen], texts
 
 
-def _joined(pieces: list[Piece]) -> Sample:
-    join = vstack if issparse(pieces[0][0]) else np.concatenate
-    values = join([rows for rows, _ in pieces], dtype=np.float64)
+def _joined(chunks: list[Chunk]) -> Sample:
+    join = vstack if issparse(chunks[0][0]) else np.concatenate
+    values = join([rows for rows, _ in chunks], dtype=np.float64)
 
     def codes(role: str, default: np.ndarray) -> np.ndarray:
-        if not all(role in texts for _, texts in pieces):
+        if not all(role in texts for _, texts in chunks):
             return default
-        column = np.concatenate([texts[role] for _, texts in pieces])
+        column = np.concatenate([texts[role] for _, texts in chunks])
         return np.unique(column, return_inverse=True)[1].astype(np.int32)
 
     own = np.arange(values.shape[0], dtype=np.int32)

@@ -25,7 +25,8 @@ TEXT = np.dtypes.StringDType()
 
 def hdf5_arrays(url: str) -> dict[str, Array]:
     with open_file(url) as file:
-        found = nodes(file)
+        found: dict[str, Any] = {}
+        file.visititems(found.__setitem__)  # at any depth, and through no link
         if any("pandas_type" in node.attrs for node in found.values()):
             raise InputError(
                 f"{public_name(url)} is a pandas HDFStore, which splits a frame by type and "
@@ -45,13 +46,6 @@ def open_file(url: str, what: str = "an HDF5 file") -> Iterator[Any]:
             if type(error).__module__ != "builtins" or getattr(error, "errno", None):
                 raise  # the disk or the network, which is worth a retry
             raise damaged(url, error) from None
-
-
-def nodes(group: Any) -> dict[str, Any]:
-    """The datasets and groups at any depth, by their paths. Links are not followed."""
-    found: dict[str, Any] = {}
-    group.visititems(found.__setitem__)
-    return found
 
 
 def is_dataset(node: Any) -> bool:

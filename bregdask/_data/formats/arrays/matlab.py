@@ -1,7 +1,7 @@
 """MATLAB's .mat files: versions 4 to 7 by SciPy, and 7.3, which is HDF5 with its axes reversed."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import scipy.io
 from scipy.io.matlab import MatReadError
 
 from bregdask._data.formats.arrays import hdf5
-from bregdask._data.formats.arrays.source import Array, unreadable
+from bregdask._data.formats.arrays.source import Array, sliced, unreadable
 from bregdask._data.formats.files import damaged, open_seekable
 from bregdask._errors import InputError
 from bregdask._store.paths import public_name
@@ -79,12 +79,7 @@ def _as_text(value: str | float) -> str:
 
 def _blocks(url: str, key: str, step: int) -> Iterator[np.ndarray]:
     variables = _variables(url, [key.partition("/")[0]])
-    return _cut(lambda: next(value for name, value, _ in variables if name == key), step)
-
-
-def _cut(load: Callable[[], np.ndarray], step: int) -> Iterator[np.ndarray]:
-    values = load()
-    yield from (values[at : at + step] for at in range(0, len(values), step))
+    return sliced(next(value for name, value, _ in variables if name == key), step)
 
 
 def mat_hdf5_arrays(url: str) -> dict[str, Array]:
@@ -109,7 +104,7 @@ def _members(group: Any, url: str) -> Iterator[tuple[str, Array]]:
             yield key, hdf5.hdf5_array(node, url, transposed=True)
         elif kind in ("char", "cell"):
             shape = node.shape[:0:-1] if kind == "char" else node.shape[::-1]
-            yield key, Array(name, shape, hdf5.TEXT, partial(_cut, partial(_texts, url, key)))
+            yield key, Array(name, shape, hdf5.TEXT, partial(_texts, url, key))
         else:
             yield key, unreadable(name, (), _OTHER)
 
@@ -119,7 +114,7 @@ def _class_of(node: Any) -> str:
     return kind.decode() if isinstance(kind, bytes) else kind
 
 
-def _texts(url: str, key: str) -> np.ndarray:
+def _texts(url: str, key: str, step: int) -> Iterator[np.ndarray]:
     """The rows of a char matrix, or the cells of a cell array."""
 
     def decoded(codes: np.ndarray) -> str:
@@ -137,6 +132,6 @@ def _texts(url: str, key: str) -> np.ndarray:
     with hdf5.open_file(url) as file:
         values = file[key][()].T
         if _class_of(file[key]) == "char":
-            return np.array(list(map(decoded, values)), hdf5.TEXT)
+            return sliced(np.array(list(map(decoded, values)), hdf5.TEXT), step)
         texts = [text_of(file[reference]) for reference in values.flat]
-        return np.array(texts, hdf5.TEXT).reshape(values.shape)
+        return sliced(np.array(texts, hdf5.TEXT).reshape(values.shape), step)

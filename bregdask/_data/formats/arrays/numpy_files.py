@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from bregdask._data.formats.arrays.source import Array
+from bregdask._data.formats.arrays.source import Array, raw_blocks
 from bregdask._data.formats.files import damaged, open_bytes, open_seekable
 from bregdask._data.formats.kinds import archived
 from bregdask._store.paths import public_name
@@ -50,24 +50,18 @@ def _open_npy(url: str, member: str | None) -> Iterator[tuple[IO[bytes], Any, bo
 
 def _npy_blocks(url: str, member: str | None, step: int) -> Iterator[np.ndarray]:
     with _open_npy(url, member) as (stream, shape, by_column, dtype):
-        rows, width = shape[0], math.prod(shape[1:])
-
-        def read(file: IO[bytes], count: int) -> np.ndarray:
-            content = file.read(count * dtype.itemsize)
-            if len(content) < count * dtype.itemsize:
-                raise damaged(url, f"it ends before its {rows:,} rows do")
-            return np.frombuffer(content, dtype)
-
         if not by_column:
-            for start in range(0, rows, step):
-                yield read(stream, min(step, rows - start) * width).reshape(-1, width)
+            yield from raw_blocks(stream, url, shape, dtype, step)
             return
-        # Each block takes a piece of every column, and only a local file seeks cheaply.
+        # Each block takes a part of every column, and only a local file seeks cheaply.
+        rows, width = shape[0], math.prod(shape[1:])
         with tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(stream, copy, 2**22)
+            if copy.tell() < rows * width * dtype.itemsize:
+                raise damaged(url, f"it ends before its {rows:,} rows do")
             for start in range(0, rows, step):
                 block = np.empty((width, min(step, rows - start)), dtype)
-                for column in range(width):
-                    copy.seek((column * rows + start) * dtype.itemsize)
-                    block[column] = read(copy, block.shape[1])
+                for at, column in enumerate(block):
+                    copy.seek((at * rows + start) * dtype.itemsize)
+                    copy.readinto(column.view(np.uint8).data)
                 yield block.T

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from bregdask._data.formats.arrays.source import Array, unreadable
+from bregdask._data.formats.arrays.source import Array, raw_blocks, unreadable
 from bregdask._data.formats.files import damaged, open_seekable
 from bregdask._store.paths import public_name
 
@@ -47,13 +47,8 @@ def safetensors_arrays(url: str) -> dict[str, Array]:
 def _blocks(
     url: str, offset: int, shape: tuple[int, ...], kind: str, step: int
 ) -> Iterator[np.ndarray]:
-    dtype, width = np.dtype(_TYPES[kind]), math.prod(shape[1:])
     with open_seekable(url) as file:
         file.seek(offset)
-        for start in range(0, shape[0], step):
-            size = min(step, shape[0] - start) * width * dtype.itemsize
-            if len(content := file.read(size)) < size:
-                raise damaged(url, f"it ends before its {shape[0]:,} rows do")
-            block = np.frombuffer(content, dtype).reshape(-1, width)
+        for block in raw_blocks(file, url, shape, np.dtype(_TYPES[kind]), step):
             # A bfloat16 is the upper half of a float32.
             yield (block.astype(np.uint32) << 16).view(np.float32) if kind == "BF16" else block

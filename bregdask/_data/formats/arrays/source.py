@@ -4,23 +4,19 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from bregdask._data.formats.columns import (
-    Columns,
-    Request,
-    assign,
-    fold,
-    is_position,
-    option_of,
-)
+from bregdask._data.formats.columns import Columns, Request, assign, fold, is_position
+from bregdask._data.formats.files import damaged
 from bregdask._data.formats.lists import refuse_features
 from bregdask._data.formats.rows import Batch, Source, as_text, batch_rows, feature_dtype
 from bregdask._data.formats.sparse.source import Stream, assign_sparse, not_for_sparse, split
+from bregdask._data.wording import some
 from bregdask._errors import InputError, option, suggest
+from bregdask._preprocess.columns import option_of
 
 _MAX_READ = 2**28
 _PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
@@ -83,9 +79,9 @@ def _only_matrix(arrays: dict[str, Array], name: str) -> str:
             f"{name} holds {listed or 'no other array'}, and one array of samples × features is "
             f"needed. Name it with {option('features')}, and the labels with {option('label')}."
         )
-    if unused := [repr(key) for key in arrays if key not in matrices]:
+    if unused := [key for key in arrays if key not in matrices]:
         log.warning(
-            f"{name}: the features are {matrices[0]!r}; left out {', '.join(unused[:8])}. "
+            f"{name}: the features are {matrices[0]!r}; left out {some(unused, 8)}. "
             f"Name such an array with {option('label')}, {option('id')} or {option('group')} to "
             f"use it."
         )
@@ -118,40 +114,31 @@ def from_matrix(matrix: Array, beside: dict[str, Array], request: Request) -> So
     names = matrix.names or range(1, width + 1)
     columns = (assign_sparse if matrix.sparse else assign)(names, request, matrix.name)
     columns.titles |= {role: array.name.rpartition("/")[2] for role, array in beside.items()}
-    batches = partial(_sparse_batches if matrix.sparse else _batches, matrix, beside, columns)
+    batches = partial(_batches, matrix, beside, columns)
     return Source(matrix.name, columns, dtype, rows, batches, sparse=matrix.sparse)
 
 
 def _batches(matrix: Array, beside: dict[str, Array], columns: Columns) -> Iterator[Batch]:
     step, done = batch_rows(matrix.shape[1]), 0
-    whole = len(columns.positions) == matrix.shape[1]
-    streams = [matrix.blocks(step), *(read_vector(array, step) for array in beside.values())]
-    for block, *others in zip(*streams, strict=True):
-        texts = {role: block[:, at] for role, at in columns.roles.items()}
-        texts |= dict(zip(beside, others, strict=True))
-        done += len(block)
-        yield Batch(
-            block if whole else block[:, columns.positions],
-            {role: as_text(values, matrix.name) for role, values in texts.items()},
-            done / matrix.shape[0],
-        )
-
-
-def _sparse_batches(matrix: Array, beside: dict[str, Array], columns: Columns) -> Iterator[Batch]:
-    streams, done = {role: Stream(read_vector(array)) for role, array in beside.items()}, 0
-    for block in matrix.blocks(0):
-        values, texts = split(block, columns)
+    streams = {role: Stream(read_vector(array)) for role, array in beside.items()}
+    for block in matrix.blocks(step):
+        values, texts = (split if matrix.sparse else _split_dense)(block, columns)
         texts |= {role: stream.take(len(values)) for role, stream in streams.items()}
         done += len(values)
         texts = {role: as_text(each, matrix.name) for role, each in texts.items()}
         yield Batch(values, texts, done / matrix.shape[0])
 
 
+def _split_dense(x: np.ndarray, columns: Columns) -> tuple[Any, dict[str, Any]]:
+    whole = len(columns.positions) == x.shape[1]
+    return x if whole else x[:, columns.positions], {r: x[:, at] for r, at in columns.roles.items()}
+
+
 def read_vector(array: Array, step: int = 2**16) -> Iterator[np.ndarray]:
     """The values of an array with one for each sample, so many at a time."""
     if len(_checked(array).shape) == 2 and array.shape[0] == 1:
         ((row,),) = array.blocks(1)
-        return (row[at : at + step] for at in range(0, len(row), step))
+        return sliced(row, step)
     if not array.shape or array.shape[1:] not in ((), (1,)):
         raise InputError(
             f"{array.name} has shape {array.shape}, and must hold one value for each sample. "
@@ -181,8 +168,23 @@ def in_blocks(
     row_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
     tall = step * math.ceil(max(1, min(chunk_rows, _MAX_READ // row_bytes)) / step)
     for start in range(0, array.shape[0], tall):
-        batch = read(slice(start, start + tall))
-        yield from (batch[at : at + step] for at in range(0, len(batch), step))
+        yield from sliced(read(slice(start, start + tall)), step)
+
+
+def sliced(rows: np.ndarray, step: int) -> Iterator[np.ndarray]:
+    return (rows[at : at + step] for at in range(0, len(rows), step))
+
+
+def raw_blocks(
+    stream: IO[bytes], url: str, shape: tuple[int, ...], dtype: np.dtype, step: int
+) -> Iterator[np.ndarray]:
+    """The rows of an array whose bytes come next in a stream, so many at a time."""
+    width = math.prod(shape[1:])
+    for start in range(0, shape[0], step):
+        size = min(step, shape[0] - start) * width * dtype.itemsize
+        if len(content := stream.read(size)) < size:
+            raise damaged(url, f"it ends before its {shape[0]:,} rows do")
+        yield np.frombuffer(content, dtype).reshape(-1, width)
 
 
 def warn_of_absent_chunks(name: str, stored: int, chunks: int, fill_value: object) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bregdask._data.formats.arrays.source import Array
+from bregdask._data.formats.arrays.source import Array, raw_blocks
 from bregdask._data.formats.files import damaged, open_bytes, size_of
 from bregdask._options import MAX_COLUMNS
 from bregdask._store.paths import public_name
@@ -16,8 +16,8 @@ def vecs_array(dtype: str, url: str) -> Array:
         width = int.from_bytes(stream.read(4), "little")
         if not 0 < width <= MAX_COLUMNS:
             raise damaged(url, f"its first row has {width:,} values, not 1 to {MAX_COLUMNS:,}")
-        pieces = iter(partial(stream.read, 2**22), b"")
-        size = size_of(url) if stream is file else 4 + sum(map(len, pieces))
+        chunks = iter(partial(stream.read, 2**22), b"")
+        size = size_of(url) if stream is file else 4 + sum(map(len, chunks))
     row = np.dtype([("width", "<i4"), ("values", dtype, (width,))])
     if size % row.itemsize:
         raise damaged(url, f"its {size:,} bytes are not whole rows of {width:,} values")
@@ -27,12 +27,9 @@ def vecs_array(dtype: str, url: str) -> Array:
 
 def _blocks(url: str, row: np.dtype, shape: tuple[int, int], step: int) -> Iterator[np.ndarray]:
     with open_bytes(url) as (stream, _):
-        for start in range(0, shape[0], step):
-            size = min(step, shape[0] - start) * row.itemsize
-            if len(content := stream.read(size)) < size:
-                raise damaged(url, f"it ends before its {shape[0]:,} rows do")
-            block = np.frombuffer(content, row)
-            for at in np.flatnonzero(block["width"] != shape[1])[:1]:
-                cause = f"row {start + at} has {block['width'][at]:,} values, not {shape[1]:,}"
+        for number, block in enumerate(raw_blocks(stream, url, shape[:1], row, step)):
+            widths = block["width"].ravel()
+            for at in np.flatnonzero(widths != shape[1])[:1]:
+                cause = f"row {number * step + at} has {widths[at]:,} values, not {shape[1]:,}"
                 raise damaged(url, cause)
-            yield block["values"]
+            yield block["values"][:, 0]

@@ -107,12 +107,12 @@ def _stored_in_shards(array: Any, url: str, grid: list[int]) -> int:
     inner = [shard // chunk for shard, chunk in zip(array.shards, array.chunks, strict=True)]
     size = 16 * math.prod(inner)
     checksum = 4 * any(each["name"] == "crc32c" for each in layout["index_codecs"])
-    span = (0, size) if layout["index_location"] == "start" else (-size - checksum, None)
+    limits = (0, size) if layout["index_location"] == "start" else (-size - checksum, None)
     stored = 0
     for place in np.ndindex(*(-(-count // n) for count, n in zip(grid, inner, strict=True))):
         path = "/".join(filter(None, [root, array.path, array.metadata.encode_chunk_key(place)]))
         try:
-            index = filesystem.cat_file(path, *span)[:size]
+            index = filesystem.cat_file(path, *limits)[:size]
         except FileNotFoundError:
             continue
         if len(index) < size:

@@ -10,10 +10,11 @@ import pandas as pd
 
 from bregdask._data.formats.arrays import hdf5, zarr_arrays
 from bregdask._data.formats.arrays.source import Array, from_matrix, read_vector, unreadable
-from bregdask._data.formats.columns import Request, fold, is_position, option_of
+from bregdask._data.formats.columns import Request, fold, is_position
 from bregdask._data.formats.rows import Source, as_text
 from bregdask._data.formats.sparse.compressed_rows import checked_shape, compressed
 from bregdask._errors import InputError, option, suggest
+from bregdask._preprocess.columns import option_of
 from bregdask._store.paths import public_name
 
 log = logging.getLogger("bregdask")
@@ -119,9 +120,9 @@ class _File:
             return Array(name, values.shape, hdf5.TEXT, partial(_masked, values, mask))
         old = hdf5.is_dataset(node)  # as version 0.7 wrote categories
         codes = self.array_of(node if old else node["codes"])
-        levels = self.root[table][f"__categories/{title}"] if old else node["categories"]
-        levels = levels if hdf5.is_dataset(levels) else levels["values"]
-        texts = np.array([*_whole(self.array_of(levels)), ""], object)  # A missing one is -1.
+        names = self.root[table][f"__categories/{title}"] if old else node["categories"]
+        names = names if hdf5.is_dataset(names) else names["values"]
+        texts = np.array([*_whole(self.array_of(names)), ""], object)  # A missing one is -1.
         return Array(name, codes.shape, hdf5.TEXT, lambda n: map(texts.take, read_vector(codes, n)))
 
 

@@ -46,16 +46,16 @@ def _compressed_blocks(
         raise damaged(name, "its indptr does not fit its shape and its values")
     indices, data = (Stream(read_vector(part, PIECE_VALUES)) for part in parts[1:])
 
-    def pieces() -> Iterator[tuple[int, csr_array]]:
-        for run in pieces_of(counts):
-            starts = indptr[run.start : run.stop + 1] - indptr[run.start]
+    def chunks() -> Iterator[tuple[int, csr_array]]:
+        for chunk in pieces_of(counts):
+            starts = indptr[chunk.start : chunk.stop + 1] - indptr[chunk.start]
             own = _inside(indices.take(starts[-1]), length, name)
             values = data.take(starts[-1]).astype(dtype, copy=False)
-            yield run.start, csr_array((values, own, starts), (len(run), length))
+            yield chunk.start, csr_array((values, own, starts), (len(chunk), length))
 
     if by_row:
-        return (piece for _, piece in pieces())
-    turned = ((x.indices, first + x.tocoo().coords[0], x.data) for first, x in pieces())
+        return (chunk for _, chunk in chunks())
+    turned = ((x.indices, first + x.tocoo().coords[0], x.data) for first, x in chunks())
     return sorted_by_row(name, shape, dtype, turned)
 
 
@@ -68,7 +68,7 @@ def _inside(indices: np.ndarray, size: int, name: str) -> np.ndarray:
 def sorted_by_row(
     name: str, shape: Shape, dtype: np.dtype, batches: Iterable[Entries]
 ) -> Iterator[csr_array]:
-    """Runs of rows, from entries in any order. They go through a temporary file."""
+    """Chunks of rows, from entries in any order. They go through a temporary file."""
     record = np.dtype([("row", np.int32), ("column", np.int32), ("value", dtype)])
     counts, sizes = np.zeros(shape[0], np.int64), []
     with tempfile.TemporaryFile() as file:
@@ -84,14 +84,14 @@ def sorted_by_row(
             file.seek(start * record.itemsize)
             return np.frombuffer(file.read((stop - start) * record.itemsize), record)
 
-        runs = pieces_of(counts)
-        edges, firsts = [0, *(run.stop for run in runs)], np.cumsum([0, *sizes])
-        cuts = [  # for each batch, where each run's entries lie in the file
+        chunks = pieces_of(counts)
+        edges, firsts = [0, *(chunk.stop for chunk in chunks)], np.cumsum([0, *sizes])
+        cuts = [  # for each batch, where each chunk's entries lie in the file
             first + np.searchsorted(read(first, first + size)["row"], edges)
             for first, size in zip(firsts, sizes, strict=False)
         ]
-        for number, run in enumerate(runs):
+        for number, chunk in enumerate(chunks):
             parts = (read(*cut[number : number + 2]) for cut in cuts)
             entries = np.concatenate([np.empty(0, record), *parts])
-            places = entries["row"] - run.start, entries["column"]
-            yield coo_array((entries["value"], places), (len(run), shape[1])).tocsr()
+            places = entries["row"] - chunk.start, entries["column"]
+            yield coo_array((entries["value"], places), (len(chunk), shape[1])).tocsr()

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.io
 from scipy.sparse import csr_array
 
-from bregdask._data.formats.arrays.source import Array, from_one
+from bregdask._data.formats.arrays.source import Array, from_one, sliced
 from bregdask._data.formats.columns import Request
 from bregdask._data.formats.files import damaged
 from bregdask._data.formats.rows import Source
@@ -98,7 +98,6 @@ def _parsed(block: Words, name: str, shape: Shape, pattern: bool) -> Entries:
 def _dense(url: str, encoding: str | None, step: int) -> Iterator[np.ndarray]:
     with open_lines(url, encoding) as (text, _):
         try:
-            x = scipy.io.mmread(text)
+            return sliced(scipy.io.mmread(text), step)
         except (ValueError, OverflowError) as error:
             raise damaged(url, error) from None
-    return (x[start : start + step] for start in range(0, len(x), step))

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from bregdask._data.formats.columns import Columns, Request
 from bregdask._data.formats.files import damaged
-from bregdask._data.formats.lists import assign_with_lists, usual_length, with_length
+from bregdask._data.formats.lists import assign_with_lists, usual_length, whole_lists, with_length
 from bregdask._data.formats.rows import (
     TEXT_REMEDY,
     Batch,
@@ -153,10 +153,7 @@ def _from_lists(
     lists: pa.Array, title: str, width: int, dtype: np.dtype, faults: dict[int, Fault]
 ) -> tuple[np.ndarray, list[tuple[int, int]]]:
     """The values, and the row and column of each null."""
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    whole = lengths == width
-    for row in np.flatnonzero(~whole).tolist():
-        faults[row] = Fault(f"the list has {lengths[row]} values, not {width}", title)
+    whole = whole_lists(lists, title, width, faults)
     flat = (lists if whole.all() else lists.filter(whole)).flatten()
     rows = np.flatnonzero(whole)
     gaps = [(int(rows[at // width]), at % width) for at in _nulls(flat)]

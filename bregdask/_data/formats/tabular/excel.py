@@ -6,7 +6,6 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -23,6 +22,7 @@ from bregdask._data.formats.text.delimited import warn_of_totals
 from bregdask._data.formats.text.dialect import Dialect, Row
 from bregdask._data.formats.text.layout import HEAD_ROWS, Layout, layout_of
 from bregdask._data.formats.text.parsing import parse_rows
+from bregdask._data.wording import some
 from bregdask._errors import InputError, option, suggest
 from bregdask._store.paths import public_name
 
@@ -92,7 +92,7 @@ def _open(opener: Opener, url: str, request: Request) -> Source:
             for each in ([title] if title else sheets)
         }
     if title:
-        request = replace(request, reading=request.reading.model_copy(update={"features": None}))
+        request = request.changed(features=None)
     else:
         title = _only_table(heads, request, name)
     name += f", sheet {title!r}" if len(sheets) > 1 else ""
@@ -128,7 +128,7 @@ def _only_table(heads: dict[str, list[tuple[int, Cells]]], request: Request, nam
         raise InputError(f"{name} is empty. Export it again, with a row for each sample.")
     if len(tables) > 1:
         raise InputError(
-            f"{name} has tables on the sheets {', '.join(map(repr, tables[:12]))}. "
+            f"{name} has tables on the sheets {some(tables, 12)}. "
             f"Name one with {option('features')}."
         )
     return tables[0]

@@ -1,8 +1,6 @@
 """CSV, TSV and space-aligned tables, and what all text formats share: reading whole lines."""
 
-import csv
 import io
-import json
 import logging
 import re
 from collections.abc import Callable, Iterator
@@ -14,13 +12,13 @@ from typing import IO
 import numpy as np
 
 from bregdask._data.formats.columns import Request
-from bregdask._data.formats.files import open_bytes, size_of
+from bregdask._data.formats.files import decoded, no_table, open_bytes, size_of
 from bregdask._data.formats.rows import Batch, Source
-from bregdask._data.formats.text.dialect import MAX_LINE, Dialect
+from bregdask._data.formats.text.dialect import MAX_LINE, Dialect, QuotingError
 from bregdask._data.formats.text.layout import HEAD_ROWS, Layout, find_layout
 from bregdask._data.formats.text.parsing import parse_block
 from bregdask._data.formats.text.words import Words
-from bregdask._errors import InputError, option
+from bregdask._errors import InputError
 from bregdask._store.paths import public_name
 
 BLOCK = 2**23
@@ -35,10 +33,7 @@ def open_text(url: str, request: Request) -> Source:
 
 
 def _table_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
-    head = read_head(lines)
-    if "\0" in "".join(head):
-        raise _not_text(name, "it holds zero bytes")
-    return find_layout(head, request, name)
+    return find_layout(read_head(lines), request, name)
 
 
 def text_source(
@@ -94,35 +89,19 @@ def _count_rows(text: str, dialect: Dialect) -> int:
     try:
         for row in dialect.rows(io.StringIO(text)):
             count += any(map(str.strip, row.cells))
-    except csv.Error:  # the text ends inside a cell, or has a fault that reading it will name
+    except QuotingError:  # the text ends inside a cell, or has a fault that reading it will name
         count += 1
     return count
 
 
 @contextmanager
 def open_lines(url: str, encoding: str | None) -> Iterator[tuple[IO[str], IO[bytes]]]:
-    """A file's text with every line end as \\n, and the file itself."""
+    """A file's text, and the file itself."""
     with open_bytes(url) as (stream, file):
-        marked = json.detect_encoding(stream.read(4))  # UTF-8, unless a byte-order mark differs
-        stream.seek(0)
         try:
-            text = io.TextIOWrapper(stream, (marked == "utf-8" and encoding) or marked)
-        except LookupError:
-            raise InputError(
-                f"There is no encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16."
-            ) from None
-        try:
-            yield text, file
+            yield decoded(stream, encoding), file
         except UnicodeError as error:
-            raise _not_text(public_name(url), str(error)) from None
-
-
-def _not_text(name: str, cause: str) -> InputError:
-    return InputError(
-        f"{name} cannot be read as text: {cause}. Give its encoding, such as "
-        f"{option('encoding', 'cp1252')} "
-        "for Windows text. If it is no text file, save it as CSV, Parquet, .npy or Zarr."
-    )
+            raise no_table(url, error) from None
 
 
 def read_line(text: IO[str], name: str, begun: int = 0) -> str:
@@ -136,13 +115,18 @@ def read_line(text: IO[str], name: str, begun: int = 0) -> str:
     return line
 
 
+def read_blocks(text: IO[str], name: str) -> Iterator[str]:
+    """The rest of a text, in blocks of whole lines."""
+    while block := text.read(BLOCK):
+        yield block + read_line(text, name, len(block) - block.rfind("\n") - 1)
+
+
 def _batches(url: str, encoding: str | None, layout: Layout, after: int = 0) -> Iterator[Batch]:
     name, size, rows = public_name(url), size_of(url), 0
     with open_lines(url, encoding) as (text, file):
         further = iter(partial(read_line, text, name), "")
         before = sum(1 for _ in islice(text if after else further, after or layout.skip))
-        while block := text.read(BLOCK):
-            block += read_line(text, name, len(block) - block.rfind("\n") - 1)
+        for block in read_blocks(text, name):
             batch, before = parse_block(block, further, layout, before, name)
             batch.done, rows = file.tell() / size, rows + len(batch.values)
             batch.last_line = before

@@ -1,6 +1,7 @@
 """How the lines of a text table split into cells. `csv.Sniffer` proposes the separator."""
 
 import csv
+import importlib.util
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,6 +14,13 @@ from bregdask._errors import InputError, option
 from bregdask._options import Reading
 
 MAX_LINE = 2**24
+
+# The limit on a cell's length is a setting of the parser's module, which the whole process shares.
+# A second instance of that module has its own.
+_spec: Any = importlib.util.find_spec("_csv")
+_spec.loader.exec_module(_parser := importlib.util.module_from_spec(_spec))
+_parser.field_size_limit(MAX_LINE)
+QuotingError = _parser.Error
 
 _DECIMAL_COMMA = re.compile(r"(?<![^;\t|]) *[-+]?\d+,\d+([eE][-+]?\d+)? *(?![^;\t|])")
 _QUOTED = re.compile(r'"([^"]*)"')
@@ -41,14 +49,14 @@ class Dialect:
     separator: str  # a space stands for any run of spaces and tabs
     padded: bool = False  # whether spaces around a cell belong to the layout, not to the cell
     multiline: bool | None = False  # whether a cell may span lines; None if that is to be checked
-    runs: bool = False  # whether a run of tabs is one separator
+    aligned: bool = False  # whether a run of tabs is one separator
     bare_lists: bool = False  # whether lists in brackets stand without quotes
 
     quote: ClassVar[str | bool] = '"'  # in what `plain` gives
     absent: ClassVar[str | None] = None  # stands for a missing id, label or group
 
     def rows(self, lines: Iterable[str]) -> Iterator[Row]:
-        """Every line is in one row, which may be empty. Bad quoting raises `csv.Error`."""
+        """Every line is in one row, which may be empty. Bad quoting raises `QuotingError`."""
         taken: list[str] = []
 
         def recorded() -> Iterator[str]:
@@ -71,7 +79,7 @@ class Dialect:
         """The cells of a line by itself. Quotation marks that do not pair up are characters."""
         try:
             return next(self._reader([line], strict=True))
-        except csv.Error:
+        except QuotingError:
             return next(self._reader([line], quoting=csv.QUOTE_NONE))
 
     def plain(self, content: bytes) -> bytes | None:
@@ -79,23 +87,31 @@ class Dialect:
         unusual = self.padded or self.multiline is False
         if self.bare_lists or (b'"' in content and (unusual or content.count(b'"') % 2)):
             return None
-        if self.runs:
+        if self.aligned:
             return re.sub(rb"(?m)^\t+|\t+$|(\t)\t+", rb"\1", content)
         return single_spaced(content) if self.separator == " " else content
 
     def _reader(self, lines: Iterable[str], **options: Any) -> Iterator[Cells]:
-        if csv.field_size_limit() < MAX_LINE:
-            csv.field_size_limit(MAX_LINE)
         if self.bare_lists:
             lines = (
                 _BRACKETED.sub(lambda c: f'"{c[0]}"' if is_list(c[0]) else c[0], line)
                 for line in lines
             )
-        if self.runs:
+        if self.aligned:
             lines = (re.sub(r"^\t+|\t+$|(\t)\t+", r"\1", line) for line in lines)
         if self.separator == " ":
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-        return csv.reader(lines, delimiter=self.separator, skipinitialspace=self.padded, **options)
+        return _parser.reader(
+            lines, delimiter=self.separator, skipinitialspace=self.padded, **options
+        )
+
+
+def lenient_rows(lines: list[str], separator: str, name: str) -> list[Cells]:
+    """The cells of a short table, in which a stray quotation mark is no fault."""
+    try:
+        return list(Dialect(separator)._reader(lines))
+    except QuotingError as error:
+        raise bad_quoting(name, 1, error) from None
 
 
 def single_spaced(content: bytes) -> bytes:
@@ -117,7 +133,7 @@ def find_dialect(lines: list[str], reading: Reading) -> Dialect:
         separator,
         padded or separator == " ",
         reading.multiline,
-        runs=separator == "\t" and _is_aligned(with_digits),
+        aligned=separator == "\t" and _is_aligned(with_digits),
         bare_lists=bare_lists and separator in ", ",
     )
 
@@ -181,7 +197,7 @@ def _sniff(lines: list[str]) -> str:
         return marks[0]
 
 
-def bad_quoting(name: str, line: int, error: csv.Error) -> InputError:
+def bad_quoting(name: str, line: int, error: Exception) -> InputError:
     return InputError(
         f"{name}, line {line}: the cells cannot be told apart ({error}). Look for a quotation "
         f"mark that is not closed, or set {option('separator')}. If each line is a row and the "

@@ -109,7 +109,7 @@ def _names_a_column(cells: Cells, named: set[str]) -> bool:
 
 
 def _start_of_words(rows: list[Cells], width: int, request: Request, name: str) -> tuple[int, bool]:
-    """The same for a table of categorical columns alone, whose levels recur."""
+    """The same for a table of categorical columns alone, whose categories recur."""
     start = next((at for at, cells in enumerate(rows) if 2 * filled(cells) > width), 0)
     top, headed = rows[start], request.reading.header
     if headed is None:

@@ -1,6 +1,5 @@
 """How a text table is laid out, judged from its first lines."""
 
-import csv
 import logging
 import re
 from collections import Counter
@@ -28,7 +27,7 @@ from bregdask._data.formats.lists import (
     with_length,
 )
 from bregdask._data.formats.rows import TEXT_REMEDY
-from bregdask._data.formats.text.dialect import Dialect, bad_quoting, find_dialect
+from bregdask._data.formats.text.dialect import Dialect, QuotingError, bad_quoting, find_dialect
 from bregdask._data.formats.text.header import find_start
 from bregdask._data.formats.text.words import Words, find_words
 from bregdask._errors import InputError, option
@@ -65,7 +64,7 @@ def find_layout(lines: list[str], request: Request, name: str) -> Layout:
     # Below a line of counts, the first column is known to hold the words, even if they are numbers.
     names = range(1, dialect.width + 2)
     if not (_picks_first(names, request) or is_position(request.reading.id or "")):
-        request = replace(request, reading=request.reading.model_copy(update={"id": "first"}))
+        request = request.changed(id="first")
     body = [cells for cells in rows[1:] if len(cells) == len(names)]
     layout = layout_with_names(names, body, dialect, skips[1], replace(request, width=None), name)
     return replace(layout, rows=dialect.count)
@@ -153,7 +152,7 @@ def _rows(lines: list[str], dialect: Dialect, name: str) -> tuple[list[Cells], l
                 rows.append(row.cells)
                 skips.append(before)
             before += len(row.lines)
-    except csv.Error as error:
+    except QuotingError as error:
         # The lines may end within a quoted cell; whether it is closed shows when all is read.
         if next(unread, None) or len(rows) < 2:
             raise bad_quoting(name, before + 1, error) from None

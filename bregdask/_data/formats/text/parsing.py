@@ -4,7 +4,6 @@ Arrow parses a block in which every line is one clean row. Any other block goes 
 names each fault and keeps count of the lines.
 """
 
-import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -16,9 +15,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from bregdask._data.formats.cells import is_value
-from bregdask._data.formats.lists import is_list, split_lists
+from bregdask._data.formats.lists import is_list, split_lists, whole_lists
 from bregdask._data.formats.rows import Batch, Fault, gap_fault
-from bregdask._data.formats.text.dialect import Row, bad_quoting
+from bregdask._data.formats.text.dialect import QuotingError, Row, bad_quoting
 from bregdask._data.formats.text.layout import Layout
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import GAPS, Name
@@ -43,7 +42,7 @@ def parse_block(
         while read < before + len(own):
             try:
                 row = next(rows)
-            except csv.Error as error:
+            except QuotingError as error:
                 raise bad_quoting(name, read + 1, error) from None
             if len(row.lines) > 1 and layout.dialect.multiline is None:
                 _refuse_swallowed_rows(row.lines, read + 1, layout, name)
@@ -139,10 +138,7 @@ def parse_lists(
 ) -> np.ndarray:
     """The numbers in the text of each list. What is wrong with one is added to `faults`."""
     lists = split_lists(texts)
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    whole = lengths == width
-    for at in np.flatnonzero(~whole).tolist():
-        faults.setdefault(at, Fault(f"the list has {lengths[at]} values, not {width}", title))
+    whole = whole_lists(lists, title, width, faults)
     items, rows = lists.filter(whole).flatten(), np.flatnonzero(whole).tolist()
     values = np.full((len(texts), width), np.nan)
     with suppress(pa.ArrowInvalid):

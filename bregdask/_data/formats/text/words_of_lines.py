@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bregdask._data.formats.text.delimited import BLOCK, read_line
+from bregdask._data.formats.text.delimited import read_blocks
 
 
 class Words(NamedTuple):
@@ -20,8 +20,7 @@ class Words(NamedTuple):
 
 def blocks_of_words(text: IO[str], name: str, comment: str, before: int = 0) -> Iterator[Words]:
     """The rest of a text, of which so many lines were read `before`."""
-    while block := text.read(BLOCK):
-        block += read_line(text, name, len(block) - block.rfind("\n") - 1)
+    for block in read_blocks(text, name):
         lines = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
         if comment in block:
             lines = pc.replace_substring_regex(lines, f"{comment}.*", "")
