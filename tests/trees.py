@@ -1,4 +1,4 @@
-"""One small table, saved in each format, and a way to read it without writing a store."""
+"""One small table, saved in each format, and a way to read it as plain lists."""
 
 import io
 import json
@@ -12,9 +12,7 @@ import pyarrow as pa
 import scipy.io
 import zarr
 
-from bregdask._data.formats import open_source
-from bregdask._data.formats.columns import Request
-from bregdask._options import Reading
+import bregdask as bd
 
 X = [[1.5, 0, 2], [0, 3.25, 4], [5, 6, 0], [0.5, 0, 7.75]]
 KINDS = ["oak", "ash", "oak", "ash"]
@@ -26,13 +24,11 @@ class Read(NamedTuple):
 
 
 def read(path, **options):
-    source = open_source(str(path), Request(Reading(**options)))
-    batches = list(source.batches())
-    assert [batch.faults for batch in batches if batch.faults] == []
-    values = np.concatenate([batch.values for batch in batches])
-    assert source.rows == len(values) or not source.exact
-    texts = {r: [t for b in batches for t in b.texts[r].to_pylist()] for r in batches[0].texts}
-    return Read(values.tolist(), texts)
+    """The values, and any ids, labels and groups that the source gave."""
+    features = bd.read_features(path, **options)
+    roles = {"id": "sample", "label": "label", "group": "group"}
+    texts = {role: features[roles[role]].values.tolist() for role in features.attrs["columns"]}
+    return Read(features["features"].values.tolist(), texts)
 
 
 def frame(x=X, kinds=KINDS):
@@ -115,8 +111,8 @@ def safetensors(**tensors):
     """Each tensor is its type's name and an array with its bytes."""
     header, content = {"__metadata__": {"format": "pt"}}, io.BytesIO()
     for name, (kind, array) in tensors.items():
-        span = [content.tell(), content.tell() + content.write(array.tobytes())]
-        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": span}
+        offsets = [content.tell(), content.tell() + content.write(array.tobytes())]
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": offsets}
     text = json.dumps(header).encode()
     return len(text).to_bytes(8, "little") + text + content.getvalue()
 

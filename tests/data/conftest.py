@@ -1,6 +1,82 @@
+from importlib import import_module
+from importlib.metadata import entry_points
+
 import pytest
 
 import bregdask as bd
+
+# All that these tests know of the package's insides: the sizes that small files must exceed.
+SIZES = {
+    "batch_bytes": ["bregdask._data.formats.rows.BATCH_BYTES"],
+    "text_block": [
+        "bregdask._data.formats.text.delimited.BLOCK",
+        "bregdask._data.formats.sparse.arff.BLOCK",
+    ],
+    "text_head": ["bregdask._data.formats.text.delimited._HEAD_SIZE"],
+    "longest_line": ["bregdask._data.formats.text.delimited.MAX_LINE"],
+    "parquet_band": ["bregdask._data.formats.tabular.parquet.BAND"],
+    "parquet_large_group": ["bregdask._data.formats.tabular.parquet.LARGE_GROUP"],
+    "sparse_values": [
+        "bregdask._store.sparse_array.PIECE_VALUES",
+        "bregdask._data.formats.sparse.compressed_rows.PIECE_VALUES",
+    ],
+    "chunk_rows": ["bregdask._store.store.CHUNK_ROWS"],
+    "chunk_bytes": ["bregdask._store.store.CHUNK_BYTES"],
+    "most_categories": ["bregdask._preprocess.encoding.MAX_CATEGORIES"],
+    "seconds_between_progress_lines": ["bregdask_flows._cli.terminal.SECONDS_BETWEEN_LINES"],
+}
+
+
+@pytest.fixture
+def shrink(monkeypatch):
+    """Set some of `SIZES`, as in shrink(chunk_rows=4)."""
+
+    def shrink(**sizes):
+        for name, size in sizes.items():
+            for target in SIZES[name]:
+                monkeypatch.setattr(target, size)
+
+    # A module that is first imported after a change would keep the changed value.
+    import_module("bregdask._data.features")
+    return shrink
+
+
+@pytest.fixture
+def command(capsys):
+    """Run a command, with keywords for its options, and return all that it printed."""
+    main = entry_points(group="console_scripts")["bregdask"].load()
+
+    def command(*arguments, status=0, **options):
+        words = [*map(str, arguments), "--no-prefect"]
+        for name, given in options.items():
+            flag = name.replace("_", "-")
+            for value in given if isinstance(given, list) else [given]:
+                switch = f"--{flag}" if value else f"--no-{flag}"
+                words += [switch] if isinstance(value, bool) else [f"--{flag}", str(value)]
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main(words)
+        printed = "".join(capsys.readouterr())
+        assert (stop.value.code or 0) == status, printed
+        return printed
+
+    return command
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "R.zarr"
+
+
+@pytest.fixture
+def result(command, out):
+    """Run a command, and open the store that it wrote."""
+
+    def result(*arguments, out=out, **options):
+        command(*arguments, out=out, **options)
+        return bd.open_result(out)
+
+    return result
 
 
 @pytest.fixture

@@ -14,12 +14,11 @@ import zarr
 from trees import KINDS, X, frame, read, safetensors, save_mat_hdf5, vecs
 
 import bregdask as bd
-from bregdask._data.formats import rows
 
 
 @pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    monkeypatch.setattr(rows, "BATCH_BYTES", 8 * 3 * 3)
+def small_batches(shrink):
+    shrink(batch_bytes=8 * 3 * 3)
 
 
 def save_mat(path, variables):

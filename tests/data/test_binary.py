@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 from decimal import Decimal
 
 import numcodecs
@@ -13,18 +14,14 @@ import pytest
 import zarr
 
 import bregdask as bd
-from bregdask._data.formats import rows
-from bregdask._data.formats.columns import Request
-from bregdask._data.ingest import peek
-from bregdask._options import Reading
 
 X = np.random.default_rng(0).normal(size=(7, 3))
 Y = ["007", "NA", "007", "NA", "b", "b", "b"]
 
 
 @pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    monkeypatch.setattr(rows, "BATCH_BYTES", 8 * 3 * 3)
+def small_batches(shrink):
+    shrink(batch_bytes=8 * 3 * 3)
 
 
 def parquet(path, columns):
@@ -56,7 +53,7 @@ def test_values_arrive_bit_for_bit(tmp_path, suffix, x):
     assert (values.dtype, values.tobytes()) == (x.dtype, x.tobytes())
 
 
-@pytest.mark.parametrize("suffix", ["npy", "npz", "parquet"])
+@pytest.mark.parametrize("suffix", ["npy", "fortran.npy", "npz", "parquet"])
 def test_a_file_cut_short(tmp_path, refusal, suffix):
     path = tmp_path / f"x.{suffix}"
     SAVERS[suffix](path, X)
@@ -129,9 +126,15 @@ def test_a_zarr_chunk_that_is_not_there_draws_a_warning(tmp_path, caplog):
     assert "1 of 4 chunks are not stored" in caplog.text
 
 
-def test_peek_reads_no_chunk(tmp_path):
-    zarr.create_array(tmp_path / "x.zarr", shape=(10**8, 128), chunks=(1000, 128), dtype="f4")
-    assert peek([str(tmp_path / "x.zarr")], Request(Reading(drop=["last"]))) == (10**8, 127, True)
+def test_an_array_is_sized_without_reading_a_chunk(tmp_path, command, out):
+    for name, rows in (("small", 1000), ("huge", 10**8)):
+        zarr.create_array(tmp_path / name, shape=(rows, 128), chunks=(1000, 128), dtype="f4")
+    options = {"measure": "euclidean", "drop": "last", "out": out}
+    refused = command("pairwise", tmp_path / "huge", status=2, **options)
+    assert "The result would take" in refused
+    assert "chunks are not stored" not in refused
+    plan = command("knn", tmp_path / "small", dry_run=True, **options)
+    assert re.search(r"Input +1,000 rows × 127 features", plan)
 
 
 def test_parquet_from_pandas(tmp_path):
@@ -146,9 +149,8 @@ def test_parquet_from_pandas(tmp_path):
     assert bd.read_features(tmp_path / "x.parquet", label="last")["label"].values.tolist() == Y
 
 
-def test_wide_parquet_is_read_in_bands(tmp_path, monkeypatch):
-    monkeypatch.setattr("bregdask._data.formats.tabular.parquet.BAND", 3)
-    monkeypatch.setattr("bregdask._data.formats.tabular.parquet.LARGE_GROUP", 0)
+def test_wide_parquet_is_read_in_bands(tmp_path, shrink):
+    shrink(parquet_band=3, parquet_large_group=0)
     frame = pd.DataFrame({"a": X[:, 0], "y": pd.Categorical(Y), "b": X[:, 1], "c": X[:, 2]})
     frame.to_parquet(tmp_path / "x.parquet", row_group_size=4)
     features = bd.read_features(tmp_path / "x.parquet", label="y")

@@ -1,5 +1,7 @@
 """Categorical columns and missing values, against scikit-learn's encoder and imputer."""
 
+import re
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -9,8 +11,6 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
 import bregdask as bd
-from bregdask._api import EvaluateJob, KnnJob, PredictJob, TuneJob
-from bregdask._runtime.runner import run
 
 NUMBERS, CATEGORIES = ["bill", "mass"], ["island", "rank"]
 OPTIONS = {"label": "species", "categorical": CATEGORIES, "missing": "median"}
@@ -33,19 +33,19 @@ def birds(rows, seed, islands):
     return table
 
 
-GALLERY, NEW = birds(40, 0, ["Dream", "Biscoe", "Cuverville"]), birds(12, 1, ["Dream", "Anvers"])
+TRAINING, NEW = birds(40, 0, ["Dream", "Biscoe", "Cuverville"]), birds(12, 1, ["Dream", "Anvers"])
 
 
 def expected(reference, rows, scale=1):
-    def levels(table):
+    def categories(table):
         return table[CATEGORIES].astype(object).fillna("NA").astype(str)
 
     numbers = SimpleImputer(strategy="median").fit(scale * reference[NUMBERS])
-    codes = OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit(levels(reference))
-    return np.hstack([numbers.transform(scale * rows[NUMBERS]), codes.transform(levels(rows))])
+    codes = OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit(categories(reference))
+    return np.hstack([numbers.transform(scale * rows[NUMBERS]), codes.transform(categories(rows))])
 
 
-def assert_nearest(found, reference=GALLERY, rows=NEW, scale=1):
+def assert_nearest(found, reference=TRAINING, rows=NEW, scale=1):
     distances = cdist(expected(reference, rows, scale), expected(reference, reference, scale))
     np.testing.assert_allclose(found["score"].values.ravel(), distances.min(axis=1))
 
@@ -63,7 +63,7 @@ def save(tmp_path):
     return save
 
 
-def test_each_level_is_a_feature(write):
+def test_each_category_is_a_feature(write):
     table = write("a,soil,kind\n1.5,clay,oak\n0,sand,ash\n5,clay,oak\n0.5,loam,ash\n")
     found = bd.read_features(table, label="kind", categorical="soil")
     assert found["feature"].values.tolist() == ["a", "soil=clay", "soil=loam", "soil=sand"]
@@ -71,7 +71,7 @@ def test_each_level_is_a_feature(write):
     assert found["features"].values.tolist() == values
 
 
-def test_spellings_of_one_level_are_one(write):
+def test_spellings_of_one_category_are_one(write):
     rows = ["1,3,true,", "2,3.0,TRUE,NA", "7, 3,True,?", "4,30,false,None"]
     table = write("\n".join(["x,n,flag,wall", *rows]))
     found = bd.read_features(table, categorical="n,flag,wall", missing="median")
@@ -79,7 +79,7 @@ def test_spellings_of_one_level_are_one(write):
     assert found["feature"].values.tolist() == names
 
 
-def test_levels_that_may_be_one_are_named(write, caplog):
+def test_categories_that_may_be_one_are_named(write, caplog):
     table = write("a,soil\n1.5,Clay\n0,sand\n5,clay\n")
     bd.read_features(table, categorical="soil")
     bd.as_features(pd.read_csv(table), categorical="soil")
@@ -87,62 +87,50 @@ def test_levels_that_may_be_one_are_named(write, caplog):
 
 
 @pytest.mark.parametrize("form", ["csv", "zarr"])
-def test_a_table_is_encoded_in_pieces(save, form, monkeypatch):
-    monkeypatch.setattr("bregdask._store.store.CHUNK_ROWS", 7)
-    found = bd.read_features(save(GALLERY, "g", form), **OPTIONS)
-    np.testing.assert_array_equal(found["features"], expected(GALLERY, GALLERY))
-    np.testing.assert_array_equal(found["imputed"][:, :2], GALLERY[NUMBERS].isna())
+def test_a_table_is_encoded_in_chunks(save, form, shrink):
+    shrink(chunk_rows=7)
+    found = bd.read_features(save(TRAINING, "g", form), **OPTIONS)
+    np.testing.assert_array_equal(found["features"], expected(TRAINING, TRAINING))
+    np.testing.assert_array_equal(found["imputed"][:, :2], TRAINING[NUMBERS].isna())
 
 
 @pytest.mark.parametrize("queries", ["csv", "zarr"])
 @pytest.mark.parametrize("reference", ["csv", "zarr"])
-def test_queries_get_the_levels_and_medians_of_the_gallery(save, reference, queries, out, caplog):
+def test_queries_get_the_encoding_of_the_reference_set(save, reference, queries, command, out):
     options = OPTIONS if reference == "csv" else {"label": "species"}
-    files = {"sources": [save(GALLERY, "g", reference)]}
-    files["queries"] = save(NEW[NEW.columns[::-1]], "q", queries)
-    found = bd.open_result(run(KnnJob(measure="euclidean", out=out, **files, **options)).url)
-    assert_nearest(found)
-    assert found["feature_median"].values[:2].tolist() == GALLERY[NUMBERS].median().tolist()
-    assert "column 'island' has 1 level(s) that" in caplog.text
-    assert "'Anvers'" in caplog.text
-
-
-@pytest.fixture
-def out(tmp_path):
-    return str(tmp_path / "R.zarr")
+    source, new = save(TRAINING, "g", reference), save(NEW[NEW.columns[::-1]], "q", queries)
+    printed = command("knn", source, queries=new, measure="euclidean", out=out, **options)
+    assert_nearest(found := bd.open_result(out))
+    assert found["feature_median"].values[:2].tolist() == TRAINING[NUMBERS].median().tolist()
+    assert re.search(r"column 'island' has categories that .* lacks \(1\): 'Anvers'", printed)
 
 
 @pytest.mark.parametrize("labelled", [True, False])
-def test_columns_without_headers(save, out, labelled):
-    queries = NEW if labelled else NEW.drop(columns="species")
-    job = KnnJob(
-        sources=[save(GALLERY, "g", header=False)],
-        queries=save(queries, "q", header=False),
-        measure="euclidean",
-        out=out,
-        header=False,
-        **OPTIONS | {"label": "first", "categorical": ["2", "4"]},
-    )
-    assert_nearest(bd.open_result(run(job).url))
+def test_columns_without_headers(save, result, labelled):
+    source = save(TRAINING, "g", header=False)
+    queries = save(NEW if labelled else NEW.drop(columns="species"), "q", header=False)
+    options = OPTIONS | {"label": "first", "categorical": ["2", "4"], "header": False}
+    assert_nearest(result("knn", source, queries=queries, measure="euclidean", **options))
 
 
 @pytest.mark.parametrize("scale", [1, 0.1])
-def test_a_model_encodes_new_rows(save, tmp_path, out, scale):
-    source, model = save(GALLERY, "g", "zarr", scale=scale), str(tmp_path / "M.zarr")
-    run(TuneJob(sources=[source], out=model, **ONE_MODEL))
+def test_a_model_encodes_new_rows(save, tmp_path, command, result, scale):
+    source, model = save(TRAINING, "g", "zarr", scale=scale), tmp_path / "M.zarr"
+    command(
+        "tune", source, "-k", 1, measure="euclidean", transform="none", vote="uniform", out=model
+    )
     # Its one row has no bill, so the file has no median of its own.
     alone = NEW.drop(columns="species")[NEW["bill"].isna()][:1]
     for rows, form in ((NEW, "csv"), (NEW, "zarr"), (alone, "csv")):
-        job = PredictJob(model=model, sources=[save(rows, "new", form)], out=out, overwrite=True)
-        job.preflight()
-        assert_nearest(bd.open_result(run(job).url), rows=rows, scale=scale)
+        found = result("predict", model, save(rows, "new", form), overwrite=True)
+        assert_nearest(found, rows=rows, scale=scale)
         assert_nearest(bd.predict(model, rows), rows=rows, scale=scale)
 
 
 def test_in_python(save):
     how = {"categorical": CATEGORIES, "missing": "median"}
-    reference = bd.as_features(GALLERY, "species", **how)
-    np.testing.assert_array_equal(reference["features"], expected(GALLERY, GALLERY))
+    reference = bd.as_features(TRAINING, "species", **how)
+    np.testing.assert_array_equal(reference["features"], expected(TRAINING, TRAINING))
     read = bd.read_features(save(NEW, "q"), **OPTIONS)
     marked = NEW.astype({"mass": object}).fillna({"mass": "?"})
     for queries in (marked, bd.as_features(NEW, "species", **how), read):
@@ -154,53 +142,59 @@ def test_in_python(save):
 
 @pytest.mark.parametrize("wrap", [np.asarray, lambda x: da.from_array(x, chunks=(9, 1))])
 def test_arrays_with_nan(wrap):
-    reference, new = GALLERY[NUMBERS].to_numpy(), NEW[NUMBERS].to_numpy()
-    distances = cdist(expected(GALLERY, NEW)[:, :2], expected(GALLERY, GALLERY)[:, :2])
+    reference, new = TRAINING[NUMBERS].to_numpy(), NEW[NUMBERS].to_numpy()
+    distances = cdist(expected(TRAINING, NEW)[:, :2], expected(TRAINING, TRAINING)[:, :2])
     filled = bd.as_features(wrap(reference), missing="median")
     np.testing.assert_allclose(bd.pairwise(wrap(new), filled, "euclidean"), distances)
-    # A gallery without gaps still gives the medians.
+    # A reference set without gaps still gives the medians.
     whole, own = filled["features"].values, bd.as_features(wrap(new), missing="median")
     np.testing.assert_allclose(bd.pairwise(own, whole, "euclidean"), distances)
 
 
 def test_a_frame_of_nothing_but_categories():
     found = bd.as_features(
-        GALLERY[["species", *CATEGORIES]], "species", categorical=CATEGORIES, missing="median"
+        TRAINING[["species", *CATEGORIES]], "species", categorical=CATEGORIES, missing="median"
     )
-    np.testing.assert_array_equal(found["features"], expected(GALLERY, GALLERY)[:, 2:])
+    np.testing.assert_array_equal(found["features"], expected(TRAINING, TRAINING)[:, 2:])
 
 
-def test_a_hold_out_has_no_part_in_them(save, out):
-    table = GALLERY.assign(island=[f"isle {n}" for n in range(len(GALLERY))])
-    how = {"measures": ["euclidean"], "holdout": 0.3}
-    job = EvaluateJob(sources=[save(table, "g")], out=out, **how, **OPTIONS)
-    found = bd.open_result(run(job).url)
+def test_a_hold_out_has_no_part_in_them(save, result):
+    table = TRAINING.assign(island=[f"isle {n}" for n in range(len(TRAINING))])
+    found = result("evaluate", save(table, "g"), measure="euclidean", holdout=0.3, **OPTIONS)
     assert_nearest(found, table.loc[found["gallery_id"].values], table.loc[found["sample"].values])
 
 
 def test_stores_that_are_joined_or_cut_are_learnt_anew(save):
-    stores = [save(GALLERY, "a", "zarr"), save(NEW, "b", "zarr")]
-    both = pd.concat([GALLERY, NEW])
+    stores = [save(TRAINING, "a", "zarr"), save(NEW, "b", "zarr")]
+    both = pd.concat([TRAINING, NEW])
     np.testing.assert_array_equal(bd.read_features(stores)["features"], expected(both, both))
-    some = GALLERY[GALLERY["species"] == "Gentoo"]
+    some = TRAINING[TRAINING["species"] == "Gentoo"]
     found = bd.read_features(stores[0], classes="Gentoo")
     np.testing.assert_array_equal(found["features"], expected(some, some))
     assert bd.read_features(stores[0], drop="island").sizes["feature"] == 2 + 3
 
 
-def test_mistakes_are_named(save, refusal, monkeypatch):
-    table = save(GALLERY, "g")
+def test_mistakes_are_named(save, refusal, shrink):
+    table = save(TRAINING, "g")
     assert "missing='median'" in refusal(table, label="species", categorical=CATEGORIES)
     assert "is the label" in refusal(table, **OPTIONS | {"categorical": ["species", "island"]})
-    empty = bd.read_features(save(GALLERY.assign(bill=np.nan), "e"), **OPTIONS)
+    empty = bd.read_features(save(TRAINING.assign(bill=np.nan), "e"), **OPTIONS)
     with pytest.raises(bd.InputError, match=r"Column 'bill' of .* has no value, and so no median"):
         bd.nearest_neighbors(empty)
     with pytest.raises(bd.InputError, match="are 'island', 'rank', and The second set has none"):
         bd.nearest_neighbors(bd.read_features(table, **OPTIONS), queries=np.ones((1, 2)))
     with pytest.raises(bd.InputError, match="column 'island': the value is missing"):
-        bd.as_features(GALLERY, "species", categorical="island")
-    monkeypatch.setattr("bregdask._preprocess.encoding.MAX_LEVELS", 3)
-    assert "'island' has more than 3 levels" in refusal(table, **OPTIONS)
+        bd.as_features(TRAINING, "species", categorical="island")
+    shrink(most_categories=3)
+    assert "'island' has more than 3 categories" in refusal(table, **OPTIONS)
+
+
+@pytest.mark.parametrize("space", ["", " ", "\N{NO-BREAK SPACE}"])
+def test_a_cell_of_spaces_is_no_category(write, refusal, space):
+    table = write(f"a,soil\n1.5,clay\n0,sand\n5,{space}\n")
+    assert "row 2 (line 4), column 'soil': the cell is empty" in refusal(table, categorical="soil")
+    found = bd.read_features(table, categorical="soil", missing="median")
+    assert found["feature"].values.tolist() == ["a", "soil=NA", "soil=clay", "soil=sand"]
 
 
 def test_gaps_as_people_write_them(write, refusal):
@@ -211,17 +205,17 @@ def test_gaps_as_people_write_them(write, refusal):
     for first in ("clay", "NA"):
         assert "categorical=" in refusal(write(f"a,soil\n1,sand\n2,{first}\n3,loam\n"))
     with pytest.raises(bd.InputError, match="missing='median'"):
-        bd.nearest_neighbors(GALLERY[NUMBERS])
+        bd.nearest_neighbors(TRAINING[NUMBERS])
 
 
 @pytest.mark.parametrize("form", ["parquet", "feather", "excel"])
 def test_other_formats_of_tables(tmp_path, form):
-    getattr(GALLERY, f"to_{form}")(path := tmp_path / "g.xlsx")
+    getattr(TRAINING, f"to_{form}")(path := tmp_path / "g.xlsx")
     found = bd.read_features(path, **OPTIONS)
-    np.testing.assert_allclose(found["features"], expected(GALLERY, GALLERY), rtol=1e-14)
+    np.testing.assert_allclose(found["features"], expected(TRAINING, TRAINING), rtol=1e-14)
 
 
 @pytest.mark.parametrize(("dropped", "width"), [([], 9), (NUMBERS, 7)])
-def test_a_dry_run_counts_the_levels(save, out, dropped, width):
-    job = KnnJob(sources=[save(GALLERY, "g")], drop=dropped, out=out, dry_run=True, **OPTIONS)
-    assert f"40 rows × {width} features" in run(job).plan
+def test_a_dry_run_counts_the_categories(save, command, out, dropped, width):
+    plan = command("knn", save(TRAINING, "g"), drop=dropped, out=out, dry_run=True, **OPTIONS)
+    assert f"40 rows × {width} features" in plan

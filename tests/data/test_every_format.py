@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import pickle
+import re
 import sqlite3
 import sys
 import tarfile
@@ -19,10 +20,6 @@ from PIL import Image
 from trees import KINDS, LABELLED, UNLABELLED, X, read, vecs
 
 import bregdask as bd
-from bregdask._data.formats import open_source
-from bregdask._data.formats.columns import Request
-from bregdask._options import Reading
-from bregdask_flows._cli import main
 
 SAVERS = LABELLED | UNLABELLED
 
@@ -85,35 +82,37 @@ def test_compression_cut_short_is_refused(write, refusal, suffix):
 
 
 @pytest.mark.parametrize("form", SAVERS)
-def test_a_query_set_need_not_have_what_the_options_name(tmp_path, form):
-    reading = Reading(label="kind", id="name", features="train", drop=["note"])
-    source = open_source(str(saved(tmp_path, form)), Request(reading, optional=True, width=3))
-    assert np.concatenate([batch.values for batch in source.batches()]).tolist() == X
+def test_a_query_set_need_not_have_what_the_options_name(tmp_path, result, form):
+    reference = tmp_path / "reference.npz"
+    np.savez(reference, train=X[::-1], kind=KINDS, name=list("wxyz"), note=X)
+    reading = {"label": "kind", "id": "name", "features": "train", "drop": "note"}
+    found = result("knn", reference, queries=saved(tmp_path, form), measure="euclidean", **reading)
+    assert found["neighbor"].values.ravel().tolist() == [3, 2, 1, 0]
+    assert not found["score"].values.any()
 
 
 @pytest.mark.parametrize("form", SAVERS)
-def test_features_that_the_gallery_lacks(tmp_path, refusal, form):
+def test_a_dry_run_counts_the_rows(tmp_path, command, out, form):
+    plan = command("knn", saved(tmp_path, form), out=out, dry_run=True, **options(form))
+    assert re.search(r"Input +4 rows × 3 features", plan)
+
+
+@pytest.mark.parametrize("form", SAVERS)
+def test_features_that_the_source_lacks(tmp_path, refusal, form):
     assert "features=" in refusal(saved(tmp_path, form), features="other", **options(form))
 
 
 @pytest.mark.slow
-def test_a_model_of_one_format_tests_and_predicts_on_others(tmp_path, monkeypatch):
-    def run(command):
-        with pytest.raises(SystemExit) as stop:
-            main([*command.split(), "--no-prefect"])
-        assert not stop.value.code
-
+def test_a_model_of_one_format_tests_and_predicts_on_others(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     saved(tmp_path, "mat", [np.add(row, step) for step in (0.1, 0.2, 0.3) for row in X], KINDS * 3)
     for form in ("arff", "fvecs"):
         saved(tmp_path, form)
     members = {form: (tmp_path / f"trees.{form}").read_bytes() for form in ("mat", "arff")}
     (tmp_path / "set.zip").write_bytes(zipped(members))
-    run(
-        "tune zip://mat::set.zip --features x --label kind --test zip://arff::set.zip "
-        "--out m.zarr --measure euclidean --transform none --vote uniform -k 1"
-    )
-    run("predict m.zarr trees.fvecs --out p.zarr")
+    tune = "tune zip://mat::set.zip --features x --label kind --test zip://arff::set.zip -k 1"
+    command(*tune.split(), out="m.zarr", measure="euclidean", transform="none", vote="uniform")
+    command("predict", "m.zarr", "trees.fvecs", out="p.zarr")
     assert bd.open_result("p.zarr")["predicted"].values.tolist() == KINDS
 
 
@@ -139,35 +138,32 @@ def database():
         return connection.serialize()
 
 
-@pytest.mark.parametrize(
-    ("content", "expected"),
-    [
-        (pickle.dumps(X), "a Python pickle"),
-        (gzip.compress(pickle.dumps(np.array(X))), "a Python pickle"),
-        (zipped({"x/data.pkl": pickle.dumps(X), "x/version": "3"}), "a PyTorch checkpoint"),
-        (image("png"), "a PNG image"),
-        (image("jpeg"), "a JPEG image"),
-        (image("tiff"), "a TIFF image"),
-        (image("pdf"), "a PDF document"),
-        (database(), "an SQLite database"),
-        (tarfile.TarInfo("x.csv").tobuf() + bytes(1024), "a tar archive"),
-        (zipped({"a.csv": "1", "b.csv": "2"}), "a zip archive of 2 files ('a.csv', 'b.csv')"),
-        (b"4 3\nthe " + np.array(X, "f4").tobytes(), "word2vec's binary format"),
-        (vecs(X, "f4"), "must end in .fvecs"),
-        (np.array(X).tobytes(), "it is binary"),
-        (np.arange(1, 99, dtype="i2").tobytes(), "it is binary"),
-        (np.random.default_rng(0).bytes(300), "it is binary"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_file_of_another_kind_is_told_what_it_is(write, refusal, content, expected):
-    message = refusal(write(content))
-    assert expected in message
-    assert "encoding" not in message
+OTHER_FILES = {
+    "pickle": pickle.dumps(X),
+    "old pickle": pickle.dumps(["a", "b"], 2),
+    "packed pickle": gzip.compress(pickle.dumps(np.array(X))),
+    "PyTorch": zipped({"x/data.pkl": pickle.dumps(X), "x/version": "3"}),
+    **{form: image(form) for form in ("png", "jpeg", "tiff", "pdf")},
+    "SQLite": database(),
+    "tar": tarfile.TarInfo("x.csv").tobuf() + bytes(1024),
+    "word2vec": b"4 3\nthe " + np.array(X, "f4").tobytes(),
+    "fvecs by another name": vecs(X, "f4"),
+    "floats": np.array(X).tobytes(),
+    "integers": np.arange(1, 99, dtype="i2").tobytes(),
+    "noise": np.random.default_rng(0).bytes(300),
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_FILES)
+def test_a_file_of_another_kind_is_refused_with_the_remedy(write, refusal, kind):
+    message = refusal(path := write(OTHER_FILES[kind]))
+    assert message.startswith((f"{path} is no table that bregdask reads", f"{path} is a zip"))
+    assert "save the features as CSV, Parquet, .npy or Zarr" in message
 
 
 def test_one_file_of_an_archive_can_be_named_as_the_message_says(write, refusal):
     path = write(zipped({"a.csv": "x,y\n1.5,2\n", "b.csv": "3"}), "set.zip")
+    assert "a zip archive of 2 files ('a.csv', 'b.csv')" in refusal(path)
     assert f"'zip://a.csv::{path}'" in refusal(path)
     assert bd.read_features(f"zip://a.csv::{path}")["features"].values.tolist() == [[1.5, 2]]
 

@@ -136,7 +136,7 @@ def test_real_tensors():
         bd.as_features(x.to_sparse())
 
 
-def test_predict_takes_the_column_of_lists_that_the_gallery_named(model):
+def test_predict_takes_the_column_of_lists_that_the_training_set_named(model):
     named = model.assign_attrs(reading=model.attrs["reading"] | {"features": "v"})
     table = pd.DataFrame({"w": X[::-1], "v": X, "kind": KINDS})
     assert bd.predict(named, table)["accuracy"].item() == 1

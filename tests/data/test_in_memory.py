@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.spatial.distance import cdist
 
 import bregdask as bd
-from bregdask._data.alignment import aligned
-from bregdask._data.features import describe, locate, origin
 
 X = np.array([[1.0, 2], [3, 4], [5, np.nan]], "f4")
 
@@ -25,18 +24,20 @@ def test_arrays_are_neither_copied_nor_scanned(tmp_path):
         assert np.shares_memory(features["features"].data, x)
     assert features["label"].values.tolist() == [7, 8, 7]
     assert features["sample"].values.tolist() == [0, 1, 2]
-    assert locate(features, 2, 1) == "row 2, column 1"
-    assert [part.tolist() for part in origin(features, [2])] == [[""], [2]]
-    assert describe(features) == "Read 3 rows × 2 features; 2 classes: 7, 8"
+    with pytest.raises(bd.InputError, match=r"^row 2, column 1: "):
+        bd.nearest_neighbors(features)
+    found = bd.nearest_neighbors(features, invalid="skip")
+    assert (found["skipped_source"].item(), found["skipped_row"].item()) == ("", 2)
 
 
 def test_dask_arrays_stay_lazy_with_whole_rows_in_a_chunk():
-    lazy = xr.DataArray(da.from_array(X.T, (1, 2)), {"feature": ["u", "v"]}, ("feature", "sample"))
-    reference = bd.as_features(pd.DataFrame(X, columns=["V", "u"]))
+    x = np.nan_to_num(X)
+    lazy = xr.DataArray(da.from_array(x.T, (1, 2)), {"feature": ["u", "v"]}, ("feature", "sample"))
     with dask.config.set(scheduler=refuse_to_compute):
-        features = aligned(bd.as_features(lazy), reference)
+        features = bd.as_features(lazy)
     assert features["features"].chunks == ((2, 1), (2,))
-    np.testing.assert_array_equal(features["features"], X[:, ::-1])
+    reference = pd.DataFrame(x, columns=["V", "u"])
+    np.testing.assert_allclose(bd.pairwise(features, reference, "euclidean"), cdist(x[:, ::-1], x))
 
 
 def test_a_frame_gives_its_names_index_and_columns():
@@ -45,7 +46,8 @@ def test_a_frame_gives_its_names_index_and_columns():
     np.testing.assert_array_equal(features["features"], [[1, 1], [np.nan, 0]])
     assert features["label"].values.tolist() == ["a", "b"]
     assert features["group"].values.tolist() == [5, 5]
-    assert locate(features, 1, 0) == "row 1 (id 'q'), column 'u'"
+    with pytest.raises(bd.InputError, match=r"^row 1 \(id 'q'\), column 'u': "):
+        bd.nearest_neighbors(features)
     repeated = bd.as_features(pd.concat([frame, frame]), "y")
     assert repeated["sample"].values.tolist() == [0, 1, 2, 3]
 
@@ -81,9 +83,9 @@ def test_what_is_no_feature_set(x, options, expected):
 
 
 def test_sets_that_cannot_be_aligned():
-    reference = bd.as_features(pd.DataFrame(X, columns=["u", "v"]))
-    assert aligned(plain := bd.as_features(X), reference) is plain
-    with pytest.raises(bd.InputError, match="has 1 features, and the gallery has 2"):
-        aligned(bd.as_features(X[:, :1]), reference)
+    reference = pd.DataFrame(x := X[:2], columns=["u", "v"])
+    np.testing.assert_allclose(bd.pairwise(x, reference, "euclidean"), cdist(x, x))
+    with pytest.raises(bd.InputError, match="has 1 features, and the reference set has 2"):
+        bd.nearest_neighbors(reference, queries=x[:, :1])
     with pytest.raises(bd.InputError, match="lacks 'v' and adds 'w'"):
-        aligned(bd.as_features(pd.DataFrame(X, columns=["u", "w"])), reference)
+        bd.nearest_neighbors(reference, queries=pd.DataFrame(x, columns=["u", "w"]))

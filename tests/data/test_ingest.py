@@ -1,8 +1,11 @@
 """Joining, choosing and storing rows, whatever kind of source they come from."""
 
+import logging
+import re
 import shutil
 import tracemalloc
 import warnings
+from uuid import uuid4
 
 import fsspec
 import numpy as np
@@ -10,16 +13,6 @@ import pytest
 import xarray as xr
 
 import bregdask as bd
-from bregdask._data.alignment import aligned
-from bregdask._data.features import describe, locate, origin
-from bregdask._data.formats import expand, hash_files, rows
-from bregdask._data.formats.columns import Request
-from bregdask._data.formats.text import delimited as text
-from bregdask._data.ingest import in_place, ingest, peek
-from bregdask._monitor import Monitor
-from bregdask._options import Reading
-from bregdask._store import store
-from bregdask._store.paths import public_name
 
 A = "key,x,y,kind\n007,1.5,2,a\nNA,3,0,b\n1.0,0.5,7,a\n"
 B = "Kind,Y ,key,x\nc,8,p,9\nb,6,q,2.5\n"
@@ -45,17 +38,26 @@ def test_files_are_joined_in_sorted_order_and_by_column_name(two, tmp_path):
         assert features["group"].values.tolist() == [two[0]] * 3 + [two[1]] * 2
 
 
-def test_rows_keep_their_numbers_through_classes(two):
+def test_rows_keep_their_numbers_through_classes(two, caplog):
+    caplog.set_level(logging.INFO, "bregdask")
     features = bd.read_features(two, label="kind", drop="key", classes="b,c", scale=0.1)
     assert features["sample"].values.tolist() == [1, 3, 4]
     np.testing.assert_array_equal(features["features"], np.array([[3, 0], [9, 8], [2.5, 6]]) * 0.1)
-    files, numbers = origin(features, [0, 2])
-    assert (files.tolist(), numbers.tolist()) == (two, [1, 1])
-    assert locate(features, 2, 0) == f"{two[1]}, row 1 (line 3), column 'x'"
-    assert describe(features) == (
+    assert caplog.messages[-1] == (
         f"Read 3 rows × 2 features from {two[0]} and 1 more; "
         "label column 'kind', 2 classes: 'b', 'c'"
     )
+
+
+def test_a_row_is_traced_to_its_own_file(write):
+    files = [write(A.replace("3,0", "-3,0"), "a.csv"), write(B.replace("2.5", "-2.5"), "b.csv")]
+    features = bd.read_features(files, label="kind", drop="key")
+    found = bd.nearest_neighbors(features, "hellinger", invalid="skip")
+    assert found["skipped_source"].values.tolist() == files
+    assert found["skipped_row"].values.tolist() == [1, 1]
+    with pytest.raises(bd.InputError) as negative:
+        bd.nearest_neighbors(features.isel(sample=slice(2, None)), "hellinger")
+    assert str(negative.value).startswith(f"{files[1]}, row 1 (line 3), column 'x'")
 
 
 def test_a_fault_in_a_class_that_was_not_chosen_is_none(write):
@@ -133,8 +135,8 @@ def test_a_column_that_is_likely_no_feature(write, caplog, name, column, advice)
 
 
 @pytest.mark.parametrize("count", [1, 4, 8, 21])
-def test_the_store_opens_in_plain_xarray_and_is_checked(tmp_path, monkeypatch, count):
-    monkeypatch.setattr(store, "CHUNK_ROWS", 4)
+def test_the_store_opens_in_plain_xarray_and_is_checked(tmp_path, shrink, count):
+    shrink(chunk_rows=4)
     x = np.r_[np.zeros((min(count, 4), 3)), np.ones((max(count - 4, 0), 3))]
     np.save(tmp_path / "x.npy", x)
     bd.read_features(tmp_path / "x.npy", group_by_file=True, out=tmp_path / "f.zarr")
@@ -157,80 +159,86 @@ def test_out_is_never_harmed_and_a_failure_leaves_nothing(two, tmp_path, refusal
 def test_a_feature_store_as_a_source(two, tmp_path):
     out, reading = str(tmp_path / "f.zarr"), {"label": "last", "drop": ["key"]}
     bd.read_features(two[0], out=out, classes="a", **reading)
-    assert in_place([out], Request(Reading(**reading))).sizes == {"sample": 2, "feature": 2}
+    same = bd.read_features(out, **reading)
+    assert same.sizes == {"sample": 2, "feature": 2}
+    # A copy names the store as its source, and the store itself names the table.
+    assert same.attrs["files"][0]["name"] == two[0]
     for change in ({"scale": 2}, {"classes": ["a"]}, {"drop": ["x"]}, {"group": "x"}):
-        assert in_place([out], Request(Reading(**change))) is None
-    assert in_place(two[:1], Request(Reading(**reading))) is None
+        assert bd.read_features(out, **change).attrs["files"][0]["name"] == out
     again = bd.read_features(out, label="kind", drop="x")
     assert again["features"].values.tolist() == [[2], [7]]
     assert again["sample"].values.tolist() == [0, 2]
     assert again["label"].values.tolist() == ["a", "a"]
 
 
+NAMED = "x,y,time,kind\n5.5,4,7,a\n2,9,3,a\n1,1,5,b\n"
+
+
 @pytest.mark.parametrize(
-    ("table", "options", "labelled"),
+    ("reference", "table", "options", "labels"),
     [
-        ("y,x\n4,5.5\n9,2\n", {"label": "kind", "drop": ["time"], "classes": ["a"]}, False),
-        ("y,kind,x\n4,a,5.5\n9,,2\n", {"label": "kind"}, True),
-        ("5.5,4\n2,9\n", {"label": "last"}, False),
-        ("5.5,4,1\n2,9,1\n", {"label": "last"}, True),
-        ("77,5.5,4\n78,2,9\n", {"label": "first", "drop": ["2"]}, False),
+        (NAMED, "y,x\n4,5.5\n9,2\n", {"label": "kind", "drop": "time", "classes": "a"}, None),
+        (NAMED, "y,kind,x\n4,a,5.5\n9,,2\n", {"label": "kind", "drop": "time"}, ["a", ""]),
+        ("5.5,4,3\n2,9,3\n", "5.5,4\n2,9\n", {"label": "last"}, None),
+        ("5.5,4,3\n2,9,3\n", "5.5,4,1\n2,9,1\n", {"label": "last"}, ["1", "1"]),
+        ("3,9,5.5,4\n3,1,2,9\n", "77,5.5,4\n78,2,9\n", {"label": "first", "drop": "2"}, None),
     ],
 )
-def test_a_query_set_may_lack_the_label(write, tmp_path, table, options, labelled):
-    out = str(tmp_path / "q.zarr")
-    ingest([write(table)], Reading(**options), out, optional_label=True, width=2)
-    store.finish(out)
-    reference = bd.read_features(write(A, "a.csv"), **OPTIONS)
-    queries = aligned(bd.open_result(out), reference)
-    assert queries["features"].values.tolist() == [[5.5, 4], [2, 9]]
-    assert ("label" in queries) == labelled
+def test_a_query_set_may_lack_the_label(write, result, reference, table, options, labels):
+    source = write(reference, "reference.csv")
+    found = result("knn", source, queries=write(table), measure="euclidean", **options)
+    assert found["neighbor"].values.ravel().tolist() == [0, 1]
+    assert not found["score"].values.any()
+    assert (found["label"].values.tolist() if "label" in found else None) == labels
 
 
-def test_peek_counts_a_short_table_and_estimates_a_long_one(two, write):
-    assert peek(two, Request(Reading(**OPTIONS))) == (5, 2, True)
-    count, width, exact = peek([write("x,y\n" + "0.125,-17.5\n" * 400_000)], Request(Reading()))
-    assert (count, width, exact) == (pytest.approx(400_000, rel=0.05), 2, False)
+def test_a_dry_run_counts_a_short_table_and_estimates_a_long_one(two, write, command, out):
+    plan = command("knn", *two, out=out, dry_run=True, **OPTIONS)
+    assert re.search(r"Input +5 rows × 2 features", plan)
+    plan = command("knn", write("x,y\n" + "0.125,-17.5\n" * 400_000), out=out, dry_run=True)
+    count = re.search(r"Input +about ([\d,]+) rows × 2 features", plan)[1]
+    assert int(count.replace(",", "")) == pytest.approx(400_000, rel=0.05)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "npy"])
-def test_memory_is_bounded_and_progress_is_told(tmp_path, monkeypatch, suffix):
-    for module, name in ((text, "BLOCK"), (rows, "BATCH_BYTES"), (store, "CHUNK_BYTES")):
-        monkeypatch.setattr(module, name, 2**18)
-    path, count, told = tmp_path / f"x.{suffix}", 10_000, []
+def test_memory_is_bounded_and_progress_is_told(tmp_path, shrink, command, out, suffix):
+    shrink(text_block=2**18, batch_bytes=2**18, chunk_bytes=2**18, seconds_between_progress_lines=0)
+    path, count = tmp_path / f"x.{suffix}", 12_000
     np.save(tmp_path / "x.npy", np.ones((count, 200)))
     (tmp_path / "x.csv").write_text(("0.50000," * 199 + "7\n") * count)
+    printed = command("ingest", path, out=out)
+    told = list(map(int, re.findall(r"^Read.*: (\d+)%", printed, re.MULTILINE)))
+    assert (len(told) > 10, told, told[-1]) == (True, sorted(told), 100)
 
-    class Listener(Monitor):
-        def progress(self, done, total):
-            if not told:
-                tracemalloc.start()
-            told.append(done / total)
-
+    tracemalloc.start()
     try:
-        ingest([str(path)], Reading(), str(tmp_path / "f.zarr"), Listener())
+        bd.read_features(path)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak < path.stat().st_size / 4
-    assert (len(told) > 10, told, told[-1]) == (True, sorted(told), 1)
 
 
 def test_the_fingerprint_follows_content_alone(two, write, tmp_path):
-    labels = Reading(labels=write("a\nb\n", "y.txt"))
-    before = hash_files(two, labels)
-    assert hash_files([shutil.copy(two[0], tmp_path / "another.csv"), two[1]], labels) == before
-    write("a\nc\n", "y.txt")
-    assert hash_files(two, labels) != before
-    assert hash_files(two, Reading()) != hash_files(
-        [write(A[:-2] + "b\n", "aa"), two[1]], Reading()
+    def fingerprint(*sources, **options):
+        return bd.read_features(*sources, out=tmp_path / uuid4().hex, **options).attrs[
+            "fingerprint"
+        ]
+
+    labelled = {"drop": "key,kind", "labels": write("a\nb\na\nb\na\n", "y.txt")}
+    before = fingerprint(*two, **labelled)
+    assert fingerprint(shutil.copy(two[0], tmp_path / "another.csv"), two[1], **labelled) == before
+    write("a\nb\na\nb\nb\n", "y.txt")
+    assert fingerprint(*two, **labelled) != before
+    assert fingerprint(*two, **OPTIONS) != fingerprint(
+        write(A[:-2] + "b\n", "aa"), two[1], **OPTIONS
     )
 
     stores = [str(tmp_path / name) for name in ("f.zarr", "g.zarr", "h.zarr")]
     bd.read_features(two[0], out=stores[0], **OPTIONS)
     bd.read_features(tmp_path / "another.csv", out=stores[1], **OPTIONS)
     bd.read_features(two[0], out=stores[2], scale=2, **OPTIONS)
-    f, g, h = (hash_files([url], Reading()) for url in stores)
+    f, g, h = map(fingerprint, stores)
     assert f == g != h
 
 
@@ -242,11 +250,13 @@ def test_urls_and_names_with_brackets(write):
         assert features["features"].values[:, 0].tolist() == [1.5, 3, 0.5, 9, 2.5]
     finally:
         memory.rm("/sources", recursive=True)
-    assert expand([path := write(A, "table[1].csv")]) == [path]
+    assert bd.read_features(write(A, "table[1].csv"), **OPTIONS).sizes["sample"] == 3
 
 
 @pytest.mark.parametrize(
-    "url", ["https://me:se@cret@example.org/a@b.csv", "https://example.org/a@b.csv?sig=se/cret"]
+    "url", ["nowhere://me:se@cret@host/a@b.csv", "nowhere://host/a@b.csv?sig=se/cret"]
 )
-def test_credentials_are_no_part_of_a_name(url):
-    assert public_name(url) == "https://example.org/a@b.csv"
+def test_an_unknown_scheme_is_named_without_the_credentials(refusal, url):
+    message = refusal(url)
+    assert message.startswith("nowhere://host/a@b.csv cannot be opened")
+    assert "cret" not in message

@@ -5,9 +5,6 @@ import pandas as pd
 import pytest
 
 import bregdask as bd
-from bregdask._api import EvaluateJob, KnnJob, NormalsJob, PredictJob, TuneJob
-from bregdask._results.lookup import kept_at
-from bregdask._runtime.runner import run
 
 NOTES = ["007", "=1+1", "", 'a "b", c', "NA", "naïve"]
 TABLE = pd.DataFrame(
@@ -29,7 +26,7 @@ def table(write):
 
 
 def kept(dataset, name="kept"):
-    return {title: text.tolist() for title, text in kept_at(dataset, name, slice(None)).items()}
+    return dict(zip(dataset[f"{name}_column"].values, dataset[name].values.T.tolist(), strict=True))
 
 
 @pytest.mark.parametrize("keep", [["my note", "year"], "My Note,year", [2, 4]])
@@ -61,40 +58,40 @@ def test_through_a_feature_store(table, tmp_path):
     assert kept(joined) == {key: 2 * values for key, values in KEPT.items()}
 
 
-def test_each_side_of_a_result_has_its_own(table, write, tmp_path):
-    queries = write("b,a,year\n1,1,1066\n", "queries.csv")
-    job = KnnJob(sources=[table], queries=queries, out=str(tmp_path / "R.zarr"), **OPTIONS)
-    found = bd.open_result(run(job).url)
+def test_each_side_of_a_result_has_its_own(table, write, tmp_path, result):
+    found = result("knn", table, queries=write("b,a,year\n1,1,1066\n", "queries.csv"), **OPTIONS)
     assert kept(found) == {"year": ["1066"]}
     assert kept(found, "gallery_kept") == KEPT
-    assert kept_at(found, "gallery_kept", np.array([3, -1]))["year"].tolist() == ["2020", None]
-
-    job = NormalsJob(sources=[table], cost="l2", out=str(tmp_path / "N.zarr"), **OPTIONS)
-    assert kept(bd.open_result(run(job).url)) == KEPT
+    assert kept(result("normals", table, cost="l2", out=tmp_path / "N.zarr", **OPTIONS)) == KEPT
 
 
-def test_it_follows_rows_that_are_held_out_or_skipped(write, tmp_path):
+def test_a_neighbour_that_is_not_there_has_no_text(tmp_path):
+    features = bd.as_features(TABLE[3:], "kind", groups=[1, 1, 2], keep=[*KEPT])
+    bd.export(bd.nearest_neighbors(features, "euclidean", k=2), tmp_path / "R.parquet")
+    years = pd.read_parquet(tmp_path / "R.parquet")["neighbor_year"]
+    assert years.tolist() == ["2003", "2003", "2020", "2004"]
+
+
+def test_it_follows_rows_that_are_held_out_or_skipped(write, result):
     table = write(TABLE.assign(a=[0, 1, 2, 3, 4, 5], b=[0, 1, 1, 1, 1, 1]).to_csv(index=False))
-    how = {"measures": ["cosine"], "holdout": 0.4, "invalid": "skip"}
-    job = EvaluateJob(sources=[table], out=str(tmp_path / "R.zarr"), **how, **OPTIONS)
-    found = bd.open_result(run(job).url)
+    found = result("evaluate", table, measure="cosine", holdout=0.4, invalid="skip", **OPTIONS)
     assert found["skipped_row"].values.tolist() == [0]
     for ids, name in (("sample", "kept"), ("gallery_id", "gallery_kept")):
         assert kept(found, name)["my note"] == [NOTES[at] for at in found[ids].values]
 
 
-def test_a_model_keeps_its_own_and_those_of_new_rows(table, write, tmp_path):
-    one = {"measures": ["euclidean"], "transforms": ["none"], "votes": ["uniform"], "k": [1]}
-    model = run(TuneJob(sources=[table], out=str(tmp_path / "M.zarr"), **one, **OPTIONS)).url
-    assert kept(bd.open_result(model)) == KEPT
+def test_a_model_keeps_its_own_and_those_of_new_rows(table, write, tmp_path, result, command, out):
+    one, model = {"measure": "euclidean", "transform": "none", "vote": "uniform"}, tmp_path / "M"
+    assert kept(result("tune", table, "-k", 1, out=model, **one, **OPTIONS)) == KEPT
     new = write("who,a,b,my note\nAda,8,8,hello\n", "new.csv")
-    job = PredictJob(model=model, sources=[new], keep=["who"], out=str(tmp_path / "P.zarr"))
-    found = bd.open_result(run(job).url)
+    found = result("predict", model, new, keep="who")
     assert kept(found) == {"my note": ["hello"], "who": ["Ada"]}
     assert kept(found, "gallery_kept") == KEPT
     assert kept(bd.predict(model, TABLE)) == KEPT
-    with pytest.raises(bd.InputError, match="no column 'whom' for keep="):
-        run(job.model_copy(update={"keep": ["who", "whom"], "overwrite": True}))
+    refused = command(
+        "predict", model, new, keep=["who", "whom"], out=out, overwrite=True, status=2
+    )
+    assert "no column 'whom' for --keep" in refused
 
 
 def test_changed_text_is_changed_data(tmp_path):
@@ -110,16 +107,14 @@ def test_mistakes_are_named(table, refusal):
         bd.as_features([[1], [2]], keep={"note": ["only one"]})
 
 
-def test_ids_from_a_file(write, tmp_path, refusal):
+def test_ids_from_a_file(write, tmp_path, refusal, result, command, out):
     np.save(x := tmp_path / "x.npy", np.eye(3) + 1)
     ids = write("007\nb\nc\n", "ids.txt")
-    job = KnnJob(sources=[str(x)], ids=ids, queries=str(x), out=str(tmp_path / "R.zarr"))
-    found = bd.open_result(run(job).url)
+    found = result("knn", x, ids=ids, queries=x)
     assert found["gallery_id"].values.tolist() == ["007", "b", "c"]
     assert found["sample"].values.tolist() == [0, 1, 2]
     write("007\nb\nd\n", "ids.txt")
-    with pytest.raises(bd.InputError, match="has since changed"):
-        run(job)
+    assert "has since changed" in command("knn", x, ids=ids, queries=x, out=out, status=2)
     assert "The id 'a' is at" in refusal(x, ids=write("a\nb\na\n", "ids.txt"))
     assert "has 2 ids for 3 rows" in refusal(x, ids=write("a\nb\n", "ids.txt"))
     assert "id= and ids= each give the ids" in refusal(x, id=1, ids=ids)

@@ -46,6 +46,7 @@ def random_table(draw):
     return text, {"label": label}, title, header, (x, {"label": y} if place else {})
 
 
+@pytest.mark.slow
 def test_none_is_misread_without_a_word(write, caplog):
     draw, outcomes = random.Random(0), Counter()
     for _ in range(1000):
@@ -59,7 +60,9 @@ def test_none_is_misread_without_a_word(write, caplog):
         except bd.InputError as error:
             outcome, message = "stopped", str(error)
         if outcome == "stopped":
-            assert "Add header=True or header=False" in message, text
+            # A title that passes for a sample has no label.
+            unlabelled = title and "the label is missing" in message and "header=True" in message
+            assert unlabelled or "Add header=True or header=False" in message, text
         if outcome == "warned" and not header.startswith("the same"):
             assert "header" in caplog.text, text
         outcomes[outcome, header in (None, "words") and not title] += 1

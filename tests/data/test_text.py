@@ -11,13 +11,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from trees import read
 
 import bregdask as bd
-from bregdask._data.features import locate
-from bregdask._data.formats import columns, open_source
-from bregdask._data.formats.columns import Request
-from bregdask._data.formats.text import delimited as text
-from bregdask._options import Reading
 
 VALUES = [[5.1, -3.5, 0.25], [4.9, 3.0, 1e-05], [-6.2, 2.9, 14.0], [0.5, 3.1, -1.75]]
 LABELS = ["café", "tea", "café", "tea"]
@@ -70,11 +66,8 @@ SAVED_AS = {
 
 
 def parse(path, **options):
-    """The values and labels of one file, without the time that writing a store takes."""
-    batches = list(open_source(path, Request(Reading(**options))).batches())
-    assert not any(batch.faults for batch in batches)
-    labels = [label for batch in batches for label in batch.texts["label"].to_pylist()]
-    return np.concatenate([batch.values for batch in batches]).tolist(), labels
+    values, texts = read(path, **options)
+    return values, texts["label"]
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
@@ -122,6 +115,19 @@ def test_windows_text_needs_its_encoding(write, refusal):
     assert "encoding='cp1252'" in refusal(path, label="kind")
     assert "no encoding 'ansi-1'" in refusal(path, label="kind", encoding="ansi-1")
     assert parse(path, label="kind", encoding="cp1252") == (VALUES, LABELS)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_a_mark_needs_its_encoding(write, refusal, encoding):
+    path, labels = write(CLEAN.encode(encoding)), write("a\nb\na\nb".encode(encoding), "y.txt")
+    assert "give its encoding" in refusal(path, label="kind")
+    assert "give its encoding" in refusal(write(CLEAN, "x.csv"), drop="kind", labels=labels)
+    assert parse(path, label="kind", encoding=encoding) == (VALUES, LABELS)
+
+
+@pytest.mark.parametrize("marked", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_byte_order_mark_outranks_the_option(write, marked):
+    assert parse(write(CLEAN.encode(marked)), label="kind", encoding="cp1252") == (VALUES, LABELS)
 
 
 def test_a_comma_that_could_mark_thousands_is_not_guessed(write, refusal):
@@ -240,7 +246,10 @@ def test_a_bad_row_is_placed_or_skipped(write, refusal, row, expected):
     assert features["features"].values.tolist() == VALUES * 2
     assert features["sample"].values.tolist() == [0, 1, 2, 3, 5, 6, 7, 8]
     assert (features["skipped_source"].item(), features["skipped_row"].item()) == (path, 4)
-    assert locate(features, 4, 1) == f"{path}, row 5 (line 8), column 'y'"
+    assert features["source_line"].values.tolist() == [2, 3, 4, 5, 8, 9, 10, 11]
+    with pytest.raises(bd.InputError) as negative:
+        bd.nearest_neighbors(features.isel(sample=slice(4, None)), "hellinger")
+    assert str(negative.value).startswith(f"{path}, row 5 (line 8), column 'y'")
 
 
 @pytest.mark.parametrize(
@@ -254,7 +263,7 @@ def test_a_bad_row_is_placed_or_skipped(write, refusal, row, expected):
         ('x,kind\n"1,a\n2,b\n', "line 2: the cells cannot be told apart"),
         ('"Title\n1,a\n2,"b"\n3,a\n', "line 1: the cells cannot be told apart"),
         (gzip.compress(CLEAN.encode())[:-12], "is damaged or cut short"),
-        (b"\x80\x04\x95\x07", "it is a Python pickle"),
+        (b"\x80\x04\x95\x07", "Pickles are never read"),
     ],
     ids=range(9),
 )
@@ -270,8 +279,8 @@ def test_a_column_that_changes_after_many_rows(write, refusal):
 
 
 @pytest.mark.parametrize("block", [1, 17, 40])
-def test_blocks_may_end_anywhere(write, monkeypatch, block):
-    monkeypatch.setattr(text, "BLOCK", block)
+def test_blocks_may_end_anywhere(write, shrink, block):
+    shrink(text_block=block)
     table = 'x,kind\n1,a\n2,"two\n3,lines\n"\n\n4,5" disk\n5,"say ""so"""\n6,a'
     features = bd.read_features(write(table), label="kind")
     assert features["features"].values.ravel().tolist() == [1, 2, 4, 5, 6]
@@ -296,15 +305,14 @@ def test_decimals_are_correctly_rounded_by_both_parsers(tmp_path_factory, decima
         assert parse(str(path), label="kind")[0] == [[float(Fraction(cell))] for cell in cells]
 
 
-def test_a_long_line_far_into_a_file(write, refusal, monkeypatch):
-    monkeypatch.setattr(text, "MAX_LINE", 100)
-    monkeypatch.setattr(text, "BLOCK", 90)
+def test_a_long_line_far_into_a_file(write, refusal, shrink):
+    shrink(longest_line=100, text_block=90)
     assert "which is the limit" in refusal(write("7,2\n" * 300 + "7," + "2" * 99 + "\n"))
 
 
 def test_limits(write, refusal):
-    assert "the limit is 100,000" in refusal(write("1," * columns.MAX_COLUMNS + "1\n"))
-    assert "which is the limit" in refusal(write(gzip.compress(b"1" * (text.MAX_LINE + 1), 1)))
+    assert "the limit is 100,000" in refusal(write("1," * 100_000 + "1\n"))
+    assert "which is the limit" in refusal(write(gzip.compress(b"1" * (2**24 + 1), 1)))
 
 
 @pytest.mark.parametrize(

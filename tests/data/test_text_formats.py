@@ -1,12 +1,13 @@
 """ARFF, .ts, word vectors, cells that hold lists, and tables whose quotes or tabs mislead."""
 
+import csv
+
 import numpy as np
 import pandas as pd
 import pytest
 from trees import KINDS, X, frame, lines, read
 
 import bregdask as bd
-from bregdask._data.formats.text import delimited as text
 
 TREES = X, {"label": KINDS}
 ARFF = (
@@ -17,9 +18,9 @@ TS = "#Four trees\n@problemName Trees\n@univariate true\n@classLabel true oak as
 
 
 @pytest.fixture(params=[2**23, 1], ids=["one block", "a block for each line"])
-def _blocks(request, monkeypatch):
+def _blocks(request, shrink):
     """A line by itself is parsed by Arrow if it can be, so both parsers see every form."""
-    monkeypatch.setattr(text, "BLOCK", request.param)
+    shrink(text_block=request.param)
 
 
 pytestmark = pytest.mark.usefixtures("_blocks")
@@ -211,8 +212,8 @@ def test_lists_without_quotes_or_without_brackets(write):
     assert read(write(pixels), label="kind", features="pixels") == TREES
 
 
-def test_long_arrays_that_numpy_prints_on_many_lines(write, refusal, monkeypatch):
-    monkeypatch.setattr(text, "_HEAD_SIZE", 52_000)  # which ends inside a list
+def test_long_arrays_that_numpy_prints_on_many_lines(write, refusal, shrink):
+    shrink(text_head=52_000)  # which ends inside a list
     x = np.random.default_rng(0).integers(-999, 999, (8, 1001)) / 8
     table = pd.DataFrame({"v": list(x[:, :1000]), "kind": KINDS * 2})
     assert read(write(table.to_csv(index=False)), label="kind").values == x[:, :1000].tolist()
@@ -261,6 +262,17 @@ def test_ordinary_cells_of_several_lines_and_long_ones(write, order):
     notes = ["one, two\nthree", "n" * 200_000, "1,2\n3,4\n5", 'said "so"\n\n']
     path = write(frame().assign(note=notes)[order].to_csv(index=False))
     assert read(path, label="kind", drop=["note"]) == TREES
+
+
+def test_the_process_keeps_its_own_limit_on_a_cell(write):
+    notes = ["n" * 200_000, "b", "c", "d"]
+    path = write(frame().assign(note=notes).to_csv(index=False))
+    before = csv.field_size_limit(1000)
+    try:
+        found = read(path, label="kind", id="note", groups=write("\n".join(notes), "groups.csv"))
+    finally:
+        after = csv.field_size_limit(before)
+    assert (found, after) == ((X, {"label": KINDS, "id": notes, "group": notes}), 1000)
 
 
 @pytest.mark.parametrize("top", ["", "a\tb\t\tc\tkind\n", "Trees of 2024\n\na\t\tb\tc\tkind\n"])

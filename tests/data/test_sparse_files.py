@@ -16,10 +16,6 @@ import zarr
 from sklearn.datasets import dump_svmlight_file
 
 import bregdask as bd
-from bregdask._data.formats.sparse import arff as sparse_arff
-from bregdask._data.formats.sparse import compressed_rows
-from bregdask._data.formats.text import words_of_lines
-from bregdask._store import sparse_array
 
 TABLE = np.array([[1.5, 0, 2], [0, 3.25, 4], [5, 6, 0], [0.5, 0, 7.75]])
 X = np.round(np.random.default_rng(0).normal(size=(60, 12)) * 4) / 4
@@ -28,13 +24,10 @@ LABELS = np.arange(60) % 3
 
 
 @pytest.fixture(autouse=True)
-def short_blocks(monkeypatch, tmp_path):
+def short_blocks(shrink, monkeypatch, tmp_path):
     """So that small files take several of them."""
     monkeypatch.chdir(tmp_path)
-    for module in (sparse_array, compressed_rows):
-        monkeypatch.setattr(module, "PIECE_VALUES", 150)
-    for module in (words_of_lines, sparse_arff):
-        monkeypatch.setattr(module, "BLOCK", 700)
+    shrink(sparse_values=150, text_block=700)
 
 
 def written(name, text):
