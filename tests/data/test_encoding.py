@@ -197,6 +197,11 @@ def test_a_cell_of_spaces_is_no_category(write, refusal, space):
     assert found["feature"].values.tolist() == ["a", "soil=NA", "soil=clay", "soil=sand"]
 
 
+def test_two_categorical_columns_need_two_names(write, refusal):
+    table = write("a,soil,soil\n1.5,clay,sand\n0,sand,loam\n")
+    assert "has 2 categorical columns 'soil'" in refusal(table, categorical=[2, 3])
+
+
 def test_gaps_as_people_write_them(write, refusal):
     table = write("a,b,c,kind\n1.5,0,2,oak\n0,NA,4,ash\n5,6,,oak\n0.5,?,7.75,ash\n")
     found = bd.read_features(table, label="kind", missing="median")

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.io
 import scipy.sparse as sp
@@ -125,7 +126,10 @@ def test_matrix_market(x, options):
 
 def test_matrix_market_in_its_dense_form():
     scipy.io.mmwrite("x.mtx", X)
-    np.testing.assert_array_equal(bd.read_features("x.mtx")["features"], X)
+    with open("x.mtx", "rb") as plain, pa.output_stream("x.mtx.zst") as packed:
+        packed.write(plain.read())
+    for name in ("x.mtx", "x.mtx.zst"):
+        np.testing.assert_array_equal(bd.read_features(name)["features"], X)
 
 
 @pytest.mark.parametrize(

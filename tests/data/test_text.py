@@ -113,6 +113,7 @@ def test_numpy_savetxt_with_a_header(tmp_path):
 def test_windows_text_needs_its_encoding(write, refusal):
     path = write(CLEAN.encode("cp1252"))
     assert "encoding='cp1252'" in refusal(path, label="kind")
+    assert "give its encoding" in refusal(path, label="kind", encoding="utf-16")
     assert "no encoding 'ansi-1'" in refusal(path, label="kind", encoding="ansi-1")
     assert parse(path, label="kind", encoding="cp1252") == (VALUES, LABELS)
 

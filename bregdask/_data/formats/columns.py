@@ -118,6 +118,9 @@ def assign(
             f"{source}: column {names[roles['label']]!r} is the label, so as a feature it would "
             f"give the answer away. Take it out of {option('categorical')}."
         )
+    for title, count in Counter(names[at] for at in categorical).items():
+        if count > 1:
+            raise InputError(f"{source} has {count} categorical columns {title!r}. Rename one.")
     if not positions and not categorical:
         raise InputError(
             f"{source} has no feature columns: its {len(names)} column(s) are the label, the id, "

@@ -63,6 +63,8 @@ def open_bytes(url: str) -> Iterator[tuple[Any, IO[bytes]]]:
         raise InputError(f"{public_name(url)} may not be read. Check its permissions.") from None
     except compression.ERRORS as error:
         raise damaged(url, error) from None
+    except UnicodeError as error:
+        raise no_table(url, error) from None
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 
 from bregdask._data.formats.columns import Request
-from bregdask._data.formats.files import decoded, no_table, open_bytes, size_of
+from bregdask._data.formats.files import decoded, open_bytes, size_of
 from bregdask._data.formats.rows import Batch, Source
 from bregdask._data.formats.text.dialect import MAX_LINE, Dialect, QuotingError
 from bregdask._data.formats.text.layout import HEAD_ROWS, Layout, find_layout
@@ -98,10 +98,7 @@ def _count_rows(text: str, dialect: Dialect) -> int:
 def open_lines(url: str, encoding: str | None) -> Iterator[tuple[IO[str], IO[bytes]]]:
     """A file's text, and the file itself."""
     with open_bytes(url) as (stream, file):
-        try:
-            yield decoded(stream, encoding), file
-        except UnicodeError as error:
-            raise no_table(url, error) from None
+        yield decoded(stream, encoding), file
 
 
 def read_line(text: IO[str], name: str, begun: int = 0) -> str:
