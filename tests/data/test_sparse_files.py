@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.io
 import scipy.sparse as sp
@@ -16,10 +17,6 @@ import zarr
 from sklearn.datasets import dump_svmlight_file
 
 import bregdask as bd
-from bregdask._data.formats.sparse import arff as sparse_arff
-from bregdask._data.formats.sparse import compressed_rows
-from bregdask._data.formats.text import words_of_lines
-from bregdask._store import sparse_array
 
 TABLE = np.array([[1.5, 0, 2], [0, 3.25, 4], [5, 6, 0], [0.5, 0, 7.75]])
 X = np.round(np.random.default_rng(0).normal(size=(60, 12)) * 4) / 4
@@ -28,13 +25,10 @@ LABELS = np.arange(60) % 3
 
 
 @pytest.fixture(autouse=True)
-def short_blocks(monkeypatch, tmp_path):
+def short_blocks(shrink, monkeypatch, tmp_path):
     """So that small files take several of them."""
     monkeypatch.chdir(tmp_path)
-    for module in (sparse_array, compressed_rows):
-        monkeypatch.setattr(module, "PIECE_VALUES", 150)
-    for module in (words_of_lines, sparse_arff):
-        monkeypatch.setattr(module, "BLOCK", 700)
+    shrink(sparse_values=150, text_block=700)
 
 
 def written(name, text):
@@ -132,7 +126,10 @@ def test_matrix_market(x, options):
 
 def test_matrix_market_in_its_dense_form():
     scipy.io.mmwrite("x.mtx", X)
-    np.testing.assert_array_equal(bd.read_features("x.mtx")["features"], X)
+    with open("x.mtx", "rb") as plain, pa.output_stream("x.mtx.zst") as packed:
+        packed.write(plain.read())
+    for name in ("x.mtx", "x.mtx.zst"):
+        np.testing.assert_array_equal(bd.read_features(name)["features"], X)
 
 
 @pytest.mark.parametrize(
