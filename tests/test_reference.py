@@ -1,7 +1,8 @@
-"""The Python reference is current and complete, and its examples run."""
+"""The generated reference is current and complete, and its Python examples run."""
 
 import doctest
 import inspect
+import re
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,14 +10,29 @@ from types import SimpleNamespace
 import pytest
 
 import bregdask as bd
+from bregdask_flows._cli import main
 
 ROOT = Path(__file__).parent.parent
-api = SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "make_api.py")))
+api = SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "make_reference.py")))
 
 
-def test_the_page_is_current():
-    written = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    assert written == api.page(), "Run `python docs/make_api.py`."
+@pytest.mark.parametrize("name", api.PAGES)
+def test_the_page_is_current(name):
+    written = (api.FOLDER / name).read_text(encoding="utf-8")
+    assert written == api.page(name), "Run `python docs/make_reference.py`."
+
+
+@pytest.mark.parametrize("name", api.SUBCOMMANDS)
+def test_every_flag_that_help_prints_is_in_the_command_reference(name, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "300")
+    with pytest.raises(SystemExit):
+        main([*name.split(), "--help"])
+    flag = re.compile(r"--[a-z][a-z-]*")
+    printed = set(flag.findall(capsys.readouterr().out))
+    page = api.page("commands.md")
+    own = page.split(f"\n## {name}\n")[1].split("\n## ")[0]
+    shared = [part for part in page.split("\nIn ")[1:] if f"`{name}`" in part.splitlines()[0]]
+    assert printed - set(flag.findall(own + "".join(shared))) == {"--help"}
 
 
 @pytest.mark.parametrize("name", api.PUBLIC)
