@@ -1,7 +1,7 @@
 """The chi-square and Jensen-Shannon separations of histograms, and the points that screen them.
 
 A histogram's vector is its d shares, followed by a point of 3d values. The squared distance between
-two points is at most the separation, and within a few percent of it; see docs/exactness.md.
+two points is at most the separation, and within a few percent of it; see docs/methods/exactness.md.
 """
 
 import math

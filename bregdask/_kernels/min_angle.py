@@ -2,7 +2,7 @@
 
 A row is given by its signs, sign(Hx). A zero among them is a kink, where a subgradient may take
 any value in [−1, 1]. Signs s have the unit normal e = [Hᵀs, −1] over its norm, and two normals
-have the separation ‖e₁ − e₂‖². docs/min-angle.md says when the result is proven optimal.
+have the separation ‖e₁ − e₂‖². docs/methods/min-angle.md says when the result is proven optimal.
 """
 
 import math

@@ -5,7 +5,7 @@ N₁ = sᵀGs + 1 and N₂ = tᵀGt + 1. G is banded and Toeplitz, so `gram[lag]
 changing one sign updates the three sums in constant time.
 
 A search keeps `point`, whose rows are s, t, Gs and Gt, and `sums`, which is N₁, N₂ and P.
-`kink[side, k]` says which signs may move. docs/min-angle.md has the reasoning.
+`kink[side, k]` says which signs may move. docs/methods/min-angle.md has the reasoning.
 """
 
 import math

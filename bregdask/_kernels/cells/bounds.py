@@ -1,4 +1,4 @@
-"""Which rows of one cell may have a neighbour in another. docs/exactness.md has the proofs.
+"""Which rows of one cell may have a neighbour in another. docs/methods/exactness.md has the proofs.
 
 A row's *radius* is the distance within which a vector may still matter to it, or -inf if none does.
 Every test is written so that a length which has overflowed, or is not a number, skips nothing.

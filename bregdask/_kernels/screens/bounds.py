@@ -1,6 +1,6 @@
 """A tile's biases and cutoffs, such that no pair within a threshold can fall below both cutoffs.
 
-The proofs, rounding included, are in docs/exactness.md.
+The proofs, rounding included, are in docs/methods/exactness.md.
 """
 
 import numpy as np

@@ -2,7 +2,7 @@
 
 Differences need one scale for both blocks, so outliers are clipped, which brings no two points
 farther apart. A feature too wide for one byte is cut into adjoining intervals with a byte each,
-whose absolute differences add up to its own. The proof is in docs/exactness.md.
+whose absolute differences add up to its own. The proof is in docs/methods/exactness.md.
 """
 
 from typing import NamedTuple
