@@ -47,16 +47,7 @@ log = logging.getLogger("bregdask")
 
 def how_read(features: xr.Dataset) -> dict[str, Any]:
     """The options that a feature set was read with, as far as they hold for other files too."""
-    if "reading" in features.attrs:
-        return dict(features.attrs["reading"])
-    # Version 0.1 recorded them as a job's parameters, or else only the columns that they chose.
-    titles = features.attrs.get("columns", {})
-    given: dict[str, Any] = {
-        role: name if isinstance(name, str) else f"#{name}" for role, name in titles.items()
-    }
-    given |= {"drop": features.attrs.get("dropped", [])} | features.attrs.get("parameters", {})
-    reading = Reading.model_construct(**{name: given[name] for name in REPEATABLE & set(given)})
-    return reading.model_dump(exclude_defaults=True)
+    return dict(features.attrs.get("reading", {}))
 
 
 def kept_texts(features: xr.Dataset) -> dict[str, np.ndarray]:
