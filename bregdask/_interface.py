@@ -12,6 +12,7 @@ from bregdask._papers import Experiment
 from bregdask._results.tables import as_csv
 from bregdask._results.wording import as_text, printable
 from bregdask._runtime.job import Outcome
+from bregdask._runtime.progress import ProgressBar
 
 if TYPE_CHECKING:
     from bregdask._results.summaries.summary import Summary

@@ -58,7 +58,7 @@ def call(
     that has another name. With `lazy`, a result that is not stored is left uncomputed.
     """
     from bregdask._runtime.job.previous import open_previous
-    from bregdask._runtime.progress import StatusLine, reporting_graphs
+    from bregdask._runtime.progress import ProgressBar, reporting_graphs
     from bregdask._runtime.timekeeper import Timekeeper
     from bregdask._tasks.context import Context
 
@@ -66,9 +66,9 @@ def call(
     if arguments["out"] is not None:
         from bregdask._store.store import open_result
 
-        job.run(StatusLine(), cluster=lambda job, needed, report: reporting_graphs(report))
+        job.run(ProgressBar(), cluster=lambda job, needed, report: reporting_graphs(report))
         return open_result(job.out)
-    keeper = Timekeeper(StatusLine())
+    keeper = Timekeeper(ProgressBar())
     data = {each.option: each.given for each in job.inputs() if each.given is not None}
     planning = Planning.of(job)
     context = Context(monitor=keeper, block_rows=planning.block_rows, strategy=planning.strategy)

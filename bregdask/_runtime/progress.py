@@ -1,22 +1,22 @@
-"""The progress of a call from Python, on one line that only a long call shows."""
+"""The progress of the current stage and its time left, on standard error."""
 
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
-from time import monotonic
 from typing import Any, TypeVar
 
-from dask.callbacks import Callback
+from rich.console import Console
+from rich.progress import Progress, TextColumn
 
 from bregdask._monitor import Monitor
 
 T = TypeVar("T")
 QUIET_SECONDS = 2.0
-SECONDS_BETWEEN_UPDATES = 0.25
+SECONDS_BETWEEN_LINES = 30
 
 
-def someone_is_watching() -> bool:
+def _someone_is_watching() -> bool:
     """Whether standard error is a terminal or a notebook."""
     stream = sys.stderr
     return stream is not None and (
@@ -24,41 +24,64 @@ def someone_is_watching() -> bool:
     )
 
 
-class StatusLine(Monitor):
-    """Rewrites one line with a carriage return, which needs no widget in a notebook."""
+class ProgressBar(Monitor):
+    """A bar that only a long call shows, and only to someone who is watching.
 
-    def __init__(self) -> None:
-        self._stage, self._width = "", 0
-        self._first: tuple[float, float] | None = None
-        self._next_update = monotonic() + QUIET_SECONDS
+    On the command line's own `console` it shows at once, and a log gets a line now and then.
+    """
+
+    def __init__(self, console: Console | None = None) -> None:
+        self._ours = console is not None
+        # A notebook is drawn on as a terminal is, since rich would ask for ipywidgets.
+        console = console or Console(
+            stderr=True, force_terminal=_someone_is_watching(), force_jupyter=False
+        )
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            *Progress.get_default_columns()[1:],  # the bar, the percentage and the time left
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            speed_estimate_period=3600,
+            redirect_stdout=False,
+            redirect_stderr=self._ours,
+        )
+        self._shown_from = console.get_time() + (0 if self._ours else QUIET_SECONDS)
+        self._next_line = 0.0
 
     def stage(self, name: str, work: Callable[[], T]) -> T:
-        self._stage, self._first = name[:1].upper() + name[1:], None
+        task = self._bar.add_task(name[:1].upper() + name[1:], total=None)
+        self._next_line = self._bar.get_time() + SECONDS_BETWEEN_LINES
         try:
+            self._show_if_due()
             return work()
         finally:
-            if self._width:
-                self._show("")
+            if self._bar.live.is_started:
+                self._bar.stop()
+            self._bar.remove_task(task)
 
     def progress(self, done: float, total: float) -> None:
-        now = monotonic()
-        since, before = self._first = self._first or (now, done)  # It may have resumed midway.
-        if now >= self._next_update and total and someone_is_watching():
-            self._next_update = now + SECONDS_BETWEEN_UPDATES
-            left = round((now - since) * (total - done) / (done - before)) if done > before else 0
-            estimate = f" ({timedelta(seconds=left)} left)" if left else ""
-            self._show(f"{self._stage}: {done / total:.0%}{estimate}")
+        console = self._bar.console
+        for task in self._bar.tasks:  # There is none between stages.
+            self._bar.update(task.id, total=total, completed=done)
+            self._show_if_due()
+            if self._ours and not console.is_interactive and console.get_time() >= self._next_line:
+                self._next_line = console.get_time() + SECONDS_BETWEEN_LINES
+                seconds = task.time_remaining
+                left = f" ({timedelta(seconds=seconds)} left)" if seconds else ""
+                console.out(f"{task.description}: {task.percentage:.0f}%{left}", highlight=False)
 
-    def _show(self, text: str) -> None:
-        print(f"\r{text:<{self._width}}", end="" if text else "\r", file=sys.stderr, flush=True)
-        self._width = len(text)
+    def _show_if_due(self) -> None:
+        if self._bar.console.is_interactive and self._bar.get_time() >= self._shown_from:
+            self._bar.start()
 
 
 def reporting_graphs(report: Callable[[float], None]) -> AbstractContextManager[Any]:
     """Report the finished share of each graph that runs on this process's own threads."""
+    from dask.callbacks import Callback
 
     def after_task(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
         tasks = sum(len(state[name]) for name in ("waiting", "ready", "running", "finished"))
         report(len(state["finished"]) / tasks)
 
-    return Callback(posttask=after_task) if someone_is_watching() else nullcontext()
+    return Callback(posttask=after_task) if _someone_is_watching() else nullcontext()

@@ -10,11 +10,18 @@ from typing import Annotated, Any
 import typer
 
 from bregdask import InputError
-from bregdask._interface import COMMANDS, BelowTargetError, Command, Experiment, Outcome
+from bregdask._interface import (
+    COMMANDS,
+    BelowTargetError,
+    Command,
+    Experiment,
+    Outcome,
+    ProgressBar,
+)
 
 from .._parameters import Retrying, sign, split_lists
 from . import flags
-from .terminal import ProgressBar, say
+from .terminal import console, say
 
 NoPrefect = Annotated[
     bool,
@@ -60,7 +67,7 @@ def _callback(command: type[Command]) -> Callable[..., None]:
 def _run(job: Command, retrying: Retrying | None) -> None:
     try:
         if retrying is None:
-            outcome = job.run(ProgressBar())
+            outcome = job.run(ProgressBar(console))
         else:
             job.preflight()
             outcome = _run_flow(job.name, job.model_dump() | retrying.model_dump())
@@ -84,9 +91,11 @@ def _run_flow(name: str, parameters: dict[str, Any]) -> Any:
     # Prefect's log still reaches its server. The terminal gets the bar and one message.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
+    # The first start of the embedded server compiles Prefect and builds its database.
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "300")
     # Without a clean exit the embedded server would be left running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    bar = ProgressBar()
+    bar = ProgressBar(console)
 
     def start() -> Any:
         from .._prefect import flows, server
@@ -147,7 +156,7 @@ def _reproduce(experiment: str, source: str | None, out: str, no_prefect: bool) 
     job = Experiment.checked({"experiment": experiment, "source": source, "out": out})
     with _interruptible("Interrupted."):
         if no_prefect:
-            print(job.run(ProgressBar()))
+            print(job.run(ProgressBar(console)))
         else:
             job.preflight()
             print(_run_flow("reproduce", job.model_dump()))

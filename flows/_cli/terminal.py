@@ -1,74 +1,19 @@
-"""Progress and logged messages on standard error."""
+"""Messages on standard error."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
-from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    Progress,
-    ProgressColumn,
-    Task,
-    TaskProgressColumn,
-    TextColumn,
-    TimeElapsedColumn,
-)
 from rich.text import Text
 
-from bregdask._interface import Monitor, for_command_line
-
-T = TypeVar("T")
-SECONDS_BETWEEN_LINES = 30
+from bregdask._interface import for_command_line
 
 console = Console(stderr=True)
 
 
 def say(message: str, style: str | None = None) -> None:
     console.print(Text(message), style=style, soft_wrap=True)
-
-
-class _TimeLeft(ProgressColumn):
-    def render(self, task: Task) -> Text:
-        seconds = task.time_remaining
-        return Text(f"({timedelta(seconds=seconds)} left)" if seconds else "")
-
-
-class ProgressBar(Monitor):
-    """Shows the current stage and its time left: a bar in a terminal, rare lines in a log."""
-
-    def __init__(self) -> None:
-        self._bar = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeElapsedColumn(),
-            _TimeLeft(),
-            console=console,
-            transient=True,
-            refresh_per_second=4,
-            speed_estimate_period=3600,
-            redirect_stdout=False,
-            disable=not console.is_interactive,
-        )
-        self._task = self._bar.add_task("")
-        self._last_line = console.get_time()
-
-    def stage(self, name: str, work: Callable[[], T]) -> T:
-        self._bar.remove_task(self._task)
-        self._task = self._bar.add_task(name[:1].upper() + name[1:], total=None)
-        self._last_line = console.get_time()
-        with self._bar:
-            return work()
-
-    def progress(self, done: float, total: float) -> None:
-        [task] = self._bar.tasks
-        self._bar.update(self._task, total=total, completed=done)
-        if self._bar.disable and console.get_time() - self._last_line >= SECONDS_BETWEEN_LINES:
-            self._last_line = console.get_time()
-            say(f"{task.description}: {task.percentage:.0f}% {_TimeLeft().render(task)}")
 
 
 class _Printer(logging.Handler):
