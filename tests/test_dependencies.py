@@ -22,6 +22,7 @@ DOCUMENTED = {
     "dask.array",
     "dask.callbacks",
     "dask.delayed",
+    "dask.threaded",
     "distributed",
     "zarr",
     "zarr.abc.buffer",
@@ -77,9 +78,9 @@ def test_each_internal_module_of_dask_and_zarr_has_one_importer(importers):
         if module.partition(".")[0] in DOCUMENTED and module not in DOCUMENTED
     }
     assert internal == {
-        "dask.base": {"bregdask/_runtime/checkpoints.py"},
-        "dask.highlevelgraph": {"bregdask/_runtime/checkpoints.py"},
-        "dask.optimization": {"bregdask/_runtime/checkpoints.py"},
+        "dask.base": {"bregdask/_runtime/output/checkpoints.py"},
+        "dask.highlevelgraph": {"bregdask/_runtime/output/checkpoints.py"},
+        "dask.optimization": {"bregdask/_runtime/output/checkpoints.py"},
         "dask.system": {"bregdask/_tasks/resources.py"},
         "distributed.client": {"bregdask/_runtime/faults.py"},
         "distributed.comm": {"bregdask/_runtime/faults.py"},
