@@ -48,7 +48,7 @@ class InputError(Error, ValueError):
 
 
 class TransientError(Error, RuntimeError):
-    """A fault that may pass: a lost cluster or object store, a full disk, another run's claim.
+    """A fault that may pass: a lost cluster or object store, a full disk, another run's lease.
 
     Nothing is lost, and the same call goes on from its last checkpoint. The command line exits
     with status 1. Flows retry it.

@@ -15,7 +15,7 @@ bd.evaluate(rows, k=3)
 bd.nearest_neighbors(rows, k=100, block_rows=300)
 bd.duplicates(rows)
 bd.pairwise(rows).compute()
-# Enough rows, with few enough features, that the searches skip cells.
+# Enough rows, with few enough features, that the searches prune.
 many = rng.random((200_000, 3))
 for measure in ("euclidean", "manhattan"):
     bd.nearest_neighbors(many, measure, k=5)

@@ -202,7 +202,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
         while True:
             with in_use(job := self._with_latest_model()):
-                # If a newer one came before the claim on this one, this one may have been pruned.
+                # If a newer one came before the lease on this one, this one may have been pruned.
                 if job.model == self._with_latest_model().model:
                     return job._run(monitor, dated, how)
 

@@ -1,1 +1,1 @@
-"""The life of a job: its cluster, its claim on the output, its checkpoints and its result."""
+"""The life of a job: its cluster, its lease on the output, its checkpoints and its result."""

@@ -17,7 +17,7 @@ from bregdask._runtime.dry_run.forecast import forecast
 from bregdask._runtime.faults import explained
 from bregdask._runtime.job import Job, Outcome
 from bregdask._runtime.job.identity import difference, key_of, refuse_another
-from bregdask._runtime.output import WORK, claimed, inspect
+from bregdask._runtime.output import WORK, inspect, leased
 from bregdask._runtime.timekeeper import Timekeeper
 from bregdask._runtime.work import Connect, Work
 from bregdask._store import paths, store
@@ -110,8 +110,8 @@ def run(
             return Outcome(job.out, "up to date")
         if not paths.listdir(f"{out}/{WORK}"):  # Else a half-written result may take the space.
             sizes.require_room_at_a_glance(job)
-        with claimed(out, confirm=confirm) as output:
-            # Another run may have finished between the first look and the claim.
+        with leased(out, confirm=confirm) as output:
+            # Another run may have finished between the first look and the lease.
             if inspect(out) != seen and _up_to_date(job, out, keeper, cluster):
                 return Outcome(job.out, "up to date")
             Work(job, output, keeper, flow_run_id).complete(cluster)
@@ -143,7 +143,7 @@ def _tidy(job: Job, out: str) -> None:
     """Remove the checkpoints of a run that was cut short after its result was in place."""
     if paths.listdir(f"{out}/{WORK}"):
         # The store may be read-only to us, or another run may be replacing it.
-        with suppress(OSError, TransientError), claimed(out) as output:
+        with suppress(OSError, TransientError), leased(out) as output:
             paths.remove(output.work(key_of(job, (inspect(out) or {})["fingerprint"])))
 
 

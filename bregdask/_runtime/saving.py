@@ -5,7 +5,7 @@ import xarray as xr
 from bregdask._errors import InputError
 from bregdask._options import Running
 from bregdask._runtime.faults import explained
-from bregdask._runtime.output import claimed, inspect
+from bregdask._runtime.output import inspect, leased
 from bregdask._runtime.runner import checked_output
 from bregdask._runtime.work import now, versions
 from bregdask._store import paths, store
@@ -20,7 +20,7 @@ def save_dataset(dataset: xr.Dataset, where: Running) -> None:
     made = {"versions": versions(), "created": now()}
     with explained(where.out):
         inspect(out := checked_output(where.out))
-        with claimed(out) as output:
+        with leased(out) as output:
             if inspect(out) and not where.overwrite:
                 raise InputError(
                     f"{where.out} already holds a store. Choose another path, or replace it with "

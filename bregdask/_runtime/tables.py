@@ -27,7 +27,7 @@ def staged(job: J) -> J:
 
 
 def run_into_table(
-    job: Any, pieces: Callable[[xr.Dataset], Iterable[pa.Table]], monitor: Monitor, **how: Any
+    job: Any, chunks: Callable[[xr.Dataset], Iterable[pa.Table]], monitor: Monitor, **how: Any
 ) -> Outcome:
     """The store is removed once the table is whole, so the outcome carries its summary."""
     outcome = run(staged(job), monitor, **how)
@@ -35,7 +35,7 @@ def run_into_table(
         return replace(outcome, url=job.out)
     with explained(job.out):
         monitor.stage(
-            "write the table", lambda: write_table(pieces(open_store(outcome.url)), job.out)
+            "write the table", lambda: write_table(chunks(open_store(outcome.url)), job.out)
         )
         summary = job.summary_of(outcome)
         paths.remove(outcome.url)

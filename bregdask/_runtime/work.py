@@ -40,7 +40,7 @@ logger = logging.getLogger("bregdask")
 
 
 class Work:
-    """The work of one run that holds the claim on its output."""
+    """The work of one run that holds the lease on its output."""
 
     def __init__(
         self, job: Job, output: Output, keeper: Timekeeper, flow_run_id: str | None
@@ -55,7 +55,7 @@ class Work:
 
     def complete(self, cluster: Connect) -> None:
         job, output = self.job, self.output
-        needed = [output.claim.file, *job.read_by_workers(self.inputs)]
+        needed = [output.lease.file, *job.read_by_workers(self.inputs)]
         # The cluster closes first, so that no task of ours writes into what is then cleared.
         with output.undoing_bad_input(), cluster(job, needed, self.keeper.graph_progress):
             work = self._begin()
@@ -120,7 +120,7 @@ class Work:
         layout = short_hash(
             [block_rows, strategy, "previous" in data and data["previous"].attrs.get("basis")]
         )
-        checkpoints = StoredCheckpoints(f"{work}/checkpoints-{layout}", self.output.claim.confirm)
+        checkpoints = StoredCheckpoints(f"{work}/checkpoints-{layout}", self.output.lease.confirm)
         if checkpoints.names() or paths.listdir(stage):
             logger.info("Resuming from the checkpoints in %s.", job.out)
 
@@ -147,7 +147,7 @@ class Work:
         return features
 
     def _ingest(self, source: Input, work: str, target: str, width: int | None = None) -> None:
-        files, guard = source.files, self.output.claim.confirm
+        files, guard = source.files, self.output.lease.confirm
         saved = IngestCheckpoint(f"{work}/{source.role}.npz", short_hash(files.stamps), guard)
 
         def read() -> None:

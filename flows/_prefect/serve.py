@@ -1,7 +1,7 @@
 """Serving jobs as Prefect deployments.
 
 They have no concurrency limit. Its slot would stay taken after a reboot, and its lease would end a
-healthy run when the server restarts. A claim beside the job's results keeps runs apart instead.
+healthy run when the server restarts. A lease beside the job's results keeps runs apart instead.
 """
 
 import asyncio

@@ -76,7 +76,7 @@ def test_a_keep_that_fails_counts_for_nothing_and_is_cleared_away(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_run_without_its_claim_changes_nothing(tmp_path):
+def test_a_run_without_its_lease_changes_nothing(tmp_path):
     def lost():
         raise TransientError("lost")
 

@@ -7,7 +7,7 @@ import bregdask as bd
 from bregdask._tasks import digests
 from bregdask._tasks.digests import Digests
 
-X = np.random.default_rng(0).integers(9, size=(600, 4096), dtype=np.int8)  # 256 rows to a piece
+X = np.random.default_rng(0).integers(9, size=(600, 4096), dtype=np.int8)  # 256 rows to a chunk
 
 
 @pytest.mark.parametrize("rows", [1, 256, 300, 600])
@@ -20,10 +20,10 @@ def test_the_first_rows_hash_as_they_did_before_more_were_appended(rows):
     assert run.of(features, rows) != run.of(bd.as_features(changed), rows)
 
 
-def test_a_run_reads_each_piece_once(monkeypatch):
+def test_a_run_reads_each_chunk_once(monkeypatch):
     read, original = [], digests._digest
     monkeypatch.setattr(digests, "_digest", lambda *given: read.append(1) or original(*given))
     features, run = bd.as_features(X), Digests()
     for rows in (None, None, 590):
         run.of(features, rows)
-    assert len(read) == 3 + 1  # and the last piece, cut short
+    assert len(read) == 3 + 1  # and the last chunk, cut short

@@ -62,7 +62,7 @@ def test_a_client_killed_after_finishing_leaves_only_tidying(job, out, undisturb
     assert not (out / "_work").exists()
 
 
-def test_ctrl_c_releases_the_claim_and_keeps_the_checkpoints(job, out, undisturbed, keeps):
+def test_ctrl_c_releases_the_lease_and_keeps_the_checkpoints(job, out, undisturbed, keeps):
     expected, all_keeps = undisturbed
     with paused_client(job, "save", 3) as client:
         client.send_signal(signal.SIGINT)
@@ -92,7 +92,7 @@ def test_a_stalled_run_that_was_taken_over_may_not_commit(job, out):
         os.utime(out / "_work" / "claims" / "1", (0, 0))
         run(other)
         client.send_signal(signal.SIGCONT)
-        assert "lost its claim" in client.communicate("\n", timeout=60)[1]
+        assert "lost its lease" in client.communicate("\n", timeout=60)[1]
     assert open_result(out).load().sizes["rank"] == 1
 
 

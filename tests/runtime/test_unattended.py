@@ -16,7 +16,7 @@ from bregdask._api import IngestJob, PredictJob, TuneJob
 from bregdask._errors import InputError, OverlapError, TransientError
 from bregdask._monitor import Monitor
 from bregdask._runtime import runner
-from bregdask._runtime.output import lease as claim
+from bregdask._runtime.output import lease
 from bregdask._runtime.progress import reporting_graphs
 from bregdask._runtime.recurring import dated, new_files
 from bregdask._store import paths
@@ -26,7 +26,7 @@ from bregdask._store.series import newest_first
 @pytest.fixture(autouse=True)
 def _in_a_folder_on_threads(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(claim, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.05)
     on_threads = {"cluster": lambda job, needed, report: reporting_graphs(report)}
     monkeypatch.setattr(runner.run, "__kwdefaults__", runner.run.__kwdefaults__ | on_threads)
     Path("inbox").mkdir()

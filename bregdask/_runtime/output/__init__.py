@@ -1,7 +1,7 @@
-"""The store that a job writes, from the first claim on it to the finished result.
+"""The store that a job writes, from the first lease on it to the finished result.
 
     OUT/zarr.json              says whose store it is and, once it is, that it is finished
-    OUT/_work/claims/          see `claim`
+    OUT/_work/claims/          see `lease`
     OUT/_work/job-<identity>/  ingested features, checkpoints, and the result until it is whole
 
 The result is finished inside `_work` and then moved up, its root metadata last. So an older result
@@ -14,12 +14,12 @@ from typing import Any
 
 from bregdask._errors import ChangedError, InputError, option
 from bregdask._runtime.faults import UnfitClusterError
-from bregdask._runtime.output.lease import Claim
+from bregdask._runtime.output.lease import Lease
 from bregdask._store import paths, schema
 from bregdask._store.store import read_attributes
 
 WORK = "_work"
-CLAIMS = "claims"
+LEASES = "claims"  # Every version uses this folder, so that their runs exclude each other.
 ROOT = "zarr.json"
 
 
@@ -27,9 +27,9 @@ def inspect(out: str) -> dict[str, Any] | None:
     """The attributes of our store at `out`, or None if it is free. Anything else is refused."""
     if (attributes := read_attributes(out)) is not None:
         return attributes
-    # A run that has claimed the folder may not have written the root metadata yet.
+    # A run that has leased the folder may not have written the root metadata yet.
     others = {name for name in paths.listdir(out) - {WORK} if not name.endswith(".partial")}
-    others |= {n for n in paths.listdir(f"{out}/{WORK}") - {CLAIMS} if not n.startswith("job-")}
+    others |= {n for n in paths.listdir(f"{out}/{WORK}") - {LEASES} if not n.startswith("job-")}
     filesystem, path = paths.resolve(out)
     if filesystem.isfile(path) or (others and read_attributes(out) is None):
         raise InputError(
@@ -40,31 +40,31 @@ def inspect(out: str) -> dict[str, Any] | None:
 
 
 @contextmanager
-def claimed(
+def leased(
     out: str, run: str | None = None, confirm: Callable[[], None] = lambda: None
 ) -> Iterator["Output"]:
-    """`run` names the claim's holder. `confirm` raises if a result must not be put in place."""
+    """`run` names the lease's holder. `confirm` raises if a result must not be put in place."""
     filesystem, path = paths.resolve(out)
     existed = filesystem.exists(path)
     try:
-        with Claim(f"{out}/{WORK}/{CLAIMS}", out, run) as claim:
+        with Lease(f"{out}/{WORK}/{LEASES}", out, run) as lease:
             try:
-                yield Output(out, claim, confirm)
+                yield Output(out, lease, confirm)
             except (FileNotFoundError, ValueError):
-                claim.confirm()  # Files go missing when another run has taken over.
+                lease.confirm()  # Files go missing when another run has taken over.
                 raise
     finally:
-        paths.remove_if_empty(f"{out}/{WORK}/{CLAIMS}")
+        paths.remove_if_empty(f"{out}/{WORK}/{LEASES}")
         paths.remove_if_empty(f"{out}/{WORK}")
         if not existed:
             paths.remove_if_empty(out)
 
 
 class Output:
-    """A store that this run holds the claim on."""
+    """A store that this run holds the lease on."""
 
-    def __init__(self, url: str, claim: Claim, confirm: Callable[[], None]) -> None:
-        self.url, self.claim, self._confirm = url, claim, confirm
+    def __init__(self, url: str, lease: Lease, confirm: Callable[[], None]) -> None:
+        self.url, self.lease, self._confirm = url, lease, confirm
         self._work: str | None = None
         self._new = False  # whether this run began that work
 
@@ -80,7 +80,7 @@ class Output:
         except (InputError, ChangedError) as error:
             changed = isinstance(error, ChangedError)
             undone = self._work and (self._new or changed)
-            if undone and not isinstance(error, UnfitClusterError) and self.claim.held():
+            if undone and not isinstance(error, UnfitClusterError) and self.lease.held():
                 paths.remove(str(self._work))
                 if root is None or not (self._new or root["attributes"].get("finished")):
                     paths.remove(f"{self.url}/{ROOT}")
@@ -114,7 +114,7 @@ class Output:
         return None
 
     def new_stage(self, work: str) -> str:
-        return f"{work}/result-{self.claim.token}"
+        return f"{work}/result-{self.lease.token}"
 
     def lasting_stage(self, work: str, block_rows: int | None) -> str:
         """A stage that every run of the job writes to, if their blocks have the same size.
@@ -132,13 +132,13 @@ class Output:
         for name in paths.listdir(self.url) & ours - arrays:
             paths.remove(f"{self.url}/{name}")
         for name in paths.listdir(stage) & arrays:
-            self.claim.confirm()
+            self.lease.confirm()
             paths.remove(f"{self.url}/{name}")
             paths.rename_or_copy(f"{stage}/{name}", f"{self.url}/{name}")
         self._confirm()
         self._write_root(root)
         paths.remove(f"{stage}/{ROOT}")
-        for name in paths.listdir(f"{self.url}/{WORK}") - {CLAIMS}:
+        for name in paths.listdir(f"{self.url}/{WORK}") - {LEASES}:
             paths.remove(f"{self.url}/{WORK}/{name}")
 
     def _mark_unfinished(self, attributes: dict[str, Any]) -> None:
@@ -146,5 +146,5 @@ class Output:
         self._write_root({"zarr_format": 3, "node_type": "group", "attributes": unfinished})
 
     def _write_root(self, metadata: dict[str, Any]) -> None:
-        self.claim.confirm()
+        self.lease.confirm()
         paths.write_json(f"{self.url}/{ROOT}", metadata)

@@ -28,9 +28,9 @@ class DamagedBlockError(Exception):
 def write_block(block: Arrays, url: str) -> None:
     checksum = 0
     with paths.atomic_write(url) as file:
-        for piece in _pieces(block):
-            checksum = google_crc32c.extend(checksum, piece)
-            file.write(piece.data)
+        for chunk in _chunks(block):
+            checksum = google_crc32c.extend(checksum, chunk)
+            file.write(chunk.data)
         file.write(checksum.to_bytes(4, "little"))
 
 
@@ -56,7 +56,7 @@ def _checksum(content: np.ndarray) -> bytes:
     return google_crc32c.value(content).to_bytes(4, "little")
 
 
-def _pieces(block: Arrays) -> Iterator[np.ndarray]:
+def _chunks(block: Arrays) -> Iterator[np.ndarray]:
     layout = json.dumps({name: (a.dtype.str, a.shape) for name, a in block.items()}).encode()
     header = np.frombuffer(len(layout).to_bytes(8, "little") + layout, np.uint8)
     for array in (header, *block.values()):
@@ -71,7 +71,7 @@ def _read(url: str) -> np.ndarray:
     with filesystem.open(path, "rb", cache_type="none") as file:
         room = np.empty(file.size + ALIGNMENT, np.uint8)
         content = room[-room.ctypes.data % ALIGNMENT :][: file.size]
-        # An object store copies what it reads, so pieces keep a block from being held twice.
+        # An object store copies what it reads, so chunks keep a block from being held twice.
         for start in range(0, len(content), PIECE_BYTES):
             file.readinto(content[start : start + PIECE_BYTES].data)
     return content

@@ -1,6 +1,6 @@
 """One run at a time on an output, without a lock server.
 
-Claims are numbered files, and the highest holds. A run takes over from a dead one by creating the
+Leases are numbered files, and the highest holds. A run takes over from a dead one by creating the
 next number, which the filesystem lets only one run do. The holder rewrites its file as a heartbeat.
 """
 
@@ -27,7 +27,7 @@ logger = logging.getLogger("bregdask")
 _tokens_in_use: set[str] = set()
 
 
-class Claim:
+class Lease:
     """`run` names the holder, and `predecessor` is then the name of one that died holding it."""
 
     def __init__(self, folder: str, subject: str, run: str | None = None) -> None:
@@ -38,13 +38,13 @@ class Claim:
         self._record = {"token": self.token, "host": host, "pid": pid, "run": run}
         self._number = 0
         self._released = threading.Event()
-        self._heartbeat = threading.Thread(target=self._beat, name="claim", daemon=True)
+        self._heartbeat = threading.Thread(target=self._beat, name="lease", daemon=True)
 
     @property
     def file(self) -> str:
         return f"{self._folder}/{self._number}"
 
-    def __enter__(self) -> "Claim":
+    def __enter__(self) -> "Lease":
         _tokens_in_use.add(self.token)
         try:
             for _ in range(RACES):
@@ -64,7 +64,7 @@ class Claim:
         if self._heartbeat.is_alive():
             self._heartbeat.join()
         _tokens_in_use.discard(self.token)
-        with suppress(Exception):  # Where the store is out of reach, the claim expires instead.
+        with suppress(Exception):  # Where the store is out of reach, the lease expires instead.
             if self.held():
                 for name in paths.listdir(self._folder):
                     paths.remove(f"{self._folder}/{name}")
@@ -76,20 +76,20 @@ class Claim:
         """Call this before any change that another run could see."""
         if not self.held():
             raise TransientError(
-                f"This run lost its claim on {self._subject}, which was removed or taken over by "
+                f"This run lost its lease on {self._subject}, which was removed or taken over by "
                 "another run, so it has stopped. Run the same command again to resume."
             )
 
     def holder_is_alive(self) -> bool:
-        """Watch another run's claim until it is renewed, released or lapses.
+        """Watch another run's lease until it is renewed, released or lapses.
 
-        A claim that is merely recent may be that of a machine which has just been rebooted.
+        A lease that is merely recent may be that of a machine which has just been rebooted.
         """
         first = None
         with suppress(FileNotFoundError):
             while latest := self._highest():
                 renewed, record = self._read(latest)
-                # The other claims of that run may have been renewed a heartbeat later.
+                # The other leases of that run may have been renewed a heartbeat later.
                 if self._lapsed(renewed + HEARTBEAT_SECONDS, record):
                     break
                 if (first := first or renewed) != renewed:
@@ -98,7 +98,7 @@ class Claim:
         return False
 
     def is_taken(self) -> bool:
-        """Whether a run holds the claim, or may still."""
+        """Whether a run holds the lease, or may still."""
         with suppress(FileNotFoundError):
             return bool(latest := self._highest()) and not self._lapsed(*self._read(latest))
         return False
@@ -113,7 +113,7 @@ class Claim:
             self._take()
         except FileExistsError:
             raise TransientError(
-                f"Other runs keep claiming {self._subject}, or its store refuses conditional "
+                f"Other runs keep taking {self._subject}, or its store refuses conditional "
                 f"writes. Wait for them, or choose another {option('out')}."
             ) from None
 
@@ -137,7 +137,7 @@ class Claim:
             raise
 
     def _read(self, number: int) -> tuple[float, dict | None]:
-        """When a claim was last renewed, and its record, which is None while it is created."""
+        """When a lease was last renewed, and its record, which is None while it is created."""
         filesystem, path = paths.resolve(file := f"{self._folder}/{number}")
         return filesystem.modified(path).timestamp(), paths.read_json(file)
 
@@ -150,7 +150,7 @@ class Claim:
         if not self._lapsed(renewed, record):
             raise OverlapError(
                 f"Another run{who} is writing {self._subject}. Wait for it, or choose another "
-                f"{option('out')}. If it has died, its claim expires in "
+                f"{option('out')}. If it has died, its lease expires in "
                 f"{renewed + EXPIRY_SECONDS - time.time():.0f} s."
             )
         self.predecessor = (record or {}).get("run")

@@ -1,6 +1,6 @@
 """A job that runs again and again, and keeps each result at ROOT/DATE.zarr.
 
-ROOT/_work/claims/   the claim of the one run at a time; see `claim`
+ROOT/_work/claims/   the lease of the one run at a time; see `lease`
 ROOT/_work/readers/  see `retention`
 ROOT/handled.json    see `new_files`
 """
@@ -15,8 +15,8 @@ from bregdask._monitor import Monitor
 from bregdask._options import Planning
 from bregdask._runtime.faults import explained
 from bregdask._runtime.job import Job, Outcome
-from bregdask._runtime.output import CLAIMS, WORK, claimed
-from bregdask._runtime.output.lease import Claim
+from bregdask._runtime.output import LEASES, WORK, leased
+from bregdask._runtime.output.lease import Lease
 from bregdask._runtime.recurring.new_files import run_new_files, unhandled
 from bregdask._runtime.recurring.retention import prune
 from bregdask._runtime.runner import needs_repair, run, unchanged
@@ -95,10 +95,10 @@ def _run_if_changed(job: Job, root: str, monitor: Monitor, flow_run_id: str | No
 
 @contextmanager
 def _alone(root: str, monitor: Monitor, flow_run_id: str | None) -> Iterator[None]:
-    """The claim lives with the results, so no scheduler's state can outlast a reboot."""
-    if Claim(f"{root}/{WORK}/{CLAIMS}", root).holder_is_alive():
+    """The lease lives with the results, so no scheduler's state can outlast a reboot."""
+    if Lease(f"{root}/{WORK}/{LEASES}", root).holder_is_alive():
         raise OverlapError(f"The previous run of the job for {root} is still going.")
-    with claimed(root, flow_run_id) as held:
-        if (stopped := held.claim.predecessor) and stopped != flow_run_id:
+    with leased(root, flow_run_id) as held:
+        if (stopped := held.lease.predecessor) and stopped != flow_run_id:
             monitor.took_over(stopped)
         yield

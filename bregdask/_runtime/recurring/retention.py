@@ -1,7 +1,7 @@
 """Deleting a recurring job's old results, but none that another run is using.
 
-A run that reads ROOT/DATE.zarr holds a claim of its own in ROOT/_work/readers/, which lapses as
-any claim does if the run dies.
+A run that reads ROOT/DATE.zarr holds a lease of its own in ROOT/_work/readers/, which lapses as
+any lease does if the run dies.
 """
 
 import logging
@@ -14,8 +14,8 @@ from bregdask._errors import Error
 from bregdask._options import Planning
 from bregdask._runtime.faults import explained
 from bregdask._runtime.job import Job
-from bregdask._runtime.output import CLAIMS, ROOT, WORK
-from bregdask._runtime.output.lease import Claim
+from bregdask._runtime.output import LEASES, ROOT, WORK
+from bregdask._runtime.output.lease import Lease
 from bregdask._store import paths, schema
 from bregdask._store.series import DATED, newest_first
 from bregdask._store.store import read_attributes
@@ -35,12 +35,12 @@ def in_use(job: Job) -> Iterator[None]:
             for made in (f"{root}/{WORK}", f"{root}/{READERS}", folder):
                 stack.callback(paths.remove_if_empty, made)
             with suppress(Error), explained(url):  # The folder may be read-only to us.
-                stack.enter_context(Claim(folder, url))
+                stack.enter_context(Lease(folder, url))
         yield
 
 
 def prune(root: str, keep_last: int, pinned: Sequence[str] = ()) -> None:
-    """Delete the finished results before the last few. Call it with the claim on `root`."""
+    """Delete the finished results before the last few. Call it with the lease on `root`."""
     spared, finished = _dated(pinned), 0
     for name in newest_first(root):
         url = f"{root}/{name}"
@@ -52,9 +52,9 @@ def prune(root: str, keep_last: int, pinned: Sequence[str] = ()) -> None:
                 for entry in paths.listdir(f"{root}/{READERS}")
                 if entry.startswith(name)
             ]
-            claims = [Claim(folder, url) for folder in (*readers, f"{url}/{WORK}/{CLAIMS}")]
+            leases = [Lease(folder, url) for folder in (*readers, f"{url}/{WORK}/{LEASES}")]
             if any(paths.contains(url, each) for each in spared) or any(
-                claim.is_taken() for claim in claims
+                lease.is_taken() for lease in leases
             ):
                 logger.info("%s is in use, and is not pruned.", url)
                 continue

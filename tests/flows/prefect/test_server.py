@@ -187,8 +187,8 @@ def test_a_schedule_outlives_a_reboot_and_a_run_outlives_its_server(
     root = Path("results/sturdy")
 
     def holder():
-        claims = sorted(root.glob("_work/claims/[0-9]"))
-        return claims and (paths.read_json(str(claims[-1])) or {}).get("run")
+        leases = sorted(root.glob("_work/claims/[0-9]"))
+        return leases and (paths.read_json(str(leases[-1])) or {}).get("run")
 
     serving = programs.start("bregdask serve jobs.toml")
     programs.until(in_mid_search, serving)
@@ -270,11 +270,11 @@ def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(
 
 RETRY = """
 import logging, sys
-from bregdask._runtime.output import claimed
+from bregdask._runtime.output import leased
 from bregdask._store.paths import absolute
 from bregdask_flows import evaluate, ingest
 
-rival = claimed(absolute("f.zarr"))
+rival = leased(absolute("f.zarr"))
 rival.__enter__()
 
 class RivalEnds(logging.Handler):

@@ -12,61 +12,61 @@ import fsspec
 import pytest
 
 from bregdask._errors import TransientError
-from bregdask._runtime.output import lease as claim
-from bregdask._runtime.output.lease import Claim
+from bregdask._runtime.output import lease
+from bregdask._runtime.output.lease import Lease
 
 
-def claim_on(folder):
-    return Claim(str(folder), "R.zarr")
+def lease_on(folder):
+    return Lease(str(folder), "R.zarr")
 
 
-def leave_claim(folder, *, host="elsewhere", pid=1, age=0):
+def leave_lease(folder, *, host="elsewhere", pid=1, age=0):
     file = folder / "1"
     file.write_text(json.dumps({"token": "theirs", "host": host, "pid": pid}))
     os.utime(file, (time.time() - age,) * 2)
 
 
 def test_a_second_run_is_told_of_the_first_and_may_follow_it(tmp_path):
-    with claim_on(tmp_path) as first:
-        with pytest.raises(TransientError, match=f"process {os.getpid()} on"), claim_on(tmp_path):
+    with lease_on(tmp_path) as first:
+        with pytest.raises(TransientError, match=f"process {os.getpid()} on"), lease_on(tmp_path):
             pass
         assert first.held()
-    with claim_on(tmp_path) as second:
+    with lease_on(tmp_path) as second:
         assert second.held()
     assert not list(tmp_path.iterdir())
 
 
-def test_a_claim_from_another_host_holds_until_it_expires(tmp_path):
-    leave_claim(tmp_path, age=claim.EXPIRY_SECONDS - 30)
-    with pytest.raises(TransientError, match=r"on elsewhere.*expires in \d+ s"), claim_on(tmp_path):
+def test_a_lease_from_another_host_holds_until_it_expires(tmp_path):
+    leave_lease(tmp_path, age=lease.EXPIRY_SECONDS - 30)
+    with pytest.raises(TransientError, match=r"on elsewhere.*expires in \d+ s"), lease_on(tmp_path):
         pass
-    leave_claim(tmp_path, age=claim.EXPIRY_SECONDS + 1)
-    with claim_on(tmp_path) as taken:
+    leave_lease(tmp_path, age=lease.EXPIRY_SECONDS + 1)
+    with lease_on(tmp_path) as taken:
         assert taken.held()
 
 
 def test_a_dead_process_on_this_host_is_taken_over_at_once(tmp_path):
     with subprocess.Popen([sys.executable, "-c", ""]) as process:
         pass
-    leave_claim(tmp_path, host=socket.gethostname(), pid=process.pid)
-    with claim_on(tmp_path) as taken:
+    leave_lease(tmp_path, host=socket.gethostname(), pid=process.pid)
+    with lease_on(tmp_path) as taken:
         assert taken.held()
 
 
-def test_a_claim_that_this_process_could_not_release_does_not_block_its_retry(tmp_path):
-    leave_claim(tmp_path, host=socket.gethostname(), pid=os.getpid())
-    with claim_on(tmp_path) as taken:
+def test_a_lease_that_this_process_could_not_release_does_not_block_its_retry(tmp_path):
+    leave_lease(tmp_path, host=socket.gethostname(), pid=os.getpid())
+    with lease_on(tmp_path) as taken:
         assert taken.held()
 
 
 def test_one_of_many_takes_over(tmp_path):
-    leave_claim(tmp_path, age=claim.EXPIRY_SECONDS + 1)
+    leave_lease(tmp_path, age=lease.EXPIRY_SECONDS + 1)
     together = threading.Barrier(8)
 
     def attempt(_):
         together.wait()
         try:
-            with claim_on(tmp_path):
+            with lease_on(tmp_path):
                 together.wait()
                 return True
         except TransientError:
@@ -77,34 +77,34 @@ def test_one_of_many_takes_over(tmp_path):
         assert sum(pool.map(attempt, range(8))) == 1
 
 
-def test_a_run_that_was_taken_over_knows_it_and_leaves_the_new_claim_alone(tmp_path):
-    stalled = claim_on(tmp_path).__enter__()
+def test_a_run_that_was_taken_over_knows_it_and_leaves_the_new_lease_alone(tmp_path):
+    stalled = lease_on(tmp_path).__enter__()
     os.utime(stalled.file, (0, 0))
-    with claim_on(tmp_path) as successor:
-        with pytest.raises(TransientError, match="lost its claim"):
+    with lease_on(tmp_path) as successor:
+        with pytest.raises(TransientError, match="lost its lease"):
             stalled.confirm()
         stalled.__exit__()
         assert successor.held()
 
 
-def test_the_heartbeat_renews_the_claim(tmp_path, monkeypatch):
-    monkeypatch.setattr(claim, "HEARTBEAT_SECONDS", 0.01)
-    with claim_on(tmp_path) as held:
+def test_the_heartbeat_renews_the_lease(tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.01)
+    with lease_on(tmp_path) as held:
         os.utime(held.file, (0, 0))
         deadline = time.monotonic() + 30
         while os.stat(held.file).st_mtime == 0 and time.monotonic() < deadline:
             time.sleep(0.01)
-        with pytest.raises(TransientError, match="Another run"), claim_on(tmp_path):
+        with pytest.raises(TransientError, match="Another run"), lease_on(tmp_path):
             pass
 
 
 def test_a_process_id_that_was_given_out_again_is_not_taken_for_the_holder(tmp_path, monkeypatch):
-    """As after a reboot: the claim is recent and such a process exists, but nothing renews it."""
-    monkeypatch.setattr(claim, "HEARTBEAT_SECONDS", 0.05)
-    leave_claim(tmp_path, host=socket.gethostname(), pid=1, age=claim.EXPIRY_SECONDS - 0.2)
-    assert not claim_on(tmp_path).holder_is_alive()
-    with claim_on(tmp_path):
-        assert claim_on(tmp_path).holder_is_alive()
+    """As after a reboot: the lease is recent and such a process exists, but nothing renews it."""
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.05)
+    leave_lease(tmp_path, host=socket.gethostname(), pid=1, age=lease.EXPIRY_SECONDS - 0.2)
+    assert not lease_on(tmp_path).holder_is_alive()
+    with lease_on(tmp_path):
+        assert lease_on(tmp_path).holder_is_alive()
 
 
 @pytest.mark.parametrize(
@@ -122,5 +122,5 @@ def test_a_lost_race_is_transient_however_the_store_reports_it(tmp_path, monkeyp
         raise OSError(errno.EINVAL, "as s3fs reports SeaweedFS's answer")
 
     monkeypatch.setattr(type(memory), "open", losing)
-    with pytest.raises(TransientError, match=said), claim_on(folder):
+    with pytest.raises(TransientError, match=said), lease_on(folder):
         pass
