@@ -3,18 +3,25 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo quick test test-arm lint bench
+.PHONY: demo kernels quick test test-arm lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/digits.py
 	$(BIN)/bregdask tune train.csv --label digit --out results/model.zarr --overwrite
 	$(BIN)/bregdask predict results/model.zarr new.csv --out results/predictions.csv --overwrite
 
+# Every process of the tests then finds the usual kernels compiled.
+kernels: $(VENV)/.with-test
+	$(BIN)/python deploy/compile_kernels.py
+
+# Each worker has a core, so BLAS and OpenMP get no threads of their own to spin on.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+
 quick: $(VENV)/.with-test
-	$(BIN)/pytest -n 2 -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 test: $(VENV)/.with-test
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(PYTEST) --durations 25
 
 # Emulation is slow, so this leaves out the portable kernel and the longest tests.
 ARM_TESTS := $(patsubst %,tests/kernels/test_%.py,tiles bounds metrics sketches cells)

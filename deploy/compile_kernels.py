@@ -1,4 +1,4 @@
-"""Compiles the kernels by running small jobs, so that an image starts without that minute.
+"""Compiles the kernels by running small jobs, so that an image or a test is spared that minute.
 
 Numba keeps them beside the installed package, for the kind of CPU that this runs on.
 """

@@ -1,4 +1,4 @@
-"""The private or undocumented parts of Dask, distributed and Zarr that bregdask relies on.
+"""The private or undocumented parts of Dask, distributed, xarray and Zarr that bregdask relies on.
 
 Each test uses the library alone, and its name gives the one module of ours to change if it fails.
 """
@@ -13,6 +13,7 @@ import dask
 import distributed
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 
 
@@ -44,6 +45,21 @@ def test_progress_needs_the_state_that_the_local_scheduler_gives_a_callback():
     with import_module("dask.callbacks").Callback(posttask=after_task):
         dask.compute(dask.delayed(abs)(-1), dask.delayed(abs)(-2), scheduler="sync")
     assert [(sum(count), count[-1]) for count in counts] == [(2, 1), (2, 2)]
+
+
+def test_matrix_needs_the_wrappers_that_make_an_array_lazy_and_writable():
+    indexing, read = import_module("xarray.core.indexing"), []
+
+    class Ones(xr.backends.BackendArray):
+        shape, dtype = (9,), np.dtype(float)
+
+        def __getitem__(self, key):
+            read.append(key.tuple)
+            return np.ones(9)[key.tuple]
+
+    lazy = xr.DataArray(indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(Ones())))
+    assert lazy[2:4].values.tolist() == [1, 1]
+    assert read == [(slice(2, 4, 1),)]
 
 
 def test_faults_needs_the_errors_of_a_lost_cluster():

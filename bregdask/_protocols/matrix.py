@@ -52,8 +52,8 @@ def score_matrix(prepared: Prepared, context: Context) -> Any:
     )
     if context.stored or current_client() or blocks.nbytes > usable_memory():
         return blocks
-    scores = _Scores(blocks, measure, queries, reference)
-    return indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(scores))
+    lazy: Any = indexing.LazilyIndexedArray(_Scores(blocks, measure, queries, reference))
+    return indexing.CopyOnWriteArray(lazy)
 
 
 class _Scores(BackendArray):

@@ -81,14 +81,43 @@ def test_each_computation_has_an_array_of_its_own():
         np.testing.assert_allclose(source.values, DISTANCES)
 
 
-def test_it_behaves_as_any_dask_array():
+@pytest.fixture(params=["fits", "exceeds the memory"])
+def either_size(request, monkeypatch):
+    if request.param != "fits":
+        monkeypatch.setattr("bregdask._protocols.matrix.usable_memory", lambda: 1000)
+    assert (matrix().chunks is None) == (request.param == "fits")
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        np.s_[7, 100],
+        np.s_[-1],
+        np.s_[::-1],
+        np.s_[::3, 220:10:-7],
+        np.s_[[229, 0, 0]],
+        np.s_[3, [9, 2]],
+        np.s_[X[:, 0] > 0, :5],
+        np.s_[5:5],
+    ],
+)
+def test_any_index_gives_what_numpy_gives(either_size, key):
+    np.testing.assert_allclose(matrix()[key].values, DISTANCES[key], strict=True)
+
+
+def test_rows_far_apart_do_not_score_the_blocks_between(blocks):
+    np.testing.assert_allclose(matrix()[[0, 229], :9], DISTANCES[[0, 229], :9])
+    assert len(blocks.scored) == 2
+
+
+def test_it_behaves_as_any_lazy_array(either_size):
     lazy = matrix()
     whole, sums, other = dask.compute(lazy.data, lazy.data.sum(axis=0), matrix(other=X[:70]).data)
     np.testing.assert_allclose(whole, DISTANCES)
     np.testing.assert_allclose(sums, DISTANCES.sum(axis=0))
     np.testing.assert_allclose(other, DISTANCES[:, :70])
     np.testing.assert_allclose(pickle.loads(pickle.dumps(lazy)), DISTANCES)
-    np.testing.assert_allclose(lazy.data.to_delayed()[3, 1].compute(), DISTANCES[150:200, 50:100])
+    np.testing.assert_allclose(lazy.chunk(100).max("other"), DISTANCES.max(axis=1))
     np.testing.assert_allclose(lazy.copy(), DISTANCES)
     lazy[0, 100] = -1
     assert lazy.values[0, 100] == -1

@@ -4,6 +4,7 @@ import inspect
 import io
 import json
 import pickle
+import re
 import sys
 from pathlib import Path
 
@@ -247,14 +248,22 @@ def test_a_function_has_its_commands_options_and_defaults(command, function):
     ("terminal", "quiet_seconds", "shown"), [(True, 0, True), (True, 1e9, False), (False, 0, False)]
 )
 def test_only_a_long_call_in_a_terminal_shows_progress(terminal, quiet_seconds, shown, monkeypatch):
-    screen = io.StringIO()
+    screen, streams = io.StringIO(), set()
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "QUIET_SECONDS", quiet_seconds)
-    monkeypatch.setattr(progress, "SECONDS_BETWEEN_UPDATES", 0)
-    bd.nearest_neighbors(X, block_rows=30)
+
+    def gradient(x):
+        streams.add((sys.stdout, sys.stderr))
+        return 2 * x
+
+    bd.nearest_neighbors(
+        X, bd.Cost("square", lambda x: (x**2).sum(axis=1), gradient).angle, block_rows=30
+    )
+    assert streams == {(sys.stdout, screen)}
     if shown:
-        assert "\rCheck the rows: 100%" in screen.getvalue()
-        assert screen.getvalue().endswith(" \r")
+        assert re.search("Check the rows .*100%", screen.getvalue())
+        assert screen.getvalue().endswith("\x1b[2K")  # which erases the line
     else:
         assert screen.getvalue() == ""

@@ -1,45 +1,27 @@
 import os
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
 
+import httpx
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from command_line import Result
 from distributed import LocalCluster
 
-from bregdask_flows._cli import main
-
 PATIENCE = 400
-
-
-class Result(NamedTuple):
-    code: int
-    out: str
-    err: str
 
 
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def cli(capsys):
-    """Runs a command line in this process."""
-
-    def run(line):
-        with pytest.raises(SystemExit) as stopped:
-            main(shlex.split(line))
-        return Result(stopped.value.code, *capsys.readouterr())
-
-    return run
 
 
 @pytest.fixture
@@ -128,10 +110,74 @@ class Programs:
                     each.kill()
             process.wait()
 
+    def close(self):
+        for process in self.started:
+            self.end(process)
+
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
-    started = Programs(tmp_path_factory.mktemp("prefect"))
-    yield started
-    for process in started.started:
-        started.end(process)
+    """With no Prefect server, so that a command starts the embedded one."""
+    with closing(Programs(tmp_path_factory.mktemp("prefect"))) as started:
+        yield started
+
+
+class Api:
+    """A Prefect server on loopback. Its `programs` are pointed at it."""
+
+    def __init__(self, programs):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port, self.programs = free.getsockname()[1], programs
+        url = f"http://127.0.0.1:{self.port}/api"
+        programs.environment |= {
+            "PREFECT_API_URL": url,
+            "PREFECT_RUNNER_POLL_FREQUENCY": "1",
+            "PREFECT_WORKER_QUERY_SECONDS": "1",
+        }
+        self.client = httpx.Client(base_url=url, timeout=120, trust_env=False)
+
+    def start(self):
+        line = f"prefect server start --host 127.0.0.1 --port {self.port} --no-ui"
+        self.server = self.programs.start(line)
+        self.programs.until(lambda: self.answers("/health"), self.server)
+
+    def request(self, method, path, body=None):
+        """The server answers 503 while SQLite is locked, and expects its clients to ask again."""
+        for _ in range(60):
+            response = self.client.request(method, path, json=body)
+            if response.status_code != httpx.codes.SERVICE_UNAVAILABLE:
+                break
+            time.sleep(0.5)
+        return response.raise_for_status().content and response.json()
+
+    def get(self, path):
+        return self.request("GET", path)
+
+    def post(self, path, **body):
+        return self.request("POST", path, body)
+
+    def answers(self, path):
+        with suppress(httpx.TransportError):
+            return self.client.get(path).is_success
+
+    def of_run(self, things, run_id):
+        if things == "task_runs":
+            return self.post("/task_runs/filter", flow_runs={"id": {"any_": [run_id]}})
+        return self.post(f"/{things}/filter", **{things: {"flow_run_id": {"any_": [run_id]}}})
+
+    def log(self, run_id):
+        return "\n".join(line["message"] for line in self.of_run("logs", run_id))
+
+    def ending(self, run_id):
+        state = self.get(f"/flow_runs/{run_id}")["state_type"]
+        return state if state in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") else None
+
+
+@pytest.fixture(scope="session")
+def api(tmp_path_factory):
+    """One server for every test that needs any."""
+    with closing(Programs(tmp_path_factory.mktemp("prefect"))) as programs:
+        api = Api(programs)
+        with api.client:
+            api.start()
+            yield api

@@ -5,24 +5,21 @@ import sys
 from pathlib import Path
 
 import pytest
+from runtime.hooks import COMMANDS, KINDS
 
 import bregdask as bd
-from bregdask._api import COMMANDS
-from bregdask._store.schema import KINDS
 
 AS_A_FLOW = f"""
 import json, sys
 sys.path.insert(0, {str(Path(__file__).parents[1])!r})
 from api.toy import LengthsJob
-from bregdask._api import COMMANDS
+from runtime.hooks import COMMANDS, deployment_of, load_jobs
 COMMANDS["lengths"] = LengthsJob
 
 from bregdask_flows import lengths
-from bregdask_flows._prefect.jobs_file import load
-from bregdask_flows._prefect.serve import _deployment
 
 direct = lengths(sources=["rows.csv"], order=1, out="flow.zarr")
-deployment = _deployment(*load("jobs.toml"))
+deployment = deployment_of(*load_jobs("jobs.toml"))
 scheduled = lengths(**deployment.parameters)
 print(json.dumps([direct.url, scheduled.url, deployment.entrypoint]))
 """
@@ -39,7 +36,7 @@ def toy(monkeypatch):
 
     monkeypatch.setitem(COMMANDS, "lengths", toy.LengthsJob)
     yield toy
-    del KINDS["lengths"], sys.modules["commands.toy"], sys.modules["commands"].toy
+    del KINDS["lengths"], sys.modules["api.toy"], sys.modules["api"].toy
 
 
 def test_on_the_command_line(toy, cli):
@@ -59,10 +56,9 @@ def test_in_python(toy):
     assert bd.open_result("r.zarr")["length"].values.tolist() == [7]
 
 
-@pytest.mark.xdist_group("prefect-embedded")
-def test_as_a_flow_and_from_a_jobs_file(toy, programs):
+def test_as_a_flow_and_from_a_jobs_file(toy, api):
     Path("flow.py").write_text(AS_A_FLOW)
-    code, out, err = programs.run("python flow.py", PREFECT_SERVER_EPHEMERAL_ENABLED="true")
+    code, out, err = api.programs.run("python flow.py")
     assert code == 0, err
     direct, scheduled, entry_point = json.loads(out)
     assert entry_point == "bregdask_flows.lengths"

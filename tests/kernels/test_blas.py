@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not LIBRARIES, reason="no BLAS whose threads are
 
 
 def actual():
-    """From OpenBLAS itself, and not as threadpoolctl reports it."""
+    """From OpenBLAS itself."""
     return [library._get_symbol("openblas_get_num_threads")() for library in LIBRARIES]
 
 
@@ -58,9 +58,14 @@ def test_the_limit_lasts_from_the_first_task_in_to_the_last_one_out():
 
 
 @pytest.mark.parametrize("theirs", [1, 2])
-def test_every_interleaving_with_another_limit_leaves_the_threads_as_they_were(theirs):
+def test_another_limit_around_or_within_tasks_leaves_the_threads_as_they_were(theirs):
     other = partial(threadpool_limits, theirs, "blas")
     for order in sorted(set(permutations("aabbxx"))):
+        # A limit that starts during a task saves the 1, and must end before that task does.
+        start, end = (at for at, name in enumerate(order) if name == "x")
+        during = {name for name in "ab" if order[:start].count(name) == 1}
+        if during and not any(order[:end].count(name) < 2 for name in during):
+            continue
         *_, last = play(order, {"a": one_blas_thread, "b": one_blas_thread, "x": other})
         assert last == THREADS, order
 
@@ -71,6 +76,14 @@ def test_a_call_leaves_the_threads_and_others_can_still_limit_them():
         assert bd.pairwise(x, block_rows=100).values.shape == (600, 600)
         assert actual() == THREADS
     with threadpool_limits(2, "blas"):
+        assert actual() == [2] * len(LIBRARIES)
+    assert actual() == THREADS
+
+
+def test_a_task_has_one_thread_within_its_callers_limit():
+    with threadpool_limits(2, "blas"):
+        with one_blas_thread():
+            assert actual() == [1] * len(LIBRARIES)
         assert actual() == [2] * len(LIBRARIES)
     assert actual() == THREADS
 

@@ -1,9 +1,9 @@
+import logging
+
 import numpy as np
 import pytest
-from runtime.job_support import ROWS, knn_job
-
-from bregdask._runtime.output.checkpoints import StoredCheckpoints
-from bregdask._runtime.runner import run
+from runtime import hooks
+from runtime.job_support import ROWS, knn_job, run
 
 
 class Keeps(list):
@@ -11,15 +11,19 @@ class Keeps(list):
 
     def __init__(self, patch):
         self.actions = {}
-        keep = StoredCheckpoints.save
+        hooks.after(patch, "save_checkpoint", self._saved)
 
-        def recorded(checkpoints, name, blocks):
-            handles = keep(checkpoints, name, blocks)
-            self.append(name)
-            self.actions.pop(len(self), lambda: None)()
-            return handles
+    def _saved(self, checkpoints, name, blocks):
+        self.append(name)
+        self.actions.pop(len(self), lambda: None)()
 
-        patch.setattr(StoredCheckpoints, "save", recorded)
+
+@pytest.fixture
+def caplog(caplog):
+    """The command line keeps its logger's records from the root logger."""
+    logging.getLogger("bregdask").addHandler(caplog.handler)
+    yield caplog
+    logging.getLogger("bregdask").removeHandler(caplog.handler)
 
 
 @pytest.fixture

@@ -2,26 +2,86 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pytest
 import xarray as xr
+from command_line import cli
+from runtime import hooks
 
-from bregdask._api import KnnJob
-from bregdask._monitor import Monitor
-from bregdask._store.store import open_result
+from bregdask import InputError, TransientError, open_result
 
 HERE = Path(__file__).parent
 ROWS = np.random.default_rng(0).normal(size=(240, 5))
+FLAGS = {"k": "-k", "measures": "--measure", "transforms": "--transform"}
+ARGUMENTS = ("model", "folder", "sources")
+ERRORS = {1: TransientError, 2: InputError, 130: KeyboardInterrupt}
+
+
+class Job:
+    """A command, and its options by their names in Python."""
+
+    def __init__(self, command, **options):
+        self.command, self.options, self.out = command, options, options["out"]
+
+    def but(self, **options):
+        return Job(self.command, **self.options | options)
+
+    def words(self):
+        """The command line."""
+        words = [self.command, "--no-prefect"]
+        for name, value in self.options.items():
+            flag = FLAGS.get(name, f"--{name.replace('_', '-')}")
+            for each in value if isinstance(value, list) else [value]:
+                if name in ARGUMENTS:
+                    words.append(each)
+                elif each is True:
+                    words.append(flag)
+                elif each is not None and each is not False:
+                    words += [flag, str(each)]
+        return words
 
 
 def knn_job(source, out, **options):
     defaults = {"measure": "euclidean", "k": 3, "block_rows": 30}
-    return KnnJob(sources=[str(source)], out=str(out), **defaults | options)
+    return Job("knn", sources=[str(source)], out=str(out), **defaults | options)
+
+
+class Ran(NamedTuple):
+    url: str
+    state: str
+    out: str
+    err: str
+
+
+def run(job, monitor=None):
+    """Run the command line. An exit status is raised as the error that it stands for."""
+    with pytest.MonkeyPatch.context() as patch:
+        hooks.replace(patch, command_monitor=lambda console: monitor or Monitor())
+        code, out, err = cli(*job.words())
+    if code:
+        [message] = re.findall(r"^(?:Error: |Interrupted\.)(.*)", err, re.MULTILINE)
+        raise ERRORS[code](message)
+    said = re.search(f"^{re.escape(job.out)} is (.*)\\.$", err, re.MULTILINE)
+    return Ran(job.out, said[1] if said else "planned", out, err)
+
+
+def on_threads(job, monitor=None):
+    """Where a test makes many runs, a cluster for each would take long."""
+    with pytest.MonkeyPatch.context() as patch:
+        hooks.without_cluster(patch)
+        return run(job, monitor)
+
+
+def run_dated(job, monitor=None, **how):
+    return hooks.run_as_flow(job, monitor or Monitor(), dated=True, **how)
 
 
 def assert_same_arrays(url, expected_url):
@@ -35,6 +95,16 @@ def files_of(folder):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+class Monitor:
+    """Follows a run, in place of the progress bar."""
+
+    def stage(self, name, work):
+        return work()
+
+    def progress(self, done, total):
+        pass
 
 
 class AtStage(Monitor):
@@ -91,15 +161,10 @@ class Cluster:
 @contextmanager
 def paused_client(job, event, count):
     """A process that runs the job, and waits for a line of input at the `count`th such event."""
-    command = [
-        sys.executable,
-        str(HERE / "paused_run.py"),
-        job.model_dump_json(),
-        event,
-        str(count),
-    ]
+    command = [sys.executable, str(HERE / "paused_run.py"), event, str(count), *job.words()]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(command, text=True, **pipes) as process:
+    environment = os.environ | {"PYTHONPATH": str(HERE.parent)}
+    with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
         try:
             line = process.stdout.readline()
             assert line, process.stderr.read()

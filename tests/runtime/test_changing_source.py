@@ -2,19 +2,25 @@
 
 import os
 import shutil
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import xarray as xr
 import zarr
-from runtime.job_support import ROWS, AtStage, assert_same_arrays, interrupt, knn_job
+from runtime import hooks
+from runtime.job_support import (
+    ROWS,
+    AtStage,
+    Job,
+    Monitor,
+    assert_same_arrays,
+    interrupt,
+    knn_job,
+    on_threads,
+    run,
+)
 
 import bregdask as bd
-from bregdask._api import IngestJob, PredictJob
-from bregdask._monitor import Monitor
-from bregdask._runtime.runner import run
-from bregdask._store.store import read_attributes
 
 VERSIONS = {"old": ROWS[:40], "new": ROWS[40:80]}
 
@@ -37,14 +43,8 @@ class Moments(Monitor):
 
 
 @pytest.fixture
-def small_pieces(monkeypatch):
-    monkeypatch.setattr("bregdask._data.formats.rows.BATCH_BYTES", 20 * 8 * 5)
-    monkeypatch.setattr("bregdask._store.store.CHUNK_ROWS", 20)
-
-
-def on_threads(job, monitor=Monitor()):  # noqa: B008
-    """A cluster for each of so many runs would take long."""
-    return run(job, monitor, cluster=lambda *_: nullcontext())
+def small_chunks(monkeypatch):
+    hooks.replace(monkeypatch, batch_bytes=20 * 8 * 5, chunk_rows=20)
 
 
 def overwrite_file(path, rows):
@@ -75,12 +75,12 @@ WRITERS = {overwrite_file: "x.npy", replace_store: "x.zarr", edit_store: "x.zarr
         (edit_store, "ingest", False),
     ],
 )
-def test_at_any_moment(tmp_path, out, small_pieces, write, command, restored):
+def test_at_any_moment(tmp_path, out, small_chunks, write, command, restored):
     source, clean = tmp_path / WRITERS[write], {}
     job = (
         knn_job(source, out, block_rows=None)
         if command == "knn"
-        else IngestJob(sources=[str(source)], out=str(out))
+        else Job("ingest", sources=[str(source)], out=str(out))
     )
     for rows in VERSIONS.values():
         write(source, rows)
@@ -110,7 +110,7 @@ def test_at_any_moment(tmp_path, out, small_pieces, write, command, restored):
 
 def test_a_write_that_leaves_the_times_as_they_were(tmp_path, out, monkeypatch):
     np.save(source := tmp_path / "x.npy", ROWS)
-    monkeypatch.setattr("bregdask._data.formats.changes.stamp", lambda url: {url: {"size": 1}})
+    hooks.replace(monkeypatch, stamp_file=lambda url: {url: {"size": 1}})
     with pytest.raises(bd.TransientError, match="changed while"):
         on_threads(knn_job(source, out), AtStage("read", lambda: np.save(source, -ROWS)))
 
@@ -131,7 +131,7 @@ def test_a_file_of_labels(source, tmp_path, out):
 
 def test_a_file_that_arrives_is_left_for_the_next_run(tmp_path, out):
     np.save(tmp_path / "1.npy", ROWS[:50])
-    job = IngestJob(sources=[f"{tmp_path}/*.npy"], out=str(out))
+    job = Job("ingest", sources=[f"{tmp_path}/*.npy"], out=str(out))
     on_threads(job, AtStage("read", lambda: np.save(tmp_path / "2.npy", ROWS[50:])))
     assert bd.open_result(out).sizes["sample"] == 50
     with pytest.raises(bd.InputError, match="has since changed"):
@@ -164,19 +164,17 @@ def test_a_model_that_is_replaced(source, tmp_path, out):
 
     model = tmp_path / "M.zarr"
     tune(VERSIONS["old"])
-    job = PredictJob(model=str(model), sources=[str(source)], out=str(out))
+    job = Job("predict", model=str(model), sources=[str(source)], out=str(out))
     with pytest.raises(bd.TransientError, match=r"M\.zarr changed while"):
         on_threads(job, AtStage("read", lambda: tune(VERSIONS["new"])))
 
 
 def test_an_array_in_python(out, monkeypatch):
     rows = ROWS.copy()
-    monkeypatch.setattr(
-        "bregdask._runtime.progress.StatusLine", lambda: AtStage("write", lambda: rows.fill(1))
-    )
+    hooks.replace(monkeypatch, function_monitor=lambda: AtStage("write", lambda: rows.fill(1)))
     with pytest.raises(bd.TransientError, match="changed while"):
         bd.nearest_neighbors(rows, out=out)
-    assert read_attributes(out) is None
+    assert not out.exists()
 
 
 def test_read_features(tmp_path, out, monkeypatch):
@@ -187,7 +185,7 @@ def test_read_features(tmp_path, out, monkeypatch):
         bd.nearest_neighbors(opened)
 
     np.save(source := tmp_path / "x.npy", ROWS)
-    monkeypatch.setattr(Monitor, "progress", lambda *_: np.save(source, -ROWS))
+    hooks.replace(monkeypatch, silent_progress=lambda *_: np.save(source, -ROWS))
     with pytest.raises(bd.TransientError, match="changed while"):
         bd.read_features(source, out=out)
     assert not out.exists()

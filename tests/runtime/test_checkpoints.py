@@ -7,20 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+from runtime import hooks
+from runtime.hooks import DamagedBlockError, checkpoints_at, read_block, write_block
 
-from bregdask._errors import TransientError
-from bregdask._options import Running
-from bregdask._runtime import faults
-from bregdask._runtime.cluster import connect
-from bregdask._runtime.output.blocks import DamagedBlockError, read_block, write_block
-from bregdask._runtime.output.checkpoints import StoredCheckpoints
+from bregdask import TransientError
 
 NUMERIC = st.one_of(hnp.integer_dtypes(), hnp.floating_dtypes(), hnp.boolean_dtypes())
 ARRAYS = hnp.arrays(NUMERIC, hnp.array_shapes(min_dims=0, min_side=0))
-
-
-def checkpoints_at(folder, guard=lambda: None):
-    return StoredCheckpoints(str(folder), guard)
 
 
 def counting(count):
@@ -122,7 +115,7 @@ def test_storage_that_keeps_damaging_a_checkpoint_ends_the_run(tmp_path):
 
 @pytest.mark.parametrize(("code", "tries"), [(errno.EIO, 3), (errno.ENOSPC, 1), (errno.EACCES, 1)])
 def test_only_faults_that_may_soon_pass_are_retried(monkeypatch, code, tries):
-    monkeypatch.setattr(faults, "RETRY_PAUSES", (0, 0))
+    hooks.replace(monkeypatch, retry_pauses=(0, 0))
     calls = []
 
     def fail():
@@ -130,7 +123,7 @@ def test_only_faults_that_may_soon_pass_are_retried(monkeypatch, code, tries):
         raise OSError(code, "fault")
 
     with pytest.raises(OSError, match="fault"):
-        faults.retried(fail)()
+        hooks.retried(fail)()
     assert len(calls) == tries
 
 
@@ -146,9 +139,8 @@ def make_block():
 
 
 def test_keeping_holds_one_block_a_thread(tmp_path):
-    job = Running(out=str(tmp_path))
     # The worker runs in this process. Sent by name, the function shares MADE with it.
-    with connect(job, [], lambda fraction: None):
+    with hooks.local_cluster(tmp_path):
         handles = checkpoints_at(tmp_path).save(
             "x", [dask.delayed(make_block)() for _ in range(40)]
         )

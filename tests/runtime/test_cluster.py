@@ -8,19 +8,24 @@ import dask
 import psutil
 import pytest
 from distributed import Client, Security
-from runtime.job_support import AtStage, Cluster, assert_same_arrays, free_port, knn_job
+from runtime import hooks
+from runtime.job_support import (
+    AtStage,
+    Cluster,
+    Job,
+    assert_same_arrays,
+    free_port,
+    knn_job,
+    run,
+)
 
-from bregdask._api import IngestJob
-from bregdask._errors import InputError, TransientError
-from bregdask._runtime.cluster import WorkerChecks
-from bregdask._runtime.runner import run
-from bregdask._store.store import CheckedStore
+from bregdask import InputError, TransientError
 
 pytestmark = pytest.mark.slow
 
 
 def on(cluster, job, **options):
-    return job.model_copy(update={"scheduler": cluster.address, "wait": 120} | options)
+    return job.but(scheduler=cluster.address, wait=120).but(**options)
 
 
 @pytest.fixture
@@ -43,10 +48,11 @@ def test_the_local_cluster_listens_on_loopback_only_and_leaves_nothing(job, capf
         return {c.laddr for c in psutil.Process().net_connections() if c.status == "LISTEN"}
 
     before, during = listening(), set()
-    run(job, AtStage("write", lambda: during.update(listening() - before)))
+    ran = run(job, AtStage("write", lambda: during.update(listening() - before)))
     assert {address.ip for address in during} == {"127.0.0.1"}
     assert listening() == before
     assert capfd.readouterr() == ("", "")
+    assert len(ran.err.splitlines()) == 2  # what was read, and that it is finished
     assert dask.config.get("scheduler", None) is None
 
 
@@ -54,15 +60,10 @@ def test_only_the_workers_read_a_feature_store_even_at_a_relative_path(
     steady, source, undisturbed, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    run(IngestJob(sources=[str(source)], out="F.zarr"))
+    run(Job("ingest", sources=[str(source)], out="F.zarr"))
     job = on(steady, knn_job("F.zarr", "R.zarr"))
-    read_here, get = [], CheckedStore.get
-
-    def recorded(store, key, *args, **kwargs):
-        read_here.append(key)
-        return get(store, key, *args, **kwargs)
-
-    monkeypatch.setattr(CheckedStore, "get", recorded)
+    read_here = []
+    hooks.after(monkeypatch, "read_from_store", lambda store, key, *_: read_here.append(key))
     assert run(job).state == "finished"
     assert run(job).state == "up to date"
     assert read_here
@@ -84,7 +85,7 @@ def test_a_worker_that_cannot_see_the_output_is_refused(steady, job):
 )
 def test_another_python_or_zarr_is_refused(steady, job, monkeypatch, place, version, said):
     with Client(steady.address, timeout=120, set_as_default=False) as client:
-        checks = WorkerChecks(client, on(steady, job), [])
+        checks = hooks.WorkerChecks(client, hooks.declared(on(steady, job)), [])
         client.wait_for_workers(1)
         monkeypatch.setattr(place, version)
         with pytest.raises(InputError, match=f"Worker tcp://.* {said}"):
@@ -102,7 +103,7 @@ def test_an_unencrypted_address_is_bad_input_where_tls_is_required(steady, job):
 def test_a_scheduler_that_does_not_answer_is_refused(job, out):
     silent = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(TransientError, match="did not answer within 1 s"):
-        run(job.model_copy(update={"scheduler": silent, "wait": 1}))
+        run(job.but(scheduler=silent, wait=1))
     assert not out.exists()
     assert dask.delayed(abs)(-1).compute() == 1
 
@@ -110,8 +111,8 @@ def test_a_scheduler_that_does_not_answer_is_refused(job, out):
 @pytest.mark.parametrize("address", ["127.0.0.1:port", "pigeon://127.0.0.1:1", "tls://127.0.0.1:1"])
 def test_an_unusable_address_is_bad_input(job, address):
     before = set(threading.enumerate())
-    with pytest.raises(InputError, match="scheduler="):
-        run(job.model_copy(update={"scheduler": address, "wait": 1}))
+    with pytest.raises(InputError, match="--scheduler"):
+        run(job.but(scheduler=address, wait=1))
     assert "IO loop" not in [thread.name for thread in set(threading.enumerate()) - before]
 
 
@@ -205,5 +206,5 @@ def test_tls_comes_from_the_dask_configuration(tmp_path, job, out, undisturbed):
         cluster.worker()
         run(on(cluster, job))
         # The local cluster obeys the same rule, with a certificate of its own.
-        run(job.model_copy(update={"out": str(tmp_path / "local.zarr")}))
+        run(job.but(out=str(tmp_path / "local.zarr")))
     assert_same_arrays(out, undisturbed[0])

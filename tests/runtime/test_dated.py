@@ -5,18 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from runtime.job_support import ROWS
-
-from bregdask._api import KnnJob
-from bregdask._monitor import Monitor
-from bregdask._runtime.recurring.dated import run_dated
-
-
-class Interrupting(Monitor):
-    def stage(self, name, work):
-        if name == "write the result":
-            raise KeyboardInterrupt
-        return work()
+from runtime.job_support import (
+    ROWS,
+    AtStage,
+    Job,
+    interrupt,
+    run_dated,
+)
 
 
 def write_rows(rows):
@@ -27,12 +22,12 @@ def write_rows(rows):
 def job(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_rows(30)
-    return KnnJob(sources=["data.npy"], out="root")
+    return Job("knn", sources=["data.npy"], out="root")
 
 
-def interrupt(job):
+def interrupted_run(job):
     with pytest.raises(KeyboardInterrupt):
-        run_dated(job, Interrupting())
+        run_dated(job, AtStage("write the result", interrupt))
     return backdate()
 
 
@@ -43,35 +38,35 @@ def backdate():
 
 
 def test_unchanged_data_writes_nothing(job):
-    run_dated(job, Monitor())
+    run_dated(job)
     first = backdate()
     Path("root/notes.zarr").mkdir()
     before = {path: path.stat().st_mtime_ns for path in Path("root").rglob("*")}
-    outcome = run_dated(job, Monitor())
+    outcome = run_dated(job)
     assert (outcome.url, outcome.state) == (first, "up to date")
     assert {path: path.stat().st_mtime_ns for path in Path("root").rglob("*")} == before
 
 
 def test_changed_parameters_give_a_new_result(job):
-    run_dated(job, Monitor())
+    run_dated(job)
     first = backdate()
-    outcome = run_dated(job.model_copy(update={"k": 2}), Monitor())
+    outcome = run_dated(job.but(k=2))
     assert [xr.open_zarr(url).sizes["rank"] for url in (first, outcome.url)] == [1, 2]
 
 
 def test_an_interrupted_run_of_the_same_data_is_resumed(job):
-    interrupted = interrupt(job)
-    outcome = run_dated(job, Monitor())
+    interrupted = interrupted_run(job)
+    outcome = run_dated(job)
     assert (outcome.url, outcome.state) == (interrupted, "finished")
 
 
 def test_an_interrupted_run_of_other_data_is_passed_over(job):
-    run_dated(job, Monitor())
+    run_dated(job)
     first = backdate()
     write_rows(35)
-    interrupted = interrupt(job)
+    interrupted = interrupted_run(job)
     write_rows(40)
-    outcome = run_dated(job, Monitor())
+    outcome = run_dated(job)
     assert outcome.url > interrupted
     result = xr.open_zarr(outcome.url)
     assert (result.sizes["sample"], result.attrs["parameters"]["previous"]) == (40, first)

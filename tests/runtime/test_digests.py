@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from runtime import hooks
+from runtime.hooks import Digests
 
 import bregdask as bd
-from bregdask._tasks import digests
-from bregdask._tasks.digests import Digests
 
 X = np.random.default_rng(0).integers(9, size=(600, 4096), dtype=np.int8)  # 256 rows to a chunk
 
@@ -21,8 +21,8 @@ def test_the_first_rows_hash_as_they_did_before_more_were_appended(rows):
 
 
 def test_a_run_reads_each_chunk_once(monkeypatch):
-    read, original = [], digests._digest
-    monkeypatch.setattr(digests, "_digest", lambda *given: read.append(1) or original(*given))
+    read = []
+    hooks.after(monkeypatch, "hash_chunk", lambda *_: read.append(1))
     features, run = bd.as_features(X), Digests()
     for rows in (None, None, 590):
         run.of(features, rows)

@@ -7,15 +7,15 @@ from collections import Counter
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
-from runtime.job_support import ROWS, assert_same_arrays, knn_job
+from runtime import hooks
+from runtime.job_support import (
+    ROWS,
+    assert_same_arrays,
+    knn_job,
+    run,
+)
 
 import bregdask as bd
-from bregdask._neighbors.brute import rounds
-from bregdask._neighbors.plan import Plan
-from bregdask._runtime.output.checkpoints import StoredCheckpoints
-from bregdask._runtime.runner import run
-from bregdask._tasks.context import Context
-from bregdask._tasks.resources import Resources
 
 
 @pytest.fixture
@@ -35,20 +35,20 @@ def cluster():
 
 def test_a_job_starts_an_adaptive_cluster_that_has_no_workers(cluster, job, undisturbed):
     cluster.adapt(minimum=0, maximum=2, interval="100ms")
-    run(job.model_copy(update={"scheduler": cluster.scheduler_address}))
+    run(job.but(scheduler=cluster.scheduler_address))
     assert_same_arrays(job.out, undisturbed[0])
 
 
 def test_a_function_plans_for_the_workers_that_an_adaptive_cluster_will_have(cluster, undisturbed):
     cluster.adapt(minimum=0, maximum=1, interval="100ms")
     with Client(cluster):
-        assert Resources.awaited() == (1, 8 * 10**9, 1)
+        assert hooks.Resources.awaited() == (1, 8 * 10**9, 1)
         found = bd.nearest_neighbors(ROWS, "euclidean", k=3)
     assert np.array_equal(found["neighbor"], bd.open_result(undisturbed[0])["neighbor"])
 
 
 def test_a_worker_that_joins_takes_its_share(cluster, source, out, undisturbed, keeps, monkeypatch):
-    monkeypatch.setattr(rounds, "ROUND_SECONDS", 0)  # As if each task took a minute.
+    hooks.replace(monkeypatch, round_seconds=0)  # As if each task took a minute.
     cluster.scale(1)
     with Client(cluster, set_as_default=False) as client:
         keeps.actions[2] = lambda: (cluster.scale(2), client.wait_for_workers(2))
@@ -64,12 +64,9 @@ def test_a_worker_that_joins_takes_its_share(cluster, source, out, undisturbed, 
 @pytest.mark.parametrize("queries", [None, 2])
 @pytest.mark.parametrize("few", [False, True])
 def test_rounds_fill_a_cluster_that_has_grown_a_hundredfold(tmp_path, monkeypatch, queries, few):
-    sizes = []
-    monkeypatch.setattr(Resources, "current", lambda: Resources(100 if sizes else 1, 10**10, 1))
-    plan = Plan(900 if queries else 60, queries, 1, 1, True, block_rows=1, threads=1)
-    context = Context(StoredCheckpoints(str(tmp_path), lambda: None))
-    rounds.Rounds("x", plan, context, 10, few=few).run(lambda step: sizes.append(len(step.pairs)))
-    assert sum(sizes) == plan.tasks
+    rows = 900 if queries else 60
+    sizes, planned = hooks.tasks_by_round(monkeypatch, tmp_path, rows, queries, few)
+    assert sum(sizes) == planned
     assert {size % 100 for size in sizes[1:-1]} == {0}
 
 

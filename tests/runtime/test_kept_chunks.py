@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 import xarray as xr
 from PIL import Image
+from runtime import hooks
 
 import bregdask as bd
-from bregdask._preprocess.textures import folder
-from bregdask._store import resumable
 
 
 def normals(path):
@@ -25,16 +24,16 @@ def textures(path):
 
 @pytest.mark.parametrize("command", [normals, textures])
 def test_only_the_missing_chunks_are_made_on_resuming(command, tmp_path, monkeypatch):
-    compute, written, write = command(tmp_path / "input"), [], resumable._write
+    compute, written = command(tmp_path / "input"), []
 
-    def interrupted_once(target, block, block_id=None):
+    def interrupted_once(write, target, block, block_id=None):
         written.append(block_id)
         if len(written) == 4:
             raise KeyboardInterrupt
         return write(target, block, block_id)
 
-    monkeypatch.setattr(folder, "_CHUNK_IMAGES", 5)
-    monkeypatch.setattr(resumable, "_write", interrupted_once)
+    hooks.replace(monkeypatch, chunk_images=5)
+    hooks.wrap(monkeypatch, "write_chunk", interrupted_once)
     with dask.config.set(scheduler="sync"), pytest.raises(KeyboardInterrupt):
         compute(out=tmp_path / "R.zarr")
     xr.testing.assert_equal(compute(out=tmp_path / "R.zarr").load(), compute().load())

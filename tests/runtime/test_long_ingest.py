@@ -1,20 +1,22 @@
 """Reading much: resuming, many files, long text and the limit on rows."""
 
 import shutil
-from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 import xarray as xr
-from runtime.job_support import ROWS, knn_job
+from runtime import hooks
+from runtime.job_support import (
+    ROWS,
+    Job,
+    Monitor,
+    knn_job,
+    on_threads,
+)
 
 import bregdask as bd
-from bregdask._api import IngestJob
-from bregdask._data.ingest.ingestion import Ingestion
-from bregdask._monitor import Monitor
-from bregdask._runtime.runner import run
 
 COUNT = 60
 TABLE = pd.DataFrame(ROWS[:COUNT, :2], columns=["a", "b"]).assign(
@@ -28,10 +30,6 @@ PLAIN = {"id": "name", "label": "kind", "keep": ["note", "soil"], "invalid": "sk
 ENCODED = PLAIN | {"keep": ["note"], "categorical": ["soil"], "missing": "median"}
 
 
-def on_threads(job, monitor=Monitor()):  # noqa: B008
-    return run(job, monitor, cluster=lambda *_: nullcontext())
-
-
 class Reads(list):
     """The rows of each batch that was taken in. The run is interrupted at batch `stop`."""
 
@@ -40,20 +38,17 @@ class Reads(list):
 
 @pytest.fixture
 def reads(monkeypatch):
-    monkeypatch.setattr("bregdask._data.formats.rows.BATCH_BYTES", 7 * 8 * 2)
-    monkeypatch.setattr("bregdask._data.formats.text.delimited.BLOCK", 400)
-    monkeypatch.setattr("bregdask._store.store.CHUNK_ROWS", 16)
-    monkeypatch.setattr("bregdask._data.ingest.checkpoint.SECONDS_BETWEEN_SAVES", 0)
-    seen, add = Reads(), Ingestion.add
+    hooks.replace(monkeypatch, batch_bytes=7 * 8 * 2, text_block_bytes=400, chunk_rows=16)
+    hooks.replace(monkeypatch, seconds_between_saves=0)
+    seen = Reads()
 
-    def counted(self, source, batch):
-        add(self, source, batch)  # so it has written more than its checkpoint knows of
+    def counted(ingestion, source, batch):  # It has written more than its checkpoint knows of.
         if len(seen) == seen.stop:
             seen.stop = None
             raise KeyboardInterrupt
         seen.append(len(batch.values))
 
-    monkeypatch.setattr(Ingestion, "add", counted)
+    hooks.after(monkeypatch, "ingest_batch", counted)
     return seen
 
 
@@ -84,7 +79,7 @@ def two_files(folder, form):
     ],
 )
 def test_it_resumes_where_it_was(tmp_path, out, reads, form, options):
-    job = IngestJob(sources=two_files(tmp_path, form), out=str(out), **options)
+    job = Job("ingest", sources=two_files(tmp_path, form), out=str(out), **options)
     clean = bd.open_result(on_threads(job).url).load()
     assert len(reads) >= 2
     for stop in range(1, len(reads), 3):
@@ -100,7 +95,7 @@ def test_it_resumes_where_it_was(tmp_path, out, reads, form, options):
 @pytest.mark.parametrize("harm", ["chunk", "checkpoint", "source"])
 def test_it_starts_again_where_it_cannot_be_sure(tmp_path, out, reads, harm):
     np.save(source := tmp_path / "x.npy", rows := ROWS[:COUNT, :2])
-    interrupted(job := IngestJob(sources=[str(source)], out=str(out)), reads, 5)
+    interrupted(job := Job("ingest", sources=[str(source)], out=str(out)), reads, 5)
     if harm == "source":
         np.save(source, rows)  # It may have held other rows while it was read.
     else:
@@ -123,13 +118,12 @@ def test_many_files_report_progress_while_they_are_opened_and_read(tmp_path, out
         (tmp_path / f"{number}.csv").write_text("a,b\n1,2\n3,5\n")
     shares, monitor = [], Monitor()
     monitor.progress = lambda done, total: shares.append(done / total)
-    on_threads(IngestJob(sources=[f"{tmp_path}/*.csv"], out=str(out)), monitor)
+    on_threads(Job("ingest", sources=[f"{tmp_path}/*.csv"], out=str(out)), monitor)
     np.testing.assert_allclose(shares, np.arange(1, 41) / 40, atol=0.001)
 
 
 def test_long_text_has_short_chunks(tmp_path, out, monkeypatch):
-    monkeypatch.setattr("bregdask._store.store.CHUNK_BYTES", 10_000)
-    monkeypatch.setattr("bregdask._data.ingest.appender.CHUNK_BYTES", 10_000)
+    hooks.replace(monkeypatch, chunk_bytes=10_000, ingest_chunk_bytes=10_000)
     ids = [f"{n:1000}" for n in range(COUNT)]
     TABLE[["b"]].assign(name=ids).to_parquet(source := tmp_path / "x.parquet")
     for result in (
@@ -144,7 +138,7 @@ def test_long_text_has_short_chunks(tmp_path, out, monkeypatch):
 def test_too_many_rows_are_refused_before_any_is_read(tmp_path, out, monkeypatch):
     # The file is sparse, and takes no room.
     np.lib.format.open_memmap(source := tmp_path / "x.npy", "w+", np.float32, (2**31, 4))
-    monkeypatch.setattr("bregdask._data.formats.changes.hash_files", None)
+    hooks.replace(monkeypatch, hash_files=None)
     for start in (lambda: on_threads(knn_job(source, out)), lambda: bd.read_features(source)):
         with pytest.raises(
             bd.InputError, match="2,147,483,648 rows, and the limit is 2,147,483,646"
@@ -154,7 +148,7 @@ def test_too_many_rows_are_refused_before_any_is_read(tmp_path, out, monkeypatch
 
 
 def test_rows_that_could_not_be_counted_are_refused_on_the_way(source, tmp_path, monkeypatch):
-    monkeypatch.setattr("bregdask._data.ingest.ingestion.MAX_ROWS", 100)
+    hooks.replace(monkeypatch, max_rows=100)
     (labels := tmp_path / "y.txt").write_text("a\nb\nb\n" * 80)
     assert bd.read_features(source, labels=labels, classes="a").sizes["sample"] == 80
     with pytest.raises(bd.InputError, match="160 rows, and the limit is 100"):

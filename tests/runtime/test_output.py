@@ -10,14 +10,22 @@ import numpy as np
 import pytest
 import xarray as xr
 from pydantic import ValidationError
-from runtime.job_support import ROWS, AtStage, assert_same_arrays, files_of, interrupt, knn_job
+from runtime import hooks
+from runtime.job_support import (
+    ROWS,
+    AtStage,
+    Job,
+    Monitor,
+    assert_same_arrays,
+    files_of,
+    interrupt,
+    knn_job,
+    run,
+    run_dated,
+)
 
-import bregdask
-from bregdask._api import IngestJob, KnnJob, PairwiseJob
-from bregdask._errors import InputError
-from bregdask._monitor import Monitor
-from bregdask._runtime.job import Outcome
-from bregdask._runtime.runner import check, run, unchanged
+import bregdask as bd
+from bregdask import InputError, open_result
 
 
 @pytest.fixture
@@ -39,12 +47,12 @@ def stop_at(stage, job):
 
 
 def test_a_finished_store_says_how_it_was_made(job, out):
-    run(job, flow_run_id="a-flow-run")
+    hooks.run_as_flow(job, Monitor(), flow_run_id="a-flow-run")
     with warnings.catch_warnings(action="error"):
         attrs = xr.open_zarr(out).attrs
-    assert attrs["parameters"].items() >= job.model_dump().items()
+    assert attrs["parameters"].items() >= hooks.declared(job).model_dump().items()
     assert attrs["flow_run_id"] == "a-flow-run"
-    assert attrs["versions"]["bregdask"] == bregdask.__version__
+    assert attrs["versions"]["bregdask"] == bd.__version__
     assert {"read the source", "write the result"} <= set(attrs["timings"])
     assert datetime.fromisoformat(attrs["started"]) < datetime.fromisoformat(attrs["created"])
     assert len(attrs["fingerprint"]) >= 32
@@ -54,7 +62,7 @@ def test_the_same_job_is_up_to_date_wherever_its_data_lies(source, out, finished
     moved = shutil.copy(source, tmp_path / "moved.npy")
     job = knn_job(moved, out, block_rows=7)
     assert run(job).state == "up to date"
-    assert unchanged(job, str(out))
+    assert hooks.unchanged(job, out)
     assert files_of(out) == finished
 
 
@@ -72,17 +80,17 @@ def test_another_job_or_changed_data_is_refused(job, source, out, undisturbed, t
     else:
         stop_at("read", job)
     before = files_of(out)
-    assert unchanged(job, str(out))
+    assert hooks.unchanged(job, out)
     np.save(tmp_path / "changed.npy", np.nextafter(ROWS, 9))
     for other, message in [
         (knn_job(source, out, k=2), "k was 3 and is now 2"),
         (knn_job(source, out, queries=str(source)), "changed"),
         (knn_job(tmp_path / "changed.npy", out), "changed"),
-        (IngestJob(sources=job.sources, out=job.out), "kind knn"),
+        (Job("ingest", sources=job.options["sources"], out=job.out), "kind knn"),
     ]:
-        with pytest.raises(InputError, match=f"{message}.*overwrite=True"):
+        with pytest.raises(InputError, match=f"{message}.*--overwrite"):
             run(other)
-        assert not unchanged(other, str(out))
+        assert not hooks.unchanged(other, out)
         assert files_of(out) == before
 
 
@@ -103,21 +111,21 @@ def test_a_folder_that_cannot_be_made_is_bad_input(source, tmp_path):
 
 
 def test_an_input_is_never_replaced_or_written_into(source, out):
-    run(IngestJob(sources=[str(source)], out=str(out)))
+    run(Job("ingest", sources=[str(source)], out=str(out)))
     out.with_name("link").symlink_to(out)
     for target in (out, out.with_name("link"), out / "inner.zarr"):
         with pytest.raises(InputError, match="Choose another"):
-            check(knn_job(out, target, overwrite=True))
+            run(knn_job(out, target, overwrite=True))
 
 
 def test_overwriting_keeps_the_old_result_until_the_new_is_whole(job, out, finished, undisturbed):
     (out / "report.html").write_text("mine")
-    other = IngestJob(sources=job.sources, out=job.out, overwrite=True)
+    other = Job("ingest", sources=job.options["sources"], out=job.out, overwrite=True)
     stop_at("finish", other)
     assert_same_arrays(out, undisturbed[0])
 
     run(other, AtStage("read", pytest.fail))
-    np.testing.assert_array_equal(bregdask.open_result(out)["features"], ROWS)
+    np.testing.assert_array_equal(open_result(out)["features"], ROWS)
     assert not (out / "neighbor").exists()
     assert (out / "report.html").read_text() == "mine"
 
@@ -142,19 +150,20 @@ def test_bad_input_leaves_things_as_they_were(job, out, spoiled, undisturbed, be
         ({"measure": "cosin"}, "Did you mean 'cosine'"),
         ({"queries": "absent.csv"}, "absent.csv does not exist"),
         ({"out": "pigeon://R.zarr"}, "cannot be opened"),
-        ({"out": ""}, "out= is empty"),
+        ({"out": ""}, "--out is empty"),
         ({"out": "memory://R[1].zarr"}, "glob"),
     ],
 )
-def test_slips_are_refused_without_a_cluster(job, options, message):
+def test_slips_are_refused_without_a_cluster(job, options, message, monkeypatch):
+    hooks.without_cluster(monkeypatch, lambda: pytest.fail("a cluster was started"))
     with pytest.raises(InputError, match=message):
-        check(job.model_copy(update=options))
+        run(job.but(**options))
 
 
 @pytest.mark.parametrize("harm", ["is missing", "is damaged"])
 def test_a_harmed_chunk_of_a_feature_store_is_named(source, out, tmp_path, harm):
     features = tmp_path / "F.zarr"
-    run(IngestJob(sources=[str(source)], out=str(features)))
+    run(Job("ingest", sources=[str(source)], out=str(features)))
     chunk = features / "features/c/0/0"
     if harm == "is missing":
         chunk.unlink()
@@ -189,16 +198,17 @@ def test_a_damaged_result_is_not_built_on(source, out, finished, undisturbed, tm
 
 
 def test_a_recurring_job_repairs_its_last_result(job, undisturbed):
-    first = job.run(Monitor(), dated=True).url
+    first = run_dated(job).url
     Path(first, "neighbor/c/0/0").unlink()
-    assert job.run(Monitor(), dated=True) == Outcome(first, "finished")
+    again = run_dated(job)
+    assert (again.url, again.state) == (first, "finished")
     assert_same_arrays(first, undisturbed[0])
 
 
 def test_a_matrix_larger_than_the_disk_is_refused_before_reading(tmp_path, out):
     np.lib.format.open_memmap(tmp_path / "tall.npy", "w+", np.uint8, (20_000_000, 1))
-    job = PairwiseJob(sources=[str(tmp_path / "tall.npy")], out=str(out))
-    with pytest.raises(InputError, match=r"3\.2 PB.*close_pairs"):
+    job = Job("pairwise", sources=[str(tmp_path / "tall.npy")], out=str(out))
+    with pytest.raises(InputError, match=r"3\.2 PB.*--threshold"):
         run(job, AtStage("", pytest.fail))
     assert not out.exists()
 
@@ -237,7 +247,7 @@ def test_stages_do_not_nest_and_progress_stays_within_its_total(job):
 def test_credentials_in_a_url_are_refused_without_being_repeated(field, url):
     given = {"sources": ["a.csv"], "out": "R.zarr", field: [url] if field == "sources" else url}
     with pytest.raises(ValidationError, match="holds a credential") as refusal:
-        KnnJob(**given)
+        hooks.declared(Job("knn", **given))
     assert "hunter2" not in str(refusal.value)
 
 
@@ -251,4 +261,4 @@ def test_credentials_in_a_url_are_refused_without_being_repeated(field, url):
     ],
 )
 def test_urls_that_only_look_like_it_are_accepted(url):
-    assert KnnJob(sources=[url], out="R.zarr").sources == [url]
+    assert hooks.declared(Job("knn", sources=[url], out="R.zarr")).sources == [url]

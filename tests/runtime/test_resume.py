@@ -8,11 +8,16 @@ import os
 import signal
 
 import pytest
-from runtime.job_support import AtStage, assert_same_arrays, interrupt, knn_job, paused_client
+from runtime.job_support import (
+    AtStage,
+    assert_same_arrays,
+    interrupt,
+    knn_job,
+    paused_client,
+    run,
+)
 
-from bregdask._errors import InputError, TransientError
-from bregdask._runtime.runner import run
-from bregdask._store.store import open_result
+from bregdask import InputError, TransientError, open_result
 
 pytestmark = pytest.mark.slow
 
@@ -32,10 +37,10 @@ def stop_after(keeps, count, job):
     ("step", "count"),
     [
         ("ingest", 1),
-        ("save", 3),
-        ("sync a file", 35),
-        ("write the result", 1),
-        ("move an array", 2),
+        ("save_checkpoint", 3),
+        ("sync_file", 35),
+        ("write_result", 1),
+        ("move_array", 2),
     ],
 )
 def test_a_killed_client_is_resumed(job, out, undisturbed, keeps, step, count):
@@ -52,7 +57,7 @@ def test_a_killed_client_is_resumed(job, out, undisturbed, keeps, step, count):
 
 
 def test_a_client_killed_after_finishing_leaves_only_tidying(job, out, undisturbed):
-    with paused_client(job, "write the root", 3) as client:
+    with paused_client(job, "write_root", 3) as client:
         client.kill()
         client.wait()
     assert list(out.glob("_work/job-*"))
@@ -64,10 +69,12 @@ def test_a_client_killed_after_finishing_leaves_only_tidying(job, out, undisturb
 
 def test_ctrl_c_releases_the_lease_and_keeps_the_checkpoints(job, out, undisturbed, keeps):
     expected, all_keeps = undisturbed
-    with paused_client(job, "save", 3) as client:
+    with paused_client(job, "save_checkpoint", 3) as client:
         client.send_signal(signal.SIGINT)
         assert client.wait(60) == 130
-        assert client.stderr.read() == ""
+        assert client.stderr.read().splitlines()[1:] == [  # after the line on what was read
+            "Interrupted. Run the same command again to resume."
+        ]
     assert not (out / "_work" / "claims").exists()
 
     run(job)
@@ -76,8 +83,8 @@ def test_ctrl_c_releases_the_lease_and_keeps_the_checkpoints(job, out, undisturb
 
 
 def test_a_second_run_is_refused_and_the_first_is_unharmed(job, out, undisturbed):
-    with paused_client(job, "save", 2) as client:
-        for second in (job, job.model_copy(update={"k": 1, "overwrite": True})):
+    with paused_client(job, "save_checkpoint", 2) as client:
+        for second in (job, job.but(k=1, overwrite=True)):
             with pytest.raises(TransientError, match=f"Another run .process {client.pid} on"):
                 run(second)
         client.communicate("\n", timeout=60)
@@ -86,8 +93,8 @@ def test_a_second_run_is_refused_and_the_first_is_unharmed(job, out, undisturbed
 
 
 def test_a_stalled_run_that_was_taken_over_may_not_commit(job, out):
-    other = job.model_copy(update={"k": 1, "overwrite": True})
-    with paused_client(job, "write the result", 1) as client:
+    other = job.but(k=1, overwrite=True)
+    with paused_client(job, "write_result", 1) as client:
         client.send_signal(signal.SIGSTOP)
         os.utime(out / "_work" / "claims" / "1", (0, 0))
         run(other)
@@ -164,5 +171,5 @@ def test_ingested_features_are_reused_unless_they_are_damaged(job, out, undistur
 
 def test_a_run_may_be_resumed_with_another_block_size(job, out, undisturbed, keeps):
     stop_after(keeps, 3, job)
-    run(job.model_copy(update={"block_rows": 100}))
+    run(job.but(block_rows=100))
     assert_same_arrays(out, undisturbed[0])

@@ -6,20 +6,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from runtime.job_support import ROWS, AtStage, assert_same_arrays, interrupt, knn_job
+from runtime import hooks
+from runtime.job_support import (
+    ROWS,
+    AtStage,
+    Job,
+    assert_same_arrays,
+    interrupt,
+    knn_job,
+    run,
+)
 from scipy.spatial.distance import cdist
 
 from bregdask import InputError, open_result
-from bregdask._api import (
-    DiagnoseJob,
-    EvaluateJob,
-    IngestJob,
-    NormalsJob,
-    PairwiseJob,
-    TexturesJob,
-    TuneJob,
-)
-from bregdask._runtime.runner import run
 
 LABELS = np.where(ROWS[:, 0] > 0, "up", "down")
 
@@ -43,7 +42,7 @@ def result_of(job):
 
 
 def test_ingest(table, out):
-    found = result_of(IngestJob(sources=[table], label="way", out=str(out)))
+    found = result_of(Job("ingest", sources=[table], label="way", out=str(out)))
     np.testing.assert_array_equal(found["features"], ROWS)
     assert found["label"].values.tolist() == LABELS.tolist()
 
@@ -51,16 +50,18 @@ def test_ingest(table, out):
 def test_normals(source, out):
     expected = np.column_stack([2 * ROWS, -np.ones(len(ROWS))])
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-    found = result_of(NormalsJob(sources=[str(source)], out=str(out), cost="l2"))
+    found = result_of(Job("normals", sources=[str(source)], out=str(out), cost="l2"))
     np.testing.assert_allclose(found["normal"], expected)
 
 
 def test_pairwise_against_a_set_without_the_label_column(table, few, out):
     distances = cdist(ROWS, np.load(few))
-    job = PairwiseJob(sources=[table], label="last", against=few, measure="euclidean", out=str(out))
+    job = Job(
+        "pairwise", sources=[table], label="last", against=few, measure="euclidean", out=str(out)
+    )
     np.testing.assert_allclose(result_of(job)["score"], distances)
 
-    close = job.model_copy(update={"threshold": 1.0, "out": f"{out}2"})
+    close = job.but(threshold=1.0, out=f"{out}2")
     pairs = result_of(close)
     found = sorted(zip(pairs["left"].values, pairs["right"].values, strict=True))
     assert found == list(map(tuple, np.argwhere(distances <= 1)))
@@ -68,7 +69,8 @@ def test_pairwise_against_a_set_without_the_label_column(table, few, out):
 
 def test_evaluate_on_an_array_with_its_own_labels(table, few, out, tmp_path):
     (tmp_path / "labels.txt").write_text("\n".join(LABELS[:20]))
-    job = EvaluateJob(
+    job = Job(
+        "evaluate",
         sources=[table],
         label="way",
         test=few,
@@ -81,7 +83,7 @@ def test_evaluate_on_an_array_with_its_own_labels(table, few, out, tmp_path):
 
 
 def test_diagnose(table, out):
-    found = result_of(DiagnoseJob(sources=[table], label="way", out=str(out)))
+    found = result_of(Job("diagnose", sources=[table], label="way", out=str(out)))
     np.testing.assert_allclose(found["whitening_mean"], ROWS.mean(axis=0))
 
 
@@ -91,7 +93,7 @@ def test_textures_stored_among_the_images(tmp_path):
         pixels = np.random.default_rng(ord(name)).integers(0, 256, (32, 32, 3), np.uint8)
         Image.fromarray(pixels).save(tmp_path / "images" / name / "1.png")
     inside = tmp_path / "images" / "F.zarr"
-    found = result_of(TexturesJob(folder=str(tmp_path / "images"), out=str(inside)))
+    found = result_of(Job("textures", folder=str(tmp_path / "images"), out=str(inside)))
     assert found["label"].values.tolist() == ["a", "b"]
 
 
@@ -115,7 +117,16 @@ def test_a_previous_result_that_cannot_serve_is_explained(source, out, tmp_path,
     with pytest.raises(KeyboardInterrupt):
         run(earlier, AtStage("read", interrupt))
     run(job)
-    run(NormalsJob(sources=job.sources, cost="tv", out=job.out, previous=job.out, overwrite=True))
+    run(
+        Job(
+            "normals",
+            sources=job.options["sources"],
+            cost="tv",
+            out=job.out,
+            previous=job.out,
+            overwrite=True,
+        )
+    )
     assert re.findall(r"in full, without previous=.*: (.*)\.", caplog.text) == [
         "it is not a bregdask store",
         "it is unfinished",
@@ -129,43 +140,43 @@ def test_a_dry_run_plans_a_huge_job_and_writes_nothing(tmp_path, out):
     x[:70_000] = np.random.default_rng(0).normal(size=(70_000, 128))
     outcome = run(knn_job(tmp_path / "huge.npy", out, k=1, block_rows=100_000, dry_run=True))
     assert outcome.state == "planned"
-    assert "100,000,000 rows × 128 features" in outcome.plan
-    assert re.search(r"Cells +not used.*\nBlocks +1,000 of", outcome.plan)
-    assert re.search(r"5e\+15 pairs.*\nTasks +500,500", outcome.plan)
-    assert re.search(r"Output +4 GB.*Peak memory +\d.*Time +about \d", outcome.plan, re.DOTALL)
+    assert "100,000,000 rows × 128 features" in outcome.out
+    assert re.search(r"Cells +not used.*\nBlocks +1,000 of", outcome.out)
+    assert re.search(r"5e\+15 pairs.*\nTasks +500,500", outcome.out)
+    assert re.search(r"Output +4 GB.*Peak memory +\d.*Time +about \d", outcome.out, re.DOTALL)
     assert list(tmp_path.iterdir()) == [tmp_path / "huge.npy"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("width", "skips"), [(2, True), (40, False)])
+@pytest.mark.parametrize(("width", "prunes"), [(2, True), (40, False)])
 @pytest.mark.parametrize("stored", [False, True])
-def test_a_dry_run_says_whether_the_run_skips_cells(tmp_path, out, width, skips, stored):
+def test_a_dry_run_says_whether_the_run_prunes(tmp_path, out, width, prunes, stored):
     np.save(source := tmp_path / "x.npy", np.random.default_rng(0).normal(size=(50_000, width)))
     if stored:
-        source = run(IngestJob(sources=[str(source)], out=str(tmp_path / "F.zarr"))).url
-    plan, sorts = run(knn_job(source, out, block_rows=None, dry_run=True)).plan, []
+        source = run(Job("ingest", sources=[str(source)], out=str(tmp_path / "F.zarr"))).url
+    plan, sorts = run(knn_job(source, out, block_rows=None, dry_run=True)).out, []
     run(knn_job(source, out, block_rows=None), AtStage("sort", lambda: sorts.append(1)))
-    assert ("skipped under euclidean" in plan) == bool(sorts) == skips
+    assert ("skipped under euclidean" in plan) == bool(sorts) == prunes
     pairs = float(re.search(r"([\d.e+]+) pairs", plan)[1])
-    assert pairs < 50_000**2 / 20 if skips else pairs == 50_000**2 / 2
+    assert pairs < 50_000**2 / 20 if prunes else pairs == 50_000**2 / 2
 
 
 def test_a_dry_run_of_tune_counts_every_transform_and_fold(table, out):
     how = {"measures": ["euclidean"], "transforms": ["none", "range", "relevance"]}
-    job = TuneJob(sources=[table], label="way", out=str(out), dry_run=True, **how)
+    job = Job("tune", sources=[table], label="way", out=str(out), dry_run=True, **how)
     # Two searches take each pair once, and the five folds take each both ways.
-    assert f"{2 * 240**2 / 2 + 240**2:.3g} pairs" in run(job).plan
+    assert f"{2 * 240**2 / 2 + 240**2:.3g} pairs" in run(job).out
 
 
 def test_a_dry_run_gives_the_size_that_the_run_then_writes(table, few, out):
-    job = PairwiseJob(sources=[table], label="way", against=few, out=str(out), dry_run=True)
-    assert re.search(r"Output +38\.4 kB", run(job).plan)
-    assert result_of(job.model_copy(update={"dry_run": False}))["score"].nbytes == 38_400
+    job = Job("pairwise", sources=[table], label="way", against=few, out=str(out), dry_run=True)
+    assert re.search(r"Output +38\.4 kB", run(job).out)
+    assert result_of(job.but(dry_run=False))["score"].nbytes == 38_400
 
 
 def test_a_dry_run_counts_a_labelled_test_set(table, out):
-    job = EvaluateJob(sources=[table], label="way", test=table, out=str(out), dry_run=True)
-    assert re.search(r"240 rows × 5 features, and (about )?240 queries", run(job).plan)
+    job = Job("evaluate", sources=[table], label="way", test=table, out=str(out), dry_run=True)
+    assert re.search(r"240 rows × 5 features, and (about )?240 queries", run(job).out)
 
 
 def test_blocks_that_no_worker_can_hold_are_refused(tmp_path, out):
@@ -175,7 +186,7 @@ def test_blocks_that_no_worker_can_hold_are_refused(tmp_path, out):
 
 
 def test_a_matrix_of_too_many_blocks_is_refused(source, out, monkeypatch):
-    monkeypatch.setattr("bregdask._api.pairwise.MAX_DENSE_BLOCKS", 15)
+    hooks.replace(monkeypatch, max_dense_blocks=15)
     with pytest.raises(InputError, match="in 16 blocks, and the limit is 15"):
-        run(PairwiseJob(sources=[str(source)], out=str(out), block_rows=60))
+        run(Job("pairwise", sources=[str(source)], out=str(out), block_rows=60))
     assert not out.exists()

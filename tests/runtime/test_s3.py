@@ -8,16 +8,21 @@ import fsspec
 import pytest
 import xarray as xr
 from moto.server import ThreadedMotoServer
-from runtime.job_support import AtStage, Cluster, assert_same_arrays, free_port, knn_job
+from runtime import hooks
+from runtime.job_support import (
+    AtStage,
+    Cluster,
+    Job,
+    assert_same_arrays,
+    free_port,
+    knn_job,
+    run,
+    run_dated,
+)
 from trees import KINDS, LABELLED, X, read
 
 import bregdask as bd
-from bregdask._api import IngestJob
-from bregdask._errors import InputError, TransientError
-from bregdask._monitor import Monitor
-from bregdask._runtime import faults
-from bregdask._runtime.recurring.dated import run_dated
-from bregdask._runtime.runner import run
+from bregdask import InputError, TransientError
 
 pytestmark = pytest.mark.slow
 
@@ -55,7 +60,7 @@ def server():
             patch.setenv(f"AWS_{name}", value)
         s3 = fsspec.get_filesystem_class("s3")
         patch.setattr(s3, "retries", 1)
-        patch.setattr(faults, "RETRY_PAUSES", (0,))
+        hooks.replace(patch, retry_pauses=(0,))
         s3.clear_instance_cache()
         server.start()
         yield server
@@ -82,7 +87,7 @@ def test_workers_in_other_processes_read_and_write_s3(bucket, tmp_path, undistur
     with Cluster(tmp_path) as cluster:
         cluster.scheduler()
         cluster.worker()
-        run(IngestJob(sources=[f"{bucket}/*.npy"], out=f"{bucket}/F.zarr"))
+        run(Job("ingest", sources=[f"{bucket}/*.npy"], out=f"{bucket}/F.zarr"))
         job = knn_job(
             f"{bucket}/F.zarr", f"{bucket}/R.zarr", block_rows=120, scheduler=cluster.address
         )
@@ -117,23 +122,23 @@ def test_one_run_at_a_time_and_overwriting(bucket):
             run(job)
 
     run(job, AtStage("write", second))
-    run(IngestJob(sources=job.sources, out=job.out, overwrite=True))
+    run(Job("ingest", sources=job.options["sources"], out=job.out, overwrite=True))
     assert "features" in xr.open_zarr(job.out)
     assert not [key for key in objects(job.out) if "neighbor" in key]
 
 
 def test_what_another_process_adds_is_seen_after_a_listing(bucket, source):
-    job = IngestJob(sources=[f"{bucket}/*.npy"], out=f"{bucket}/results")
-    assert len(bd.read_features(job.sources)["sample"]) == 240
-    first = run_dated(job, Monitor())
+    job = Job("ingest", sources=[f"{bucket}/*.npy"], out=f"{bucket}/results")
+    assert len(bd.read_features(job.options["sources"])["sample"]) == 240
+    first = run_dated(job)
     assert len(bd.runs(job.out)) == 1
     s3, name = boto3.client("s3"), bucket.removeprefix("s3://")
     s3.upload_file(str(source), name, "second.npy")
-    second = run_dated(job, Monitor())
+    second = run_dated(job)
     assert (first.state, second.state) == ("finished", "finished")
     assert bd.runs(job.out)["rows"].tolist() == [240, 480]
     s3.upload_file(str(source), name, "third.npy")
-    assert len(bd.read_features(job.sources)["sample"]) == 720
+    assert len(bd.read_features(job.options["sources"])["sample"]) == 720
 
 
 def test_refusals_leave_the_bucket_as_it_was(bucket):

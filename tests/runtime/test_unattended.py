@@ -9,26 +9,24 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from runtime.job_support import AtStage, interrupt
+from runtime import hooks
+from runtime.job_support import (
+    AtStage,
+    Job,
+    Monitor,
+    interrupt,
+    run_dated,
+)
 
 import bregdask as bd
-from bregdask._api import IngestJob, PredictJob, TuneJob
-from bregdask._errors import InputError, OverlapError, TransientError
-from bregdask._monitor import Monitor
-from bregdask._runtime import runner
-from bregdask._runtime.output import lease
-from bregdask._runtime.progress import reporting_graphs
-from bregdask._runtime.recurring import dated, new_files
-from bregdask._store import paths
-from bregdask._store.series import newest_first
+from bregdask import InputError, TransientError
 
 
 @pytest.fixture(autouse=True)
 def _in_a_folder_on_threads(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.05)
-    on_threads = {"cluster": lambda job, needed, report: reporting_graphs(report)}
-    monkeypatch.setattr(runner.run, "__kwdefaults__", runner.run.__kwdefaults__ | on_threads)
+    hooks.replace(monkeypatch, heartbeat_seconds=0.05)
+    hooks.without_cluster(monkeypatch)
     Path("inbox").mkdir()
 
 
@@ -41,34 +39,34 @@ def write(name, version=0, rows=4, **more):
 
 def ingest(version, monitor=None, **how):
     write("data.csv", version)
-    job = IngestJob(sources=["data.csv"], id="id", out="stores")
-    return job.run(monitor or Monitor(), dated=True, **how).url
+    job = Job("ingest", sources=["data.csv"], id="id", out="stores")
+    return run_dated(job, monitor, **how).url
 
 
 def tune(version, **how):
     write("train.csv", version, 20, kind=["a", "b"] * 10)
     grid = {"measures": ["euclidean"], "transforms": ["none"], "k": [1]}
-    job = TuneJob(sources=["train.csv"], id="id", label="kind", out="models", **grid)
-    return job.run(Monitor(), dated=True, **how).url
+    job = Job("tune", sources=["train.csv"], id="id", label="kind", out="models", **grid)
+    return run_dated(job, **how).url
 
 
 def predict(monitor=None, sources="inbox/*.csv", **how):
     """The files, with their versions, that the run handled."""
-    job = PredictJob(model="models", sources=[sources], out="predictions")
-    outcome = job.run(monitor or Monitor(), dated=True, only_new=True, **how)
+    job = Job("predict", model="models", sources=[sources], out="predictions")
+    outcome = run_dated(job, monitor, only_new=True, **how)
     if outcome.state == "up to date":
         return []
     return sorted({id.partition("-")[0] for id in bd.open_result(outcome.url)["sample"].values})
 
 
 def stored(root):
-    return [f"{root}/{name}" for name in reversed(newest_first(root))]
+    return sorted(map(str, Path(root).glob("2*Z.zarr")))
 
 
 def test_a_second_run_of_a_job_stops_at_once_even_if_the_data_has_changed():
     def second():
-        with pytest.raises(OverlapError, match="still going"):
-            IngestJob(sources=["other.csv"], id="id", out="stores").run(Monitor(), dated=True)
+        with pytest.raises(TransientError, match="still going"):
+            run_dated(Job("ingest", sources=["other.csv"], id="id", out="stores"))
 
     write("other.csv")
     assert stored("stores") == []
@@ -103,9 +101,8 @@ def test_only_old_finished_results_that_nobody_pinned_are_pruned():
 
 def test_pruning_that_is_cut_short_leaves_no_result_and_is_completed(monkeypatch):
     first, second = ingest(0), ingest(1)
-    remove = paths.remove
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(paths, "remove", lambda url: (remove(url), first in url and interrupt()))
+        hooks.after(patch, "remove", lambda url: first in url and interrupt())
         ingest(1, keep_last=1)
     assert bd.runs("stores").set_index("path")["state"][first] == "unfinished"
     ingest(1, keep_last=1)
@@ -137,7 +134,7 @@ def test_each_version_of_each_file_is_predicted_once(monkeypatch):
     assert bd.open_result(result).attrs["parameters"]["model"] == newer
 
     shutil.rmtree(result)
-    monkeypatch.setattr(new_files, "hash_files", None)  # Old files are not read again.
+    hooks.replace(monkeypatch, hash_new_files=None)  # Old files are not read again.
     assert predict() == []
 
 
@@ -145,9 +142,8 @@ def test_each_version_of_each_file_is_predicted_once(monkeypatch):
 def test_an_interrupted_prediction_loses_and_repeats_nothing(stage, monkeypatch):
     tune(0)
     write("inbox/a.csv")
-    run = new_files.run
     with monkeypatch.context() as patch:
-        patch.setattr(new_files, "run", lambda *job, **how: (run(*job, **how), interrupt()))
+        hooks.after(patch, "run_new_files", lambda *_: interrupt())
         with pytest.raises(KeyboardInterrupt):
             predict(stage and AtStage(stage, interrupt))
     write("inbox/b.csv")
@@ -171,9 +167,9 @@ def test_what_only_new_cannot_work_with_is_named():
     write("inbox/a.csv")
     with pytest.raises(InputError, match="models is not a bregdask store"):
         predict()
-    job = PredictJob(model="models", sources=["inbox/a.csv"], labels="y.txt", out="predictions")
+    job = Job("predict", model="models", sources=["inbox/a.csv"], labels="y.txt", out="predictions")
     with pytest.raises(InputError, match="one labels file cannot fit them all"):
-        dated.next_job(job, True, [])
+        hooks.check_as_served(job, only_new=True)
     Path("predictions/handled.json").write_text("{")
     with pytest.raises(InputError, match=r"handled\.json, the record of handled files, is damaged"):
         predict()

@@ -9,19 +9,16 @@ import sys
 
 import numpy as np
 import pytest
-import typer
 import xarray as xr
+from command_line import SCRIPT
 from rich.console import Console
+from runtime import hooks
+from runtime.hooks import COMMANDS
 from scipy.spatial.distance import cdist
 
 import bregdask
-from bregdask._api import COMMANDS
-from bregdask._errors import TransientError
-from bregdask._runtime import runner
-from bregdask._runtime.job import Outcome
-from bregdask_flows._cli import application, computing, terminal
 
-ROOT = typer.main.get_command(application())
+ROOT = hooks.command_tree()
 LEAVES = {name: c for name, c in ROOT.commands.items() if name != "reproduce"} | {
     f"reproduce {name}": c for name, c in ROOT.commands["reproduce"].commands.items()
 }
@@ -36,9 +33,9 @@ def parsed(cli, monkeypatch):
 
         def run(job, monitor):
             jobs.append(job)
-            return Outcome(job.out, "planned", "")
+            return hooks.Outcome(job.out, "planned", "")
 
-        monkeypatch.setattr(runner, "run", run)
+        hooks.replace(monkeypatch, run_job=run)
         assert cli(f"{line} --no-prefect").code == 0
         return jobs[0]
 
@@ -49,7 +46,7 @@ def loaded_by(line):
     """The exit code of a command line in a fresh process, and the packages that it imported."""
     script = (
         "import atexit, sys; atexit.register(lambda: print('\\n', *sys.modules));"
-        "from bregdask_flows._cli import main; main()"
+        f"from {SCRIPT.module} import {SCRIPT.attr} as main; main()"
     )
     done = subprocess.run(
         [sys.executable, "-c", script, *shlex.split(line)], capture_output=True, text=True
@@ -75,7 +72,7 @@ def test_help_loads_nothing_heavy():
     ],
 )
 def test_a_cheap_mistake_does_not_start_prefect(mistake, said, cli, write_rows, monkeypatch):
-    monkeypatch.setattr(computing, "_run_flow", lambda *_: pytest.fail("Prefect was started"))
+    hooks.replace(monkeypatch, start_prefect=lambda *_: pytest.fail("Prefect was started"))
     write_rows(9)
     code, _, err = cli(f"evaluate {mistake} --out r.zarr")
     assert code == 2
@@ -83,7 +80,7 @@ def test_a_cheap_mistake_does_not_start_prefect(mistake, said, cli, write_rows, 
 
 
 def test_a_matrix_too_large_for_the_disk_does_not_start_prefect(cli, monkeypatch):
-    monkeypatch.setattr(computing, "_run_flow", lambda *_: pytest.fail("Prefect was started"))
+    hooks.replace(monkeypatch, start_prefect=lambda *_: pytest.fail("Prefect was started"))
     np.save("tall.npy", np.ones((10**7, 1), np.uint8))
     code, _, err = cli("pairwise tall.npy --out r.zarr")
     assert code == 2
@@ -155,7 +152,7 @@ def test_defaults_are_the_models(name, parsed):
         ("data.csv --drop '[bold]:smile:'", ["[bold]:smile:"]),
         ("data.csv -k 9", ["9"]),
         ("missing.csv", ["missing.csv"]),
-        ("s3://me:hunter2@bucket/a.csv", ["SOURCE", "credential"]),
+        ("memory://me:hunter2@bucket/a.csv", ["SOURCE", "credential"]),
     ],
 )
 def test_bad_input_exits_with_one_message(options, words, cli, write_rows, cluster, tmp_path):
@@ -174,14 +171,14 @@ def test_bad_input_exits_with_one_message(options, words, cli, write_rows, clust
     ("fault", "code", "said"),
     [
         (KeyboardInterrupt(), 130, "Interrupted. Run the same command again to resume.\n"),
-        (TransientError("The disk is full."), 1, "Error: The disk is full.\n"),
+        (bregdask.TransientError("The disk is full."), 1, "Error: The disk is full.\n"),
     ],
 )
 def test_a_stopped_run_says_why(fault, code, said, cli, monkeypatch):
     def run(job, monitor):
         raise fault
 
-    monkeypatch.setattr(runner, "run", run)
+    hooks.replace(monkeypatch, run_job=run)
     assert cli("knn a.csv --out r.zarr --no-prefect") == (code, "", said)
 
 
@@ -237,17 +234,14 @@ def test_reproduce_names_missing_data(cli):
 def test_progress_shows_the_time_left_and_keeps_text(interactive, monkeypatch):
     now, screen = [0.0], io.StringIO()
     console = Console(file=screen, force_terminal=interactive, get_time=lambda: now[0], _environ={})
-    monkeypatch.setattr(terminal, "console", console)
-    bar = terminal.ProgressBar()
 
-    def work():
+    def work(progress):
         for done in (50, 60):  # A resumed stage, at one unit every 6 s.
             now[0] += 60
-            bar.progress(done, 100)
+            progress(done, 100)
             logging.getLogger("bregdask").warning("class [red]")
 
-    with terminal.printed_log():
-        bar.stage("Search [bold]", work)
+    hooks.stage_on_console(monkeypatch, console, "Search [bold]", work)
     for text in ("Search [bold]", "60%", "0:04:00", "Warning: class [red]"):
         assert text in screen.getvalue()
     assert screen.getvalue().count("Warning") == 1

@@ -50,7 +50,7 @@ def test_tune_prints_the_winner_the_estimate_and_the_gains(tuned):
     assert f"{np.diff(model['step_score'])[0]:+.2%}" in tuned.out
 
 
-def test_new_rows_are_read_as_the_gallery_was_whatever_their_layout(tuned, cli):
+def test_new_rows_are_read_as_the_training_set_was_whatever_their_layout(tuned, cli):
     expected = bd.predict("model.zarr", X[100:])
     whole = predicted(cli, "model.zarr new.csv")
     assert whole["predicted"].tolist() == expected["predicted"].values.tolist()
@@ -118,12 +118,11 @@ def test_dry_runs_write_nothing(tuned, cli):
     assert not Path("x.zarr").exists()
 
 
-@pytest.mark.xdist_group("prefect-embedded")
-def test_both_run_as_flows(tuned, programs):
+def test_both_run_as_flows(tuned, api):
     line = f"bregdask tune new.csv {READING} --measure cosine -k 3 --out m.zarr --fail-below 1"
-    code, out, err = programs.run(line)
+    code, out, err = api.programs.run(line)
     assert (code, "On new rows" in out) == (3, True), err
-    code, out, err = programs.run("bregdask predict m.zarr new.csv --out p.csv")
+    code, out, err = api.programs.run("bregdask predict m.zarr new.csv --out p.csv")
     assert (code, "30 rows classified" in out, len(pd.read_csv("p.csv"))) == (0, True, 30), err
 
 

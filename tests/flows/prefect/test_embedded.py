@@ -10,8 +10,6 @@ from pathlib import Path
 import pytest
 import xarray as xr
 
-pytestmark = pytest.mark.xdist_group("prefect-embedded")
-
 
 @pytest.fixture
 def silent():

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import fsspec
 import pytest
-
-from bregdask_flows._prefect.jobs_file import load
+from runtime.hooks import load_jobs
 
 EXAMPLE = Path(__file__).parents[3] / "deploy" / "jobs.toml"
 CLEAN = """\
@@ -30,7 +29,7 @@ def _data(_in_empty_folder, write_rows):
 
 def loaded(text, encoding="utf-8"):
     Path("jobs.toml").write_bytes(text.encode(encoding))
-    return load("jobs.toml")
+    return load_jobs("jobs.toml")
 
 
 def test_the_example_is_valid(cli, write_rows):
@@ -52,7 +51,7 @@ def test_paths_start_from_the_file(tmp_path, monkeypatch):
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     monkeypatch.setenv("HOME", str(tmp_path))
-    [served] = load("../jobs.toml")
+    [served] = load_jobs("../jobs.toml")
     assert served.job.sources == [served.job.test] == [f"{tmp_path}/data.csv"]
     assert served.job.out == f"{tmp_path}/résultats/nightly"
 
@@ -60,7 +59,7 @@ def test_paths_start_from_the_file(tmp_path, monkeypatch):
 def test_paths_start_from_a_url(tmp_path):
     memory, folder = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
     memory.pipe({f"{folder}/jobs.toml": CLEAN.encode(), f"{folder}/data.csv": b"1,2,3,4,1\n"})
-    [served] = load(f"{folder}/jobs.toml")
+    [served] = load_jobs(f"{folder}/jobs.toml")
     assert served.job.sources == [f"{folder}/data.csv"]
 
 
@@ -144,7 +143,7 @@ def test_intervals(interval):
         (CLEAN, "", "no named jobs"),
         ("nightly", '"../up"', "letters, digits"),
         ('root = "résultats"', "", "root is missing"),
-        ('"résultats"', '"s3://me:hunter2@bucket"', "credential"),
+        ('"résultats"', '"memory://me:hunter2@bucket"', "credential"),
         ('sources = ["data.csv"]', "", "sources is missing"),
         ("data.csv", "dta.csv", "dta.csv"),
         ('label = "5"', 'out = "r.zarr"', "Leave out 'out'"),
@@ -204,4 +203,4 @@ def test_a_terminal_that_lacks_a_letter(programs):
 
 def test_a_missing_file_is_named():
     with pytest.raises(ValueError, match=r"nowhere\.toml cannot be read"):
-        load("nowhere.toml")
+        load_jobs("nowhere.toml")

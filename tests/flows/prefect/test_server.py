@@ -1,85 +1,35 @@
 """Flows, schedules and work pools, against one `prefect server start` on loopback."""
 
 import json
-import socket
 import threading
 import time
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-import httpx
 import pytest
 import xarray as xr
 from distributed import Status
+from runtime import hooks
 
 import bregdask as bd
-from bregdask._neighbors.brute import nearest as neighbors
-from bregdask._store import paths
-from bregdask._store.store import read_attributes
-
-pytestmark = pytest.mark.xdist_group("prefect-server")
 
 DEPLOY = Path(__file__).parents[3] / "deploy"
 
 
-class Api:
-    def __init__(self, url):
-        self.client = httpx.Client(base_url=url, timeout=120, trust_env=False)
-
-    def request(self, method, path, body=None):
-        """The server answers 503 while SQLite is locked, and expects its clients to ask again."""
-        for _ in range(60):
-            response = self.client.request(method, path, json=body)
-            if response.status_code != httpx.codes.SERVICE_UNAVAILABLE:
-                break
-            time.sleep(0.5)
-        return response.raise_for_status().content and response.json()
-
-    def get(self, path):
-        return self.request("GET", path)
-
-    def post(self, path, **body):
-        return self.request("POST", path, body)
-
-    def answers(self, path):
-        with suppress(httpx.TransportError):
-            return self.client.get(path).is_success
-
-    def of_run(self, things, run_id):
-        if things == "task_runs":
-            return self.post("/task_runs/filter", flow_runs={"id": {"any_": [run_id]}})
-        return self.post(f"/{things}/filter", **{things: {"flow_run_id": {"any_": [run_id]}}})
-
-    def log(self, run_id):
-        return "\n".join(line["message"] for line in self.of_run("logs", run_id))
-
-    def ending(self, run_id):
-        state = self.get(f"/flow_runs/{run_id}")["state_type"]
-        return state if state in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") else None
+@pytest.fixture
+def programs(api):
+    return api.programs
 
 
-@pytest.fixture(scope="module")
-def api(programs):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    url = f"http://127.0.0.1:{port}/api"
-    programs.environment |= {
-        "PREFECT_API_URL": url,
-        "PREFECT_RUNNER_POLL_FREQUENCY": "1",
-        "PREFECT_WORKER_QUERY_SECONDS": "1",
-    }
-    api = Api(url)
+def read_attributes(url):
+    return (read_json(Path(url, "zarr.json")) or {}).get("attributes")
 
-    def start():
-        api.server = programs.start(f"prefect server start --host 127.0.0.1 --port {port} --no-ui")
-        programs.until(lambda: api.answers("/health"), api.server)
 
-    api.start = start
-    start()
-    yield api
-    api.client.close()
+def read_json(path):
+    """None while the file is missing or half written."""
+    with suppress(FileNotFoundError, json.JSONDecodeError):
+        return json.loads(path.read_text())
 
 
 def finished(root):
@@ -155,16 +105,16 @@ def in_mid_search(cluster, monkeypatch):
 
     Such a search is too short to be caught by watching its checkpoints from outside.
     """
-    [worker], held, real = cluster.workers.values(), threading.Event(), neighbors.search_pair
+    [worker], held = cluster.workers.values(), threading.Event()
 
-    def search_pair(*arguments):
+    def search_blocks(real, *arguments):
         if not held.is_set() and any(Path().glob("results/**/checkpoints-*/*-round-2*")):
             held.set()
             while worker.status == Status.running:
                 time.sleep(0.05)
         return real(*arguments)
 
-    monkeypatch.setattr(neighbors, "search_pair", search_pair)
+    hooks.wrap(monkeypatch, "search_blocks", search_blocks)
     return held.is_set
 
 
@@ -188,7 +138,7 @@ def test_a_schedule_outlives_a_reboot_and_a_run_outlives_its_server(
 
     def holder():
         leases = sorted(root.glob("_work/claims/[0-9]"))
-        return leases and (paths.read_json(str(leases[-1])) or {}).get("run")
+        return leases and (read_json(leases[-1]) or {}).get("run")
 
     serving = programs.start("bregdask serve jobs.toml")
     programs.until(in_mid_search, serving)
@@ -269,19 +219,18 @@ def test_a_worker_resumes_a_cancelled_run_of_prefect_yaml(
 
 
 RETRY = """
-import logging, sys
-from bregdask._runtime.output import leased
-from bregdask._store.paths import absolute
+import json, logging, pathlib, sys
 from bregdask_flows import evaluate, ingest
 
-rival = leased(absolute("f.zarr"))
-rival.__enter__()
+rival = pathlib.Path("f.zarr/_work/claims/1")
+rival.parent.mkdir(parents=True)
+rival.write_text(json.dumps(dict(token="theirs", host="elsewhere", pid=1)))
 
 class RivalEnds(logging.Handler):
     def emit(self, record):
         if "Retry 1 of 3" in record.getMessage():
             print("retry")
-            rival.__exit__(None, None, None)
+            rival.unlink()
 
 logging.getLogger("bregdask").addHandler(RivalEnds())
 options = dict(sources=["data.csv"], scheduler=sys.argv[1], retry_delay=0, group="")
