@@ -27,13 +27,14 @@ for module in pkgutil.walk_packages(bregdask.__path__, "bregdask."):
     importlib.import_module(module.name)
 import bregdask_flows._cli
 
-from bregdask._kernels.cells.trial import pair_cycles
+from bregdask._kernels.metrics import Euclidean
 from bregdask._kernels.screens.choice import choose
+from bregdask._neighbors.costs import pair_cycles
 from bregdask._neighbors.plan import plan_search
 from bregdask._tasks.resources import Resources
 
-shape = dict(gallery=10**6, queries=None, width=128, k=10, symmetric=True, block_rows=None)
-assert plan_search(resources=Resources.current(), **shape).tasks and pair_cycles(128)
+shape = dict(reference=10**6, queries=None, width=128, k=10, symmetric=True, block_rows=None)
+assert plan_search(resources=Resources.current(), **shape).tasks and pair_cycles(Euclidean(), 128)
 print(choose(128)[0].name)
 """
 

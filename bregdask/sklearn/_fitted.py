@@ -14,7 +14,7 @@ from bregdask._metrics.rules import violations
 from bregdask._model.model import Member, Model
 from bregdask._protocols.prepare import checked
 from bregdask._protocols.subset import Subset
-from bregdask._runtime.progress import StatusLine, reporting_graphs
+from bregdask._runtime.progress import ProgressBar, reporting_graphs
 from bregdask._runtime.timekeeper import Timekeeper
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows, Rows
@@ -32,7 +32,7 @@ def checked_queries(x: Matrix, member: Member) -> LabelledRows:
 @contextmanager
 def watched(strategy: str) -> Iterator[Context]:
     """The context of one call, which shows its progress if it is long."""
-    keeper = Timekeeper(StatusLine())
+    keeper = Timekeeper(ProgressBar())
     with reporting_graphs(keeper.graph_progress):
         yield Context(monitor=keeper, strategy=strategy)
 

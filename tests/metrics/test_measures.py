@@ -269,7 +269,7 @@ def test_a_cost_registered_by_an_installed_package_has_names(tmp_path, monkeypat
 
 
 def test_normals_and_pairwise_are_lazy():
-    for result in (bd.normals(X, "tv"), bd.pairwise(X)):
-        assert dask.is_dask_collection(result)
+    assert dask.is_dask_collection(bd.normals(X, "tv"))
+    assert not bd.pairwise(X).variable._in_memory
     assert bd.normals(X, "tv").dims == ("sample", "component")
     assert bd.pairwise(X).dims == ("sample", "other")

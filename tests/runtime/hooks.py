@@ -4,6 +4,7 @@
 from contextlib import nullcontext
 from functools import wraps
 from pkgutil import resolve_name
+from types import SimpleNamespace
 
 import typer
 
@@ -137,8 +138,8 @@ def tasks_by_round(patch, folder, rows, queries, few):
     sizes = []
     patch.setattr(Resources, "current", lambda: Resources(100 if sizes else 1, 10**10, 1))
     plan = Plan(rows, queries, 1, 1, True, block_rows=1, threads=1)
-    rounds = Rounds("x", plan, Context(checkpoints_at(folder)), 10, few=few)
-    rounds.run(lambda step: sizes.append(len(step.pairs)))
+    search = SimpleNamespace(tag="x", context=Context(checkpoints_at(folder)), pair_cycles=10)
+    Rounds(search, plan, few=few).run(lambda step: sizes.append(len(step.pairs)))
     return sizes, plan.tasks
 
 

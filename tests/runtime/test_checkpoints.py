@@ -52,13 +52,13 @@ def test_a_later_run_finds_what_was_kept_and_remembered(tmp_path):
     first.save("old", counting(2))
     first.save("new", counting(3))
     first.discard("old")
-    first.value("plan", lambda: {"rows": 7})
+    first.put("plan", {"rows": 7})
 
     later = checkpoints_at(tmp_path)
     assert later.names() == {"new"}
     assert later.load("old") is None
     assert sizes(later.load("new")) == [0, 1, 2]
-    assert later.value("plan", lambda: {"rows": 8}) == {"rows": 7}
+    assert (later.get("plan"), later.get("other")) == ({"rows": 7}, None)
     assert not list(tmp_path.glob("old*"))
 
 

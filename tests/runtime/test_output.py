@@ -66,11 +66,12 @@ def test_the_same_job_is_up_to_date_wherever_its_data_lies(source, out, finished
     assert files_of(out) == finished
 
 
-def test_a_store_from_before_an_option_existed_is_up_to_date(job, out, finished):
+def test_an_option_that_a_store_lacks_is_not_taken_for_the_default(job, out, finished):
     root = json.loads((out / "zarr.json").read_text())
     del root["attributes"]["parameters"]["scale"]
     (out / "zarr.json").write_text(json.dumps(root))
-    assert run(job).state == "up to date"
+    with pytest.raises(InputError, match="scale was None"):
+        run(job)
 
 
 @pytest.mark.parametrize("state", ["finished", "unfinished"])

@@ -141,7 +141,7 @@ def test_a_dry_run_plans_a_huge_job_and_writes_nothing(tmp_path, out):
     outcome = run(knn_job(tmp_path / "huge.npy", out, k=1, block_rows=100_000, dry_run=True))
     assert outcome.state == "planned"
     assert "100,000,000 rows × 128 features" in outcome.out
-    assert re.search(r"Cells +not used.*\nBlocks +1,000 of", outcome.out)
+    assert re.search(r"Strategy +brute.*\nBlocks +1,000 of", outcome.out)
     assert re.search(r"5e\+15 pairs.*\nTasks +500,500", outcome.out)
     assert re.search(r"Output +4 GB.*Peak memory +\d.*Time +about \d", outcome.out, re.DOTALL)
     assert list(tmp_path.iterdir()) == [tmp_path / "huge.npy"]
@@ -156,7 +156,7 @@ def test_a_dry_run_says_whether_the_run_prunes(tmp_path, out, width, prunes, sto
         source = run(Job("ingest", sources=[str(source)], out=str(tmp_path / "F.zarr"))).url
     plan, sorts = run(knn_job(source, out, block_rows=None, dry_run=True)).out, []
     run(knn_job(source, out, block_rows=None), AtStage("sort", lambda: sorts.append(1)))
-    assert ("skipped under euclidean" in plan) == bool(sorts) == prunes
+    assert bool(re.search("Strategy +pruned", plan)) == bool(sorts) == prunes
     pairs = float(re.search(r"([\d.e+]+) pairs", plan)[1])
     assert pairs < 50_000**2 / 20 if prunes else pairs == 50_000**2 / 2
 

@@ -21,7 +21,6 @@ from bregdask._data.formats.columns import (
 from bregdask._data.formats.rows import Batch, Source, as_text
 from bregdask._data.formats.sparse.source import assign_sparse, split
 from bregdask._errors import InputError
-from bregdask._options import Reading
 from bregdask._preprocess.columns import Name, option_of
 from bregdask._preprocess.encoding import Encoding, chunks_with_gaps, is_encoded, numeric_columns
 from bregdask._store.paths import public_name
