@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from inspect import cleandoc
+from collections.abc import Iterable
 from os import PathLike, fspath
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from bregdask._api.command import Command
 from bregdask._options import Planning
@@ -13,48 +12,15 @@ from bregdask._options import Planning
 if TYPE_CHECKING:
     import xarray as xr
 
-F = TypeVar("F", bound=Callable[..., Any])
-Location = str | PathLike[str]
-
 _OBJECT = "(given in Python)"
-_SHARED_PARAMETERS = {
-    "measure": """A name such as ``"angle-entropy"``, or the `angle`, `tangent` or `divergence` of a
-        `Cost`.""",
-    "taps": "The filter of the ``filtered-variation`` cost. Default: (-1, 2, -1).",
-    "transform": """Applied to the features before the measure, and fitted on the gallery:
-        ``"standard"``, ``"range"``, ``"rank"``, ``"relevance"`` or ``"within-class"``.""",
-    "temperature": "The temperature of the ``softmax`` vote.",
-    "invalid": """``"skip"`` leaves out the rows on which a measure is undefined and records them.
-        ``"error"`` raises `InputError` at the first.""",
-    "block_rows": "Rows in a block. It never changes the result. Default: planned from memory.",
-    "strategy": """How to search, such as ``"brute"`` or ``"pruned"``. It never changes the result.
-        Default: the one that should be quickest.""",
-    "out": """A path or fsspec URL to store the result at. The result is then read lazily from
-        there. An interrupted call resumes, and a finished one is not computed again.""",
-    "overwrite": "Replace the bregdask store at `out`. Nothing else is ever replaced.",
-    "previous": """A result that was made with `out`, or its path. If rows were only appended since,
-        `nearest_neighbors` and `evaluate` search just the pairs with a new row. Otherwise the
-        call warns and runs in full.""",
-}
-
-
-def shares_parameters(function: F) -> F:
-    """Fill in each line of the docstring that is only a shared parameter's name in braces."""
-    entries = {
-        f"{{{name}}}": f"{name}\n{cleandoc(text)}".replace("\n", "\n    ")
-        for name, text in _SHARED_PARAMETERS.items()
-    }
-    lines = cleandoc(function.__doc__ or "").splitlines()
-    function.__doc__ = "\n".join(entries.get(line, line) for line in lines)
-    return function
 
 
 def call(
-    command: type[Command], arguments: dict[str, Any], *, lazy: bool = False, **options: str
+    command: type[Command], arguments: dict[str, Any], *, lazy: bool = False, **renamed: str
 ) -> xr.Dataset:
     """Run a command on the current Dask client if there is one, and on threads otherwise.
 
-    `arguments` are a function's own, from `locals()`. `options` gives the option for each argument
+    `arguments` are a function's own, from `locals()`. `renamed` gives the option for each argument
     that has another name. With `lazy`, a result that is not stored is left uncomputed.
     """
     from bregdask._runtime.job.previous import open_previous
@@ -62,7 +28,9 @@ def call(
     from bregdask._runtime.timekeeper import Timekeeper
     from bregdask._tasks.context import Context
 
-    job = _job(command, {options.get(name, name): value for name, value in arguments.items()})
+    arguments = dict(arguments)
+    arguments |= arguments.pop("options")
+    job = _job(command, {renamed.get(name, name): value for name, value in arguments.items()})
     if arguments["out"] is not None:
         from bregdask._store.store import open_result
 

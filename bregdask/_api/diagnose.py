@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from bregdask._api.calling import Location, call, shares_parameters
+from bregdask._api.calling import call
 from bregdask._api.command import SourceCommand
+from bregdask._api.parameters import Checking, takes
 from bregdask._errors import InputError, option
-from bregdask._options import Invalid
 from bregdask._store import schema
 
 if TYPE_CHECKING:
@@ -114,23 +114,14 @@ def _check_classes(classes: list[Any], width: int) -> None:
         )
 
 
-@shares_parameters
-def diagnose(
-    features: Any,
-    *,
-    invalid: Invalid = "error",
-    out: Location | None = None,
-    overwrite: bool = False,
-) -> xr.Dataset:
+@takes(Checking)
+def diagnose(features: Any, **options: Unpack[Checking]) -> xr.Dataset:
     """How far a labelled feature set is from the four assumptions behind whitened cosine.
 
     Parameters
     ----------
     features
         A feature set with labels, from `read_features` or `as_features`.
-    {invalid}
-    {out}
-    {overwrite}
 
     Returns
     -------

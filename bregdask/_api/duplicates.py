@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from pydantic import Field
 
-from bregdask._api.calling import Location, call, shares_parameters
+from bregdask._api.calling import call
 from bregdask._api.command import SourceCommand
 from bregdask._api.pairwise import require_reachable
+from bregdask._api.parameters import Computing, takes
 from bregdask._errors import InputError, option
-from bregdask._options import Invalid, Planning, Source, Taps, Traits, Transforming
+from bregdask._options import Planning, Source, Taps, Traits, Transforming
 from bregdask._runtime.job import Searching, Size
 from bregdask._store import schema
 
@@ -120,7 +121,7 @@ class DuplicatesJob(SourceCommand, Planning):
         return of_duplicates(result)
 
 
-@shares_parameters
+@takes(Computing)
 def duplicates(
     x: Any,
     measure: Spec | None = None,
@@ -129,12 +130,7 @@ def duplicates(
     against: Any = None,
     transform: str = "none",
     taps: Sequence[float] | None = None,
-    invalid: Invalid = "error",
-    block_rows: int | None = None,
-    strategy: str = "auto",
-    out: Location | None = None,
-    overwrite: bool = False,
-    previous: Location | xr.Dataset | None = None,
+    **options: Unpack[Computing],
 ) -> xr.Dataset:
     """Which rows to keep, and which row each of the others repeats.
 
@@ -150,14 +146,6 @@ def duplicates(
         their features must be equal.
     against
         Another set. The rows of `x` are then looked up in it, and not in each other.
-    {transform}
-    {taps}
-    {invalid}
-    {block_rows}
-    {strategy}
-    {out}
-    {overwrite}
-    {previous}
 
     Returns
     -------

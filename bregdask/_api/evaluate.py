@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from pydantic import Field
 
-from bregdask._api.calling import Location, call, listed, shares_parameters
+from bregdask._api.calling import call, listed
 from bregdask._api.command import LabelledCommand, require_score
+from bregdask._api.parameters import Computing, takes
 from bregdask._errors import InputError, option
 from bregdask._options import (
     File,
-    Invalid,
     Neighbours,
     Planning,
     Source,
@@ -237,7 +237,7 @@ class EvaluateJob(LabelledCommand, Planning):
         return of_evaluation(result, measure)
 
 
-@shares_parameters
+@takes(Computing)
 def evaluate(
     features: Any,
     measures: Sequence[Spec] | Spec | None = None,
@@ -253,12 +253,7 @@ def evaluate(
     retrieval: bool = False,
     fail_below: float | None = None,
     taps: Sequence[float] | None = None,
-    invalid: Invalid = "error",
-    block_rows: int | None = None,
-    strategy: str = "auto",
-    out: Location | None = None,
-    overwrite: bool = False,
-    previous: Location | xr.Dataset | None = None,
+    **options: Unpack[Computing],
 ) -> xr.Dataset:
     """How well each measure classifies a labelled feature set; by default, leaving one out.
 
@@ -279,21 +274,12 @@ def evaluate(
         The seed of the hold-out, and of the folds of a transform that reads the labels.
     classifier
         ``"knn"``, or ``"nearest-mean"``, where the gallery is the class means.
-    {transform}
     vote
         How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
-    {temperature}
     retrieval
         Add `map_at_r` and `r_precision`, searching as deep as the largest class needs.
     fail_below
         Raise a `RuntimeError` if the best accuracy is below this, after storing any `out`.
-    {taps}
-    {invalid}
-    {block_rows}
-    {strategy}
-    {out}
-    {overwrite}
-    {previous}
 
     Returns
     -------

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from pydantic import Field
 
-from bregdask._api.calling import Location, call, shares_parameters
+from bregdask._api.calling import call
 from bregdask._api.command import SourceCommand
+from bregdask._api.parameters import Computing, takes
 from bregdask._options import (
-    Invalid,
     MeasureName,
     Neighbours,
     Planning,
@@ -87,7 +87,7 @@ class KnnJob(SourceCommand, Planning):
         return summary
 
 
-@shares_parameters
+@takes(Computing)
 def nearest_neighbors(
     x: Any,
     measure: Spec = "cosine",
@@ -96,12 +96,7 @@ def nearest_neighbors(
     *,
     transform: str = "none",
     taps: Sequence[float] | None = None,
-    invalid: Invalid = "error",
-    block_rows: int | None = None,
-    strategy: str = "auto",
-    out: Location | None = None,
-    overwrite: bool = False,
-    previous: Location | xr.Dataset | None = None,
+    **options: Unpack[Computing],
 ) -> xr.Dataset:
     """The exact k nearest rows of the gallery `x`. Among tied rows the lowest comes first.
 
@@ -110,19 +105,10 @@ def nearest_neighbors(
     x
         A feature set, or anything that `as_features` takes. No neighbour comes from a query's own
         group, if there are groups.
-    {measure}
     k
         Neighbours for each query.
     queries
         The rows to look up. By default each row of `x` is looked up among the others.
-    {transform}
-    {taps}
-    {invalid}
-    {block_rows}
-    {strategy}
-    {out}
-    {overwrite}
-    {previous}
 
     Returns
     -------

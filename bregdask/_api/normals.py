@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from pydantic import Field
 
-from bregdask._api.calling import Location, call, shares_parameters
+from bregdask._api.calling import call
 from bregdask._api.command import SourceCommand
-from bregdask._options import Invalid, Planning, Taps, Traits
+from bregdask._api.parameters import Computing, takes
+from bregdask._options import Planning, Taps, Traits
 from bregdask._runtime.job import Size
 from bregdask._store import schema
 
@@ -72,18 +73,9 @@ class NormalsJob(SourceCommand, Planning):
         return of_variables(result, f"Unit normals of {samples} under the cost {cost}.")
 
 
-@shares_parameters
+@takes(Computing)
 def normals(
-    x: Any,
-    cost: str | Cost,
-    *,
-    taps: Sequence[float] | None = None,
-    invalid: Invalid = "error",
-    block_rows: int | None = None,
-    strategy: str = "auto",
-    out: Location | None = None,
-    overwrite: bool = False,
-    previous: Location | xr.Dataset | None = None,
+    x: Any, cost: str | Cost, *, taps: Sequence[float] | None = None, **options: Unpack[Computing]
 ) -> xr.DataArray:
     """The unit surface normal [∇f, -1] / ‖[∇f, -1]‖ of a convex cost at each row.
 
@@ -93,13 +85,6 @@ def normals(
         A feature set, or anything that `as_features` takes.
     cost
         ``entropy``, ``modified-entropy``, ``l2``, ``tv``, ``filtered-variation`` or a `Cost`.
-    {taps}
-    {invalid}
-    {block_rows}
-    {strategy}
-    {out}
-    {overwrite}
-    {previous}
 
     Returns
     -------

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from pydantic import Field
 
-from bregdask._api.calling import Location, call, shares_parameters
+from bregdask._api.calling import call
 from bregdask._api.command import SourceCommand
+from bregdask._api.parameters import Computing, takes
 from bregdask._errors import InputError, either, format_size, option
 from bregdask._options import (
-    Invalid,
     MeasureName,
     Planning,
     Source,
@@ -141,7 +141,7 @@ class PairwiseJob(SourceCommand, Planning):
         return of_variables(result, f"Scores of {shape} pairs {scored_by(result)}.")
 
 
-@shares_parameters
+@takes(Computing)
 def pairwise(
     x: Any,
     other: Any = None,
@@ -149,12 +149,7 @@ def pairwise(
     *,
     transform: str = "none",
     taps: Sequence[float] | None = None,
-    invalid: Invalid = "error",
-    block_rows: int | None = None,
-    strategy: str = "auto",
-    out: Location | None = None,
-    overwrite: bool = False,
-    previous: Location | xr.Dataset | None = None,
+    **options: Unpack[Computing],
 ) -> xr.DataArray:
     """The score of each row of `x` with each row of `other`.
 
@@ -164,15 +159,6 @@ def pairwise(
         The queries: a feature set, or anything that `as_features` takes.
     other
         The gallery, in the same form. Default: `x` itself.
-    {measure}
-    {transform}
-    {taps}
-    {invalid}
-    {block_rows}
-    {strategy}
-    {out}
-    {overwrite}
-    {previous}
 
     Returns
     -------
@@ -187,7 +173,7 @@ def pairwise(
     return call(PairwiseJob, locals(), lazy=True, x="sources", other="against")["score"]
 
 
-@shares_parameters
+@takes(Computing)
 def close_pairs(
     x: Any,
     threshold: float,
@@ -197,12 +183,7 @@ def close_pairs(
     max_pairs: int = MAX_PAIRS,
     transform: str = "none",
     taps: Sequence[float] | None = None,
-    invalid: Invalid = "error",
-    block_rows: int | None = None,
-    strategy: str = "auto",
-    out: Location | None = None,
-    overwrite: bool = False,
-    previous: Location | xr.Dataset | None = None,
+    **options: Unpack[Computing],
 ) -> xr.Dataset:
     """Every pair of rows that is at least as close as a threshold, without the whole matrix.
 
@@ -212,19 +193,10 @@ def close_pairs(
         A feature set, or anything that `as_features` takes. Rows of one group are never paired.
     threshold
         The lowest similarity, or the highest distance, to keep.
-    {measure}
     against
         The rows to pair those of `x` with. Default: the other rows of `x`.
     max_pairs
         Raise `InputError` if more pairs than this reach the threshold.
-    {transform}
-    {taps}
-    {invalid}
-    {block_rows}
-    {strategy}
-    {out}
-    {overwrite}
-    {previous}
 
     Returns
     -------

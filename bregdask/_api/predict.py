@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 from os import fspath
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, Unpack
 
 from pydantic import BaseModel, Field, PrivateAttr
 
-from bregdask._api.calling import Location, call, shares_parameters
+from bregdask._api.calling import call
 from bregdask._api.command import SourceCommand
+from bregdask._api.parameters import Computing, Location, takes
 from bregdask._errors import InputError, option
 from bregdask._monitor import Monitor
-from bregdask._options import Invalid, Planning, Reading, Traits
+from bregdask._options import Planning, Reading, Traits
 from bregdask._results.tables import ENDINGS, require_free, write_table
 from bregdask._runtime.job import Outcome, Searching, Size
 from bregdask._store import schema
@@ -245,18 +246,8 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         return of_predictions(result)
 
 
-@shares_parameters
-def predict(
-    model: xr.Dataset | Location,
-    x: Any,
-    *,
-    invalid: Invalid = "error",
-    block_rows: int | None = None,
-    strategy: str = "auto",
-    out: Location | None = None,
-    overwrite: bool = False,
-    previous: Location | xr.Dataset | None = None,
-) -> xr.Dataset:
+@takes(Computing)
+def predict(model: xr.Dataset | Location, x: Any, **options: Unpack[Computing]) -> xr.Dataset:
     """A model's class for each new row, with its confidence, its novelty and its neighbours.
 
     Parameters
@@ -266,14 +257,9 @@ def predict(
     x
         A feature set, or anything that `as_features` takes. Named columns are matched by name. A
         data frame may have the gallery's label, id, group and dropped columns as well.
-    {invalid}
-    {block_rows}
-    {strategy}
     out
         A path or fsspec URL to store the result at, as with the other functions. If it ends in
         ``.csv`` or ``.parquet``, a table is written there, and the result stays in memory.
-    {overwrite}
-    {previous}
 
     Returns
     -------
@@ -287,15 +273,14 @@ def predict(
     >>> found["predicted"].values[:3].tolist(), found["accuracy"].round(2).item()
     (['1', '7', '4'], 0.95)
     """
-    arguments = dict(locals())
     from bregdask._data.features import as_features_like
     from bregdask._results.export import tables_of
     from bregdask._results.lookup import opened
 
-    rows = as_features_like(x, opened(model, "model").attrs["reading"])
-    if out is None or not fspath(out).lower().endswith(ENDINGS):
-        return call(PredictJob, arguments | {"x": rows}, x="sources")
-    require_free(fspath(out), overwrite)
-    result = call(PredictJob, arguments | {"x": rows, "out": None}, x="sources")
+    given = {"model": model, "x": as_features_like(x, opened(model, "model").attrs["reading"])}
+    if (out := options["out"]) is None or not fspath(out).lower().endswith(ENDINGS):
+        return call(PredictJob, given | {"options": options}, x="sources")
+    require_free(fspath(out), options["overwrite"])
+    result = call(PredictJob, given | {"options": options | {"out": None}}, x="sources")
     write_table(tables_of(result), fspath(out))
     return result

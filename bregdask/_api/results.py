@@ -7,7 +7,7 @@ from os import fspath
 from typing import TYPE_CHECKING, Any
 
 from bregdask._api import COMMANDS
-from bregdask._api.calling import Location
+from bregdask._api.parameters import Location
 from bregdask._errors import InputError, either
 from bregdask._options import Running
 from bregdask._store.schema import KINDS, build

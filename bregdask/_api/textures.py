@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from pydantic import Field
 
-from bregdask._api.calling import Location, call, shares_parameters
+from bregdask._api.calling import call
 from bregdask._api.command import Command
 from bregdask._api.ingest import IngestJob
+from bregdask._api.parameters import Location, Storing, takes
 from bregdask._options import Traits
 
 if TYPE_CHECKING:
@@ -57,14 +58,9 @@ class TexturesJob(Command):
         return features
 
 
-@shares_parameters
+@takes(Storing)
 def textures(
-    folder: Location,
-    *,
-    levels: int = 3,
-    bins: int = 16,
-    out: Location | None = None,
-    overwrite: bool = False,
+    folder: Location, *, levels: int = 3, bins: int = 16, **options: Unpack[Storing]
 ) -> xr.Dataset:
     """Wavelet and colour features of each image in a folder, with its sub-folder as its label.
 
@@ -76,8 +72,6 @@ def textures(
         Levels of the dual-tree complex wavelet transform, from 1 to 8.
     bins
         Histogram bins for each of hue, saturation and value, from 1 to 256.
-    {out}
-    {overwrite}
 
     Returns
     -------

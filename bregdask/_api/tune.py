@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from pydantic import Field
 
-from bregdask._api.calling import Location, call, listed, shares_parameters
+from bregdask._api.calling import call, listed
 from bregdask._api.command import LabelledCommand, require_score
 from bregdask._api.evaluate import COPIES
+from bregdask._api.parameters import Computing, takes
 from bregdask._errors import InputError
 from bregdask._options import (
     MAX_K,
     File,
-    Invalid,
     Planning,
     Source,
     Taps,
@@ -192,7 +192,7 @@ class TuneJob(LabelledCommand, Planning):
         return of_model(result)
 
 
-@shares_parameters
+@takes(Computing)
 def tune(
     features: Any,
     *,
@@ -206,12 +206,7 @@ def tune(
     seed: int = 0,
     fail_below: float | None = None,
     taps: Sequence[float] | None = None,
-    invalid: Invalid = "error",
-    block_rows: int | None = None,
-    strategy: str = "auto",
-    out: Location | None = None,
-    overwrite: bool = False,
-    previous: Location | xr.Dataset | None = None,
+    **options: Unpack[Computing],
 ) -> xr.Dataset:
     """The best nearest-neighbour classifier for a labelled feature set, and how well it will do.
 
@@ -235,20 +230,12 @@ def tune(
         One number of neighbours or several. Default: twelve, from 1 to 63.
     score
         ``"accuracy"``, or ``"balanced-accuracy"`` to weigh every class equally.
-    {temperature}
     test
         A labelled feature set to score the winner on. It has no part in the choice.
     seed
         The seed of the folds, the halving and the bootstrap.
     fail_below
         Raise a `RuntimeError` if the estimate is below this, after storing any `out`.
-    {taps}
-    {invalid}
-    {block_rows}
-    {strategy}
-    {out}
-    {overwrite}
-    {previous}
 
     Returns
     -------
@@ -261,6 +248,5 @@ def tune(
     >>> model["measure"].values[model["chosen"]], model["estimate"].round(2).item()
     ('cosine', 0.99)
     """
-    lists = {"measures": measures, "transforms": transforms, "votes": votes, "k": k}
-    arguments = {name: value for name, value in locals().items() if name != "lists"}
-    return call(TuneJob, arguments | {n: listed(v) for n, v in lists.items()}, features="sources")
+    measures, transforms, votes, k = map(listed, (measures, transforms, votes, k))
+    return call(TuneJob, locals(), features="sources")

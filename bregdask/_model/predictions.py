@@ -49,7 +49,7 @@ def predictions(
     if not any(member.transform or member.measure.varies for member in stored.members):
         training = widened(training, features)
     rows = _checked(stored, features, training, scale, invalid, context)
-    sides = Prepared([], Subset.of(training), rows, None, {}, {}).labelled_rows()
+    sides = Prepared([], Subset.of(training), rows).labelled_rows()
     model, first = stored.model(sides[0]), stored.members[0]
     work = partial(_judged, first.head.k, stored.dataset["calibration"].values)
     judged, found = model.vote(sides[1], work, context, least_depth(stored))

@@ -1,7 +1,8 @@
 """Folds, so that a transform which reads the labels never scores a row that it was fitted on."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ from bregdask._kernels.blocks import groups_in, keys_of, labels_in
 from bregdask._metrics.measure import Measure
 from bregdask._neighbors.found import Found
 from bregdask._neighbors.index import Index
-from bregdask._preprocess.transforms.transform import Transform
+from bregdask._preprocess.fitting import fit_transforms, fit_whitening
+from bregdask._preprocess.transforms.transform import Transform, is_supervised
 from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
 from bregdask._tasks.graphs import task
-from bregdask._tasks.rows import LabelledRows, spans
+from bregdask._tasks.rows import LabelledRows, Rows, spans
 
 FOLDS = 5
 
@@ -41,6 +43,32 @@ class View(NamedTuple):
     transform: Transform | None
     measure: Measure
     scored: np.ndarray | None = None
+
+
+class Fits:
+    """Transforms, fitted in one pass to all the rows and, if they read `y`, without each fold."""
+
+    def __init__(self, rows: Rows, y: np.ndarray, names: list[str], folds: np.ndarray) -> None:
+        requests, self._folds = [(names, np.ones(len(rows), bool))], folds
+        if supervised := list(filter(is_supervised, names)):
+            requests += [(supervised, folds != fold) for fold in range(folds.max() + 1)]
+        self._whole, *self._without = fit_transforms(rows, y, requests) if names else [{}]
+        self.whitening = cache(lambda transform: fit_whitening(replace(rows, transform=transform)))
+
+    def whole(self, name: str, measure: Measure) -> View:
+        return self._view(self._whole.get(name), measure, None)
+
+    def folds(self, name: str, measure: Measure) -> list[View]:
+        """Empty for a transform that needs none."""
+        each = (
+            (fits[name], self._folds == n) for n, fits in enumerate(self._without) if name in fits
+        )
+        return [self._view(transform, measure, np.flatnonzero(own)) for transform, own in each]
+
+    def _view(self, transform: Transform | None, measure: Measure, rows: np.ndarray | None) -> View:
+        return View(
+            transform, measure.fit(self.whitening(transform)) if measure.fit else measure, rows
+        )
 
 
 def search_views(

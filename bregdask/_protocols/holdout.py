@@ -1,7 +1,5 @@
 """The split of one feature set into a gallery and a test set."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bregdask._errors import InputError, option
@@ -18,8 +16,7 @@ def split(fraction: float, seed: int, rows: Subset) -> tuple[Subset, Subset]:
 
     groups = codes("group") if "group" in rows.features else None
     tested = hold_out(codes("label"), groups, fraction, seed)
-    reference, test = rows.positions[~tested], rows.positions[tested]
-    return replace(rows, positions=reference), replace(rows, positions=test)
+    return rows.take(~tested), rows.take(tested)
 
 
 def hold_out(
@@ -49,13 +46,13 @@ def _whole_groups(
     labels: np.ndarray, groups: np.ndarray, missing: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """In random order, take each group that brings the classes' counts nearer to what is wanted."""
-    cells, counts = np.unique(keys_of(groups, labels), return_counts=True)
-    starts = np.searchsorted(groups_in(cells), np.arange(groups.max() + 2))
+    keys, counts = np.unique(keys_of(groups, labels), return_counts=True)
+    starts = np.searchsorted(groups_in(keys), np.arange(groups.max() + 2))
     order = random.permutation(len(starts) - 1)
     taken = np.zeros(len(order), bool)
     for group in order:
         part = slice(starts[group], starts[group + 1])
-        classes = labels_in(cells[part])
+        classes = labels_in(keys[part])
         if np.abs(missing[classes] - counts[part]).sum() < np.abs(missing[classes]).sum():
             taken[group] = True
             missing[classes] -= counts[part]

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,10 @@ from bregdask._metrics.measure import Measure, Whitening
 from bregdask._metrics.rules import FINITE, MODERATE
 from bregdask._options import Invalid
 from bregdask._preprocess.encoding import is_encoded
-from bregdask._preprocess.fitting import fit_transform, fit_transforms, fit_whitening
+from bregdask._preprocess.fitting import fit_transform, fit_whitening
 from bregdask._preprocess.transforms.transform import Transform, is_supervised
 from bregdask._protocols.codes import encode
-from bregdask._protocols.folds import View, assign_folds
+from bregdask._protocols.folds import Fits, View, assign_folds
 from bregdask._protocols.subset import Subset, require_labels, skipped_rows
 from bregdask._store.schema import ENCODING
 from bregdask._tasks.context import Context
@@ -40,9 +40,9 @@ class Prepared:
     measures: list[Measure]
     reference: Subset
     queries: Subset | None
-    fit: Whitening | None
-    left_out: dict[str, str]
-    skipped: dict[str, np.ndarray]
+    fit: Whitening | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, np.ndarray] = field(default_factory=dict)
     transform: Transform | None = None
     views: Sequence[list[View]] = ()  # for each measure, its folds if there are any
 
@@ -148,7 +148,7 @@ def prepare(
     if queries is not None:
         sides.append(Subset.of(aligned(queries, reference)))
     left_out: dict[str, str] = {}
-    measures = wide_enough(measures, reference.sizes["feature"], left_out if optional else None)
+    measures = _wide_enough(measures, reference.sizes["feature"], left_out if optional else None)
     learnt = None
     if isinstance(transform, Transform):
         learnt, transform = transform, transform.name
@@ -208,9 +208,7 @@ def _for_sparse_rows(
 
 def _split_off(tested: np.ndarray, rows: Subset) -> tuple[Subset, Subset]:
     held = np.isin(rows.positions, tested)
-    return replace(rows, positions=rows.positions[~held]), replace(
-        rows, positions=rows.positions[held]
-    )
+    return rows.take(~held), rows.take(held)
 
 
 def _fit_transform(name: str, reference: Subset) -> Transform:
@@ -232,27 +230,26 @@ def _fold_views(prepared: Prepared, measures: Sequence[Measure], seed: int) -> l
     assert prepared.transform is not None
     reference = prepared.labelled_rows(prepared.codes("label")[1])[0].transformed(None)
     name, folds = prepared.transform.name, assign_folds(reference.labels, reference.groups, seed)
-    masks = [folds != fold for fold in range(folds.max() + 1)]
-    fits = fit_transforms(reference.rows, reference.labels, [([name], mask) for mask in masks])
-    views: list[list[View]] = [[] for _ in measures]
-    for fit, mask in zip(fits, masks, strict=True):
-        whitening = cache(partial(fit_whitening, reference.transformed(fit[name]).rows))
-        for own, measure in zip(views, measures, strict=True):
-            fitted = measure.fit(whitening()) if measure.fit else measure
-            own.append(View(fit[name], fitted, np.flatnonzero(~mask)))
-    return views
+    fits = Fits(reference.rows, reference.labels, [name], folds)
+    return [fits.folds(name, measure) for measure in measures]
 
 
-def wide_enough(
+def too_narrow(measure: Measure, features: int) -> str | None:
+    taps = len(measure.taps)
+    return (
+        f"it needs {taps} features or more, and there are {features}" if features < taps else None
+    )
+
+
+def _wide_enough(
     measures: Sequence[Measure], features: int, left_out: dict[str, str] | None
 ) -> list[Measure]:
     for measure in measures:
-        if features < len(measure.taps):
-            reason = f"it needs {len(measure.taps)} features or more, and there are {features}"
+        if reason := too_narrow(measure, features):
             if left_out is None:
                 raise InputError(f"{measure.name} is undefined: {reason}. Use another measure.")
             left_out[measure.name] = reason
-    return [measure for measure in measures if features >= len(measure.taps)]
+    return [measure for measure in measures if not too_narrow(measure, features)]
 
 
 def checked(

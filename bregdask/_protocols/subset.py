@@ -37,6 +37,9 @@ class Subset:
     def rows(self) -> Rows:
         return Rows(self.features.variables["features"], self.positions, self.transform)
 
+    def take(self, chosen: np.ndarray) -> "Subset":
+        return replace(self, positions=self.positions[chosen])
+
     def column(self, name: str) -> Any:
         """The chosen rows' ids, labels or groups; None if the set has none."""
         if name not in self.features.variables:

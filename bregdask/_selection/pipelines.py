@@ -1,16 +1,14 @@
 """A grid's transforms and measures, fitted to the training rows, less those undefined on them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
 from bregdask._errors import InputError
 from bregdask._metrics.measure import Measure, Whitening
-from bregdask._preprocess.fitting import fit_transforms, fit_whitening
-from bregdask._preprocess.transforms.transform import Transform, is_supervised
-from bregdask._protocols.folds import View
+from bregdask._preprocess.transforms.transform import Transform
+from bregdask._protocols.folds import Fits, View
+from bregdask._protocols.prepare import too_narrow
 from bregdask._protocols.subset import Subset, find_faults
 
 
@@ -41,17 +39,15 @@ def fit_pipelines(
     pairings: list[tuple[str, Measure]], rows: Subset, y: np.ndarray, folds: np.ndarray
 ) -> tuple[list[Pipeline], dict[str, str]]:
     """The pipelines that are defined on every row, and why each other one is not."""
-    names = [name for name in dict(pairings) if name != "none"]
-    requests = [(names, np.ones(len(rows), bool))] if names else []
-    if supervised := list(filter(is_supervised, names)):
-        requests += [(supervised, folds != fold) for fold in range(folds.max() + 1)]
-    fits = fit_transforms(rows.rows, y, requests) if names else [{}]
-    whitening = cache(lambda transform: fit_whitening(replace(rows, transform=transform).rows))
-
+    fits = Fits(rows.rows, y, [name for name in dict(pairings) if name != "none"], folds)
     pipelines, left_out = [], {}
     for name, measure in pairings:
         try:
-            pipelines.append(_fitted(name, measure, fits, folds, whitening, rows.rows.width))
+            if reason := too_narrow(measure, rows.rows.width):
+                raise InputError(reason)
+            whole = fits.whole(name, measure)
+            whitening = fits.whitening(whole.transform) if measure.fit else None
+            pipelines.append(Pipeline(name, whole, whitening, tuple(fits.folds(name, measure))))
         except InputError as error:
             left_out[title(name, measure)] = str(error).partition(". ")[0]
     sound = []
@@ -65,27 +61,6 @@ def fit_pipelines(
 
 def title(transform: str, measure: Measure) -> str:
     return measure.name if transform == "none" else f"{measure.name} after {transform}"
-
-
-def _fitted(
-    name: str,
-    measure: Measure,
-    fits: list[dict[str, Transform]],
-    folds: np.ndarray,
-    whitening: Callable[[Transform | None], Whitening],
-    features: int,
-) -> Pipeline:
-    if features < len(measure.taps):
-        raise InputError(f"it needs {len(measure.taps)} features or more, and there are {features}")
-
-    def view(transform: Transform | None, scored: np.ndarray | None = None) -> View:
-        return View(
-            transform, measure.fit(whitening(transform)) if measure.fit else measure, scored
-        )
-
-    whole = view(fits[0].get(name))
-    parts = [view(f[name], np.flatnonzero(folds == n)) for n, f in enumerate(fits[1:]) if name in f]
-    return Pipeline(name, whole, whitening(whole.transform) if measure.fit else None, tuple(parts))
 
 
 def _faults(pipelines: list[Pipeline], rows: Subset) -> list[str | None]:

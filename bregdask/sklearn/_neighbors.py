@@ -12,7 +12,7 @@ from scipy.sparse import csr_matrix
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bregdask._api.calling import shares_parameters
+from bregdask._api.parameters import documented
 from bregdask._data.features import as_features
 from bregdask._errors import InputError
 from bregdask._kernels.blocks import Matrix
@@ -163,7 +163,7 @@ class _Neighbors(Estimator):
         return csr_matrix((values, positions.ravel(), starts), shape)
 
 
-@shares_parameters
+@documented
 class KNeighborsClassifier(Classifier, _Neighbors):
     """A vote among the `n_neighbors` rows that are nearest under `measure`.
 
@@ -172,20 +172,9 @@ class KNeighborsClassifier(Classifier, _Neighbors):
 
     Parameters
     ----------
-    n_neighbors
-        The number of neighbours.
-    {measure}
-    {taps}
-    preprocessing
-        A transform that `fit` fits, and that is applied before the measure: ``"standard"``,
-        ``"range"``, ``"rank"`` or, learnt from `y`, ``"relevance"`` or ``"within-class"``.
     vote
         How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
         ``dot`` allows only the first and the last.
-    {temperature}
-    {strategy}
-    n_jobs
-        The most threads to use. Default: one for each core. A Dask client takes precedence.
 
     Examples
     --------
@@ -250,7 +239,7 @@ def _only(
     return {"answer": method(target, votes)}
 
 
-@shares_parameters
+@documented
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Neighbors):
     """Turns rows into a sparse graph of their nearest fitted rows under `measure`.
 
@@ -259,18 +248,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
 
     Parameters
     ----------
-    n_neighbors
-        The number of neighbours.
-    {measure}
-    {taps}
     mode
         Whether the graph holds each neighbour's ``"distance"``, or ones for ``"connectivity"``.
-    preprocessing
-        A transform that `fit` fits, and that is applied before the measure: ``"standard"``,
-        ``"range"``, ``"rank"`` or, learnt from `y`, ``"relevance"`` or ``"within-class"``.
-    {strategy}
-    n_jobs
-        The most threads to use. Default: one for each core. A Dask client takes precedence.
 
     Examples
     --------

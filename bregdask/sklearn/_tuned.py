@@ -8,7 +8,8 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bregdask._api.calling import listed, shares_parameters
+from bregdask._api.calling import listed
+from bregdask._api.parameters import documented
 from bregdask._api.tune import tune
 from bregdask._data.features import as_features
 from bregdask._options import Options, TransformName
@@ -32,7 +33,7 @@ class _Renamed(Options):
     scoring: Scoring
 
 
-@shares_parameters
+@documented
 class KNeighborsClassifierCV(Classifier, Estimator):
     """The `KNeighborsClassifier` whose transform, measure, k and vote `tune` finds best.
 
@@ -54,13 +55,8 @@ class KNeighborsClassifierCV(Classifier, Estimator):
         One number of neighbours or several. Default: those that `tune` tries.
     scoring
         ``"accuracy"``, or ``"balanced_accuracy"`` (or with a hyphen) to weigh classes equally.
-    {temperature}
     seed
         The seed of the folds, the halving and the bootstrap.
-    {taps}
-    {strategy}
-    n_jobs
-        The most threads to use. Default: one for each core. A Dask client takes precedence.
 
     Examples
     --------

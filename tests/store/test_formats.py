@@ -1,6 +1,7 @@
 """Stores of every released format still open, whole, and still serve."""
 
 import json
+import shutil
 import warnings
 from pathlib import Path
 
@@ -111,6 +112,14 @@ def test_it_can_be_queried_searched_and_built_on(tmp_path):
     assert bd.neighbors("knn.zarr", ["007"])["neighbor"].tolist() == nearest.tolist()
     cli(f"{specimens.JOBS['knn']} --no-prefect --previous knn.zarr --out {tmp_path / 'next'}")
     assert bd.open_result(tmp_path / "next").incremental["old_rows"] == 12
+
+
+@pytest.mark.parametrize("name", ["model-cells", "model-within-class"])
+def test_a_store_that_is_replaced_keeps_none_of_its_arrays(name, tmp_path):
+    out = shutil.copytree(f"{name}.zarr", tmp_path / "out")
+    (out / "notes.txt").write_text("mine")
+    result = bd.nearest_neighbors(np.eye(3), out=out, overwrite=True)
+    assert {path.name for path in out.iterdir()} == {*result.variables, "zarr.json", "notes.txt"}
 
 
 def edited(path, change):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from bregdask._kernels.blocks import Block, make_block
+from bregdask._kernels.blocks import Block
+from bregdask._kernels.metrics import Metric
 from bregdask._kernels.sampled import nearest_by_sample
 from bregdask._kernels.topk import LARGE_K
-from bregdask._metrics.measure import Measure
-from bregdask._neighbors.brute.blocks import mapped
+from bregdask._neighbors.brute.blocks import block_of, mapped
 from bregdask._neighbors.brute.strategy import Brute
 from bregdask._neighbors.costs import Cost
 from bregdask._neighbors.found import Found
@@ -18,7 +18,7 @@ from bregdask._neighbors.plan import state_bytes
 from bregdask._neighbors.strategy import Strategy
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.graphs import task
-from bregdask._tasks.rows import read, spans
+from bregdask._tasks.rows import spans
 
 _SAVED_CYCLES = 600  # for each neighbour, in candidates that are never rescored and sorted
 _FEWEST_QUERIES = 256  # of a task, which first packs the reference set
@@ -72,17 +72,15 @@ class LargeK(Strategy):
 
         def searched(number: int) -> Delayed:
             chunk = chunks[number]
-            codes = (each[chunk.start : chunk.stop] for each in (asked.labels, asked.groups))
-            work = partial(_search, search.measure, search.k, *codes)
+            own = asked.take(np.arange(chunk.start, chunk.stop))
+            mapping = partial(block_of, search.measure, own.labels, own.groups)
+            work = partial(_search, search.measure.metric, search.k, mapping)
             return task("search", work, asked.rows.source(chunk), whole)
 
         blocks = search.run(partial(search.in_batches, "lists", len(chunks), searched))
         return Found(blocks, chunks, search.k)
 
 
-def _search(
-    measure: Measure, k: int, labels: np.ndarray, groups: np.ndarray, source: Any, reference: Any
-) -> Arrays:
-    queries = make_block(measure.vectors(read(source)), labels.copy(), groups.copy())
-    best = nearest_by_sample(measure.metric, queries, Block.from_arrays(fetch(reference)), k)
-    return best._asdict()
+def _search(metric: Metric, k: int, mapping: Any, source: Any, reference: Any) -> Arrays:
+    queries, whole = map(Block.from_arrays, (mapping(source), fetch(reference)))
+    return nearest_by_sample(metric, queries, whole, k)._asdict()

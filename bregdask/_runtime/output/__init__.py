@@ -129,8 +129,10 @@ class Output:
         self._mark_unfinished(root["attributes"])
         # Files that someone put in the store, such as a report, are not ours to remove.
         ours = {name for variables in schema.KINDS.values() for name in variables}
-        for name in paths.listdir(self.url) & ours - arrays:
-            paths.remove(f"{self.url}/{name}")
+        for name in paths.listdir(self.url) - arrays - {ROOT, WORK}:
+            metadata = paths.read_json(f"{self.url}/{name}/{ROOT}") or {}
+            if name in ours or metadata.get("node_type") == "array":
+                paths.remove(f"{self.url}/{name}")
         for name in paths.listdir(stage) & arrays:
             self.lease.confirm()
             paths.remove(f"{self.url}/{name}")
