@@ -6,5 +6,5 @@ first use, so importing the package costs nothing.
 
 from lazy_loader import attach_stub
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

@@ -1,5 +1,5 @@
 # One image for Prefect's server and workers, Dask's scheduler and workers, and the command.
-# From the repository's root: docker build -f deploy/Dockerfile -t bregdask:0.3.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t bregdask:0.4.0 .
 FROM python:3.13-slim
 
 ENV DO_NOT_TRACK=1 \

@@ -11,7 +11,7 @@ x-environment: &environment
   AWS_EC2_METADATA_DISABLED: "true"
 
 x-bregdask: &bregdask
-  image: bregdask:0.3.0
+  image: bregdask:0.4.0
   pull_policy: never
   init: true
   restart: unless-stopped

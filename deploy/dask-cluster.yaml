@@ -11,7 +11,7 @@ spec:
       securityContext: { runAsNonRoot: true }
       containers:
         - name: scheduler
-          image: bregdask:0.3.0
+          image: bregdask:0.4.0
           args: [dask, scheduler, --port, "8786", --dashboard-address, ":8787"]
           ports:
             - { name: tcp-comm, containerPort: 8786, protocol: TCP }
@@ -35,7 +35,7 @@ spec:
       securityContext: { runAsNonRoot: true }
       containers:
         - name: worker
-          image: bregdask:0.3.0
+          image: bregdask:0.4.0
           # The operator sets DASK_WORKER_NAME and DASK_SCHEDULER_ADDRESS.
           args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "4", --memory-limit, 7GiB]
           envFrom:

@@ -25,8 +25,7 @@ def call(
     """
     from bregdask._runtime.job.previous import open_previous
     from bregdask._runtime.progress import ProgressBar, reporting_graphs
-    from bregdask._runtime.timekeeper import Timekeeper
-    from bregdask._tasks.context import Context
+    from bregdask._runtime.timekeeper import watched
 
     arguments = dict(arguments)
     arguments |= arguments.pop("options")
@@ -36,14 +35,13 @@ def call(
 
         job.run(ProgressBar(), cluster=lambda job, needed, report: reporting_graphs(report))
         return open_result(job.out)
-    keeper = Timekeeper(ProgressBar())
+
     data = {each.option: each.given for each in job.inputs() if each.given is not None}
     planning = Planning.of(job)
-    context = Context(monitor=keeper, block_rows=planning.block_rows, strategy=planning.strategy)
-    with reporting_graphs(keeper.graph_progress):
+    with watched(block_rows=planning.block_rows, strategy=planning.strategy) as context:
         result = job.compute(data | open_previous(job), context)
         if not lazy:
-            result = keeper.stage("collect the result", lambda: job.collect(result))
+            result = context.monitor.stage("collect the result", lambda: job.collect(result))
     job.judge(result)
     return result
 

@@ -9,14 +9,16 @@ from pydantic import Field
 
 from bregdask._errors import BelowTargetError, InputError, option
 from bregdask._monitor import Monitor
-from bregdask._options import Reading, Traits
+from bregdask._options import Planning, Reading, Traits
 from bregdask._runtime.job import Job, Outcome
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from bregdask._protocols.prepare import Prepared
     from bregdask._results.summaries.summary import Summary
     from bregdask._runtime.job.inputs import Input
+    from bregdask._tasks.context import Context
 
 
 class Command(Job):
@@ -91,6 +93,20 @@ class SourceCommand(Reading, Command):
         min_length=1,
         description="Tables, arrays or a feature store. Several are joined in sorted order.",
     )
+
+
+class SearchCommand(SourceCommand, Planning):
+    """A command that compares rows under one measure, after the option `transform`."""
+
+    def prepared(self, data: dict[str, xr.Dataset], context: Context) -> Prepared:
+        """The sources are looked up `against` other rows, or other `queries` among them."""
+        from bregdask._protocols.prepare import prepare
+
+        sides = data["sources"], data.get("queries")
+        if "against" in data:
+            sides = data["against"], data["sources"]
+        measures, transform = self.resolve_measures(), self.value("transform")
+        return prepare(measures, *sides, self.invalid, context, transform=transform)
 
 
 class LabelledCommand(SourceCommand):

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Unpack
 from pydantic import Field
 
 from bregdask._api.calling import call
-from bregdask._api.command import SourceCommand
+from bregdask._api.command import SearchCommand
 from bregdask._api.pairwise import require_reachable
 from bregdask._api.parameters import Computing, takes
 from bregdask._errors import InputError, option
-from bregdask._options import Planning, Source, Taps, Traits, Transforming
+from bregdask._options import Source, Taps, Traits, Transforming
 from bregdask._runtime.job import Searching, Size
 from bregdask._store import schema
 
@@ -35,7 +35,7 @@ _DUPLICATES = schema.declare(
 _SOURCE_ROW = {"source_row": schema.KINDS["features"]["source_row"]}
 
 
-class DuplicatesJob(SourceCommand, Planning):
+class DuplicatesJob(SearchCommand):
     """Find exact or near copies among the rows, or of the rows of another set."""
 
     name = "duplicates"
@@ -88,25 +88,15 @@ class DuplicatesJob(SourceCommand, Planning):
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._audit.duplicates import find_duplicates, label_conflicts
-        from bregdask._protocols.prepare import prepare
 
         data = {name: each.drop_vars("group", errors="ignore") for name, each in data.items()}
-        reference = data.get("against", data["sources"])
-        queries = data["sources"] if "against" in data else None
-        prepared = prepare(
-            self.resolve_measures(),
-            reference,
-            queries,
-            self.invalid,
-            context,
-            transform=self.transform,
-        )
+        prepared = self.prepared(data, context)
         (measure,), samples = prepared.measures, prepared.samples
         variables = find_duplicates(measure, *prepared.labelled_rows(), self.threshold, context)
         variables |= prepared.variables() | {"higher_is_closer": measure.higher_is_closer}
         if all("label" in each for each in data.values()):
             variables["label_conflict"] = label_conflicts(*prepared.codes("label"), variables)
-        if queries is not None:
+        if prepared.queries is not None:
             variables |= prepared.gallery_variables()
         else:
             read = samples.column("source_row")

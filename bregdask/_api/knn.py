@@ -8,16 +8,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 from pydantic import Field
 
 from bregdask._api.calling import call
-from bregdask._api.command import SourceCommand
+from bregdask._api.command import SearchCommand
 from bregdask._api.parameters import Computing, takes
-from bregdask._options import (
-    MeasureName,
-    Neighbours,
-    Planning,
-    Source,
-    Taps,
-    Transforming,
-)
+from bregdask._options import MeasureName, Neighbours, Source, Taps, Transforming
 from bregdask._runtime.job import Size
 from bregdask._store import schema
 
@@ -30,7 +23,7 @@ if TYPE_CHECKING:
     from bregdask._tasks.context import Context
 
 
-class KnnJob(SourceCommand, Planning):
+class KnnJob(SearchCommand):
     """Store each sample's nearest neighbours."""
 
     name = "knn"
@@ -55,12 +48,8 @@ class KnnJob(SourceCommand, Planning):
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._protocols.neighbors import nearest_rows
-        from bregdask._protocols.prepare import prepare
 
-        sides = data["sources"], data.get("queries")
-        prepared = prepare(
-            self.resolve_measures(), *sides, self.invalid, context, transform=self.transform
-        )
+        prepared = self.prepared(data, context)
         (found,), basis = nearest_rows(prepared, self.k, context, previous=data.get("previous"))
         del found["ties_correct"]
         variables = prepared.variables() | found | prepared.gallery_variables()

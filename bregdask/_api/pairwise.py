@@ -8,17 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Unpack
 from pydantic import Field
 
 from bregdask._api.calling import call
-from bregdask._api.command import SourceCommand
+from bregdask._api.command import SearchCommand
 from bregdask._api.parameters import Computing, takes
 from bregdask._errors import InputError, either, format_size, option
-from bregdask._options import (
-    MeasureName,
-    Planning,
-    Source,
-    Taps,
-    Traits,
-    Transforming,
-)
+from bregdask._options import MeasureName, Source, Taps, Traits, Transforming
 from bregdask._runtime.job import Size
 from bregdask._store import schema
 
@@ -56,7 +49,7 @@ def require_reachable(measure: Measure, threshold: float | None) -> None:
         )
 
 
-class PairwiseJob(SourceCommand, Planning):
+class PairwiseJob(SearchCommand):
     """Store the score of every pair of rows, or of the pairs past a threshold."""
 
     name = "pairwise"
@@ -96,18 +89,8 @@ class PairwiseJob(SourceCommand, Planning):
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._neighbors.index import Index
         from bregdask._protocols.matrix import score_matrix
-        from bregdask._protocols.prepare import prepare
 
-        reference = data.get("against", data["sources"])
-        queries = data["sources"] if "against" in data else None
-        prepared = prepare(
-            self.resolve_measures(),
-            reference,
-            queries,
-            self.invalid,
-            context,
-            transform=self.transform,
-        )
+        prepared = self.prepared(data, context)
         (measure,) = prepared.measures
         variables = prepared.variables() | prepared.reference.kept("other_kept")
         variables |= {

@@ -1,10 +1,13 @@
 """The monitor that a run wraps around its caller's."""
 
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from bregdask._monitor import Monitor
+from bregdask._runtime.progress import ProgressBar, reporting_graphs
+from bregdask._tasks.context import Context
 
 T = TypeVar("T")
 
@@ -38,3 +41,11 @@ class Timekeeper(Monitor):
                 self._monitor.progress(fraction, 1)
             case [(before, _), (done, total)]:
                 self._monitor.progress(min(done + fraction * (done - before), total), total)
+
+
+@contextmanager
+def watched(**how: Any) -> Iterator[Context]:
+    """The context of a call from Python that stores nothing. A long one shows its progress."""
+    keeper = Timekeeper(ProgressBar())
+    with reporting_graphs(keeper.graph_progress):
+        yield Context(monitor=keeper, **how)

@@ -1,7 +1,6 @@
 """The model behind a fitted estimator, with its vectors held in this process."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from threading import Lock
 from typing import Any
@@ -14,9 +13,6 @@ from bregdask._metrics.rules import violations
 from bregdask._model.model import Member, Model
 from bregdask._protocols.prepare import checked
 from bregdask._protocols.subset import Subset
-from bregdask._runtime.progress import ProgressBar, reporting_graphs
-from bregdask._runtime.timekeeper import Timekeeper
-from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows, Rows
 
 
@@ -27,14 +23,6 @@ def checked_queries(x: Matrix, member: Member) -> LabelledRows:
         checked([rows := replace(Subset.of(as_features(x)), transform=transform)], [measure], None)
         return LabelledRows.of(replace(rows.rows, transform=None), queries=True)
     return LabelledRows.of(Rows.of(x), queries=True)
-
-
-@contextmanager
-def watched(strategy: str) -> Iterator[Context]:
-    """The context of one call, which shows its progress if it is long."""
-    keeper = Timekeeper(ProgressBar())
-    with reporting_graphs(keeper.graph_progress):
-        yield Context(monitor=keeper, strategy=strategy)
 
 
 class ModelCache:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Literal, Self
@@ -31,13 +31,14 @@ from bregdask._options import (
     TransformName,
     Vote,
 )
-from bregdask._preprocess.transforms.transform import Transform, is_supervised
+from bregdask._preprocess.transforms.transform import is_supervised
 from bregdask._protocols.neighbors import require_rows
 from bregdask._protocols.prepare import prepare
+from bregdask._runtime.timekeeper import watched
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows
 from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, threads
-from bregdask.sklearn._fitted import ModelCache, checked_queries, watched
+from bregdask.sklearn._fitted import ModelCache, checked_queries
 
 
 class _Choices(Options):
@@ -52,29 +53,15 @@ def _checked_k(k: Any) -> int:
     return k if type(k) is int and 1 <= k <= MAX_K else _Choices.checked({"k": k}).k
 
 
+@dataclass(eq=False, repr=False)
 class _Neighbors(Estimator):
-    _rows: Matrix
-    _target: Any  # a transformer has none
-    _transform: Transform | None
-    _cache: ModelCache
-    n_samples_fit_: int
-
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        measure: Any = "euclidean",
-        taps: Sequence[float] | None = None,
-        preprocessing: str = "none",
-        strategy: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.measure = measure
-        self.taps = taps
-        self.preprocessing = preprocessing
-        self.strategy = strategy
-        self.n_jobs = n_jobs
+    n_neighbors: int = 5
+    _: KW_ONLY
+    measure: Any = "euclidean"
+    taps: Sequence[float] | None = None
+    preprocessing: str = "none"
+    strategy: str = "auto"
+    n_jobs: int | None = None
 
     @property
     def metric(self) -> str:
@@ -84,7 +71,7 @@ class _Neighbors(Estimator):
     def _measure(self) -> Measure:
         return resolve(self.measure, taps=self.taps)
 
-    def _keep(self, rows: Matrix, labels: np.ndarray | None, target: Classes | None = None) -> Self:
+    def _keep(self, rows: Matrix, labels: np.ndarray | None, target: Any = None) -> Self:
         if not isinstance(self.n_neighbors, Integral) or self.n_neighbors < 1:
             raise InputError(f"n_neighbors is {self.n_neighbors!r}. Give a whole number from 1.")
         measure, name, transform = self._measure(), self.preprocessing, None
@@ -95,8 +82,11 @@ class _Neighbors(Estimator):
                 transform = prepare(
                     [measure], features, None, None, Context(), transform=name
                 ).transform
-            self._rows, self._target, self._transform = rows, target, transform
-            self._cache, self.n_samples_fit_ = ModelCache(), rows.shape[0]
+            self._rows = rows
+            self._target = target
+            self._transform = transform
+            self._cache = ModelCache()
+            self.n_samples_fit_ = rows.shape[0]
             with suppress(InputError):  # Rows that the measure cannot take are refused by a search.
                 self._model()
         return self
@@ -124,7 +114,7 @@ class _Neighbors(Estimator):
     def _asked(self, X: Any, k: int) -> Iterator[tuple[Model, LabelledRows | None, Context]]:
         """The model, the checked rows and the context of one call."""
         x = None if X is None else validate_data(self, X, **ROWS, reset=False)
-        with threads(self.n_jobs), watched(self.strategy) as context:
+        with threads(self.n_jobs), watched(strategy=self.strategy) as context:
             model = self._model()
             queries = None if x is None else checked_queries(x, model.members[0])
             require_rows(k, self.n_samples_fit_, leave_one_out=x is None)
@@ -164,6 +154,7 @@ class _Neighbors(Estimator):
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class KNeighborsClassifier(Classifier, _Neighbors):
     """A vote among the `n_neighbors` rows that are nearest under `measure`.
 
@@ -184,28 +175,9 @@ class KNeighborsClassifier(Classifier, _Neighbors):
     ['x']
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        measure: Any = "euclidean",
-        taps: Sequence[float] | None = None,
-        preprocessing: str = "none",
-        vote: str = "uniform",
-        temperature: float = 0.07,
-        strategy: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            n_neighbors,
-            measure=measure,
-            taps=taps,
-            preprocessing=preprocessing,
-            strategy=strategy,
-            n_jobs=n_jobs,
-        )
-        self.vote = vote
-        self.temperature = temperature
+    _: KW_ONLY
+    vote: str = "uniform"
+    temperature: float = 0.07
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = labelled(self, X, y)
@@ -240,6 +212,7 @@ def _only(
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Neighbors):
     """Turns rows into a sparse graph of their nearest fitted rows under `measure`.
 
@@ -260,26 +233,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
            [0., 4., 0.]])
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        measure: Any = "euclidean",
-        taps: Sequence[float] | None = None,
-        mode: Literal["connectivity", "distance"] = "distance",
-        preprocessing: str = "none",
-        strategy: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            n_neighbors,
-            measure=measure,
-            taps=taps,
-            preprocessing=preprocessing,
-            strategy=strategy,
-            n_jobs=n_jobs,
-        )
-        self.mode = mode
+    _: KW_ONLY
+    mode: Literal["connectivity", "distance"] = "distance"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Only a `preprocessing` that reads the labels uses `y`."""

@@ -1,6 +1,7 @@
 """`tune` as a scikit-learn classifier."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ class _Renamed(Options):
 
 
 @documented
+@dataclass(eq=False, repr=False, kw_only=True)
 class KNeighborsClassifierCV(Classifier, Estimator):
     """The `KNeighborsClassifier` whose transform, measure, k and vote `tune` finds best.
 
@@ -67,30 +69,16 @@ class KNeighborsClassifierCV(Classifier, Estimator):
     ('cosine', 0.99)
     """
 
-    def __init__(
-        self,
-        *,
-        measures: Any = None,
-        preprocessing: Sequence[str] | str | None = None,
-        votes: Sequence[str] | str | None = None,
-        k: Sequence[int] | int | None = None,
-        scoring: Scoring = "accuracy",
-        temperature: float = 0.07,
-        seed: int = 0,
-        taps: Sequence[float] | None = None,
-        strategy: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.measures = measures
-        self.preprocessing = preprocessing
-        self.votes = votes
-        self.k = k
-        self.scoring = scoring
-        self.temperature = temperature
-        self.seed = seed
-        self.taps = taps
-        self.strategy = strategy
-        self.n_jobs = n_jobs
+    measures: Any = None
+    preprocessing: Sequence[str] | str | None = None
+    votes: Sequence[str] | str | None = None
+    k: Sequence[int] | int | None = None
+    scoring: Scoring = "accuracy"
+    temperature: float = 0.07
+    seed: int = 0
+    taps: Sequence[float] | None = None
+    strategy: str = "auto"
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Rows that share a value of `groups` are left out together."""
