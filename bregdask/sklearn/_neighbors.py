@@ -31,7 +31,7 @@ from bregdask._options import (
     TransformName,
     Vote,
 )
-from bregdask._preprocess.transforms.transform import is_supervised
+from bregdask._preprocess.transforms.transform import Transform, is_supervised
 from bregdask._protocols.neighbors import require_rows
 from bregdask._protocols.prepare import prepare
 from bregdask._runtime.timekeeper import watched
@@ -82,11 +82,11 @@ class _Neighbors(Estimator):
                 transform = prepare(
                     [measure], features, None, None, Context(), transform=name
                 ).transform
-            self._rows = rows
-            self._target = target
-            self._transform = transform
-            self._cache = ModelCache()
-            self.n_samples_fit_ = rows.shape[0]
+            self._rows: Matrix = rows
+            self._target: Any = target
+            self._transform: Transform | None = transform
+            self._cache: ModelCache = ModelCache()
+            self.n_samples_fit_: int = rows.shape[0]
             with suppress(InputError):  # Rows that the measure cannot take are refused by a search.
                 self._model()
         return self

@@ -71,7 +71,7 @@ def ranking(dataset: xr.Dataset) -> pd.DataFrame:
     frame = pd.DataFrame({name: plain(dataset[name].values) for name in RANKED})
     frame["recall_at_k"] = dataset["recall_at_k"].values[:, -1]
     frame = frame.assign(**{name: dataset[name].values for name in RETRIEVAL if name in dataset})
-    if int(dataset["copied_rows"]):
+    if dataset["copied_rows"].values > 0:
         frame["accuracy_without_copies"] = dataset["accuracy_without_copies"].values
     return frame.sort_values("correct", ascending=False, kind="stable", ignore_index=True)
 
