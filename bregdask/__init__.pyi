@@ -19,10 +19,10 @@ from ._errors import InputError as InputError
 from ._errors import TransientError as TransientError
 from ._metrics.costs import Cost as Cost
 from ._metrics.costs import check_gradient as check_gradient
-from ._results.queries import compare as compare
-from ._results.queries import errors as errors
-from ._results.queries import neighbors as neighbors
-from ._results.queries import runs as runs
+from ._results.queries.changes import compare as compare
+from ._results.queries.history import runs as runs
+from ._results.queries.mistakes import errors as errors
+from ._results.queries.samples import neighbors as neighbors
 from ._results.trend import trend as trend
 from ._store.store import open_result as open_result
 

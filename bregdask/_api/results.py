@@ -109,7 +109,8 @@ def report(result: xr.Dataset | Location, path: Location) -> int:
     >>> size = bd.report(bd.evaluate(digits, ["cosine", "euclidean"]), "report.html")
     """
     from bregdask._results.lookup import opened
-    from bregdask._results.report import CONTENTS, write_report
+    from bregdask._results.report import write_report
+    from bregdask._results.report.contents import CONTENTS
 
     dataset = opened(result, *CONTENTS)
     if dataset.attrs["kind"] == "model":

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._monitor import Monitor
 from bregdask._options import Options
 
@@ -29,10 +29,30 @@ class Experiment(Options):
 
     def run(self, monitor: Monitor) -> str:
         """Write the experiment's files, and return the text to print."""
-        from bregdask._papers import drawings, tables
-
         self.preflight()
+        self._write({})  # so that a bad path costs no computing
         if self.experiment == "figures":
-            return drawings.figures(self.out, monitor)
-        table = tables.gesture if self.experiment == "gesture" else tables.textures
-        return table(str(self.source), self.out, monitor)
+            from bregdask._papers.drawings import figures
+
+            text, files = monitor.stage("Draw the figures", figures)
+        else:
+            from bregdask._papers import tables
+
+            text, files = getattr(tables, self.experiment)(self.source, monitor)
+        self._write(files)
+        return f"{text}\n\nWrote {', '.join(files)} to {self.out.rstrip('/')}"
+
+    def _write(self, files: dict[str, bytes]) -> None:
+        """Other files in the folder are left alone."""
+        import fsspec
+
+        filesystem, path = fsspec.url_to_fs(self.out)
+        try:
+            filesystem.makedirs(path, exist_ok=True)
+            for name, content in files.items():
+                filesystem.pipe_file(f"{path}/{name}", content)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to the folder {self.out.rstrip('/')}: {error.strerror or error}. "
+                f"Choose another {option('out')}."
+            ) from None

@@ -1,17 +1,12 @@
 """Figures 1 to 3. The paper gives no coordinates, so the points here are our own choice."""
 
 from io import BytesIO
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from bregdask._api.normals import normals
 from bregdask._api.pairwise import pairwise
-from bregdask._monitor import Monitor
-from bregdask._papers.folder import Folder
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 CENTRE = np.array([[0.5, 0.5]])
 PANELS = {
@@ -21,25 +16,19 @@ PANELS = {
 }
 
 
-def figures(out: str, monitor: Monitor = Monitor()) -> str:  # noqa: B008
-    """Figures 1 to 3 as PNG files."""
-    from matplotlib.figure import Figure  # Only here, since it is slow to import.
-
-    folder, captions = Folder(out), []
-
-    def draw() -> None:
-        for number, drawing in enumerate((surface_normals, circle, line), 1):
-            figure, png = Figure(figsize=(10, 5), layout="constrained"), BytesIO()
-            captions.append(f"Figure {number}. {drawing(figure)}")
-            figure.suptitle(captions[-1])
-            figure.savefig(png, format="png", dpi=120)
-            folder.write(f"figure{number}.png", png.getvalue())
-
-    monitor.stage("Draw the figures", draw)
-    return "\n".join([*captions, "", folder.receipt()])
+def figures() -> tuple[str, dict[str, bytes]]:
+    """The captions, and the PNG files by name."""
+    captions, files = [], {}
+    for number, drawing in enumerate((surface_normals, circle, line), 1):
+        figure, png = Figure(figsize=(10, 5), layout="constrained"), BytesIO()
+        captions.append(f"Figure {number}. {drawing(figure)}")
+        figure.suptitle(captions[-1])
+        figure.savefig(png, format="png", dpi=120)
+        files[f"figure{number}.png"] = png.getvalue()
+    return "\n".join(captions), files
 
 
-def surface_normals(figure: "Figure") -> str:
+def surface_normals(figure: Figure) -> str:
     x = np.array([[-0.2], [0.6]])
     units = normals(x, cost="l2").values
     cosine = float(pairwise(x[:1], x[1:], measure="angle-l2")[0, 0])
@@ -67,18 +56,18 @@ def surface_normals(figure: "Figure") -> str:
     return "The similarity of two points is the cosine of the angle between their surface normals."
 
 
-def circle(figure: "Figure") -> str:
+def circle(figure: Figure) -> str:
     turn = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     _compare(figure, CENTRE + 0.3 * np.c_[np.cos(turn), np.sin(turn)])
     return "On a circle, Euclidean distance is constant; cosine and the Bregman angle vary."
 
 
-def line(figure: "Figure") -> str:
+def line(figure: Figure) -> str:
     _compare(figure, CENTRE * np.linspace(0.2, 1.8, 16)[:, None])
     return "On a line through the origin, cosine is constant; the Bregman angle varies."
 
 
-def _compare(figure: "Figure", samples: np.ndarray) -> None:
+def _compare(figure: Figure, samples: np.ndarray) -> None:
     """The samples on the left, and on the right each measure between them and the centre."""
     axes = figure.subplot_mosaic([["samples", measure] for measure in PANELS])
     numbers = np.arange(1, len(samples) + 1)

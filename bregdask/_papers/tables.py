@@ -1,7 +1,6 @@
 """Tables 1 and 2: the paper's figure beside ours, and the reason where they differ."""
 
 import textwrap
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -12,7 +11,6 @@ from bregdask._api.evaluate import evaluate
 from bregdask._api.normals import normals
 from bregdask._data.features import read_features
 from bregdask._monitor import Monitor
-from bregdask._papers.folder import Folder
 from bregdask._preprocess.textures.features import feature_names
 from bregdask._preprocess.textures.folder import feature_set
 
@@ -25,9 +23,8 @@ LEVELS = (1, 3)
 BINS = 16
 
 
-def gesture(csv: str, out: str, monitor: Monitor = Monitor()) -> str:  # noqa: B008
+def gesture(csv: str, monitor: Monitor) -> tuple[str, dict[str, bytes]]:
     """Table 1, from a1_raw.csv of the Gesture Phase Segmentation data."""
-    folder = Folder(out)
     features = monitor.stage(
         "Read the gestures",
         lambda: read_features(
@@ -51,7 +48,7 @@ def gesture(csv: str, out: str, monitor: Monitor = Monitor()) -> str:  # noqa: B
         f"Leave-one-out 1-NN on the {rows:,} rows of the classes Preparation and Hold, times 1e7.",
         *(f"{row.measure}: {row.reason}" for row in table.itertuples() if row.reason),
     ]
-    return _publish(folder, 1, "gesture phases", table, shown, notes)
+    return _published(1, "gesture phases", table, shown, notes)
 
 
 def _gesture_row(measure: str, result: xr.Dataset, features: xr.Dataset) -> dict[str, object]:
@@ -88,10 +85,9 @@ def _gesture_row(measure: str, result: xr.Dataset, features: xr.Dataset) -> dict
     }
 
 
-def textures(folder: str, out: str, monitor: Monitor = Monitor()) -> str:  # noqa: B008
+def textures(folder: str, monitor: Monitor) -> tuple[str, dict[str, bytes]]:
     """Table 2, from the KTH-TIPS images, as mean and standard deviation over random splits."""
     lazy = feature_set(folder, max(LEVELS), BINS, monitor)
-    output = Folder(out)
     features = monitor.stage("Compute texture features", lazy.load)
     classes = len(np.unique(features["label"]))
     reason = (
@@ -117,7 +113,7 @@ def textures(folder: str, out: str, monitor: Monitor = Monitor()) -> str:  # noq
         "angle-modified-entropy stands for the paper's entropy row, since entropy is undefined "
         "at an empty histogram bin.",
     ]
-    return _publish(output, 2, "textures", pd.concat(parts).assign(reason=reason), shown, notes)
+    return _published(2, "textures", pd.concat(parts).assign(reason=reason), shown, notes)
 
 
 def _splits(features: xr.Dataset, monitor: Monitor) -> np.ndarray:
@@ -130,19 +126,14 @@ def _splits(features: xr.Dataset, monitor: Monitor) -> np.ndarray:
     return np.array(runs)
 
 
-def _publish(
-    folder: Folder,
-    number: int,
-    subject: str,
-    table: pd.DataFrame,
-    shown: dict[str, list[str]],
-    notes: Sequence[str],
-) -> str:
+def _published(
+    number: int, subject: str, table: pd.DataFrame, shown: dict[str, list[str]], notes: list[str]
+) -> tuple[str, dict[str, bytes]]:
+    """The text to print, and the files by name."""
     columns = [[heading, "---", *cells] for heading, cells in shown.items()]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))
     paragraphs = [textwrap.fill(note, 88, break_on_hyphens=False) for note in notes]
     text = "\n\n".join([f"# Table {number}: {subject}", grid, *paragraphs])
-    folder.write(f"table{number}.md", f"{text}\n".encode())
-    folder.write(f"table{number}.csv", table.to_csv(index=False, float_format="%.6g").encode())
-    return f"{text}\n\n{folder.receipt()}"
+    csv = table.to_csv(index=False, float_format="%.6g")
+    return text, {f"table{number}.md": f"{text}\n".encode(), f"table{number}.csv": csv.encode()}

@@ -1,13 +1,13 @@
 """Users' kept columns in a table of ours, each beside the id that it belongs to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bregdask._results.lookup import kept_at
+from bregdask._results.lookup import SAMPLES, reference_of, take
 
 
 def beside_ids(columns: Mapping[str, Any], **kept: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,18 +32,24 @@ def unused(title: str, prefix: str, *tables: Mapping[str, Any]) -> str:
     return title
 
 
-def reference_variable(result: xr.Dataset) -> str:
-    """What holds the kept columns of the rows that a result's positions point to."""
-    if "other" in result.dims:
-        return "other_kept"
-    return "gallery_kept" if "gallery" in result.dims else "kept"
-
-
 def table_of(
-    result: xr.Dataset, columns: Mapping[str, Any], **positions: np.ndarray
+    result: xr.Dataset, names: Sequence[str], given: Mapping[str, Any], **positions: np.ndarray
 ) -> pd.DataFrame:
-    """`positions` has those of each column of ids: first the samples, then rows of the gallery."""
-    variables = ["kept", *[reference_variable(result)] * (len(positions) - 1)]
-    each = zip(positions.items(), variables, strict=True)
-    kept = {name: kept_at(result, variable, rows) for (name, rows), variable in each}
-    return pd.DataFrame(beside_ids(columns, **kept))
+    """These columns, each either `given` or looked up, less those that the result lacks.
+
+    `positions` has those of each column of ids: first the samples, then any reference rows.
+    """
+    sources, kept = {name: (name, next(iter(positions.values()))) for name in names}, {}
+    sides = zip(positions.items(), (SAMPLES, reference_of(result)), strict=False)
+    for (name, rows), (ids, labels, texts) in sides:
+        sources |= {name: (ids, rows), f"{name}_label": (labels, rows)}
+        if texts in result:
+            headers = result[f"{texts}_column"].values.tolist()
+            kept[name] = dict(zip(headers, take(result[texts], rows).T, strict=True))
+    found = {
+        name: take(result[variable], rows)
+        for name, (variable, rows) in sources.items()
+        if name in names and name not in given and variable in result
+    }
+    columns = {name: given.get(name, found.get(name)) for name in names}
+    return pd.DataFrame(beside_ids(columns, **{name: kept.get(name, {}) for name in positions}))

@@ -15,6 +15,7 @@ from bregdask._store.store import Location, open_store
 
 Result = Location | xr.Dataset
 _MADE_BY = {"model": "tune", "predictions": "predict", "pairs": "pairwise with a threshold"}
+SAMPLES = "sample", "label", "kept"
 
 
 def opened(result: Result, *kinds: str) -> xr.Dataset:
@@ -56,9 +57,7 @@ def measure_names(dataset: xr.Dataset) -> list[str]:
     if "chosen" in dataset:
         return [winner_of(dataset)["measure"]]
     # A search for exact copies needs no measure, and still scores the nearest rows.
-    if "duplicate_of" in dataset:
-        return [parameter(dataset, "measure") or "euclidean"]
-    return [parameter(dataset, "measure")]
+    return [parameter(dataset, "measure") or "euclidean"]
 
 
 def one_measure(dataset: xr.Dataset, name: str | None) -> tuple[str, xr.Dataset]:
@@ -71,11 +70,11 @@ def one_measure(dataset: xr.Dataset, name: str | None) -> tuple[str, xr.Dataset]
     return name, dataset.isel(measure=names.index(name), missing_dims="ignore")
 
 
-def gallery_of(dataset: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray | None]:
-    """The ids and any labels of the rows that positions point to, which may be the samples."""
-    if "gallery" not in dataset.dims:
-        return dataset["sample"], dataset.get("label")
-    return dataset["gallery_id"], dataset.get("gallery_label")
+def reference_of(dataset: xr.Dataset) -> tuple[str, str, str]:
+    """The variables with the ids, labels and kept columns of the rows that positions point to."""
+    if "other" in dataset.dims:
+        return "other", "other_label", "other_kept"
+    return ("gallery_id", "gallery_label", "gallery_kept") if "gallery" in dataset.dims else SAMPLES
 
 
 def plain(values: np.ndarray) -> np.ndarray:
@@ -84,26 +83,13 @@ def plain(values: np.ndarray) -> np.ndarray:
 
 
 def take(array: xr.DataArray, positions: np.ndarray) -> np.ndarray:
-    """The entries at these positions along the first dimension."""
-    distinct, order = np.unique(positions, return_inverse=True)
-    return plain(array.variable[distinct].values)[order]
-
-
-def take_or_none(array: xr.DataArray, positions: np.ndarray) -> np.ndarray:
-    """Like `take`, with None at position -1, which stands for no neighbour."""
-    values = take(array, np.maximum(positions, 0))
-    return np.where(positions < 0, np.array(None), values) if (positions < 0).any() else values
-
-
-def kept_at(dataset: xr.Dataset, name: str, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
-    """By header, these rows' text in `kept`, `gallery_kept` or `other_kept`. None at -1."""
-    if name not in dataset:
-        return {}
-    if isinstance(rows, slice):
-        texts = plain(dataset[name].variable[rows].values)
-    else:
-        texts = np.where(rows[:, None] < 0, np.array(None), take(dataset[name], rows.clip(0)))
-    return dict(zip(dataset[f"{name}_column"].values.tolist(), texts.T, strict=True))
+    """The entries at these positions along the first dimension, and None at -1 (no neighbour)."""
+    distinct, order = np.unique(np.maximum(positions, 0), return_inverse=True)
+    values = plain(array.variable[distinct].values)[order.reshape(positions.shape)]
+    if (missing := positions < 0).any():
+        values = values.astype(object)
+        values[missing] = None
+    return values
 
 
 def locate(array: xr.DataArray, wanted: Sequence[Any]) -> np.ndarray:

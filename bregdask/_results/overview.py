@@ -24,8 +24,8 @@ def map_variables(result: xr.Dataset, rows: Rows, measure: Measure) -> dict[str,
     drawn = np.random.default_rng(0).choice(len(rows), min(len(rows), POINTS), replace=False)
     chosen = np.sort(np.append(marked, drawn[~np.isin(drawn, marked)])[:POINTS])
     sample = replace(rows, positions=rows.positions[chosen]).under(measure)
-    runs = spans(0, len(sample), min(128, len(sample.pieces()[0])))
-    vectors = np.concatenate(dask.compute(*sample.map("map", partial(_short, measure), runs)))
+    chunks = spans(0, len(sample), min(128, len(sample.pieces()[0])))
+    vectors = np.concatenate(dask.compute(*sample.map("map", partial(_short, measure), chunks)))
     vectors -= np.median(vectors, axis=0)
     vectors /= np.abs(vectors).max() or 1
     return {"map_position": chosen, "map_vector": vectors.astype(np.float32)}

@@ -1,4 +1,4 @@
-"""Writing CSV and Parquet tables a piece at a time. In CSV, users' text stays text."""
+"""Writing CSV and Parquet tables a chunk at a time. In CSV, users' text stays text."""
 
 import re
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ def require_free(url: str, overwrite: bool) -> None:
         )
 
 
-def write_table(pieces: Iterable["pa.Table"], url: str) -> int:
+def write_table(chunks: Iterable["pa.Table"], url: str) -> int:
     """Returns the rows. The file appears whole or not at all, and its name gives the format."""
     import pyarrow.parquet as pq
 
@@ -55,13 +55,13 @@ def write_table(pieces: Iterable["pa.Table"], url: str) -> int:
     paths.makedirs(paths.absolute(url).rpartition("/")[0] or "/")
     rows = 0
     with paths.atomic_write(url) as file, ExitStack() as stack:
-        for number, piece in enumerate(pieces):
-            rows += len(piece)
+        for number, chunk in enumerate(chunks):
+            rows += len(chunk)
             if url.lower().endswith(".csv"):
-                frame = piece.to_pandas(integer_object_nulls=True)
+                frame = chunk.to_pandas(integer_object_nulls=True)
                 file.write(as_csv(frame, header=not number).encode())
                 continue
             if not number:
-                writer = stack.enter_context(pq.ParquetWriter(file, piece.schema))
-            writer.write_table(piece)
+                writer = stack.enter_context(pq.ParquetWriter(file, chunk.schema))
+            writer.write_table(chunk)
     return rows

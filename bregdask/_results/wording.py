@@ -18,6 +18,17 @@ HEADINGS = {
     "mean_reciprocal_rank": "MRR",
     "recall_at_k": "recall@k",
 }
+_FORMATS = {
+    "{:,}": ["rows", "kept_rows", "scored_rows", "correct"],
+    "{:.2f}": ["suspicion", "novelty", "hubness"],
+    "{:.3f}": ["label_quality"],
+    "{:.4f}": ["brier", "map_at_r", "r_precision", "mean_reciprocal_rank"],
+    "{:.6g}": ["threshold"],
+    "{:.10g}": ["score"],
+    "{:.1%}": ["share_of_rows"],
+    "{:+.2%}": ["accuracy_change", "gain"],
+    "{:%Y-%m-%d %H:%M}": ["date"],
+}
 
 
 def printable(value: Any) -> str:
@@ -46,35 +57,21 @@ def percent(fraction: float) -> str:
     return f"{fraction:.4%}" if 0.9999 < fraction < 1 else f"{fraction:.2%}"
 
 
+def interval(low: float, high: float) -> str:
+    return f"{percent(low)[:-1]}-{percent(high)}"
+
+
 def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _style(column: str) -> Callable[[Any], str]:
-    if column in ("accuracy_change", "gain"):
-        return "{:+.2%}".format
-    if column.startswith(("accuracy", "recall", "precision", "balanced", "k=", "confidence")):
-        return percent
-    return {
-        "p_value": p_value,
-        "p_holm": p_value,
-        "score": "{:.10g}".format,
-        "threshold": "{:.6g}".format,
-        "share_of_rows": "{:.1%}".format,
-        "kept_rows": "{:,}".format,
-        "suspicion": "{:.2f}".format,
-        "label_quality": "{:.3f}".format,
-        "novelty": "{:.2f}".format,
-        "brier": "{:.4f}".format,
-        "scored_rows": "{:,}".format,
-        "map_at_r": "{:.4f}".format,
-        "r_precision": "{:.4f}".format,
-        "hubness": "{:.2f}".format,
-        "mean_reciprocal_rank": "{:.4f}".format,
-        "correct": "{:,}".format,
-        "rows": "{:,}".format,
-        "date": "{:%Y-%m-%d %H:%M}".format,
-    }.get(column, printable)
+    if column in ("p_value", "p_holm"):
+        return p_value
+    if pattern := next((each for each, names in _FORMATS.items() if column in names), None):
+        return pattern.format
+    shares = ("accuracy", "recall", "precision", "balanced", "k=", "confidence")
+    return percent if column.startswith(shares) else printable
 
 
 def as_text(frame: "pd.DataFrame") -> "pd.DataFrame":

@@ -6,19 +6,19 @@ import sys
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bregdask._interface import as_csv, as_text, printable
+from bregdask._interface import as_text, printable
 
 from .terminal import was_printed
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from bregdask._interface import Summary
 
 WIDE = 100_000
@@ -33,7 +33,7 @@ def print_line(text: str = "", style: str = "") -> None:
     _console().print(Text(printable(text), style))
 
 
-def print_table(frame: pd.DataFrame) -> None:
+def print_table(frame: "pd.DataFrame") -> None:
     text = as_text(frame)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading, numeric in zip(text, text.attrs["numeric"], strict=True):
@@ -49,27 +49,25 @@ def print_table(frame: pd.DataFrame) -> None:
     console.print(table)
 
 
-def _plain(value: Any) -> Any:
-    """A value made of JSON's own types, with None for what is missing."""
-    if isinstance(value, pd.DataFrame):
-        value = value.to_dict("records")
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    if value is pd.NaT or value is pd.NA or (isinstance(value, float) and not math.isfinite(value)):
-        return None
-    return value.isoformat() if isinstance(value, datetime) else value
+def print_json(whole: Any) -> None:
+    import numpy as np
+    import pandas as pd
 
+    def plain(value: Any) -> Any:
+        """A value made of JSON's own types, with None for what is missing."""
+        if isinstance(value, pd.DataFrame):
+            value = value.to_dict("records")
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [plain(item) for item in value]
+        if pd.isna(value) is True or (isinstance(value, float) and math.isinf(value)):
+            return None
+        return value.isoformat() if isinstance(value, datetime) else value
 
-def print_json(value: Any) -> None:
-    print(json.dumps(_plain(value), allow_nan=False))
-
-
-def print_csv(frame: pd.DataFrame) -> None:
-    sys.stdout.write(as_csv(frame))
+    print(json.dumps(plain(whole), allow_nan=False))
 
 
 def print_summary(summary: "Summary", *, details: bool) -> None:

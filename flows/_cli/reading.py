@@ -1,17 +1,17 @@
 """The commands that read a result.
 
-`bregdask --help` imports this module, so each command imports what it needs when it runs.
+`bregdask --help` imports this module, so it imports nothing heavy.
 """
 
-from collections.abc import Callable
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import bregdask
-from bregdask._interface import as_record, summarise, summarise_trend
+from bregdask._interface import as_csv, as_record, summarise, summarise_trend
 
+from .printing import print_json, print_line, print_summary, print_table
 from .terminal import say
 
 if TYPE_CHECKING:
@@ -47,13 +47,11 @@ def show(
 
     Example: bregdask show digits.zarr
     """
-    from .printing import print_csv, print_json, print_summary
-
     if form is Format.table:
         print_summary(summarise(result, measure), details=True)
     elif form is Format.csv:
         name, table = next(iter(summarise(result, measure).tables.items()))
-        print_csv(table)
+        print(as_csv(table), end="")
         if name != "measures":
             say(f"This is the table of {name.replace('_', ' ')}. For every row: {_EXPORT}")
     else:
@@ -115,8 +113,6 @@ def trend(
 
     Example: bregdask trend results/nightly --out trend.png
     """
-    from .printing import print_summary
-
     frame = bregdask.trend(folder, out=out)
     if form is Format.table:
         print_summary(summarise_trend(frame), details=True)
@@ -135,8 +131,6 @@ def compare(
 
     Example: bregdask compare monday.zarr tuesday.zarr
     """
-    from .printing import print_json, print_line, print_table
-
     found = bregdask.compare(before, after, measure=measure)
     measures = found.drop_dims("change").to_dataframe().reset_index()
     changes = found.drop_dims("measure").isel(change=slice(_rows(limit, form))).to_dataframe()
@@ -163,10 +157,7 @@ def report(
 
     Example: bregdask report digits.zarr --out digits.html
     """
-    import pandas as pd
-
-    size = bregdask.report(result, out)
-    _print_rows(pd.DataFrame({"report": [out], "bytes": [size]}), form)
+    _print_row(form, report=out, bytes=bregdask.report(result, out))
 
 
 def export(
@@ -186,24 +177,26 @@ def export(
 
     Example: bregdask export knn.zarr --out neighbours.csv
     """
-    import pandas as pd
-
     rows = bregdask.export(result, out, measure=measure, overwrite=overwrite)
-    _print_rows(pd.DataFrame({"table": [out], "rows": [rows]}), form)
+    _print_row(form, table=out, rows=rows)
 
 
 def _rows(limit: int | None, form: Format) -> int | None:
     return TABLE_ROWS if limit is None and form is Format.table else limit
 
 
-def _print_rows(frame: "pd.DataFrame", form: Format, if_none: str = "") -> None:
-    from .printing import print_csv, print_json, print_line, print_table
+def _print_row(form: Format, **cells: object) -> None:
+    import pandas as pd
 
+    _print_rows(pd.DataFrame([cells]), form)
+
+
+def _print_rows(frame: "pd.DataFrame", form: Format, if_none: str = "") -> None:
     total = frame.attrs.get("total", len(frame))
     if form is Format.json:
         print_json(frame)
     elif form is Format.csv:
-        print_csv(frame)
+        print(as_csv(frame), end="")
     elif not total:
         print_line(if_none)
     else:
@@ -212,13 +205,4 @@ def _print_rows(frame: "pd.DataFrame", form: Format, if_none: str = "") -> None:
             print_line(f"The first {len(frame):,} of {total:,}. For more, give --limit.")
 
 
-COMMANDS: list[Callable[..., None]] = [
-    show,
-    neighbors,
-    errors,
-    runs,
-    trend,
-    compare,
-    report,
-    export,
-]
+COMMANDS = (show, neighbors, errors, runs, trend, compare, report, export)

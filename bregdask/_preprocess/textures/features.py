@@ -4,7 +4,6 @@ from itertools import product
 
 import numpy as np
 
-from bregdask._preprocess.textures.images import Pixels
 from bregdask._preprocess.textures.wavelets import ORIENTATIONS, subbands
 
 _QUARTERS = ("top-left", "top-right", "bottom-left", "bottom-right")
@@ -20,16 +19,16 @@ def feature_names(levels: int, bins: int) -> list[str]:
     ]
 
 
-def texture_features(pixels: Pixels, levels: int, bins: int) -> np.ndarray:
+def texture_features(rgb: np.ndarray, white: int, levels: int, bins: int) -> np.ndarray:
     """The values that `feature_names` names."""
     values = []
-    for rows, columns in product(*map(_halves, pixels.rgb.shape[:2])):
-        for level in subbands(_grey(pixels.rgb[rows, columns], pixels.white), levels):
+    for rows, columns in product(*map(_halves, rgb.shape[:2])):
+        for level in subbands(_grey(rgb[rows, columns], white), levels):
             for magnitude in map(np.abs, level):
                 values += [np.mean(magnitude**2), np.var(magnitude)]
-    colours = pixels.rgb.reshape(-1, 3)
+    colours = rgb.reshape(-1, 3)
     counts = sum(
-        _hsv_counts(colours[start : start + _CHUNK_PIXELS], pixels.white, bins)
+        _hsv_counts(colours[start : start + _CHUNK_PIXELS], white, bins)
         for start in range(0, len(colours), _CHUNK_PIXELS)
     )
     return np.concatenate([values, counts / len(colours)])

@@ -1,10 +1,10 @@
 """A folder of images, one sub-folder a class, as a feature set. Workers read the files."""
 
-import hashlib
 import logging
 from collections.abc import Callable
+from hashlib import sha256
 from itertools import chain, compress
-from typing import TypeVar
+from typing import Any
 
 import dask
 import dask.array as da
@@ -18,7 +18,6 @@ from bregdask._preprocess.textures.images import ImageFolder
 from bregdask._store.schema import build
 from bregdask._store.store import chunk_rows
 
-T = TypeVar("T")
 log = logging.getLogger("bregdask")
 
 _MOST_TASKS = 4096
@@ -58,14 +57,15 @@ def hash_images(folder: str) -> str:
     """A hash of the images' names and bytes. It does not depend on where the folder is."""
     source = ImageFolder(folder)
     names, _ = _survey(source)
-    return hashlib.sha256(b"".join(_each(_digest, source, names))).hexdigest()
+    digests = _each(lambda n: sha256(n.encode() + b"\0" + source.content(n)).digest(), names)
+    return sha256(b"".join(digests)).hexdigest()
 
 
 def _survey(source: ImageFolder) -> tuple[list[str], list[str]]:
     """The images in the classes' sub-folders, and all other files. Only headers are read."""
     files = source.names()
     nested = [name for name in files if "/" in name]
-    images = list(compress(nested, _each(ImageFolder.is_image, source, nested)))
+    images = list(compress(nested, _each(source.is_image, nested)))
     if not images:
         raise InputError(
             f"{source.url} has no sub-folder with an image in it. Put each class's images in a "
@@ -79,18 +79,10 @@ def _batches(names: list[str]) -> list[list[str]]:
     return [names[start : start + size] for start in range(0, len(names), size)]
 
 
-def _each(work: Callable[[ImageFolder, str], T], source: ImageFolder, names: list[str]) -> list[T]:
-    tasks = [dask.delayed(_apply)(work, source, batch) for batch in _batches(names)]
-    return list(chain.from_iterable(dask.compute(*tasks)))
-
-
-def _apply(work: Callable[[ImageFolder, str], T], source: ImageFolder, names: list[str]) -> list[T]:
-    return [work(source, name) for name in names]
-
-
-def _digest(source: ImageFolder, name: str) -> bytes:
-    return hashlib.sha256(name.encode() + b"\0" + source.content(name)).digest()
+def _each(work: Callable[[str], Any], names: list[str]) -> list[Any]:
+    task = dask.delayed(lambda batch: [work(name) for name in batch])
+    return list(chain.from_iterable(dask.compute(*map(task, _batches(names)))))
 
 
 def _features(source: ImageFolder, names: list[str], levels: int, bins: int) -> np.ndarray:
-    return np.array([texture_features(source.pixels(name), levels, bins) for name in names])
+    return np.array([texture_features(*source.pixels(name), levels, bins) for name in names])

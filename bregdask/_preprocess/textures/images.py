@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from errno import EINVAL
 from io import BytesIO
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -18,11 +17,6 @@ FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF
 
 # Pillow's decoders report a broken file with any of these.
 _DECODING_FAULTS = (OSError, ValueError, SyntaxError, EOFError)
-
-
-class Pixels(NamedTuple):
-    rgb: np.ndarray  # rows × columns × 3, in the file's own type
-    white: int
 
 
 class ImageFolder:
@@ -50,7 +44,7 @@ class ImageFolder:
     def is_image(self, name: str) -> bool:
         """Judge a file by its header. One that is named like an image has to be one."""
         named_so = Image.registered_extensions().get(PurePosixPath(name).suffix.lower()) in FORMATS
-        with self._reading(name), self.filesystem.open(self._path(name), block_size=2**16) as file:
+        with self._reading(name) as path, self.filesystem.open(path, block_size=2**16) as file:
             try:
                 width, height = Image.open(file, formats=FORMATS).size
             except _DECODING_FAULTS as error:
@@ -68,17 +62,17 @@ class ImageFolder:
         return True
 
     def content(self, name: str) -> bytes:
-        with self._reading(name):
-            return self.filesystem.cat_file(self._path(name))
+        with self._reading(name) as path:
+            return self.filesystem.cat_file(path)
 
-    def pixels(self, name: str) -> Pixels:
-        """The first frame, turned as a viewer would show it. Transparency is ignored."""
+    def pixels(self, name: str) -> tuple[np.ndarray, int]:
+        """The first frame as a viewer would turn it, in RGB without transparency; and its white."""
         content = self.content(name)
         try:
             image: Image.Image = Image.open(BytesIO(content), formats=FORMATS)
             ImageOps.exif_transpose(image, in_place=True)
             if not image.mode.startswith(("I", "F")):
-                return Pixels(np.asarray(image.convert("RGBA"))[..., :3], 255)
+                return np.asarray(image.convert("RGBA"))[..., :3], 255
             grey = np.asarray(image)
         except _DECODING_FAULTS as error:
             raise self._damaged(name, error) from None
@@ -88,15 +82,12 @@ class ImageFolder:
                 f"{self.url}/{name} has values from {grey.min():g} to {grey.max():g}, and an image "
                 f"of type {grey.dtype.name} must lie between 0 and {white}. Rescale it."
             )
-        return Pixels(np.broadcast_to(grey[..., None], (*grey.shape, 3)), white)
-
-    def _path(self, name: str) -> str:
-        return f"{self.root}/{name}"
+        return np.broadcast_to(grey[..., None], (*grey.shape, 3)), white
 
     @contextmanager
-    def _reading(self, name: str) -> Iterator[None]:
+    def _reading(self, name: str) -> Iterator[str]:
         try:
-            yield
+            yield f"{self.root}/{name}"
         except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
             raise InputError(
                 f"{self.url}/{name} cannot be read ({error.strerror or type(error).__name__}). "

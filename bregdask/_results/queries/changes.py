@@ -1,35 +1,18 @@
 """What differs between two results, with samples and neighbours aligned by id."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bregdask._errors import InputError, option
-from bregdask._results.lookup import (
-    Result,
-    measure_names,
-    one_measure,
-    opened,
-    plain,
-    take,
-    take_or_none,
-)
+from bregdask._results.lookup import Result, measure_names, one_measure, opened, plain, take
 from bregdask._results.statistics import mcnemar
 
 BATCH_ENTRIES = 2**22
 OUTCOMES = np.array(["broken", "fixed", "flipped", "neighbors"], object)
 GONE = -2
-
-
-class Alignment(NamedTuple):
-    """Where the shared samples lie in each result, and where each old gallery row went."""
-
-    old_rows: np.ndarray
-    new_rows: np.ndarray
-    moved_to: np.ndarray
-    ranks: int
 
 
 def compare(before: Result, after: Result, *, measure: str | None = None) -> xr.Dataset:
@@ -61,16 +44,22 @@ def compare(before: Result, after: Result, *, measure: str | None = None) -> xr.
     """
     old, new = (opened(result, "evaluate", "knn") for result in (before, after))
     pairs = _pair_measures(measure_names(old), measure_names(new), measure)
-    alignment = _align(old, new)
+    rows = _positions(old["sample"], new["sample"])
+    if not (shared := int((rows >= 0).sum())):
+        raise InputError(
+            f"The results share no sample id. Make both with the same {option('id')} column."
+        )
+    moved_to = _translation(old["gallery_id"], new["gallery_id"])
+    ranks = min(old.sizes["rank"], new.sizes["rank"])
+    old, new = old.isel(rank=slice(ranks)), new.isel(rank=slice(ranks))
     totals, changes = [], []
     for old_name, new_name in pairs:
         name = old_name if old_name == new_name else f"{old_name} to {new_name}"
         total, changed = _differences(
-            one_measure(old, old_name)[1], one_measure(new, new_name)[1], alignment
+            one_measure(old, old_name)[1], one_measure(new, new_name)[1], rows, moved_to
         )
         totals.append({"measure": name} | total)
         changes.append({"under": np.full(len(changed["sample"]), name, object)} | changed)
-    shared = len(alignment.old_rows)
     outcomes = pd.Index(OUTCOMES).get_indexer(np.concatenate([part["outcome"] for part in changes]))
     return xr.Dataset(
         {key: ("measure", [total[key] for total in totals]) for key in totals[0]}
@@ -79,7 +68,7 @@ def compare(before: Result, after: Result, *, measure: str | None = None) -> xr.
             "shared": shared,
             "added": new.sizes["sample"] - shared,
             "removed": old.sizes["sample"] - shared,
-            "ranks": alignment.ranks,
+            "ranks": ranks,
         },
     ).isel(change=np.argsort(outcomes, kind="stable"))  # the worst first, under any measure
 
@@ -111,37 +100,16 @@ def _translation(old: xr.DataArray, new: xr.DataArray) -> np.ndarray:
     return np.append(np.where(moved < 0, GONE, moved), -1)
 
 
-def _align(old: xr.Dataset, new: xr.Dataset) -> Alignment:
-    rows = _positions(old["sample"], new["sample"])
-    if (rows < 0).all():
-        raise InputError(
-            f"The results share no sample id. Make both with the same {option('id')} column."
-        )
-    return Alignment(
-        old_rows=np.flatnonzero(rows >= 0),
-        new_rows=rows[rows >= 0],
-        moved_to=_translation(old["gallery_id"], new["gallery_id"]),
-        ranks=min(old.sizes["rank"], new.sizes["rank"]),
-    )
-
-
-def _neighbours_differ(old: xr.Dataset, new: xr.Dataset, alignment: Alignment) -> np.ndarray:
-    old_rows, new_rows, moved_to, ranks = alignment
-    step = max(1, BATCH_ENTRIES // ranks)
-    batches = []
-    for start in range(0, len(old_rows), step):
-        was = take(old["neighbor"][:, :ranks], old_rows[start : start + step])
-        now = take(new["neighbor"][:, :ranks], new_rows[start : start + step])
-        batches.append((moved_to[was] != now).any(axis=1))
-    return np.concatenate(batches)
-
-
 def _differences(
-    old: xr.Dataset, new: xr.Dataset, alignment: Alignment
+    old: xr.Dataset, new: xr.Dataset, samples_to: np.ndarray, moved_to: np.ndarray
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """One measure's totals, and the columns of its changed samples."""
-    old_rows, new_rows = alignment.old_rows, alignment.new_rows
-    moved = _neighbours_differ(old, new, alignment)
+    """One measure's totals and changed samples, given where old samples and neighbours went."""
+    old_rows, new_rows = np.flatnonzero(samples_to >= 0), samples_to[samples_to >= 0]
+    step, moved = max(1, BATCH_ENTRIES // old.sizes["rank"]), np.empty(len(old_rows), bool)
+    for start in range(0, len(moved), step):
+        batch = slice(start, start + step)
+        was, now = take(old["neighbor"], old_rows[batch]), take(new["neighbor"], new_rows[batch])
+        moved[batch] = (moved_to[was] != now).any(axis=1)
     broken = fixed = flipped = np.zeros_like(moved)
     totals: dict[str, Any] = {}
     classes = {}
@@ -162,8 +130,8 @@ def _differences(
         }
         classes = {
             "label": take(new["label"], new_rows),
-            "predicted_before": take_or_none(old["true_class"], was),
-            "predicted_after": take_or_none(new["true_class"], now),
+            "predicted_before": take(old["true_class"], was),
+            "predicted_after": take(new["true_class"], now),
         }
     outcome = np.select([broken, fixed, flipped, moved], range(len(OUTCOMES)), -1)
     rows = np.flatnonzero(outcome >= 0)
@@ -183,4 +151,4 @@ def _predicted(dataset: xr.Dataset, rows: np.ndarray) -> np.ndarray:
 
 
 def _nearest(dataset: xr.Dataset, rows: np.ndarray) -> np.ndarray:
-    return take_or_none(dataset["gallery_id"], take(dataset["neighbor"].isel(rank=0), rows))
+    return take(dataset["gallery_id"], take(dataset["neighbor"].isel(rank=0), rows))

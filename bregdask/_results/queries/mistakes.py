@@ -11,7 +11,6 @@ from bregdask._results.kept import table_of
 from bregdask._results.labels import BLANK, is_right, matched
 from bregdask._results.lookup import (
     Result,
-    gallery_of,
     listed,
     locate,
     one_measure,
@@ -19,7 +18,6 @@ from bregdask._results.lookup import (
     parameter,
     plain,
     take,
-    take_or_none,
 )
 
 _DOUBT = {"evaluate": "suspicion", "model": "label_quality", "predictions": "confidence"}
@@ -69,51 +67,45 @@ def errors(
             f"{option('every', True)} ranks by label_quality, which only a model has. Give a "
             "result of tune, or leave it out."
         )
-    wrong = _by_label_quality(dataset, every=True) if every else suspects(dataset)
+    wrong = suspects(dataset, every=every)
     if classes is not None:
         known = dataset["true_class" if kind == "evaluate" else "label"]
         labels = pd.Index(take(dataset["label"], wrong))
         wrong = wrong[labels.isin(_known_classes(known, listed(classes)))]
-    rows, doubt = wrong[:limit], dataset[_DOUBT[kind]]
+    rows, doubt = wrong[:limit], _DOUBT[kind]
     nearest = take(dataset["neighbor"].isel(rank=0), rows)
-    columns = {
+    given = {
         "measure": name,
-        "sample": take(dataset["sample"], rows),
-        "label": take(dataset["label"], rows),
-        "predicted": take_or_none(dataset["predicted"], np.where(nearest < 0, -1, rows)),
-        _DOUBT[kind]: take(doubt, rows).astype(float).round(6),
-        "nearest": take_or_none(gallery_of(dataset)[0], nearest),
+        "predicted": take(dataset["predicted"], np.where(nearest < 0, -1, rows)),
+        doubt: take(dataset[doubt], rows).astype(float).round(6),
         "neighbors": _neighbours_in_words(dataset, rows) if kind == "model" else None,
     }
-    frame = table_of(dataset, columns, sample=rows, nearest=nearest)
+    names = ["measure", "sample", "label", "predicted", doubt, "nearest", "neighbors"]
+    frame = table_of(dataset, names, given, sample=rows, nearest=nearest)
     frame.attrs["total"] = len(wrong)
     return frame
 
 
-def suspects(dataset: xr.Dataset) -> np.ndarray:
+def suspects(dataset: xr.Dataset, *, every: bool = False) -> np.ndarray:
     """The positions of the rows that `errors` lists, given one measure's part of a result."""
-    orders = {"evaluate": _by_suspicion, "model": _by_label_quality, "predictions": _by_confidence}
-    return orders[dataset.attrs["kind"]](dataset)  # type: ignore[operator]
+    kind = dataset.attrs["kind"]
+    doubt = dataset[_DOUBT[kind]].values
+    if kind == "evaluate":
+        wrong = np.flatnonzero(~np.isnan(doubt))
+        if dataset.sizes["rank"] == 1 or parameter(dataset, "classifier") == "nearest-mean":
+            # One vote says little, so the sample closest to a row of another class goes first.
+            wrong = wrong[np.argsort(take(dataset["separation"], wrong)[:, 0], kind="stable")]
+    elif kind == "model":
+        labels, predicted = (plain(dataset[name].values) for name in ("label", "predicted"))
+        if predicted.dtype == object:  # Among labels that are text, a number was compared as text.
+            labels = np.array(list(map(str, labels)), object)
+        wrong = np.flatnonzero((labels != predicted) | every)
+    else:
+        wrong = _wrong_predictions(dataset)
+    return wrong[np.argsort(doubt[wrong] if kind == "model" else -doubt[wrong], kind="stable")]
 
 
-def _by_suspicion(evaluation: xr.Dataset) -> np.ndarray:
-    suspicion = evaluation["suspicion"].values
-    wrong = np.flatnonzero(~np.isnan(suspicion))
-    if evaluation.sizes["rank"] == 1 or parameter(evaluation, "classifier") == "nearest-mean":
-        # One vote says little, so the sample closest to a row of another class goes first.
-        wrong = wrong[np.argsort(take(evaluation["separation"], wrong)[:, 0], kind="stable")]
-    return wrong[np.argsort(-suspicion[wrong], kind="stable")]
-
-
-def _by_label_quality(model: xr.Dataset, *, every: bool = False) -> np.ndarray:
-    labels, predicted = (plain(model[name].values) for name in ("label", "predicted"))
-    if predicted.dtype == object:  # Among labels that are text, a number was compared as text.
-        labels = np.array(list(map(str, labels)), object)
-    rows = np.flatnonzero((labels != predicted) | every)
-    return rows[np.argsort(model["label_quality"].values[rows], kind="stable")]
-
-
-def _by_confidence(predictions: xr.Dataset) -> np.ndarray:
+def _wrong_predictions(predictions: xr.Dataset) -> np.ndarray:
     if "accuracy" not in predictions:
         raise InputError(
             "These predictions came without labels, so none is known to be wrong. Predict rows "
@@ -122,17 +114,13 @@ def _by_confidence(predictions: xr.Dataset) -> np.ndarray:
     predicted = predictions["predicted"].values
     classes = pd.unique(plain(predictions["gallery_label"].values).astype(plain(predicted).dtype))
     codes = matched(predictions["label"].values, classes)[0]
-    wrong = np.flatnonzero(~is_right(codes, predicted, classes) & (codes != BLANK))
-    return wrong[np.argsort(-predictions["confidence"].values[wrong], kind="stable")]
+    return np.flatnonzero(~is_right(codes, predicted, classes) & (codes != BLANK))
 
 
 def _neighbours_in_words(model: xr.Dataset, rows: np.ndarray) -> np.ndarray:
     """Such as '12 (cat), 40 (cat), 7 (dog)'."""
     positions = take(model["neighbor"], rows)
-    ids, labels = (
-        take_or_none(array, positions.ravel()).reshape(positions.shape)
-        for array in (model["sample"], model["label"])
-    )
+    ids, labels = take(model["sample"], positions), take(model["label"], positions)
     lists = (zip(*pair, strict=True) for pair in zip(ids, labels, strict=True))
     texts = [", ".join(f"{i} ({label})" for i, label in each if i is not None) for each in lists]
     return np.array(texts, object)

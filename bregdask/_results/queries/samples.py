@@ -4,19 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bregdask._errors import InputError
 from bregdask._results.kept import table_of
-from bregdask._results.lookup import (
-    Result,
-    gallery_of,
-    listed,
-    locate,
-    one_measure,
-    opened,
-    take,
-)
+from bregdask._results.lookup import Result, listed, locate, one_measure, opened, take
 
 
 def neighbors(result: Result, samples: Any, *, measure: str | None = None) -> pd.DataFrame:
@@ -54,19 +45,6 @@ def neighbors(result: Result, samples: Any, *, measure: str | None = None) -> pd
         )
     positions = take(dataset["neighbor"], rows)
     which, rank = np.nonzero(positions >= 0)
-    found = positions[which, rank]
-    ids, labels = gallery_of(dataset)
-    columns = {
-        "measure": name,
-        "sample": take(dataset["sample"], rows[which]),
-        "label": _labels(dataset.get("label"), rows[which]),
-        "rank": rank + 1,
-        "neighbor": take(ids, found),
-        "neighbor_label": _labels(labels, found),
-        "score": take(dataset["score"], rows)[which, rank],
-    }
-    return table_of(dataset, columns, sample=rows[which], neighbor=found)
-
-
-def _labels(labels: xr.DataArray | None, positions: np.ndarray) -> np.ndarray | None:
-    return None if labels is None else take(labels, positions)
+    names = ["measure", "sample", "label", "rank", "neighbor", "neighbor_label", "score"]
+    given = {"measure": name, "rank": rank + 1, "score": take(dataset["score"], rows)[which, rank]}
+    return table_of(dataset, names, given, sample=rows[which], neighbor=positions[which, rank])

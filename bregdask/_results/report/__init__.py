@@ -8,28 +8,20 @@ import jinja2
 import xarray as xr
 
 from bregdask._errors import InputError, either
-from bregdask._results.lookup import Result, opened
-from bregdask._results.report import duplicates, evaluation, figures, model, pairs, predictions
+from bregdask._results.report import figures
+from bregdask._results.report.contents import CONTENTS
 from bregdask._results.summaries.summary import provenance
 from bregdask._results.wording import as_text, printable
 from bregdask._store.store import Location
 
-# By kind of store, what its template is filled with.
-CONTENTS = {
-    "evaluate": evaluation.contents,
-    "model": model.contents,
-    "predictions": predictions.contents,
-    "duplicates": duplicates.contents,
-    "pairs": pairs.contents,
-}
 LIST_ITEMS = 20
 
 
-def write_report(result: Result, out: Location) -> int:
+def write_report(dataset: xr.Dataset, out: Location) -> int:
     """Write the page and return its size in bytes."""
     if not fspath(out).lower().endswith((".html", ".htm")):
         raise InputError(f"{either('path', '--out')} is {out}. Give a name that ends in .html.")
-    page = render(opened(result, *CONTENTS)).encode()
+    page = _render(dataset).encode()
     try:
         with fsspec.open(fspath(out), "wb") as file:
             file.write(page)
@@ -38,10 +30,11 @@ def write_report(result: Result, out: Location) -> int:
     return len(page)
 
 
-def render(dataset: xr.Dataset) -> str:
+def _render(dataset: xr.Dataset) -> str:
     kind = dataset.attrs["kind"]
     with figures.house_style():
         contents = CONTENTS[kind](dataset)
+    contents["summary"].with_omissions(dataset)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,
@@ -51,7 +44,7 @@ def render(dataset: xr.Dataset) -> str:
     )
     environment.filters.update(printable=printable, as_text=as_text)
     template = environment.get_template(f"{kind}.html.jinja")
-    return template.render(contents, sizes=dataset.sizes, record=_record(dataset))
+    return template.render(contents, kind=kind, sizes=dataset.sizes, record=_record(dataset))
 
 
 def _record(dataset: xr.Dataset) -> dict[str, dict[str, str]]:

@@ -111,7 +111,7 @@ def grid_figure(cells: pd.DataFrame, winner: tuple[str, str]) -> str:
     outline = Rectangle(corner, 1, 1, fill=False, linewidth=1.5, clip_on=False, label="the winner")
     handles = [axes.add_patch(outline)]
     if cells["dropped"].any():
-        handles.append(Patch(facecolor=PALE, label="(dropped out of a race)"))
+        handles.append(Patch(facecolor=PALE, label="(dropped by successive halving)"))
     axes.set_xticks(np.arange(len(transforms)) + 0.5, transforms, rotation=30, ha="left")
     axes.set_yticks(np.arange(len(measures)) + 0.5, [shortened(name, 24) for name in measures])
     axes.set(xlim=(0, len(transforms)), ylim=(len(measures), 0))

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from bregdask._results.kept import table_of
-from bregdask._results.lookup import gallery_of, measure_names, parameter, take
+from bregdask._results.lookup import measure_names, parameter, take
 from bregdask._results.summaries.summary import PREVIEW_ROWS, Section, Summary, scored_by
 from bregdask._results.wording import classifier, count, percent
 
@@ -80,14 +80,13 @@ def groups_of(result: xr.Dataset) -> pd.DataFrame:
 def described(result: xr.Dataset, groups: pd.DataFrame) -> pd.DataFrame:
     """Some of `groups_of` for reading, each named by its first sample."""
     first = groups.index.to_numpy()
-    columns = {"group": take(result["sample"], first)}
-    columns |= {name: groups[name].to_numpy() for name in ("rows", "kept_rows")}
+    given = {name: groups[name].to_numpy() for name in ("rows", "kept_rows")}
     if "label" in result:
         group = result["duplicate_group"].values
         members = np.flatnonzero(np.isin(group, first))
         labels = pd.Series(take(result["label"], members)).groupby(group[members])
-        columns["labels"] = np.array([_counted(labels.get_group(each)) for each in first], object)
-    return table_of(result, columns, group=first)
+        given["labels"] = np.array([_counted(labels.get_group(each)) for each in first], object)
+    return table_of(result, ["group", *given], given, group=first)
 
 
 def _counted(labels: pd.Series) -> str:
@@ -115,12 +114,5 @@ def repeats_of(result: xr.Dataset, most: int) -> pd.DataFrame:
     rows = np.flatnonzero(original >= 0)
     closeness = score[rows] if result["higher_is_closer"].values else -score[rows]
     rows = rows[np.argsort(closeness, kind="stable")[:most]]
-    ids, labels = gallery_of(result)
-    columns = {
-        "sample": take(result["sample"], rows),
-        "label": take(result["label"], rows) if "label" in result else None,
-        "duplicate_of": take(ids, original[rows]),
-        "duplicate_of_label": None if labels is None else take(labels, original[rows]),
-        "score": score[rows],
-    }
-    return table_of(result, columns, sample=rows, duplicate_of=original[rows])
+    names = ["sample", "label", "duplicate_of", "duplicate_of_label", "score"]
+    return table_of(result, names, {}, sample=rows, duplicate_of=original[rows])

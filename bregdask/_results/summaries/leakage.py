@@ -1,4 +1,4 @@
-"""How far exact copies in the gallery flatter an accuracy."""
+"""How far exact copies in the reference set flatter an accuracy."""
 
 from typing import Any
 
@@ -18,9 +18,11 @@ def leakage(copied: np.ndarray, right: np.ndarray) -> dict[str, Any]:
 
 def tell_of_copies(summary: Summary, result: xr.Dataset, accuracy: float, *, test: bool) -> None:
     """`result` has one measure, which scores `accuracy`."""
-    prefix = "test_" if test and result.attrs["kind"] == "model" else ""
+    is_model = result.attrs["kind"] == "model"
+    prefix = "test_" if test and is_model else ""
     copied = result[f"{prefix}copied_rows"].values.item()
-    noun, where = ("test row", "in the gallery") if test else ("sample", "among the other rows")
+    among = f"in the {'training' if is_model else 'reference'} set"
+    noun, where = ("test row", among) if test else ("sample", "among the other rows")
     if not copied > 0:
         summary.notes += [f"No {noun} has an exact copy {where}."] * (test and copied == 0)
     elif np.isnan(without := float(result[f"{prefix}accuracy_without_copies"])):

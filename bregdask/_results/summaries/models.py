@@ -13,6 +13,7 @@ from bregdask._results.summaries.summary import Section, Summary
 from bregdask._results.wording import classifier, count, percent
 
 LEADERS_SHOWN = 10
+PAIRING = ["transform", "measure"]
 
 
 def in_words(winner: Mapping[str, Any]) -> str:
@@ -21,17 +22,12 @@ def in_words(winner: Mapping[str, Any]) -> str:
 
 
 def candidates_of(model: xr.Dataset) -> pd.DataFrame:
-    """Every candidate, those that went furthest in a race first, and then the best."""
+    """Every candidate, those that went furthest in successive halving first, and then the best."""
     names = ["transform", "measure", "vote", "k", "accuracy", "brier", "scored_rows"]
     frame = pd.DataFrame({name: plain(model[name].values) for name in names})
     if parameter(model, "score") != "accuracy":
         frame.insert(5, "balanced_accuracy", model["candidate_score"].values)
     return frame.sort_values(["scored_rows", "brier"], ascending=[False, True], ignore_index=True)
-
-
-def best_of_each(candidates: pd.DataFrame) -> pd.DataFrame:
-    """The best candidate of each transform and measure, given `candidates_of`."""
-    return candidates.drop_duplicates(["transform", "measure"])
 
 
 def of_model(model: xr.Dataset) -> Summary:
@@ -51,7 +47,7 @@ def of_model(model: xr.Dataset) -> Summary:
         title = f"What each choice gained, on {count(int(model['step_rows']), 'sample')}"
         summary.sections.append(Section(title, steps))
     summary.tables["candidates"] = candidates
-    leaders = best_of_each(candidates).head(LEADERS_SHOWN)
+    leaders = candidates.drop_duplicates(PAIRING).head(LEADERS_SHOWN)
     summary.sections.append(Section("The best transforms and measures", leaders, detail=True))
     tell_of_copies(summary, model, model["accuracy"].values[int(model["chosen"])], test=False)
     if "test_rows" in model:

@@ -23,5 +23,5 @@ def outermost(result: xr.Dataset, most: int, *, closest: bool) -> pd.DataFrame:
     order = pd.Series(-score if bool(result["higher_is_closer"]) == closest else score)
     chosen = order.nsmallest(most).index.to_numpy()
     left, right = take(result["left"], chosen), take(result["right"], chosen)
-    columns = {"sample": take(result["sample"], left), "other": take(result["other"], right)}
-    return table_of(result, columns | {"score": score[chosen]}, sample=left, other=right)
+    names, given = ["sample", "other", "score"], {"score": score[chosen]}
+    return table_of(result, names, given, sample=left, other=right)

@@ -42,11 +42,11 @@ def of_predictions(dataset: xr.Dataset) -> Summary:
                 f"With the classes weighted equally, the accuracy is {percent(balanced)}."
             )
     novel = int((rows["novelty"] > NOVEL).sum())
-    # A gallery of n rows has about one row in n + 1 beyond all its own.
+    # A training set of n rows has about one row in n + 1 beyond all its own.
     usual = 1 - NOVEL + 1 / (dataset.sizes["gallery"] + 1)
     if wilson(np.array(novel), len(rows))[0] > 3 * usual:
         summary.warnings.append(
             f"Novelty is above {NOVEL} for {count(novel, 'row')}. Such a row may be of a kind "
-            "that the gallery lacks, and then its confidence does not hold."
+            "that the training set lacks, and then its confidence does not hold."
         )
     return summary

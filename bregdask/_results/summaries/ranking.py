@@ -10,23 +10,11 @@ from bregdask._results.summaries.equivalence import equivalent_measures
 from bregdask._results.summaries.leakage import tell_of_copies
 from bregdask._results.summaries.summary import Section, Summary
 from bregdask._results.summaries.verdict import cautions, verdict
-from bregdask._results.wording import classifier, count, percent, series
+from bregdask._results.wording import classifier, count, interval, percent, series
 
-RANKED = [
-    "measure",
-    "accuracy",
-    "correct",
-    "accuracy_low",
-    "accuracy_high",
-    "p_value",
-    "p_holm",
-    "accuracy_worst",
-    "accuracy_expected",
-    "accuracy_best",
-    "balanced_accuracy",
-    "mean_reciprocal_rank",
-    "hubness",
-]
+INTERVAL = ["accuracy_low", "accuracy_high"]
+TIE_RULES = ["accuracy_worst", "accuracy_expected", "accuracy_best"]
+RANKED = ["measure", "accuracy", "correct", *INTERVAL, "p_value", "p_holm", *TIE_RULES]
 OTHER_STATISTICS = ["balanced_accuracy", "recall_at_k", "mean_reciprocal_rank", "hubness"]
 RETRIEVAL = ["map_at_r", "r_precision"]
 CLASSES_SHOWN = 12
@@ -68,7 +56,8 @@ def summary_of(dataset: xr.Dataset, shown: pd.DataFrame, measure: str | None = N
 
 def ranking(dataset: xr.Dataset) -> pd.DataFrame:
     """One row for each measure of an evaluation, the most accurate first."""
-    frame = pd.DataFrame({name: plain(dataset[name].values) for name in RANKED})
+    names = [*RANKED, *(name for name in OTHER_STATISTICS if name != "recall_at_k")]
+    frame = pd.DataFrame({name: plain(dataset[name].values) for name in names})
     frame["recall_at_k"] = dataset["recall_at_k"].values[:, -1]
     frame = frame.assign(**{name: dataset[name].values for name in RETRIEVAL if name in dataset})
     if dataset["copied_rows"].values > 0:
@@ -96,10 +85,9 @@ def distinct_ranking(dataset: xr.Dataset) -> pd.DataFrame:
 
 def ranking_for_reading(frame: pd.DataFrame, samples: int) -> pd.DataFrame:
     """The main columns of `ranking`, with each range in one cell."""
-    ends = zip(frame["accuracy_low"], frame["accuracy_high"], strict=True)
     ties = zip(frame["accuracy_worst"] * samples, frame["accuracy_best"] * samples, strict=True)
     table = frame[["measure", "accuracy", "correct"]].copy()
-    table["95% interval"] = [f"{percent(low)[:-1]}-{percent(high)}" for low, high in ends]
+    table["95% interval"] = [interval(*ends) for ends in frame[INTERVAL].values]
     table["p_holm"] = frame["p_holm"]
     table["1-NN tie range"] = [f"{a:,.0f}-{b:,.0f}" if a < b else "none" for a, b in ties]
     table = table.join(frame.filter([*RETRIEVAL, "accuracy_without_copies"]))
@@ -107,15 +95,12 @@ def ranking_for_reading(frame: pd.DataFrame, samples: int) -> pd.DataFrame:
 
 
 def _by_k(dataset: xr.Dataset) -> pd.DataFrame:
-    names, k = measure_names(dataset), dataset.sizes["rank"]
+    figures = {"accuracy": dataset["accuracy_at_k"], "recall_at_k": dataset["recall_at_k"]}
+    ks = range(1, dataset.sizes["rank"] + 1)
+    index = pd.MultiIndex.from_product([measure_names(dataset), ks], names=["measure", "k"])
     return pd.DataFrame(
-        {
-            "measure": np.repeat(names, k),
-            "k": np.tile(np.arange(1, k + 1), len(names)),
-            "accuracy": dataset["accuracy_at_k"].values.ravel(),
-            "recall_at_k": dataset["recall_at_k"].values.ravel(),
-        }
-    )
+        {n: each.values.ravel() for n, each in figures.items()}, index
+    ).reset_index()
 
 
 def _by_class(dataset: xr.Dataset, measure: str | None) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """A trend as one image, with a panel for each quantity and a ring round each marked change."""
 
 import posixpath
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -15,7 +14,6 @@ from matplotlib.ticker import PercentFormatter
 from bregdask._errors import InputError, option
 from bregdask._results.report.figures import house_style
 from bregdask._results.trend.summary import commonest_classes
-from bregdask._results.trend.table import series_of
 from bregdask._results.wording import printable
 from bregdask._store import paths
 
@@ -25,12 +23,10 @@ MARK = "#c0262d"
 _RING = "beyond chance"
 _MOST_DOTS = 60
 
-Panel = Callable[[Axes], None]
-
 
 def write_plot(frame: pd.DataFrame, url: str) -> None:
     with house_style():
-        figure = draw(frame)
+        figure = _draw(frame)
         try:
             paths.makedirs(paths.absolute(url).rpartition("/")[0] or "/")
             with paths.atomic_write(url) as file:
@@ -41,18 +37,18 @@ def write_plot(frame: pd.DataFrame, url: str) -> None:
             ) from None
 
 
-def draw(frame: pd.DataFrame) -> Figure:
-    folders = frame["path"].map(series_of)
+def _draw(frame: pd.DataFrame) -> Figure:
+    folders = frame["path"].map(posixpath.dirname)
     names = folders.map(posixpath.basename) if folders.nunique() > 1 else ""
     frame = frame.assign(folder=folders, name=names)
     results = frame.drop_duplicates("path")
-    panels: list[Panel] = []
+    panels: list[partial[None]] = []
     if frame["accuracy"].notna().any():
         panels.append(partial(_accuracy, frame.dropna(subset="accuracy")))
     for _, rows in results[results["kind"] == "predictions"].groupby("folder"):
         panels += [partial(_shares, rows), partial(_certainty, rows)]
     panels += [partial(_counts, results, n) for n in ("rows", "classes") if results[n].count()]
-    heights = [1 if panel.func is _counts else 2 for panel in panels]  # type: ignore[attr-defined]
+    heights = [1 if panel.func is _counts else 2 for panel in panels]
     figure = Figure((9, 0.6 + 1.2 * sum(heights)), layout="constrained")
     grid = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)
     for panel, axes in zip(panels, grid[:, 0], strict=True):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-_FEWEST_EXPECTED = 5  # in a cell, for the chi-square approximation to hold
+_FEWEST_EXPECTED = 5  # in a table's cell, for the chi-square approximation to hold
 
 
 def of_accuracy(before: pd.Series, after: pd.Series) -> float:

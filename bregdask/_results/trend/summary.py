@@ -1,10 +1,12 @@
 """A trend as the terminal shows it: a table for each folder and kind of result."""
 
+from posixpath import dirname
+
 import pandas as pd
 
 from bregdask._results.summaries.summary import Section, Summary
-from bregdask._results.trend.table import SHARE, series_of
-from bregdask._results.wording import count, percent
+from bregdask._results.trend.table import SHARE
+from bregdask._results.wording import count, interval
 from bregdask._store.series import DATED
 
 CLASSES_SHOWN = 4
@@ -12,7 +14,7 @@ CLASSES_SHOWN = 4
 
 def of_trend(frame: pd.DataFrame) -> Summary:
     summary = Summary(f"{count(frame['path'].nunique(), 'finished result')}.")
-    for (folder, kind), rows in frame.groupby([frame["path"].map(series_of), "kind"]):
+    for (folder, kind), rows in frame.groupby([frame["path"].map(dirname), "kind"]):
         summary.sections.append(Section(f"{folder} ({kind})", _for_reading(rows)))
     if marked := frame["path"][frame["changed"] != ""].nunique():
         summary.verdict = f"{count(marked, 'result')} changed beyond chance from the one before."
@@ -33,10 +35,8 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
     names = rows["path"].str.rpartition("/")[2]
     if not all(map(DATED.fullmatch, names)):  # A job's names only repeat the dates.
         table.insert(0, "result", names)
-    table["95% interval"] = [
-        None if pd.isna(low) else f"{percent(low)[:-1]}-{percent(high)}"
-        for low, high in zip(rows["accuracy_low"], rows["accuracy_high"], strict=True)
-    ]
+    ends = rows[["accuracy_low", "accuracy_high"]].values
+    table["95% interval"] = [None if pd.isna(low) else interval(low, high) for low, high in ends]
     if (rows["kind"] == "predictions").all():
         table = table.drop(columns="measure").join(rows[["confidence", "novelty"]])
         table["class shares"] = [

@@ -13,12 +13,12 @@ from bregdask._errors import InputError
 from bregdask._results.lookup import measure_names, one_measure, parameter, plain
 from bregdask._results.queries.history import runs
 from bregdask._results.statistics import holm, wilson
+from bregdask._results.summaries.ranking import INTERVAL
 from bregdask._results.trend import significance
 from bregdask._store.store import Location, open_store
 
 LEVEL = 0.01  # A nightly job then gets a few false marks a year.
 SHARE = "share_"
-INTERVAL = ["accuracy_low", "accuracy_high"]
 _COLUMNS = [
     *("path", "kind", "date", "rows", "classes", "measure", "accuracy", *INTERVAL),
     *("accuracy_change", "p_value", "changed"),
@@ -48,7 +48,7 @@ def trend_table(folder: Location) -> pd.DataFrame:
         except InputError as error:  # Damaged, or pruned meanwhile.
             logger.warning("Leaving out a result: %s", error.marked)
             continue
-        earlier = latest.setdefault((series_of(result["path"]), result["kind"]), {})
+        earlier = latest.setdefault((posixpath.dirname(result["path"]), result["kind"]), {})
         _mark(points, earlier)
         earlier |= {point.key: point for point in points}
         common = {name: result[name] for name in ("path", "kind", "date", "rows")}
@@ -59,10 +59,6 @@ def trend_table(folder: Location) -> pd.DataFrame:
     frame.loc[predictions, shares] = frame.loc[predictions, shares].fillna(0)
     numbers = dict.fromkeys(["accuracy", *INTERVAL, "accuracy_change", "p_value"], float)
     return frame.astype({"rows": "Int64", "classes": "Int64"} | numbers)
-
-
-def series_of(path: str) -> str:
-    return posixpath.dirname(path)
 
 
 def _points(result: xr.Dataset) -> list[_Point]:

@@ -1,0 +1,144 @@
+"""What the report of each kind of result holds."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bregdask._results.kept import table_of
+from bregdask._results.lookup import locate, one_measure, parameter, plain, take, winner_of
+from bregdask._results.queries.mistakes import errors
+from bregdask._results.report import figures
+from bregdask._results.report.scatter import map_of
+from bregdask._results.summaries import duplicates, models, pairs, predictions, ranking
+from bregdask._results.summaries.summary import scored_by
+from bregdask._results.wording import SUSPECTS
+
+CURVES = 5
+MATRICES = 4
+CLASSES = 12
+ROWS = 20
+
+
+def _of_evaluation(dataset: xr.Dataset) -> dict[str, Any]:
+    ranked = ranking.distinct_ranking(dataset)
+    summary = ranking.summary_of(dataset, ranked)
+    titles, wrong = ranked["measure"], errors(dataset)
+    shown = _confused_classes(dataset, wrong)
+    first = locate(dataset["measure"], titles.index[:MATRICES])
+    matrices = dataset["confusion"].isel(measure=first, true_class=shown, predicted_class=shown)
+    by_k = summary.tables["by_k"].pivot(index="k", columns="measure", values="accuracy")
+    curves = {title: by_k[name] for name, title in titles.head(CURVES).items()}
+    confusion = figures.confusion_figures(matrices.values, matrices["true_class"].values.tolist())
+    return {
+        "summary": summary,
+        "accuracies": figures.ranking_figure(ranked),
+        "by_k": figures.by_k_figure(curves) if len(by_k) > 1 else None,
+        "confusion": dict(zip(titles, confusion, strict=False)),
+        "ranking": ranking.ranking_for_reading(ranked, dataset.sizes["sample"]),
+        "others": ranked[["measure", *ranking.OTHER_STATISTICS]],
+        "classes": summary.tables["classes"].drop(columns="measure").head(CLASSES),
+        "suspects": wrong.head(SUSPECTS),
+        "map": map_of(one_measure(dataset, None)[1]),
+        "best": titles.iloc[0],
+        "curves": CURVES,
+    }
+
+
+def _confused_classes(dataset: xr.Dataset, wrong: pd.DataFrame) -> np.ndarray:
+    """Positions of every class or, among many, of those in the commonest mistakes."""
+    every = np.arange(dataset.sizes["true_class"])
+    mistakes = wrong.value_counts(["label", "predicted"]).index[: CLASSES**2]
+    involved = locate(dataset["true_class"], [name for pair in mistakes for name in pair])
+    return np.sort(pd.unique(np.append(involved[involved >= 0], every))[:CLASSES])
+
+
+def _of_model(model: xr.Dataset) -> dict[str, Any]:
+    summary, winner, pairing = models.of_model(model), winner_of(model), models.PAIRING
+    candidates, score = summary.tables["candidates"], parameter(model, "score").replace("-", "_")
+    chosen, best = (winner["transform"], winner["measure"]), candidates.drop_duplicates(pairing)
+    own = candidates[(candidates[pairing] == list(chosen)).all(axis="columns")]
+    by_k = own.pivot(index="k", columns="vote", values=score)
+    mark = winner["k"], by_k[winner["vote"]][winner["k"]]
+    # Each transform and measure in the order tried, and then those that were left out.
+    tried = pd.DataFrame({name: plain(model[name].values) for name in pairing}).drop_duplicates()
+    tried = tried.merge(best, on=pairing)
+    dropped = tried["scored_rows"] < model.sizes["sample"]
+    cells = list(zip(tried["transform"], tried["measure"], tried[score], dropped, strict=True))
+    for title in model.attrs.get("left_out", {}):
+        measure, _, transform = title.partition(" after ")
+        cells.append((transform or "none", measure, np.nan, False))
+    grid = pd.DataFrame(cells, columns=[*pairing, "score", "dropped"])
+    return {
+        "summary": summary,
+        "grid": figures.grid_figure(grid, chosen),
+        "by_k": figures.by_k_figure(dict(by_k.items()), mark) if len(by_k) > 1 else None,
+        "map": map_of(model),
+        "leaders": best.head(models.LEADERS_SHOWN),
+        "suspects": errors(model, limit=SUSPECTS),
+        "score": score.replace("_", " "),
+        "halved": dropped.any(),
+        "step_rows": int(model.get("step_rows", 0)),
+    }
+
+
+def _of_predictions(result: xr.Dataset) -> dict[str, Any]:
+    summary = predictions.of_predictions(result)
+    values = {name: result[name].values for name in ("confidence", "novelty")}
+    return {
+        "summary": summary,
+        "images": {n: figures.histogram_figure(v, n.title(), "Rows") for n, v in values.items()},
+        "classes": summary.tables["classes"].head(predictions.CLASSES_SHOWN),
+        "suspects": errors(result, limit=SUSPECTS) if "accuracy" in result else None,
+        "unsure": _lowest(result, values["confidence"]),
+        "novel": _lowest(result, -values["novelty"]),
+    }
+
+
+def _lowest(result: xr.Dataset, values: np.ndarray) -> pd.DataFrame:
+    rows = pd.Series(values).nsmallest(SUSPECTS // 2).index.to_numpy()
+    nearest = take(result["neighbor"].isel(rank=0), rows)
+    names = ("sample", "predicted", "confidence", "novelty", "nearest")
+    return table_of(result, names, {}, sample=rows, nearest=nearest)
+
+
+def _of_duplicates(result: xr.Dataset) -> dict[str, Any]:
+    threshold, spread, tables = parameter(result, "threshold"), None, {}
+    if "nearest_score" in result:
+        scores, name = result["nearest_score"].values, f"Score {scored_by(result)}"
+        spread = figures.histogram_figure(scores, name, "Rows", threshold)
+    if "duplicate_group" in result:
+        groups = duplicates.groups_of(result)
+        for which, some in (("", groups), (" whose labels disagree", groups[groups["conflict"]])):
+            if len(some):
+                tables[f"The largest groups{which}"] = duplicates.described(result, some.head(ROWS))
+    return {
+        "summary": duplicates.of_duplicates(result),
+        "spread": spread,
+        "repeats": duplicates.repeats_of(result, ROWS),
+        "exact": threshold is None,
+        "tables": tables,
+    }
+
+
+def _of_pairs(result: xr.Dataset) -> dict[str, Any]:
+    summary, scores = pairs.of_pairs(result), result["score"].values
+    summary.verdict, summary.headline = summary.headline, ""
+    tables, spread = {}, None
+    if len(scores):
+        spread = figures.histogram_figure(scores, f"Score {scored_by(result)}", "Pairs")
+        tables["The closest pairs"] = pairs.outermost(result, ROWS, closest=True)
+    if len(scores) > ROWS:
+        tables["The farthest pairs"] = pairs.outermost(result, ROWS, closest=False)
+    return {"summary": summary, "spread": spread, "tables": tables}
+
+
+# By kind of store, what its template is filled with.
+CONTENTS = {
+    "evaluate": _of_evaluation,
+    "model": _of_model,
+    "predictions": _of_predictions,
+    "duplicates": _of_duplicates,
+    "pairs": _of_pairs,
+}
