@@ -6,10 +6,11 @@ from pkgutil import resolve_name
 from unittest import mock
 
 from bregdask._metrics.catalogue import NAMES as MEASURES
+from bregdask._metrics.catalogue import sparse_names
 from bregdask._protocols.folds import assign_folds as folds_of
 from bregdask._registry import STRATEGIES
 
-__all__ = ["MEASURES", "STRATEGIES", "folds_of"]
+__all__ = ["MEASURES", "STRATEGIES", "folds_of", "sparse_names"]
 
 WATCHED = {
     "pruned kernel": "_neighbors.pruned.nearest.improve",
@@ -142,6 +143,25 @@ def early_halving():
 def small_chunks():
     """Of 256 rows."""
     return patched({"_tasks.rows._PIECE_BYTES": 1})
+
+
+def small_passes():
+    """A diagnosis takes its classes a few at a time, from chunks of 256 rows."""
+    return patched({"_tasks.rows._PIECE_ROWS": 256, "_audit.class_shapes._PASS_BYTES": 100_000})
+
+
+def room_for_pairs(most, a_row=None):
+    """In a search for duplicates."""
+    limits = {"_MOST_PAIRS": most} | ({"_PAIRS_A_ROW": a_row} if a_row else {})
+    return patched({f"_audit.duplicates.{name}": value for name, value in limits.items()})
+
+
+def quick_hashes(function):
+    return patched({"_audit.copies._quick_hashes": function})
+
+
+def few_splits(count):
+    return patched({"_papers.tables.SPLITS": count})
 
 
 def small_samples(rows):

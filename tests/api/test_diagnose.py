@@ -1,18 +1,20 @@
 import dask.array as da
+import hooks
 import numpy as np
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from results.handmade import shown
 from scipy import stats
 from scipy.linalg import fractional_matrix_power
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, load_wine
 
 import bregdask as bd
-from bregdask._audit import class_shapes
-from bregdask._results.summaries.diagnosis import explain
-from bregdask._store import store
-from bregdask._tasks import rows
+
+
+def explain(diagnosis):
+    return shown(diagnosis)["notes"]
 
 
 def diagnose(x, y, **options):
@@ -81,16 +83,15 @@ def test_the_rules_agree_when_the_whitened_means_have_equal_norms():
     assert "differ here" in explain(unequal)[-1]
 
 
-def test_pieces_and_passes_change_nothing(monkeypatch):
+def test_chunks_and_passes_change_nothing():
     x, y = load_digits(return_X_y=True)
     y = np.where(np.arange(len(y)) < 40, 10 + np.arange(len(y)) // 3, y)  # Some tiny classes.
     whole = diagnose(x, y)
     assert whole.sizes["whitened"] == np.linalg.matrix_rank(x - x.mean(axis=0)) == 61
     assert whole["within_trace"] + whole["between_trace"] == pytest.approx(61)
-    monkeypatch.setattr(rows, "_PIECE_ROWS", 256)
-    monkeypatch.setattr(class_shapes, "_PASS_BYTES", 100_000)
-    pieces = diagnose(da.from_array(x.astype(np.float32), chunks=(500, 30)), y)
-    xr.testing.assert_allclose(*(each.drop_vars("whitening_matrix") for each in (whole, pieces)))
+    with hooks.small_passes():
+        chunked = diagnose(da.from_array(x.astype(np.float32), chunks=(500, 30)), y)
+    xr.testing.assert_allclose(*(each.drop_vars("whitening_matrix") for each in (whole, chunked)))
     text = " ".join(explain(whole))
     assert "span only 61 dimensions" in text
     assert "Too small or flat to test: 14 classes" in text
@@ -153,10 +154,9 @@ def test_bad_input():
     assert found["class_size"].values.tolist() == [29, 30]
 
 
-def test_a_stored_diagnosis_reads_the_same(tmp_path):
+def test_a_stored_diagnosis_reads_the_same(tmp_path, cli):
     x, y = load_wine(return_X_y=True)
     found = diagnose(x, np.array(["007", "b", "é"])[y])
-    store.write_dataset(found, tmp_path / "d.zarr")
-    store.finish(tmp_path / "d.zarr")
-    assert explain(store.open_store(tmp_path / "d.zarr")) == explain(found)
+    bd.save(found, tmp_path / "d.zarr")
+    assert "\n".join(explain(found)) in cli("show", tmp_path / "d.zarr", code=0).out
     assert explain(bd.open_result(tmp_path / "d.zarr")) == explain(found)

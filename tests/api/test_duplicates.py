@@ -1,20 +1,18 @@
 """`duplicates` beside a naive oracle, and what it makes of crowds of copies."""
 
-import io
 import json
-from contextlib import redirect_stdout
+from contextlib import nullcontext
 
 import hooks
 import numpy as np
 import pandas as pd
 import pytest
+from command_line import cli
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from scipy.special import rel_entr
 
 import bregdask as bd
-from bregdask._audit import copies, duplicates
-from bregdask_flows._cli import main
 
 
 def naive(close):
@@ -36,10 +34,9 @@ def lattice(seed, rows=90, side=14):
 
 
 @pytest.fixture(params=["few pairs", "crowded"])
-def room(request, monkeypatch):
-    if request.param == "crowded":
-        monkeypatch.setattr(duplicates, "_MOST_PAIRS", 0)
-        monkeypatch.setattr(duplicates, "_PAIRS_A_ROW", 1)
+def room(request):
+    with hooks.room_for_pairs(0, a_row=1) if request.param == "crowded" else nullcontext():
+        yield
 
 
 @pytest.mark.parametrize(("threshold", "block_rows"), [(0, None), (1, 17), (2, None), (5, None)])
@@ -90,19 +87,19 @@ def test_against_gives_the_first_close_row_of_the_other_set(threshold, room):
     assert "duplicate_group" not in found
 
 
-def test_exact_copies_are_equal_numbers_even_if_the_quick_hash_is_useless(monkeypatch):
+def test_exact_copies_are_equal_numbers_even_if_the_quick_hash_is_useless():
     x = [[0.0, 1], [-0.0, 1], [5e-324, 1], [1, 0], [0, 0], [1, 0], [0, 0]]
     wanted = [-1, 0, -1, -1, -1, 3, 4], [0, 0, 2, 3, 4, 3, 4]
     assert answers(bd.duplicates(x)) == wanted
-    monkeypatch.setattr(copies, "_quick_hashes", lambda rows: np.zeros(len(rows), np.uint64))
-    assert answers(bd.duplicates(x)) == wanted
+    with hooks.quick_hashes(lambda rows: np.zeros(len(rows), np.uint64)):
+        assert answers(bd.duplicates(x)) == wanted
 
 
 @pytest.mark.parametrize("x", [[[1, 2]], [[1, 2]] * 3])
 def test_one_distinct_row(x):
     found = bd.duplicates(x, "cosine", 0.9, out="r.zarr")
     assert answers(found) == ([-1, 0, 0][: len(x)], [0] * len(x))
-    assert "That leaves 1." in run("show", "r.zarr")
+    assert "That leaves 1." in cli("show", "r.zarr", code=0).out
 
 
 def test_groups_do_not_hide_copies_and_labels_that_disagree_are_marked():
@@ -123,14 +120,13 @@ def test_the_nearest_scores_leave_exact_copies_aside():
 
 
 @pytest.mark.parametrize("noise", [0, 1e-6])
-def test_the_pairs_of_a_crowd_are_not_all_looked_at(noise, monkeypatch):
+def test_the_pairs_of_a_crowd_are_not_all_looked_at(noise):
     random = np.random.default_rng(0)
     x = random.normal(size=(6000, 8))
     crowd = np.sort(random.choice(6000, 5000, replace=False))
     x[crowd] = 1 + noise * x[crowd]
 
-    monkeypatch.setattr(duplicates, "_MOST_PAIRS", 10_000)
-    with hooks.calls("search for pairs") as searches:
+    with hooks.room_for_pairs(10_000), hooks.calls("search for pairs") as searches:
         found = bd.duplicates(x, "euclidean", 0.01)
     wanted = np.arange(6000)
     wanted[crowd] = crowd[0]
@@ -163,22 +159,15 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def run(*arguments):
-    with redirect_stdout(io.StringIO()) as printed, pytest.raises(SystemExit) as stop:
-        main(list(arguments))
-    assert not stop.value.code
-    return printed.getvalue()
-
-
 def test_the_summary_counts_copies_groups_and_conflicts():
     table = {"id": list("pqrstu"), "kind": list("aabccd"), "x": [0, 1, 2, 9, 9, 20]}
     bd.save(
         bd.duplicates(bd.as_features(pd.DataFrame(table), "kind", ids="id"), "euclidean", 1), "r"
     )
-    text = run("show", "r")
+    text = cli("show", "r", code=0).out
     assert "2 rows (33.33%) repeat an earlier row, 1 of them exactly. That leaves 4." in text
     assert "a (2), b (1)" in text
-    record = json.loads(run("show", "r", "--format", "json"))
+    record = json.loads(cli("show", "r", "--format", "json", code=0).out)
     counts = {"rows": 6, "kept_rows": 4, "duplicates": 2, "exact_copies": 1}
     assert record["totals"] == [counts | {"groups": 2, "label_conflicts": 1}]
     shares = {row["threshold"]: row["share_of_rows"] for row in record["nearest"]}
@@ -187,4 +176,4 @@ def test_the_summary_counts_copies_groups_and_conflicts():
 
 def test_a_stored_search_for_exact_copies_names_the_measure_of_its_nearest_scores():
     bd.duplicates([[0], [0], [3], [7]], out="r")
-    assert "under euclidean" in run("show", "r")
+    assert "under euclidean" in cli("show", "r", code=0).out

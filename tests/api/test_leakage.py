@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from results.handmade import shown
 from scipy.spatial.distance import cdist
 
 import bregdask as bd
-from bregdask._api.results import summarise
 
 RNG = np.random.default_rng(0)
 X, LABELS = RNG.normal(size=(80, 3)), RNG.integers(2, size=80)
@@ -31,10 +31,10 @@ def test_leaving_one_out_counts_the_copies_outside_a_rows_group(groups):
         assert result["accuracy_without_copies"].item() == pytest.approx(right[~copied].mean())
         said = f"{copied.sum()} samples have an exact copy among the other rows. The accuracy is "
         said += f"{right.mean():.2%} with them, and {right[~copied].mean():.2%} without."
-        assert said in summarise(result).warnings
+        assert said in shown(result)["warnings"]
 
 
-def test_a_test_set_counts_only_copies_in_the_gallery():
+def test_a_test_set_counts_only_copies_in_the_reference_set():
     copied, right = (each[50:] for each in naive(np.arange(80) < 50))
     reference, test = bd.as_features(X[:50], LABELS[:50]), bd.as_features(X[50:], LABELS[50:])
     result, model = (
@@ -44,15 +44,15 @@ def test_a_test_set_counts_only_copies_in_the_gallery():
     assert result["copied_rows"] == model["test_copied_rows"] == copied.sum() == 10
     for found in (result["accuracy_without_copies"], model["test_accuracy_without_copies"]):
         assert found.item() == pytest.approx(right[~copied].mean())
-    for each in (result, model):
-        assert "10 test rows have an exact copy in the gallery." in str(summarise(each).warnings)
+    for each, name in ((result, "reference"), (model, "training")):
+        assert f"10 test rows have an exact copy in the {name} set." in str(shown(each)["warnings"])
 
 
 def test_a_test_set_of_copies_alone_and_one_of_none():
     reference, new = bd.as_features(X[:30], LABELS[:30]), bd.as_features(X[30:50], LABELS[30:50])
-    same, other = (summarise(bd.evaluate(reference, "cosine", test=t)) for t in (reference, new))
-    assert "Every test row has an exact copy" in str(same.warnings)
-    assert other.notes == ["No test row has an exact copy in the gallery."]
+    same, other = (shown(bd.evaluate(reference, "cosine", test=t)) for t in (reference, new))
+    assert "Every test row has an exact copy" in str(same["warnings"])
+    assert other["notes"] == ["No test row has an exact copy in the reference set."]
 
 
 def test_rows_that_only_a_transform_makes_equal_are_no_copies():

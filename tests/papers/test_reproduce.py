@@ -1,17 +1,21 @@
+from unittest import mock
+
 import fsspec
+import hooks
 import numpy as np
 import pandas as pd
-import pytest
+from command_line import cli
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from bregdask import InputError
-from bregdask._papers import drawings, tables
+
+def reproduce(*experiment, out, code=0):
+    return cli("reproduce", *experiment, "--out", out, "--no-prefect", code=code)
 
 
 def test_table_1(data, tmp_path):
-    text = tables.gesture(str(data / "gesture/a1_raw.csv"), str(tmp_path / "new"))
+    text = reproduce("gesture", data / "gesture/a1_raw.csv", out=tmp_path / "new").out
     table = pd.read_csv(tmp_path / "new/table1.csv", index_col="measure")
     assert table["correct"].tolist() == [197, 129, 198, 197]
     assert table.loc["angle-tv", ["worst", "best", "expected"]].tolist() == [14, 201, 151.843]
@@ -26,13 +30,13 @@ def test_table_1_says_when_the_file_is_not_the_papers(tmp_path):
     frame.assign(timestamp=0, phase=["Hold", "Preparation"] * 10).to_csv(
         tmp_path / "a.csv", index=False
     )
-    tables.gesture(str(tmp_path / "a.csv"), str(tmp_path))
+    reproduce("gesture", tmp_path / "a.csv", out=tmp_path)
     assert pd.read_csv(tmp_path / "table1.csv")["reason"][:3].str.contains("other data").all()
 
 
-def test_table_2(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "SPLITS", 5)
-    text = tables.textures(str(data / "kth-tips"), str(tmp_path))
+def test_table_2(data, tmp_path):
+    with hooks.few_splits(5):
+        text = reproduce("textures", data / "kth-tips", out=tmp_path).out
     table = pd.read_csv(tmp_path / "table2.csv")
     # From an independent pipeline on the dtcwt package: 20 splits at 1 level, then at 3.
     assert_allclose(table["percent"], [96.6, 96.8, 97.2, 96.7, 97.5, 97.6, 97.8, 97.6], atol=2)
@@ -40,21 +44,21 @@ def test_table_2(data, tmp_path, monkeypatch):
     assert "5 splits of 729 images in 9 classes" in " ".join(text.split())
 
 
-def curves(drawing):
-    figure = Figure()
-    drawing(figure)
-    return [axes.lines[0].get_ydata() for axes in figure.axes[1:]]
-
-
-def test_figures_2_and_3_show_what_the_paper_says():
-    euclidean, cosine, angle = map(np.ptp, curves(drawings.circle))
+def test_figures_2_and_3_show_what_the_paper_says(tmp_path):
+    with mock.patch.object(Figure, "savefig", autospec=True) as saving:
+        reproduce("figures", out=tmp_path)
+    circle, line = (
+        [np.ptp(axes.lines[0].get_ydata()) for axes in call.args[0].axes[1:]]
+        for call in saving.call_args_list[1:]
+    )
+    euclidean, cosine, angle = circle
     assert euclidean < 1e-12 < 0.01 < min(cosine, angle)
-    euclidean, cosine, angle = map(np.ptp, curves(drawings.line))
+    euclidean, cosine, angle = line
     assert cosine < 1e-12 < 0.01 < min(euclidean, angle)
 
 
 def test_figures_go_to_any_url():
-    text = drawings.figures("memory://figures")
+    text = reproduce("figures", out="memory://figures").out
     memory = fsspec.filesystem("memory")
     for number in (1, 2, 3):
         with memory.open(f"/figures/figure{number}.png") as file:
@@ -65,6 +69,5 @@ def test_figures_go_to_any_url():
 
 def test_an_output_that_is_a_file_is_refused(tmp_path):
     (tmp_path / "taken").write_text("mine")
-    with pytest.raises(InputError, match="Choose another out="):
-        drawings.figures(str(tmp_path / "taken"))
+    assert "Choose another --out" in reproduce("figures", out=tmp_path / "taken", code=2).err
     assert (tmp_path / "taken").read_text() == "mine"

@@ -2,6 +2,7 @@ import colorsys
 import os
 import shutil
 import sys
+from tempfile import TemporaryDirectory
 
 import fsspec
 import numpy as np
@@ -9,10 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
+import bregdask as bd
 from bregdask import InputError
-from bregdask._monitor import Monitor
-from bregdask._preprocess.textures.folder import feature_set, hash_images
-from bregdask._preprocess.textures.wavelets import ORIENTATIONS, subbands
+from bregdask._preprocess.textures.wavelets import subbands
 
 # From the dtcwt package, version 0.14, for `pattern()`: three levels of six subbands.
 ENERGY = 1e-12 * np.array(
@@ -47,7 +47,12 @@ def save(folder, name, image, **options):
 
 
 def read(folder, levels=3, bins=16):
-    return feature_set(str(folder), levels, bins, Monitor())
+    return bd.textures(folder, levels=levels, bins=bins)
+
+
+def fingerprint(folder):
+    with TemporaryDirectory() as out:
+        return bd.textures(folder, out=f"{out}/f.zarr").attrs["fingerprint"]
 
 
 def test_transform_matches_the_dtcwt_package():
@@ -57,12 +62,13 @@ def test_transform_matches_the_dtcwt_package():
     assert_allclose([level.var(axis=(1, 2)) for level in levels], VARIANCE, rtol=1e-9)
 
 
-@pytest.mark.parametrize("angle", ORIENTATIONS)
-def test_each_subband_answers_to_stripes_at_its_angle(angle):
-    row, column = np.mgrid[:66, :70]
+@pytest.mark.parametrize("angle", [15, 45, 75, -75, -45, -15])
+def test_each_subband_answers_to_stripes_at_its_angle(tmp_path, angle):
+    row, column = np.mgrid[:132, :140]
     across = row * np.cos(np.radians(angle)) + column * np.sin(np.radians(angle))
-    _, second = subbands(np.cos(1.3 * across), 2)
-    assert ORIENTATIONS[np.argmax([np.mean(np.abs(band) ** 2) for band in second])] == angle
+    save(tmp_path, "a/x.tif", np.float32(0.5 + np.cos(1.3 * across) / 2))
+    energies = read(tmp_path)["features"][0].to_series().filter(regex="top-left level 2.*energy")
+    assert energies.idxmax() == f"top-left level 2 {angle:+} energy"
 
 
 def test_each_quarter_is_transformed_on_its_own(tmp_path):
@@ -145,7 +151,7 @@ def test_a_damaged_image_is_named(tmp_path, suffix, kept):
     save(tmp_path, path, noise(64, 64, 3))
     path.write_bytes(path.read_bytes()[:kept])
     with pytest.raises(InputError, match=f"a/bad.{suffix} is damaged"):
-        read(tmp_path).compute()
+        read(tmp_path)
 
 
 @pytest.mark.parametrize("side", [8_000, 50_000])
@@ -153,14 +159,14 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
     (tmp_path / "a").mkdir()
     (tmp_path / "a/huge.pgm").write_text(f"P5 {side} {side} 255\n")
     with pytest.raises(InputError, match=r"huge\.pgm .* limit of 50,000,000 pixels"):
-        hash_images(str(tmp_path))
+        read(tmp_path)
 
 
 @pytest.mark.parametrize("value", [np.float32(255), np.float32("nan"), np.int32(-1)])
 def test_values_of_unknown_range_are_refused(tmp_path, value):
     save(tmp_path, "a/x.tif", np.full((4, 4), value))
     with pytest.raises(InputError, match=r"a/x\.tif has values .* Rescale"):
-        read(tmp_path).compute()
+        read(tmp_path)
 
 
 def test_a_folder_without_classes_is_refused(tmp_path):
@@ -179,19 +185,19 @@ def test_a_folder_without_classes_is_refused(tmp_path):
 def test_a_name_that_is_not_text_is_refused(tmp_path):
     save(tmp_path, os.fsdecode(b"a/caf\xe9.png"), noise(4, 4))
     with pytest.raises(InputError, match=r"a/caf.*Rename"):
-        hash_images(str(tmp_path))
+        read(tmp_path)
 
 
 def test_fingerprint_follows_names_and_bytes_alone(tmp_path):
     folder = tmp_path / "one"
     save(folder, "a/x.png", noise(4, 4))
-    first = hash_images(str(folder))
+    first = fingerprint(folder)
     (folder / "a/notes.txt").write_text("new")
-    assert hash_images(str(shutil.copytree(folder, tmp_path / "two"))) == first
+    assert fingerprint(shutil.copytree(folder, tmp_path / "two")) == first
     (folder / "a").rename(folder / "b")
-    renamed = hash_images(str(folder))
+    renamed = fingerprint(folder)
     save(folder, "b/x.png", noise(4, 5))
-    assert len({first, renamed, hash_images(str(folder))}) == 3
+    assert len({first, renamed, fingerprint(folder)}) == 3
 
 
 def test_a_url_reads_like_a_folder(tmp_path):

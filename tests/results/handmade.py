@@ -1,10 +1,21 @@
-"""Results built from neighbour lists written out by hand, so that every answer is known."""
+"""Results built from neighbour lists written out by hand, so that every answer is known.
+
+Here alone do the tests of results reach inside.
+"""
+
+import json
+from tempfile import TemporaryDirectory
 
 import dask.array as da
+import hooks
 import numpy as np
+from command_line import cli
 
+from bregdask._results.report.scatter import _layout as layout
 from bregdask._selection.evaluation import assess
 from bregdask._store import schema, store
+
+__all__ = ["layout"]
 
 HOSTILE = ["<script>alert(1)</script>", "[bold]", "$x$", "=1+1", "[/b] $\\bad{$ 猫"]
 
@@ -48,7 +59,37 @@ def right_on(**right):
     return lists, rows % 2
 
 
-def saved(dataset, path, **attributes):
+def built(kind, variables, **attributes):
+    return schema.build(kind, variables, **attributes)
+
+
+def assessed(*arguments, **options):
+    """The figures of an evaluation, from lazy neighbour lists and the codes of the classes."""
+    return built("evaluate", assess(*arguments, **options)).compute()
+
+
+def saved(dataset, path, *, finished=True, **attributes):
     store.write_dataset(dataset, path)
-    store.finish(path, **attributes)
+    if finished:
+        store.finish(path, **attributes)
     return path
+
+
+def shown(dataset):
+    """What `show` says of a result."""
+    with TemporaryDirectory() as folder:
+        path = saved(dataset, f"{folder}/r.zarr")
+        return json.loads(cli("show", path, "--format", "json", code=0).out)
+
+
+def small_batches(entries):
+    places = ("_selection.evaluation", "_results.summaries.equivalence")
+    return hooks.patched({f"{place}.BATCH_ENTRIES": entries for place in places})
+
+
+def exported_in_chunks(rows):
+    return hooks.patched({"_results.export.CHUNK_ROWS": rows})
+
+
+def maps_of(points):
+    return hooks.patched({"_results.overview.POINTS": points})

@@ -6,10 +6,10 @@ import sys
 
 import numpy as np
 import pytest
-from results.handmade import HOSTILE, evaluation, right_on, saved
+from command_line import SCRIPT, cli
+from results.handmade import HOSTILE, built, evaluation, right_on, saved
 
 import bregdask as bd
-from bregdask._store import schema
 
 ROWS = np.arange(200)
 IDS = {"sample": ["a", "b", "c"]}
@@ -34,13 +34,17 @@ KINDS = {
 }
 
 
-def rows_of(text):
-    return list(csv.DictReader(io.StringIO(text)))
+def as_csv(*words):
+    return list(csv.DictReader(io.StringIO(cli(*words, "--format", "csv", code=0).out)))
+
+
+def as_json(*words):
+    return json.loads(cli(*words, "--format", "json", code=0).out)
 
 
 def stored(kind, folder, **changes):
     parameters = {"measure": "euclidean", "cost": "tv", "threshold": 0.5}
-    dataset = schema.build(kind, KINDS[kind][0] | changes, parameters=parameters)
+    dataset = built(kind, KINDS[kind][0] | changes, parameters=parameters)
     return saved(dataset, folder / f"{kind}.zarr")
 
 
@@ -55,99 +59,101 @@ def result(tmp_path_factory):
     return saved(dataset, path, created="2026-03-04T05:06:07+00:00")
 
 
-def test_show_gives_the_ranking_and_what_was_left_out(command, result):
-    text = command("show", result)
+def test_show_gives_the_ranking_and_what_was_left_out(result):
+    text = cli("show", result, code=0).out
     assert text.index("better") < text.index("worse")
     for expected in ("80.00%", "Left out angle-entropy: row 0 has a zero.", "NaN in p3", "hubness"):
         assert expected in text
-    shown = json.loads(command("show", result, "--format", "json", "--measure", "worse"))
+    shown = as_json("show", result, "--measure", "worse")
     assert [row["p_holm"] is None for row in shown["measures"]] == [True, False]
     assert (shown["baseline"], shown["classes"][0]["recall"]) == (0.5, 0.6)
-    table = rows_of(command("show", result, "--format", "csv"))
+    table = as_csv("show", result)
     assert [row["correct"] for row in table] == ["160", "120"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_show_reads_every_kind_of_store(command, tmp_path, kind):
+def test_show_reads_every_kind_of_store(tmp_path, kind):
     path = stored(kind, tmp_path)
-    assert KINDS[kind][1] in command("show", path)
-    assert json.loads(command("show", path, "--format", "json"))["kind"] == kind
-    assert rows_of(command("show", path, "--format", "csv"))
-    assert "Give a result of evaluate" in command("errors", path, code=2)
+    assert KINDS[kind][1] in cli("show", path, code=0).out
+    assert as_json("show", path)["kind"] == kind
+    assert as_csv("show", path)
+    assert "Give a result of evaluate" in cli("errors", path, code=2).err
 
 
-def test_show_explains_a_diagnosis_and_tabulates_its_classes(command, tmp_path):
+def test_show_explains_a_diagnosis_and_tabulates_its_classes(tmp_path):
     x = np.random.default_rng(0).normal(size=(200, 3))
     features = bd.as_features(x, labels=np.where(ROWS < 50, "few", "many"))
     path = saved(bd.diagnose(features), tmp_path / "d.zarr")
-    assert "25.00%" in command("show", path)
-    table = rows_of(command("show", path, "--format", "csv"))
+    assert "25.00%" in cli("show", path, code=0).out
+    table = as_csv("show", path)
     assert [(row["class"], row["prior"]) for row in table] == [("few", "0.25"), ("many", "0.75")]
 
 
-def test_show_lists_the_closest_pair_first_and_copes_with_none(command, tmp_path):
-    pairs = json.loads(command("show", stored("pairs", tmp_path), "--format", "json"))
+def test_show_lists_the_closest_pair_first_and_copes_with_none(tmp_path):
+    pairs = as_json("show", stored("pairs", tmp_path))
     assert pairs["closest_pairs"][0] == {"sample": "b", "other": "c", "score": 0.25}
     none = np.zeros(0, int)
     empty = stored("pairs", tmp_path / "empty", left=none, right=none, score=none * 1.0)
-    assert "0 pairs" in command("show", empty)
+    assert "0 pairs" in cli("show", empty, code=0).out
 
 
-def test_a_search_without_labels_can_be_queried(command, tmp_path):
+def test_a_search_without_labels_can_be_queried(tmp_path):
     path = stored("knn", tmp_path)
-    assert json.loads(command("neighbors", path, "b", "--format", "json")) == [
+    assert as_json("neighbors", path, "b") == [
         {"measure": "euclidean", "sample": "b", "rank": 1, "neighbor": 8, "score": 1.0}
     ]
-    assert "No shared sample changed" in command("compare", path, path)
+    assert "No shared sample changed" in cli("compare", path, path, code=0).out
 
 
-def test_only_a_table_is_cut_short(command, result):
-    assert "The first 25 of 40" in command("errors", result)
-    assert len(rows_of(command("errors", result, "--format", "csv"))) == 40
-    assert len(json.loads(command("errors", result, "--class", 1, "--format", "json"))) == 20
+def test_only_a_table_is_cut_short(result):
+    assert "The first 25 of 40" in cli("errors", result, code=0).out
+    assert len(as_csv("errors", result)) == 40
+    assert len(as_json("errors", result, "--class", 1)) == 20
 
 
-def test_runs_in_each_format(command, result, tmp_path):
-    assert "2026-03-04 05:06" in command("runs", result.parent)
-    [row] = json.loads(command("runs", result.parent, "--format", "json"))
+def test_runs_in_each_format(result, tmp_path):
+    assert "2026-03-04 05:06" in cli("runs", result.parent, code=0).out
+    [row] = as_json("runs", result.parent)
     assert (row["date"], row["rows"]) == ("2026-03-04T05:06:07+00:00", 200)
-    assert rows_of(command("runs", result, "--format", "csv"))[0]["best_measure"] == "better"
-    assert "no bregdask store" in command("runs", tmp_path)
+    assert as_csv("runs", result)[0]["best_measure"] == "better"
+    assert "no bregdask store" in cli("runs", tmp_path, code=0).out
 
 
-def test_compare_in_each_format(command, result, tmp_path):
+def test_compare_in_each_format(result, tmp_path):
     after = saved(evaluation(*right_on(better=ROWS < 190)), tmp_path / "after.zarr")
-    assert "+15.00%" in command("compare", result, after)
-    found = json.loads(command("compare", result, after, "--format", "json"))
+    assert "+15.00%" in cli("compare", result, after, code=0).out
+    found = as_json("compare", result, after)
     assert (found["measures"][0]["fixed"], len(found["changes"])) == (30, 30)
-    assert rows_of(command("compare", result, after, "--format", "csv"))[0]["sample"] == "160"
+    assert as_csv("compare", result, after)[0]["sample"] == "160"
 
 
-def test_markup_stays_text_in_the_terminal(command, hostile):
-    for text in (command("show", hostile), command("neighbors", hostile, *HOSTILE)):
+def test_markup_stays_text_in_the_terminal(hostile):
+    for text in (cli("show", hostile, code=0).out, cli("neighbors", hostile, *HOSTILE, code=0).out):
         assert all(name in text for name in HOSTILE)
 
 
-def test_a_narrow_terminal_folds_headings_before_values(command, result, monkeypatch):
+def test_a_narrow_terminal_folds_headings_before_values(result, monkeypatch, capsys):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("COLUMNS", "52")
-    assert "73.91-84.95%" in command("show", result)
+    with pytest.raises(SystemExit):
+        SCRIPT.load()(["show", str(result)])
+    assert "73.91-84.95%" in capsys.readouterr().out
 
 
-def test_control_characters_cannot_act_on_the_terminal(command, tmp_path):
+def test_control_characters_cannot_act_on_the_terminal(tmp_path):
     path = saved(evaluation({"m": [1, 0]}, ["\x1b[2J", "a\nb"]), tmp_path / "r.zarr")
-    text = command("errors", path)
+    text = cli("errors", path, code=0).out
     assert "\x1b" not in text
     assert r"\x1b[2J" in text
     assert r"a\nb" in text
 
 
-def test_formulas_stay_text_in_csv_and_unchanged_in_json(command, tmp_path):
+def test_formulas_stay_text_in_csv_and_unchanged_in_json(tmp_path):
     labels = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "-1", "a,b", "a\r=1", 'say "x"']
     path = saved(evaluation({"m": np.roll(range(9), 1)}, labels), tmp_path / "r.zarr")
-    cells = {row["label"] for row in rows_of(command("errors", path, "--format", "csv"))}
+    cells = {row["label"] for row in as_csv("errors", path)}
     assert cells == {f"'{label}" for label in labels[:5]} | set(labels[5:])
-    records = json.loads(command("errors", path, "--format", "json"))
+    records = as_json("errors", path)
     assert {row["label"] for row in records} == set(labels)
 
 
@@ -155,9 +161,13 @@ def test_formulas_stay_text_in_csv_and_unchanged_in_json(command, tmp_path):
 def test_reading_loads_no_heavy_library(result):
     script = f"""
 import sys
-from bregdask_flows._cli import application
-for arguments in (["show"], ["errors"], ["runs"], ["neighbors", "0"]):
-    application()([arguments[0], {str(result)!r}, *arguments[1:]], standalone_mode=False)
+from importlib.metadata import distribution
+[script] = distribution("bregdask").entry_points.select(group="console_scripts")
+for name, *rest in (["show"], ["errors"], ["runs"], ["neighbors", "0"]):
+    try:
+        script.load()([name, {str(result)!r}, *rest])
+    except SystemExit as stop:
+        assert not stop.code
 heavy = {{"prefect", "numba", "distributed", "matplotlib", "sklearn"}} & set(sys.modules)
 sys.exit(", ".join(heavy) or None)
 """

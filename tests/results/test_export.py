@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from results.handmade import exported_in_chunks
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import bregdask as bd
-from bregdask._results.export import spill, tables
-from bregdask_flows._cli import main
 
 X = np.random.default_rng(0).normal(size=(30, 3))
 X[20:25] = X[3:8]
@@ -25,9 +24,9 @@ ONE = {"measures": "euclidean", "transforms": "none", "votes": "uniform", "k": 1
 
 
 @pytest.fixture(autouse=True)
-def in_small_pieces(monkeypatch):
-    for module in (spill, tables):
-        monkeypatch.setattr(module, "CHUNK_ROWS", 7)
+def in_small_chunks():
+    with exported_in_chunks(7):
+        yield
 
 
 @pytest.fixture
@@ -145,18 +144,16 @@ def test_only_csv_guards_formulas(tmp_path):
     assert pd.read_csv(tmp_path / "t.csv")["'=head"].tolist() == ["'=1+1", "' @x", *text[2:]]
 
 
-def test_the_command_replaces_nothing_unasked_and_show_points_to_it(command, tmp_path, capsys):
+def test_the_command_replaces_nothing_unasked_and_show_points_to_it(cli, tmp_path):
     bd.save(bd.nearest_neighbors(FEATURES), store := tmp_path / "knn.zarr")
     (table := tmp_path / "data.csv").write_text("mine")
-    assert "--overwrite" in command("export", store, "--out", table, code=2)
-    assert ".csv or .parquet" in command("export", store, "--out", tmp_path / "t.xlsx", code=2)
-    wrong = command("export", store, "--out", table, "--overwrite", "--measure", "dot", code=2)
+    assert "--overwrite" in cli("export", store, "--out", table, code=2).err
+    assert ".csv or .parquet" in cli("export", store, "--out", tmp_path / "t.xlsx", code=2).err
+    wrong = cli("export", store, "--out", table, "--overwrite", "--measure", "dot", code=2).err
     assert "no measure 'dot'" in wrong
     assert table.read_text() == "mine"
-    assert "30" in command("export", store, "--out", table, "--overwrite")
-    with pytest.raises(SystemExit):
-        main(["show", str(store), "--format", "csv"])
-    printed = capsys.readouterr()
+    assert "30" in cli("export", store, "--out", table, "--overwrite", code=0).out
+    printed = cli("show", store, "--format", "csv", code=0)
     assert "bregdask export" in printed.err
     assert printed.out.startswith("variable,")
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import bregdask as bd
-from bregdask._api.results import summarise
 from bregdask.sklearn import KNeighborsClassifier
 
 pytestmark = pytest.mark.slow  # many whole jobs, or large inputs
@@ -30,7 +29,6 @@ def test_no_answer_needs_the_whole_matrix(pairs, tmp_path):
     tracemalloc.start()
     try:
         result = bd.evaluate(bd.as_features(x, labels), "euclidean")
-        assert "26,000 samples in 13,000 classes" in summarise(result).headline
         assert bd.errors(result)[["sample", "predicted"]].values.tolist() == [[14, 9], [15, 6]]
         assert bd.compare(result, result).sizes["change"] == 0
         assert bd.report(result, tmp_path / "r.html") < 200_000
@@ -38,13 +36,14 @@ def test_no_answer_needs_the_whole_matrix(pairs, tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+    assert "26,000 samples in 13,000 classes" in (tmp_path / "r.html").read_text("utf-8")
     assert peak < CLASSES**2  # less than one byte for each cell
     assert result["confusion"][0, 7:9, 6:10].values.tolist() == [[1, 0, 0, 1], [0, 0, 2, 0]]
 
 
-def test_the_stored_matrix_holds_the_largest_count(pairs, command, tmp_path):
+def test_the_stored_matrix_holds_the_largest_count(pairs, cli, tmp_path):
     x, labels = pairs
     labels = np.where(labels >= CLASSES - 64, CLASSES, labels)
     result = bd.evaluate(bd.as_features(x, labels), "euclidean", out=tmp_path / "r.zarr")
     assert result["confusion"][0, -1, -1].compute() == 128
-    assert "12,937 classes" in command("show", tmp_path / "r.zarr")
+    assert "12,937 classes" in cli("show", tmp_path / "r.zarr", code=0).out

@@ -35,8 +35,8 @@ def test_the_neighbours_of_a_model_are_its_own_rows(folder):
     np.testing.assert_allclose(found["score"], distances[7])
 
 
-def test_the_neighbours_of_a_prediction_are_the_models_rows(folder, command):
-    rows = json.loads(command("neighbors", folder / "new.zarr", 4, "--format", "json"))
+def test_the_neighbours_of_a_prediction_are_the_models_rows(folder, cli):
+    rows = json.loads(cli("neighbors", folder / "new.zarr", 4, "--format", "json", code=0).out)
     positions = PEER.kneighbors(X[4:5] + 1, return_distance=False)[0]
     assert [row["neighbor"] for row in rows] == IDS[positions].tolist()
     assert {row["measure"] for row in rows} == {"euclidean"}
@@ -66,15 +66,15 @@ def test_runs_gives_the_estimate_or_the_accuracy(folder):
 
 
 @pytest.mark.parametrize(("name", "kind"), [("model", "model"), ("new", "predictions")])
-def test_show_in_each_format_and_compare_in_none(folder, command, name, kind):
+def test_show_in_each_format_and_compare_in_none(folder, cli, name, kind):
     path = folder / f"{name}.zarr"
-    assert "3-NN under euclidean, with a distance vote" in command("show", path)
-    assert json.loads(command("show", path, "--format", "json"))["kind"] == kind
-    assert len(command("show", path, "--format", "csv").splitlines()) > 1
-    assert "Give a result of evaluate or knn." in command("compare", path, path, code=2)
+    assert "3-NN under euclidean, with a distance vote" in cli("show", path, code=0).out
+    assert json.loads(cli("show", path, "--format", "json", code=0).out)["kind"] == kind
+    assert len(cli("show", path, "--format", "csv", code=0).out.splitlines()) > 1
+    assert "Give a result of evaluate or knn." in cli("compare", path, path, code=2).err
 
 
-def test_every_sample_can_be_ranked_with_the_neighbours_behind_it(folder, command):
+def test_every_sample_can_be_ranked_with_the_neighbours_behind_it(folder, cli):
     found = bd.errors(folder / "model.zarr", every=True)
     assert sorted(found["sample"]) == sorted(IDS)
     assert found["label_quality"].is_monotonic_increasing
@@ -82,7 +82,7 @@ def test_every_sample_can_be_ranked_with_the_neighbours_behind_it(folder, comman
         list(IDS).index(found["sample"][0])
     ]
     assert found["neighbors"][0] == ", ".join(f"{IDS[n]} ({LABELS[n]})" for n in nearest)
-    assert "only a model has" in command("errors", folder / "labelled.zarr", "--every", code=2)
+    assert "only a model has" in cli("errors", folder / "labelled.zarr", "--every", code=2).err
 
 
 @pytest.mark.parametrize("labels", [LABELS, CODES], ids=["text", "numbers"])
@@ -98,9 +98,9 @@ def test_the_errors_of_predictions_come_surest_first_and_spare_blank_labels(labe
     assert listed["confidence"].is_monotonic_decreasing
 
 
-def test_predictions_without_labels_have_a_report_and_no_errors(folder, command):
-    assert "came without labels" in command("errors", folder / "new.zarr", code=2)
-    command("report", folder / "new.zarr", "--out", folder / "new.html")
+def test_predictions_without_labels_have_a_report_and_no_errors(folder, cli):
+    assert "came without labels" in cli("errors", folder / "new.zarr", code=2).err
+    cli("report", folder / "new.zarr", "--out", folder / "new.html", code=0)
     assert "The least confident" in (folder / "new.html").read_text("utf-8")
 
 

@@ -1,11 +1,10 @@
 import numpy as np
-from results.handmade import saved
+from results.handmade import saved, shown
 
 import bregdask as bd
-from bregdask._api.results import summarise
 
 
-def test_table_1_has_no_clear_winner_and_one_measure_decided_by_ties(command, data, tmp_path):
+def test_table_1_has_no_clear_winner_and_one_measure_decided_by_ties(cli, data, tmp_path):
     features = bd.read_features(
         data / "gesture/a1_raw.csv",
         label="phase",
@@ -14,14 +13,14 @@ def test_table_1_has_no_clear_winner_and_one_measure_decided_by_ties(command, da
         scale=1e7,
     )
     result = bd.evaluate(features, measures=["cosine", "angle-entropy", "angle-tv"])
-    text = command("show", saved(result, tmp_path / "table1.zarr"))
+    text = cli("show", saved(result, tmp_path / "table1.zarr"), code=0).out
     assert "No clear winner: cosine and angle-entropy cannot be told apart." in text
     assert "angle-tv is decided by ties: its 1-NN count is anywhere from 14 to 201" in text
 
 
 def test_grouping_is_suggested_for_video_frames(data):
     features = bd.read_features(data / "gesture/a1_raw.csv", label="phase", drop=["timestamp"])
-    [warning] = summarise(bd.evaluate(features, measures=["cosine"])).warnings
+    [warning] = shown(bd.evaluate(features, measures=["cosine"]))["warnings"]
     assert "--group" in warning
 
 

@@ -6,7 +6,6 @@ import pytest
 from results.handmade import evaluation, saved
 
 import bregdask as bd
-from bregdask._store import store
 
 IDS = ["007", "b", "NA", "d", "e", "f"]
 LABELS = ["x", "x", "x", "y", "y", "y"]
@@ -97,13 +96,11 @@ def test_neighbors_read_only_the_chunks_they_need(tmp_path):
         bd.neighbors(path, "d")
 
 
-def test_runs_lists_stores_in_every_state(path, tmp_path):
+def test_runs_lists_stores_in_every_state(tmp_path):
     dataset = evaluation(LISTS, LABELS, IDS, started="2026-01-03T00:00:00+00:00")
-    store.write_dataset(dataset, tmp_path / "job" / "b.zarr")
-    for copy in ("job/a.zarr", "z.zarr"):
-        shutil.copytree(path, tmp_path / copy)
-    store.finish(tmp_path / "job/a.zarr", created="2026-01-02T00:00:00.5Z")
-    store.finish(tmp_path / "z.zarr", created="2026-01-01T00:00:00+00:00", format_version=99)
+    saved(dataset, tmp_path / "job/b.zarr", finished=False)
+    saved(dataset, tmp_path / "job/a.zarr", created="2026-01-02T00:00:00.5Z")
+    saved(dataset, tmp_path / "z.zarr", created="2026-01-01T00:00:00+00:00", format_version=99)
     (tmp_path / "notes.txt").write_text("not a store")
     found = bd.runs(tmp_path)
     assert found["state"].tolist() == ["unreadable", "finished", "unfinished"]

@@ -6,18 +6,16 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from results.browser import chromium
-from results.handmade import HOSTILE, evaluation
+from results.handmade import HOSTILE, evaluation, layout, maps_of
 from sklearn.neighbors import KNeighborsClassifier
 
 import bregdask as bd
-from bregdask._results import overview
-from bregdask._results.report import render, scatter, write_report
 
 
 @pytest.fixture(scope="module")
 def page(hostile):
     path = hostile.with_suffix(".html")
-    write_report(hostile, path)
+    bd.report(hostile, path)
     return path
 
 
@@ -28,6 +26,15 @@ def tab(tmp_path_factory):
         pytest.skip("chromium is not on the PATH")
     with chromium(program, tmp_path_factory.mktemp("profile")) as tab:
         yield tab
+
+
+@pytest.fixture
+def render(tmp_path):
+    def html(result):
+        bd.report(result, tmp_path / "r.html")
+        return (tmp_path / "r.html").read_text("utf-8")
+
+    return html
 
 
 def figure_texts(html):
@@ -56,7 +63,7 @@ def test_labels_stay_text_in_the_figures(page):
     assert {*HOSTILE[1:], "<script…/script>"} <= set(confusion)
 
 
-def test_a_thousand_classes_give_a_small_page_about_the_worst():
+def test_a_thousand_classes_give_a_small_page_about_the_worst(render):
     rows = np.arange(4000)
     labels = np.array([f"c{row % 1000}" for row in rows])
     nearest = np.where(rows % 1000 == 777, 888, (rows + 1000) % 4000)
@@ -67,15 +74,15 @@ def test_a_thousand_classes_give_a_small_page_about_the_worst():
     assert {"c777", "c888"} <= set(figure_texts(html)[1])
 
 
-def test_a_perfect_result_has_no_suspects():
+def test_a_perfect_result_has_no_suspects(render):
     assert "classifies every sample correctly" in render(evaluation({"m": [1, 0]}, ["x", "x"]))
 
 
-def test_a_report_does_not_replace_data(command, hostile, tmp_path):
+def test_a_report_does_not_replace_data(cli, hostile, tmp_path):
     (tmp_path / "data.csv").write_text("1,2")
-    assert "ends in .html" in command("report", hostile, "--out", tmp_path / "data.csv", code=2)
+    assert "ends in .html" in cli("report", hostile, "--out", tmp_path / "data.csv", code=2).err
     beneath_a_file = tmp_path / "data.csv" / "r.html"
-    assert "Cannot write" in command("report", hostile, "--out", beneath_a_file, code=2)
+    assert "Cannot write" in cli("report", hostile, "--out", beneath_a_file, code=2).err
     assert (tmp_path / "data.csv").read_text() == "1,2"
 
 
@@ -100,14 +107,16 @@ def test_the_page_of_a_model_fits_and_keeps_labels_as_text(tab, model, tmp_path,
     assert all(name in text for name in [*HOSTILE, f"{float(model['estimate']):.2%}"])
 
 
-def test_the_figures_of_a_model_mark_what_was_left_out_or_dropped(model):
+def test_the_figures_of_a_model_mark_what_was_left_out_or_dropped(model, render):
     loser = model["transform"] != model["transform"].values[model["chosen"]]
-    raced = model.assign(scored_rows=model["scored_rows"].where(~loser, 50))
-    html = render(raced)
-    grid, by_k = figure_texts(html)
-    assert {"none", "rank", "cosine", "angle-entropy", "(dropped out of a race)"} <= set(grid)
+    halved = model.assign(scored_rows=model["scored_rows"].where(~loser, 50))
+    html = render(halved)
+    grid, by_k, _ = figure_texts(html)
+    assert {"none", "rank", "cosine", "angle-entropy", "(dropped by successive halving)"} <= set(
+        grid
+    )
     assert grid.count("left out") == len(model.attrs["left_out"]) > 0
-    frame = raced[["transform", "measure", "brier", "candidate_score", "scored_rows"]].to_pandas()
+    frame = halved[["transform", "measure", "brier", "candidate_score", "scored_rows"]].to_pandas()
     for _, each in frame.groupby(["transform", "measure"]):
         best = each.loc[each["brier"].idxmin()]
         text = f"{100 * best['candidate_score']:.1f}"
@@ -116,7 +125,7 @@ def test_the_figures_of_a_model_mark_what_was_left_out_or_dropped(model):
     assert "What each choice gained" in html
 
 
-def test_measures_with_the_same_neighbours_share_a_row_and_a_matrix():
+def test_measures_with_the_same_neighbours_share_a_row_and_a_matrix(render):
     html = render(evaluation({"a": [1, 0, 0], "b": [1, 0, 0], "c": [2, 2, 0]}, list("xxy")))
     ranking, *matrices = figure_texts(html)
     assert "a = b" in ranking
@@ -159,19 +168,19 @@ def test_each_kind_fits_a_phone_with_its_kept_text(tab, with_text, tmp_path, kin
 @pytest.mark.parametrize(
     "make", [bd.duplicates, lambda x: bd.close_pairs(x, 1), lambda x: bd.duplicates(x[:1])]
 )
-def test_a_result_that_found_nothing_has_a_page(make):
+def test_a_result_that_found_nothing_has_a_page(make, render):
     assert re.search("<h1>0 (rows|pairs)", render(make([[1, 0], [0, 1]])))
 
 
-def test_the_map_has_the_first_suspects_and_keeps_the_classes_apart(monkeypatch):
-    monkeypatch.setattr(overview, "POINTS", 60)
+def test_the_map_has_the_first_suspects_and_keeps_the_classes_apart(render):
     random, codes = np.random.default_rng(0), np.arange(300) % 3
     x = random.normal(size=(300, 200)) + 2 * random.normal(size=(3, 200))[codes]
     labels = np.array(HOSTILE[1:4])[np.where(np.arange(300) < 4, codes - 1, codes)]
-    result = bd.evaluate(bd.as_features(x, labels), "euclidean", k=9)
+    with maps_of(60):
+        result = bd.evaluate(bd.as_features(x, labels), "euclidean", k=9)
     rows = result["map_position"].values
     assert len(set(rows)) == 60
     assert rows[:4].tolist() == [0, 1, 2, 3]
-    points = scatter._layout(result["map_vector"].values)
+    points = layout(result["map_vector"].values)
     assert (KNeighborsClassifier(1).fit(points, codes[rows]).predict(None) == codes[rows]).all()
     assert {*HOSTILE[1:4], "suspect"} == set(figure_texts(render(result))[-1])

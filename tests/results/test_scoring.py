@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from results.handmade import assessed, small_batches
 from scipy import stats
 from sklearn import metrics
 from sklearn.dummy import DummyClassifier
@@ -14,22 +15,20 @@ from statsmodels.stats.proportion import proportion_confint
 
 from bregdask._kernels.votes import tally
 from bregdask._results import statistics
-from bregdask._selection import evaluation as scoring
-from bregdask._store import schema
 
 CLASSES = np.array(["a", "b", "c", "d", "e"])
 
 
 def naive_vote(neighbor_labels):
     """Counter keeps the order of first appearance among equal counts."""
-    cast = [ballot for ballot in neighbor_labels if ballot >= 0]
+    cast = [label for label in neighbor_labels if label >= 0]
     return Counter(cast).most_common(1)[0][0] if cast else -1
 
 
 def assess(neighbor, truth, reference, classes=CLASSES, ties=None, ties_correct=None, **options):
     neighbor = np.asarray(neighbor)
     ones = np.ones(neighbor.shape[:2], int)
-    arrays = scoring.assess(
+    return assessed(
         da.from_array(neighbor, chunks=(1, 37, -1)),
         da.from_array(ones if ties is None else np.asarray(ties)),
         da.from_array(ones if ties_correct is None else np.asarray(ties_correct)),
@@ -38,19 +37,17 @@ def assess(neighbor, truth, reference, classes=CLASSES, ties=None, ties_correct=
         classes,
         **{"voters": neighbor.shape[2]} | options,
     )
-    return schema.build("evaluate", arrays).compute()
 
 
 @pytest.fixture(scope="module")
 def case():
-    """Four measures of falling quality. No sample is of class e, though gallery rows are."""
+    """Four measures of falling quality. No sample is of class e, though reference rows are."""
     rng = np.random.default_rng(0)
     reference, truth = np.arange(150) % 5, rng.choice(4, 300, p=[0.5, 0.3, 0.1, 0.1])
     closeness = rng.random((4, 300, 150))
     closeness += np.multiply.outer([0.03, 0.06, 0.05, 0.0], truth[:, None] == reference)
     neighbor = np.argsort(-closeness)[..., :6]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scoring, "BATCH_ENTRIES", 10)
+    with small_batches(10):
         return assess(neighbor, truth, reference), neighbor, truth, reference
 
 

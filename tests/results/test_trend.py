@@ -2,18 +2,18 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 
 import bregdask as bd
 from bregdask._results.trend import significance
-from bregdask._results.trend.plot import draw
-from bregdask_flows._cli import main
 
 NAMES = np.array(["_a", "$\\b$", "[red]c"])
 
@@ -64,12 +64,9 @@ def test_each_folder_is_a_series_of_its_own_and_drift_shows_without_labels(root)
     assert predictions["novelty"].iloc[2] == pytest.approx(last["novelty"].mean())
 
 
-def test_the_command_prints_each_format_and_draws(root, tmp_path, capsys):
+def test_the_command_prints_each_format_and_draws(root, tmp_path, cli):
     def printed(*arguments, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(["trend", *map(str, arguments)])
-        assert stop.value.code == status
-        return "".join(capsys.readouterr())
+        return "".join(cli("trend", *arguments, code=status)[1:])
 
     table = printed(root, "--out", tmp_path / "new" / "trend.png")
     assert "3 results changed beyond chance" in table
@@ -80,7 +77,9 @@ def test_the_command_prints_each_format_and_draws(root, tmp_path, capsys):
     assert "ends in .png" in printed(root, "--out", tmp_path / "trend.pdf", status=2)
     assert printed(tmp_path) == "0 finished results.\n"
     assert "no finished result" in printed(tmp_path, "--out", tmp_path / "t.png", status=2)
-    legend = draw(bd.trend(root / "inbox")).axes[0].get_legend()
+    with mock.patch.object(Figure, "savefig", autospec=True) as saving:
+        bd.trend(root / "inbox", out=tmp_path / "inbox.png")
+    legend = saving.call_args.args[0].axes[0].get_legend()
     assert {text.get_text() for text in legend.texts} == {*NAMES, "beyond chance"}
 
 

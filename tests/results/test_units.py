@@ -34,10 +34,10 @@ def test_textures_get_no_warning(data):
 
 
 @pytest.mark.parametrize("width", [4, 30])
-def test_an_income_among_small_whole_numbers_is_named(width, command, tmp_path):
+def test_an_income_among_small_whole_numbers_is_named(width, cli, tmp_path):
     x = RNG.integers(0, [90_000] + [60] * (width - 1), (120, width))
     bd.save(bd.evaluate(bd.as_features(x, LABELS), "euclidean"), path := tmp_path / "r.zarr")
-    command("report", path, "--out", tmp_path / "r.html")
-    for text in (command("show", path), (tmp_path / "r.html").read_text("utf-8")):
+    cli("report", path, "--out", tmp_path / "r.html", code=0)
+    for text in (cli("show", path, code=0).out, (tmp_path / "r.html").read_text("utf-8")):
         assert text.count("Feature 1 varies") == 1
         assert "let tune choose" in text

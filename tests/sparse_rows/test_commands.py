@@ -7,12 +7,12 @@ import oracle
 import pytest
 import scipy.sparse as sp
 import xarray as xr
+from command_line import cli
+from hooks import sparse_names
 from scipy.spatial.distance import cdist
 
 import bregdask as bd
-from bregdask._metrics.catalogue import sparse_names
 from bregdask.sklearn import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsTransformer
-from bregdask_flows._cli import main
 
 
 def counts(seed, rows=150, width=45, signed=False):
@@ -244,23 +244,19 @@ def test_the_graph_and_the_tuned_estimator_keep_rows_sparse(never_dense):
     np.testing.assert_array_equal(tuned.predict(wide), dense.predict(x))
 
 
-def run(command, capsys):
-    with pytest.raises(SystemExit) as stop:
-        main([*command.split(), "--no-prefect"])
-    printed = capsys.readouterr()
-    assert not stop.value.code, printed.err
-    return printed.out + printed.err
+def run(command):
+    return "".join(cli(f"{command} --no-prefect", code=0)[1:])
 
 
 @pytest.mark.slow
-def test_the_command_line_from_a_file_to_predictions(tmp_path, monkeypatch, capsys, never_dense):
+def test_the_command_line_from_a_file_to_predictions(tmp_path, monkeypatch, never_dense):
     monkeypatch.chdir(tmp_path)
     x, labels = counts(11)
     sp.save_npz("x.npz", spread_out(x, 2**24))
     np.save("y.npy", labels)
-    assert "150 rows × 16,777,216" in run("knn x.npz --out plan.zarr --dry-run", capsys)
-    run("ingest x.npz --labels y.npy --out x.zarr", capsys)
-    assert "jaccard" in run("tune x.zarr --out plan.zarr --dry-run", capsys)
-    run("tune x.zarr --measure manhattan -k 1 --scale 2 --out model.zarr", capsys)
-    run("predict model.zarr x.npz --out found.zarr", capsys)
+    assert "150 rows × 16,777,216" in run("knn x.npz --out plan.zarr --dry-run")
+    run("ingest x.npz --labels y.npy --out x.zarr")
+    assert "jaccard" in run("tune x.zarr --out plan.zarr --dry-run")
+    run("tune x.zarr --measure manhattan -k 1 --scale 2 --out model.zarr")
+    run("predict model.zarr x.npz --out found.zarr")
     assert bd.open_result("found.zarr")["score"].values.max() == 0
