@@ -160,6 +160,12 @@ def quick_hashes(function):
     return patched({"_audit.copies._quick_hashes": function})
 
 
+def textures_unread(folder):
+    """The feature set as a job gets it, before anything is computed."""
+    feature_set = resolve_name("bregdask._preprocess.textures.folder.feature_set")
+    return feature_set(str(folder), 1, 1, resolve_name("bregdask._monitor.Monitor")())
+
+
 def few_splits(count):
     return patched({"_papers.tables.SPLITS": count})
 

@@ -51,7 +51,7 @@ def _slices(rows: int, width: int = 1) -> Iterator[slice]:
 
 def _read(result: xr.Dataset, rows: slice, *names: str) -> Columns:
     """Those of these variables that the result has. One of kept text gives each of its columns."""
-    columns = {}
+    columns: Columns = {}
     for name in filter(result.variables.__contains__, names):
         values = result.variables[name][rows].values
         headers = result[f"{name}_column"].values.tolist() if values.ndim > 1 else [name]

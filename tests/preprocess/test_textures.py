@@ -5,6 +5,7 @@ import sys
 from tempfile import TemporaryDirectory
 
 import fsspec
+import hooks
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -135,7 +136,7 @@ def test_ids_labels_and_what_is_passed_over(tmp_path, caplog):
         (folder / name).write_text("BMW paint samples")
     with caplog.at_level("INFO", "bregdask"):
         features = read(f"{folder}/")
-    assert features["features"].chunks
+    assert hooks.textures_unread(folder)["features"].chunks
     ids = ["007/b.png", "007/deeper/a*.png", "linked/x.png", "é/a.jpg", "é/link.png"]
     assert features["sample"].values.tolist() == ids
     assert features["label"].values.tolist() == ["007", "007", "linked", "é", "é"]
