@@ -9,7 +9,6 @@ from numbers import Integral
 from os import PathLike, fspath
 from typing import Any, Literal, Never
 
-import fsspec
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -20,19 +19,23 @@ from bregdask._data.duplicate_groups import duplicate_groups
 from bregdask._data.formats import expand
 from bregdask._data.formats.changes import Snapshot
 from bregdask._data.formats.columns import LISTED, ROLES, Request, find, is_position
-from bregdask._data.formats.rows import row_location
+from bregdask._data.formats.rows import file_row, row_location
 from bregdask._data.ingest import digest_of, in_place, ingest
 from bregdask._data.memory import frames
-from bregdask._data.memory.anndata import from_anndata, is_anndata, obs_column, obs_columns
-from bregdask._data.memory.arrays import as_frame, as_vector, from_array, is_frame
-from bregdask._data.memory.sparse import from_sparse, is_sparse
-from bregdask._data.row_checks import file_row
+from bregdask._data.memory.arrays import (
+    as_frame,
+    as_vector,
+    from_anndata,
+    from_array,
+    is_anndata,
+    is_frame,
+)
 from bregdask._data.wording import some
 from bregdask._errors import InputError, suggest
 from bregdask._options import Reading
 from bregdask._preprocess.encoding import Encoding, is_encoded
 from bregdask._store.integrity import open_pinned
-from bregdask._store.paths import public_name
+from bregdask._store.paths import public_name, resolve
 from bregdask._store.schema import build
 from bregdask._store.sparse import feature_names
 from bregdask._store.sparse_array import sparse_rows
@@ -75,8 +78,10 @@ def read_features(
     if out is None and in_place(urls, Request(options)) is not None:
         features = open_pinned(urls[0], dask=True, indexes=True)
     else:
-        url = _temporary_folder() if out is None else fspath(out)
-        filesystem, path = fsspec.url_to_fs(url)
+        url = tempfile.mkdtemp(prefix="bregdask-") if out is None else fspath(out)
+        if out is None:
+            atexit.register(shutil.rmtree, url, ignore_errors=True)
+        filesystem, path = resolve(url)
         existed = filesystem.exists(path)
         if existed and (filesystem.isfile(path) or filesystem.ls(path)):
             raise InputError(f"{public_name(url)} already exists. Give a new folder as out.")
@@ -92,14 +97,9 @@ def read_features(
                 filesystem.makedirs(path, exist_ok=True)
             raise
         features = open_result(url)
-    log.info(describe(features))
+    if log.isEnabledFor(logging.INFO):  # It reads every label.
+        log.info(describe(features))
     return features
-
-
-def _temporary_folder() -> str:
-    folder = tempfile.mkdtemp(prefix="bregdask-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
 
 
 def _listed(value: Any) -> list[Any]:
@@ -191,8 +191,11 @@ def as_features(
     given = {"label": labels, "sample": ids, "group": groups}
     if is_anndata(x):
         names = {"label": labels, "id": ids, "group": groups, "features": features}
-        given = {role: obs_column(x, each) for role, each in given.items()}
-        keep, categorical = obs_columns(x, keep), obs_columns(x, categorical)
+        given |= {k: _column(x.obs, t, "obs has") for k, t in given.items() if isinstance(t, str)}
+        keep, categorical = (
+            _columns(x.obs, keep, "keep"),
+            _columns(x.obs, categorical, "categorical"),
+        )
         x = from_anndata(x, features)
         x.attrs["reading"] = {name: v for name, v in names.items() if isinstance(v, str)}
     elif features is not None:
@@ -242,9 +245,9 @@ def _columns(x: Any, given: Any, name: str) -> dict[Any, Any]:
     return {title: _column(x, title) for title in titles}
 
 
-def _column(frame: Any, title: Any) -> Any:
+def _column(frame: Any, title: Any, where: str = "There is") -> Any:
     if title not in frame:
-        raise InputError(f"There is no column {title!r}. {suggest(str(title), map(str, frame))}")
+        raise InputError(f"{where} no column {title!r}. {suggest(str(title), map(str, frame))}")
     return frame[title]
 
 
@@ -263,7 +266,7 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
         elif isinstance(x, xr.Dataset) and "features" in x:
             given |= {k: x[k] for k in ("label", "group") if k in x and given[k] is None}
             x = x["features"]
-        features = from_sparse(x) if is_sparse(x) else from_array(x)
+        features = from_array(x)
         if named:
             features.attrs["reading"] = {key.replace("sample", "id"): named[key] for key in named}
     rows = features.sizes["sample"]

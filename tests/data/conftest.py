@@ -1,5 +1,4 @@
 from importlib import import_module
-from importlib.metadata import entry_points
 
 import pytest
 
@@ -8,12 +7,9 @@ import bregdask as bd
 # All that these tests know of the package's insides: the sizes that small files must exceed.
 SIZES = {
     "batch_bytes": ["bregdask._data.formats.rows.BATCH_BYTES"],
-    "text_block": [
-        "bregdask._data.formats.text.delimited.BLOCK",
-        "bregdask._data.formats.sparse.arff.BLOCK",
-    ],
+    "text_block": ["bregdask._data.formats.text.lines.BLOCK"],
     "text_head": ["bregdask._data.formats.text.delimited._HEAD_SIZE"],
-    "longest_line": ["bregdask._data.formats.text.delimited.MAX_LINE"],
+    "longest_line": ["bregdask._data.formats.text.lines.MAX_LINE"],
     "parquet_band": ["bregdask._data.formats.tabular.parquet.BAND"],
     "parquet_large_group": ["bregdask._data.formats.tabular.parquet.LARGE_GROUP"],
     "sparse_values": [
@@ -42,38 +38,32 @@ def shrink(monkeypatch):
 
 
 @pytest.fixture
-def command(capsys):
-    """Run a command, with keywords for its options, and return all that it printed."""
-    main = entry_points(group="console_scripts")["bregdask"].load()
+def out(tmp_path):
+    return tmp_path / "R.zarr"
 
-    def command(*arguments, status=0, **options):
-        words = [*map(str, arguments), "--no-prefect"]
+
+@pytest.fixture
+def command(cli):
+    """`cli` with options as `read_features` takes them. It returns all that was printed."""
+
+    def command(*words, status=0, **options):
         for name, given in options.items():
             flag = name.replace("_", "-")
             for value in given if isinstance(given, list) else [given]:
                 switch = f"--{flag}" if value else f"--no-{flag}"
-                words += [switch] if isinstance(value, bool) else [f"--{flag}", str(value)]
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            main(words)
-        printed = "".join(capsys.readouterr())
-        assert (stop.value.code or 0) == status, printed
-        return printed
+                words += (switch,) if isinstance(value, bool) else (f"--{flag}", value)
+        ran = cli(*words, "--no-prefect", code=status)
+        return ran.out + ran.err
 
     return command
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "R.zarr"
 
 
 @pytest.fixture
 def result(command, out):
     """Run a command, and open the store that it wrote."""
 
-    def result(*arguments, out=out, **options):
-        command(*arguments, out=out, **options)
+    def result(*words, out=out, **options):
+        command(*words, out=out, **options)
         return bd.open_result(out)
 
     return result

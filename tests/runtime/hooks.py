@@ -26,7 +26,7 @@ from bregdask_flows._cli import application, terminal
 # Limits that a test shrinks, and steps at which it counts, waits or injects a fault.
 PLACES = {
     "batch_bytes": "bregdask._data.formats.rows:BATCH_BYTES",
-    "text_block_bytes": "bregdask._data.formats.text.delimited:BLOCK",
+    "text_block_bytes": "bregdask._data.formats.text.lines:BLOCK",
     "chunk_rows": "bregdask._store.store:CHUNK_ROWS",
     "chunk_bytes": "bregdask._store.store:CHUNK_BYTES",
     "ingest_chunk_bytes": "bregdask._data.ingest.appender:CHUNK_BYTES",

@@ -4,44 +4,46 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bregdask._data.formats.arrays import hdf5, zarr_arrays
-from bregdask._data.formats.arrays.files import ONE, SEVERAL, open_arrays
+from bregdask._data.formats.arrays import hdf5, matlab, numpy_files, safetensors, vecs, zarr_arrays
+from bregdask._data.formats.arrays.source import Array, array_source
+from bregdask._data.formats.changes import hash_files
 from bregdask._data.formats.columns import Request
-from bregdask._data.formats.files import expand, hash_files
+from bregdask._data.formats.files import expand
 from bregdask._data.formats.kinds import kind_of
 from bregdask._data.formats.rows import Source
-from bregdask._data.formats.sparse.anndata import open_anndata_zarr, open_h5ad
-from bregdask._data.formats.sparse.arff import open_sparse_arff
-from bregdask._data.formats.sparse.libsvm import open_libsvm
-from bregdask._data.formats.sparse.matrix_market import open_matrix_market
+from bregdask._data.formats.sparse import anndata, libsvm, matrix_market, npz
+from bregdask._data.formats.sparse.arff import sparse_arff_layout
 from bregdask._data.formats.stored import open_feature_store
-from bregdask._data.formats.tabular.arrow import open_arrow
-from bregdask._data.formats.tabular.excel import open_xls, open_xlsx
-from bregdask._data.formats.tabular.parquet import open_parquet
-from bregdask._data.formats.text.arff import open_arff
-from bregdask._data.formats.text.delimited import open_text
-from bregdask._data.formats.text.series import open_ts
+from bregdask._data.formats.tabular import arrow, columnar, excel, parquet
+from bregdask._data.formats.text import arff, delimited, series
+from bregdask._store.paths import public_name
 
-__all__ = ["expand", "hash_files", "open_source"]
+__all__ = ["ARRAYS", "TABLES", "expand", "hash_files", "open_source"]
 
-
+ARRAYS: dict[str, Callable[[str], Array | dict[str, Array]]] = {
+    "npy": numpy_files.npy_array,
+    "npz": numpy_files.npz_arrays,
+    "sparse-npz": npz.sparse_npz_array,
+    "fvecs": partial(vecs.vecs_array, "<f4"),
+    "ivecs": partial(vecs.vecs_array, "<i4"),
+    "bvecs": partial(vecs.vecs_array, "u1"),
+    "hdf5": hdf5.hdf5_arrays,
+    "mat": matlab.mat_arrays,
+    "mat-hdf5": matlab.mat_hdf5_arrays,
+    "safetensors": safetensors.safetensors_arrays,
+}
+TABLES = {"parquet": parquet.parquet_table, "arrow": arrow.arrow_table}
 _READERS: dict[str, Callable[[str, Request], Source]] = {
-    "text": open_text,
-    "arff": open_arff,
-    "ts": open_ts,
-    "xlsx": open_xlsx,
-    "xls": open_xls,
-    "parquet": open_parquet,
-    "arrow": open_arrow,
-    **{kind: partial(open_arrays, kind) for kind in (*ONE, *SEVERAL)},
+    "text": partial(delimited.text_source, delimited.table_layout),
+    "arff": partial(delimited.text_source, arff.arff_layout),
+    "sparse-arff": partial(delimited.text_source, sparse_arff_layout),
+    "ts": partial(delimited.text_source, series.ts_layout),
+    "xlsx": excel.open_xlsx,
+    "xls": excel.open_xls,
     "zarr": zarr_arrays.open_zarr,
-    "zipped-zarr": zarr_arrays.open_zarr,
     "store": open_feature_store,
-    "mtx": open_matrix_market,
-    "libsvm": open_libsvm,
-    "sparse-arff": open_sparse_arff,
-    "h5ad": open_h5ad,
-    "anndata-zarr": open_anndata_zarr,
+    "mtx": matrix_market.open_matrix_market,
+    "libsvm": libsvm.open_libsvm,
 }
 
 
@@ -52,9 +54,14 @@ def open_source(url: str, request: Request) -> Source:
         kind = "text"
     elif kind == "hdf5":
         with hdf5.open_file(url) as root:
-            kind = "h5ad" if _is_anndata(root) else kind
-    elif kind in ("zarr", "zipped-zarr") and _is_anndata(zarr_arrays.zarr_node(url)):
-        kind = "anndata-zarr"
+            if _is_anndata(root):
+                return anndata.AnnDataFile(root, url).source(request)
+    elif kind == "zarr" and _is_anndata(root := zarr_arrays.zarr_node(url)):
+        return anndata.AnnDataFile(root, url).source(request)
+    if kind in ARRAYS:
+        return array_source(ARRAYS[kind](url), request, public_name(url))
+    if kind in TABLES:
+        return columnar.table_source(TABLES[kind](url), request, public_name(url))
     return _READERS[kind](url, request)
 
 

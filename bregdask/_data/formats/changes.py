@@ -1,17 +1,19 @@
 """Making sure that the files which were read are the files that were fingerprinted."""
 
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 from fsspec.implementations.local import LocalFileSystem
 
-from bregdask._data.formats.files import expand, hash_files
+from bregdask._data.formats.files import expand, folder_kind
 from bregdask._errors import ChangedError
 from bregdask._options import Reading
 from bregdask._store.paths import public_name, resolve
+from bregdask._store.store import Location
 
 _VERSION_KEYS = ("ETag", "etag", "VersionId", "generation", "LastModified", "mtime")
 
@@ -88,3 +90,23 @@ class Snapshot:
         for url, before in self.stamps.items():
             if stamp(url) != before:
                 raise ChangedError.of(public_name(url)) from None
+
+
+def hash_files(sources: Iterable[Location], reading: Reading) -> str:
+    """A hash of the bytes of every input. It survives moving, renaming and touching them."""
+    digest = hashlib.sha256()
+    inputs = [("source", url) for url in expand(sources)]
+    for role, file in reading.files().items():
+        inputs += [(f"{role}s", url) for url in expand([file])]
+    for role, url in inputs:
+        filesystem, path = resolve(url)
+        kind = folder_kind(url)
+        digest.update(role.encode())
+        for part in sorted(filesystem.find(path)) if kind in ("store", "zarr") else [path]:
+            key = part.removeprefix(path).lstrip("/")
+            # The root metadata of a store of ours holds file names and timings.
+            if (kind, key) != ("store", "zarr.json"):
+                with filesystem.open(part, "rb") as stream:
+                    content = hashlib.file_digest(stream, "sha256")
+                digest.update(key.encode() + content.digest())
+    return digest.hexdigest()

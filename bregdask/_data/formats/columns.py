@@ -8,10 +8,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+from scipy.sparse import issparse
+
 from bregdask._data.wording import some
 from bregdask._errors import InputError, option, suggest
 from bregdask._options import Reading
 from bregdask._preprocess.columns import Name, check_width, option_of
+from bregdask._store.sparse_array import SparseArray, canonical, check_sparse_width
 
 ROLES = ("id", "label", "group")
 LISTED = ("keep", "categorical")  # Each column of these has a role of its own, such as keep:note.
@@ -64,6 +68,16 @@ class Columns:
         roles = {title: role for role, title in self.titles.items() if option_of(role) == name}
         return {role: title for title, role in roles.items()}
 
+    def split(self, x: Any) -> tuple[Any, dict[str, np.ndarray]]:
+        """The features of these dense or sparse rows, and each column that has a role."""
+        x = canonical(x) if (sparse := issparse(x)) else x
+        features = x if len(self.positions) == x.shape[1] else x[:, np.array(self.positions, int)]
+        texts = {
+            role: x[:, [at]].toarray().ravel() if sparse else x[:, at]
+            for role, at in self.roles.items()
+        }
+        return SparseArray.of(features) if sparse else features, texts
+
 
 def fold(name: Name) -> str:
     """Text with the differences of case, spacing and Unicode form taken out."""
@@ -83,9 +97,15 @@ def assign(
     sparse: bool = False,
 ) -> Columns:
     """Give each column its role. Columns in `index` number the rows, and are never features."""
-    if not sparse:
-        check_width(len(names), source)
+    (check_sparse_width if sparse else check_width)(len(names), source)
     specs = request.specs()
+    if sparse:
+        for name in ("categorical", "missing"):
+            if getattr(request.reading, name):
+                raise not_for_sparse(name, source)
+        unnamed = isinstance(names, range) and not any(is_position(spec) for _, spec in specs)
+        if not specs or (unnamed and request.optional):  # They may be too many to list.
+            return Columns(names, range(len(names)), {}, {})
     if len(names) - 1 in index and not any(fold(name) == "last" for name in names):
         # In Parquet, pandas puts its index after the columns that the user knows of.
         last = max(set(range(len(names))) - set(index), default=0) + 1
@@ -129,6 +149,13 @@ def assign(
     titles = {role: names[at] for role, at in roles.items()}
     dropped = [names[at] for at, options in chosen.items() if "drop" in options]
     return Columns([names[at] for at in positions], positions, roles, titles, dropped)
+
+
+def not_for_sparse(name: str, source: str) -> InputError:
+    return InputError(
+        f"{source} is sparse, and {option(name)} is for tables. Leave it out: a value that is not "
+        "stored is 0."
+    )
 
 
 def _specs_for_queries(

@@ -1,21 +1,30 @@
-"""Finding, opening and hashing input files, wherever fsspec can reach."""
+"""Finding and opening input files, wherever fsspec can reach and however they are compressed."""
 
-import hashlib
+import bz2
+import gzip
 import io
 import json
+import lzma
+import re
 import shutil
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from glob import has_magic
+from importlib import import_module
 from os import fspath
 from typing import IO, Any
 
-from bregdask._data.formats import compression
+import pyarrow as pa
+
 from bregdask._errors import InputError, option
-from bregdask._options import Reading
 from bregdask._store.paths import public_name, resolve
 from bregdask._store.store import Location, read_attributes
+
+UNPACKING_ERRORS = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 def expand(sources: Iterable[Location]) -> list[str]:
@@ -49,22 +58,53 @@ def open_bytes(url: str) -> Iterator[tuple[Any, IO[bytes]]]:
     """A file's content, unpacked if it is compressed, and the file itself."""
     filesystem, path = resolve(url)
     try:
-        with filesystem.open(path, "rb") as file:
-            stream = compression.unpacked(file)
-            try:
+        with naming_damage(url, *UNPACKING_ERRORS), filesystem.open(path, "rb") as file:
+            stream = _unpacked(file)
+            # bzip2 and Zstandard report damage as a bare OSError.
+            with nullcontext() if stream is file else naming_damage(url, OSError):
                 yield stream, file
-            except OSError as error:  # as bzip2 and Zstandard report damage
-                if stream is file or type(error) is not OSError or error.errno:
-                    raise
-                raise damaged(url, error) from None
     except FileNotFoundError:
         raise InputError(f"{public_name(url)} does not exist. Check the path.") from None
     except PermissionError:
         raise InputError(f"{public_name(url)} may not be read. Check its permissions.") from None
-    except compression.ERRORS as error:
-        raise damaged(url, error) from None
     except UnicodeError as error:
         raise no_table(url, error) from None
+
+
+def _unpacked(file: IO[bytes]) -> Any:
+    """The content of a file, to be read forward. That is the file itself unless it is packed."""
+    start = file.read(10)
+    file.seek(0)
+    if start.startswith(b"\x1f\x8b"):
+        return gzip.GzipFile(fileobj=file)
+    if re.match(rb"BZh[1-9]1AY&SY", start):
+        return bz2.BZ2File(file)
+    if start.startswith(b"\xfd7zXZ\x00"):
+        return lzma.LZMAFile(file)
+    if start.startswith(b"\x28\xb5\x2f\xfd"):
+        return pa.CompressedInputStream(file, "zstd")
+    if start.startswith(b"PK\x03\x04"):
+        archive = zipfile.ZipFile(file)
+        names = _members(archive)
+        if len(names) == 1 and not names[0].endswith((".npy", *ZARR_METADATA)):
+            try:
+                return archive.open(names[0])
+            except RuntimeError as error:  # a password, or a method that Python lacks
+                raise zipfile.BadZipFile(error) from None
+        file.seek(0)
+    return file
+
+
+def _members(archive: zipfile.ZipFile) -> list[str]:
+    """The files in an archive, less those that macOS adds."""
+    names = dict.fromkeys(archive.namelist())
+    return [name for name in names if not re.search(r"^__MACOSX/|\.DS_Store$|/$", name)]
+
+
+def archived(url: str) -> list[str]:
+    """The files in a zip archive."""
+    with open_seekable(url) as file, zipfile.ZipFile(file) as archive:
+        return _members(archive)
 
 
 @contextmanager
@@ -107,26 +147,30 @@ def damaged(url: str, cause: object) -> InputError:
     )
 
 
+@contextmanager
+def naming_damage(url: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Take these errors of a library that reads the file for a sign that it is damaged."""
+    try:
+        yield
+    except kinds as error:
+        # An error of the disk or the network is worth a retry.
+        passing = isinstance(error, OSError) and (error.errno or type(error) not in kinds)
+        if passing or isinstance(error, InputError):
+            raise
+        raise damaged(url, str(error).strip()) from None
+
+
 def size_of(url: str) -> int:
     filesystem, path = resolve(url)
     return filesystem.size(path) or 1
 
 
-def hash_files(sources: Iterable[Location], reading: Reading) -> str:
-    """A hash of the bytes of every input. It survives moving, renaming and touching them."""
-    digest = hashlib.sha256()
-    inputs = [("source", url) for url in expand(sources)]
-    for role, file in reading.files().items():
-        inputs += [(f"{role}s", url) for url in expand([file])]
-    for role, url in inputs:
-        filesystem, path = resolve(url)
-        kind = folder_kind(url)
-        digest.update(role.encode())
-        for part in sorted(filesystem.find(path)) if kind in ("store", "zarr") else [path]:
-            key = part.removeprefix(path).lstrip("/")
-            # The root metadata of a store of ours holds file names and timings.
-            if (kind, key) != ("store", "zarr.json"):
-                with filesystem.open(part, "rb") as stream:
-                    content = hashlib.file_digest(stream, "sha256")
-                digest.update(key.encode() + content.digest())
-    return digest.hexdigest()
+def require(package: str, name: str, what: str) -> Any:
+    """The package of the `formats` extra that reads the file `name`, which is `what`."""
+    try:
+        return import_module(package)
+    except ImportError:
+        raise InputError(
+            f"{name} is {what}, and reading it needs {package}. Install that with the formats "
+            "extra: pip install 'bregdask[formats]'"
+        ) from None

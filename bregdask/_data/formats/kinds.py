@@ -2,13 +2,18 @@
 
 import io
 import re
-import zipfile
 from collections.abc import Iterator
 from itertools import islice
 from typing import TextIO
 
-from bregdask._data.formats.compression import ZARR_METADATA, members
-from bregdask._data.formats.files import decoded, folder_kind, no_table, open_bytes, open_seekable
+from bregdask._data.formats.files import (
+    ZARR_METADATA,
+    archived,
+    decoded,
+    folder_kind,
+    no_table,
+    open_bytes,
+)
 from bregdask._data.wording import some
 from bregdask._errors import InputError
 from bregdask._store.paths import public_name
@@ -75,18 +80,12 @@ def _kind_of_text(text: TextIO) -> str:
     return "libsvm" if sparse else "text"
 
 
-def archived(url: str) -> list[str]:
-    """The files in a zip archive."""
-    with open_seekable(url) as file, zipfile.ZipFile(file) as archive:
-        return members(archive)
-
-
 def _kind_of_archive(url: str) -> str:
     names = archived(url)
     if "xl/workbook.xml" in names:
         return "xlsx"
     if any(name.rpartition("/")[2] in ZARR_METADATA for name in names):
-        return "zipped-zarr"
+        return "zarr"
     if {"format.npy", "shape.npy", "data.npy"} <= set(names):
         return "sparse-npz"
     if any(name.endswith(".npy") for name in names):

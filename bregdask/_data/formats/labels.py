@@ -8,16 +8,15 @@ import pyarrow.compute as pc
 import zarr
 
 from bregdask._data.duplicate_groups import duplicate_groups
-from bregdask._data.formats.arrays.files import only_array
+from bregdask._data.formats import ARRAYS, TABLES
 from bregdask._data.formats.arrays.source import read_vector
 from bregdask._data.formats.arrays.zarr_arrays import zarr_array, zarr_node
 from bregdask._data.formats.files import expand
 from bregdask._data.formats.kinds import kind_of
 from bregdask._data.formats.rows import as_text
-from bregdask._data.formats.tabular import arrow, parquet
 from bregdask._data.formats.tabular.columnar import texts_of
-from bregdask._data.formats.text.delimited import open_lines, read_line
 from bregdask._data.formats.text.dialect import lenient_rows
+from bregdask._data.formats.text.lines import open_lines
 from bregdask._errors import InputError, option
 from bregdask._options import Reading
 from bregdask._store.paths import public_name
@@ -68,29 +67,23 @@ def _starts_alone(values: pa.ChunkedArray) -> bool:
 
 def _read(url: str, role: str, encoding: str | None) -> list[pa.Array]:
     name, kind = public_name(url), kind_of(url, encoding)
-    array = only_array(kind, url)
-    if kind in ("zarr", "zipped-zarr") and isinstance(node := zarr_node(url), zarr.Array):
-        array = zarr_array(node, name, url)
-    if array:
-        return [as_text(block, name) for block in read_vector(array)]
-    if kind == "parquet":
-        with parquet.open_file(url) as file:
-            if len(file.schema_arrow) == 1:
-                return [texts_of(part[0], name) for part in file.iter_batches()]
-    if kind == "arrow":
-        with arrow.open_file(url) as (schema, batches):
-            if len(schema) == 1:
-                return [texts_of(part[0], name) for part in batches]
+    found = ARRAYS[kind](url) if kind in ARRAYS else {}
+    if kind == "zarr" and isinstance(node := zarr_node(url), zarr.Array):
+        found = zarr_array(node, name, url)
+    if len(arrays := list(found.values()) if isinstance(found, dict) else [found]) == 1:
+        return [as_text(block, name) for block in read_vector(arrays[0])]
+    if kind in TABLES and len(titles := (table := TABLES[kind](url)).schema.names) == 1:
+        return [texts_of(part[titles[0]], name) for part in table.parts(titles, 2**16)]
     if kind in _TEXT:
-        with open_lines(url, encoding) as (text, _):
-            lines = list(iter(lambda: read_line(text, name), ""))
+        with open_lines(url, encoding) as file:
+            lines = list(file)
         while lines and not lines[-1].strip():
             lines.pop()
         separator = _SEPARATORS.get(re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", name.lower())[-4:])
-        table = lenient_rows(lines, separator, name) if separator else [[s] for s in lines]
-        index = bool(table) and len(table[0]) == 2 and not table[0][0]  # as pandas writes
-        if not any("".join(cells[1 + index :]).strip() for cells in table):
-            return [pa.array(["".join(cells[index:]).strip() for cells in table], pa.string())]
+        rows = lenient_rows(lines, separator, name) if separator else [[s] for s in lines]
+        index = bool(rows) and len(rows[0]) == 2 and not rows[0][0]  # as pandas writes
+        if not any("".join(cells[1 + index :]).strip() for cells in rows):
+            return [pa.array(["".join(cells[index:]).strip() for cells in rows], pa.string())]
     raise InputError(
         f"{name} must hold just one {role} for each row. Save them as one column of text, "
         "Parquet, .npy or Zarr."

@@ -1,5 +1,6 @@
 """What every reader gives: a source, and its rows in batches."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -55,9 +56,9 @@ class Source:
     rows: int
     batches: Callable[[], Iterator[Batch]]
     exact: bool = True  # whether `rows` was counted, not estimated
-    reading: dict[str, Any] = field(default_factory=dict)  # how a feature store was read
     after_line: Callable[[int], Iterator[Batch]] | None = None  # the batches past a `last_line`
     sparse: bool = False
+    reading: dict[str, Any] = field(default_factory=dict)  # how a feature store was read
     # The first and last index of a file that gives no width, so that another's may differ.
     index_range: tuple[int, int] | None = None
 
@@ -97,6 +98,12 @@ def as_text(values: Any, name: str) -> pa.Array:
             f"({error}). "
             "Choose another column, or convert this one."
         ) from None
+
+
+def file_row(files: list[dict[str, Any]], row: int) -> tuple[str, int]:
+    """The file that a row of the joined sources came from, and its number there."""
+    file = files[bisect_right(files, row, key=lambda file: file["start"]) - 1]
+    return file["name"], row - file["start"]
 
 
 def row_location(

@@ -2,44 +2,19 @@
 
 import logging
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bregdask._data.formats.columns import (
-    LISTED,
-    ROLES,
-    Columns,
-    Request,
-    assign,
-    find,
-    fold,
-    is_position,
-)
+from bregdask._data.formats.columns import LISTED, Columns, Request, assign, find, fold, is_position
 from bregdask._data.formats.rows import Batch, Source, as_text
-from bregdask._data.formats.sparse.source import assign_sparse, split
 from bregdask._errors import InputError
 from bregdask._preprocess.columns import Name, option_of
 from bregdask._preprocess.encoding import Encoding, chunks_with_gaps, is_encoded, numeric_columns
 from bregdask._store.paths import public_name
 from bregdask._store.sparse_array import pieces_of, sparse_rows
 from bregdask._store.store import open_store
-
-REPEATABLE = {
-    *ROLES,
-    *LISTED,
-    "drop",
-    "missing",
-    "scale",
-    "header",
-    "separator",
-    "decimal",
-    "encoding",
-    "multiline",
-    "features",
-}
 
 log = logging.getLogger("bregdask")
 
@@ -55,22 +30,17 @@ def kept_texts(features: xr.Dataset) -> dict[str, np.ndarray]:
     return dict(zip(features["kept_column"].values, features["kept"].values.T, strict=True))
 
 
-def open_features(url: str) -> xr.Dataset:
-    features = open_store(url)
-    if features.attrs["kind"] != "features":
-        raise InputError(
-            f"{public_name(url)} holds a result ({features.attrs['kind']}), not features. "
-            "Give the source that it was made from."
-        )
-    return features
-
-
 def open_feature_store(url: str, request: Request) -> Source:
     """Options that were applied when the store was made, such as its label, are ignored.
 
     Its categories are read as text again, and its medians as gaps, to be learnt from chosen rows.
     """
-    name, features = public_name(url), open_features(url)
+    name, features = public_name(url), open_store(url)
+    if features.attrs["kind"] != "features":
+        raise InputError(
+            f"{name} holds a result ({features.attrs['kind']}), not features. "
+            "Give the source that it was made from."
+        )
     names, titles = numeric_columns(features), features.attrs.get("columns", {})
     categorical = Encoding.of(features).categorical if is_encoded(features) else []
     sparse = sparse_rows(features.variables["features"]) is not None
@@ -88,16 +58,26 @@ def open_feature_store(url: str, request: Request) -> Source:
     kept = features["kept_column"].values.tolist() if "kept" in features else []
     held: dict[str, list[Name]] = {"keep": kept, "categorical": categorical}
     listed, request = _listed(held, request.without(*stored, drop=done))
-    assigned = assign_sparse if sparse else assign
-    columns = assigned(names, request, name) if names else Columns([], [], {}, {})
+    columns = assign(names, request, name, sparse=sparse) if names else Columns([], [], {}, {})
     columns.titles |= {role: titles.get(role, role) for role in stored} | listed
     columns.dropped += [t for each in held.values() for t in each if t not in listed.values()]
-    batches = partial(_batches, features, columns, stored, listed, name)
+    count = features.sizes["sample"]
+
+    def batches() -> Iterator[Batch]:
+        for chunk, values, texts in _chunks(features, columns, listed):
+            part = features.isel(sample=chunk)
+            texts |= {role: part[variable].values for role, variable in stored.items()}
+            kept = kept_texts(part)
+            texts |= {r: kept[str(title)] for r, title in listed.items() if option_of(r) == "keep"}
+            texts = {role: as_text(text, name) for role, text in texts.items()}
+            rows = np.asarray(part["source_row"]) if "source_row" in part else None
+            yield Batch(values, texts, (chunk.start + len(values)) / count, rows=rows)
+
     return Source(
         name,
         columns,
         features["features"].dtype,
-        features.sizes["sample"],
+        count,
         batches,
         reading=how_read(features),
         sparse=sparse,
@@ -128,43 +108,20 @@ def _listed(held: dict[str, list[Name]], request: Request) -> tuple[dict[str, Na
     return {role: title for (_, title), role in roles.items()}, request.without(*done, drop=dropped)
 
 
-def _batches(
-    features: xr.Dataset,
-    columns: Columns,
-    stored: dict[str, str],
-    listed: dict[str, Name],
-    name: str,
-) -> Iterator[Batch]:
-    for chunk, values, texts in _chunks(features, columns, listed):
-        part = features.isel(sample=chunk)
-        texts |= {role: part[variable].values for role, variable in stored.items()}
-        kept = kept_texts(part)
-        texts |= {r: kept[str(title)] for r, title in listed.items() if option_of(r) == "keep"}
-        yield Batch(
-            values,
-            {role: as_text(text, name) for role, text in texts.items()},
-            (chunk.start + len(values)) / features.sizes["sample"],
-            rows=np.asarray(part["source_row"]) if "source_row" in part else None,
-        )
-
-
 def _chunks(
     features: xr.Dataset, columns: Columns, listed: dict[str, Name]
 ) -> Iterator[tuple[slice, Any, dict[str, Any]]]:
     """Chunks of rows, each with its features and with the columns that are read as text."""
     if (rows := sparse_rows(features.variables["features"])) is not None:
         for chunk in (slice(each.start, each.stop) for each in pieces_of(rows.counts)):
-            yield chunk, *split(rows[chunk].tocsr(), columns)
+            yield chunk, *columns.split(rows[chunk].tocsr())
         return
     encoding = Encoding.of(features)
-    numeric, categories = (
-        np.flatnonzero(~encoding.is_category),
-        np.array(encoding.categories, object),
-    )
+    categories = np.array(encoding.categories, object)
     for chunk, values in chunks_with_gaps(features):
-        texts = {role: values[:, numeric[at]] for role, at in columns.roles.items()}
+        numbers, texts = columns.split(values[:, ~encoding.is_category])
         for role, title in listed.items():
             if option_of(role) == "categorical":
                 own = encoding.is_category & [column == title for column in encoding.columns]
                 texts[role] = categories[own][values[:, own].argmax(axis=1)]
-        yield chunk, values[:, numeric[columns.positions]], texts
+        yield chunk, numbers, texts

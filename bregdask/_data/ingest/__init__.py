@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,7 +14,6 @@ from bregdask._data.formats.changes import Snapshot
 from bregdask._data.formats.columns import ROLES, Request, order_like
 from bregdask._data.formats.files import folder_kind
 from bregdask._data.formats.rows import Batch, Source
-from bregdask._data.formats.sparse.source import widen_alike
 from bregdask._data.ingest.checkpoint import IngestCheckpoint
 from bregdask._data.ingest.ingestion import Ingestion, require_few_rows
 from bregdask._errors import InputError, option
@@ -142,7 +143,7 @@ def _open_all(sources: list[str], request: Request, monitor: Monitor = _SILENT) 
         counted += source.rows if source.exact and not reading.classes else 0
         require_few_rows(counted, source.name)
         monitor.progress(number * _FILE_ROWS, len(urls) * (2 * _FILE_ROWS + rows / number))
-    first, *others = opened = widen_alike(opened)
+    first, *others = opened = _widened_alike(opened)
     for source in opened:
         if not source.rows:
             raise InputError(f"{source.name} has no rows. Export it again, or leave it out.")
@@ -161,3 +162,25 @@ def _open_all(sources: list[str], request: Request, monitor: Monitor = _SILENT) 
             f"Add {option('label')} or {option('labels')}."
         )
     return opened
+
+
+def _widened_alike(sources: list[Source]) -> list[Source]:
+    """Files that give no width, each with empty columns for the indices that only others have."""
+    ranges = [source.index_range for source in sources if source.index_range]
+    if len(ranges) < len(sources):
+        return sources
+    low, high = min(first for first, _ in ranges), max(last for _, last in ranges)
+    return [
+        replace(
+            source,
+            columns=replace(source.columns, features=range(1, high - low + 2)),
+            batches=partial(_padded, source, first - low, high - last),
+            index_range=(low, high),
+        )
+        for source, (first, last) in zip(sources, ranges, strict=True)
+    ]
+
+
+def _padded(source: Source, before: int, after: int) -> Iterator[Batch]:
+    for batch in source.batches():
+        yield replace(batch, values=batch.values.padded(before, after))

@@ -19,9 +19,8 @@ from bregdask._data.formats.arrays.source import sliced
 from bregdask._data.formats.columns import LISTED, ROLES, Request, is_position, order_like
 from bregdask._data.formats.labels import read_labels
 from bregdask._data.formats.rows import Batch, Fault, Source, fills_gaps, gap_fault, row_location
-from bregdask._data.formats.stored import REPEATABLE
 from bregdask._data.ingest.appender import Appender
-from bregdask._data.row_checks import is_blank, not_finite, refuse_repeated_ids
+from bregdask._data.ingest.row_checks import is_blank, not_finite, refuse_repeated_ids
 from bregdask._errors import InputError, option, suggest
 from bregdask._options import MAX_ROWS
 from bregdask._preprocess.columns import Name
@@ -32,6 +31,8 @@ from bregdask._store.sparse_array import as_csr
 
 _RAW = "_raw"  # holds the numbers and the codes of the categories, until all rows are seen
 _TALLIES = ("files", "read", "kept", "skipped", "next_row", "first_fault")
+_PARSING = ("header", "separator", "decimal", "encoding", "multiline")
+_REPEATABLE = {*ROLES, *LISTED, *_PARSING, "drop", "missing", "scale", "features"}
 
 log = logging.getLogger("bregdask")
 
@@ -292,10 +293,8 @@ class Ingestion:
 
     def _how_read(self) -> dict[str, Any]:
         """The options with which new rows can be read alike. A feature store brings its own."""
-        earlier, own = (
-            self.model.reading,
-            self.reading.model_dump(include=REPEATABLE, exclude_defaults=True),
-        )
+        earlier = self.model.reading
+        own = self.reading.model_dump(include=_REPEATABLE, exclude_defaults=True)
         # Another file's columns may stand in another order, so a header is kept for a position.
         columns = self.model.columns
         own |= {r: t for r, t in columns.titles.items() if r in own and isinstance(t, str)}

@@ -1,4 +1,4 @@
-"""Arrays, tensors and data frames that the user already holds."""
+"""Dense and sparse arrays, tensors, data frames and AnnData that the user already holds."""
 
 import logging
 import re
@@ -12,14 +12,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import xarray as xr
+from scipy.sparse import issparse
 
 from bregdask._data.formats.lists import is_list, split_lists, usual_length
 from bregdask._data.formats.rows import Fault, feature_dtype
+from bregdask._data.formats.sparse.anndata import chosen_matrix
 from bregdask._data.formats.tabular.columnar import texts_of
 from bregdask._data.formats.text.parsing import parse_lists
 from bregdask._data.wording import some
 from bregdask._errors import InputError
 from bregdask._store.schema import build
+from bregdask._store.sparse import numbered
+from bregdask._store.sparse_array import SparseArray, canonical, check_sparse_width
 
 log = logging.getLogger("bregdask")
 
@@ -47,7 +51,7 @@ def from_array(x: Any) -> xr.Dataset:
     """A feature set that shares the array's memory, with the names it has for rows and columns."""
     index = names = None
     if isinstance(x, xr.DataArray) and x.ndim == 2:
-        x = x.transpose("sample", ...) if "sample" in x.dims else x
+        x = x.transpose("sample", ...) if "sample" in x.dims[1:] else x
         index, names = (x.indexes.get(dim) for dim in x.dims)
         x = x.data
     elif is_frame(x := as_frame(x)):
@@ -62,21 +66,41 @@ def from_array(x: Any) -> xr.Dataset:
         index, x = x.index, _from_lists(x)
     values = _matrix(x)
     rows, width = values.shape
-    positions = np.arange(rows)
+    positions, attributes = np.arange(rows), {}
     keyed = index is not None and index.nlevels == 1 and index.is_unique and not index.hasnans
-    titled = names is not None and names.inferred_type == "string"
-    # Whole numbers may be no more than positions, so they count only against another frame's.
-    numbered = names is not None and names.inferred_type == "integer" and names.is_unique
-    return build(
-        "features",
-        {
-            "features": values,
-            "sample": _without_uuids(np.asarray(index)) if keyed else positions,
-            "feature": np.asarray(names) if titled else np.arange(1, width + 1),
-            "source_row": positions,
-        },
-        **({"column_numbers": list(map(int, names))} if numbered and names is not None else {}),
-    )
+    if isinstance(values, SparseArray):
+        titles = numbered(width) if names is None else pd.Index(names)
+    else:
+        titled = names is not None and names.inferred_type == "string"
+        titles = np.asarray(names) if titled else np.arange(1, width + 1)
+        # Whole numbers may be no more than positions, so they count only against another frame's.
+        if names is not None and names.inferred_type == "integer" and names.is_unique:
+            attributes["column_numbers"] = list(map(int, names))
+    ids = _without_uuids(np.asarray(index)) if keyed else positions
+    variables = {"features": values, "sample": ids, "feature": titles, "source_row": positions}
+    return build("features", variables, **attributes)
+
+
+def is_anndata(x: Any) -> bool:
+    """It is known by its parts, without the anndata package."""
+    return all(hasattr(x, part) for part in ("obs_names", "var_names", "obsm"))
+
+
+def from_anndata(data: Any, wanted: str | None) -> xr.Dataset:
+    """Its matrix X or the one `wanted`, with obs_names as ids unless they repeat."""
+    tables = {"X": data, "raw/X": data.raw}
+    keys = [key for key, table in tables.items() if table is not None and table.X is not None]
+    keys += [f"{part}/{key}" for part in ("layers", "obsm") for key in getattr(data, part) if key]
+    key = chosen_matrix(keys, wanted, "The AnnData")
+    part, _, name = key.partition("/")
+    x = tables[key].X if key in tables else getattr(data, part)[name]
+    x = x.to_memory() if hasattr(x, "to_memory") else x  # if it is backed by its file
+    features = from_array(x)
+    names = {"sample": data.obs_names} if data.obs_names.is_unique else {}
+    if part != "obsm":
+        names["feature"] = tables.get(key, data).var_names
+    named = build("features", {dim: np.asarray(each, object) for dim, each in names.items()})
+    return features.assign_coords(named.coords)
 
 
 def _is_plain(dtype: Any) -> bool:
@@ -169,6 +193,14 @@ def _frame_values(frame: pd.DataFrame) -> np.ndarray:
 def _matrix(x: Any) -> Any:
     if isinstance(x, str | PathLike):
         raise InputError("The features are a path, not an array. Open it with read_features.")
+    if isinstance(x, SparseArray):
+        return _require_matrix(x)
+    if issparse(x) or issparse(getattr(x, "_meta", None)):  # or a Dask array of them
+        check_sparse_width(_require_matrix(x).shape[1], "The matrix")
+        dtype = feature_dtype(x.dtype, "The matrix")
+        return SparseArray.of(
+            canonical(x if issparse(x) else x.compute()).astype(dtype, copy=False)
+        )
     if hasattr(x, "to_dask_array"):
         x = x.to_dask_array(lengths=True)
     if isinstance(x, np.ma.MaskedArray):
@@ -182,8 +214,7 @@ def _matrix(x: Any) -> Any:
             raise InputError(
                 f"The features must be equally long rows of numbers: {error}"
             ) from None
-    require_matrix(x)
-    if np.isnan(x.shape).any():
+    if np.isnan(_require_matrix(x).shape).any():
         raise InputError("The Dask array's shape is unknown. Call x.compute_chunk_sizes() first.")
     # JAX and TensorFlow give their bfloat16 to NumPy as a type of its own.
     dtype = feature_dtype(np.dtype("f4") if x.dtype.name == "bfloat16" else x.dtype, "The array")
@@ -191,12 +222,13 @@ def _matrix(x: Any) -> Any:
     return x.rechunk({1: -1}) if isinstance(x, da.Array) else x
 
 
-def require_matrix(x: Any) -> None:
+def _require_matrix(x: Any) -> Any:
     if x.ndim != 2 or 0 in x.shape:
         raise InputError(
             f"The features have shape {x.shape}, and must be samples × features, with at least "
             "one of each. For a single sample, give x.reshape(1, -1)."
         )
+    return x
 
 
 def as_vector(values: Any, variable: str, rows: int) -> np.ndarray:

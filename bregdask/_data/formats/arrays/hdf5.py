@@ -15,8 +15,7 @@ from bregdask._data.formats.arrays.source import (
     unreadable,
     warn_of_absent_chunks,
 )
-from bregdask._data.formats.extra import require
-from bregdask._data.formats.files import damaged, open_seekable
+from bregdask._data.formats.files import naming_damage, open_seekable, require
 from bregdask._errors import InputError
 from bregdask._store.paths import public_name
 
@@ -38,14 +37,9 @@ def hdf5_arrays(url: str) -> dict[str, Array]:
 @contextmanager
 def open_file(url: str, what: str = "an HDF5 file") -> Iterator[Any]:
     h5py = require("h5py", public_name(url), what)
-    with open_seekable(url) as stream:
-        try:
-            with h5py.File(stream, "r") as file:
-                yield file
-        except (OSError, RuntimeError, KeyError, OverflowError) as error:
-            if type(error).__module__ != "builtins" or getattr(error, "errno", None):
-                raise  # the disk or the network, which is worth a retry
-            raise damaged(url, error) from None
+    errors = OSError, RuntimeError, KeyError, OverflowError
+    with open_seekable(url) as stream, naming_damage(url, *errors), h5py.File(stream, "r") as file:
+        yield file
 
 
 def is_dataset(node: Any) -> bool:

@@ -11,7 +11,7 @@ from scipy.io.matlab import MatReadError
 
 from bregdask._data.formats.arrays import hdf5
 from bregdask._data.formats.arrays.source import Array, sliced, unreadable
-from bregdask._data.formats.files import damaged, open_seekable
+from bregdask._data.formats.files import naming_damage, open_seekable
 from bregdask._errors import InputError
 from bregdask._store.paths import public_name
 
@@ -27,46 +27,40 @@ _OTHER = (
 
 def mat_arrays(url: str) -> dict[str, Array]:
     """SciPy reads a variable whole. Each is read again when wanted, and none is held till then."""
-    name = public_name(url)
-    return {
-        key: (
-            unreadable(f"{name}/{key}", getattr(value, "shape", ()), problem)
-            if problem
-            else Array(f"{name}/{key}", value.shape, value.dtype, partial(_blocks, url, key))
-        )
-        for key, value, problem in _variables(url)
-    }
+
+    def blocks(key: str, step: int) -> Iterator[np.ndarray]:
+        return sliced(dict(_variables(url, [key.partition("/")[0]]))[key], step)
+
+    def array(key: str, value: Any) -> Array:
+        name = f"{public_name(url)}/{key}"
+        if type(value) is np.ndarray and value.dtype.kind in "biufcUT":
+            return Array(name, value.shape, value.dtype, partial(blocks, key))
+        problem = _SPARSE if hasattr(value, "nnz") else _OTHER
+        return unreadable(name, getattr(value, "shape", ()), problem)
+
+    return {key: array(key, value) for key, value in _variables(url)}
 
 
-def _variables(url: str, names: list[str] | None = None) -> Iterator[tuple[str, Any, str]]:
-    with open_seekable(url) as file:
-        try:
-            found = scipy.io.loadmat(file, variable_names=names)
-        except (OSError, ValueError, TypeError, IndexError, zlib.error, MatReadError) as error:
-            if getattr(error, "errno", None):
-                raise
-            raise damaged(url, error) from None
+def _variables(url: str, names: list[str] | None = None) -> Iterator[tuple[str, Any]]:
+    errors = OSError, ValueError, TypeError, IndexError, zlib.error, MatReadError
+    with open_seekable(url) as file, naming_damage(url, *errors):
+        found = scipy.io.loadmat(file, variable_names=names)
     for key, value in found.items():
         if not key.startswith("__"):
             yield from _flattened(key, value)
 
 
-def _flattened(key: str, value: Any) -> Iterator[tuple[str, Any, str]]:
-    """The name and values of a variable, or of each field of a struct, and any problem."""
-    if type(value) is not np.ndarray:
-        yield key, value, _SPARSE if hasattr(value, "nnz") else _OTHER
-    elif value.dtype.names and value.size == 1:
+def _flattened(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The name and values of a variable, or of each field of a struct."""
+    kind = value.dtype.kind if type(value) is np.ndarray else None
+    if kind and value.dtype.names and value.size == 1:
         for field in value.dtype.names:
             yield from _flattened(f"{key}/{field}", value[field].item())
-    elif value.dtype.kind == "U":  # MATLAB pads the rows of a char matrix
-        yield key, np.strings.rstrip(value), ""
-    elif value.dtype.kind in "biufc":
-        yield key, value, ""
-    elif value.dtype.kind == "O" and all(map(_is_one_value, value.flat)):
+    elif kind == "O" and all(map(_is_one_value, value.flat)):
         texts = [_as_text(cell.item()) if cell.size else "" for cell in value.flat]
-        yield key, np.array(texts, hdf5.TEXT).reshape(value.shape), ""
-    else:
-        yield key, value, _OTHER
+        yield key, np.array(texts, hdf5.TEXT).reshape(value.shape)
+    else:  # MATLAB pads the rows of a char matrix.
+        yield key, np.strings.rstrip(value) if kind == "U" else value
 
 
 def _is_one_value(cell: Any) -> bool:
@@ -75,11 +69,6 @@ def _is_one_value(cell: Any) -> bool:
 
 def _as_text(value: str | float) -> str:
     return value if isinstance(value, str) else str(value).removesuffix(".0")
-
-
-def _blocks(url: str, key: str, step: int) -> Iterator[np.ndarray]:
-    variables = _variables(url, [key.partition("/")[0]])
-    return sliced(next(value for name, value, _ in variables if name == key), step)
 
 
 def mat_hdf5_arrays(url: str) -> dict[str, Array]:

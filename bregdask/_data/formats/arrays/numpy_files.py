@@ -10,10 +10,10 @@ from functools import partial
 from typing import IO, Any
 
 import numpy as np
+from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 
 from bregdask._data.formats.arrays.source import Array, raw_blocks
-from bregdask._data.formats.files import damaged, open_bytes, open_seekable
-from bregdask._data.formats.kinds import archived
+from bregdask._data.formats.files import archived, damaged, naming_damage, open_bytes, open_seekable
 from bregdask._store.paths import public_name
 
 
@@ -37,14 +37,9 @@ def _open_npy(url: str, member: str | None) -> Iterator[tuple[IO[bytes], Any, bo
             stream = stack.enter_context(archive.open(member))
         else:
             stream, _ = stack.enter_context(open_bytes(url))
-        try:
-            old = np.lib.format.read_magic(stream) == (1, 0)
-            formats = np.lib.format
-            header = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(
-                stream
-            )
-        except ValueError as error:
-            raise damaged(url, error) from None
+        with naming_damage(url, ValueError):
+            read = read_array_header_1_0 if read_magic(stream) == (1, 0) else read_array_header_2_0
+            header = read(stream)
         yield stream, *header
 
 

@@ -3,17 +3,21 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from bregdask._data.formats.columns import Columns, Request, assign, fold, is_position
+from bregdask._data.formats.columns import (
+    Request,
+    assign,
+    fold,
+    is_position,
+    not_for_sparse,
+)
 from bregdask._data.formats.files import damaged
 from bregdask._data.formats.lists import refuse_features
 from bregdask._data.formats.rows import Batch, Source, as_text, batch_rows, feature_dtype
-from bregdask._data.formats.sparse.source import Stream, assign_sparse, not_for_sparse, split
 from bregdask._data.wording import some
 from bregdask._errors import InputError, option, suggest
 from bregdask._preprocess.columns import option_of
@@ -34,17 +38,29 @@ class Array(NamedTuple):
     names: Sequence[str] | None = None  # of a matrix's columns
 
 
+class Stream:
+    """The values of a vector that comes in blocks, any number at a time."""
+
+    def __init__(self, blocks: Iterator[np.ndarray]) -> None:
+        self._blocks, self._held = blocks, np.empty(0, np.int8)
+
+    def take(self, count: int) -> np.ndarray:
+        parts = [self._held] if len(self._held) or not count else []
+        while sum(map(len, parts)) < count:
+            parts.append(next(self._blocks))
+        taken, self._held = np.split(np.concatenate(parts) if parts[1:] else parts[0], [count])
+        return taken
+
+
 def unreadable(name: str, shape: tuple[int, ...], problem: str) -> Array:
     return Array(name, shape, np.dtype(float), lambda step: iter(()), problem)
 
 
-def from_one(matrix: Array, request: Request) -> Source:
-    refuse_features(request, matrix.name, "is a single array")
-    return from_matrix(matrix, {}, request)
-
-
-def from_several(arrays: dict[str, Array], request: Request, name: str) -> Source:
-    """The matrix that holds the features. Options pick the other arrays as they would columns."""
+def array_source(arrays: Array | dict[str, Array], request: Request, name: str) -> Source:
+    """The matrix that holds the features. Options pick any other arrays as they would columns."""
+    if isinstance(arrays, Array):
+        refuse_features(request, arrays.name, "is a single array")
+        return from_matrix(arrays, {}, request)
     keys = {fold(key): key for key in arrays} | {key: key for key in arrays}
 
     def key_of(spec: str) -> str | None:
@@ -112,26 +128,18 @@ def from_matrix(matrix: Array, beside: dict[str, Array], request: Request) -> So
     if matrix.sparse and any(option_of(role) == "categorical" for role in beside):
         raise not_for_sparse("categorical", matrix.name)
     names = matrix.names or range(1, width + 1)
-    columns = (assign_sparse if matrix.sparse else assign)(names, request, matrix.name)
+    columns = assign(names, request, matrix.name, sparse=matrix.sparse)
     columns.titles |= {role: array.name.rpartition("/")[2] for role, array in beside.items()}
-    batches = partial(_batches, matrix, beside, columns)
+
+    def batches() -> Iterator[Batch]:
+        streams, done = {role: Stream(read_vector(array)) for role, array in beside.items()}, 0
+        for block in matrix.blocks(batch_rows(width)):
+            values, texts = columns.split(block)
+            texts |= {role: stream.take(len(values)) for role, stream in streams.items()}
+            done += len(values)
+            yield Batch(values, {r: as_text(t, matrix.name) for r, t in texts.items()}, done / rows)
+
     return Source(matrix.name, columns, dtype, rows, batches, sparse=matrix.sparse)
-
-
-def _batches(matrix: Array, beside: dict[str, Array], columns: Columns) -> Iterator[Batch]:
-    step, done = batch_rows(matrix.shape[1]), 0
-    streams = {role: Stream(read_vector(array)) for role, array in beside.items()}
-    for block in matrix.blocks(step):
-        values, texts = (split if matrix.sparse else _split_dense)(block, columns)
-        texts |= {role: stream.take(len(values)) for role, stream in streams.items()}
-        done += len(values)
-        texts = {role: as_text(each, matrix.name) for role, each in texts.items()}
-        yield Batch(values, texts, done / matrix.shape[0])
-
-
-def _split_dense(x: np.ndarray, columns: Columns) -> tuple[Any, dict[str, Any]]:
-    whole = len(columns.positions) == x.shape[1]
-    return x if whole else x[:, columns.positions], {r: x[:, at] for r, at in columns.roles.items()}
 
 
 def read_vector(array: Array, step: int = 2**16) -> Iterator[np.ndarray]:
@@ -159,7 +167,7 @@ def _checked(array: Array) -> Array:
 
 
 def in_blocks(
-    read: Callable[[slice], np.ndarray], array: Any, chunk_rows: int, step: int
+    read: Callable[[slice], Any], array: Any, chunk_rows: int, step: int
 ) -> Iterator[np.ndarray]:
     """The rows that `read` gives, so many at a time. `array` has their shape and type.
 

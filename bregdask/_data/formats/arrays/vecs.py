@@ -21,15 +21,15 @@ def vecs_array(dtype: str, url: str) -> Array:
     row = np.dtype([("width", "<i4"), ("values", dtype, (width,))])
     if size % row.itemsize:
         raise damaged(url, f"its {size:,} bytes are not whole rows of {width:,} values")
-    shape = size // row.itemsize, width
-    return Array(public_name(url), shape, np.dtype(dtype), partial(_blocks, url, row, shape))
+    rows = size // row.itemsize
 
+    def blocks(step: int) -> Iterator[np.ndarray]:
+        with open_bytes(url) as (stream, _):
+            for number, block in enumerate(raw_blocks(stream, url, (rows,), row, step)):
+                widths = block["width"].ravel()
+                for at in np.flatnonzero(widths != width)[:1]:
+                    cause = f"row {number * step + at} has {widths[at]:,} values, not {width:,}"
+                    raise damaged(url, cause)
+                yield block["values"][:, 0]
 
-def _blocks(url: str, row: np.dtype, shape: tuple[int, int], step: int) -> Iterator[np.ndarray]:
-    with open_bytes(url) as (stream, _):
-        for number, block in enumerate(raw_blocks(stream, url, shape[:1], row, step)):
-            widths = block["width"].ravel()
-            for at in np.flatnonzero(widths != shape[1])[:1]:
-                cause = f"row {number * step + at} has {widths[at]:,} values, not {shape[1]:,}"
-                raise damaged(url, cause)
-            yield block["values"][:, 0]
+    return Array(public_name(url), (rows, width), np.dtype(dtype), blocks)

@@ -13,16 +13,19 @@ from zarr.errors import NodeNotFoundError
 
 from bregdask._data.formats.arrays.source import (
     Array,
-    from_one,
-    from_several,
+    array_source,
     in_blocks,
     unpacked,
     warn_of_absent_chunks,
 )
 from bregdask._data.formats.columns import Request
-from bregdask._data.formats.compression import ERRORS, ZARR_METADATA
-from bregdask._data.formats.files import damaged
-from bregdask._data.formats.kinds import archived
+from bregdask._data.formats.files import (
+    UNPACKING_ERRORS,
+    ZARR_METADATA,
+    archived,
+    damaged,
+    naming_damage,
+)
 from bregdask._data.formats.rows import Source
 from bregdask._errors import InputError
 from bregdask._store.paths import public_name, resolve
@@ -32,7 +35,7 @@ from bregdask._store.store import zarr_store
 def open_zarr(url: str, request: Request) -> Source:
     name, node = public_name(url), zarr_node(url)
     if isinstance(node, zarr.Array):
-        return from_one(zarr_array(node, name, url), request)
+        return array_source(zarr_array(node, name, url), request, name)
     if node.attrs.get("software") == "bregdask":
         raise InputError(f"{name} is a zipped bregdask store. Unpack it, and give the folder.")
     specs = [request.reading.features or "", *(spec for _, spec in request.specs())]
@@ -42,7 +45,7 @@ def open_zarr(url: str, request: Request) -> Source:
         for key, member in sorted(node.members(max_depth=None if nested else 0))
         if isinstance(member, zarr.Array)
     }
-    return from_several(arrays, request, name)
+    return array_source(arrays, request, name)
 
 
 def _folder(url: str) -> str:
@@ -64,7 +67,7 @@ def zarr_node(url: str) -> zarr.Array | zarr.Group:
             f"{name} is a folder, and no Zarr array. Name the files in it with a glob, such as "
             f"'{name.rstrip('/')}/*.parquet'."
         ) from None
-    except (ValueError, TypeError, KeyError, *ERRORS) as error:
+    except (ValueError, TypeError, KeyError, *UNPACKING_ERRORS) as error:
         raise InputError(
             f"{name} cannot be read as a Zarr array of numbers or text ({error}). Save it again."
         ) from None
@@ -87,16 +90,11 @@ def zarr_array(array: zarr.Array, name: str, url: str) -> Array:
 
 
 def _blocks(array: zarr.Array, name: str, url: str, step: int) -> Iterator[np.ndarray]:
-    def read(rows: slice) -> np.ndarray:
-        try:
-            return np.asarray(array[rows])
-        except (ValueError, RuntimeError, *ERRORS) as error:
-            raise damaged(name, error) from None
-
     grid = [-(-size // chunk) for size, chunk in zip(array.shape, array.chunks, strict=True)]
     stored = _stored_in_shards(array, url, grid) if array.shards else array.nchunks_initialized
     warn_of_absent_chunks(name, stored, math.prod(grid), array.fill_value)
-    yield from in_blocks(read, array, array.chunks[0], step)
+    with naming_damage(name, ValueError, RuntimeError, *UNPACKING_ERRORS):
+        yield from in_blocks(array.__getitem__, array, array.chunks[0], step)
 
 
 def _stored_in_shards(array: Any, url: str, grid: list[int]) -> int:

@@ -1,12 +1,13 @@
 """AnnData as .h5ad or as Zarr, read from its documented layout without the anndata package."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import zarr
 
 from bregdask._data.formats.arrays import hdf5, zarr_arrays
 from bregdask._data.formats.arrays.source import Array, from_matrix, read_vector, unreadable
@@ -18,20 +19,6 @@ from bregdask._preprocess.columns import option_of
 from bregdask._store.paths import public_name
 
 log = logging.getLogger("bregdask")
-
-
-def open_h5ad(url: str, request: Request) -> Source:
-    with hdf5.open_file(url, "an AnnData file") as root:
-        return _File(public_name(url), root, partial(hdf5.hdf5_array, url=url)).source(request)
-
-
-def open_anndata_zarr(url: str, request: Request) -> Source:
-    name = public_name(url)
-
-    def array_of(node: Any) -> Array:
-        return zarr_arrays.zarr_array(node, f"{name}/{node.path}", url)
-
-    return _File(name, zarr_arrays.zarr_node(url), array_of).source(request)
 
 
 def chosen_matrix(keys: list[str], wanted: str | None, name: str) -> str:
@@ -47,11 +34,16 @@ def chosen_matrix(keys: list[str], wanted: str | None, name: str) -> str:
     return found[0]
 
 
-class _File:
-    """h5py and Zarr give their groups alike, and `array_of` makes an `Array` of a dataset."""
+class AnnDataFile:
+    """`root` is a group of h5py or of Zarr, which give their members alike."""
 
-    def __init__(self, name: str, root: Any, array_of: Callable[[Any], Array]) -> None:
-        self.name, self.root, self.array_of = name, root, array_of
+    def __init__(self, root: Any, url: str) -> None:
+        self.root, self.url, self.name = root, url, public_name(url)
+
+    def array_of(self, node: Any) -> Array:
+        if isinstance(node, zarr.Array):
+            return zarr_arrays.zarr_array(node, f"{self.name}/{node.path}", self.url)
+        return hdf5.hdf5_array(node, self.url)
 
     def source(self, request: Request) -> Source:
         root, reading = self.root, request.reading

@@ -7,10 +7,9 @@ from functools import partial
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
-from bregdask._data.formats.arrays.source import Array, read_vector
+from bregdask._data.formats.arrays.source import Array, Stream, read_vector
 from bregdask._data.formats.files import damaged
 from bregdask._data.formats.rows import feature_dtype
-from bregdask._data.formats.sparse.source import Stream
 from bregdask._errors import InputError
 from bregdask._store.sparse_array import PIECE_VALUES, pieces_of
 

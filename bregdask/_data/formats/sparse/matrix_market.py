@@ -1,16 +1,15 @@
 """Matrix Market files. SciPy's reader does not stream, and is used only for their dense form."""
 
 from collections.abc import Iterator
-from functools import partial
-from itertools import count
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import scipy.io
-from scipy.sparse import csr_array
 
-from bregdask._data.formats.arrays.source import Array, from_one, sliced
+from bregdask._data.formats.arrays.source import Array, array_source, sliced
 from bregdask._data.formats.columns import Request
-from bregdask._data.formats.files import damaged
+from bregdask._data.formats.files import damaged, naming_damage
 from bregdask._data.formats.rows import Source
 from bregdask._data.formats.sparse.compressed_rows import (
     Entries,
@@ -18,9 +17,8 @@ from bregdask._data.formats.sparse.compressed_rows import (
     checked_shape,
     sorted_by_row,
 )
-from bregdask._data.formats.text.delimited import open_lines, read_line
+from bregdask._data.formats.text.lines import SplitLines, open_lines
 from bregdask._data.formats.text.parsing import as_numbers
-from bregdask._data.formats.text.words_of_lines import Words, blocks_of_words
 from bregdask._errors import InputError
 from bregdask._store.paths import public_name
 
@@ -30,11 +28,10 @@ _MIRRORED = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
 
 def open_matrix_market(url: str, request: Request) -> Source:
     name, encoding = public_name(url), request.reading.encoding
-    with open_lines(url, encoding) as (text, _):
-        banner = read_line(text, name).lower().split()
-        for top in count(2):  # noqa: B007
-            if not (line := read_line(text, name)) or line.strip()[:1] not in ("", "%"):
-                break
+    with open_lines(url, encoding) as lines:
+        banner = lines.line().lower().split()
+        below = enumerate(chain(lines, [""]), 2)
+        top, line = next((n, s) for n, s in below if not s or s.strip()[:1] not in ("", "%"))
     _, thing, form, field, symmetry = [*banner, "", "", "", "", "general"][:5]
     wanted, sizes = {"coordinate": 3, "array": 2}.get(form), line.split()
     if thing != "matrix" or not wanted or field not in _FIELDS or symmetry not in _MIRRORED:
@@ -48,35 +45,31 @@ def open_matrix_market(url: str, request: Request) -> Source:
             f"{' and the entries' * (wanted == 3)}. Correct it."
         )
     shape, dtype = checked_shape(map(int, sizes[:2]), name), np.dtype(np.float64)
-    if form == "array":
-        return from_one(Array(name, shape, dtype, partial(_dense, url, encoding)), request)
-    entries = partial(_entries, url, encoding, top, shape, int(sizes[2]), field, symmetry)
 
-    def blocks(step: int) -> Iterator[csr_array]:
-        return sorted_by_row(name, shape, dtype, entries())
+    def entries() -> Iterator[Entries]:
+        found, total = 0, int(sizes[2])
+        with open_lines(url, encoding) as lines:
+            for block in lines.words("%", sum(1 for _ in islice(lines, top))):
+                rows, columns, values = _parsed(block, name, shape, field == "pattern")
+                found += len(rows)
+                yield rows, columns, values
+                if sign := _MIRRORED[symmetry]:
+                    apart = rows != columns
+                    yield columns[apart], rows[apart], sign * values[apart]
+        if found != total:
+            raise damaged(url, f"it has {found:,} entries, and line {top} says {total:,}")
 
-    return from_one(Array(name, shape, dtype, blocks, sparse=True), request)
+    def blocks(step: int) -> Iterator[Any]:
+        if form == "coordinate":
+            return sorted_by_row(name, shape, dtype, entries())
+        with open_lines(url, encoding) as lines, naming_damage(url, ValueError, OverflowError):
+            return sliced(scipy.io.mmread(lines.text), step)
 
-
-def _entries(
-    url: str, encoding: str | None, top: int, shape: Shape, total: int, field: str, symmetry: str
-) -> Iterator[Entries]:
-    name, found = public_name(url), 0
-    with open_lines(url, encoding) as (text, _):
-        for _ in range(top):
-            read_line(text, name)
-        for block in blocks_of_words(text, name, "%", top):
-            rows, columns, values = _parsed(block, name, shape, field == "pattern")
-            found += len(rows)
-            yield rows, columns, values
-            if sign := _MIRRORED[symmetry]:
-                apart = rows != columns
-                yield columns[apart], rows[apart], sign * values[apart]
-    if found != total:
-        raise damaged(url, f"it has {found:,} entries, and line {top} says {total:,}")
+    matrix = Array(name, shape, dtype, blocks, sparse=form == "coordinate")
+    return array_source(matrix, request, name)
 
 
-def _parsed(block: Words, name: str, shape: Shape, pattern: bool) -> Entries:
+def _parsed(block: SplitLines, name: str, shape: Shape, pattern: bool) -> Entries:
     each, (numbers, valid) = 3 - pattern, as_numbers(block.words)
     if not (wrong := block.counts != each).any():
         numbers = numbers.reshape(-1, each)
@@ -93,11 +86,3 @@ def _parsed(block: Words, name: str, shape: Shape, pattern: bool) -> Entries:
         )
     rows, columns = places.astype(np.int64).T - 1
     return rows, columns, np.ones(len(rows)) if pattern else numbers[:, 2]
-
-
-def _dense(url: str, encoding: str | None, step: int) -> Iterator[np.ndarray]:
-    with open_lines(url, encoding) as (text, _):
-        try:
-            return sliced(scipy.io.mmread(text), step)
-        except (ValueError, OverflowError) as error:
-            raise damaged(url, error) from None

@@ -1,57 +1,41 @@
 """The files that `scipy.sparse.save_npz` writes."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
-import scipy.sparse
+from scipy.sparse import csr_array, load_npz
 
 from bregdask._data.formats.arrays.numpy_files import npz_arrays
 from bregdask._data.formats.arrays.source import Array, read_vector
-from bregdask._data.formats.files import damaged, open_seekable
+from bregdask._data.formats.files import damaged, naming_damage, open_seekable
 from bregdask._data.formats.rows import feature_dtype
-from bregdask._data.formats.sparse.compressed_rows import (
-    Shape,
-    checked_shape,
-    compressed,
-    sorted_by_row,
-)
+from bregdask._data.formats.sparse.compressed_rows import checked_shape, compressed, sorted_by_row
 from bregdask._store.paths import public_name
 from bregdask._store.sparse_array import PIECE_VALUES
 
 
 def sparse_npz_array(url: str) -> Array:
     name, parts = public_name(url), npz_arrays(url)
-    with open_seekable(url) as file:
-        try:
-            archive = np.load(file)
-            form, sizes = archive["format"].astype(str).item(), archive["shape"].ravel()
-        except ValueError as error:
-            raise damaged(url, error) from None
-    shape = checked_shape(sizes, name)
+    with open_seekable(url) as file, naming_damage(url, ValueError):
+        archive = np.load(file)
+        form, sizes = archive["format"].astype(str).item(), archive["shape"].ravel()
+    shape, dtype = checked_shape(sizes, name), parts["data"].dtype
     if form in ("csr", "csc") and {"indptr", "indices"} <= set(parts):
         arrays = [parts[key] for key in ("indptr", "indices", "data")]
         return compressed(name, shape, form == "csr", arrays)
-    if form == "coo" and {"row", "col"} <= set(parts):
-        blocks = partial(_entries, name, shape, [parts[key] for key in ("row", "col", "data")])
-    else:
-        blocks = partial(_whole, url)
-    return Array(name, shape, parts["data"].dtype, blocks, sparse=True)
 
+    def entries(step: int) -> Iterator[csr_array]:
+        arrays = [parts[key] for key in ("row", "col", "data")]
+        if len({array.shape for array in arrays}) > 1:
+            raise damaged(name, "its rows, columns and values differ in number")
+        batches = zip(*(read_vector(array, PIECE_VALUES) for array in arrays), strict=True)
+        return sorted_by_row(name, shape, feature_dtype(dtype, name), batches)
 
-def _entries(
-    name: str, shape: Shape, parts: list[Array], step: int
-) -> Iterator[scipy.sparse.csr_array]:
-    if len({part.shape for part in parts}) > 1:
-        raise damaged(name, "its rows, columns and values differ in number")
-    batches = zip(*(read_vector(part, PIECE_VALUES) for part in parts), strict=True)
-    return sorted_by_row(name, shape, feature_dtype(parts[2].dtype, name), batches)
+    def whole(step: int) -> Iterator[csr_array]:
+        """Blocks and diagonals are rare, and SciPy reads them at once."""
+        errors = ValueError, KeyError, NotImplementedError
+        with open_seekable(url) as file, naming_damage(url, *errors):
+            yield csr_array(load_npz(file))
 
-
-def _whole(url: str, step: int) -> Iterator[scipy.sparse.csr_array]:
-    """Blocks and diagonals are rare, and SciPy reads them at once."""
-    with open_seekable(url) as file:
-        try:
-            yield scipy.sparse.csr_array(scipy.sparse.load_npz(file))
-        except (ValueError, KeyError, NotImplementedError) as error:
-            raise damaged(url, error) from None
+    streams = form == "coo" and {"row", "col"} <= set(parts)
+    return Array(name, shape, dtype, entries if streams else whole, sparse=True)

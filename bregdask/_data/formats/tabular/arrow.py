@@ -8,27 +8,23 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.feather
 
-from bregdask._data.formats.columns import Request
-from bregdask._data.formats.files import open_seekable
-from bregdask._data.formats.rows import Source
-from bregdask._data.formats.tabular.columnar import by_name, naming_damage, table_source
-from bregdask._store.paths import public_name
+from bregdask._data.formats.files import naming_damage, open_seekable
+from bregdask._data.formats.tabular.columnar import Table, by_name
 
 
-def open_arrow(url: str, request: Request) -> Source:
-    with open_file(url) as (schema, _):
+def arrow_table(url: str) -> Table:
+    with _open(url) as (schema, _):
         pass
-    with open_file(url, [0]) as (_, batches):  # neither form says how many rows it has
-        rows = sum(map(len, batches))
-    return table_source(public_name(url), schema, rows, partial(_parts, url), request)
+    with _open(url, [0]) as (_, batches):  # neither form says how many rows it has
+        return Table(schema, sum(map(len, batches)), partial(_parts, url))
 
 
 @contextmanager
-def open_file(
+def _open(
     url: str, fields: list[int] | None = None
 ) -> Iterator[tuple[pa.Schema, Iterable[pa.RecordBatch]]]:
     options = pa.ipc.IpcReadOptions(included_fields=fields)
-    with open_seekable(url) as file, naming_damage(url):
+    with open_seekable(url) as file, naming_damage(url, pa.ArrowInvalid, OSError):
         start = file.read(4)
         file.seek(0)
         if start == b"FEA1":  # the first version of Feather, which can only be read whole
@@ -44,7 +40,7 @@ def open_file(
 
 
 def _parts(url: str, titles: list[str], size: int) -> Iterator[dict[str, pa.Array]]:
-    with open_file(url) as (_, batches):
+    with _open(url) as (_, batches):
         for batch in batches:
             batch.validate(full=True)
             for start in range(0, len(batch), size):

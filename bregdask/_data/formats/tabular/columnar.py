@@ -1,8 +1,8 @@
 """Tables of Arrow's types, with a column for each feature or one column of lists."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bregdask._data.formats.columns import Columns, Request
-from bregdask._data.formats.files import damaged
+from bregdask._data.formats.files import naming_damage
 from bregdask._data.formats.lists import assign_with_lists, usual_length, whole_lists, with_length
 from bregdask._data.formats.rows import (
     TEXT_REMEDY,
@@ -24,8 +24,6 @@ from bregdask._data.formats.rows import (
 )
 from bregdask._errors import InputError
 
-Parts = Callable[[list[str], int], Iterator[dict[str, pa.Array]]]  # these columns, so many rows
-
 _LISTS = (
     pa.ListType,
     pa.LargeListType,
@@ -35,15 +33,20 @@ _LISTS = (
 )
 
 
-def table_source(name: str, schema: pa.Schema, rows: int, parts: Parts, request: Request) -> Source:
+class Table(NamedTuple):
+    schema: pa.Schema
+    rows: int
+    parts: Callable[[list[str], int], Iterator[dict[str, pa.Array]]]  # these columns, so many rows
+
+
+def table_source(table: Table, request: Request, name: str) -> Source:
+    schema, rows, parts = table
     if len(set(schema.names)) < len(schema.names):
         raise InputError(f"{name} has two columns of the same name. Rename one of them.")
-    try:
+    with naming_damage(name, ValueError):
         indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-    except ValueError as error:
-        raise damaged(name, error) from None
     index = [at for at, title in enumerate(schema.names) if title in indexes]
-    lists = [at for at, kind in enumerate(schema.types) if _holds_lists(kind)]
+    lists = [at for at, kind in enumerate(schema.types) if _item_type(kind) is not None]
     columns, listed = assign_with_lists(schema.names, lists, request, name, index)
     if listed is not None:
         title = schema.names[listed]
@@ -53,18 +56,8 @@ def table_source(name: str, schema: pa.Schema, rows: int, parts: Parts, request:
     dtype = feature_dtype(np.result_type(*dtypes), name)
     if missing := bool(request.reading.missing):
         dtype = np.result_type(dtype, np.float32)  # which has NaN
-    batches = partial(_batches, name, schema, rows, parts, columns, dtype, missing)
+    batches = partial(_batches, table, columns, dtype, missing, name)
     return Source(name, columns, dtype, rows, batches)
-
-
-@contextmanager
-def naming_damage(url: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowInvalid, OSError) as error:
-        if type(error) not in (pa.ArrowInvalid, OSError) or getattr(error, "errno", None):
-            raise  # the disk or the network, which is worth a retry
-        raise damaged(url, str(error).strip()) from None
 
 
 def by_name(*parts: pa.RecordBatch) -> dict[str, pa.Array]:
@@ -81,10 +74,6 @@ def _item_type(kind: pa.DataType) -> pa.DataType | None:
     return kind.value_type if isinstance(kind, _LISTS) else None
 
 
-def _holds_lists(kind: pa.DataType) -> bool:
-    return _item_type(kind) is not None
-
-
 def _dtype(column: pa.Field, name: str) -> np.dtype:
     kind = _item_type(column.type) or column.type
     if pa.types.is_decimal(kind):
@@ -98,26 +87,18 @@ def _dtype(column: pa.Field, name: str) -> np.dtype:
 
 
 def _batches(
-    name: str,
-    schema: pa.Schema,
-    rows: int,
-    parts: Parts,
-    columns: Columns,
-    dtype: np.dtype,
-    missing: bool,
+    table: Table, columns: Columns, dtype: np.dtype, missing: bool, name: str
 ) -> Iterator[Batch]:
-    width, done = len(columns.features), 0
+    (schema, rows, parts), width, done = table, len(columns.features), 0
     features = [schema.field(at).name for at in columns.positions]
     titles = {role: schema.field(at).name for role, at in columns.roles.items()}
-    listed = any(_holds_lists(schema.field(at).type) for at in columns.positions)
+    listed = any(_item_type(schema.field(at).type) is not None for at in columns.positions)
     # Each column has a cost for each batch, so very wide tables get batches of more bytes.
     size = batch_rows(width if listed else max(min(width, 512), width // 8))
     for part in parts(list(dict.fromkeys([*features, *titles.values()])), size):
         faults: dict[int, Fault] = {}
         if listed:
-            values, gaps = _from_lists(
-                _stored(part[features[0]]), features[0], width, dtype, faults
-            )
+            values, gaps = _from_lists(part[features[0]], features[0], width, dtype, faults)
         else:
             values = np.empty((width, len(next(iter(part.values())))), dtype).T
             for at, title in enumerate(features):
@@ -153,7 +134,7 @@ def _from_lists(
     lists: pa.Array, title: str, width: int, dtype: np.dtype, faults: dict[int, Fault]
 ) -> tuple[np.ndarray, list[tuple[int, int]]]:
     """The values, and the row and column of each null."""
-    whole = whole_lists(lists, title, width, faults)
+    whole = whole_lists(lists := _stored(lists), title, width, faults)
     flat = (lists if whole.all() else lists.filter(whole)).flatten()
     rows = np.flatnonzero(whole)
     gaps = [(int(rows[at // width]), at % width) for at in _nulls(flat)]

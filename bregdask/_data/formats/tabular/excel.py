@@ -14,13 +14,12 @@ import numpy as np
 
 from bregdask._data.formats.cells import Cells, count_numbers, filled
 from bregdask._data.formats.columns import Request, fold
-from bregdask._data.formats.extra import require
-from bregdask._data.formats.files import damaged, open_seekable
+from bregdask._data.formats.files import naming_damage, open_seekable, require
 from bregdask._data.formats.lists import is_list
 from bregdask._data.formats.rows import Batch, Source, batch_rows
 from bregdask._data.formats.text.delimited import warn_of_totals
 from bregdask._data.formats.text.dialect import Dialect, Row
-from bregdask._data.formats.text.layout import HEAD_ROWS, Layout, layout_of
+from bregdask._data.formats.text.layout import HEAD_ROWS, layout_of
 from bregdask._data.formats.text.parsing import parse_rows
 from bregdask._data.wording import some
 from bregdask._errors import InputError, option, suggest
@@ -43,16 +42,12 @@ def _xlsx(url: str) -> Iterator[dict[str, Sheet]]:
         sheet.reset_dimensions()  # some programs state them wrongly, which would cut the table
         return sheet.iter_rows(values_only=True)
 
-    with open_seekable(url) as file:
-        try:
-            with warnings.catch_warnings(action="ignore"):  # about styles
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            with closing(book):
-                yield {s.title: Sheet(s.max_row or 0, partial(values, s)) for s in book.worksheets}
-        except InputError:
-            raise
-        except (KeyError, IndexError, SyntaxError, ValueError, zipfile.BadZipFile) as error:
-            raise damaged(url, error) from None
+    errors = KeyError, IndexError, SyntaxError, ValueError, zipfile.BadZipFile
+    with open_seekable(url) as file, naming_damage(url, *errors):
+        with warnings.catch_warnings(action="ignore"):  # about styles
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        with closing(book):
+            yield {s.title: Sheet(s.max_row or 0, partial(values, s)) for s in book.worksheets}
 
 
 @contextmanager
@@ -62,11 +57,9 @@ def _xls(url: str) -> Iterator[dict[str, Sheet]]:
     def value(cell: Any) -> Any:
         if cell.ctype == xlrd.XL_CELL_DATE:
             return xlrd.xldate_as_datetime(cell.value, book.datemode)
-        return (
-            xlrd.error_text_from_code[cell.value]
-            if cell.ctype == xlrd.XL_CELL_ERROR
-            else cell.value
-        )
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        return cell.value
 
     def values(sheet: Any) -> Iterable[Iterable[Any]]:
         return (map(value, row) for row in sheet.get_rows())
@@ -86,7 +79,7 @@ def _xls(url: str) -> Iterator[dict[str, Sheet]]:
 def _open(opener: Opener, url: str, request: Request) -> Source:
     name, decimal = public_name(url), request.reading.decimal or "."
     with opener(url) as sheets:
-        title = next((t for t in sheets if fold(t) == fold(request.reading.features or "")), None)
+        title = next((t for t in sheets if fold(t) == fold(request.reading.features or "")), "")
         heads = {
             each: list(islice(_rows(sheets[each], decimal), HEAD_ROWS))
             for each in ([title] if title else sheets)
@@ -106,7 +99,21 @@ def _open(opener: Opener, url: str, request: Request) -> Source:
     exact = len(rows) < HEAD_ROWS
     count = sum(number > layout.skip for number in numbers)
     count = count if exact else max(count, sheets[title].height - layout.skip)
-    batches = partial(_batches, partial(opener, url), title, decimal, margin, layout, count, name)
+    step = batch_rows(16 * max(layout.width, len(layout.columns.features)))
+
+    def batches() -> Iterator[Batch]:
+        with opener(url) as sheets:
+            rows = (
+                (number, Row(_placed(cells, margin, layout.width), [], _stray(cells, margin)))
+                for number, cells in _rows(sheets[title], decimal)
+                if number > layout.skip
+            )
+            for first in rows:
+                batch = parse_rows(chain([first], islice(rows, step - 1)), layout)
+                batch.done = (first[0] - layout.skip + len(batch.values) - 1) / count
+                yield batch
+        warn_of_totals(batch, name)
+
     return Source(name, layout.columns, np.dtype(np.float64), count, batches, exact)
 
 
@@ -159,29 +166,6 @@ def _start(cells: Cells) -> int:
 def _placed(cells: Cells, margin: int, width: int) -> Cells:
     cells = cells[min(margin, _start(cells)) :]
     return cells + [""] * (width - len(cells))
-
-
-def _batches(
-    opened: Callable[[], AbstractContextManager[dict[str, Sheet]]],
-    title: str,
-    decimal: str,
-    margin: int,
-    layout: Layout,
-    count: int,
-    name: str,
-) -> Iterator[Batch]:
-    step = batch_rows(16 * max(layout.width, len(layout.columns.features)))
-    with opened() as sheets:
-        rows = (
-            (number, Row(_placed(cells, margin, layout.width), [], _stray(cells, margin)))
-            for number, cells in _rows(sheets[title], decimal)
-            if number > layout.skip
-        )
-        for first in rows:
-            batch = parse_rows(chain([first], islice(rows, step - 1)), layout)
-            batch.done = (first[0] - layout.skip + len(batch.values) - 1) / count
-            yield batch
-    warn_of_totals(batch, name)
 
 
 def _stray(cells: Cells, margin: int) -> str:

@@ -8,25 +8,22 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bregdask._data.formats.columns import Request
-from bregdask._data.formats.files import open_seekable
-from bregdask._data.formats.rows import BATCH_BYTES, Source
-from bregdask._data.formats.tabular.columnar import by_name, naming_damage, table_source
-from bregdask._store.paths import public_name
+from bregdask._data.formats.files import naming_damage, open_seekable
+from bregdask._data.formats.rows import BATCH_BYTES
+from bregdask._data.formats.tabular.columnar import Table, by_name
 
 BAND = 192
 LARGE_GROUP = 2**28
 
 
-def open_parquet(url: str, request: Request) -> Source:
-    with open_file(url) as file:
-        schema, rows = file.schema_arrow, file.metadata.num_rows
-    return table_source(public_name(url), schema, rows, partial(_read, url), request)
+def parquet_table(url: str) -> Table:
+    with _open(url) as file:
+        return Table(file.schema_arrow, file.metadata.num_rows, partial(_read, url))
 
 
 @contextmanager
-def open_file(url: str) -> Iterator[pq.ParquetFile]:
-    with open_seekable(url) as stream, naming_damage(url):
+def _open(url: str) -> Iterator[pq.ParquetFile]:
+    with open_seekable(url) as stream, naming_damage(url, pa.ArrowInvalid, OSError):
         # Without a buffer size Arrow reads each row group whole, and one may be the file.
         yield pq.ParquetFile(
             stream, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
@@ -34,7 +31,7 @@ def open_file(url: str) -> Iterator[pq.ParquetFile]:
 
 
 def _read(url: str, titles: list[str], size: int) -> Iterator[dict[str, pa.Array]]:
-    with open_file(url) as file:
+    with _open(url) as file:
         yield from _parts(file, titles, min(size, _rows_of_text(file, titles)))
 
 

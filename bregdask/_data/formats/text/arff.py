@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from bregdask._data.formats.cells import Cells
 from bregdask._data.formats.columns import Request
-from bregdask._data.formats.rows import Source
-from bregdask._data.formats.text.delimited import read_head, text_source
+from bregdask._data.formats.text.delimited import read_head
 from bregdask._data.formats.text.dialect import Dialect, RowError
 from bregdask._data.formats.text.layout import Layout, layout_with_names
 from bregdask._errors import InputError, option
@@ -74,10 +73,6 @@ def unquoted(cell: str) -> str:
     return re.sub(r"\\(.)", lambda escape: escapes.get(escape[1], escape[1]), cell[1:-1])
 
 
-def open_arff(url: str, request: Request) -> Source:
-    return text_source(url, request, _layout)
-
-
 def read_header(
     lines: Iterator[str], name: str, *, sparse: bool = False
 ) -> tuple[list[Attribute], int]:
@@ -98,7 +93,7 @@ def read_header(
     )
 
 
-def _layout(lines: Iterator[str], request: Request, name: str) -> Layout:
+def arff_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
     attributes, skip = read_header(lines, name)
     head = read_head(lines)
     bare = (re.sub(rf"{QUOTED}|%.*", "", line) for line in head)

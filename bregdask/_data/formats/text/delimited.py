@@ -1,69 +1,68 @@
-"""CSV, TSV and space-aligned tables, and what all text formats share: reading whole lines."""
+"""Text with a row on each line as a source, such as CSV, TSV and space-aligned tables."""
 
 import io
 import logging
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import islice
-from typing import IO
 
 import numpy as np
 
 from bregdask._data.formats.columns import Request
-from bregdask._data.formats.files import decoded, open_bytes, size_of
 from bregdask._data.formats.rows import Batch, Source
-from bregdask._data.formats.text.dialect import MAX_LINE, Dialect, QuotingError
+from bregdask._data.formats.text.dialect import MAX_LINE, Dialect, QuotingError, recorded
 from bregdask._data.formats.text.layout import HEAD_ROWS, Layout, find_layout
+from bregdask._data.formats.text.lines import open_lines
 from bregdask._data.formats.text.parsing import parse_block
 from bregdask._data.formats.text.words import Words
-from bregdask._errors import InputError
 from bregdask._store.paths import public_name
 
-BLOCK = 2**23
 _HEAD_SIZE = 2**18
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
 
 log = logging.getLogger("bregdask")
 
 
-def open_text(url: str, request: Request) -> Source:
-    return text_source(url, request, _table_layout)
-
-
-def _table_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
+def table_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
     return find_layout(read_head(lines), request, name)
 
 
 def text_source(
-    url: str, request: Request, find: Callable[[Iterator[str], Request, str], Layout]
+    find: Callable[[Iterator[str], Request, str], Layout], url: str, request: Request
 ) -> Source:
     """A file whose layout `find` gives, from as many of its first lines as that needs."""
     name, encoding = public_name(url), request.reading.encoding
     head: list[str] = []
+    with open_lines(url, encoding) as lines:
+        layout = find(recorded(lines, head), request, name)
+        more = lines.text.read(2**20)
+        exact, share = not lines.text.read(1), lines.done()
+    top, body = sum(map(len, head[: layout.skip])), "".join(head[layout.skip :]) + more
+    rows = _count_rows(body, layout.dialect)
+    if not exact:  # A header of many attributes may be much of what was read.
+        rows = round(rows * ((top + len(body)) / share - top) / len(body))
+    batches, dtype = partial(_batches, url, encoding, layout), np.dtype(np.float64)
+    sparse = layout.parse_sparse is not None
+    return Source(name, layout.columns, dtype, rows, batches, exact, batches, sparse=sparse)
 
-    def lines() -> Iterator[str]:
-        while line := read_line(text, name):
-            head.append(line)
-            yield line
 
-    with open_lines(url, encoding) as (text, file):
-        layout = find(lines(), request, name)
-        more = text.read(2**20)
-        exact = not text.read(1)
-        share = 1 if exact else file.tell() / size_of(url)
-    rows = _count_rows("".join(head[layout.skip :]) + more, layout.dialect)
-    batches = partial(_batches, url, encoding, layout)
-    return Source(
-        name,
-        layout.columns,
-        np.dtype(np.float64),
-        round(rows / share),
-        batches,
-        exact,
-        after_line=batches,
-    )
+def _batches(url: str, encoding: str | None, layout: Layout, after: int = 0) -> Iterator[Batch]:
+    name, rows = public_name(url), 0
+    with open_lines(url, encoding) as lines:
+        before = sum(1 for _ in islice(lines.text if after else lines, after or layout.skip))
+        # Each sparse value becomes Python objects on its way, which take room.
+        for block in lines.blocks(0.25 if layout.parse_sparse else 1):
+            batch, before = parse_block(block, iter(lines), layout, before, name)
+            batch.done, batch.last_line, rows = lines.done(), before, rows + len(batch.values)
+            yield batch
+        if rows and not isinstance(layout.dialect, Words):
+            warn_of_totals(batch, name)
+    if not after and layout.rows not in (None, rows):
+        log.warning(
+            f"{name} has {rows:,} rows, and its first line says {layout.rows:,}. Unless it was "
+            "edited on purpose, copy or export it again."
+        )
 
 
 def read_head(lines: Iterator[str]) -> list[str]:
@@ -92,49 +91,6 @@ def _count_rows(text: str, dialect: Dialect) -> int:
     except QuotingError:  # the text ends inside a cell, or has a fault that reading it will name
         count += 1
     return count
-
-
-@contextmanager
-def open_lines(url: str, encoding: str | None) -> Iterator[tuple[IO[str], IO[bytes]]]:
-    """A file's text, and the file itself."""
-    with open_bytes(url) as (stream, file):
-        yield decoded(stream, encoding), file
-
-
-def read_line(text: IO[str], name: str, begun: int = 0) -> str:
-    """The next line, or the rest of one of which so many characters were read."""
-    line = text.readline(MAX_LINE + 1)
-    if begun + len(line) > MAX_LINE:
-        raise InputError(
-            f"{name} has a line of more than {MAX_LINE:,} characters, which is the limit. "
-            "Put each sample on a line of its own, or save the table as Parquet or .npy."
-        )
-    return line
-
-
-def read_blocks(text: IO[str], name: str) -> Iterator[str]:
-    """The rest of a text, in blocks of whole lines."""
-    while block := text.read(BLOCK):
-        yield block + read_line(text, name, len(block) - block.rfind("\n") - 1)
-
-
-def _batches(url: str, encoding: str | None, layout: Layout, after: int = 0) -> Iterator[Batch]:
-    name, size, rows = public_name(url), size_of(url), 0
-    with open_lines(url, encoding) as (text, file):
-        further = iter(partial(read_line, text, name), "")
-        before = sum(1 for _ in islice(text if after else further, after or layout.skip))
-        for block in read_blocks(text, name):
-            batch, before = parse_block(block, further, layout, before, name)
-            batch.done, rows = file.tell() / size, rows + len(batch.values)
-            batch.last_line = before
-            yield batch
-        if rows and not isinstance(layout.dialect, Words):
-            warn_of_totals(batch, name)
-    if not after and layout.rows not in (None, rows):
-        log.warning(
-            f"{name} has {rows:,} rows, and its first line says {layout.rows:,}. Unless it was "
-            "edited on purpose, copy or export it again."
-        )
 
 
 def warn_of_totals(last: Batch, name: str) -> None:

@@ -58,14 +58,8 @@ class Dialect:
     def rows(self, lines: Iterable[str]) -> Iterator[Row]:
         """Every line is in one row, which may be empty. Bad quoting raises `QuotingError`."""
         taken: list[str] = []
-
-        def recorded() -> Iterator[str]:
-            for line in lines:
-                taken.append(line)
-                yield line
-
         if self.multiline is not False:
-            for cells in self._reader(recorded(), strict=True):
+            for cells in self._reader(recorded(lines, taken), strict=True):
                 yield Row(cells, taken.copy())
                 taken.clear()
             return
@@ -104,6 +98,13 @@ class Dialect:
         return _parser.reader(
             lines, delimiter=self.separator, skipinitialspace=self.padded, **options
         )
+
+
+def recorded(lines: Iterable[str], taken: list[str]) -> Iterator[str]:
+    """The lines, each added to `taken` as it is read."""
+    for line in lines:
+        taken.append(line)
+        yield line
 
 
 def lenient_rows(lines: list[str], separator: str, name: str) -> list[Cells]:

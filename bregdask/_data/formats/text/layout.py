@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -26,7 +26,7 @@ from bregdask._data.formats.lists import (
     usual_length,
     with_length,
 )
-from bregdask._data.formats.rows import TEXT_REMEDY
+from bregdask._data.formats.rows import TEXT_REMEDY, Batch
 from bregdask._data.formats.text.dialect import Dialect, QuotingError, bad_quoting, find_dialect
 from bregdask._data.formats.text.header import find_start
 from bregdask._data.formats.text.words import Words, find_words
@@ -49,6 +49,7 @@ class Layout:
     listed: Name | None = None  # the column whose lists are the features
     missing: bool = False  # whether a gap in a feature is NaN, and no fault
     rows: int | None = None  # if the file says how many it has
+    parse_sparse: Callable[..., Batch] | None = None  # as `parse_rows`, if zeros are left out
 
 
 def find_layout(lines: list[str], request: Request, name: str) -> Layout:

@@ -32,7 +32,7 @@ def parse_block(
 
     A quoted cell that runs past the end of the block is completed from `further`.
     """
-    if batch := _parse_clean(block, layout, before):
+    if not layout.parse_sparse and (batch := _parse_clean(block, layout, before)):
         return batch, before + len(batch.values)
     own = io.StringIO(block).readlines()
     read, rows = before, layout.dialect.rows(chain(own, further))
@@ -50,7 +50,7 @@ def parse_block(
                 yield read + 1, row
             read += len(row.lines)
 
-    return parse_rows(numbered(), layout), read
+    return (layout.parse_sparse or parse_rows)(numbered(), layout), read
 
 
 def _parse_clean(block: str, layout: Layout, before: int) -> Batch | None:

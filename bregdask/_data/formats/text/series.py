@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from bregdask._data.formats.cells import Cells
 from bregdask._data.formats.columns import Request, assign, fold
 from bregdask._data.formats.lists import refuse_features
-from bregdask._data.formats.rows import Source
-from bregdask._data.formats.text.delimited import read_head, text_source
+from bregdask._data.formats.text.delimited import read_head
 from bregdask._data.formats.text.dialect import Dialect, RowError
 from bregdask._data.formats.text.layout import Layout
 from bregdask._errors import InputError, option
@@ -74,11 +73,7 @@ def _shown(lengths: tuple[int, ...]) -> str:
     return " + ".join(f"{length:,}" for length in lengths[:8]) + " + ..." * (len(lengths) > 8)
 
 
-def open_ts(url: str, request: Request) -> Source:
-    return text_source(url, request, _layout)
-
-
-def _layout(lines: Iterator[str], request: Request, name: str) -> Layout:
+def ts_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
     refuse_features(request, name, "is a .ts file, which has none")
     header, skip = _read_header(lines, name)
     rows = list(filter(_is_row, read_head(lines)))

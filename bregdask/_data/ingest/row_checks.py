@@ -1,49 +1,37 @@
-"""Finding the rows of a feature set that cannot be used, and where they came from."""
+"""Finding the rows that cannot be used."""
 
-from bisect import bisect_right
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import zarr
 from scipy.sparse import issparse
 
-from bregdask._data.formats.rows import row_location
+from bregdask._data.formats.rows import file_row, row_location
 from bregdask._errors import InputError, option
 
 
-def refuse_repeated_ids(group: zarr.Group, files: list[dict[str, Any]]) -> None:
+def refuse_repeated_ids(stored: Any, files: list[dict[str, Any]]) -> None:
     """Only the ids' hashes are in memory, so ids with equal hashes are read back to compare."""
-    stored: Any = group
-    ids = stored["sample"]
+    ids, rows, lines = (stored[name] for name in ("sample", "source_row", "source_line"))
     chunks = (ids.blocks[number].astype(object) for number in range(ids.nchunks))
     hashes = np.concatenate([pd.util.hash_array(each, categorize=False) for each in chunks])
     ordered = np.sort(hashes)
     for shared in np.unique(ordered[1:][ordered[1:] == ordered[:-1]]):
         seen: dict[str, int] = {}
         for at in np.flatnonzero(hashes == shared).tolist():
-            key = str(stored["sample"][at : at + 1][0])
+            key = str(ids[at : at + 1][0])
             if seen.setdefault(key, at) != at:
-                where = [
-                    row_location(
-                        *file_row(files, int(stored["source_row"][p])),
-                        int(stored["source_line"][p]),
-                    )
+                first, again = (
+                    row_location(*file_row(files, int(rows[p])), int(lines[p]))
                     for p in (seen[key], at)
-                ]
+                )
                 raise InputError(
-                    f"The id {key!r} is at {where[0]} and again at {where[1]}. Ids must be "
+                    f"The id {key!r} is at {first} and again at {again}. Ids must be "
                     f"unique: correct them, or give the column to {option('group')} or "
                     f"{option('drop')} instead."
                 )
-
-
-def file_row(files: list[dict[str, Any]], row: int) -> tuple[str, int]:
-    """The file that a row of the joined sources came from, and its number there."""
-    file = files[bisect_right(files, row, key=lambda file: file["start"]) - 1]
-    return file["name"], row - file["start"]
 
 
 def not_finite(x: Any, allow_nan: bool) -> list[tuple[int, int]]:
