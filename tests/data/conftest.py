@@ -1,3 +1,4 @@
+from collections import defaultdict
 from importlib import import_module
 
 import pytest
@@ -19,8 +20,24 @@ SIZES = {
     "chunk_rows": ["bregdask._store.store.CHUNK_ROWS"],
     "chunk_bytes": ["bregdask._store.store.CHUNK_BYTES"],
     "most_categories": ["bregdask._preprocess.encoding.MAX_CATEGORIES"],
-    "seconds_between_progress_lines": ["bregdask_flows._cli.terminal.SECONDS_BETWEEN_LINES"],
+    "seconds_between_progress_lines": ["bregdask._runtime.progress.SECONDS_BETWEEN_LINES"],
 }
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sweep: a file for each case; all but two cases are slow")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each read writes a store, so `make quick` runs only the first and last case of a sweep."""
+    sweeps = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("sweep"):
+            sweeps[item.path, item.originalname].append(item)
+    for cases in sweeps.values():
+        for item in cases[1:-1]:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

@@ -30,6 +30,7 @@ def save_mat(path, variables):
     scipy.io.savemat(path, plain(variables), do_compression=True)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("save", [save_mat, save_mat_hdf5])
 @pytest.mark.parametrize(
     ("gnd", "labels"),
@@ -101,6 +102,7 @@ PACKINGS = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize("packing", PACKINGS)
 def test_packed_zarr_is_decoded_as_xarray_decodes_it(tmp_path, refusal, packing, version):
@@ -121,6 +123,7 @@ def test_packed_netcdf4(tmp_path):
     assert read(path).values == X
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("zipped", [False, True])
 @pytest.mark.parametrize("location", ["start", "end"])
 @pytest.mark.parametrize(("written", "absent"), [(4, 0), (2, 2), (1, 3)])

@@ -43,6 +43,7 @@ SAVERS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "x", [X.astype("f2"), X, (X * 2**60).astype("i8") + 1], ids=["f2", "f8", "i8"]
 )
@@ -126,6 +127,7 @@ def test_a_zarr_chunk_that_is_not_there_draws_a_warning(tmp_path, caplog):
     assert "1 of 4 chunks are not stored" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_array_is_sized_without_reading_a_chunk(tmp_path, command, out):
     for name, rows in (("small", 1000), ("huge", 10**8)):
         zarr.create_array(tmp_path / name, shape=(rows, 128), chunks=(1000, 128), dtype="f4")
@@ -200,6 +202,7 @@ LABEL_FILES = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", LABEL_FILES)
 def test_labels_and_groups_from_a_file(tmp_path, name):
     np.save(tmp_path / "a.npy", X[:4])

@@ -94,6 +94,7 @@ def test_a_table_is_encoded_in_chunks(save, form, shrink):
     np.testing.assert_array_equal(found["imputed"][:, :2], TRAINING[NUMBERS].isna())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("queries", ["csv", "zarr"])
 @pytest.mark.parametrize("reference", ["csv", "zarr"])
 def test_queries_get_the_encoding_of_the_reference_set(save, reference, queries, command, out):
@@ -105,6 +106,7 @@ def test_queries_get_the_encoding_of_the_reference_set(save, reference, queries,
     assert re.search(r"column 'island' has categories that .* lacks \(1\): 'Anvers'", printed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labelled", [True, False])
 def test_columns_without_headers(save, result, labelled):
     source = save(TRAINING, "g", header=False)
@@ -113,6 +115,7 @@ def test_columns_without_headers(save, result, labelled):
     assert_nearest(result("knn", source, queries=queries, measure="euclidean", **options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 0.1])
 def test_a_model_encodes_new_rows(save, tmp_path, command, result, scale):
     source, model = save(TRAINING, "g", "zarr", scale=scale), tmp_path / "M.zarr"
@@ -158,6 +161,7 @@ def test_a_frame_of_nothing_but_categories():
     np.testing.assert_array_equal(found["features"], expected(TRAINING, TRAINING)[:, 2:])
 
 
+@pytest.mark.slow
 def test_a_hold_out_has_no_part_in_them(save, result):
     table = TRAINING.assign(island=[f"isle {n}" for n in range(len(TRAINING))])
     found = result("evaluate", save(table, "g"), measure="euclidean", holdout=0.3, **OPTIONS)
@@ -220,6 +224,7 @@ def test_other_formats_of_tables(tmp_path, form):
     np.testing.assert_allclose(found["features"], expected(TRAINING, TRAINING), rtol=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dropped", "width"), [([], 9), (NUMBERS, 7)])
 def test_a_dry_run_counts_the_categories(save, command, out, dropped, width):
     plan = command("knn", save(TRAINING, "g"), drop=dropped, out=out, dry_run=True, **OPTIONS)

@@ -49,6 +49,7 @@ def options(form):
     return {"label": "kind"} if form in LABELLED else {}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("form", SAVERS)
 def test_compressed_and_at_a_url(tmp_path, form):
     content = saved(tmp_path, form).read_bytes()
@@ -59,6 +60,7 @@ def test_compressed_and_at_a_url(tmp_path, form):
         assert (values, texts.get("label", KINDS)) == (X, KINDS), suffix
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("form", SAVERS)
 def test_several_files_are_joined(tmp_path, form):
     saved(tmp_path, form, X[:2], KINDS[:2], "part1")
@@ -81,6 +83,7 @@ def test_compression_cut_short_is_refused(write, refusal, suffix):
     assert "is damaged or cut short" in refusal(write(packed[:-40]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", SAVERS)
 def test_a_query_set_need_not_have_what_the_options_name(tmp_path, result, form):
     reference = tmp_path / "reference.npz"
@@ -91,12 +94,14 @@ def test_a_query_set_need_not_have_what_the_options_name(tmp_path, result, form)
     assert not found["score"].values.any()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("form", SAVERS)
 def test_a_dry_run_counts_the_rows(tmp_path, command, out, form):
     plan = command("knn", saved(tmp_path, form), out=out, dry_run=True, **options(form))
     assert re.search(r"Input +4 rows × 3 features", plan)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("form", SAVERS)
 def test_features_that_the_source_lacks(tmp_path, refusal, form):
     assert "features=" in refusal(saved(tmp_path, form), features="other", **options(form))
@@ -168,6 +173,7 @@ def test_one_file_of_an_archive_can_be_named_as_the_message_says(write, refusal)
     assert bd.read_features(f"zip://a.csv::{path}")["features"].values.tolist() == [[1.5, 2]]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("title", ["PAR1", "FEA1", "ARROW1", "RIFF", "BZh9", "MATLAB 7.3"])
 def test_a_header_that_starts_like_a_binary_format_is_text(write, title):
     assert read(write(f"{title},b\n1.5,2\n")).values == [[1.5, 2]]

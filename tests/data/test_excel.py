@@ -46,6 +46,7 @@ def indented(rows):
     return [[None, None, *row] for row in rows]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "rows",
     [
@@ -77,6 +78,7 @@ def test_the_sheet_is_named_if_several_hold_tables(book, refusal):
     assert read(path, label="kind", features="trees") == TREES
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("row", "expected"),
     [

@@ -22,6 +22,7 @@ FRAMES = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("library", FRAMES)
 def test_queries_are_matched_by_name(library):
     table = frame().drop(columns="kind")
@@ -41,6 +42,7 @@ def model():
     return bd.tune(bd.as_features(reference, "kind"), **options)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("library", FRAMES)
 def test_predict_matches_names_and_finds_the_label(model, library):
     found = bd.predict(model, FRAMES[library](frame()[["kind", "c", "a", "b"]]))

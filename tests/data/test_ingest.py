@@ -134,6 +134,7 @@ def test_a_column_that_is_likely_no_feature(write, caplog, name, column, advice)
     assert [advice in record.message for record in caplog.records] == [True]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("count", [1, 4, 8, 21])
 def test_the_store_opens_in_plain_xarray_and_is_checked(tmp_path, shrink, count):
     shrink(chunk_rows=4)
@@ -174,6 +175,7 @@ def test_a_feature_store_as_a_source(two, tmp_path):
 NAMED = "x,y,time,kind\n5.5,4,7,a\n2,9,3,a\n1,1,5,b\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reference", "table", "options", "labels"),
     [
@@ -192,6 +194,7 @@ def test_a_query_set_may_lack_the_label(write, result, reference, table, options
     assert (found["label"].values.tolist() if "label" in found else None) == labels
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_a_short_table_and_estimates_a_long_one(two, write, command, out):
     plan = command("knn", *two, out=out, dry_run=True, **OPTIONS)
     assert re.search(r"Input +5 rows × 2 features", plan)
@@ -200,6 +203,7 @@ def test_a_dry_run_counts_a_short_table_and_estimates_a_long_one(two, write, com
     assert int(count.replace(",", "")) == pytest.approx(400_000, rel=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "npy"])
 def test_memory_is_bounded_and_progress_is_told(tmp_path, shrink, command, out, suffix):
     shrink(text_block=2**18, batch_bytes=2**18, chunk_bytes=2**18, seconds_between_progress_lines=0)

@@ -58,6 +58,7 @@ def test_through_a_feature_store(table, tmp_path):
     assert kept(joined) == {key: 2 * values for key, values in KEPT.items()}
 
 
+@pytest.mark.slow
 def test_each_side_of_a_result_has_its_own(table, write, tmp_path, result):
     found = result("knn", table, queries=write("b,a,year\n1,1,1066\n", "queries.csv"), **OPTIONS)
     assert kept(found) == {"year": ["1066"]}
@@ -72,6 +73,7 @@ def test_a_neighbour_that_is_not_there_has_no_text(tmp_path):
     assert years.tolist() == ["2003", "2003", "2020", "2004"]
 
 
+@pytest.mark.slow
 def test_it_follows_rows_that_are_held_out_or_skipped(write, result):
     table = write(TABLE.assign(a=[0, 1, 2, 3, 4, 5], b=[0, 1, 1, 1, 1, 1]).to_csv(index=False))
     found = result("evaluate", table, measure="cosine", holdout=0.4, invalid="skip", **OPTIONS)
@@ -80,6 +82,7 @@ def test_it_follows_rows_that_are_held_out_or_skipped(write, result):
         assert kept(found, name)["my note"] == [NOTES[at] for at in found[ids].values]
 
 
+@pytest.mark.slow
 def test_a_model_keeps_its_own_and_those_of_new_rows(table, write, tmp_path, result, command, out):
     one, model = {"measure": "euclidean", "transform": "none", "vote": "uniform"}, tmp_path / "M"
     assert kept(result("tune", table, "-k", 1, out=model, **one, **OPTIONS)) == KEPT

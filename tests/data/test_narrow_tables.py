@@ -70,6 +70,7 @@ def test_none_is_misread_without_a_word(write, caplog):
     assert outcomes["stopped", True] <= outcomes["right", True] / 100
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "text",
     [
@@ -88,6 +89,7 @@ def test_a_title_with_a_number_is_no_sample(write, text, separator):
     assert read(write(table.format(rows))).values == [[1.5, 2], [0.5, 4], [7.25, 1]]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("top", "rows"),
     [

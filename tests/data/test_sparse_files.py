@@ -1,6 +1,7 @@
 """Sparse files, as their own libraries write them, give the matrix that was written."""
 
 import gzip
+import re
 import shutil
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -43,6 +44,7 @@ def assert_holds(features, x, **texts):
         assert features[name].values.tolist() == list(map(str, values))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "dia"])
 @pytest.mark.filterwarnings("ignore:Constructing a DIA")
 def test_npz(form):
@@ -107,6 +109,7 @@ def test_a_malformed_npz_is_refused(changes, message):
         bd.read_features("bad.npz")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("x", "options"),
     [
@@ -270,6 +273,7 @@ def write_cells(data, name):
             write_element(root, key, value)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("maker", ["specification", "anndata"])
 @pytest.mark.parametrize("name", ["cells.h5ad", "cells.zarr"])
 def test_anndata_files(name, maker):
@@ -303,3 +307,19 @@ def test_anndata_in_memory(maker):
     assert (found["score"].values.max(), found["labelled_rows"]) == (0, 60)
     with pytest.raises(bd.InputError, match=r"obs has no column 'kinds'.*'kind'"):
         bd.as_features(data, "kinds")
+
+
+@pytest.mark.slow
+def test_a_long_arff_header_does_not_count_in_the_estimate_of_rows(write, command, out):
+    header = "".join(f"@attribute word_number_{n} real\n" for n in range(40_000))
+    path = write(f"@relation r\n{header}@data\n" + "{7 1.5, 39999 2}\n" * 200_000, "x.arff")
+    count = re.search(r"about ([\d,]+) ", command("knn", path, out=out, dry_run=True))[1]
+    assert int(count.replace(",", "")) == pytest.approx(200_000, rel=0.05)
+
+
+def test_sparse_arff_with_a_block_of_nothing_but_comments(write, shrink):
+    shrink(text_block=40)
+    rows = "{0 1.5}\n" + "% a note\n" * 20 + "{1 2}\n"
+    found = bd.read_features(write(f"@attribute a real\n@attribute b real\n@data\n{rows}"))
+    assert found["features"].values.tolist() == [[1.5, 0], [0, 2]]
+    assert found["source_line"].values.tolist() == [4, 25]

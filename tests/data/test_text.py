@@ -70,12 +70,14 @@ def parse(path, **options):
     return values, texts["label"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("form", SAVED_AS)
 @pytest.mark.parametrize(("table", "label"), [(CLEAN, "kind"), (CLEAN, "last"), (BODY, "4")])
 def test_every_way_of_saving_gives_the_same_table(write, form, table, label):
     assert parse(write(SAVED_AS[form](table)), label=label) == (VALUES, LABELS)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "header",
     [
@@ -151,6 +153,7 @@ def test_any_separator_can_be_given(write):
     assert parse(path, label="kind", separator=":") == (VALUES, LABELS)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("labels", "separator"),
     [
@@ -164,6 +167,7 @@ def test_labels_do_not_decide_the_separator(write, labels, separator):
     assert parse(path, label="first") == ([[16, 110, 0], [3, 255, 128]] * 2, labels * 2)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("whole", [False, True])
 @pytest.mark.parametrize("width", [3, 12])
 @pytest.mark.parametrize("index", [False, True])
@@ -220,6 +224,7 @@ def test_a_broken_first_sample_is_not_taken_for_a_header(write, refusal, first):
     assert "row 0 (line 1)" in refusal(write(f"{first}\n{BODY}"), label="last")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("row", "expected"),
     [
@@ -297,6 +302,7 @@ HARD = [
 DECIMALS = st.from_regex(r"-?[0-9]{1,25}\.[0-9]{1,25}(e-?[0-9]{1,2})?", fullmatch=True)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.lists(DECIMALS, min_size=20, max_size=20))
 def test_decimals_are_correctly_rounded_by_both_parsers(tmp_path_factory, decimals):

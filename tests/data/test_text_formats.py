@@ -26,6 +26,7 @@ def _blocks(request, shrink):
 pytestmark = pytest.mark.usefixtures("_blocks")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "content",
     [
@@ -86,6 +87,7 @@ def test_a_bad_row_of_arff(write, refusal, row, expected):
     assert expected in refusal(write(ARFF + lines(X, KINDS, "{},{}") + row), label="kind")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "content",
     [
@@ -135,6 +137,7 @@ def test_series_that_do_not_fit(write, refusal, header, rows, expected):
     assert expected in refusal(write(header + TS + rows))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("counted", [False, True])
 @pytest.mark.parametrize(
     "words",
@@ -181,6 +184,7 @@ def test_vectors_that_do_not_fit_their_counts(write, refusal, caplog):
     assert "row 4 (line 6): the row has 5 cell(s)" in refusal(write(content + "e 1 2 3 4\n"))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("separator", ",;\t ")
 @pytest.mark.parametrize(
     "printed",
