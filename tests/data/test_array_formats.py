@@ -139,6 +139,7 @@ def test_chunks_that_a_shard_lacks(tmp_path, caplog, written, absent, location, 
     assert f"{absent} of 4 chunks are not stored" in caplog.text if absent else not caplog.text
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize("inside", [".", "x.zarr"])
 def test_zipped_zarr_with_or_without_its_folder(tmp_path, caplog, inside, version):
@@ -155,6 +156,7 @@ def test_arrays_deeper_in_a_zarr_group(tmp_path):
     assert read(tmp_path / "x.zarr", features="set/x", id="set/y") == (X, {"id": list("0123")})
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "lists",
     [

@@ -167,6 +167,7 @@ def test_parquet_decimals_are_correctly_rounded(tmp_path):
     assert values.ravel().tolist() == list(map(float, decimals))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("column", "expected"),
     [

@@ -130,6 +130,7 @@ def test_a_model_encodes_new_rows(save, tmp_path, command, result, scale):
         assert_nearest(bd.predict(model, rows), rows=rows, scale=scale)
 
 
+@pytest.mark.slow
 def test_in_python(save):
     how = {"categorical": CATEGORIES, "missing": "median"}
     reference = bd.as_features(TRAINING, "species", **how)
@@ -168,6 +169,7 @@ def test_a_hold_out_has_no_part_in_them(save, result):
     assert_nearest(found, table.loc[found["gallery_id"].values], table.loc[found["sample"].values])
 
 
+@pytest.mark.slow
 def test_stores_that_are_joined_or_cut_are_learnt_anew(save):
     stores = [save(TRAINING, "a", "zarr"), save(NEW, "b", "zarr")]
     both = pd.concat([TRAINING, NEW])

@@ -223,6 +223,7 @@ def test_memory_is_bounded_and_progress_is_told(tmp_path, shrink, command, out, 
     assert peak < path.stat().st_size / 4
 
 
+@pytest.mark.slow
 def test_the_fingerprint_follows_content_alone(two, write, tmp_path):
     def fingerprint(*sources, **options):
         return bd.read_features(*sources, out=tmp_path / uuid4().hex, **options).attrs[

@@ -110,6 +110,7 @@ def test_mistakes_are_named(table, refusal):
         bd.as_features([[1], [2]], keep={"note": ["only one"]})
 
 
+@pytest.mark.slow
 def test_ids_from_a_file(write, tmp_path, refusal, result, command, out):
     np.save(x := tmp_path / "x.npy", np.eye(3) + 1)
     ids = write("007\nb\nc\n", "ids.txt")

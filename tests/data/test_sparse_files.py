@@ -170,6 +170,7 @@ def test_libsvm_as_it_is_typed():
     assert bd.read_features("bad.libsvm", invalid="skip").sizes["sample"] == 7
 
 
+@pytest.mark.slow
 def test_libsvm_files_agree_on_their_indices_whichever_ones_they_use():
     train = written("a.txt", "1 0:9\n1 1:5\n2 2:5\n2 2:7\n")
     test = written("b.txt", "2 2:5\n1 1:5 4:3\n")

@@ -277,6 +277,7 @@ def test_a_file_that_is_no_table(write, refusal, content, expected):
     assert expected in refusal(write(content), label="last")
 
 
+@pytest.mark.slow
 def test_a_column_that_changes_after_many_rows(write, refusal):
     start = "x,kind\n" + "1,007\n" * 120_000
     values, labels = parse(write(start + "2.5,NA\n"), label="kind")

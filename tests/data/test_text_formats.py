@@ -233,6 +233,7 @@ def test_which_column_of_lists(write, refusal, caplog):
     assert "left out 'c'" in caplog.text
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("cell", "expected"),
     [
@@ -248,6 +249,7 @@ def test_a_bad_list(write, refusal, cell, expected):
     assert bd.read_features(path, label="kind", invalid="skip")["features"].values.tolist() == X
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("separator", ",\t")
 @pytest.mark.parametrize("form", ["{0},{1}", "{1},{0}"])
 def test_rows_between_two_stray_quotation_marks(write, refusal, form, separator):
@@ -261,6 +263,7 @@ def test_rows_between_two_stray_quotation_marks(write, refusal, form, separator)
     assert len(read(path, multiline=True, **options).values) == 2
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("order", [["note", *"abc", "kind"], [*"abc", "kind", "note"]])
 def test_ordinary_cells_of_several_lines_and_long_ones(write, order):
     notes = ["one, two\nthree", "n" * 200_000, "1,2\n3,4\n5", 'said "so"\n\n']
@@ -279,6 +282,7 @@ def test_the_process_keeps_its_own_limit_on_a_cell(write):
     assert (found, after) == ((X, {"label": KINDS, "id": notes, "group": notes}), 1000)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("top", ["", "a\tb\t\tc\tkind\n", "Trees of 2024\n\na\t\tb\tc\tkind\n"])
 def test_runs_of_tabs_that_align_columns(write, top):
     rows = "1.5\t0\t2\toak\n0\t3.25\t4\told ash\n5\t\t6\t0\toak\n\t0.5\t0\t\t\t7.75\told ash\n"
@@ -290,6 +294,7 @@ def test_a_run_of_tabs_among_rows_of_equal_length_is_an_empty_cell(write, refusa
     assert "row 0 (line 1), column 2" in message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("separator", ",\t ")
 @pytest.mark.parametrize("labels", [KINDS, ["2", "1", "2", "1"]])
 def test_a_first_column_with_no_name(write, refusal, labels, separator):

@@ -51,7 +51,7 @@ def from_array(x: Any) -> xr.Dataset:
     """A feature set that shares the array's memory, with the names it has for rows and columns."""
     index = names = None
     if isinstance(x, xr.DataArray) and x.ndim == 2:
-        x = x.transpose("sample", ...) if "sample" in x.dims[1:] else x
+        x = x.T if x.dims[1] == "sample" else x
         index, names = (x.indexes.get(dim) for dim in x.dims)
         x = x.data
     elif is_frame(x := as_frame(x)):
