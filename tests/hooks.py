@@ -17,7 +17,7 @@ WATCHED = {
     "pair of blocks": "_neighbors.brute.nearest.search_pair",
     "search for pairs": "_neighbors.index.Index.pairs",
     "round": "_neighbors.brute.nearest._round",
-    "candidates": "_kernels.bulk.Collector.offer",
+    "candidates": "_kernels.topk.Collector.offer",
     "mapping": "_metrics.measure.Measure.vectors",
     "whitening": "_protocols.prepare.fit_whitening",
     "checkpoint read": "_runtime.output.checkpoints.read_block",

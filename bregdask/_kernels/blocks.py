@@ -7,19 +7,19 @@ from scipy.sparse import csr_array, issparse
 
 from bregdask._kernels.jit import kernel
 from bregdask._kernels.sketch import Sketch
-from bregdask._kernels.sparse.rowwise import arrays_of, number_distinct
+from bregdask._kernels.sparse.rowwise import arrays_of
 
 Matrix = Any  # a NumPy array or, for sparse rows, a CSR array
 
 
 class SourceRows(NamedTuple):
-    """The rows behind each vector. Those of vector v span `starts[v]` to `starts[v + 1]`."""
+    """The rows behind each vector. Those of vector v run from `starts[v]` to `starts[v + 1]`."""
 
     starts: np.ndarray
-    rows: np.ndarray  # ascending within each vector's span
+    rows: np.ndarray  # ascending within each vector
     labels: np.ndarray
     groups: np.ndarray  # rows of one group are never paired
-    sorted_labels: np.ndarray  # sorted within each span, to count by bisection
+    sorted_labels: np.ndarray  # sorted within each vector, to count by bisection
     sorted_keys: np.ndarray  # likewise, from `keys_of`
 
     def reordered(self, order: np.ndarray) -> "SourceRows":
@@ -56,23 +56,27 @@ class Block(NamedTuple):
 
 
 @kernel
-def _number_distinct(words: np.ndarray) -> tuple[np.ndarray, int]:
-    """Number the distinct rows in order of first appearance, through a hash table."""
-    rows, width = words.shape
-    odd = (2 * np.arange(width) + 1) * -0x61C8864680B583EB
+def _number_distinct(
+    starts: np.ndarray, columns: np.ndarray | None, values: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Number the distinct rows as they first appear, by a hash table. Dense ones lack `columns`."""
+    rows, words = len(starts) - 1, values.view(np.int64)
     mask = (4 << int(np.log2(rows))) - 1
     table, hashes = np.full(mask + 1, -1, np.int32), np.empty(rows, np.int64)
     numbers, count = np.empty(rows, np.int32), 0
     for i in range(rows):
-        code = 0
-        for c in range(width):
-            mixed = (words[i, c] ^ (words[i, c] >> 32)) * odd[c]
-            code += mixed ^ (mixed >> 29)
-        hashes[i] = code
-        place = code & mask
-        while table[place] >= 0 and not (
-            hashes[table[place]] == code and np.array_equal(words[table[place]], words[i])
-        ):
+        code, start, stop = 0, starts[i], starts[i + 1]
+        for c in range(stop - start):
+            word = words[np.uint64(start + c)]
+            column = c if columns is None else columns[np.uint64(start + c)]
+            mixed = (word ^ (word >> 32)) * ((2 * column + 1) * -0x61C8864680B583EB)
+            code += (mixed ^ (mixed >> 29)) * (1 if columns is None else mixed | 1)
+        hashes[i], place = code, (code ^ (code >> 32)) & mask
+        while (j := table[place]) >= 0:
+            ours, theirs = slice(start, stop), slice(starts[j], starts[j + 1])
+            same = hashes[j] == code and np.array_equal(words[ours], words[theirs])
+            if same and (columns is None or np.array_equal(columns[ours], columns[theirs])):
+                break
             place = (place + 1) & mask
         if table[place] < 0:
             table[place], numbers[i] = i, count
@@ -97,9 +101,10 @@ def labels_in(keys: np.ndarray) -> np.ndarray:
 def make_block(vectors: Matrix, labels: np.ndarray, groups: np.ndarray) -> Block:
     """Gather equal rows of C-ordered float64 `vectors`. Labels and groups are int32 codes."""
     if issparse(vectors):
-        numbers, count = number_distinct(*arrays_of(vectors))
+        numbers, count = _number_distinct(*arrays_of(vectors))
     else:
-        numbers, count = _number_distinct(vectors.view(np.int64))
+        starts = np.arange(len(vectors) + 1) * vectors.shape[1]
+        numbers, count = _number_distinct(starts, None, vectors.ravel())
     if count == len(numbers):
         starts, keys = np.arange(count + 1, dtype=np.int32), keys_of(groups, labels)
         return Block(vectors, SourceRows(starts, numbers, labels, groups, labels, keys))

@@ -19,7 +19,7 @@ Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def pairs_within(metric: Metric, a: Block, b: Block | None, threshold: float) -> Iterator[Pairs]:
-    """Rows of `a`, rows of `b` and their separations, in batches of bounded size.
+    """Rows of `a`, rows of `b` and their reduced distances, in batches of bounded size.
 
     Without `b`, the pairs within `a`, each once and in either order. The metric must be symmetric.
     """

@@ -10,19 +10,19 @@ from bregdask._kernels.metrics import Dot, Euclidean, Metric, middle
 
 # Values worked on at a time, so that they stay in the cache. BLAS packs `b` anew for each product,
 # which needs more rows to pay for it.
-_STRIP = 2**16
+_CHUNK = 2**16
 _PRODUCT = 2**19
 _TILE = 16  # rows written at a time by `transpose`
 
 
-def _strips(rows: int, columns: int, size: int = _STRIP) -> list[slice]:
+def _chunks(rows: int, columns: int, size: int = _CHUNK) -> list[slice]:
     step = max(1, size // columns)
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def _products(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """Strips of `a @ b.T`, each in the same buffer, so that the output is passed over only once."""
-    parts = _strips(len(a), len(b), _PRODUCT)
+    """Chunks of `a @ b.T`, each in the same buffer, so that the output is passed over only once."""
+    parts = _chunks(len(a), len(b), _PRODUCT)
     buffer = np.empty((parts[0].stop, len(b)))
     for part in parts:
         yield part, np.matmul(a[part], b.T, out=buffer[: part.stop - part.start])
@@ -38,7 +38,7 @@ def cosines(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
 def all_rdists(metric: Metric, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The exact value of every pair."""
     out = np.empty((len(a), len(b)))
-    for part in _strips(*out.shape):
+    for part in _chunks(*out.shape):
         i, j = np.mgrid[part, : len(b)].reshape(2, -1).astype(np.int32)
         out[part] = metric.exact(a, b, i, j, None).reshape(-1, len(b))
     return out
@@ -51,12 +51,12 @@ def scores(
     b: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """The `score` of each separation.
+    """The `score` of each reduced distance.
 
     Squared distances and dot products come from BLAS, except where too many digits cancel.
     """
     if not isinstance(metric, Euclidean | Dot):
-        for part in _strips(*out.shape):
+        for part in _chunks(*out.shape):
             out[part] = score(all_rdists(metric, a[part], b))
         return
     squared = isinstance(metric, Euclidean)
@@ -71,8 +71,8 @@ def scores(
         for part, values in _products(x, y):
             i, j = unsure[:, : _complete(values, x_sizes[part], y_sizes, squared, doubt, unsure)]
             values[i, j] = metric.exact(a[part], b, i, j, None)
-            for strip in _strips(*values.shape):
-                out[part][strip] = score(values[strip])
+            for chunk in _chunks(*values.shape):
+                out[part][chunk] = score(values[chunk])
 
 
 @kernel
@@ -84,7 +84,7 @@ def _complete(
     doubt: float,
     unsure: np.ndarray,
 ) -> int:
-    """Turn products into separations, and list the pairs in doubt. Returns their number."""
+    """Turn products into reduced distances, and list the pairs in doubt. Returns their number."""
     count = 0
     for i in range(len(products)):
         line, x_size, hits = products[i], x_sizes[i], 0

@@ -11,6 +11,8 @@ from llvmlite import ir
 from bregdask._kernels.jit import absolute, inlined, kernel
 from bregdask._kernels.summation import addresses, sum_of
 
+# The plain sums over the features, which sparse vectors have too.
+SQUARED, MANHATTAN, DOT, JACCARD = range(4)
 _SHIFT = 1 / math.e
 
 
@@ -26,36 +28,19 @@ _larger = sum_of(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", 
 
 
 @kernel
-def squared_distances(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    out = np.empty(len(i))
-    for p in range(len(i)):
-        out[p] = _squared_gaps(addresses(a, b, i, j, p), a.shape[1])
-    return out
-
-
-@kernel
-def manhattan_distances(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    out = np.empty(len(i))
-    for p in range(len(i)):
-        out[p] = _absolute_gaps(addresses(a, b, i, j, p), a.shape[1])
-    return out
-
-
-@kernel
-def negated_products(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    out = np.empty(len(i))
-    for p in range(len(i)):
-        out[p] = 0.0 - _products(addresses(a, b, i, j, p), a.shape[1])
-    return out
-
-
-@kernel
-def negated_jaccards(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    """Of vectors of zeros and ones."""
-    out = np.empty(len(i))
+def sums(kind: int, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """The dot product and Jaccard's share, which takes zeros and ones, are negated."""
+    out, width = np.empty(len(i)), a.shape[1]
     for p in range(len(i)):
         pair = addresses(a, b, i, j, p)
-        out[p] = (0.0 - _products(pair, a.shape[1])) / _larger(pair, a.shape[1])
+        if kind == SQUARED:
+            out[p] = _squared_gaps(pair, width)
+        elif kind == MANHATTAN:
+            out[p] = _absolute_gaps(pair, width)
+        elif kind == DOT:
+            out[p] = 0.0 - _products(pair, width)
+        else:
+            out[p] = (0.0 - _products(pair, width)) / _larger(pair, width)
     return out
 
 

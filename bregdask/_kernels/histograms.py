@@ -1,7 +1,8 @@
-"""The chi-square and Jensen-Shannon separations of histograms, and the points that screen them.
+"""The chi-square and Jensen-Shannon reduced distances of histograms, and the points that screen them.
 
 A histogram's vector is its d shares, followed by a point of 3d values. The squared distance between
-two points is at most the separation, and within a few percent of it; see docs/methods/exactness.md.
+two points is at most the reduced distance, and within a few percent of it, as
+docs/methods/exactness.md shows.
 """
 
 import math
@@ -24,7 +25,7 @@ _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 class FeatureMap(NamedTuple):
     """A share p becomes √p · (√plain, √wave · cos θ, √wave · sin θ), with θ = frequency · log p.
 
-    This is a homogeneous kernel map, with weights that keep it below the separation.
+    This is a homogeneous kernel map, with weights that keep it below the reduced distance.
     """
 
     plain: float

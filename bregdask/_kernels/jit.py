@@ -6,12 +6,12 @@ Every private part of Numba that we rely on is reached through this module.
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import extending, njit
+from numba import extending, njit, types
 from numba.core import caching, cgutils
 from numba.core.registry import cpu_target
 
@@ -71,8 +71,36 @@ inlined = partial(_compiled, forceinline=True)
 # Python cannot call them.
 borrowing = partial(inlined, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 borrowing_bound = partial(borrowing, fastmath=_ANY_ORDER)
-# Emits LLVM code. Its callers leave out the first argument, which a type checker cannot know.
-intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
+
+
+def intrinsic(result: types.Type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Let kernels call a function that emits LLVM code. They leave out its builder.
+
+    It gets integers as int64, an array as a pointer to its data, and a back end's tag as its type.
+    """
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+            values = list(arguments)
+            for n, kind in enumerate(signature.args):
+                if isinstance(kind, types.Array):
+                    data = context.make_array(kind)(context, builder, values[n]).data
+                    values[n] = kind if isinstance(kind.dtype, types.Record) else data
+            return emit(builder, *values)
+
+        @wraps(emit)
+        def typed(typing: Any, *kinds: types.Type) -> Any:
+            return result(*map(_as_int64, kinds)), generate
+
+        return extending.intrinsic(typed)
+
+    return decorate
+
+
+def _as_int64(kind: types.Type) -> types.Type:
+    if isinstance(kind, types.BaseTuple):
+        return types.UniTuple(types.int64, len(kind))
+    return types.int64 if isinstance(kind, types.Integer) else kind
 
 
 def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:

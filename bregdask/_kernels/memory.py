@@ -1,7 +1,6 @@
 """Operations on memory that Numba and NumPy have no name for. All take C-ordered arrays."""
 
 import math
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -34,25 +33,15 @@ def emit_prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
     call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
+@intrinsic(types.void)
+def prefetch(builder: ir.IRBuilder, array: ir.Value, index: ir.Value) -> None:
     """Start to load the cache line that holds the item at this flat index."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        emit_prefetch(builder, builder.gep(data, [arguments[1]]))
-
-    return types.void(array, types.int64), emit
+    emit_prefetch(builder, builder.gep(array, [index]))
 
 
-@intrinsic
-def make_room(typing: Any, array: Any, start: Any, count: Any) -> Any:
+@intrinsic(types.void)
+def make_room(builder: ir.IRBuilder, array: ir.Value, start: ir.Value, count: ir.Value) -> None:
     """Move `count` items up by one place, from the flat index `start`."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        source = builder.gep(data, [arguments[1]])
-        target = builder.gep(source, [cgutils.intp_t(1)])
-        cgutils.raw_memmove(builder, target, source, arguments[2], array.dtype.bitwidth // 8)
-
-    return types.void(array, types.int64, types.int64), emit
+    source = builder.gep(array, [start])
+    target = builder.gep(source, [cgutils.intp_t(1)])
+    cgutils.raw_memmove(builder, target, source, count, cgutils.sizeof(builder, array.type))

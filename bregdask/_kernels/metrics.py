@@ -1,50 +1,24 @@
 """The ways two vectors are compared. Each has an exact value and a bound for the screen.
 
-A value is called a *separation*, and lower is closer. Only the dot product's and Jaccard's can be
+A value is a *reduced distance*, and lower is closer. Only the dot product's and Jaccard's can be
 negative.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 from scipy.fft import dct
 
 from bregdask._kernels import histograms, min_angle
-from bregdask._kernels.exact import (
-    manhattan_distances,
-    negated_jaccards,
-    negated_products,
-    squared_distances,
-)
+from bregdask._kernels.exact import DOT, JACCARD, MANHATTAN, SQUARED, sums
 from bregdask._kernels.jit import bound_kernel
 from bregdask._kernels.rowwise import spread, unit_normals
 from bregdask._kernels.screens.pack import Points
 
 PairKernel = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _SAMPLE = 128
-
-
-class Metric(Protocol):
-    symmetric: ClassVar[bool]
-    effort: ClassVar[float]  # of one exact value, in squared distances between the screen's points
-    values_a_feature: ClassVar[int]  # in a vector
-    uses_threshold: ClassVar[bool]
-
-    def exact(
-        self,
-        a: np.ndarray,
-        b: np.ndarray,
-        i: np.ndarray,
-        j: np.ndarray,
-        threshold: np.ndarray | None,
-    ) -> np.ndarray:
-        """The separations of `a[i]` from `b[j]`. One beyond its threshold may be infinite."""
-
-    def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
-        """What the screen sees of the queries `a` and the gallery `b`."""
 
 
 def middle(vectors: np.ndarray) -> np.ndarray:
@@ -61,61 +35,46 @@ def _centred(a: np.ndarray, b: np.ndarray, first: int, error: float) -> tuple[Po
     return left, right
 
 
-class _Symmetric(ABC):
-    """What the metrics share that are a symmetric sum over the features."""
+@dataclass(frozen=True)
+class Metric:
+    """By default, a symmetric sum over the features, whose vectors are the screen's points."""
 
+    kind: ClassVar[int | None] = None  # of `exact.sums`, where the value is one of those
     symmetric: ClassVar[bool] = True
-    effort: ClassVar[float] = 1
-    values_a_feature: ClassVar[int] = 1
+    effort: ClassVar[float] = 1  # of one exact value, in squared distances between screen points
+    values_a_feature: ClassVar[int] = 1  # in a vector
     uses_threshold: ClassVar[bool] = False
 
-    @property
-    @abstractmethod
-    def values(self) -> PairKernel:
-        """The kernel of the exact values."""
-
     def exact(
-        self,
-        a: np.ndarray,
-        b: np.ndarray,
-        i: np.ndarray,
-        j: np.ndarray,
-        threshold: np.ndarray | None,
+        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
     ) -> np.ndarray:
-        return self.values(a, b, i, j)
+        """The reduced distances of `a[i]` from `b[j]`. One beyond its `limit` may be infinite."""
+        return sums(self.kind, a, b, i, j)
 
     def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
+        """What the screen sees of the queries `a` and the reference rows `b`."""
         return _centred(a, b, 0, 0.0)
 
 
 @dataclass(frozen=True)
-class Euclidean(_Symmetric):
+class Euclidean(Metric):
     """The squared distance."""
 
+    kind = SQUARED
     # Whether the vectors are unit normals, whose last value is never 0 however sparse the row is.
     normals: bool = field(default=False, compare=False)
 
-    @property
-    def values(self) -> PairKernel:
-        return squared_distances
 
-
-@dataclass(frozen=True)
-class Manhattan(_Symmetric):
+class Manhattan(Metric):
     """The sum of absolute differences, which has a screen of its own."""
 
-    @property
-    def values(self) -> PairKernel:
-        return manhattan_distances
+    kind = MANHATTAN
 
 
-@dataclass(frozen=True)
-class Dot(_Symmetric):
+class Dot(Metric):
     """Minus the dot product."""
 
-    @property
-    def values(self) -> PairKernel:
-        return negated_products
+    kind = DOT
 
     def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
         """-⟨x, y⟩ = t(x) + t(y) - ⟨x - c, y - c⟩, with t(x) = ⟨c, c / 2 - x⟩ for any centre c."""
@@ -133,13 +92,10 @@ class Dot(_Symmetric):
         return left, left if a is b else points(b)
 
 
-@dataclass(frozen=True)
-class Jaccard(_Symmetric):
+class Jaccard(Metric):
     """Minus the share of the ones in either vector that are in both. It is screened as sparse."""
 
-    @property
-    def values(self) -> PairKernel:
-        return negated_jaccards
+    kind = JACCARD
 
 
 def _mixed(x: np.ndarray) -> np.ndarray:
@@ -160,57 +116,44 @@ def _dot_offsets(x: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return out
 
 
-class _Histograms(_Symmetric):
-    """Vectors are a histogram's shares, and then a point that stands for it in the screen."""
+class ChiSquare(Metric):
+    """½ Σ (p - q)² / (p + q). Vectors are a histogram's shares, and then its screen point."""
 
-    values_a_feature: ClassVar[int] = histograms.VALUES_A_SHARE
+    values = staticmethod(histograms.chi_squares)
+    values_a_feature = histograms.VALUES_A_SHARE
+
+    def exact(
+        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
+    ) -> np.ndarray:
+        return self.values(a, b, i, j)
 
     def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
         return _centred(a, b, a.shape[1] // self.values_a_feature, histograms.POINT_ERROR)
 
 
-@dataclass(frozen=True)
-class ChiSquare(_Histograms):
-    """½ Σ (p - q)² / (p + q)."""
+class JensenShannon(ChiSquare):
+    """The Jensen-Shannon divergence in nats, between vectors of the same form."""
 
-    @property
-    def values(self) -> PairKernel:
-        return histograms.chi_squares
+    values = staticmethod(histograms.jensen_shannon_divergences)
+    effort = 8
 
 
 @dataclass(frozen=True)
-class JensenShannon(_Histograms):
-    """The Jensen-Shannon divergence, in nats."""
-
-    effort: ClassVar[float] = 8
-
-    @property
-    def values(self) -> PairKernel:
-        return histograms.jensen_shannon_divergences
-
-
-@dataclass(frozen=True)
-class Divergence:
+class Divergence(Metric):
     """A Bregman divergence between vectors [x, ∇f(x), f(x)]."""
 
     values: PairKernel
-    symmetric: ClassVar[bool] = False
-    effort: ClassVar[float] = 8
-    values_a_feature: ClassVar[int] = 2
-    uses_threshold: ClassVar[bool] = False
+    symmetric = False
+    effort = 8
+    values_a_feature = 2
 
     def exact(
-        self,
-        a: np.ndarray,
-        b: np.ndarray,
-        i: np.ndarray,
-        j: np.ndarray,
-        threshold: np.ndarray | None,
+        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
     ) -> np.ndarray:
         return np.maximum(self.values(a, b, i, j), 0)
 
     def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
-        """D(q, g) = D(q, c) + D(c, g) - ⟨q - c, ∇f(g) - ∇f(c)⟩, for a central gallery row c."""
+        """D(q, g) = D(q, c) + D(c, g) - ⟨q - c, ∇f(g) - ∇f(c)⟩, for a central reference row c."""
         width = a.shape[1] // 2
         x, gradient = slice(0, width), slice(width, -1)
         sample = b[:: max(1, len(b) // (8 * _SAMPLE))]
@@ -231,25 +174,18 @@ class Divergence:
 
 
 @dataclass(frozen=True)
-class SmallestAngle:
+class SmallestAngle(Metric):
     """The least squared distance between unit normals over all subgradients. Vectors are signs."""
 
     taps: tuple[float, ...]
-    symmetric: ClassVar[bool] = True
-    effort: ClassVar[float] = 8
-    values_a_feature: ClassVar[int] = 1
-    uses_threshold: ClassVar[bool] = True
+    effort = 8
+    uses_threshold = True
 
     def exact(
-        self,
-        a: np.ndarray,
-        b: np.ndarray,
-        i: np.ndarray,
-        j: np.ndarray,
-        threshold: np.ndarray | None,
+        self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None
     ) -> np.ndarray:
-        threshold = np.full(len(i), np.inf) if threshold is None else threshold
-        return min_angle.rdists(a, b, i, j, threshold, np.array(self.taps))
+        limit = np.full(len(i), np.inf) if limit is None else limit
+        return min_angle.rdists(a, b, i, j, limit, np.array(self.taps))
 
     def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
         """The normals at sign(0) = 0, each with the distance to its farthest alternative."""

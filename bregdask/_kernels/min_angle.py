@@ -2,7 +2,7 @@
 
 A row is given by its signs, sign(Hx). A zero among them is a kink, where a subgradient may take
 any value in [−1, 1]. Signs s have the unit normal e = [Hᵀs, −1] over its norm, and two normals
-have the separation ‖e₁ − e₂‖². docs/methods/min-angle.md says when the result is proven optimal.
+have the reduced distance ‖e₁ − e₂‖². docs/methods/min-angle.md says when it is proven the least.
 """
 
 import math
@@ -19,7 +19,7 @@ _SLACK = 1e-9  # Covers rounding in the bounds, and the width of a tie.
 def rdists(
     a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray, taps: np.ndarray
 ) -> np.ndarray:
-    """The smallest separation of each pair of rows `a[i]` and `b[j]`.
+    """The smallest reduced distance of each pair of rows `a[i]` and `b[j]`.
 
     A pair that is proven to exceed its `limit` may get infinity. Any other value depends on the
     two rows alone, and not on their order.
@@ -94,7 +94,7 @@ def _longest(signs: np.ndarray, gram: np.ndarray) -> float:
 def _exceeds(
     s: np.ndarray, t: np.ndarray, limit: float, taps: np.ndarray, gram: np.ndarray, work: np.ndarray
 ) -> bool:
-    """Whether a plane between the two sets of normals proves a separation above `limit`.
+    """Whether a plane between the two sets of normals proves a reduced distance above `limit`.
 
     For any w, let `low` be the least ⟨w, Hᵀs⟩ and `high` the greatest ⟨w, Hᵀt⟩. For a level between
     them, the normals lie on opposite sides of the plane across [w, level], and their distances

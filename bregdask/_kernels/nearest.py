@@ -2,16 +2,13 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from bregdask._kernels.blocks import Block
-from bregdask._kernels.bulk import Collector
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.screens.cpu import CpuScan
 from bregdask._kernels.screens.scan import Side
 from bregdask._kernels.sparse import search as sparse
 from bregdask._kernels.sparse.operands import SparsePair
-from bregdask._kernels.topk import TopK, absorb, thresholds_of
+from bregdask._kernels.topk import Collector, TopK, absorb, collect, thresholds_of
 
 
 class Operand(NamedTuple):
@@ -23,7 +20,7 @@ class Operand(NamedTuple):
 
 
 class Update:
-    """One side's search of the gallery positions `among`. It works on a copy of `best`."""
+    """One side's search of the reference positions `among`. It works on a copy of `best`."""
 
     def __init__(self, best: TopK, side: Side, among: range) -> None:
         self._rows, self._among = side.source_rows.rows, among
@@ -41,43 +38,29 @@ def search_pair(metric: Metric, a: Operand, b: Operand | None) -> list[Update]:
     Without `b`, search `a` for its own rows. Both of these need a symmetric metric.
     """
     assert a.best is not None
-    if sparse.goes_by_lists(metric, a.block):
-        return _search_sparse(SparsePair(metric, a.block, b and b.block), a, b)
-    scan = CpuScan(metric, a.block, b and b.block)
-    triangle, b = b is None, b or a
-    rows, columns = scan.rows, scan.columns
-    updates = [Update(a.best, rows, b.span)]
-    if b.best is not None and not triangle:
-        updates.append(Update(b.best, columns, a.span))
-    to_rows = (rows.thresholds, rows.source_rows, columns.source_rows, b.span.start)
-    to_columns = (columns.thresholds, columns.source_rows, rows.source_rows, a.span.start)
+    scanner = SparsePair if sparse.goes_by_lists(metric, a.block) else CpuScan
+    scan, among = scanner(metric, a.block, b and b.block), ((b or a).span, a.span)
+    sides, bests = scan.sides, [a.best] if b is None or b.best is None else [a.best, b.best]
+    updates = [Update(best, sides[n], among[n]) for n, best in enumerate(bests)]
 
-    # Guesses only set thresholds. The scan finds them again, and they must not count twice.
-    shape, scratch = a.best.rdist.shape, None
-    for batch in scan.guesses(shape[1]):
-        scratch = scratch or Collector(TopK.empty(*shape), *to_rows)
-        scratch.offer(*batch)
-    if scratch is not None:
-        scratch.finish()
-        del scratch
+    def collector(n: int, best: TopK) -> Collector:
+        return Collector(best, sides[n], sides[1 - n], among[n].start)
 
-    sides = zip(updates, (to_rows, to_columns), strict=False)
-    collectors = [Collector(update.best, *side) for update, side in sides]
-    for i, j, values in scan.batches():
-        collectors[0].offer(i, j, values)
-        if b.best is not None:
-            converse = np.where(i == j, np.inf, values) if triangle else values
-            collectors[-1].offer(j, i, converse)
-    for collector in collectors:
-        collector.finish()
-    return updates
+    if isinstance(scan, CpuScan):
+        # Guesses only set thresholds. The scan finds them again, and they must not count twice.
+        shape, scratch = a.best.rdist.shape, None
+        for batch in scan.guesses(shape[1]):
+            scratch = scratch or collector(0, TopK.empty(*shape))
+            scratch.offer(*batch)
+        if scratch is not None:
+            scratch.finish()
+            del scratch
 
-
-def _search_sparse(pair: SparsePair, a: Operand, b: Operand | None) -> list[Update]:
-    spans = a.span, (b or a).span
-    sides = zip((a.best, b and b.best), pair.sides, spans[::-1], strict=True)
-    updates = [Update(best, side, among) for best, side, among in sides if best is not None]
-    sparse.improve(pair, [update.best for update in updates], (spans[0].start, spans[1].start))
+    collectors = [collector(n, update.best) for n, update in enumerate(updates)]
+    if isinstance(scan, CpuScan):
+        collect(scan.batches(), collectors, triangle=b is None)
+    else:
+        sparse.improve(scan, collectors)
     return updates
 
 

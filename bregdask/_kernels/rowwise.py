@@ -60,16 +60,21 @@ def centred_unit_vectors(x: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
 def shares(x: np.ndarray) -> np.ndarray:
     """Rows without negative values, divided by their sums. Exact multiples coincide."""
-    out = np.empty_like(x)
-    for i in range(len(x)):
-        row, most, total = out[i], 0.0, 0.0
+    return shares_by_row(np.arange(len(x) + 1) * x.shape[1], x.ravel()).reshape(x.shape)
+
+
+@kernel
+def shares_by_row(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`shares` of the rows that begin at `starts`, which may leave out their zeros."""
+    out = values.copy()
+    for i in range(len(starts) - 1):
+        row, most, total = out[starts[i] : starts[i + 1]], 0.0, 0.0
         for c in range(len(row)):
-            most = max(most, x[i, c])
+            most = max(most, row[c])
         for c in range(len(row)):
-            row[c] = x[i, c] / most
+            row[c] /= most
             total += row[c]
         for c in range(len(row)):
             row[c] = row[c] / total + 0.0

@@ -1,4 +1,4 @@
-"""Each query's k nearest in a whole gallery, with thresholds that are guessed from a sample of it.
+"""Each query's k nearest in a whole reference set, with thresholds guessed from a sample of it.
 
 Thresholds that fall from infinity let several times k candidates through, and these about 1.5 k.
 A guess is never trusted: a query with fewer than k rows within it is searched again without one.
@@ -9,12 +9,11 @@ import math
 import numpy as np
 
 from bregdask._kernels.blocks import Block, make_block
-from bregdask._kernels.bulk import Collector
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.nearest import nearest_in_block
 from bregdask._kernels.screens.cpu import CpuScan
 from bregdask._kernels.ties import round_all
-from bregdask._kernels.topk import TopK
+from bregdask._kernels.topk import Collector, TopK
 
 _DEVIATIONS = 2.5  # which leaves about one guess in 200 too low
 
@@ -25,7 +24,7 @@ def nearest_by_sample(metric: Metric, queries: Block, reference: Block, k: int) 
     scan, found = CpuScan(metric, queries, reference), TopK.empty(len(guesses), k)
     side, rows = scan.rows, scan.rows.source_rows
     side.thresholds[: len(side.order)] = np.maximum.reduceat(guesses[rows.rows], rows.starts[:-1])
-    collector = Collector(found, side.thresholds, rows, scan.columns.source_rows, 0)
+    collector = Collector(found, side, scan.columns, 0)
     for batch in scan.batches(by_rows=True):
         collector.offer(*batch)
     collector.finish()
@@ -42,7 +41,7 @@ def nearest_by_sample(metric: Metric, queries: Block, reference: Block, k: int) 
 
 
 def guessed_thresholds(metric: Metric, queries: Block, reference: Block, k: int) -> np.ndarray:
-    """For each query, a rounded separation that k rows are very likely to be within."""
+    """For each query, a rounded reduced distance that k rows are very likely to be within."""
     rows, expected = len(reference.source_rows.rows), k ** (2 / 3) / 2  # of the k, in the sample
     places = np.random.default_rng(0).choice(rows, math.ceil(rows * expected / k), replace=False)
     rank = math.ceil(expected + _DEVIATIONS * math.sqrt(expected)) + 1

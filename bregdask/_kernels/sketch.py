@@ -25,7 +25,7 @@ _REST = 4  # the norm of the rest is spread over this many values, so that it se
 _SKETCH_WIDTHS = (32, 48, 64, 96, 128, 192, 256, 384, 512)
 _COARSE = 12  # components
 _NEARBY = 8  # vectors in one of the clusters that order the slots
-_STRIP = 512
+_CHUNK = 512
 
 
 class Basis(NamedTuple):
@@ -110,8 +110,8 @@ def sketch(vectors: np.ndarray, basis: Basis) -> Sketch | None:
     points, coarse = (np.empty((len(vectors), n + _REST)) for n in (kept, axes.shape[1] - kept))
     squares = np.empty(len(vectors))
     with one_blas_thread():
-        for start in range(0, len(vectors), _STRIP):
-            part = slice(start, start + _STRIP)
+        for start in range(0, len(vectors), _CHUNK):
+            part = slice(start, start + _CHUNK)
             x = vectors[part] - basis.mean
             squares[part], along = np.einsum("ij,ij->i", x, x), x @ axes
             points[part] = _points(along[:, :kept], squares[part])

@@ -38,10 +38,8 @@ def sort_neighbours(values: np.ndarray, indices: np.ndarray) -> None:
         first = np.int64(0)
         for bucket in range(buckets if crowded else 0):
             if ends[bucket] - first > _FEW:
-                runs[waiting], waiting = (
-                    (start + first, start + np.int64(ends[bucket])),
-                    waiting + 1,
-                )
+                runs[waiting] = start + first, start + np.int64(ends[bucket])
+                waiting += 1
             first = np.int64(ends[bucket])
     _finish(order, keys, values, indices, digits)
 

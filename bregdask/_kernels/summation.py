@@ -5,7 +5,6 @@ run of 16 follow one by one.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -33,8 +32,9 @@ def addresses(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, pair: 
 def sum_of(term: Term) -> Callable[..., float]:
     """An intrinsic that takes a pair's `addresses` and the number of features to sum over."""
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        starts, width = cgutils.unpack_tuple(builder, arguments[0]), arguments[1]
+    @intrinsic(types.float64)
+    def summed(builder: ir.IRBuilder, pair: ir.Value, width: ir.Value) -> ir.Value:
+        starts = cgutils.unpack_tuple(builder, pair)
 
         def at(address: ir.Value, feature: ir.Value, kind: ir.Type) -> ir.Value:
             byte = builder.add(address, builder.mul(feature, _INT64(8)))
@@ -62,9 +62,5 @@ def sum_of(term: Term) -> Callable[..., float]:
         with cgutils.for_range(builder, width, start=in_runs) as loop:
             add_term(total, loop.index, _DOUBLE)
         return builder.load(total)
-
-    @intrinsic
-    def summed(typing: Any, starts: Any, width: Any) -> Any:
-        return types.float64(types.UniTuple(types.int64, 4), types.int64), emit
 
     return summed

@@ -1,9 +1,10 @@
-"""Which separations are tied, and how many rows a tie holds."""
+"""Which reduced distances are tied, and how many rows a tie holds."""
 
 import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.jit import inlined, kernel
+from bregdask._kernels.ranks import first_from
 
 _DROPPED = 53 - 36
 _TIE_WIDTH = 2.0**-33  # no value is tied with one that differs by more than this share of it
@@ -42,23 +43,14 @@ def before(value: float, index: int, other: float, other_index: int) -> bool:
 
 
 @inlined
-def _first_from(keys: np.ndarray, start: int, stop: int, key: int) -> int:
-    """Where the sorted `keys[start:stop]` reach `key`."""
-    while stop - start > 1:
-        half = (start + stop) // 2
-        start, stop = (half, stop) if keys[half] < key else (start, half)
-    return start + (keys[start] < key)
-
-
-@inlined
 def _count(keys: np.ndarray, start: int, stop: int, low: int, high: int) -> int:
     """How many of the sorted `keys[start:stop]` lie in [low, high)."""
-    return _first_from(keys, start, stop, high) - _first_from(keys, start, stop, low)
+    return first_from(keys, start, stop, high) - first_from(keys, start, stop, low)
 
 
 @inlined
 def count_tied(reference: SourceRows, vector: int, group: int, label: int) -> tuple[int, int]:
-    """The rows behind a gallery vector that are outside a group: all, and those with a label."""
+    """The rows behind a reference vector that are outside a group: all, and those with a label."""
     start, stop, own = reference.starts[vector], reference.starts[vector + 1], np.int64(group) << 32
     tied = stop - start - _count(reference.sorted_keys, start, stop, own, own + 2**32)
     alike = _count(reference.sorted_labels, start, stop, label, label + 1)

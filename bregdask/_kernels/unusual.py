@@ -9,15 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bregdask._kernels.exact import DOT, MANHATTAN, SQUARED
 from bregdask._kernels.jit import inlined, kernel
-from bregdask._kernels.metrics import Dot, Euclidean, Manhattan, Metric
+from bregdask._kernels.metrics import Metric
 from bregdask._kernels.summation import LANES
 
 _COST = 32  # of one entry here, in features of a dense sum
 _LEAST_WIDTH = 4 * _COST
 _SAMPLE = 15
-_SQUARED_GAP, _ABSOLUTE_GAP, _NEGATED_PRODUCT = range(3)
-TERMS: dict[type, int] = {Euclidean: _SQUARED_GAP, Manhattan: _ABSOLUTE_GAP, Dot: _NEGATED_PRODUCT}
 
 
 class Entries(NamedTuple):
@@ -31,7 +30,7 @@ class Entries(NamedTuple):
 class UnusualPair(NamedTuple):
     """The vectors of two blocks, as their entries."""
 
-    term: int
+    term: int  # a kind of `exact.sums`
     usual: np.ndarray
     a: Entries
     b: Entries
@@ -49,12 +48,12 @@ class UnusualPair(NamedTuple):
 
 def unusual_pair(metric: Metric, a: np.ndarray, b: np.ndarray) -> UnusualPair | None:
     """None where dense sums are as quick."""
-    term, width = TERMS.get(type(metric)), a.shape[1]
-    if term is None or width < _LEAST_WIDTH:
+    term, width = metric.kind, a.shape[1]
+    if term is None or term > DOT or width < _LEAST_WIDTH:
         return None
     sample = b[:: -(-len(b) // _SAMPLE)]
     median = np.sort(sample, axis=0)[len(sample) // 2]
-    usual = np.zeros(width) if term == _NEGATED_PRODUCT else median
+    usual = np.zeros(width) if term == DOT else median
     if np.count_nonzero(sample != usual) * _COST > sample.size:
         return None
     left = _entries(a, usual)
@@ -62,27 +61,16 @@ def unusual_pair(metric: Metric, a: np.ndarray, b: np.ndarray) -> UnusualPair | 
     return left and right and UnusualPair(term, usual, left, right)
 
 
+@kernel
 def _entries(vectors: np.ndarray, usual: np.ndarray) -> Entries | None:
+    """None if there are too many of them to pay."""
     room = vectors.size // _COST + vectors.shape[1] + 1
     starts = np.empty(len(vectors) + 1, np.int64)
     columns, values = np.empty(room, np.uint32), np.empty(room)
-    count = _gather(vectors, usual, starts, columns, values)
-    return None if count < 0 else Entries(starts, columns[:count], values[:count])
-
-
-@kernel
-def _gather(
-    vectors: np.ndarray,
-    usual: np.ndarray,
-    starts: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-) -> int:
-    """Fill in the entries and return their number, or -1 if there is no room for them."""
     count, width = 0, len(usual)
     for i in range(len(vectors)):
         if count + width >= len(columns):
-            return -1
+            return None
         starts[i], row = count, vectors[i]
         for c in range(width):
             if row[c] != usual[c]:
@@ -91,14 +79,14 @@ def _gather(
         columns[count], values[count] = width, 0.0
         count += 1
     starts[-1] = count
-    return count
+    return Entries(starts, columns[:count], values[:count])
 
 
 @inlined
 def _term(term: int, x: float, y: float) -> float:
-    if term == _SQUARED_GAP:
+    if term == SQUARED:
         return (x - y) * (x - y)
-    return abs(x - y) if term == _ABSOLUTE_GAP else x * y
+    return abs(x - y) if term == MANHATTAN else x * y
 
 
 @inlined
@@ -143,5 +131,5 @@ def rdists(
         total = _total(lanes)
         for place in range(late):
             total += tail[place]
-        out[pair] = 0.0 - total if term == _NEGATED_PRODUCT else total
+        out[pair] = 0.0 - total if term == DOT else total
     return out

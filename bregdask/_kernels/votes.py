@@ -52,9 +52,8 @@ def _tally(
     """A row's classes are numbered as they first appear, so the lowest has the nearest member."""
     rows, depth = neighbor_labels.shape
     winners, shares = np.full((rows, len(ks)), NONE, np.int32), np.zeros((3, rows, len(ks)))
-    numbers = np.full(
-        max(neighbor_labels.max(), own.max()) + 2, NONE, np.int32
-    )  # the last is for NONE
+    codes = max(neighbor_labels.max(), own.max()) + 2  # the last is for NONE
+    numbers = np.full(codes, NONE, np.int32)
     classes, sums = np.empty(depth, np.int32), np.empty(depth)
     counts, totals = np.empty(depth), np.empty(depth) if len(spans) else sums
     for row in range(rows):

@@ -9,26 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bregdask._errors import InputError, suggest
-from bregdask._kernels import exact, histograms
-from bregdask._kernels.metrics import (
-    ChiSquare,
-    Divergence,
-    Dot,
-    Euclidean,
-    Jaccard,
-    JensenShannon,
-    Manhattan,
-    Metric,
-    SmallestAngle,
-)
-from bregdask._kernels.rowwise import (
-    centred_unit_vectors,
-    project,
-    shares,
-    slide,
-    unit_normals,
-    unit_vectors,
-)
+from bregdask._kernels import exact, histograms, metrics, rowwise
 from bregdask._kernels.sparse import rowwise as sparse
 from bregdask._metrics import costs
 from bregdask._metrics.costs import Cost, CostMeasure, called
@@ -51,8 +32,7 @@ DEFAULT = (
     "euclidean",
     *(f"{family}-{cost}" for family in ("angle", "tangent") for cost in costs.BUILT_IN),
 )
-_FITTED = "it is fitted to the data"
-_TOO_FAR = ("lies so far from the gallery that whitened distances overflow", "Correct it")
+_TOO_FAR = ("lies so far from the reference rows that whitened distances overflow", "Correct it")
 
 
 def _through(outer: Callable, inner: Callable, x: np.ndarray) -> np.ndarray:
@@ -63,53 +43,35 @@ def _finite_on(cost: Cost, part: str, x: np.ndarray) -> np.ndarray:
     return np.abs(called(cost, part, x)) <= 1e290
 
 
-def _domain(cost: Cost) -> tuple[Rule, ...]:
+def _rules_of(cost: Cost) -> tuple[Rule, ...]:
+    rules, inside = [FINITE, MODERATE], partial(called, cost, "domain")
     if cost is costs.ENTROPY:
         remedy = "Use modified-entropy, which takes zeros and negative values"
-        return (Rule(partial(called, cost, "domain"), "is not positive, as entropy needs", remedy),)
-    if cost.name in costs.BUILT_IN:
-        return ()
-    remedy = "Use another cost"
-    inside = Rule(partial(called, cost, "domain"), f"is outside the domain of {cost.name}", remedy)
-    finite = (
-        Rule(partial(_finite_on, cost, part), f"gives {cost.name} no finite {part}", remedy)
-        for part in ("gradient", "value")
-    )
-    return (inside, *finite) if cost.domain else tuple(finite)
+        rules.append(Rule(inside, "is not positive, as entropy needs", remedy))
+    elif cost.name not in costs.BUILT_IN:
+        remedy = "Use another cost"
+        if cost.domain:
+            rules.append(Rule(inside, f"is outside the domain of {cost.name}", remedy))
+        for part in ("gradient", "value"):
+            problem = f"gives {cost.name} no finite {part}"
+            rules.append(Rule(partial(_finite_on, cost, part), problem, remedy))
+    return tuple(rules)
 
 
-def _sparse(outer: Callable, cost: Cost) -> Callable | None:
-    """The sparse row map, if the gradient is taken value by value and is 0 at 0."""
-    if cost is not costs.MODIFIED_ENTROPY and cost is not costs.L2:
-        return None
-    return partial(_through, outer, partial(sparse.by_value, cost.gradient))
-
-
-def _angle(cost: Cost, taps: tuple[float, ...]) -> Measure:
-    row_map = partial(_through, unit_normals, partial(called, cost, "gradient"))
-    return Measure(
-        f"angle-{cost.name}",
-        row_map,
-        Score.COSINE,
-        (FINITE, MODERATE, *_domain(cost)),
-        Euclidean(normals=True),
-        sparse_map=_sparse(sparse.unit_normals, cost),
-    )
-
-
-def _tangent(cost: Cost, taps: tuple[float, ...]) -> Measure:
-    gradient = partial(called, cost, "gradient")
-    flat = has_direction(
-        gradient, f"has a zero gradient under {cost.name}", f"Use angle-{cost.name}"
-    )
-    rules = (FINITE, MODERATE, *_domain(cost), flat)
-    return Measure(
-        f"tangent-{cost.name}",
-        partial(_through, unit_vectors, gradient),
-        Score.COSINE,
-        rules,
-        sparse_map=_sparse(sparse.unit_vectors, cost),
-    )
+def _of_gradients(family: str, cost: Cost) -> Measure:
+    """The cosine between normals for an angle, and between gradients for a tangent."""
+    gradient, rules, angle = partial(called, cost, "gradient"), _rules_of(cost), family == "angle"
+    unit, sparse_unit = rowwise.unit_normals, sparse.unit_normals
+    if not angle:
+        unit, sparse_unit = rowwise.unit_vectors, sparse.unit_vectors
+        problem = f"has a zero gradient under {cost.name}"
+        rules += (has_direction(gradient, problem, f"Use angle-{cost.name}"),)
+    sparse_map = None
+    if cost is costs.MODIFIED_ENTROPY or cost is costs.L2:  # gradients by value, and 0 at 0
+        sparse_map = partial(_through, sparse_unit, partial(sparse.by_value, cost.gradient))
+    name, row_map = f"{family}-{cost.name}", partial(_through, unit, gradient)
+    metric = metrics.Euclidean(normals=angle)
+    return Measure(name, row_map, Score.COSINE, rules, metric, sparse_map=sparse_map)
 
 
 def _with_gradient(cost: Cost, x: np.ndarray) -> np.ndarray:
@@ -121,39 +83,42 @@ def _with_gradient(cost: Cost, x: np.ndarray) -> np.ndarray:
 
 def _filtered(taps: np.ndarray, x: np.ndarray) -> np.ndarray:
     """[Hx, sign(Hx), 0]: the divergence of ‖Hx‖₁ is that of the l1 norm between filtered rows."""
-    filtered = slide(x, taps)
+    filtered = rowwise.slide(x, taps)
     return np.column_stack([filtered, np.sign(filtered), np.zeros(len(x))])
 
 
-def _of_raw_rows(name: str, score: Score, rules: tuple[Rule, ...], metric: Metric) -> Measure:
+def _of_raw_rows(
+    name: str, score: Score, rules: tuple[Rule, ...], metric: metrics.Metric
+) -> Measure:
     return Measure(name, np.asarray, score, rules, metric, sparse_map=csr_array)
 
 
-def _divergence(cost: Cost, taps: tuple[float, ...]) -> Measure:
-    name, rules = f"divergence-{cost.name}", (FINITE, MODERATE, *_domain(cost))
+def _signs(taps: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return np.sign(rowwise.slide(x, taps))
+
+
+def _of_cost(family: str, cost: Cost, taps: tuple[float, ...] = ()) -> Measure:
+    if family in ("angle", "tangent"):
+        return _of_gradients(family, cost)
+    name, rules = f"{family}-{cost.name}", _rules_of(cost)
+    if family == "min-angle":
+        row_map = partial(_signs, np.array(taps))
+        return Measure(name, row_map, Score.COSINE, rules, metrics.SmallestAngle(taps))
     if cost is costs.L2:
-        return _of_raw_rows(name, Score.PLAIN, (FINITE, SQUARES_FIT), Euclidean())
+        return _of_raw_rows(name, Score.PLAIN, (FINITE, SQUARES_FIT), metrics.Euclidean())
     if taps:
-        metric = Divergence(exact.variation_divergences)
+        metric = metrics.Divergence(exact.variation_divergences)
         return Measure(name, partial(_filtered, np.array(taps)), Score.PLAIN, rules, metric)
     values = {
         "entropy": exact.entropy_divergences,
         "modified-entropy": exact.modified_entropy_divergences,
     }.get(cost.name, exact.general_divergences)
-    return Measure(name, partial(_with_gradient, cost), Score.PLAIN, rules, Divergence(values))
-
-
-def _signs(taps: np.ndarray, x: np.ndarray) -> np.ndarray:
-    return np.sign(slide(x, taps))
-
-
-def _min_angle(cost: Cost, taps: tuple[float, ...]) -> Measure:
-    name, row_map = f"min-angle-{cost.name}", partial(_signs, np.array(taps))
-    return Measure(name, row_map, Score.COSINE, (FINITE, MODERATE), SmallestAngle(taps))
+    row_map = partial(_with_gradient, cost)
+    return Measure(name, row_map, Score.PLAIN, rules, metrics.Divergence(values))
 
 
 def _centred(fit: Whitening, x: np.ndarray) -> np.ndarray:
-    return project(x - fit.mean, fit.matrix)
+    return rowwise.project(x - fit.mean, fit.matrix)
 
 
 def _uncentred(fit: Whitening, x: np.ndarray) -> np.ndarray:
@@ -163,7 +128,7 @@ def _uncentred(fit: Whitening, x: np.ndarray) -> np.ndarray:
     """
     largest = np.abs(x).max(axis=1, keepdims=True)
     divisor = np.where((largest > 0) & (largest < 1), largest, 2 * np.frexp(largest)[0])
-    return project(x / np.where(largest > 0, divisor, 1), fit.matrix)
+    return rowwise.project(x / np.where(largest > 0, divisor, 1), fit.matrix)
 
 
 def _can_be_normalised(whiten: Callable, x: np.ndarray) -> np.ndarray:
@@ -171,26 +136,21 @@ def _can_be_normalised(whiten: Callable, x: np.ndarray) -> np.ndarray:
     return np.asarray((largest > 0) & (largest < np.inf))
 
 
-def _whitened(name: str, transform: Callable, score: Score, fit: Whitening) -> Measure:
-    whiten = partial(transform, fit)
+def _whitened(name: str, apply: Callable, score: Score, fit: Whitening | None = None) -> Measure:
+    """Without a `fit`, the measure that has yet to be fitted."""
     rules = (FINITE, SQUARES_FIT)
+    if fit is None:
+        fitted = partial(_whitened, name, apply, score)
+        return Measure(name, np.asarray, score, rules, fit=fitted)
+    row_map = whiten = partial(apply, fit)
     if score is Score.ROOT:
         holds = partial(_through, SQUARES_FIT.holds, whiten)
-        far = Rule(partial(_through, partial(np.all, axis=1), holds), *_TOO_FAR)
-        return Measure(name, whiten, score, (*rules, far), varies=_FITTED)
-    zero = Rule(
-        partial(_can_be_normalised, whiten),
-        f"becomes zero under {name}, or overflows, so it has no direction",
-        "Use mahalanobis",
-    )
-    return Measure(
-        name, partial(_through, unit_vectors, whiten), score, (*rules, zero), varies=_FITTED
-    )
-
-
-def _to_be_fitted(name: str, transform: Callable, score: Score) -> Measure:
-    fit = partial(_whitened, name, transform, score)
-    return Measure(name, np.asarray, score, (FINITE, SQUARES_FIT), fit=fit)
+        rule = Rule(partial(_through, partial(np.all, axis=1), holds), *_TOO_FAR)
+    else:
+        problem = f"becomes zero under {name}, or overflows, so it has no direction"
+        rule = Rule(partial(_can_be_normalised, whiten), problem, "Use mahalanobis")
+        row_map = partial(_through, rowwise.unit_vectors, whiten)
+    return Measure(name, row_map, score, (*rules, rule), varies="it is fitted to the data")
 
 
 def _half_roots(p: np.ndarray) -> np.ndarray:
@@ -203,32 +163,39 @@ def _ones(x: np.ndarray) -> np.ndarray:
 
 
 def _histograms(features: histograms.FeatureMap, x: np.ndarray) -> np.ndarray:
-    return histograms.with_points(shares(x), features)
+    return histograms.with_points(rowwise.shares(x), features)
 
 
 _PLAIN = {
     measure.name: measure
     for measure in (
         Measure(
-            "cosine", unit_vectors, Score.COSINE, (FINITE, NOT_ZERO), sparse_map=sparse.unit_vectors
+            "cosine",
+            rowwise.unit_vectors,
+            Score.COSINE,
+            (FINITE, NOT_ZERO),
+            sparse_map=sparse.unit_vectors,
         ),
-        _of_raw_rows("euclidean", Score.ROOT, (FINITE, SQUARES_FIT), Euclidean()),
-        _of_raw_rows("manhattan", Score.PLAIN, (FINITE, MODERATE), Manhattan()),
-        _of_raw_rows("dot", Score.NEGATED, (FINITE, PRODUCTS_FIT), Dot()),
+        _of_raw_rows("euclidean", Score.ROOT, (FINITE, SQUARES_FIT), metrics.Euclidean()),
+        _of_raw_rows("manhattan", Score.PLAIN, (FINITE, MODERATE), metrics.Manhattan()),
+        _of_raw_rows("dot", Score.NEGATED, (FINITE, PRODUCTS_FIT), metrics.Dot()),
         Measure(
             "jaccard",
             _ones,
             Score.SHARE,
             (FINITE, NOT_EMPTY),
-            Jaccard(),
+            metrics.Jaccard(),
             sparse_map=partial(sparse.by_value, _ones),
         ),
         Measure(
-            "correlation", centred_unit_vectors, Score.COSINE, (FINITE, MODERATE, NOT_CONSTANT)
+            "correlation",
+            rowwise.centred_unit_vectors,
+            Score.COSINE,
+            (FINITE, MODERATE, NOT_CONSTANT),
         ),
         Measure(
             "hellinger",
-            partial(_through, _half_roots, shares),
+            partial(_through, _half_roots, rowwise.shares),
             Score.ROOT,
             HISTOGRAM,
             farthest=1,
@@ -239,7 +206,7 @@ _PLAIN = {
             partial(_histograms, histograms.CHI_SQUARE_MAP),
             Score.PLAIN,
             HISTOGRAM,
-            ChiSquare(),
+            metrics.ChiSquare(),
             farthest=1,
         ),
         Measure(
@@ -247,37 +214,31 @@ _PLAIN = {
             partial(_histograms, histograms.JENSEN_SHANNON_MAP),
             Score.ROOT,
             HISTOGRAM,
-            JensenShannon(),
+            metrics.JensenShannon(),
             farthest=math.sqrt(math.log(2)),
         ),
-        _to_be_fitted("whitened-cosine", _uncentred, Score.COSINE),
-        _to_be_fitted("whitened-cosine-centered", _centred, Score.COSINE),
-        _to_be_fitted("mahalanobis", _centred, Score.ROOT),
+        _whitened("whitened-cosine", _uncentred, Score.COSINE),
+        _whitened("whitened-cosine-centered", _centred, Score.COSINE),
+        _whitened("mahalanobis", _centred, Score.ROOT),
     )
 }
-_FAMILIES = {
-    "angle": _angle,
-    "tangent": _tangent,
-    "divergence": _divergence,
-    "min-angle": _min_angle,
-}
 
 
-def _of_costs(cost_names: Sequence[str]) -> dict[str, tuple[str, str]]:
+def _names_of(cost_names: Sequence[str]) -> dict[str, tuple[str, str]]:
     return {
         f"{family}-{cost}": (family, cost)
-        for family in _FAMILIES
+        for family in ("angle", "tangent", "divergence", "min-angle")
         for cost in cost_names
         if family != "min-angle" or cost in costs.VARIATIONS
     }
 
 
-_OF_BUILT_IN = _of_costs(costs.BUILT_IN)
+_OF_BUILT_IN = _names_of(costs.BUILT_IN)
 NAMES = (*_PLAIN, *_OF_BUILT_IN)
 
 
 def _users(family: str, cost: Cost) -> Measure:
-    return replace(_FAMILIES[family](cost, ()), varies="the code of its cost may have changed")
+    return replace(_of_cost(family, cost), varies="the code of its cost may have changed")
 
 
 def resolve(spec: Spec, taps: Sequence[float] | None = None) -> Measure:
@@ -298,10 +259,10 @@ def resolve(spec: Spec, taps: Sequence[float] | None = None) -> Measure:
     if name in _OF_BUILT_IN:
         family, cost = _OF_BUILT_IN[name]
         if cost in costs.SMOOTH:
-            return _FAMILIES[family](costs.SMOOTH[cost], ())
+            return _of_cost(family, costs.SMOOTH[cost])
         used = costs.TV_TAPS if cost == "tv" else filter_taps
-        return replace(_FAMILIES[family](costs.variation(cost, used), used), taps=used)
-    others = {key.casefold(): parts for key, parts in _of_costs(costs.registered()).items()}
+        return replace(_of_cost(family, costs.variation(cost, used), used), taps=used)
+    others = {key.casefold(): parts for key, parts in _names_of(costs.registered()).items()}
     if name not in others:
         raise InputError(f"There is no measure {spec!r}. {suggest(name, [*NAMES, *others])}")
     family, cost = others[name]
@@ -317,9 +278,7 @@ def angle_of(cost: str | Cost, taps: Sequence[float] | None = None) -> Measure:
     """The measure whose vectors are this cost's unit normals."""
     if isinstance(cost, Cost):
         return resolve(cost.angle, taps)
-    known = costs.BUILT_IN
-    if cost.strip().casefold() not in known and cost not in costs.registered():
-        raise InputError(
-            f"There is no cost {cost!r}. {suggest(cost, [*known, *costs.registered()])}"
-        )
+    if cost.strip().casefold() not in costs.BUILT_IN and cost not in costs.registered():
+        known = [*costs.BUILT_IN, *costs.registered()]
+        raise InputError(f"There is no cost {cost!r}. {suggest(cost, known)}")
     return resolve(f"angle-{cost.strip()}", taps)

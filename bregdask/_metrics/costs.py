@@ -60,7 +60,7 @@ class Cost:
 
     @property
     def divergence(self) -> "CostMeasure":
-        """The Bregman divergence of the query from the gallery row."""
+        """The Bregman divergence of the query from the reference row."""
         return CostMeasure("divergence", self)
 
 

@@ -12,7 +12,7 @@ from bregdask._kernels import dense
 from bregdask._kernels.blocks import Matrix
 from bregdask._kernels.metrics import Euclidean, Metric
 
-_STRIP = 2**15  # values mapped at a time, so that NumPy's temporaries stay in the cache
+_CHUNK = 2**15  # values mapped at a time, so that NumPy's temporaries stay in the cache
 
 
 class Rule(NamedTuple):
@@ -35,7 +35,7 @@ class Whitening(NamedTuple):
 
 
 class Score(Enum):
-    """How a separation is reported."""
+    """How a reduced distance is reported."""
 
     COSINE = "of the unit vectors whose squared distance it is"
     ROOT = "its square root"
@@ -52,7 +52,7 @@ class Measure:
     rules: tuple[Rule, ...]
     metric: Metric = Euclidean()  # noqa: RUF009
     taps: tuple[float, ...] = ()
-    # Set where the measure depends on the gallery: it returns the measure fitted to the gallery.
+    # Set where the measure depends on the reference set: it returns the measure fitted to that.
     fit: Callable[[Whitening], "Measure"] | None = None
     varies: str = ""  # why the same pair of rows may score otherwise in a later run
     farthest: float = np.inf  # the largest score of a distance
@@ -78,15 +78,15 @@ class Measure:
             assert self.sparse_map is not None
             return self.sparse_map(x.astype(np.float64, copy=False))
         out = None
-        for part, strip in strips(x):
-            mapped = self.row_map(strip)
+        for part, chunk in chunks(x):
+            mapped = self.row_map(chunk)
             out = np.empty((len(x), mapped.shape[1])) if out is None else out
             out[part] = mapped
         assert out is not None
         return out
 
     def scores(self, rdists: np.ndarray) -> np.ndarray:
-        """An infinite separation, which stands for no neighbour, scores NaN."""
+        """An infinite reduced distance, which stands for no neighbour, scores NaN."""
         known = np.where(np.isinf(rdists), np.nan, rdists)
         if self.score is Score.COSINE:
             return np.maximum(1 - known / 2, -1)
@@ -98,7 +98,7 @@ class Measure:
     def distances(self, rdists: np.ndarray) -> np.ndarray:
         """The score of a distance, 1 − s for a similarity s, and −s for a dot product s.
 
-        Half a cosine's separation is 1 − s, with the digits that are lost where s rounds to 1. Tied
+        Half a cosine's reduced distance is 1 − s, with the digits lost where s rounds to 1. Tied
         rows differ in their last bits, so each row of (row, rank) is kept from falling.
         """
         rdists = np.maximum.accumulate(rdists, axis=1)
@@ -113,7 +113,7 @@ class Measure:
         return scores >= threshold if self.higher_is_closer else scores <= threshold
 
     def limit(self, threshold: float) -> float:
-        """An upper bound on the separation of any pair whose score reaches the threshold."""
+        """An upper bound on the reduced distance of any pair whose score reaches the threshold."""
         if self.score is Score.COSINE:
             return 2 * (1 - threshold) + 2.0**-50 if threshold > -1 else np.inf
         if self.score in (Score.NEGATED, Score.SHARE):
@@ -132,12 +132,12 @@ class Measure:
         return out
 
 
-def strips(x: Matrix) -> Iterator[tuple[slice, Matrix]]:
+def chunks(x: Matrix) -> Iterator[tuple[slice, Matrix]]:
     """A few rows at a time, as C-ordered float64 copies that a user's function may overwrite."""
     if issparse(x):  # Only built-in measures take these.
         yield slice(0, x.shape[0]), x.astype(np.float64, copy=False)
         return
-    step = max(8, _STRIP // x.shape[1])
+    step = max(8, _CHUNK // x.shape[1])
     for start in range(0, len(x), step):
         part = slice(start, start + step)
         yield part, np.array(x[part], np.float64, order="C")

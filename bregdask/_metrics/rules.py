@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 
 from bregdask._errors import option
 from bregdask._kernels.blocks import Matrix
-from bregdask._metrics.measure import Rule, strips
+from bregdask._metrics.measure import Rule, chunks
 
 
 def _values(x: Matrix) -> np.ndarray:
@@ -88,17 +88,17 @@ def violations(rule_sets: Sequence[Sequence[Rule]], x: Matrix) -> list[list[Viol
     cleared = _cleared([rule for rules in rule_sets for rule in rules], x)
     if all(rule.problem in cleared for rules in rule_sets for rule in rules):
         return found
-    for part, strip in strips(x):
-        passed = set(cleared)  # problems that no row of the strip has, which the sets share
+    for part, chunk in chunks(x):
+        passed = set(cleared)  # problems that no row of the chunk has, which the sets share
         for rules, violated in zip(rule_sets, found, strict=True):
-            rows, sound = np.arange(strip.shape[0]) + part.start, strip
+            rows, sound = np.arange(chunk.shape[0]) + part.start, chunk
             for rule in rules:
                 if rule.problem in passed or not len(rows):
                     continue
                 with np.errstate(all="ignore"):
                     holds = rule.holds(sound)
                 if holds.all():
-                    passed |= {rule.problem} if sound is strip else set()
+                    passed |= {rule.problem} if sound is chunk else set()
                     continue
                 bad, columns = _first_faults(holds, sound)
                 violated.append(Violation(rule, rows[bad], columns, sound[bad, columns]))

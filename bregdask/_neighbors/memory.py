@@ -123,7 +123,7 @@ def nearest_among(metric: Metric, queries: Block, reference: Block, k: int) -> T
     for query in range(len(queries.vectors)):
         i = np.full_like(j, query)
         values = metric.exact(queries.vectors, reference.vectors, i, j, None)
-        offer(best, thresholds, queries.source_rows, reference.source_rows, 0, i, j, values)
+        offer(best, thresholds, queries.source_rows, reference.source_rows, 0, i, j, values, None)
     return _placed(best, queries.source_rows.rows)
 
 

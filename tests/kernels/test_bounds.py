@@ -103,15 +103,13 @@ def test_float32_takes_over_only_where_int8_lets_too_much_through(monkeypatch):
 
 
 def test_repeated_rows_are_scored_once(monkeypatch):
-    scored, sound = [], metrics.squared_distances
-    monkeypatch.setattr(
-        metrics, "squared_distances", lambda a, b, i, j: scored.append(len(i)) or sound(a, b, i, j)
-    )
+    scored, sound = [], metrics.sums
+    monkeypatch.setattr(metrics, "sums", lambda *x: scored.append(len(x[-1])) or sound(*x))
     x = np.random.default_rng(0).integers(3, size=(30_000, 2))
     result = bd.nearest_neighbors(x, "euclidean", block_rows=10_000)
     copies = np.bincount(x @ [3, 1])[x @ [3, 1]]
     np.testing.assert_array_equal(result["ties"], copies - 1)
-    assert sum(scored) < 1000
+    assert 0 < sum(scored) < 1000
 
 
 def test_an_unknown_kernel_is_refused(monkeypatch):

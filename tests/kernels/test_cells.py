@@ -41,7 +41,7 @@ def test_neighbours_that_touch_a_bound_are_found(width, unit, manhattan):
 
 
 @pytest.mark.parametrize("unit", [1e-300, 1e152, 1e154, 1e285])
-def test_manhattan_distances_whose_squares_overflow_or_underflow_skip_nothing_wrongly(unit):
+def test_manhattan_distances_whose_squares_overflow_or_underflow_prune_nothing_wrongly(unit):
     x = np.random.default_rng(0).normal(size=(300, 3))
     assert is_exact(x * unit, True)
     assert is_exact(np.vstack([x, x[:30] * unit]), True)

@@ -6,7 +6,7 @@ import pytest
 from shapes import SHAPES
 
 import bregdask as bd
-from bregdask._kernels import bulk
+from bregdask._kernels import topk
 from bregdask._kernels.sorting import merge_neighbours, sort_neighbours
 from bregdask._kernels.topk import LARGE_K
 
@@ -65,8 +65,9 @@ def test_a_large_k_agrees_with_the_oracle(shape, protocol, k, block_rows):
 @pytest.mark.parametrize("measure", ["dot", "manhattan", "divergence-tv"])
 def test_bulk_and_insertion_give_the_same_bits(measure, monkeypatch):
     x = np.random.default_rng(0).integers(-3, 4, (800, 6)) / 7
-    with monkeypatch.context() as patch:
-        patch.setattr(bulk, "offer", None)  # a long list must not be kept by insertion
-        in_bulk = bd.nearest_neighbors(x, measure, 200, block_rows=450)
-    monkeypatch.setattr(bulk, "LARGE_K", 10**6)
+    buffered, offer = set(), topk.offer
+    monkeypatch.setattr(topk, "offer", lambda *x: buffered.add(x[-1] is not None) or offer(*x))
+    in_bulk = bd.nearest_neighbors(x, measure, 200, block_rows=450)
+    assert buffered == {True}  # a long list must not be kept by insertion
+    monkeypatch.setattr(topk, "LARGE_K", 10**6)
     assert in_bulk.equals(bd.nearest_neighbors(x, measure, 200))

@@ -158,7 +158,7 @@ def test_a_tighter_dot_bound_gives_wrong_neighbours(cpu_kernel, monkeypatch):
 
 
 @pytest.mark.parametrize("measure", WITH_POINTS)
-def test_histogram_points_stay_just_below_the_separation(measure):
+def test_histogram_points_stay_just_below_the_reduced_distance(measure):
     """The inequality of docs/methods/exactness.md, for the shares 1 and exp(-t)."""
     t = np.r_[np.arange(0.01, 60, 1e-3), 700]
     q, (plain, wave, frequency) = np.exp(-t), WITH_POINTS[measure]

@@ -41,16 +41,16 @@ def test_dense_vectors_on_either_side_keep_the_dense_sums():
 
 
 @pytest.mark.parametrize(
-    ("measure", "kernel_name", "separations"),
+    ("measure", "rdists"),
     [
-        ("euclidean", "squared_distances", oracle.squared_distances),
-        ("manhattan", "manhattan_distances", oracle.manhattan_distances),
-        ("dot", "negated_products", oracle.negated_products),
+        ("euclidean", oracle.squared_distances),
+        ("manhattan", oracle.manhattan_distances),
+        ("dot", oracle.negated_products),
     ],
 )
 @pytest.mark.parametrize("k", [10, 100])
-def test_mass_ties_need_no_dense_sum(measure, kernel_name, rdists, k, monkeypatch):
+def test_mass_ties_need_no_dense_sum(measure, rdists, k, monkeypatch):
     x = few_entries(np.random.default_rng(1), 500, 700, 2)
-    monkeypatch.setattr(metrics, kernel_name, None)
+    monkeypatch.setattr(metrics, "sums", None)
     result = bd.nearest_neighbors(x, measure, k, block_rows=400)
     oracle.assert_same(result, oracle.leave_one_out(rdists(x, x), k), rtol=0)

@@ -173,7 +173,7 @@ def test_whitening_keeps_features_of_any_scale(measure, exponents):
     close(scores(x, measure), scores(X, measure))
 
 
-def test_whitening_pools_pieces_whose_tiny_features_are_constant_in_each():
+def test_whitening_pools_chunks_whose_tiny_features_are_constant_in_each():
     x = np.column_stack([np.repeat([0.0, 1, 3, 3], 10), X[:, 0]])
     parts = (Moments.of(part, None, True) for part in np.split(np.ldexp(x, [-700, 0]), 4))
     matrix = np.ldexp(reduce(Moments.plus, parts).whitening().matrix, [[-700], [0]])
@@ -200,7 +200,7 @@ def test_whitening_drops_constant_and_dependent_features():
         bd.nearest_neighbors(np.ones((4, 2)), "mahalanobis")
 
 
-def test_the_covariance_is_stable_far_from_the_origin_over_many_pieces():
+def test_the_covariance_is_stable_far_from_the_origin_over_many_chunks():
     near = (
         np.random.default_rng(0).integers(100, size=(140_000, 3))
         + np.arange(140_000)[:, None] // 999

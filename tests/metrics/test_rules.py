@@ -19,5 +19,5 @@ def test_one_odd_value_is_found(rule, value):
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float16, np.float32])
 def test_sound_rows_are_not_copied(dtype, monkeypatch):
-    monkeypatch.delattr(rules, "strips")
+    monkeypatch.delattr(rules, "chunks")
     assert rules.violations([RULES[:4]], np.eye(3, dtype=dtype)) == [[]]

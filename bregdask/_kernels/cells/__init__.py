@@ -1,1 +1,1 @@
-"""A search that skips most pairs, by cutting a block into cells of nearby vectors."""
+"""A search that prunes most pairs, by cutting a block into cells of nearby vectors."""

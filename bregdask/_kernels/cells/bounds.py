@@ -1,7 +1,7 @@
 """Which rows of one cell may have a neighbour in another. docs/methods/exactness.md has the proofs.
 
 A row's *radius* is the distance within which a vector may still matter to it, or -inf if none does.
-Every test is written so that a length which has overflowed, or is not a number, skips nothing.
+Every test is written so that a length which has overflowed, or is not a number, prunes nothing.
 """
 
 from typing import Any, NamedTuple
@@ -86,27 +86,23 @@ def boxes_apart(
     return beyond or apart * (1 - MARGIN) > radius + TINY
 
 
-@intrinsic
-def _project_tiles(typing: Any, words: Any, direction: Any, width: Any, out: Any) -> Any:
+@intrinsic(types.void)
+def _project_tiles(builder: ir.IRBuilder, words: Any, direction: Any, width: Any, out: Any) -> None:
     """The dot products of the next few tiles' vectors with a direction. Three are addresses."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        vector, number = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
-        columns, results = (builder.inttoptr(arguments[n], vector.as_pointer()) for n in (0, 3))
-        steps = builder.inttoptr(arguments[1], ir.FloatType().as_pointer())
-        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(TILES_AT_ONCE)]
-        with cgutils.for_range(builder, arguments[2]) as loop:
-            step = builder.load(builder.gep(steps, [loop.index]))
-            step = builder.insert_element(vector(None), step, ir.IntType(32)(0))
-            step = builder.shuffle_vector(step, step, ir.VectorType(ir.IntType(32), LANES)(None))
-            for tile, total in enumerate(totals):
-                index = builder.add(loop.index, builder.mul(arguments[2], number(tile)))
-                values = builder.load(builder.gep(columns, [index]), align=4)
-                builder.store(multiply_add(builder, builder.load(total), values, step), total)
+    vector, number = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
+    columns, results = (builder.inttoptr(x, vector.as_pointer()) for x in (words, out))
+    steps = builder.inttoptr(direction, ir.FloatType().as_pointer())
+    totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(TILES_AT_ONCE)]
+    with cgutils.for_range(builder, width) as loop:
+        step = builder.load(builder.gep(steps, [loop.index]))
+        step = builder.insert_element(vector(None), step, ir.IntType(32)(0))
+        step = builder.shuffle_vector(step, step, ir.VectorType(ir.IntType(32), LANES)(None))
         for tile, total in enumerate(totals):
-            builder.store(builder.load(total), builder.gep(results, [number(tile)]), align=4)
-
-    return types.void(*[types.int64] * 4), emit
+            index = builder.add(loop.index, builder.mul(width, number(tile)))
+            values = builder.load(builder.gep(columns, [index]), align=4)
+            builder.store(multiply_add(builder, builder.load(total), values, step), total)
+    for tile, total in enumerate(totals):
+        builder.store(builder.load(total), builder.gep(results, [number(tile)]), align=4)
 
 
 @borrowing
@@ -149,16 +145,12 @@ def make_scratch(width: int, tallest: int, widest: int) -> Scratch:
     )
 
 
-@intrinsic
-def _largest_bits(typing: Any, values: Any) -> Any:
+@intrinsic(types.uint32)
+def _largest_bits(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     """Of the tile's worth of words at this address. LLVM's own loop would gather them."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        vector = ir.VectorType(ir.IntType(32), LANES)
-        words = builder.load(builder.inttoptr(arguments[0], vector.as_pointer()), align=4)
-        return call(builder, f"llvm.vector.reduce.umax.v{LANES}i32", vector.element, words)
-
-    return types.uint32(types.int64), emit
+    vector = ir.VectorType(ir.IntType(32), LANES)
+    words = builder.load(builder.inttoptr(address, vector.as_pointer()), align=4)
+    return call(builder, f"llvm.vector.reduce.umax.v{LANES}i32", vector.element, words)
 
 
 @borrowing

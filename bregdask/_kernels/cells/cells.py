@@ -56,7 +56,7 @@ class CellBlock(NamedTuple):
 
 
 def cell_size(width: int, k: int) -> int:
-    """The most vectors in a cell. Small cells skip more pairs, but each visit has a fixed cost."""
+    """The most vectors in a cell. Small cells prune more pairs, but each visit has a fixed cost."""
     return int(np.clip(max(80 * np.sqrt(width), 8 * k), 160, 512))
 
 
@@ -95,12 +95,9 @@ def _laid_out(
 ) -> Cells:
     count, width = len(starts) - 1, vectors.shape[1]
     centres, radii, lengths = np.empty((width, count)), np.empty(count), np.empty(len(vectors))
-    words, centre = (
-        np.zeros((padded[-1] // LANES + TILES_AT_ONCE, width, LANES), np.float32),
-        np.empty(width),
-    )
+    words = np.zeros((padded[-1] // LANES + TILES_AT_ONCE, width, LANES), np.float32)
     bias, slot_groups = np.full(padded[-1], -np.inf, np.float32), np.zeros(padded[-1], np.int32)
-    boxes = np.empty((count, 3, width))
+    boxes, centre = np.empty((count, 3, width)), np.empty(width)
     for cell in range(count):
         own = vectors[starts[cell] : starts[cell + 1]]
         box = boxes[cell]
@@ -109,10 +106,8 @@ def _laid_out(
         for i in range(len(own)):
             for c in range(width):
                 centre[c] += own[i, c]
-                box[LOW, c], box[HIGH, c] = (
-                    min(box[LOW, c], own[i, c]),
-                    max(box[HIGH, c], own[i, c]),
-                )
+                box[LOW, c] = min(box[LOW, c], own[i, c])
+                box[HIGH, c] = max(box[HIGH, c], own[i, c])
         for c in range(width):
             centre[c] /= len(own)
             centres[c, cell] = box[CENTRE, c] = centre[c]
@@ -131,10 +126,8 @@ def _laid_out(
                 word = (own[i, c] - centre[c]) * inverse
                 words[slot // LANES, c, slot % LANES] = word * (abs(word) > SMALLEST_WORD)
                 square += word * word
-            bias[slot], slot_groups[slot] = (
-                0 if manhattan[0] else -square / 2,
-                groups[starts[cell] + i],
-            )
+            bias[slot] = 0 if manhattan[0] else -square / 2
+            slot_groups[slot] = groups[starts[cell] + i]
     return Cells(
         vectors, lengths, starts, padded, centres, boxes, radii, words, bias, slot_groups, manhattan
     )

@@ -64,14 +64,6 @@ def two_means(vectors: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.
 
 
 @inlined
-def _count_beyond(values: np.ndarray, cut: float) -> int:
-    count = 0
-    for m in range(len(values)):
-        count += values[m] > cut
-    return count
-
-
-@inlined
 def _middle(values: np.ndarray) -> float:
     """The median of a few of them."""
     few, below = values[:: max(len(values) // 15, 1)], 0
@@ -101,14 +93,11 @@ def cluster(vectors: np.ndarray, most: int, finest: int) -> tuple[np.ndarray, np
         if size <= min(most, finest):
             start = waiting.pop()
             continue
-        origin, direction = two_means(
-            vectors, members[:: max(size // _SAMPLE, min(size // 24, 4), 1)].copy()
-        )
+        sample = members[:: max(size // _SAMPLE, min(size // 24, 4), 1)].copy()
+        origin, direction = two_means(vectors, sample)
         along, near, far = projections(vectors, members, origin, direction), 0, 0
         cut, least = 0.0, max(size // 16, 1)
-        if (
-            not least <= _count_beyond(along, cut) <= size - least
-        ):  # which keeps the halving shallow
+        if not least <= (along > cut).sum() <= size - least:  # which keeps the halving shallow
             cut = _middle(along)
         for m in range(size):
             i, beyond = members[m], along[m] > cut

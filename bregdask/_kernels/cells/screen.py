@@ -8,9 +8,10 @@ from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.cells.bounds import Cell, Scratch, float32_error
 from bregdask._kernels.cells.cells import LANES, SMALLEST_WORD
 from bregdask._kernels.jit import borrowing, borrowing_bound, cpu_features, inlined
+from bregdask._kernels.ranks import count_up_to, rough_kth
 from bregdask._kernels.screens.choice import CELL_TILE
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED
-from bregdask._kernels.screens.tile import lowest_bit, pair_survivors, tile_survivors, tile_values
+from bregdask._kernels.screens.tile import lowest_bit, tile_survivors, tile_values
 from bregdask._kernels.ties import has_group
 
 HEIGHT = CELL_TILE.rows
@@ -76,15 +77,10 @@ def gather(
 @inlined
 def _tile(rows: Rows, cell: Cell, row: int, column: int) -> tuple:
     """The addresses of a register tile's two sides."""
-    down, across = 4 * row, 4 * column
+    down, across, width = 4 * row, 4 * column, rows.width
     return (
-        (rows.words + down * rows.width, rows.bias + down, rows.cutoff + down, rows.groups + down),
-        (
-            cell.words + across * rows.width,
-            cell.bias + across,
-            rows.no_cutoff,
-            cell.groups + across,
-        ),
+        (rows.words + down * width, rows.bias + down, rows.cutoff + down, rows.groups + down),
+        (cell.words + across * width, cell.bias + across, rows.no_cutoff, cell.groups + across),
     )
 
 
@@ -102,7 +98,7 @@ def set_first_cutoffs(
     keys: np.ndarray,
 ) -> None:
     """Raise each cutoff to just under the closeness that k of this cell's vectors reach."""
-    (_, terms, groups), most, at = gathered, k + k // 4, np.int64(values.ctypes.data)
+    (_, terms, groups), at = gathered, np.int64(values.ctypes.data)
     for row in range(0, rows.size, HEIGHT):
         for column in range(0, cell.size, LANES):
             left, right = _tile(rows, cell, row, column)
@@ -113,7 +109,7 @@ def set_first_cutoffs(
         for r in range(row, min(row + HEIGHT, rows.size)):
             low, high, group = np.int32(_NEVER), np.int32(0), groups[r]
             for j in range(cell.size):
-                # Closeness is about minus a separation, and non-negative floats sort as their bits.
+                # -closeness is about a reduced distance. Non-negative floats sort as their bits.
                 key = max(np.float32(-values[r - row, j]).view(np.int32), np.int32(0))
                 keys[j] = key if group != their_groups[j] else _NEVER
                 low, high = min(low, keys[j]), max(high, key)
@@ -121,25 +117,11 @@ def set_first_cutoffs(
                 for j in range(cell.size):
                     if has_group(source_rows, vectors[r], their_groups[j]):
                         keys[j] = _NEVER
-            if _count_up_to(keys, cell.size, high) < k:
+            if count_up_to(keys, cell.size, high) < k:
                 continue
-            while low < high:
-                middle = np.int32((low + high) // 2)
-                reached = _count_up_to(keys, cell.size, middle)
-                if reached < k:
-                    low = middle + 1
-                else:
-                    low, high = middle if reached <= most else low, middle
+            high = rough_kth(keys, cell.size, k, low, high)
             room = np.int32(high).view(np.float32) + 2 * np.float64(terms[ERROR, r])
             terms[CUTOFF, r] = max(terms[CUTOFF, r], -room * (1 + 2.0**-20))
-
-
-@borrowing
-def _count_up_to(keys: np.ndarray, count: int, key: int) -> np.int32:
-    reached = np.int32(0)
-    for j in range(count):
-        reached = np.int32(reached + (keys[j] <= np.int32(key)))
-    return reached
 
 
 @borrowing
@@ -166,9 +148,9 @@ def screen(
                 second = LANES * scratch.tiles[tile + 1]
                 _, beside = _tile(rows, cell, row, second)
                 if rows.manhattan:
-                    passed = pair_survivors(tags[1], left, right, beside, rows.width, at)
+                    passed = tile_survivors(tags[1], left, right + beside, rows.width, at)
                 else:
-                    passed = pair_survivors(tags[0], left, right, beside, rows.width, at)
+                    passed = tile_survivors(tags[0], left, right + beside, rows.width, at)
             elif rows.manhattan:
                 passed = tile_survivors(tags[1], left, right, rows.width, at)
             else:

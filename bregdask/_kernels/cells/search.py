@@ -1,6 +1,6 @@
 """One block's cells against another's, under the squared or the Manhattan distance.
 
-Each cell of queries visits the gallery's cells, nearest first. Only the rows that the bounds leave
+Each cell of queries visits the reference cells, nearest first. Only the rows that the bounds leave
 are screened, in float32 about the visited cell's centre, and the thresholds fall as it goes.
 """
 
@@ -31,7 +31,7 @@ from bregdask._kernels.cells.screen import (
     screen,
     set_first_cutoffs,
 )
-from bregdask._kernels.exact import manhattan_distances, squared_distances
+from bregdask._kernels.exact import MANHATTAN, SQUARED, sums
 from bregdask._kernels.jit import borrowing, bound_kernel, inlined, kernel
 from bregdask._kernels.screens.scan import Batch
 from bregdask._kernels.topk import TopK, offer
@@ -61,7 +61,7 @@ class _Room(NamedTuple):
 def improve(
     queries: CellBlock, reference: CellBlock, best: TopK, thresholds: np.ndarray, step: int = 1
 ) -> Work:
-    """Bring `best` and its `thresholds` up to date with a gallery block, for every `step`-th cell.
+    """Update `best` and its `thresholds` with a block of reference rows, for every `step`-th cell.
 
     Both are in the order of the queries' block. A vector with a negative threshold is left out.
     """
@@ -94,7 +94,8 @@ def _search(
 ) -> tuple[int, np.ndarray, np.ndarray]:
     """With k = 0, candidates are kept until there is a batch, and returned with the cells done."""
     width, k, manhattan = a.vectors.shape[1], best.rdist.shape[1], b.manhattan[0]
-    tallest, widest = _largest(a.padded_starts) + LANES, _largest(b.padded_starts)
+    tallest = np.int64((a.padded_starts[1:] - a.padded_starts[:-1]).max()) + LANES
+    widest = np.int64((b.padded_starts[1:] - b.padded_starts[:-1]).max())
     distances, radii = np.empty(len(b.radii)), np.empty(tallest)
     words, terms = np.zeros((tallest, width), np.float32), np.zeros((4, tallest), np.float32)
     terms[NO_CUTOFF, :] = np.inf
@@ -123,14 +124,14 @@ def _search(
         order, visited = np.full(1, distances.argmin()), 0
         while visited < len(order):
             if count + most >= found.shape[1]:
-                found = _doubled(found)
+                found = np.concatenate((found, found), axis=1)
             route, bounds = (order, visited, distances), (radii, *reach)
             visited, count = _visit(
                 tags, a, a_rows, b, cell, k, route, bounds, room, found, count, work
             )
             if k and count:
                 i, j, count = found[0, :count], found[1, :count], 0
-                offer(best, thresholds, a_rows, b_rows, 0, i, j, _exact(a, b, i, j))
+                offer(best, thresholds, a_rows, b_rows, 0, i, j, _exact(a, b, i, j), None)
                 reach = set_radii(limits, lengths, manhattan, radii)
             if visited == 1:
                 order = _in_reach(distances, b.radii, order[0], reach[1], own.radius, width)
@@ -194,9 +195,7 @@ def _visit(
 
 @inlined
 def _exact(a: Cells, b: Cells, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    if b.manhattan[0]:
-        return manhattan_distances(a.vectors, b.vectors, i, j)
-    return squared_distances(a.vectors, b.vectors, i, j)
+    return sums(MANHATTAN if b.manhattan[0] else SQUARED, a.vectors, b.vectors, i, j)
 
 
 @borrowing
@@ -211,22 +210,6 @@ def _cell(cells: Cells, number: int) -> Cell:
 def _at(array: np.ndarray, index: int) -> Any:
     """The address of an item of four bytes."""
     return np.int64(array.ctypes.data) + 4 * index
-
-
-@inlined
-def _largest(starts: np.ndarray) -> int:
-    largest = 0
-    for cell in range(len(starts) - 1):
-        largest = max(largest, starts[cell + 1] - starts[cell])
-    return largest
-
-
-@kernel
-def _doubled(found: np.ndarray) -> np.ndarray:
-    out = np.empty((2, 2 * found.shape[1]), np.int32)
-    for at in range(found.shape[1]):
-        out[0, at], out[1, at] = found[0, at], found[1, at]
-    return out
 
 
 @bound_kernel

@@ -86,7 +86,7 @@ def _centres(points: Points, order: np.ndarray) -> np.ndarray:
 
 
 class CpuScan:
-    """Queries as rows against a gallery as columns. Without `b`, each pair within `a`, once.
+    """Queries as rows against a reference set as columns. Without `b`, each pair in `a`, once.
 
     The caller sets each side's thresholds, and may lower them in place between batches.
     """
@@ -102,7 +102,7 @@ class CpuScan:
 
         self.rows = side(a, left)
         self.columns = self.rows if b is None else side(b, right)
-        self._nearest_panels = None
+        self.sides, self._nearest_panels = (self.rows, self.columns), None
         if refinement is not None:
             centres = _centres(left, self.rows.order), _centres(right, self.columns.order)
             self._nearest_panels = cdist(*centres, "sqeuclidean").argsort(axis=1)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.jit import inlined, kernel
+from bregdask._kernels.ranks import rough_kth
 from bregdask._kernels.screens.bounds import edge_terms
 from bregdask._kernels.screens.pack import PANEL, Packed
 from bregdask._kernels.screens.refine import Refinement, refine
@@ -213,14 +214,7 @@ def closest_columns(
             key = np.int32(bits ^ (bits >> 31 & _NEVER))
             keys[j] = key = key if row_groups[i] != column_groups[j] else np.int32(_NEVER)
             low, high = min(low, key), max(high, key if key < _NEVER else np.int32(-_NEVER))
-        while low < high:  # bisect for a key that enough columns are within
-            middle, within = np.int32((low + high) // 2), np.int32(0)
-            for j in range(width):
-                within = np.int32(within + (keys[j] <= middle))
-            if within < k:
-                low = middle + 1
-            else:
-                low, high = middle if within <= most else low, middle
+        high = rough_kth(keys, width, k, low, high)
         start = count
         for j in range(width):
             chosen[np.uint32(count)] = j

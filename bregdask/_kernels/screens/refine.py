@@ -41,32 +41,28 @@ def round_whole(vectors: np.ndarray, centre: np.ndarray, order: np.ndarray) -> R
     return Rounded(words, np.column_stack([packed.norm, packed.error, total, scale]))
 
 
-@intrinsic
-def _dot(typing: Any, tag: Any, row: Any, column: Any, words: Any, row_total: Any) -> Any:
+@intrinsic(types.int64)
+def _dot(builder: ir.IRBuilder, tag: Any, row: Any, column: Any, words: Any, row_total: Any) -> Any:
     """Of the bytes at two addresses."""
     backend = backend_of(tag)
     vector = ir.VectorType(_INT32, backend.lanes)
     shift = ir.VectorType(ir.IntType(8), 4 * backend.lanes)(backend.unsigned_shift)
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        assert backend.step is not None
-        starts = [builder.inttoptr(address, vector.as_pointer()) for address in arguments[1:3]]
-        parts = _STEP // backend.lanes
-        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(parts)]
-        with cgutils.for_range(builder, builder.udiv(arguments[3], _INT64(_STEP))) as loop:
-            for part, total in enumerate(totals):
-                index = builder.add(builder.mul(loop.index, _INT64(parts)), _INT64(part))
-                x, y = (builder.load(builder.gep(at, [index]), align=4) for at in starts)
-                y = builder.bitcast(builder.add(builder.bitcast(y, shift.type), shift), vector)
-                builder.store(backend.step(builder, builder.load(total), y, x), total)
-        lanes = vector(None)
-        for total in totals:
-            lanes = builder.add(lanes, builder.load(total))
-        dot = call(builder, f"llvm.vector.reduce.add.v{backend.lanes}i32", _INT32, lanes)
-        added = builder.mul(arguments[4], _INT64(backend.unsigned_shift))
-        return builder.sub(builder.sext(dot, _INT64), added)
-
-    return types.int64(tag, *[types.int64] * 4), emit
+    assert backend.step is not None
+    starts = [builder.inttoptr(address, vector.as_pointer()) for address in (row, column)]
+    parts = _STEP // backend.lanes
+    totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(parts)]
+    with cgutils.for_range(builder, builder.udiv(words, _INT64(_STEP))) as loop:
+        for part, total in enumerate(totals):
+            index = builder.add(builder.mul(loop.index, _INT64(parts)), _INT64(part))
+            x, y = (builder.load(builder.gep(at, [index]), align=4) for at in starts)
+            y = builder.bitcast(builder.add(builder.bitcast(y, shift.type), shift), vector)
+            builder.store(backend.step(builder, builder.load(total), y, x), total)
+    lanes = vector(None)
+    for total in totals:
+        lanes = builder.add(lanes, builder.load(total))
+    dot = call(builder, f"llvm.vector.reduce.add.v{backend.lanes}i32", _INT32, lanes)
+    added = builder.mul(row_total, _INT64(backend.unsigned_shift))
+    return builder.sub(builder.sext(dot, _INT64), added)
 
 
 @kernel

@@ -39,7 +39,7 @@ def vector_groups(source_rows: SourceRows, mixed: int) -> np.ndarray:
 
 
 class Batch(NamedTuple):
-    """Pairs of slots, and their exact separations."""
+    """Pairs of slots, and their exact reduced distances."""
 
     i: np.ndarray
     j: np.ndarray

@@ -34,11 +34,12 @@ class _Edge(NamedTuple):
 class Tile:
     """Emits the code of one tile, or of several with the same rows, as if they lay side by side."""
 
-    def __init__(self, builder: ir.IRBuilder, backend: Backend, rows: Any, *columns: Any) -> None:
+    def __init__(self, builder: ir.IRBuilder, backend: Backend, rows: Any, columns: Any) -> None:
         self.builder, self.backend = builder, backend
         self.word = _INT32 if backend.levels else ir.FloatType()
         self.rows = _Edge(*cgutils.unpack_tuple(builder, rows))
-        self.columns = [_Edge(*cgutils.unpack_tuple(builder, edge)) for edge in columns]
+        edges = cgutils.unpack_tuple(builder, columns)
+        self.columns = [_Edge(*edges[n : n + 4]) for n in range(0, len(edges), 4)]
 
     def _at(self, address: ir.Value, index: Any, kind: ir.Type) -> ir.Value:
         index = _INT64(index) if isinstance(index, int) else index
@@ -146,18 +147,15 @@ class Tile:
 
     def _any_survivor(self, closeness: list[list[ir.Value]]) -> ir.Value:
         """Compares only the maxima along each row and down each column."""
-        row_cutoffs = [
-            self._broadcast(self.rows.cutoff, r, self.word) for r in range(len(closeness))
-        ]
-        cutoffs = row_cutoffs + self._vectors("cutoff", self.word)
+        cutoffs = [self._broadcast(self.rows.cutoff, r, self.word) for r in range(len(closeness))]
+        cutoffs += self._vectors("cutoff", self.word)
         lines = [*closeness, *zip(*closeness, strict=True)]
         hits = [
             self._reaches(reduce(self._larger, line), cutoff)
             for line, cutoff in zip(lines, cutoffs, strict=True)
         ]
-        return self.builder.icmp_unsigned(
-            "!=", self._bits(reduce(self.builder.or_, hits)), _INT64(0)
-        )
+        anywhere = reduce(self.builder.or_, hits)
+        return self.builder.icmp_unsigned("!=", self._bits(anywhere), _INT64(0))
 
     def _store_masks(self, closeness: list[list[ir.Value]], address: ir.Value) -> None:
         """One 64-bit mask for each row, with a bit for each surviving column."""
@@ -188,60 +186,34 @@ def backend_of(tag: Any) -> Backend:
     return TILES[name]
 
 
-_EDGE = types.UniTuple(types.int64, 4)
-
-
-@intrinsic
-def tile_shape(typing: Any, tag: Any) -> Any:
+@intrinsic(types.UniTuple(types.int64, 2))
+def tile_shape(builder: ir.IRBuilder, tag: Any) -> ir.Value:
     """The tile's rows and columns, as compile-time constants."""
-    shape, backend = types.UniTuple(types.int64, 2), backend_of(tag)
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        return context.make_tuple(builder, shape, [_INT64(backend.rows), _INT64(backend.columns)])
-
-    return shape(tag), emit
+    backend = backend_of(tag)
+    return cgutils.pack_array(builder, [_INT64(backend.rows), _INT64(backend.columns)])
 
 
-@intrinsic
-def tile_survivors(typing: Any, tag: Any, rows: Any, columns: Any, steps: Any, masks: Any) -> Any:
-    """Whether any pair reaches a cutoff. If so, each row's survivors are written to `masks`."""
+@intrinsic(types.boolean)
+def tile_survivors(
+    builder: ir.IRBuilder, tag: Any, rows: Any, columns: Any, steps: Any, masks: Any
+) -> ir.Value:
+    """Whether any pair reaches a cutoff. If so, each row's survivors are written to `masks`.
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        return Tile(builder, backend_of(tag), *arguments[1:3]).survivors(*arguments[3:])
-
-    return types.boolean(tag, _EDGE, _EDGE, types.int64, types.int64), emit
-
-
-@intrinsic
-def pair_survivors(
-    typing: Any, tag: Any, rows: Any, first: Any, second: Any, steps: Any, masks: Any
-) -> Any:
-    """Likewise for two tiles of columns. In a mask, the second's bits follow the first's."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        return Tile(builder, backend_of(tag), *arguments[1:4]).survivors(*arguments[4:])
-
-    return types.boolean(tag, _EDGE, _EDGE, _EDGE, types.int64, types.int64), emit
+    `columns` may be two edges end to end. In a mask, the second's bits then follow the first's.
+    """
+    return Tile(builder, backend_of(tag), rows, columns).survivors(steps, masks)
 
 
-@intrinsic
+@intrinsic(types.void)
 def tile_values(
-    typing: Any, tag: Any, rows: Any, columns: Any, steps: Any, out: Any, stride: Any
-) -> Any:
+    builder: ir.IRBuilder, tag: Any, rows: Any, columns: Any, steps: Any, out: Any, stride: Any
+) -> None:
     """Write every pair's closeness to `out`, whose rows are `stride` words apart."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        tile = Tile(builder, backend_of(tag), arguments[1], arguments[2])
-        tile.store_values(tile.closeness(arguments[3]), arguments[4], arguments[5])
-
-    return types.void(tag, _EDGE, _EDGE, types.int64, types.int64, types.int64), emit
+    tile = Tile(builder, backend_of(tag), rows, columns)
+    tile.store_values(tile.closeness(steps), out, stride)
 
 
-@intrinsic
-def lowest_bit(typing: Any, mask: Any) -> Any:
+@intrinsic(types.int64)
+def lowest_bit(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
     """The position of the lowest set bit."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        return call(builder, "llvm.cttz.i64", _INT64, arguments[0], cgutils.true_bit)
-
-    return types.int64(types.int64), emit
+    return call(builder, "llvm.cttz.i64", _INT64, mask, cgutils.true_bit)

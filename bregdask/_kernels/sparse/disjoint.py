@@ -1,6 +1,6 @@
-"""The pairs that share no feature. Their separations follow from the vectors' sizes alone.
+"""The pairs that share no feature. Their reduced distances follow from the vectors' sizes alone.
 
-The gallery's vectors are sorted into *levels* of equal size, and a query goes through the levels
+The reference vectors are sorted into *levels* of equal size, and a query goes through the levels
 from the nearest. Where a level's vectors all tie for it, only the earliest k can be neighbours. The
 others are counted without being visited.
 """
@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.blocks import SourceRows, source_rows_of
+from bregdask._kernels.exact import DOT
 from bregdask._kernels.jit import borrowing, kernel
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED, vector_groups
 from bregdask._kernels.sparse.lists import Lists, make_lists
-from bregdask._kernels.sparse.operands import DOT, SparsePair, Vectors, share_a_feature, widened
+from bregdask._kernels.sparse.operands import SparsePair, Vectors, share_a_feature, widened
 from bregdask._kernels.ties import count_tied, has_group, rounded
 from bregdask._kernels.topk import TopK
 
@@ -57,7 +58,7 @@ class Disjoint:
         self._cuts = _Cuts(np.full(count, -1), np.empty(count, np.int64), np.empty(count))
 
     def pairs(self, k: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Queries and gallery slots that may be among the k nearest, within the thresholds."""
+        """Queries and reference slots that may be among the k nearest, within the thresholds."""
         found, done = np.empty((2, _BATCH + len(self._reference.groups)), np.int32), 0
         rules = self._pair.kind >= DOT, self._pair.margin, k
         sides = self._queries, self._reference, self._levels, self._thresholds

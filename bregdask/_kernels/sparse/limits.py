@@ -1,6 +1,6 @@
 """What each vector still wants, and the test that follows from it.
 
-An overlap in low precision gives a lower and an upper bound on a pair's separation. Each query
+An overlap in low precision bounds a pair's reduced distance from both sides. Each query
 keeps its k least upper bounds, and the largest of them is its *limit*. So limits fall while the
 screen runs, and few pairs but the k nearest are ever scored exactly. A pair is kept if
 
@@ -12,16 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
+from bregdask._kernels.exact import DOT, JACCARD
 from bregdask._kernels.jit import borrowing, kernel
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED, vector_groups
-from bregdask._kernels.sparse.operands import (
-    DOT,
-    JACCARD,
-    SparsePair,
-    Vectors,
-    share_a_feature,
-    widened,
-)
+from bregdask._kernels.sparse.operands import SparsePair, Vectors, share_a_feature, widened
 from bregdask._kernels.sparse.panel import PANEL
 from bregdask._kernels.ties import has_group
 
@@ -52,11 +46,11 @@ class Rules(NamedTuple):
 class Candidates(NamedTuple):
     i: np.ndarray
     j: np.ndarray
-    least: np.ndarray  # a lower bound on the separation
+    least: np.ndarray  # a lower bound on the reduced distance
 
 
 def limits_of(pair: SparsePair, side: int, nearest: np.ndarray | None) -> Limits:
-    """From the side's thresholds and, in a search for neighbours, its rows' separations so far."""
+    """From the side's thresholds and, in a search for neighbours, its reduced distances so far."""
     vectors, rows = pair.vectors[side], pair.sides[side].source_rows
     slots = len(vectors.size)
     rounding = (vectors.stops - vectors.starts + 16) * 2 * float(np.finfo(pair.dtype).eps)

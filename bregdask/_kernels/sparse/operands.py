@@ -1,7 +1,7 @@
 """Two sparse blocks as the screen sees them.
 
 The *overlap* s of two vectors is a sum over the features that both have: of products, or under the
-Manhattan distance of the smaller magnitude where the signs agree. Every separation follows from it:
+Manhattan distance of the smaller magnitude where the signs agree. The reduced distance is:
 
     distances    size(x) + size(y) − 2 (s + extra(x) extra(y))
     dot          −s
@@ -17,17 +17,16 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from bregdask._kernels.blocks import Block
+from bregdask._kernels.exact import DOT, JACCARD, MANHATTAN
 from bregdask._kernels.jit import borrowing, kernel
-from bregdask._kernels.metrics import Dot, Euclidean, Jaccard, Manhattan, Metric
+from bregdask._kernels.metrics import Euclidean, Metric
 from bregdask._kernels.screens.scan import Side
 from bregdask._kernels.sparse.rowwise import arrays_of
-from bregdask._kernels.unusual import TERMS, Entries, rdists
+from bregdask._kernels.unusual import Entries, rdists
 
-SQUARED, MANHATTAN, DOT, JACCARD = range(4)
-_KINDS: dict[type, int] = {Euclidean: SQUARED, Manhattan: MANHATTAN, Dot: DOT, Jaccard: JACCARD}
 # A feature is *common* if this share of the vectors have it. Its list is then a full column.
 _COMMON = 1 / 12
-# So are the few commonest of these rarer ones, whose lists it pays to skip.
+# So are the few commonest of these rarer ones, whose lists it pays to avoid.
 _FAIRLY_COMMON, _FEW = 1 / 128, 64
 _FLOAT32_RANGE, _FLOAT32_LONGEST = 2.0**40, 2**16
 
@@ -40,7 +39,7 @@ class Vectors(NamedTuple):
     columns: np.ndarray
     features: np.ndarray  # the columns, renumbered so that the common ones come first
     values: np.ndarray
-    size: np.ndarray  # the separation from the zero vector, or the count of features
+    size: np.ndarray  # the reduced distance from the zero vector, or the count of features
     extra: np.ndarray
     common_norm: np.ndarray  # the product of two of these bounds the overlap in common features
 
@@ -49,8 +48,8 @@ class SparsePair:
     """Block `a` as rows against `b` as columns, or without `b` against itself."""
 
     def __init__(self, metric: Metric, a: Block, b: Block | None) -> None:
-        self.kind = _KINDS[type(metric)]
-        self._term = TERMS[Dot if self.kind == JACCARD else type(metric)]
+        assert metric.kind is not None
+        self.kind, self._term = metric.kind, min(metric.kind, DOT)  # Jaccard's sum is of products
         normals = isinstance(metric, Euclidean) and metric.normals
         blocks = [a] if b is None else [a, b]
         arrays = [csr_array(block.vectors) for block in blocks]
@@ -149,9 +148,8 @@ def _sizes(
 def _places(kind: int, size: np.ndarray, common_norm: np.ndarray) -> np.ndarray:
     """What slots are sorted by, so that a panel's vectors have much the same bounds."""
     size = size + 1e-300
-    return (
-        np.round(4 * np.log2(size)) * (-1 if kind == DOT else 1) - common_norm / np.sqrt(size) / 2
-    )
+    band = np.round(4 * np.log2(size)) * (-1 if kind == DOT else 1)
+    return band - common_norm / np.sqrt(size) / 2
 
 
 @borrowing

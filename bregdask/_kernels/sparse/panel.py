@@ -15,15 +15,8 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 class _Code:
-    def __init__(self, context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        self.builder = builder
-        self.arguments = [
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else value
-            for kind, value in zip(signature.args, arguments, strict=True)
-        ]
-        self.run = ir.VectorType(context.get_value_type(signature.args[0].dtype), PANEL)
+    def __init__(self, builder: ir.IRBuilder, array: ir.Value) -> None:
+        self.builder, self.run = builder, ir.VectorType(array.type.pointee, PANEL)
 
     def at(self, array: ir.Value, index: ir.Value) -> ir.Value:
         return self.builder.bitcast(self.builder.gep(array, [index]), self.run.as_pointer())
@@ -54,9 +47,9 @@ class _Code:
         return self.builder.bitcast(self.builder.fcmp_ordered(comparison, x, y), _INT64)
 
 
-@intrinsic
+@intrinsic(types.void)
 def add_common(
-    typing: Any,
+    builder: ir.IRBuilder,
     overlaps: Any,
     at: Any,
     common: Any,
@@ -66,63 +59,47 @@ def add_common(
     start: Any,
     stop: Any,
     manhattan: Any,
-) -> Any:
-    """Add the overlaps in the query's common `features`, which span `start` to `stop`."""
-
-    def emit(*given: Any) -> None:
-        code = _Code(*given)
-        overlaps, at, common, panel, features, values, start, stop, manhattan = code.arguments
-        builder = code.builder
-        total = cgutils.alloca_once_value(builder, code.load(overlaps, at))
-        with builder.if_else(manhattan) as branches:
-            for branch, add in zip(branches, (code.add_smaller, code.multiply_add), strict=True):
-                with branch, cgutils.for_range(builder, stop, start=start) as loop:
-                    feature, value = (
-                        builder.load(builder.gep(each, [loop.index])) for each in (features, values)
-                    )
-                    line = builder.mul(builder.zext(feature, _INT64), _INT64(PANEL))
-                    theirs = code.load(common, builder.add(panel, line))
-                    builder.store(add(code.repeated(value), theirs, builder.load(total)), total)
-        builder.store(builder.load(total), code.at(overlaps, at), align=4)
-
-    whole = types.int64
-    kinds = overlaps, whole, common, whole, features, values, whole, whole, types.boolean
-    return types.void(*kinds), emit
+) -> None:
+    """Add the overlaps in the query's common `features`, from `start` to `stop`."""
+    code = _Code(builder, overlaps)
+    total = cgutils.alloca_once_value(builder, code.load(overlaps, at))
+    with builder.if_else(manhattan) as branches:
+        for branch, add in zip(branches, (code.add_smaller, code.multiply_add), strict=True):
+            with branch, cgutils.for_range(builder, stop, start=start) as loop:
+                feature = builder.load(builder.gep(features, [loop.index]))
+                value = builder.load(builder.gep(values, [loop.index]))
+                line = builder.mul(builder.zext(feature, _INT64), _INT64(PANEL))
+                theirs = code.load(common, builder.add(panel, line))
+                builder.store(add(code.repeated(value), theirs, builder.load(total)), total)
+    builder.store(builder.load(total), code.at(overlaps, at), align=4)
 
 
-@intrinsic
+@intrinsic(types.UniTuple(types.int64, 2))
 def reaching(
-    typing: Any, overlaps: Any, at: Any, rows: Any, i: Any, columns: Any, j: Any, both: Any
-) -> Any:
-    """Two masks: of the pairs that reach a cutoff, and of those whose overlap is not 0.
+    builder: ir.IRBuilder, sums: Any, at: Any, rows: Any, i: Any, columns: Any, j: Any, both: Any
+) -> ir.Value:
+    """Two masks: of the pairs that reach a cutoff, and of those whose overlap in `sums` is not 0.
 
     `rows` and `columns` are tests as (panel, term, slot), and `i` and `j` the places of their first
     terms. The columns' cutoffs count only with `both`.
     """
-    masks = types.UniTuple(types.int64, 2)
+    code = _Code(builder, sums)
+    overlap = code.load(sums, at)
 
-    def emit(context: Any, *given: Any) -> ir.Value:
-        code = _Code(context, *given)
-        overlaps, at, rows, i, columns, j, both = code.arguments
-        builder, overlap = code.builder, code.load(overlaps, at)
+    def terms(first: ir.Value) -> list[ir.Value]:
+        return [builder.add(first, _INT64(term * PANEL)) for term in range(4)]
 
-        def terms(first: ir.Value) -> list[ir.Value]:
-            return [builder.add(first, _INT64(term * PANEL)) for term in range(4)]
+    def test(query: list[ir.Value], other: list[ir.Value]) -> ir.Value:
+        (_, _, slope, cutoff), (factor, offset, _, _) = query, other
+        closeness = builder.fsub(code.multiply_add(slope, factor, overlap), offset)
+        return code.bits(">=", closeness, cutoff)
 
-        def test(query: list[ir.Value], other: list[ir.Value]) -> ir.Value:
-            (_, _, slope, cutoff), (factor, offset, _, _) = query, other
-            closeness = builder.fsub(code.multiply_add(slope, factor, overlap), offset)
-            return code.bits(">=", closeness, cutoff)
-
-        row = [code.repeated(builder.load(builder.gep(rows, [place]))) for place in terms(i)]
-        column = [code.load(columns, place) for place in terms(j)]
-        mask = cgutils.alloca_once_value(builder, test(row, column))
-        with builder.if_then(both):
-            builder.store(builder.or_(builder.load(mask), test(column, row)), mask)
-        hits, others = builder.load(mask), cgutils.alloca_once_value(builder, _INT64(0))
-        with builder.if_then(builder.icmp_unsigned("!=", hits, _INT64(0)), likely=False):
-            builder.store(code.bits("!=", overlap, code.run(None)), others)
-        return context.make_tuple(builder, masks, [hits, builder.load(others)])
-
-    whole = types.int64
-    return masks(overlaps, whole, rows, whole, columns, whole, types.boolean), emit
+    row = [code.repeated(builder.load(builder.gep(rows, [place]))) for place in terms(i)]
+    column = [code.load(columns, place) for place in terms(j)]
+    mask = cgutils.alloca_once_value(builder, test(row, column))
+    with builder.if_then(both):
+        builder.store(builder.or_(builder.load(mask), test(column, row)), mask)
+    hits, others = builder.load(mask), cgutils.alloca_once_value(builder, _INT64(0))
+    with builder.if_then(builder.icmp_unsigned("!=", hits, _INT64(0)), likely=False):
+        builder.store(code.bits("!=", overlap, code.run(None)), others)
+    return cgutils.pack_array(builder, [hits, builder.load(others)])

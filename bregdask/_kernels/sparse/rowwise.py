@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bregdask._kernels.jit import kernel
+from bregdask._kernels.rowwise import shares_by_row
 
 
 def by_value(function: Callable[[np.ndarray], np.ndarray], x: csr_array) -> csr_array:
@@ -29,7 +30,7 @@ def unit_normals(gradient: csr_array) -> csr_array:
 
 def shares(x: csr_array) -> csr_array:
     starts, _, values = arrays_of(x)
-    return _with_values(x, _shares(starts, values))
+    return _with_values(x, shares_by_row(starts, values))
 
 
 def arrays_of(x: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -66,47 +67,3 @@ def _normalised(
         for p in range(starts[i], starts[i + 1]):
             out[p] /= norm
     return out
-
-
-@kernel
-def _shares(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    out = np.empty_like(values)
-    for i in range(len(starts) - 1):
-        most = total = 0.0
-        for p in range(starts[i], starts[i + 1]):
-            most = max(most, values[p])
-        for p in range(starts[i], starts[i + 1]):
-            out[p] = values[p] / most
-            total += out[p]
-        for p in range(starts[i], starts[i + 1]):
-            out[p] /= total
-    return out
-
-
-@kernel
-def number_distinct(
-    starts: np.ndarray, columns: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, int]:
-    """Number the distinct rows in order of first appearance, through a hash table."""
-    rows, words = len(starts) - 1, values.view(np.int64)
-    mask = (4 << int(np.log2(rows))) - 1
-    table, hashes = np.full(mask + 1, -1, np.int32), np.empty(rows, np.int64)
-    numbers, count = np.empty(rows, np.int32), 0
-    for i in range(rows):
-        code, start, stop = 0, starts[i], starts[i + 1]
-        for p in range(start, stop):
-            mixed = (words[p] ^ (words[p] >> 32)) * (2 * columns[p] + 1) * -0x61C8864680B583EB
-            code += (mixed ^ (mixed >> 29)) * (mixed | 1)
-        hashes[i], place = code, (code ^ (code >> 32)) & mask
-        while table[place] >= 0:
-            j = table[place]
-            ours, theirs = slice(start, stop), slice(starts[j], starts[j + 1])
-            same = hashes[j] == code and np.array_equal(columns[ours], columns[theirs])
-            if same and np.array_equal(words[ours], words[theirs]):
-                break
-            place = (place + 1) & mask
-        if table[place] < 0:
-            table[place], numbers[i] = i, count
-            count += 1
-        numbers[i] = numbers[table[place]]
-    return numbers, count

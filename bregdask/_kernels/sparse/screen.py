@@ -11,6 +11,7 @@ Each takes the queries from `start` against the lists of the columns from `first
 
 import numpy as np
 
+from bregdask._kernels.exact import MANHATTAN
 from bregdask._kernels.jit import borrowing, kernel
 from bregdask._kernels.memory import prefetch
 from bregdask._kernels.screens.tile import lowest_bit
@@ -25,7 +26,7 @@ from bregdask._kernels.sparse.limits import (
     consider,
 )
 from bregdask._kernels.sparse.lists import Lists
-from bregdask._kernels.sparse.operands import MANHATTAN, Vectors
+from bregdask._kernels.sparse.operands import Vectors
 from bregdask._kernels.sparse.panel import PANEL, add_common, reaching
 
 BATCH = 128  # queries that `sweep` takes through a panel while it is in the cache

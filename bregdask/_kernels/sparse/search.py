@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse import issparse
 
 from bregdask._kernels.blocks import Block
-from bregdask._kernels.bulk import Collector
 from bregdask._kernels.metrics import Jaccard, Metric
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, Batch, vector_groups
 from bregdask._kernels.sparse import screen
@@ -14,7 +13,7 @@ from bregdask._kernels.sparse.disjoint import Disjoint
 from bregdask._kernels.sparse.limits import Candidates, Limits, Rules, limits_of
 from bregdask._kernels.sparse.lists import make_lists
 from bregdask._kernels.sparse.operands import SparsePair
-from bregdask._kernels.topk import TopK
+from bregdask._kernels.topk import Collector, collect
 
 # From so many products of rarer features for each pair, a sweep is quicker than skimming.
 _SWEPT_DENSITY = 0.05
@@ -28,33 +27,21 @@ def goes_by_lists(metric: Metric, block: Block) -> bool:
     return issparse(block.vectors) or isinstance(metric, Jaccard)
 
 
-def improve(pair: SparsePair, bests: list[TopK], firsts: tuple[int, int]) -> None:
-    """Bring the nearest of the rows, and of the columns if they are given too, up to date.
-
-    `firsts` are the positions of the two blocks.
-    """
-    sides, triangle = pair.sides, pair.sides[0] is pair.sides[1]
-    rows = [side.source_rows for side in sides]
-    collectors = [
-        Collector(best, sides[n].thresholds, rows[n], rows[1 - n], firsts[1 - n])
-        for n, best in enumerate(bests)
-    ]
-    nearest = [best.rdist for best in bests]
-    if pair.density >= _SWEPT_DENSITY and (triangle or len(bests) == 2):
-        for i, j, values in _sharing(pair, 0, nearest[0], nearest[-1], both=True):
-            collectors[0].offer(i, j, values)
-            collectors[-1].offer(j, i, np.where(i == j, np.inf, values) if triangle else values)
+def improve(pair: SparsePair, collectors: list[Collector]) -> None:
+    """Bring the nearest of the rows up to date, and of the columns if they have a collector too."""
+    triangle, nearest = pair.sides[0] is pair.sides[1], [each.best.rdist for each in collectors]
+    if pair.density >= _SWEPT_DENSITY and (triangle or len(collectors) == 2):
+        batches = _sharing(pair, 0, nearest[0], nearest[-1], both=True)
+        collect(batches, collectors, triangle=triangle)
     else:
         for side, collector in enumerate(collectors):
-            for batch in _sharing(pair, side, nearest[side], None, both=False):
-                collector.offer(*batch)
-    for side, (best, collector) in enumerate(zip(bests, collectors, strict=True)):
-        collector.finish()
+            batches = _sharing(pair, side, nearest[side], None, both=False)
+            collect(batches, [collector], triangle=False)
+    for side, collector in enumerate(collectors):
         disjoint = Disjoint(pair, side)
-        for i, j in disjoint.pairs(best.rdist.shape[1]):
-            collector.offer(*_scored(pair, side, i, j))
-        collector.finish()
-        disjoint.count_the_rest(best)
+        batches = (_scored(pair, side, i, j) for i, j in disjoint.pairs(nearest[side].shape[1]))
+        collect(batches, [collector], triangle=False)
+        disjoint.count_the_rest(collector.best)
 
 
 def within(pair: SparsePair, threshold: float) -> Iterator[Batch]:
@@ -78,7 +65,7 @@ def _sharing(
 ) -> Iterator[Batch]:
     """The candidates of one side's queries, or of `both`, among the pairs that share a feature.
 
-    `own` and `other` are the two sides' separations so far.
+    `own` and `other` are the two sides' reduced distances so far.
     """
     triangle = both and pair.sides[0] is pair.sides[1]
     rules = Rules(pair.kind, pair.margin, pair.positive, both, triangle)
