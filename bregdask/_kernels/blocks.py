@@ -72,11 +72,15 @@ def _number_distinct(
             mixed = (word ^ (word >> 32)) * ((2 * column + 1) * -0x61C8864680B583EB)
             code += (mixed ^ (mixed >> 29)) * (1 if columns is None else mixed | 1)
         hashes[i], place = code, (code ^ (code >> 32)) & mask
-        while (j := table[place]) >= 0:
-            ours, theirs = slice(start, stop), slice(starts[j], starts[j + 1])
-            same = hashes[j] == code and np.array_equal(words[ours], words[theirs])
-            if same and (columns is None or np.array_equal(columns[ours], columns[theirs])):
-                break
+        while table[place] >= 0:
+            j = table[place]
+            if hashes[j] == code:
+                ours, theirs = slice(start, stop), slice(starts[j], starts[j + 1])
+                same = np.array_equal(words[ours], words[theirs])
+                if columns is not None:
+                    same &= np.array_equal(columns[ours], columns[theirs])
+                if same:
+                    break
             place = (place + 1) & mask
         if table[place] < 0:
             table[place], numbers[i] = i, count

@@ -31,15 +31,18 @@ _larger = sum_of(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", 
 def sums(kind: int, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     """The dot product and Jaccard's share, which takes zeros and ones, are negated."""
     out, width = np.empty(len(i)), a.shape[1]
-    for p in range(len(i)):
-        pair = addresses(a, b, i, j, p)
-        if kind == SQUARED:
-            out[p] = _squared_gaps(pair, width)
-        elif kind == MANHATTAN:
-            out[p] = _absolute_gaps(pair, width)
-        elif kind == DOT:
-            out[p] = 0.0 - _products(pair, width)
-        else:
+    if kind == SQUARED:
+        for p in range(len(i)):
+            out[p] = _squared_gaps(addresses(a, b, i, j, p), width)
+    elif kind == MANHATTAN:
+        for p in range(len(i)):
+            out[p] = _absolute_gaps(addresses(a, b, i, j, p), width)
+    elif kind == DOT:
+        for p in range(len(i)):
+            out[p] = 0.0 - _products(addresses(a, b, i, j, p), width)
+    else:
+        for p in range(len(i)):
+            pair = addresses(a, b, i, j, p)
             out[p] = (0.0 - _products(pair, width)) / _larger(pair, width)
     return out
 

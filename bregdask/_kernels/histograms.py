@@ -1,4 +1,4 @@
-"""The chi-square and Jensen-Shannon reduced distances of histograms, and the points that screen them.
+"""The chi-square and Jensen-Shannon divergences of histograms, and the points that screen them.
 
 A histogram's vector is its d shares, followed by a point of 3d values. The squared distance between
 two points is at most the reduced distance, and within a few percent of it, as

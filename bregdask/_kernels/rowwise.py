@@ -68,16 +68,16 @@ def shares(x: np.ndarray) -> np.ndarray:
 @kernel
 def shares_by_row(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
     """`shares` of the rows that begin at `starts`, which may leave out their zeros."""
-    out = values.copy()
+    out = np.empty_like(values)
     for i in range(len(starts) - 1):
-        row, most, total = out[starts[i] : starts[i + 1]], 0.0, 0.0
-        for c in range(len(row)):
-            most = max(most, row[c])
-        for c in range(len(row)):
-            row[c] /= most
-            total += row[c]
-        for c in range(len(row)):
-            row[c] = row[c] / total + 0.0
+        start, stop, most, total = np.uint64(starts[i]), np.uint64(starts[i + 1]), 0.0, 0.0
+        for p in range(start, stop):
+            most = max(most, values[p])
+        for p in range(start, stop):
+            out[p] = values[p] / most
+            total += out[p]
+        for p in range(start, stop):
+            out[p] = out[p] / total + 0.0
     return out
 
 

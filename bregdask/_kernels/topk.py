@@ -86,7 +86,8 @@ def collect(batches: Iterable[Batch], collectors: list[Collector], *, triangle: 
 def _flush(best: TopK, buffers: _Buffers, start: int, stop: int) -> None:
     """Take in the candidates that wait for these rows."""
     for row in range(start, stop):
-        if used := buffers.used[row]:
+        used = buffers.used[row]
+        if used:
             values, indices = buffers.rdist[row, :used], buffers.neighbor[row, :used]
             sort_neighbours(values, indices)
             merge_neighbours(best.rdist[row], best.neighbor[row], values, indices)

@@ -61,9 +61,9 @@ def _rules_of(cost: Cost) -> tuple[Rule, ...]:
 def _of_gradients(family: str, cost: Cost) -> Measure:
     """The cosine between normals for an angle, and between gradients for a tangent."""
     gradient, rules, angle = partial(called, cost, "gradient"), _rules_of(cost), family == "angle"
-    unit, sparse_unit = rowwise.unit_normals, sparse.unit_normals
+    unit = rowwise.unit_normals if angle else rowwise.unit_vectors
+    sparse_unit = sparse.unit_normals if angle else sparse.unit_vectors
     if not angle:
-        unit, sparse_unit = rowwise.unit_vectors, sparse.unit_vectors
         problem = f"has a zero gradient under {cost.name}"
         rules += (has_direction(gradient, problem, f"Use angle-{cost.name}"),)
     sparse_map = None
