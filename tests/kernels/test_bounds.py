@@ -106,7 +106,7 @@ def test_repeated_rows_are_scored_once(monkeypatch):
     scored, sound = [], metrics.sums
     monkeypatch.setattr(metrics, "sums", lambda *x: scored.append(len(x[-1])) or sound(*x))
     x = np.random.default_rng(0).integers(3, size=(30_000, 2))
-    result = bd.nearest_neighbors(x, "euclidean", block_rows=10_000)
+    result = bd.nearest_neighbors(x, "euclidean", block_rows=10_000, strategy="brute")
     copies = np.bincount(x @ [3, 1])[x @ [3, 1]]
     np.testing.assert_array_equal(result["ties"], copies - 1)
     assert 0 < sum(scored) < 1000
