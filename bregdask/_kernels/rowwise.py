@@ -60,19 +60,24 @@ def centred_unit_vectors(x: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
 def shares(x: np.ndarray) -> np.ndarray:
     """Rows without negative values, divided by their sums. Exact multiples coincide."""
-    out = np.empty_like(x)
-    for i in range(len(x)):
-        row, most, total = out[i], 0.0, 0.0
-        for c in range(len(row)):
-            most = max(most, x[i, c])
-        for c in range(len(row)):
-            row[c] = x[i, c] / most
-            total += row[c]
-        for c in range(len(row)):
-            row[c] = row[c] / total + 0.0
+    return shares_by_row(np.arange(len(x) + 1) * x.shape[1], x.ravel()).reshape(x.shape)
+
+
+@kernel
+def shares_by_row(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`shares` of the rows that begin at `starts`, which may leave out their zeros."""
+    out = np.empty_like(values)
+    for i in range(len(starts) - 1):
+        start, stop, most, total = np.uint64(starts[i]), np.uint64(starts[i + 1]), 0.0, 0.0
+        for p in range(start, stop):
+            most = max(most, values[p])
+        for p in range(start, stop):
+            out[p] = values[p] / most
+            total += out[p]
+        for p in range(start, stop):
+            out[p] = out[p] / total + 0.0
     return out
 
 
