@@ -1,6 +1,6 @@
 """How a job scales on a real cluster: with workers, with rows, and with appended rows.
 
-    python benchmarks/scaling.py [workers gallery million increment projection patches]
+    python benchmarks/scaling.py [workers reference million increment projection patches]
         [--size FACTOR] [--rows ROWS]
 
 The client and each worker are processes apart from the scheduler, on loopback. The data is a
@@ -44,7 +44,7 @@ from bregdask._runtime.runner import run
 from bregdask._tasks.resources import Resources
 
 WIDTH = 128
-PIECE = 2**14
+CHUNK = 2**14
 WORKER_MEMORY = 10**9
 PATCHES = 10_000_000
 
@@ -53,11 +53,11 @@ def write_features(path: Path, rows: int, seed: int = 0) -> str:
     """A feature store of float32 rows. With one seed, a shorter one starts like a longer one."""
     centres = np.random.default_rng(0).normal(size=(1000, WIDTH)).astype(np.float32)
     array = np.lib.format.open_memmap(path.with_suffix(".npy"), "w+", np.float32, (rows, WIDTH))
-    for start in range(0, rows, PIECE):
+    for start in range(0, rows, CHUNK):
         random = np.random.default_rng([seed + 1, start])
-        piece = centres[random.integers(1000, size=PIECE)]
-        piece += 0.5 * random.standard_normal(piece.shape, np.float32)
-        array[start : start + PIECE] = piece[: rows - start]
+        chunk = centres[random.integers(1000, size=CHUNK)]
+        chunk += 0.5 * random.standard_normal(chunk.shape, np.float32)
+        array[start : start + CHUNK] = chunk[: rows - start]
     del array
     run(IngestJob(sources=[str(path.with_suffix(".npy"))], out=str(path)))
     path.with_suffix(".npy").unlink()
@@ -141,9 +141,9 @@ def wrong_neighbours(source: str, out: str, count: int) -> int:
     chosen = np.sort(np.random.default_rng(1).choice(len(features), count, replace=False))
     queries = unit(features[chosen])
     best, nearest = np.full(count, -np.inf), np.full(count, -1)
-    for start in range(0, len(features), PIECE):
-        cosines = queries @ unit(features[start : start + PIECE]).T
-        own = np.flatnonzero((start <= chosen) & (chosen < start + PIECE))
+    for start in range(0, len(features), CHUNK):
+        cosines = queries @ unit(features[start : start + CHUNK]).T
+        own = np.flatnonzero((start <= chosen) & (chosen < start + CHUNK))
         cosines[own, chosen[own] - start] = -np.inf
         better = cosines.max(axis=1) > best
         best[better] = cosines.max(axis=1)[better]
@@ -173,7 +173,7 @@ def reference(folder: Path, size: float) -> bool:
     asked = write_features(folder / "queries.zarr", queries, seed=1)
     found = measure(source, memory=WORKER_MEMORY, queries=asked)
     return report(
-        "Queries against a 4 GB gallery finish on 1 GB workers, with none restarted",
+        "Queries against a 4 GB reference set finish on 1 GB workers, with none restarted",
         f"{queries:,} queries against {rows:,} rows ({format_size(4 * WIDTH * rows)}): "
         f"{found.seconds:.1f} s, {found.restarted} restarted; worker peak "
         f"{format_size(found.worker_peak)}, planned {format_size(planned_peak(rows, queries))}; "
@@ -261,15 +261,15 @@ def wrong_lists(x: np.ndarray, out: str, count: int) -> int:
     best, nearest = np.full((count, k), np.inf), np.full((count, k), -1)
     own = (queries**2).sum(axis=1)
     for start in range(0, len(x), 2048):
-        piece = x[start : start + 2048].astype(np.float64)
-        norms = (piece**2).sum(axis=1)
-        rough = (-2 * queries) @ piece.T
+        chunk = x[start : start + 2048].astype(np.float64)
+        norms = (chunk**2).sum(axis=1)
+        rough = (-2 * queries) @ chunk.T
         rough += norms
         limits = best[:, -1] - own + 1e-9 * (own + norms.max())
         for row in np.flatnonzero(rough.min(axis=1) <= limits):
             close = np.flatnonzero(rough[row] <= limits[row])
             close = close[start + close != chosen[row]]
-            values = np.r_[best[row], ((piece[close] - queries[row]) ** 2).sum(axis=1)]
+            values = np.r_[best[row], ((chunk[close] - queries[row]) ** 2).sum(axis=1)]
             order = np.argsort(values, kind="stable")[:k]  # The earliest of equals comes first.
             best[row], nearest[row] = values[order], np.r_[nearest[row], start + close][order]
     return int((found != nearest).any(axis=1).sum())

@@ -173,10 +173,10 @@ class Reading(Options):
         [], description="Column that is no feature, and goes into results as text. May be repeated."
     )
     categorical: Annotated[list[str], Traits("COLUMN")] = Field(
-        [], description="Column that gives one 0/1 feature for each level. May be repeated."
+        [], description="Column that gives one 0/1 feature for each category. May be repeated."
     )
     missing: Literal["median"] | None = Field(
-        None, description="Give an empty, NA, NaN or ? feature the gallery's median."
+        None, description="Give an empty, NA, NaN or ? feature the reference set's median."
     )
     ids: File = Field(None, description="File with one id for each row of an array.")
     labels: File = Field(None, description="File with one label for each row of an array.")

@@ -142,12 +142,12 @@ def early_halving():
 
 def small_chunks():
     """Of 256 rows."""
-    return patched({"_tasks.rows._PIECE_BYTES": 1})
+    return patched({"_tasks.rows._CHUNK_BYTES": 1})
 
 
 def small_passes():
     """A diagnosis takes its classes a few at a time, from chunks of 256 rows."""
-    return patched({"_tasks.rows._PIECE_ROWS": 256, "_audit.class_shapes._PASS_BYTES": 100_000})
+    return patched({"_tasks.rows._CHUNK_ROWS": 256, "_audit.class_shapes._PASS_BYTES": 100_000})
 
 
 def room_for_pairs(most, a_row=None):

@@ -41,7 +41,7 @@ Classifier = Literal["knn", "nearest-mean"]
 _LARGEST_LOADED_CONFUSION = 2**27  # bytes
 _NEIGHBOURS = schema.along("measure", schema.NEIGHBOURS | schema.SENSE)
 COPIES = schema.declare(
-    has_copy=("sample", "Whether the gallery has an exact copy of it, outside its own group"),
+    has_copy=("sample", "Whether the reference set has an exact copy of it, outside its own group"),
     copied_rows=("", "Samples that have such a copy"),
 )
 _EVALUATION = COPIES | schema.declare(
@@ -69,7 +69,7 @@ _EVALUATION = COPIES | schema.declare(
     mean_reciprocal_rank=("measure", "Mean of 1 / rank of the first row of the class; 0 for none"),
     map_at_r=("measure", "Mean average precision among as many neighbours as the class has rows"),
     r_precision=("measure", "Mean share of the sample's class among that many neighbours"),
-    hubness=("measure", "Skewness of how often each gallery row is a neighbour"),
+    hubness=("measure", "Skewness of how often each reference row is a neighbour"),
     suspicion=("measure sample", "How firmly the vote rejects the label, 0 to 1; NaN if it agrees"),
     adjacent_share=("measure", "Share of samples whose nearest row is the next or the previous"),
     sorted_by_class=("", "Whether the rows of each class lie together in the source"),
@@ -267,13 +267,13 @@ def evaluate(
     k
         Neighbours that vote. A tied vote goes to the class with the nearest member.
     test
-        A labelled feature set to classify, with `features` as the gallery.
+        A labelled feature set to classify, with `features` as the reference set.
     holdout
         Classify this fraction of each class instead, by the rest. Groups stay whole.
     seed
         The seed of the hold-out, and of the folds of a transform that reads the labels.
     classifier
-        ``"knn"``, or ``"nearest-mean"``, where the gallery is the class means.
+        ``"knn"``, or ``"nearest-mean"``, where the reference set is the class means.
     vote
         How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
     retrieval

@@ -54,13 +54,13 @@ class NormalsJob(SourceCommand, Planning):
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._protocols.prepare import prepare
         from bregdask._store.store import chunk_rows
-        from bregdask._tasks.rows import concatenated, spans
+        from bregdask._tasks.rows import chunked, concatenated
 
         prepared = prepare(self.resolve_measures(), data["sources"], None, self.invalid, context)
         (measure,), rows = prepared.measures, prepared.reference.rows
         width = rows.width + 1
-        runs = spans(0, len(rows), self.block_rows or chunk_rows(8 * width))
-        normal = concatenated(rows.map("normals", measure.vectors, runs), runs, (width,), float)
+        chunks = chunked(0, len(rows), self.block_rows or chunk_rows(8 * width))
+        normal = concatenated(rows.map("normals", measure.vectors, chunks), chunks, (width,), float)
         attributes = prepared.attributes(cost=measure.name.removeprefix("angle-"))
         return schema.build(self.kind, prepared.variables() | {"normal": normal}, **attributes)
 

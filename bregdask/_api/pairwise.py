@@ -30,7 +30,7 @@ _SMALLER = either(
     ", or keep only the close pairs with --threshold, or use knn",
 )
 
-_OTHER_LABEL = schema.declare(other_label=("other", "Class of each gallery row"))
+_OTHER_LABEL = schema.declare(other_label=("other", "Class of each reference row"))
 _SHARED = schema.RESULT | schema.SENSE | schema.OTHER | _OTHER_LABEL
 _DENSE = schema.declare(score=("sample other", "The measure's value, with sample as the query"))
 _PAIRS = schema.declare(
@@ -59,7 +59,7 @@ class PairwiseJob(SearchCommand):
     measure: MeasureName = "cosine"
     taps: Taps = None
     transform: Transforming = "none"
-    against: Source = Field(None, description="The gallery. Default: the source itself.")
+    against: Source = Field(None, description="The reference set. Default: the source itself.")
     threshold: float | None = Field(None, description="Store only pairs at least this close.")
     max_pairs: Annotated[int, Traits(incidental=True)] = Field(
         MAX_PAIRS, ge=1, description="Refuse a threshold that more pairs than this pass."
@@ -141,7 +141,7 @@ def pairwise(
     x
         The queries: a feature set, or anything that `as_features` takes.
     other
-        The gallery, in the same form. Default: `x` itself.
+        The reference set, in the same form. Default: `x` itself.
 
     Returns
     -------

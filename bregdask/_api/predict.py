@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _PREDICTIONS = schema.declare(
     predicted=("sample", "The class that won the vote"),
     confidence=("sample", "The chance that it is right"),
-    novelty=("sample", "Share of gallery rows that lie nearer to their neighbours than this does"),
+    novelty=("sample", "Share of training rows that lie nearer to their neighbours than this does"),
     accuracy=("", "Fraction of the labelled rows that were classified correctly"),
     balanced_accuracy=("", "Mean recall of their classes"),
     labelled_rows=("", "Rows that came with a label"),
@@ -88,7 +88,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         return opened(self.value("model") if self._pinned is None else self._pinned, "model")
 
     def inputs(self) -> list[Input]:
-        """The rows are read as the gallery was, but for any option that is given again."""
+        """The rows are read as the training set was, but for any option that is given again."""
         from bregdask._preprocess.encoding import numeric_columns
 
         model, (rows,) = self._model(), super().inputs()
@@ -170,7 +170,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
         model, rows = self._model(), data["sources"]
         self._require_kept(rows["kept_column"].values.tolist() if "kept" in rows else [])
-        # The gallery's scale applies to rows that have not been given one of their own.
+        # The training set's scale applies to rows that have not been given one of their own.
         scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
         variables = predictions(StoredModel(model), rows, self.invalid, context, scale=scale)
         variables |= accuracies(
@@ -180,7 +180,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         return result.assign(gallery_variables(model))
 
     def _require_kept(self, found: list[str]) -> None:
-        """The rows may lack a column that the gallery kept, but not one that is asked for."""
+        """The rows may lack a column that the training set kept, but not one that is asked for."""
         from bregdask._data.formats.columns import find, is_position
 
         for spec in self.keep:
@@ -191,7 +191,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
                     )
 
     def collect(self, result: xr.Dataset) -> xr.Dataset:
-        """The ids and labels of a large stored gallery are read when they are used."""
+        """The ids and labels of a large stored training set are read when they are used."""
         from bregdask._store.store import CHUNK_ROWS
 
         large = result.sizes["gallery"] > CHUNK_ROWS
@@ -256,7 +256,7 @@ def predict(model: xr.Dataset | Location, x: Any, **options: Unpack[Computing]) 
         A result of `tune`, or its path.
     x
         A feature set, or anything that `as_features` takes. Named columns are matched by name. A
-        data frame may have the gallery's label, id, group and dropped columns as well.
+        data frame may have the training set's label, id, group and dropped columns as well.
     out
         A path or fsspec URL to store the result at, as with the other functions. If it ends in
         ``.csv`` or ``.parquet``, a table is written there, and the result stays in memory.

@@ -134,7 +134,7 @@ def export(
     """Write any result as one table, with ids and kept columns in place of positions.
 
     It has a row for each sample; or for each neighbour, pair or class, where the result is made of
-    those. It is written a piece at a time, so it may be larger than memory.
+    those. It is written a chunk at a time, so it may be larger than memory.
 
     Parameters
     ----------

@@ -20,7 +20,7 @@ def warn_about_test_set(
     """Signs that an accuracy on these samples will be too low, or too high."""
     if len(unknown := np.setdiff1d(tested, known)):
         log.warning(
-            "The test set has classes that the gallery lacks, so they cannot be right: %s.",
+            "The test set has classes that the reference set lacks, so they cannot be right: %s.",
             ", ".join(map(repr, classes[unknown[:5]].tolist())) + ", ..." * (len(unknown) > 5),
         )
     ids = [side.column("sample") for side in (prepared.samples, prepared.reference)]
@@ -29,8 +29,8 @@ def warn_about_test_set(
         shared = pd.Index(ids[0].astype(object)).intersection(ids[1].astype(object))
         if len(shared):
             log.warning(
-                "%s of the test ids, such as %r, are in the gallery too. If they are the same "
-                "samples, they flatter the accuracy.",
+                "%s of the test ids, such as %r, are in the reference set too. If they are the "
+                "same samples, they flatter the accuracy.",
                 f"{len(shared):,}",
                 shared[0],
             )
@@ -41,7 +41,7 @@ def warnings_about_units(prepared: Prepared) -> list[str]:
     rows = prepared.reference.rows
     if prepared.fit is not None or prepared.transform is not None or rows.held_sparse:
         return []
-    ranges = rows.map("ranges", _half_ranges, rows.pieces()[:1])[0].compute()
+    ranges = rows.map("ranges", _half_ranges, rows.chunks()[:1])[0].compute()
     ratio = float(ranges.max()) / float(np.median(ranges[ranges > 0])) if ranges.any() else 1
     if ratio <= _UNEVEN:
         return []

@@ -13,10 +13,10 @@ from bregdask._metrics.catalogue import resolve
 from bregdask._metrics.measure import Measure, Whitening
 from bregdask._metrics.rules import defined_rows
 from bregdask._tasks.graphs import task
-from bregdask._tasks.rows import Rows, read, spans
+from bregdask._tasks.rows import Rows, chunked, read
 
 RULES = ("mahalanobis", "whitened-cosine", "whitened-cosine-centered")
-_STRIP = 2**18  # separations at a time
+_CHUNK = 2**18  # reduced distances at a time
 
 
 def whitened_norms(x: np.ndarray, fit: Whitening) -> np.ndarray:
@@ -28,8 +28,13 @@ def compare_rules(
 ) -> dict[str, Any]:
     rules = task("rules", partial(_rules, means, fit))
     parts = [
-        task("apply-rules", partial(_tally, codes[run.start : run.stop]), rows.source(run), rules)
-        for run in rows.pieces()
+        task(
+            "apply-rules",
+            partial(_tally, codes[chunk.start : chunk.stop]),
+            rows.source(chunk),
+            rules,
+        )
+        for chunk in rows.chunks()
     ]
     agreed, correct, least, total, most = zip(*dask.compute(*parts), strict=True)
     return {
@@ -54,8 +59,8 @@ class _Rule:
         chosen = np.full(len(x), -1)
         if len(self._means):
             rows = defined_rows(self._measure.rules, x)
-            for span in spans(0, len(rows), max(1, _STRIP // len(self._means))):
-                part = rows[span.start : span.stop]
+            for chunk in chunked(0, len(rows), max(1, _CHUNK // len(self._means))):
+                part = rows[chunk.start : chunk.stop]
                 vectors = self._measure.vectors(x[part])
                 values = all_rdists(self._measure.metric, vectors, self._means)
                 keys = round_all(values.flatten()).reshape(values.shape)

@@ -46,11 +46,11 @@ def class_shapes(
         parts = [
             task(
                 "scatter",
-                partial(_scatters, labels[run.start : run.stop]),
-                chosen.source(run),
+                partial(_scatters, labels[chunk.start : chunk.stop]),
+                chosen.source(chunk),
                 centres,
             )
-            for run in chosen.pieces()
+            for chunk in chosen.chunks()
         ]
         found += task("shapes", _shapes, reduce_in_order("add-scatter", _merge, parts)).compute()
     names = ("trace", "covariance_gap", "skewness", "kurtosis", "non_normal")
@@ -73,7 +73,7 @@ def _scatters(labels: np.ndarray, source: Any, centres: tuple) -> dict[int, _Sca
 
 def _shortened(factor: np.ndarray) -> np.ndarray:
     if len(factor) <= factor.shape[1]:
-        return factor.copy()  # a view would keep the whole piece alive
+        return factor.copy()  # a view would keep the whole chunk alive
     with one_blas_thread():
         return np.asarray(np.linalg.qr(factor, mode="r"))
 

@@ -36,7 +36,7 @@ def first_copies(sides: Sequence[Rows]) -> np.ndarray:
 
 
 def has_copy(reference: LabelledRows, queries: LabelledRows | None) -> np.ndarray:
-    """For each query, whether the gallery has a row outside its group with the same features."""
+    """For each query, whether a reference row outside its group has the same features."""
     sides = [reference] if queries is None else [reference, queries]
     first = first_copies([side.transformed(None).rows for side in sides])
     lowest, highest = np.full(len(first), np.iinfo(np.int32).max), np.full(len(first), -1)
@@ -49,7 +49,7 @@ def has_copy(reference: LabelledRows, queries: LabelledRows | None) -> np.ndarra
 def _hashed(
     work: Callable[[np.ndarray], np.ndarray], sides: Sequence[Rows], dtype: np.dtype
 ) -> np.ndarray:
-    tasks = [each for side in sides for each in side.map("hash-rows", work, side.pieces())]
+    tasks = [each for side in sides for each in side.map("hash-rows", work, side.chunks())]
     return np.concatenate(compute(*tasks), dtype=dtype)
 
 
@@ -68,7 +68,7 @@ def _quick_hashes(x: Matrix) -> np.ndarray:
 
 
 def _digests(x: Matrix) -> np.ndarray:
-    """Each distinct row of the piece is hashed once."""
+    """Each distinct row of the chunk is hashed once."""
     nothing = np.zeros(x.shape[0], np.int32)
     vectors, behind, _ = make_block(_canonical(x), nothing, nothing)
     distinct = np.array([hashlib.sha256(row).digest() for row in _contents(vectors)], _DIGEST)

@@ -76,7 +76,7 @@ def find_duplicates(
 def label_conflicts(
     classes: np.ndarray, labels: list[np.ndarray], found: dict[str, Any]
 ) -> np.ndarray:
-    """`labels` has the codes of the gallery and of any queries. A blank label is no conflict."""
+    """`labels` has the reference rows' codes and any queries'. A blank label is no conflict."""
     if "duplicate_group" in found:
         group = found["duplicate_group"]
         return np.isin(group, group[labels[0] != labels[0][group]])
@@ -160,7 +160,7 @@ class _Finder:
         self.original[rows], self.score[rows] = pairs.right[first], pairs.score[first]
 
     def match(self, rows: np.ndarray, among: np.ndarray) -> None:
-        """Give each row the first of the gallery's rows `among` that is close to it."""
+        """Give each row the first of the reference set's rows `among` that is close to it."""
         if not len(rows):
             return
         if (pairs := self._pairs(rows, among)) is None:

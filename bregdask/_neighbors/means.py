@@ -24,7 +24,7 @@ from bregdask._tasks.graphs import reduce_in_order, task
 from bregdask._tasks.rows import LabelledRows, Rows, read
 
 _MOST_SUM_BYTES = 2**28
-_STRIP = 2**18  # separations at a time
+_CHUNK = 2**18  # reduced distances at a time
 
 
 class Sums(NamedTuple):
@@ -36,19 +36,19 @@ class Sums(NamedTuple):
 
 
 def sums_by(rows: Rows, codes: np.ndarray) -> Sums:
-    """Summed in pieces of a fixed size, so the result does not depend on blocks or workers."""
+    """Summed in chunks of a fixed size, so the result does not depend on blocks or workers."""
     if (size := len(np.unique(codes)) * rows.width * 8) > _MOST_SUM_BYTES:
         raise InputError(
             f"The means of so many classes or groups take {format_size(size)}, and the limit is "
             f"{format_size(_MOST_SUM_BYTES)}. Use {option('classifier', 'knn')}, or fewer groups."
         )
-    return reduce_in_order("add-sums", _add, _sums_of_pieces(rows, codes)).compute()
+    return reduce_in_order("add-sums", _add, _sums_of_chunks(rows, codes)).compute()
 
 
-def _sums_of_pieces(rows: Rows, codes: np.ndarray) -> list[Any]:
+def _sums_of_chunks(rows: Rows, codes: np.ndarray) -> list[Any]:
     return [
-        task("sum-rows", partial(_sums_of, codes[span.start : span.stop]), rows.source(span))
-        for span in rows.pieces()
+        task("sum-rows", partial(_sums_of, codes[chunk.start : chunk.stop]), rows.source(chunk))
+        for chunk in rows.chunks()
     ]
 
 
@@ -98,7 +98,7 @@ def _rest_of_class(cells: Sums, outside: Sums) -> Sums:
 
 
 class ClassMeans:
-    """The gallery's class sums and, for grouped leave-one-out, those without each group."""
+    """The reference set's class sums and, for grouped leave-one-out, those without each group."""
 
     def __init__(
         self, reference: LabelledRows, queries: LabelledRows | None, *, grouped: bool
@@ -119,25 +119,25 @@ class ClassMeans:
                 f"{measure.name} is undefined on a class mean, which {violation.rule.problem}. "
                 f"{violation.rule.remedy}."
             )
-        runs = queries.rows.pieces()
-        outsides = [None] * len(runs)
+        chunks = queries.rows.chunks()
+        outsides = [None] * len(chunks)
         if self._alone:
-            outsides = _outside_each(_sums_of_pieces(queries.rows, queries.labels))
+            outsides = _outside_each(_sums_of_chunks(queries.rows, queries.labels))
         blocks = []
-        for span, outside in zip(runs, outsides, strict=True):
-            part = slice(span.start, span.stop)
+        for chunk, outside in zip(chunks, outsides, strict=True):
+            part = slice(chunk.start, chunk.stop)
             labels, groups = queries.labels[part], queries.groups[part]
             rests = self._rests
             if rests is not None:
                 needed = np.isin(groups_in(rests.codes), groups)
                 rests = Sums(*(array[needed] for array in rests))
             work = partial(_nearest, measure, classes, rests, labels, groups, k)
-            blocks.append(task("nearest-mean", work, queries.rows.source(span), outside))
+            blocks.append(task("nearest-mean", work, queries.rows.source(chunk), outside))
         name, checkpoints = f"{tag}-found", context.checkpoints
         found = checkpoints.load(name) or context.monitor.stage(
             f"compare with the means under {measure.name}", lambda: checkpoints.save(name, blocks)
         )
-        return Found(found, runs, k)
+        return Found(found, chunks, k)
 
 
 def _nearest(
@@ -158,7 +158,7 @@ def _nearest(
     vectors = measure.vectors(x)
     means = measure.vectors(classes.totals / classes.counts[:, None])
     others = None if rests is None else _Remainders(measure, classes, rests)
-    parts, step = [], max(1, _STRIP // len(means))
+    parts, step = [], max(1, _CHUNK // len(means))
     for start in range(0, len(x), step):
         part = slice(start, start + step)
         values = all_rdists(measure.metric, vectors[part], means)

@@ -19,7 +19,7 @@ _COLUMNS = {"left": np.int64, "right": np.int64, "score": np.float64}
 _CHUNK = 2**20
 
 
-# What was found and how much, for each run of left rows.
+# What was found and how much, for each chunk of left rows.
 Parts = list[list[tuple[Handle, int]]]
 
 
@@ -63,16 +63,16 @@ class Wanted:
 
 def in_order(parts: Parts) -> dict[str, Any]:
     """Lazy `left`, `right` and `score`, ordered by left and then right."""
-    runs = [
+    chunks = [
         (task("sort-pairs", _in_order, *(block for block, _ in part)), sum(n for _, n in part))
         for part in parts
         if part
     ]
-    if not runs:
+    if not chunks:
         return {name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}
     return {
         name: da.concatenate(
-            [da.from_delayed(block[name], (count,), dtype) for block, count in runs]
+            [da.from_delayed(block[name], (count,), dtype) for block, count in chunks]
         ).rechunk(_CHUNK, method="tasks")
         for name, dtype in _COLUMNS.items()
     }

@@ -1,9 +1,9 @@
 """How a search is cut into blocks, bands and rounds. Arithmetic only; no data is touched.
 
-A band is a run of blocks, and one task searches a band of the gallery for a band of queries. A
-round is one small Dask graph of such tasks. In round r, band i is paired with band (i + r) mod B,
-so a graph grows with B and not with its square, and each round starts with the thresholds that the
-one before it reached.
+A band is some consecutive blocks, and one task searches a band of reference rows for a band of
+queries. A round is one small Dask graph of such tasks. In round r, band i is paired with band
+(i + r) mod B, so a graph grows with B and not with its square, and each round starts with the
+thresholds that the one before it reached.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from bregdask._errors import InputError, format_size, option
 from bregdask._kernels.sketch import WIDTHS
 from bregdask._options import MAX_ROWS
 from bregdask._tasks.resources import Resources
-from bregdask._tasks.rows import spans
+from bregdask._tasks.rows import chunked
 
 RESERVED_BYTES = 350 * 2**20  # of a worker: Python, its libraries and the compiled kernels
 _USABLE = 0.8  # Dask pauses a worker at this share of its memory
@@ -33,7 +33,7 @@ _FEWEST_TASKS = 16  # for each thread, so that the last ones leave few threads i
 class BandPair(NamedTuple):
     query: int
     reference: int
-    mutual: bool  # the gallery band's rows are queries too, and the task searches both ways
+    mutual: bool  # the reference band's rows are queries too, and the task searches both ways
 
     @property
     def alone(self) -> bool:
@@ -43,7 +43,7 @@ class BandPair(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """`queries` is None where the gallery is searched with itself.
+    """`queries` is None where the reference set is searched with itself.
 
     Pairs of one of the first `old_queries` with one of the first `old_reference` are already done.
     """
@@ -112,7 +112,7 @@ class Plan:
             yield [BandPair(bands[i], bands[(i + offset) % count], True) for i in starters]
 
     def _rectangle(self, queries: range, reference: range) -> Iterator[list[BandPair]]:
-        """If there are few query bands, each takes several gallery bands in a round.
+        """If there are few query bands, each takes several reference bands in a round.
 
         The first round has no thresholds to start from, so it has only one task for each thread.
         """
@@ -162,7 +162,7 @@ class Plan:
 
     @property
     def bytes_read(self) -> int:
-        """Of vectors, by all tasks. A block of queries is read once for a band of the gallery."""
+        """Of vectors, by all tasks. A block of queries is read once for each reference band."""
         queries = min(self.block_rows, self.queries or self.reference) // self.band_blocks
         return self.block_pairs * (queries + min(self.block_rows, self.reference)) * 8 * self.width
 
@@ -175,7 +175,7 @@ class Plan:
         return _THREAD_BYTES + rows * (_row_bytes(self.width, self.k) + further)
 
     def bytes_with_reference(self, queries: int) -> int:
-        """Those of a task that has the whole gallery, and the lists of so many queries."""
+        """Those of a task that has the whole reference set, and the lists of so many queries."""
         vectors = (self.reference + queries) * _row_bytes(self.width, 0) // 2
         return _THREAD_BYTES + vectors + 4 * queries * state_bytes(self.k)
 
@@ -190,7 +190,7 @@ def state_bytes(k: int) -> int:
 
 
 def _cut(old: int, rows: int, size: int) -> list[range]:
-    return spans(0, old, size) + spans(old, rows, size)
+    return chunked(0, old, size) + chunked(old, rows, size)
 
 
 _THREAD_BYTES = 32 * 2**20

@@ -16,7 +16,7 @@ from bregdask._neighbors.plan import Plan, plan_search, with_bands
 from bregdask._tasks.checkpoints import Handle
 from bregdask._tasks.context import Context
 from bregdask._tasks.resources import Resources
-from bregdask._tasks.rows import LabelledRows, spans
+from bregdask._tasks.rows import LabelledRows, chunked
 
 _CHECKPOINT_SECONDS = 30
 T = TypeVar("T")
@@ -116,7 +116,7 @@ class Search:
             if (saved := context.checkpoints.load(f"{prefix}{first}")) is None:
                 context.monitor.progress(first, count)
                 size = max(size, 4 * Resources.awaited().threads)  # The cluster may have grown.
-                tasks = list(map(make, spans(first, count, size)[0]))
+                tasks = list(map(make, chunked(first, count, size)[0]))
                 saved = context.checkpoints.save(f"{prefix}{first}", tasks)
                 size *= 2 if monotonic() - start < _CHECKPOINT_SECONDS / 2 else 1
             handles += saved

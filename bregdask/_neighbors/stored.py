@@ -28,7 +28,7 @@ from bregdask._store.store import INDEX_ROWS
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.context import Context
 from bregdask._tasks.graphs import compute, task
-from bregdask._tasks.rows import LabelledRows, Rows, concatenated, read, spans
+from bregdask._tasks.rows import LabelledRows, Rows, chunked, concatenated, read
 from bregdask._tasks.shuffle import joined, plan_shuffle, shuffle
 
 log = logging.getLogger("bregdask")
@@ -131,7 +131,7 @@ def variables(
         len(rows) // _CELL_ROWS, _MOST_CELLS, _SAMPLED_VALUES // rows.width // _SAMPLE_A_CELL
     )
     drawn = np.random.default_rng(0).choice(len(rows), cells * _SAMPLE_A_CELL, False)
-    chosen, probes, chunks = np.sort(drawn), np.sort(drawn[:_PROBES]), rows.pieces()
+    chosen, probes, chunks = np.sort(drawn), np.sort(drawn[:_PROBES]), rows.chunks()
     thresholds = rdists(reference.take(probes), _PROBE_K)[:, -1]
 
     def work() -> dict[str, Any]:
@@ -190,15 +190,15 @@ def _cells_of(measure: Measure, tree: Any, source: Any) -> Arrays:
 def _reordered(rows: Rows, order: np.ndarray, context: Context) -> da.Array:
     """The rows in this order, as a lazy array in the chunks that it is stored in."""
     size = INDEX_ROWS * max(1, _BLOCK_VALUES // (INDEX_ROWS * rows.width))
-    runs, places = spans(0, len(rows), size), np.empty(len(rows), np.int32)
+    chunks, places = chunked(0, len(rows), size), np.empty(len(rows), np.int32)
     places[order] = np.arange(len(rows))
-    parts = [places[run.start : run.stop] for run in runs]
-    counts = np.array([np.bincount(part // size, minlength=len(runs)) for part in parts])
+    parts = [places[chunk.start : chunk.stop] for chunk in chunks]
+    counts = np.array([np.bincount(part // size, minlength=len(chunks)) for part in parts])
 
     def keyed() -> list[Any]:
         tasks = [
-            task("key-rows", partial(_keyed, part, size), rows.source(run))
-            for part, run in zip(parts, runs, strict=True)
+            task("key-rows", partial(_keyed, part, size), rows.source(chunk))
+            for part, chunk in zip(parts, chunks, strict=True)
         ]
         return context.checkpoints.load("index-rows") or context.checkpoints.save(
             "index-rows", tasks
@@ -208,7 +208,7 @@ def _reordered(rows: Rows, order: np.ndarray, context: Context) -> da.Array:
     blocks = shuffle("index-cells", keyed, passes, lambda part: _in_place, context.checkpoints)
     context.checkpoints.discard("index-rows")
     columns = [task("index-features", _features, block) for block in blocks]
-    whole = concatenated(columns, runs, (rows.width,), rows.variable.dtype)
+    whole = concatenated(columns, chunks, (rows.width,), rows.variable.dtype)
     return whole.rechunk({0: INDEX_ROWS}, method="tasks")
 
 
@@ -216,8 +216,8 @@ def _keyed(places: np.ndarray, size: int, source: Any) -> Arrays:
     return {"key": places // size, "place": places, "features": read(source)}
 
 
-def _in_place(pieces: list[Arrays]) -> Arrays:
-    arrays = joined(pieces)
+def _in_place(chunks: list[Arrays]) -> Arrays:
+    arrays = joined(chunks)
     return {"features": arrays["features"][np.argsort(arrays["place"])]}
 
 

@@ -65,11 +65,11 @@ def _moments(
             "Reduce them first, or use another measure or transform."
         )
     parts = []
-    for span in rows.pieces():
-        part = slice(span.start, span.stop)
+    for chunk in rows.chunks():
+        part = slice(chunk.start, chunk.stop)
         own = None if classes is None else classes[part]
         work = partial(_of_chunk, own, [mask[part] for mask in masks], covariance)
-        parts.append(task("moments", work, rows.source(span)))
+        parts.append(task("moments", work, rows.source(chunk)))
     return reduce_in_order("pool-moments", _pooled, parts)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-_PIECE = 2**18
+_CHUNK = 2**18
 
 
 def encode(*columns: tuple[xr.Variable, np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -16,13 +16,13 @@ def encode(*columns: tuple[xr.Variable, np.ndarray]) -> tuple[np.ndarray, list[n
     codes = []
     for variable, positions in columns:
         column = np.empty(len(variable), np.int32)
-        for start in range(0, len(variable), _PIECE):
-            values = variable[start : start + _PIECE].values
+        for start in range(0, len(variable), _CHUNK):
+            values = variable[start : start + _CHUNK].values
             local, distinct = pd.factorize(
                 values.astype(object) if values.dtype.kind in "TU" else values
             )
             known = [numbers.setdefault(value, len(numbers)) for value in distinct.tolist()]
-            column[start : start + _PIECE] = np.array(known, np.int32)[local]
+            column[start : start + _CHUNK] = np.array(known, np.int32)[local]
         codes.append(column[positions])
     text = any(isinstance(value, str) for value in numbers)
     names = np.array(list(map(str, numbers)), object) if text else np.array(list(numbers))

@@ -16,7 +16,7 @@ from bregdask._preprocess.transforms.transform import Transform, is_supervised
 from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
 from bregdask._tasks.graphs import task
-from bregdask._tasks.rows import LabelledRows, Rows, spans
+from bregdask._tasks.rows import LabelledRows, Rows, chunked
 
 FOLDS = 5
 
@@ -38,7 +38,7 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarra
 
 
 class View(NamedTuple):
-    """A fitted transform and measure, and the gallery rows that they score; None for all."""
+    """A fitted transform and measure, and the reference rows that they score; None for all."""
 
     transform: Transform | None
     measure: Measure
@@ -88,7 +88,7 @@ def in_reference_order(parts: Sequence[Found], views: Sequence[View]) -> Found:
     if len(parts) == 1:
         return parts[0]
     scored = [np.asarray(view.scored) for view in views]
-    chunks = spans(0, sum(map(len, scored)), len(parts) * max(map(len, parts[0].chunks)))
+    chunks = chunked(0, sum(map(len, scored)), len(parts) * max(map(len, parts[0].chunks)))
     # Each view's rows ascend, so its share of a chunk is a range of them.
     shares = [[range(*np.searchsorted(rows, [c.start, c.stop])) for c in chunks] for rows in scored]
     cut = [p.take(np.arange(len(r)), own) for p, r, own in zip(parts, scored, shares, strict=True)]

@@ -1,4 +1,4 @@
-"""The split of one feature set into a gallery and a test set."""
+"""The split of one feature set into a reference set and a test set."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from bregdask._protocols.subset import Subset
 
 
 def split(fraction: float, seed: int, rows: Subset) -> tuple[Subset, Subset]:
-    """The gallery and the test set."""
+    """The reference set and the test set."""
 
     def codes(name: str) -> np.ndarray:
         return encode((rows.features.variables[name], rows.positions))[1][0]
@@ -26,7 +26,7 @@ def hold_out(
     random = np.random.default_rng(seed)
     sizes = np.bincount(labels)
     if groups is None:
-        # Every class keeps a row in the gallery.
+        # Every class keeps a row in the reference set.
         wanted = np.minimum(np.floor(fraction * sizes + 0.5), sizes - 1)
         order = np.lexsort((random.random(len(labels)), labels))
         place = np.empty(len(labels), np.int64)

@@ -21,7 +21,7 @@ from bregdask._protocols.prepare import Prepared
 from bregdask._protocols.subset import Subset
 from bregdask._tasks.context import Context
 from bregdask._tasks.resources import current_client, usable_memory
-from bregdask._tasks.rows import concatenated, spans
+from bregdask._tasks.rows import chunked, concatenated
 
 _BLOCK_ROWS = 2048  # a block of scores is then a chunk of 34 MB
 _BLOCK_BYTES = 2**25  # of vectors
@@ -35,7 +35,7 @@ def score_matrix(prepared: Prepared, context: Context) -> Any:
 
     def vectors(side: Subset) -> da.Array:
         """One block of vectors for each chunk. Their width is not needed, and may be less."""
-        chunks = spans(0, len(side), size)
+        chunks = chunked(0, len(side), size)
         blocks = side.rows.map("map-rows", measure.vectors, chunks)
         return concatenated(blocks, chunks, (width,), np.float64)
 

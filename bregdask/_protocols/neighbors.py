@@ -18,7 +18,7 @@ from bregdask._protocols.folds import View, in_reference_order, search_views
 from bregdask._protocols.incremental import earlier_neighbours
 from bregdask._protocols.prepare import Prepared
 from bregdask._tasks.context import Context
-from bregdask._tasks.rows import spans
+from bregdask._tasks.rows import chunked
 
 Variables = dict[str, Any]
 
@@ -61,7 +61,7 @@ def require_rows(k: int, reference: int, leave_one_out: bool) -> int:
     if most == 0:
         raise InputError("There is only one row, so it has no neighbour. Give more rows.")
     if k > most:
-        others = "other rows" if leave_one_out else "rows in the gallery"
+        others = "other rows" if leave_one_out else "rows in the reference set"
         raise InputError(
             f"k is {k:,}, but there are only {most:,} {others}. Give {option('k', most)} or less."
         )
@@ -99,7 +99,7 @@ def nearest_means(
             every = means(transform).nearest(f"measure-{number}-{fold}", fitted, k, context)
             size = len(every.chunks[0])
             parts.append(
-                every if scored is None else every.take(scored, spans(0, len(scored), size))
+                every if scored is None else every.take(scored, chunked(0, len(scored), size))
             )
         return in_reference_order(parts, views)
 

@@ -34,7 +34,7 @@ Split = Callable[[Subset], tuple[Subset, Subset]]
 class Prepared:
     """The fitted measures and the rows that take part.
 
-    Without `queries`, the gallery's rows are the queries and each leaves itself out.
+    Without `queries`, the reference set's rows are the queries and each leaves itself out.
     """
 
     measures: list[Measure]
@@ -65,7 +65,7 @@ class Prepared:
         return "leave-one-group-out" if self.grouped else "leave-one-out"
 
     def codes(self, name: str) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The classes or the groups, and their codes on the gallery and on any queries."""
+        """The classes or the groups, and their codes on the reference set and on any queries."""
         return encode(*((side.features.variables[name], side.positions) for side in self._sides))
 
     @cached_property
@@ -85,7 +85,7 @@ class Prepared:
     def labelled_rows(
         self, labels: list[np.ndarray] | None = None
     ) -> tuple[LabelledRows, LabelledRows | None]:
-        """The gallery and the queries, as a search takes them."""
+        """The reference set and the queries, as a search takes them."""
         labels = labels or [np.zeros(len(side), np.int32) for side in self._sides]
         reference, *queries = map(LabelledRows, (s.rows for s in self._sides), labels, self._groups)
         return reference, queries[0] if queries else None
@@ -131,7 +131,7 @@ def prepare(
     transform: str | Transform = "none",
     fold_seed: int | None = None,
 ) -> Prepared:
-    """Check every row under every measure, split the gallery if asked, and make the fits.
+    """Check every row under every measure, split the reference set if asked, and make the fits.
 
     With `optional`, a measure that is undefined on some row is left out, and the row stays. With
     `fold_seed`, a transform that reads the labels is also fitted on folds, for leaving one out.
@@ -140,7 +140,7 @@ def prepare(
     stage = context.monitor.stage
     if split and is_encoded(reference):
         own, held = (part.positions for part in split(Subset.of(reference)))
-        reference = stage("learn the levels and medians", partial(learnt_from, reference, own))
+        reference = stage("learn the categories and medians", partial(learnt_from, reference, own))
         split = partial(_split_off, held)
     require_medians(reference)
     reference = reference if queries is None else widened(reference, queries)

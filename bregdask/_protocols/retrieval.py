@@ -9,7 +9,7 @@ from bregdask._tasks.rows import LabelledRows
 
 
 def relevant_rows(reference: LabelledRows, queries: LabelledRows | None) -> np.ndarray:
-    """For each query, the gallery rows that are of its class and outside its group."""
+    """For each query, the reference rows that are of its class and outside its group."""
     asked = queries or reference
     keys, wanted = (keys_of(side.groups, side.labels) for side in (reference, asked))
     keys.sort()

@@ -64,7 +64,7 @@ class Subset:
             return f"{locate(self.features, rows[0])}: {the} row {rule.problem}", rule
         where = locate(self.features, rows[0], columns[0])
         if self.transform is None and np.isnan(values[0]) and not self.rows.held_sparse:
-            median = either("make the gallery with missing='median'", "add --missing median")
+            median = either("make the reference set with missing='median'", "add --missing median")
             rule = rule._replace(remedy=f"Fill it in, {median}")
         return f"{where}: {the} value {values[0]:.12g} {rule.problem}", rule
 
@@ -87,21 +87,21 @@ def find_faults(
 ) -> list[list[list[Violation]]]:
     """By selection and measure, the rows it is undefined on: `every` one, or the first few."""
     rows = [side.rows.under(*ms) if side.rows.held_sparse else side.rows for side, ms in checks]
-    pieces = [each.pieces() for each in rows]
+    cuts = [each.chunks() for each in rows]
     tasks = [
-        each.map("check-rows", partial(_violations, [m.rules for m in measures], every), runs)
-        for each, (_, measures), runs in zip(rows, checks, pieces, strict=True)
+        each.map("check-rows", partial(_violations, [m.rules for m in measures], every), chunks)
+        for each, (_, measures), chunks in zip(rows, checks, cuts, strict=True)
     ]
     return [
         [
             [
-                violation._replace(rows=side.positions[violation.rows + span.start])
-                for span, piece in zip(runs, of_measure, strict=True)
-                for violation in piece
+                violation._replace(rows=side.positions[violation.rows + chunk.start])
+                for chunk, own in zip(chunks, of_measure, strict=True)
+                for violation in own
             ]
             for of_measure in zip(*found, strict=True)
         ]
-        for (side, _), runs, found in zip(checks, pieces, compute(*tasks), strict=True)
+        for (side, _), chunks, found in zip(checks, cuts, compute(*tasks), strict=True)
     ]
 
 

@@ -12,7 +12,7 @@ import xarray as xr
 from bregdask._results.kept import beside_ids, unused
 from bregdask._results.lookup import SAMPLES, one_measure, reference_of
 from bregdask._store.sparse import feature_names
-from bregdask._store.sparse_array import SparseArray, pieces_of, sparse_rows
+from bregdask._store.sparse_array import SparseArray, chunks_of, sparse_rows
 from bregdask._store.store import CHUNK_ROWS
 
 Columns = dict[str, Any]
@@ -183,7 +183,7 @@ def _of_vectors(result: xr.Dataset, spill: _Spill) -> Iterator[Columns]:
 def _of_non_zeros(result: xr.Dataset, sparse: SparseArray, spill: _Spill) -> Iterator[Columns]:
     """Sparse rows may have millions of features, so each value that is not 0 gets a row."""
     names = feature_names(result)
-    for chunk in pieces_of(sparse.counts):
+    for chunk in chunks_of(sparse.counts):
         entries = sparse[chunk.start : chunk.stop].tocsr().tocoo()
         for part in _slices(entries.nnz):
             ids, labels, kept = spill.rows(

@@ -13,7 +13,7 @@ from bregdask._kernels.blocks import Matrix
 from bregdask._metrics.measure import Measure
 from bregdask._results.queries.mistakes import suspects
 from bregdask._results.wording import SUSPECTS
-from bregdask._tasks.rows import Rows, spans
+from bregdask._tasks.rows import Rows, chunked
 
 POINTS, WIDTH = 1000, 128
 
@@ -24,7 +24,7 @@ def map_variables(result: xr.Dataset, rows: Rows, measure: Measure) -> dict[str,
     drawn = np.random.default_rng(0).choice(len(rows), min(len(rows), POINTS), replace=False)
     chosen = np.sort(np.append(marked, drawn[~np.isin(drawn, marked)])[:POINTS])
     sample = replace(rows, positions=rows.positions[chosen]).under(measure)
-    chunks = spans(0, len(sample), min(128, len(sample.pieces()[0])))
+    chunks = chunked(0, len(sample), min(128, len(sample.chunks()[0])))
     vectors = np.concatenate(dask.compute(*sample.map("map", partial(_short, measure), chunks)))
     vectors -= np.median(vectors, axis=0)
     vectors /= np.abs(vectors).max() or 1

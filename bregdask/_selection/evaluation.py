@@ -42,8 +42,8 @@ def assess(
     """The variables of an evaluation that follow from its neighbours, named as in the schema.
 
     `neighbor` is (measure, sample, rank), and `ties` and `ties_correct` are (measure, sample).
-    `truth` and `gallery_classes` are codes into `classes`. The first `voters` ranks vote, and the
-    first `k` are stored. With `leave_one_out`, sample i is gallery row i. `relevant` counts the
+    `truth` and `reference_classes` are codes into `classes`. The first `voters` ranks vote, and the
+    first `k` are stored. With `leave_one_out`, sample i is reference row i. `relevant` counts the
     rows of each sample's class that it could find, for the retrieval figures.
     """
     each, k = [], k or neighbor.shape[2]

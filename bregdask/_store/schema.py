@@ -45,25 +45,25 @@ SAMPLES = declare(
 ) | _kept("kept", "sample", "the sample")
 ENCODING = declare(
     feature_column=("feature", "The column that the feature comes from; #3 if it has no header"),
-    feature_level=("feature", "The level that the feature marks; empty for a column of numbers"),
-    feature_median=("feature", "What a missing value becomes; NaN for a level"),
+    feature_level=("feature", "The category that the feature marks; empty for a column of numbers"),
+    feature_median=("feature", "What a missing value becomes; NaN for a category"),
 )
 WHITENING = declare(
     whitening_mean=("feature", "Mean of the rows that the whitening was fitted on"),
     whitening_matrix=("feature whitened", "W, with WᵀTW = I; its width is the rank of T"),
 )
 GALLERY = declare(
-    gallery_id=("gallery", "Id of each gallery row, in source order"),
-    gallery_label=("gallery", "Class of each gallery row"),
-) | _kept("gallery_kept", "gallery", "each gallery row")
-OTHER = declare(other=("other", "Id of each gallery row")) | _kept(
-    "other_kept", "other", "each gallery row"
+    gallery_id=("gallery", "Id of each reference row, in source order"),
+    gallery_label=("gallery", "Class of each reference row"),
+) | _kept("gallery_kept", "gallery", "each reference row")
+OTHER = declare(other=("other", "Id of each reference row")) | _kept(
+    "other_kept", "other", "each reference row"
 )
 NEIGHBOURS = declare(
     neighbor=("sample rank", "Position along gallery, nearest first; -1 for none"),
     score=("sample rank", "The measure's value for that neighbour; NaN for none"),
     separation=("sample rank", "The value that decided the order, such as a squared distance"),
-    ties=("sample", "Gallery rows tied for nearest; 1 where it is unique"),
+    ties=("sample", "Reference rows tied for nearest; 1 where it is unique"),
 )
 # A cache in a large model, and no part of the format: its rows, in the cells of a tree of planes.
 INDEX = declare(

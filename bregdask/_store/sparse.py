@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from bregdask._store.schema import KINDS, SPARSE
-from bregdask._store.sparse_array import PIECE_VALUES, SparseArray, pieces_of, sparse_rows
+from bregdask._store.sparse_array import CHUNK_VALUES, SparseArray, chunks_of, sparse_rows
 
 WIDTH = "sparse_columns"
 
@@ -26,7 +26,7 @@ def feature_names(features: xr.Dataset) -> Sequence[str | int]:
 
 
 def encoded(dataset: xr.Dataset) -> xr.Dataset:
-    """As it is stored. The values are read piece by piece as they are written."""
+    """As it is stored. The values are read chunk by chunk as they are written."""
     rows = sparse_rows(dataset.variables["features"]) if "features" in dataset else None
     if rows is None:
         return dataset
@@ -34,16 +34,16 @@ def encoded(dataset: xr.Dataset) -> xr.Dataset:
     import dask
     import dask.array as da
 
-    pieces = [rows[run.start : run.stop] for run in pieces_of(rows.counts)]
-    counts = dask.compute(*(dask.delayed(partial(_counts, piece))() for piece in pieces))
-    loaded = [dask.delayed(piece.tocsr)() for piece in pieces]
+    chunks = [rows[each.start : each.stop] for each in chunks_of(rows.counts)]
+    counts = dask.compute(*(dask.delayed(partial(_counts, chunk))() for chunk in chunks))
+    loaded = [dask.delayed(chunk.tocsr)() for chunk in chunks]
 
     def joined(name: str, dtype: np.dtype) -> da.Array:
         parts = (
             da.from_delayed(getattr(x, name).astype(dtype), (int(own.sum()),), dtype)
             for x, own in zip(loaded, counts, strict=True)
         )
-        return da.concatenate(list(parts)).rechunk(PIECE_VALUES, method="tasks")
+        return da.concatenate(list(parts)).rechunk(CHUNK_VALUES, method="tasks")
 
     arrays = {
         "features_indptr": np.concatenate([[0], *counts]).cumsum(),
@@ -57,8 +57,8 @@ def encoded(dataset: xr.Dataset) -> xr.Dataset:
     )
 
 
-def _counts(piece: SparseArray) -> np.ndarray:
-    return np.diff(piece.tocsr().indptr)
+def _counts(chunk: SparseArray) -> np.ndarray:
+    return np.diff(chunk.tocsr().indptr)
 
 
 def decoded(stored: xr.Dataset, lazy: xr.Dataset) -> xr.Dataset:

@@ -13,8 +13,8 @@ import xarray as xr
 from bregdask._errors import InputError
 
 MAX_SPARSE_COLUMNS = 2**31 - 2  # columns are int32, and a normal has one more
-PIECE_VALUES = 2**20
-_VALUES_A_ROW = 16  # that a row counts as besides its own, so that a piece has 65,536 at most
+CHUNK_VALUES = 2**20
+_VALUES_A_ROW = 16  # that a row counts as besides its own, so that a chunk has 65,536 at most
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -158,8 +158,8 @@ def check_sparse_width(width: int, source: str) -> None:
         )
 
 
-def pieces_of(counts: np.ndarray) -> list[range]:
-    """Runs of rows with about `PIECE_VALUES` values. Appending rows changes only the last."""
-    numbers = (counts + _VALUES_A_ROW).cumsum(dtype=np.int64) // PIECE_VALUES
+def chunks_of(counts: np.ndarray) -> list[range]:
+    """Runs of rows with about `CHUNK_VALUES` values. Appending rows changes only the last."""
+    numbers = (counts + _VALUES_A_ROW).cumsum(dtype=np.int64) // CHUNK_VALUES
     edges = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(counts)]
     return [range(start, stop) for start, stop in pairwise(edges) if start < stop]

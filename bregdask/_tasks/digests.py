@@ -19,7 +19,7 @@ _BY_ROW = ("features", "sample", "label", "group", "kept", "imputed")
 
 
 class Digests:
-    """The hashes of one run. Each piece of a feature set is read once, however often it counts."""
+    """The hashes of one run. Each chunk of a feature set is read once, however often it counts."""
 
     def __init__(self) -> None:
         # The set is held so that its id stays its own.
@@ -28,21 +28,21 @@ class Digests:
     def of(self, features: xr.Dataset, rows: int | None = None) -> str:
         """Covers the values, ids, labels, groups and kept text of the first `rows` rows.
 
-        By default it covers all, and also the levels and medians that were learnt from them.
+        By default it covers all, and also the categories and medians that were learnt from them.
         """
         _, known = self._known.setdefault(id(features), (features, {}))
         positions = np.arange(features.sizes["sample"] if rows is None else rows)
         names = [name for name in _BY_ROW if name in features.variables]
         columns = [Rows(features.variables[name].to_base_variable(), positions) for name in names]
         columns[0] = replace(columns[0], sparse=columns[0].held_sparse)
-        pieces = columns[0].pieces()
-        new = [span for span in pieces if span not in known]
+        chunks = columns[0].chunks()
+        new = [chunk for chunk in chunks if chunk not in known]
         tasks = [
-            task("digest", partial(_digest, names), *(column.source(span) for column in columns))
-            for span in new
+            task("digest", partial(_digest, names), *(column.source(chunk) for column in columns))
+            for chunk in new
         ]
         known.update(zip(new, dask.compute(*tasks), strict=True))
-        parts = [known[span] for span in pieces]
+        parts = [known[chunk] for chunk in chunks]
         if rows is None and (names := [n for n in (*ENCODING, "kept_column") if n in features]):
             parts.append(_digest(names, *(features[name].values for name in names)))
         return hashlib.sha256(b"".join(parts)).hexdigest()

@@ -1,4 +1,4 @@
-"""Chosen rows of a feature array, as tasks that each read one run of them."""
+"""Chosen rows of a feature array, as tasks that each read one chunk of them."""
 
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, replace
@@ -16,25 +16,25 @@ from bregdask._kernels.metrics import Jaccard
 from bregdask._metrics.catalogue import sparse_names
 from bregdask._metrics.measure import Measure
 from bregdask._options import MAX_COLUMNS
-from bregdask._store.sparse_array import SparseArray, as_csr, pieces_of, sparse_rows
+from bregdask._store.sparse_array import SparseArray, as_csr, chunks_of, sparse_rows
 from bregdask._tasks.graphs import shared, task
 
-_PIECE_BYTES = 8 * 2**20
-_PIECE_ROWS = 2**16
-_RUN_ROWS = 2**11  # over which the lengths of sparse rows are averaged
+_CHUNK_BYTES = 8 * 2**20
+_CHUNK_ROWS = 2**16
+_AVERAGED_ROWS = 2**11  # over which the lengths of sparse rows are averaged
 
 
 def concatenated(
-    blocks: Sequence[Delayed], runs: Sequence[Sized], rest: tuple[int, ...], dtype: Any
+    blocks: Sequence[Delayed], chunks: Sequence[Sized], rest: tuple[int, ...], dtype: Any
 ) -> da.Array:
-    """The array whose rows come from these tasks, one for each run."""
-    parts = zip(blocks, runs, strict=True)
+    """The array whose rows come from these tasks, one for each chunk."""
+    parts = zip(blocks, chunks, strict=True)
     return da.concatenate(
-        [da.from_delayed(block, (len(run), *rest), dtype) for block, run in parts]
+        [da.from_delayed(block, (len(chunk), *rest), dtype) for block, chunk in parts]
     )
 
 
-def spans(start: int, stop: int, size: int) -> list[range]:
+def chunked(start: int, stop: int, size: int) -> list[range]:
     return [range(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
@@ -84,8 +84,8 @@ class Rows:
         """The values of a vector, or of a dense one that needs as much memory as a sparse one."""
         if (counts := self._counts) is None:
             return measure.width(self.width)
-        totals = np.add.reduceat(counts, np.arange(0, len(counts), _RUN_ROWS), dtype=np.int64)
-        return 3 * int(totals.max()) // min(len(counts), _RUN_ROWS) + 8
+        totals = np.add.reduceat(counts, np.arange(0, len(counts), _AVERAGED_ROWS), dtype=np.int64)
+        return 3 * int(totals.max()) // min(len(counts), _AVERAGED_ROWS) + 8
 
     @property
     def _counts(self) -> np.ndarray | None:
@@ -93,19 +93,19 @@ class Rows:
         held = sparse_rows(self.variable) if self.sparse and self.transform is None else None
         return None if held is None else held.counts[self.positions]
 
-    def pieces(self) -> list[range]:
-        """Runs of a size that depends on the width alone, so that sums over them always agree.
+    def chunks(self) -> list[range]:
+        """Of a size that depends on the width alone, so that sums over them always agree.
 
         Those of sparse rows depend on the counts of their values.
         """
         if (counts := self._counts) is not None:
-            return pieces_of(counts)
-        size = int(np.clip(_PIECE_BYTES // (8 * self.width), 256, _PIECE_ROWS))
-        return spans(0, len(self), size)
+            return chunks_of(counts)
+        size = int(np.clip(_CHUNK_BYTES // (8 * self.width), 256, _CHUNK_ROWS))
+        return chunked(0, len(self), size)
 
-    def source(self, span: range) -> Any:
+    def source(self, chunk: range) -> Any:
         """A task's argument that `read` turns into these rows."""
-        positions = self.positions[span.start : span.stop]
+        positions = self.positions[chunk.start : chunk.stop]
         start, stop = int(positions[0]), int(positions[-1]) + 1
         stretch = self.variable[start:stop]
         chosen = None if stop - start == len(positions) else positions - start
@@ -135,7 +135,7 @@ class Rows:
         if (sparse := sparse_rows(self.variable)) is not None:
             return sparse[self.positions]
         plain = Rows(self.variable, self.positions)
-        values = plain.map("read-rows", np.asarray, chunks := plain.pieces())
+        values = plain.map("read-rows", np.asarray, chunks := plain.chunks())
         return concatenated(values, chunks, (self.width,), self.variable.dtype)
 
     def followed_by(self, other: "Rows") -> "Rows":
@@ -149,10 +149,10 @@ class Rows:
         return shared(self.transform and self.transform.apply)
 
     def map(
-        self, name: str, work: Callable[[np.ndarray], Any], runs: Sequence[range]
+        self, name: str, work: Callable[[np.ndarray], Any], chunks: Sequence[range]
     ) -> list[Delayed]:
-        """One task for each run, which calls `work` on its rows."""
-        return [task(name, partial(_apply, work), self.source(span)) for span in runs]
+        """One task for each chunk, which calls `work` on its rows."""
+        return [task(name, partial(_apply, work), self.source(chunk)) for chunk in chunks]
 
 
 @dataclass(frozen=True)
@@ -210,9 +210,9 @@ def _apply(work: Callable[[np.ndarray], Any], source: Any) -> Any:
 def _load(stretch: xr.Variable, chosen: np.ndarray | None) -> np.ndarray:
     if chosen is None:
         return stretch.values
-    # A piece at a time, since few rows may be chosen from a long stretch.
+    # A chunk at a time, since few rows may be chosen from a long stretch.
     out = np.empty((len(chosen), *stretch.shape[1:]), stretch.dtype)
-    step, done = max(1, 4 * _PIECE_BYTES // out[0].nbytes), 0
+    step, done = max(1, 4 * _CHUNK_BYTES // out[0].nbytes), 0
     while done < len(chosen):
         start, end = chosen[done], np.searchsorted(chosen, chosen[done] + step)
         out[done:end] = stretch[start : chosen[end - 1] + 1].values[chosen[done:end] - start]

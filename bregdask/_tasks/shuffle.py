@@ -12,7 +12,7 @@ import numpy as np
 
 from bregdask._tasks.checkpoints import Arrays, Checkpoints, Handle, fetch
 from bregdask._tasks.graphs import task
-from bregdask._tasks.rows import spans
+from bregdask._tasks.rows import chunked
 
 _FAN_OUT = 32
 Finish = Callable[[list[Arrays]], Arrays]  # makes a block of the rows taken from each input
@@ -40,7 +40,7 @@ def plan_shuffle(counts: np.ndarray, most: int) -> list[list[Part]]:
             by_keys.setdefault(part.keys, []).append(number)
         made: list[Part] = []
         for wide, numbers in by_keys.items():
-            for keys in spans(wide.start, wide.stop, -(-len(wide) // _FAN_OUT)):
+            for keys in chunked(wide.start, wide.stop, -(-len(wide) // _FAN_OUT)):
                 before = (totals[:, keys.stop] - totals[:, keys.start]).tolist()  # by first block
                 for number in numbers:
                     blocks = parts[number].blocks
@@ -99,9 +99,9 @@ def _gather(keys: range, finish: Finish, *blocks: Any) -> Arrays:
     return finish(taken)
 
 
-def joined(pieces: list[Arrays]) -> Arrays:
-    """Empties the pieces as it goes, so that no column is held twice for long."""
-    return {name: np.concatenate([each.pop(name) for each in pieces]) for name in list(pieces[0])}
+def joined(chunks: list[Arrays]) -> Arrays:
+    """Empties the chunks as it goes, so that no column is held twice for long."""
+    return {name: np.concatenate([each.pop(name) for each in chunks]) for name in list(chunks[0])}
 
 
 def count_keys(keys: int, block: Any) -> list[int]:

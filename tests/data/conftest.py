@@ -14,8 +14,8 @@ SIZES = {
     "parquet_band": ["bregdask._data.formats.tabular.parquet.BAND"],
     "parquet_large_group": ["bregdask._data.formats.tabular.parquet.LARGE_GROUP"],
     "sparse_values": [
-        "bregdask._store.sparse_array.PIECE_VALUES",
-        "bregdask._data.formats.sparse.compressed_rows.PIECE_VALUES",
+        "bregdask._store.sparse_array.CHUNK_VALUES",
+        "bregdask._data.formats.sparse.compressed_rows.CHUNK_VALUES",
     ],
     "chunk_rows": ["bregdask._store.store.CHUNK_ROWS"],
     "chunk_bytes": ["bregdask._store.store.CHUNK_BYTES"],

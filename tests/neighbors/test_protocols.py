@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import NearestCentroid
 
 import bregdask as bd
-from bregdask._tasks.rows import Rows, spans
+from bregdask._tasks.rows import Rows, chunked
 
 RANDOM = np.random.default_rng(0)
 LABELS = np.repeat([0, 1, 2], [30, 20, 10])
@@ -63,8 +63,8 @@ def test_a_test_set_that_leaks_or_has_unknown_classes_is_remarked_on(caplog):
     bd.evaluate(reference, "cosine", test=bd.as_features(X[3:5], ["Oak", "Elm"], ids=["d", "e"]))
     assert not caplog.text
     bd.evaluate(reference, "cosine", test=bd.as_features(X[2:4], ["elm", "Elm"], ids=["c", "d"]))
-    assert "classes that the gallery lacks, so they cannot be right: 'elm'" in caplog.text
-    assert "such as 'c', are in the gallery too" in caplog.text
+    assert "classes that the reference set lacks, so they cannot be right: 'elm'" in caplog.text
+    assert "such as 'c', are in the reference set too" in caplog.text
 
 
 def test_features_in_mixed_units_are_remarked_on(caplog):
@@ -131,7 +131,7 @@ def test_a_large_sample_does_not_cancel_the_rest_of_its_class(groups):
 @pytest.mark.parametrize("piece", [7, 12, 60])
 def test_a_sample_leaves_no_rounding_in_the_mean_of_the_others(grouped, piece, monkeypatch):
     """Each class has one row that rises, and its mean without that row is exactly flat."""
-    monkeypatch.setattr(Rows, "pieces", lambda rows: spans(0, len(rows), piece))
+    monkeypatch.setattr(Rows, "pieces", lambda rows: chunked(0, len(rows), piece))
     x, labels = X[:, [0, 0]], np.arange(60) // 5 % 4
     odd = [0, 25, 34, 59]
     x[odd, 1] += [1e20, 0.3, 0.7, 1e-3]

@@ -13,7 +13,7 @@ from bregdask._errors import InputError
 from bregdask._preprocess.columns import Name, option_of
 from bregdask._preprocess.encoding import Encoding, chunks_with_gaps, is_encoded, numeric_columns
 from bregdask._store.paths import public_name
-from bregdask._store.sparse_array import pieces_of, sparse_rows
+from bregdask._store.sparse_array import chunks_of, sparse_rows
 from bregdask._store.store import open_store
 
 log = logging.getLogger("bregdask")
@@ -113,7 +113,7 @@ def _chunks(
 ) -> Iterator[tuple[slice, Any, dict[str, Any]]]:
     """Chunks of rows, each with its features and with the columns that are read as text."""
     if (rows := sparse_rows(features.variables["features"])) is not None:
-        for chunk in (slice(each.start, each.stop) for each in pieces_of(rows.counts)):
+        for chunk in (slice(each.start, each.stop) for each in chunks_of(rows.counts)):
             yield chunk, *columns.split(rows[chunk].tocsr())
         return
     encoding = Encoding.of(features)

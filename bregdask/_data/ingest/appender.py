@@ -12,7 +12,7 @@ from bregdask._store import paths
 from bregdask._store.integrity import unsound
 from bregdask._store.schema import KINDS, identity
 from bregdask._store.sparse import WIDTH
-from bregdask._store.sparse_array import PIECE_VALUES
+from bregdask._store.sparse_array import CHUNK_VALUES
 from bregdask._store.store import CHUNK_BYTES, chunk_rows, codecs, zarr_store
 
 _TEXT = np.dtypes.StringDType()
@@ -100,7 +100,7 @@ class _Growing:
         width = like.shape[1:]
         rows = chunk_rows(int(np.prod(width)) * like.itemsize)
         self._nonzero = KINDS["features"][name].dims == ("nonzero",)
-        self._chunk = np.empty((PIECE_VALUES if self._nonzero else rows, *width), like.dtype)
+        self._chunk = np.empty((CHUNK_VALUES if self._nonzero else rows, *width), like.dtype)
         self._array: zarr.Array | None = None
         self._stored = self._held = self._letters = 0
 

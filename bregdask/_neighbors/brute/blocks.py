@@ -15,20 +15,22 @@ from bregdask._neighbors.plan import BandPair, Plan
 from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
 from bregdask._tasks.graphs import task
-from bregdask._tasks.rows import LabelledRows, read, spans
+from bregdask._tasks.rows import LabelledRows, chunked, read
 
 
 class Band(NamedTuple):
     """Consecutive blocks, with the positions of each one's rows."""
 
     blocks: list[Handle]
-    runs: list[range]
+    chunks: list[range]
 
     @classmethod
-    def of(cls, rows: range, blocks: list[Handle], runs: list[range]) -> "Band":
-        ends = (bisect_left(runs, end, key=attrgetter("start")) for end in (rows.start, rows.stop))
+    def of(cls, rows: range, blocks: list[Handle], chunks: list[range]) -> "Band":
+        ends = (
+            bisect_left(chunks, end, key=attrgetter("start")) for end in (rows.start, rows.stop)
+        )
         part = slice(*ends)
-        return cls(blocks[part], runs[part])
+        return cls(blocks[part], chunks[part])
 
 
 class Blocks:
@@ -37,7 +39,7 @@ class Blocks:
     def __init__(self, search: Search, plan: Plan) -> None:
         (reference, queries), self._plan = search.sides, plan
         # Most reference blocks are paired with just the query blocks that are new.
-        uses = sum(span.start >= plan.old_queries for span in plan.query_blocks)
+        uses = sum(chunk.start >= plan.old_queries for chunk in plan.query_blocks)
         keep = uses > 1 and search.has_room(len(reference))
         basis = _basis(search, plan) if keep and not search.sparse else None
         blocks = mapped(search, "reference", reference, plan.reference_blocks, keep, basis)
@@ -60,7 +62,7 @@ def mapped(
     search: Search,
     side: str,
     labelled: LabelledRows,
-    runs: list[range],
+    chunks: list[range],
     keep: bool = True,
     basis: Handle | None = None,
 ) -> list[Handle]:
@@ -68,10 +70,10 @@ def mapped(
     if (kept := checkpoints.load(name)) is not None:
         return kept
     blocks: list[Any] = []
-    for span in runs:
-        part = slice(span.start, span.stop)
+    for chunk in chunks:
+        part = slice(chunk.start, chunk.stop)
         work = partial(block_of, search.measure, labelled.labels[part], labelled.groups[part])
-        source = labelled.rows.source(span)
+        source = labelled.rows.source(chunk)
         direct = isinstance(source, partial) and basis is None and not keep
         blocks.append(partial(work, source) if direct else task("map-rows", work, source, basis))
     if not keep:
@@ -95,8 +97,8 @@ def _basis(search: Search, plan: Plan) -> Handle | None:
     name, checkpoints = f"{search.tag}-basis", search.context.checkpoints
     if not (isinstance(search.measure.metric, Euclidean) and may_pay(plan.width, plan.pairs)):
         return None
-    stretches = spans(0, plan.reference, -(-plan.reference // 8))
-    sample = [search.sides[0].rows.source(run[: SAMPLE_ROWS // 8]) for run in stretches]
+    stretches = chunked(0, plan.reference, -(-plan.reference // 8))
+    sample = [search.sides[0].rows.source(chunk[: SAMPLE_ROWS // 8]) for chunk in stretches]
     fitting = task("fit-basis", partial(_fitted_basis, search.measure, plan), *sample)
     return (checkpoints.load(name) or checkpoints.save(name, [fitting]))[0]
 

@@ -18,7 +18,7 @@ from bregdask._neighbors.plan import state_bytes
 from bregdask._neighbors.strategy import Strategy
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.graphs import task
-from bregdask._tasks.rows import spans
+from bregdask._tasks.rows import chunked
 
 _SAVED_CYCLES = 600  # for each neighbour, in candidates that are never rescored and sorted
 _FEWEST_QUERIES = 256  # of a task, which first packs the reference set
@@ -45,7 +45,7 @@ class LargeK(Strategy):
         """The queries of each task."""
         plan, queries = self.plan, self.search.asked
         even = max(-(-queries // (_FEWEST_TASKS * plan.threads)), _FEWEST_QUERIES)
-        return spans(0, queries, min(even, -(-_LIST_PLACES // plan.k), plan.block_rows))
+        return chunked(0, queries, min(even, -(-_LIST_PLACES // plan.k), plan.block_rows))
 
     def cost(self, budget: float) -> Cost:
         """It finds each pair from both ends, or else packs the rows again for every task."""

@@ -89,7 +89,7 @@ def _round(
     for pair in pairs:
         a, b = blocks.bands(pair)
         changed = pair[: 2 if pair.mutual and b else 1]
-        work = partial(_search, search.measure.metric, a.runs, b and b.runs)
+        work = partial(_search, search.measure.metric, a.chunks, b and b.chunks)
         found = task("search", work, [states[n] for n in changed], a.blocks, b and b.blocks)
         for side, band in enumerate(changed):
             results[band].append((side, found))
@@ -105,7 +105,7 @@ def _round(
 
 
 class _BandUpdate:
-    """A band's search of the gallery positions `among`. It works on a copy of `best`."""
+    """A band's search of the reference positions `among`. It works on a copy of `best`."""
 
     def __init__(self, best: TopK, among: Sequence[range]) -> None:
         self._rows = np.arange(len(best.ties), dtype=np.int32)
@@ -117,25 +117,28 @@ class _BandUpdate:
 
 def _search(
     metric: Metric,
-    query_runs: list[range],
-    reference_runs: list[range] | None,
+    query_chunks: list[range],
+    reference_chunks: list[range] | None,
     states: list[Any],
     queries: list[Any],
     reference: list[Any] | None,
 ) -> Sequence[Update | _BandUpdate]:
     """An update for each state that is given. Only two blocks are held at a time."""
-    runs, blocks = (query_runs, reference_runs or query_runs), (queries, reference or queries)
+    chunks, blocks = (
+        (query_chunks, reference_chunks or query_chunks),
+        (queries, reference or queries),
+    )
     bests = [TopK(**fetch(state)) for state in states]
 
     def operand(side: int, number: int) -> Operand:
-        run, first, best = runs[side][number], runs[side][0].start, None
+        chunk, first, best = chunks[side][number], chunks[side][0].start, None
         if (own := side if reference else 0) < len(bests):
-            best = TopK(*(array[run.start - first : run.stop - first] for array in bests[own]))
-        return Operand(Block.from_arrays(fetch(blocks[side][number])), run, best)
+            best = TopK(*(array[chunk.start - first : chunk.stop - first] for array in bests[own]))
+        return Operand(Block.from_arrays(fetch(blocks[side][number])), chunk, best)
 
-    if len(runs[0]) == len(runs[1]) == 1:
+    if len(chunks[0]) == len(chunks[1]) == 1:
         return search_pair(metric, operand(0, 0), operand(1, 0) if reference else None)
-    updates = [_BandUpdate(best, among) for best, among in zip(bests, runs[::-1], strict=False)]
+    updates = [_BandUpdate(best, among) for best, among in zip(bests, chunks[::-1], strict=False)]
     bests, query = [update.best for update in updates], lru_cache(1)(partial(operand, 0))
 
     def improve(a: Operand, b: Operand | None) -> None:

@@ -23,7 +23,7 @@ def pairs_in_rounds(search: Search, plan: Plan, wanted: Wanted) -> Parts:
 
     def searched(pair: BandPair) -> Any:
         a, b = blocks.bands(pair)
-        work = partial(_in_bands, copy(wanted), a.runs, (b or a).runs)
+        work = partial(_in_bands, copy(wanted), a.chunks, (b or a).chunks)
         return task("search", work, a.blocks, b and b.blocks)
 
     def advance(step: Round) -> None:
@@ -39,8 +39,8 @@ def pairs_in_rounds(search: Search, plan: Plan, wanted: Wanted) -> Parts:
 
 def _in_bands(
     wanted: Wanted,
-    query_runs: list[range],
-    reference_runs: list[range],
+    query_chunks: list[range],
+    reference_chunks: list[range],
     queries: list[Any],
     reference: list[Any] | None,
 ) -> Arrays:
@@ -49,7 +49,7 @@ def _in_bands(
     def batches(q: int, g: int) -> Iterator[Pairs]:
         b = Block.from_arrays(fetch((reference or queries)[g])) if reference or q != g else None
         for i, j, values in pairs_within(wanted.measure.metric, query(q), b, wanted.limit):
-            yield i + query_runs[q].start, j + reference_runs[g].start, values
+            yield i + query_chunks[q].start, j + reference_chunks[g].start, values
 
     each = block_pairs(len(queries), len(reference) if reference else None)
     return wanted.kept(chain.from_iterable(starmap(batches, each)), reference is None)

@@ -1,8 +1,8 @@
 """The k nearest of every query, from blocks of nearby rows.
 
-Each block of queries first searches the gallery in its own leaf. Its thresholds then say which
-other leaves it can reach, and only those blocks are scheduled or read. A task keeps its queries'
-neighbours while it goes through many gallery blocks, so there is nothing to merge.
+Each block of queries first searches the reference rows in its own leaf. Its thresholds then say
+which other leaves it can reach, and only those blocks are scheduled or read. A task keeps its
+queries' neighbours while it goes through many reference blocks, so there is nothing to merge.
 """
 
 from collections.abc import Callable, Sequence
@@ -58,7 +58,7 @@ def nearest_by_cells(partition: Partition) -> list[Handle]:
         states = search.in_batches("near", len(queries), near)
         counting = partial(partition.summaries, "needs", _needs, states)
         needs = cache(lambda: np.concatenate(compute(*counting())))
-        starts = np.array([run.start for run in plan.query_blocks])
+        starts = np.array([chunk.start for chunk in plan.query_blocks])
 
         def far(number: int) -> Delayed:
             counts = needs()[number]
@@ -122,11 +122,11 @@ def _with_keys(starts: np.ndarray, tree: Any, queries: CellBlock, thresholds: np
     }
 
 
-def _in_source_order(pieces: list[Arrays]) -> Arrays:
-    first = min(piece["positions"].min() for piece in pieces)
-    rows, k = sum(len(piece["key"]) for piece in pieces), pieces[0]["neighbor"].shape[1]
+def _in_source_order(chunks: list[Arrays]) -> Arrays:
+    first = min(chunk["positions"].min() for chunk in chunks)
+    rows, k = sum(len(chunk["key"]) for chunk in chunks), chunks[0]["neighbor"].shape[1]
     best = TopK(np.empty((rows, k)), np.empty((rows, k), np.int32), *np.empty((2, rows), np.int32))
-    for piece in pieces:
+    for chunk in chunks:
         for name, column in best._asdict().items():
-            column[piece["positions"] - first] = piece[name]
+            column[chunk["positions"] - first] = chunk[name]
     return best._asdict()

@@ -15,13 +15,13 @@ from bregdask._neighbors.pairs import Parts, Wanted, saved_round
 from bregdask._neighbors.pruned.partition import Partition, tree_of
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.graphs import compute, task
-from bregdask._tasks.rows import spans
+from bregdask._tasks.rows import chunked
 from bregdask._tasks.shuffle import count_keys, joined, plan_shuffle, shuffle
 
 
 def pairs_by_cells(partition: Partition, wanted: Wanted) -> Parts:
     search, plan, (queries, reference) = partition.search, partition.plan, partition.blocks()
-    starts = np.array([run.start for run in plan.query_blocks])
+    starts = np.array([chunk.start for chunk in plan.query_blocks])
 
     def searched(number: int, others: list[int]) -> Any:
         leaves = [reference[other].leaf for other in others]
@@ -38,21 +38,21 @@ def pairs_by_cells(partition: Partition, wanted: Wanted) -> Parts:
             others = [other for other in later if counts[reference[other].leaf]]
             steps += [(number, group) for group in partition.in_groups(others) if group]
         found = []
-        for run in spans(0, len(steps), 4 * plan.threads):
-            search.context.monitor.progress(run.start, len(steps))
-            tasks = [searched(*steps[step]) for step in run]
-            saved = saved_round(search, wanted, f"{search.tag}-round-{run.start}", tasks)
+        for chunk in chunked(0, len(steps), 4 * plan.threads):
+            search.context.monitor.progress(chunk.start, len(steps))
+            tasks = [searched(*steps[step]) for step in chunk]
+            saved = saved_round(search, wanted, f"{search.tag}-round-{chunk.start}", tasks)
             found += [block for block, count in saved if count]
         if not found:
             return []
-        by_run = np.array(
+        by_chunk = np.array(
             compute(*(task("count", partial(count_keys, len(starts)), b) for b in found))
         )
-        passes, checkpoints = plan_shuffle(by_run, wanted.most), search.context.checkpoints
+        passes, checkpoints = plan_shuffle(by_chunk, wanted.most), search.context.checkpoints
         name = f"{search.tag}-found"
         blocks = shuffle(name, lambda: found, passes, lambda part: joined, checkpoints)
         return [
-            [(b, int(by_run[:, part.keys.start].sum()))]
+            [(b, int(by_chunk[:, part.keys.start].sum()))]
             for b, part in zip(blocks, passes[-1], strict=True)
         ]
 

@@ -18,7 +18,7 @@ from bregdask._neighbors.plan import Plan
 from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
 from bregdask._tasks.graphs import compute, task
-from bregdask._tasks.rows import LabelledRows, read, spans
+from bregdask._tasks.rows import LabelledRows, chunked, read
 from bregdask._tasks.shuffle import Finish, Part, count_keys, joined, plan_shuffle, shuffle
 
 _SMALLEST_CELL = 8
@@ -32,7 +32,7 @@ class Block(NamedTuple):
     handle: Handle
     leaf: int
     old: bool  # whether an earlier result covers its rows
-    counts: np.ndarray  # its rows from each run of the source
+    counts: np.ndarray  # its rows from each chunk of the source
 
 
 def obstacle_to_cells(metric: Metric, width: int) -> str | None:
@@ -50,7 +50,7 @@ def in_cells(
 
 @dataclass(frozen=True)
 class Partition:
-    """A search whose blocks are the leaves of a tree. `plan` cuts the source into runs."""
+    """A search whose blocks are the leaves of a tree. `plan` cuts the source into chunks."""
 
     search: Search
     plan: Plan
@@ -59,7 +59,7 @@ class Partition:
     def blocks(
         self, extra: Callable[[range], Handle] | None = None
     ) -> tuple[list[Block], list[Block]]:
-        """The blocks of the queries and of the gallery. `extra` gives the queries more columns."""
+        """The query blocks and the reference blocks. `extra` gives the queries more columns."""
         search, plan = self.search, self.plan
         own = extra if search.queries is None else None
         reference = self._cut(
@@ -75,7 +75,7 @@ class Partition:
         self,
         side: str,
         rows: LabelledRows,
-        runs: list[range],
+        chunks: list[range],
         old: int,
         extra: Callable[[range], Handle] | None,
     ) -> list[Block]:
@@ -84,26 +84,26 @@ class Partition:
         name, keys = f"{search.tag}-{side}", 2 * -(-plan.reference // plan.block_rows)
 
         def mapped() -> list[Handle]:
-            def piece(run: range) -> Delayed:
-                codes = (each[run.start : run.stop] for each in (rows.labels, rows.groups))
-                work = partial(_mapped, search.measure, run, run.start >= old, *codes)
+            def mapping(chunk: range) -> Delayed:
+                codes = (each[chunk.start : chunk.stop] for each in (rows.labels, rows.groups))
+                work = partial(_mapped, search.measure, chunk, chunk.start >= old, *codes)
                 return task(
-                    "map-rows", work, rows.rows.source(run), self.tree, extra and extra(run)
+                    "map-rows", work, rows.rows.source(chunk), self.tree, extra and extra(chunk)
                 )
 
             return checkpoints.load(f"{name}-mapped") or checkpoints.save(
-                f"{name}-mapped", list(map(piece, runs))
+                f"{name}-mapped", list(map(mapping, chunks))
             )
 
         def counted() -> np.ndarray:
-            """The rows by (run, key). They are too many for the index of the checkpoints."""
+            """The rows by (chunk, key). They are too many for the index of the checkpoints."""
             if (saved := checkpoints.load(f"{name}-counts")) is None:
                 each = self.summaries("count", partial(count_keys, keys), mapped())
                 saved = checkpoints.save(f"{name}-counts", [task("join", _stacked, each)])
             return compute(task("fetch", fetch, saved[0]))[0]["counts"]
 
         def finish(part: Part) -> Finish:
-            # Sparse rows get smaller cells, which then cover no more space than the gallery's do.
+            # Fewer rows get smaller cells, which then cover no more space than the reference's.
             share = (len(rows) - old if part.keys.start % 2 else old) / plan.reference
             size = cell_size(plan.width, plan.k)
             return partial(
@@ -130,21 +130,21 @@ class Partition:
         )
 
     def in_groups(self, blocks: list[T]) -> list[list[T]]:
-        """The gallery blocks for each of a query block's tasks, of which there is at least one."""
+        """The reference blocks for each task of a query block, which has at least one."""
         size = max(len(blocks), 1) if self.search.context.stored else _HELD_BLOCKS
         return [blocks[start : start + size] for start in range(0, max(len(blocks), 1), size)]
 
     def summaries(
         self, name: str, summarise: Callable[[Any], Any], blocks: Sequence[Handle]
     ) -> list[Delayed]:
-        """Tasks that each stack the small arrays of a run of blocks.
+        """Tasks that each stack the small arrays of some consecutive blocks.
 
         One stored block takes little longer to summarise than to schedule, so a task has several.
         """
         size = max(math.isqrt(len(blocks)) // 2, 1) if self.search.context.stored else 1
         return [
-            task(name, partial(_summarised, summarise), *blocks[run.start : run.stop])
-            for run in spans(0, len(blocks), size)
+            task(name, partial(_summarised, summarise), *blocks[chunk.start : chunk.stop])
+            for chunk in chunked(0, len(blocks), size)
         ]
 
     def clear(self) -> None:
@@ -171,7 +171,7 @@ def _stacked(counts: list[np.ndarray]) -> Arrays:
 
 def _mapped(
     measure: Measure,
-    run: range,
+    chunk: range,
     new: bool,
     labels: np.ndarray,
     groups: np.ndarray,
@@ -185,13 +185,13 @@ def _mapped(
         "vectors": vectors,
         "labels": labels,
         "groups": groups,
-        "positions": np.arange(run.start, run.stop, dtype=np.int32),
+        "positions": np.arange(chunk.start, chunk.stop, dtype=np.int32),
     }
 
 
-def _as_cells(size: int, manhattan: bool, pieces: list[Arrays]) -> Arrays:
+def _as_cells(size: int, manhattan: bool, chunks: list[Arrays]) -> Arrays:
     """Further columns are put in the order of the cells' rows."""
-    arrays = joined(pieces)
+    arrays = joined(chunks)
     del arrays["key"]
     vectors, labels, groups, positions = map(
         arrays.pop, ("vectors", "labels", "groups", "positions")

@@ -93,7 +93,7 @@ class Pruned(Strategy):
         # No other task can start before the trial ends, so a short search has a smaller one.
         usual = min(max(plan.reference // 8, trial.SAMPLE_ROWS // 4), trial.SAMPLE_ROWS)
         wanted = min(max(usual, _SAMPLE_A_LEAF * leaves), _SAMPLED_VALUES // plan.width)
-        random, chunks = np.random.default_rng(0), reference.rows.pieces()
+        random, chunks = np.random.default_rng(0), reference.rows.chunks()
         chunks = chunks[:: -(-len(chunks) // _SAMPLED_CHUNKS)]
         share = min(wanted / sum(map(len, chunks)), 1)
         chosen = [

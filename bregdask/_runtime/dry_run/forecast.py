@@ -14,7 +14,7 @@ from bregdask._tasks.resources import Resources
 
 def forecast(job: Job) -> str:
     rows, width, exact = glance(inputs := job.inputs())
-    if inputs[0].first().columns.listed("categorical"):  # Their levels show only in the rows.
+    if inputs[0].first().columns.listed("categorical"):  # Their categories show only in the rows.
         width, exact = sample_of(inputs[0]).values.shape[1], False
     size, planning, resources = job.size(rows, width), Planning.of(job), Resources.current()
     reference, queries = size.reference, size.queries

@@ -38,7 +38,7 @@ class Size(NamedTuple):
     """How large a job is, going by the shapes of its inputs."""
 
     reference: int
-    queries: int | None  # None if the gallery's rows are the queries
+    queries: int | None  # None if the reference set's rows are the queries
     output_bytes: int = 0  # of the result's large arrays, before compression
     at_most: bool = False  # whether `output_bytes` is only a limit
     k: int | None = None  # None if the job makes one pass and no search

@@ -32,7 +32,7 @@ class Input:
     reading: Reading
     given: xr.Dataset | None = None  # from Python, in place of the sources
     lenient: bool = False  # whether it may lack the label, id, group and dropped columns
-    width: int | None = None  # the gallery's features, if it is no earlier input of the job
+    width: int | None = None  # the reference set's features, if it is no earlier input of the job
 
     @property
     def role(self) -> str:
@@ -95,7 +95,7 @@ def fingerprint(inputs: list[Input], digests: Digests, measures: list[Measure]) 
     """
     parts = [each.digest(digests) for each in inputs]
     for rows in (Subset.of(i.given).rows for i in inputs if measures and i.given is not None):
-        parts += dask.compute(*rows.map("digest", partial(_digest, measures), rows.pieces()))
+        parts += dask.compute(*rows.map("digest", partial(_digest, measures), rows.chunks()))
     return parts[0] if len(parts) == 1 else short_hash(parts, 64)
 
 

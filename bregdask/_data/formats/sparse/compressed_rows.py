@@ -11,7 +11,7 @@ from bregdask._data.formats.arrays.source import Array, Stream, read_vector
 from bregdask._data.formats.files import damaged
 from bregdask._data.formats.rows import feature_dtype
 from bregdask._errors import InputError
-from bregdask._store.sparse_array import PIECE_VALUES, pieces_of
+from bregdask._store.sparse_array import CHUNK_VALUES, chunks_of
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns and values
 Shape = tuple[int, int]
@@ -38,15 +38,15 @@ def _compressed_blocks(
     name: str, shape: Shape, by_row: bool, parts: list[Array], step: int
 ) -> Iterator[csr_array]:
     lines, length = shape if by_row else shape[::-1]
-    indptr = np.concatenate(list(read_vector(parts[0], PIECE_VALUES))).astype(np.int64)
+    indptr = np.concatenate(list(read_vector(parts[0], CHUNK_VALUES))).astype(np.int64)
     counts, dtype = np.diff(indptr), feature_dtype(parts[2].dtype, name)
     stored = min(part.shape[0] for part in parts[1:])
     if len(counts) != lines or indptr[0] or (counts < 0).any() or indptr[-1] > stored:
         raise damaged(name, "its indptr does not fit its shape and its values")
-    indices, data = (Stream(read_vector(part, PIECE_VALUES)) for part in parts[1:])
+    indices, data = (Stream(read_vector(part, CHUNK_VALUES)) for part in parts[1:])
 
     def chunks() -> Iterator[tuple[int, csr_array]]:
-        for chunk in pieces_of(counts):
+        for chunk in chunks_of(counts):
             starts = indptr[chunk.start : chunk.stop + 1] - indptr[chunk.start]
             own = _inside(indices.take(starts[-1]), length, name)
             values = data.take(starts[-1]).astype(dtype, copy=False)
@@ -83,7 +83,7 @@ def sorted_by_row(
             file.seek(start * record.itemsize)
             return np.frombuffer(file.read((stop - start) * record.itemsize), record)
 
-        chunks = pieces_of(counts)
+        chunks = chunks_of(counts)
         edges, firsts = [0, *(chunk.stop for chunk in chunks)], np.cumsum([0, *sizes])
         cuts = [  # for each batch, where each chunk's entries lie in the file
             first + np.searchsorted(read(first, first + size)["row"], edges)

@@ -11,7 +11,7 @@ from bregdask._data.formats.files import damaged, naming_damage, open_seekable
 from bregdask._data.formats.rows import feature_dtype
 from bregdask._data.formats.sparse.compressed_rows import checked_shape, compressed, sorted_by_row
 from bregdask._store.paths import public_name
-from bregdask._store.sparse_array import PIECE_VALUES
+from bregdask._store.sparse_array import CHUNK_VALUES
 
 
 def sparse_npz_array(url: str) -> Array:
@@ -28,7 +28,7 @@ def sparse_npz_array(url: str) -> Array:
         arrays = [parts[key] for key in ("row", "col", "data")]
         if len({array.shape for array in arrays}) > 1:
             raise damaged(name, "its rows, columns and values differ in number")
-        batches = zip(*(read_vector(array, PIECE_VALUES) for array in arrays), strict=True)
+        batches = zip(*(read_vector(array, CHUNK_VALUES) for array in arrays), strict=True)
         return sorted_by_row(name, shape, feature_dtype(dtype, name), batches)
 
     def whole(step: int) -> Iterator[csr_array]:
