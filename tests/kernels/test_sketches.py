@@ -11,7 +11,7 @@ from bregdask._kernels.blocks import make_block
 from bregdask._kernels.close import pairs_within
 from bregdask._kernels.metrics import Euclidean
 from bregdask._kernels.screens import refine
-from bregdask._neighbors import search
+from bregdask._neighbors.brute import blocks
 
 
 def basis_of(axes):
@@ -28,8 +28,8 @@ def sketched(monkeypatch):
         widths.append(basis.axes.shape[1])
         return basis
 
-    monkeypatch.setattr(search, "may_pay", lambda width, pairs: True)
-    monkeypatch.setattr(search, "fit", fit)
+    monkeypatch.setattr(blocks, "may_pay", lambda width, pairs: True)
+    monkeypatch.setattr(blocks, "fit", fit)
     monkeypatch.setattr(sketch, "_cheapest", lambda *sample: 6)
     return widths
 
