@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-SECONDS, FEWEST_TURNS, MOST_TURNS = 6, 3, 300
+SECONDS, FEWEST_TURNS, MOST_TURNS = 6, 5, 300
 SLOWEST = 1.1
 Case = tuple[str, dict[str, Any]]  # the name of a function below, and its arguments
 

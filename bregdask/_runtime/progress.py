@@ -1,9 +1,11 @@
 """The progress of the current stage and its time left, on standard error."""
 
 import sys
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
+from functools import cached_property
 from typing import Any, TypeVar
 
 from rich.console import Console
@@ -31,12 +33,18 @@ class ProgressBar(Monitor):
     """
 
     def __init__(self, console: Console | None = None) -> None:
-        self._ours = console is not None
+        self._console, self._ours = console, console is not None
+        self._shown_from = time.monotonic() + (0 if self._ours else QUIET_SECONDS)
+        self._next_line = 0.0
+
+    @cached_property
+    def _bar(self) -> Progress:
+        """Making it takes as long as an estimator's search for one row, which has no stage."""
         # A notebook is drawn on as a terminal is, since rich would ask for ipywidgets.
-        console = console or Console(
+        console = self._console or Console(
             stderr=True, force_terminal=_someone_is_watching(), force_jupyter=False
         )
-        self._bar = Progress(
+        return Progress(
             TextColumn("{task.description}", markup=False),
             *Progress.get_default_columns()[1:],  # the bar, the percentage and the time left
             console=console,
@@ -46,8 +54,6 @@ class ProgressBar(Monitor):
             redirect_stdout=False,
             redirect_stderr=self._ours,
         )
-        self._shown_from = console.get_time() + (0 if self._ours else QUIET_SECONDS)
-        self._next_line = 0.0
 
     def stage(self, name: str, work: Callable[[], T]) -> T:
         task = self._bar.add_task(name[:1].upper() + name[1:], total=None)
@@ -72,7 +78,7 @@ class ProgressBar(Monitor):
                 console.out(f"{task.description}: {task.percentage:.0f}%{left}", highlight=False)
 
     def _show_if_due(self) -> None:
-        if self._bar.console.is_interactive and self._bar.get_time() >= self._shown_from:
+        if self._bar.console.is_interactive and time.monotonic() >= self._shown_from:
             self._bar.start()
 
 

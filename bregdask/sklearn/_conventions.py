@@ -36,6 +36,15 @@ def labelled(estimator: BaseEstimator, X: Any, y: Any, **checks: Any) -> tuple[A
     return X, y
 
 
+def new_rows(estimator: Any, X: Any) -> Any:
+    """Checked against the fitted ones. For a few rows, scikit-learn's checks outlast the search."""
+    plain = type(X) is np.ndarray and X.dtype in ROWS["dtype"] and X.size
+    fits = plain and X.shape[1:] == (estimator.n_features_in_,) and np.isfinite(X).all()
+    if fits and not hasattr(estimator, "feature_names_in_"):
+        return X
+    return validate_data(estimator, X, **ROWS, reset=False)
+
+
 def _targets(y: Any) -> Any:
     """Stores hold text as NumPy's variable-width strings, which scikit-learn does not take."""
     stored = isinstance(getattr(y, "dtype", None), np.dtypes.StringDType)

@@ -37,7 +37,7 @@ from bregdask._protocols.prepare import prepare
 from bregdask._runtime.timekeeper import watched
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows
-from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, threads
+from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, new_rows, threads
 from bregdask.sklearn._fitted import ModelCache, checked_queries
 
 
@@ -113,7 +113,7 @@ class _Neighbors(Estimator):
     @contextmanager
     def _asked(self, X: Any, k: int) -> Iterator[tuple[Model, LabelledRows | None, Context]]:
         """The model, the checked rows and the context of one call."""
-        x = None if X is None else validate_data(self, X, **ROWS, reset=False)
+        x = None if X is None else new_rows(self, X)
         with threads(self.n_jobs), watched(strategy=self.strategy) as context:
             model = self._model()
             queries = None if x is None else checked_queries(x, model.members[0])

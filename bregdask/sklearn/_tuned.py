@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from bregdask._api.calling import listed
 from bregdask._api.parameters import documented
@@ -15,7 +15,7 @@ from bregdask._api.tune import tune
 from bregdask._data.features import as_features
 from bregdask._options import Options, TransformName
 from bregdask._results.lookup import winner_of
-from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, threads
+from bregdask.sklearn._conventions import Classifier, Estimator, labelled, new_rows, threads
 from bregdask.sklearn._neighbors import KNeighborsClassifier
 
 Scoring = Literal["accuracy", "balanced-accuracy", "balanced_accuracy"]
@@ -125,4 +125,4 @@ class KNeighborsClassifierCV(Classifier, Estimator):
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, **ROWS, reset=False)
+        return new_rows(self, X)
