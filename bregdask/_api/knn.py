@@ -66,7 +66,7 @@ class KnnJob(SearchCommand):
             result,
             f"{count(result.sizes['rank'], 'nearest neighbour')} for each of "
             f"{count(result.sizes['sample'], 'sample')}, among "
-            f"{count(result.sizes['reference set'], 'row')}, {scored_by(result)}.",
+            f"{count(result.sizes['gallery'], 'row')}, {scored_by(result)}.",
         )
         if tied := int((result["ties"].values > 1).sum()):
             summary.notes.append(
