@@ -32,5 +32,5 @@ class LengthsJob(SourceCommand):
         )
 
 
-def lengths(x, *, order=2, out=None):
+def lengths(x, *, order=2, out=None, **options):
     return call(LengthsJob, locals(), x="sources")

@@ -36,7 +36,8 @@ def chosen(planned, *among):
 def test_wide_vectors_get_a_trial_only_before_a_long_search():
     assert Pruned(search(60_000, 50)).offers()
     assert not Pruned(search(60_000, 784)).offers()
-    assert Pruned(search(1_000_000, 784)).offers()
+    assert Pruned(search(1_000_000, 784, stored=True)).offers()
+    assert not Pruned(search(1_000_000, 784)).offers()  # Three copies would not fit in memory.
 
 
 @pytest.mark.parametrize(("k", "strategy"), [(1, "brute"), (50, "pruned")])

@@ -131,7 +131,7 @@ def test_a_large_sample_does_not_cancel_the_rest_of_its_class(groups):
 @pytest.mark.parametrize("piece", [7, 12, 60])
 def test_a_sample_leaves_no_rounding_in_the_mean_of_the_others(grouped, piece, monkeypatch):
     """Each class has one row that rises, and its mean without that row is exactly flat."""
-    monkeypatch.setattr(Rows, "pieces", lambda rows: chunked(0, len(rows), piece))
+    monkeypatch.setattr(Rows, "chunks", lambda rows: chunked(0, len(rows), piece))
     x, labels = X[:, [0, 0]], np.arange(60) // 5 % 4
     odd = [0, 25, 34, 59]
     x[odd, 1] += [1e20, 0.3, 0.7, 1e-3]

@@ -63,7 +63,9 @@ def settings():
         "scikit-learn": sklearn.get_config(),
         "signals": list(map(signal.getsignal, signal.Signals)),
         "sys": (sys.path, sys.stdout, sys.stderr, sys.getrecursionlimit(), sys.getswitchinterval()),
-        "threads": {one["filepath"]: one["num_threads"] for one in threadpoolctl.threadpool_info()},
+        "threads": sorted(
+            (one["filepath"], one["num_threads"]) for one in threadpoolctl.threadpool_info()
+        ),
         "warnings": sorted(map(repr, warnings.filters)),
         "xarray": dict(xr.get_options()),
         "zarr": zarr.config.config,
