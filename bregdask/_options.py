@@ -175,6 +175,9 @@ class Reading(Options):
     categorical: Annotated[list[str], Traits("COLUMN")] = Field(
         [], description="Column that gives one 0/1 feature for each category. May be repeated."
     )
+    numeric: Annotated[list[str], Traits("COLUMN")] = Field(
+        [], description="Column that is a feature, even if it looks like an id. May be repeated."
+    )
     missing: Literal["median"] | None = Field(
         None, description="Give an empty, NA, NaN or ? feature the reference set's median."
     )

@@ -33,7 +33,7 @@ from bregdask._data.memory.arrays import (
 from bregdask._data.wording import some
 from bregdask._errors import InputError, suggest
 from bregdask._options import Reading
-from bregdask._preprocess.encoding import Encoding, is_encoded
+from bregdask._preprocess.encoding import Encoding, is_encoded, numeric_columns
 from bregdask._store.integrity import open_pinned
 from bregdask._store.paths import public_name, resolve
 from bregdask._store.schema import build
@@ -58,7 +58,7 @@ def read_features(
         which is removed when Python exits.
     **reading
         The source options of the command line: ``label``, ``id``, ``group``, ``drop``, ``keep``,
-        ``categorical``, ``missing``, ``features``, ``labels``, ``ids``, ``groups``,
+        ``categorical``, ``numeric``, ``missing``, ``features``, ``labels``, ``ids``, ``groups``,
         ``group_by_file``, ``classes``, ``scale``, ``invalid``, ``header``, ``separator``,
         ``decimal``, ``encoding`` and ``multiline``. An integer gives a column by its position
         from 1.
@@ -118,7 +118,7 @@ def _reading(given: dict[str, Any]) -> Reading:
             raise InputError(f"There is no option {key!r}. {suggest(key, Reading.model_fields)}")
         if key in ROLES:
             options[key] = column(value)
-        elif key in ("drop", *LISTED):
+        elif key in ("drop", "numeric", *LISTED):
             options[key] = list(map(column, _listed(value)))
         elif key == "classes":
             options[key] = (
@@ -141,6 +141,7 @@ def as_features(
     groups: Any = None,
     keep: str | Sequence[str] | Mapping[str, Any] = (),
     categorical: str | Sequence[str] | Mapping[str, Any] = (),
+    numeric: str | int | Sequence[str | int] = (),
     missing: Literal["median"] | None = None,
     features: str | None = None,
     **unknown: Never,
@@ -165,6 +166,9 @@ def as_features(
         columns, or a mapping from a name to the values.
     categorical
         Columns that give one 0/1 feature for each category, in the same form. This copies `x`.
+    numeric
+        Columns that are features even if they look like ids, so that `tune` never sets them aside:
+        their names, or for an array their positions from 1.
     missing
         ``"median"`` gives a missing value its column's median, or in a test or query set the
         reference set's. In a categorical column it is a category. This reads `x`, and copies it
@@ -185,7 +189,7 @@ def as_features(
     'dog'
     """
     for key in unknown:
-        known = ["labels", "ids", "groups", *LISTED, "missing", "features"]
+        known = ["labels", "ids", "groups", *LISTED, "numeric", "missing", "features"]
         raise InputError(f"There is no option {key!r}. {suggest(key, known)}")
     _reading({"missing": missing})
     given = {"label": labels, "sample": ids, "group": groups}
@@ -204,9 +208,31 @@ def as_features(
     kept, categories = _columns(x, keep, "keep"), _columns(x, categorical, "categorical")
     if isinstance(labels, str) and labels in categories:
         raise InputError(f"Column {labels!r} is the label. Take it out of categorical=.")
-    if not (kept or categories or missing):
-        return _with_roles(x, given)
-    return _encoded(x, given, kept, categories, missing)
+    named = [] if numeric is None else _listed(numeric)
+    for title in named if is_frame(x) else ():
+        _column(x, title)  # A frame's columns go by their names alone.
+    if kept or categories or missing:
+        return _with_numeric(_encoded(x, given, kept, categories, missing), named)
+    return _with_numeric(_with_roles(x, given), named)
+
+
+def _with_numeric(features: xr.Dataset, named: list[Any]) -> xr.Dataset:
+    """The set, with these columns among those that are features whatever they look like."""
+    if not named:
+        return features
+    columns, numbers = numeric_columns(features), features.attrs.get("column_numbers", [])
+    positions = []
+    for title in named:
+        spec = f"#{title}" if isinstance(title, Integral) else str(title)
+        positions += (found := [numbers.index(title)] if title in numbers else find(columns, spec))
+        if not found:
+            raise InputError(
+                f"There is no feature {title!r} for numeric=. "
+                + suggest(str(title), map(str, columns[:1000]))
+            )
+    names = feature_names(features)  # The columns of numbers come before any categories.
+    numeric = [*features.attrs.get("numeric", []), *(names[at] for at in sorted(positions))]
+    return features.assign_attrs(numeric=list(dict.fromkeys(numeric)))
 
 
 def _encoded(

@@ -16,6 +16,7 @@ _READING: dict[str, Any] = {
     "ids": None,
     "keep": [],
     "categorical": [],
+    "numeric": [],
     "missing": None,
     "multiline": None,
     "features": None,

@@ -62,6 +62,7 @@ class Columns:
     roles: dict[str, int]  # the position of each column that is read as text, such as the label
     titles: dict[str, Name]  # and their names
     dropped: list[Name] = field(default_factory=list)
+    numeric: list[Name] = field(default_factory=list)  # the features that --numeric names
 
     def listed(self, name: str) -> dict[str, Name]:
         """The role and the title of each kept column, or of each categorical one."""
@@ -99,6 +100,7 @@ def assign(
     """Give each column its role. Columns in `index` number the rows, and are never features."""
     (check_sparse_width if sparse else check_width)(len(names), source)
     specs = request.specs()
+    specs += [("numeric", spec) for spec in request.reading.numeric if request.for_reference]
     if sparse:
         for name in ("categorical", "missing"):
             if getattr(request.reading, name):
@@ -119,6 +121,14 @@ def assign(
             if option_of(role) != "keep" or _choose(names, [(role, spec)], source, True)
         ]
     chosen = _choose(names, specs, source, request.optional)
+    numeric = sorted(at for at, options in chosen.items() if "numeric" in options)
+    for at in numeric:
+        if others := [option(option_of(role)) for role in chosen.pop(at) if role != "numeric"]:
+            raise InputError(
+                f"{source}: column {names[at]!r} is given to both {option('numeric')} and "
+                f"{others[0]}. Keep one of them."
+            )
+    index = set(index) - set(numeric)
     roles = {role: at for at, options in chosen.items() for role in options if role != "drop"}
     for role, spec in specs:
         if spec.isdecimal() and spec in names and names.index(spec) + 1 != int(spec):
@@ -148,7 +158,8 @@ def assign(
         )
     titles = {role: names[at] for role, at in roles.items()}
     dropped = [names[at] for at, options in chosen.items() if "drop" in options]
-    return Columns([names[at] for at in positions], positions, roles, titles, dropped)
+    features = [names[at] for at in positions]
+    return Columns(features, positions, roles, titles, dropped, [names[at] for at in numeric])
 
 
 def not_for_sparse(name: str, source: str) -> InputError:

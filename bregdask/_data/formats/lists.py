@@ -90,7 +90,10 @@ def assign_with_lists(
 
 
 def with_length(columns: Columns, width: int) -> Columns:
-    return replace(columns, features=list(range(1, width + 1)))
+    items: list[Name] = list(range(1, width + 1))
+    return replace(
+        columns, features=items, numeric=items * (columns.features[0] in columns.numeric)
+    )
 
 
 def refuse_features(request: Request, name: str, reason: str, hint: str = "") -> None:

@@ -61,6 +61,8 @@ def open_feature_store(url: str, request: Request) -> Source:
     columns = assign(names, request, name, sparse=sparse) if names else Columns([], [], {}, {})
     columns.titles |= {role: titles.get(role, role) for role in stored} | listed
     columns.dropped += [t for each in held.values() for t in each if t not in listed.values()]
+    named = set(map(str, features.attrs.get("numeric", ())))
+    columns.numeric += [title for title in names if str(title) in named] if named else []
     count = features.sizes["sample"]
 
     def batches() -> Iterator[Batch]:

@@ -109,7 +109,8 @@ def in_place(sources: list[str], request: Request) -> xr.Dataset | None:
     columns = open_source(url, request).columns
     changed = reading.files() or reading.group_by_file or reading.classes or reading.scale != 1
     unlearnt = reading.missing and "feature_median" not in features
-    if changed or unlearnt or columns.roles or columns.dropped:
+    unmarked = len(set(columns.numeric)) > len(features.attrs.get("numeric", ()))
+    if changed or unlearnt or unmarked or columns.roles or columns.dropped:
         return None
     return features
 

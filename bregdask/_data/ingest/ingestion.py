@@ -60,6 +60,8 @@ class Ingestion:
         self.names, self.sparse = self.model.columns.features, any(s.sparse for s in sources)
         # With no column to spare beside the reference set's features, none can be left out.
         self.all_needed = len(self.names) == request.width
+        named = {name for source in sources for name in source.columns.numeric}
+        self.numeric = [name for name in self.names if name in named] if named else []
         self.kept_columns = self.model.columns.listed("keep")
         self.missing = fills_gaps(sources, reading)
         self.learner = Learner(self.names, self.model.columns.titles, self.missing)
@@ -255,11 +257,14 @@ class Ingestion:
             self.out.append(feature=np.array(self.names))
         if self.kept_columns:
             self.out.append(kept_column=np.array(list(map(str, self.kept_columns.values()))))
+        # Beside categories, the names of all features are text.
+        numeric = list(map(str, self.numeric)) if self.learner.columns else self.numeric
         group = self.out.close(
             files=self.files,
             columns=self.titles,
             dropped=reading.drop,
             reading=self._how_read(),
+            **({"numeric": numeric} if numeric else {}),
             **({"index_range": self.model.index_range} if self.model.index_range else {}),
         )
         if "id" in self.titles:
@@ -270,7 +275,7 @@ class Ingestion:
                 f"lists. The first is at {self.first_fault}"
             )
         if not self.all_needed:
-            warn_about_columns(self.suspects)
+            warn_about_columns({n: v for n, v in self.suspects.items() if n not in self.numeric})
         warn_about_categories(self.learner)
         if not self.optional:
             warn_about_classes(self.class_sizes)

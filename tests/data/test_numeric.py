@@ -1,0 +1,56 @@
+"""`--numeric` marks the columns that are features whatever they look like."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bregdask as bd
+
+TABLE = "kind,id,girth,soil\n" + "".join(
+    f"{'ash' if n < 4 else 'oak'},{n},{n * 7 % 5}.5,{'clay' if n % 2 else 'sand'}\n"
+    for n in range(8)
+)
+HOW = {"label": "kind", "categorical": "soil"}
+
+
+@pytest.mark.parametrize("spec", ["id", "ID", 2])
+def test_a_column_is_named_by_its_header_or_position(write, spec, caplog):
+    assert bd.read_features(write(TABLE), numeric=spec, **HOW).attrs["numeric"] == ["id"]
+    assert "looks like" not in caplog.text
+
+
+def test_the_mark_survives_stores(write, result, tmp_path):
+    assert "numeric" not in bd.read_features(write(TABLE), **HOW).attrs
+    assert result("ingest", write(TABLE), numeric=["id"], **HOW).attrs["numeric"] == ["id"]
+    assert bd.read_features(tmp_path / "R.zarr", classes="oak").attrs["numeric"] == ["id"]
+    bd.save(bd.read_features(tmp_path / "R.zarr", numeric="girth"), tmp_path / "both.zarr")
+    assert bd.read_features(tmp_path / "both.zarr").attrs["numeric"] == ["id", "girth"]
+
+
+def test_columns_without_names_are_marked_as_their_features_are_named(write):
+    path = write("".join(TABLE.splitlines(True)[1:]))
+    assert bd.read_features(path, label=1, drop=4, numeric=2).attrs["numeric"] == [2]
+    encoded = bd.read_features(path, label=1, categorical=4, numeric=2)
+    assert encoded.attrs["numeric"] == encoded["feature"].values[:1].tolist() == ["2"]
+
+
+def test_in_memory(write):
+    frame = pd.read_csv(write(TABLE))
+    assert bd.as_features(frame, "kind", categorical="soil", numeric="id").attrs["numeric"] == [
+        "id"
+    ]
+    assert bd.as_features(np.eye(3), numeric=["last", 1]).attrs["numeric"] == [1, 3]
+    assert bd.as_features(pd.DataFrame(np.eye(3)), numeric=0).attrs["numeric"] == [1]
+    with pytest.raises(bd.InputError, match="no feature 4 for numeric="):
+        bd.as_features(np.eye(3), numeric=4)
+
+
+def test_a_column_that_is_no_feature_is_refused(write, refusal):
+    assert "Did you mean 'girth'" in refusal(write(TABLE), numeric="grith", **HOW)
+    assert "both numeric= and categorical=" in refusal(write(TABLE), numeric="soil", **HOW)
+
+
+def test_queries_need_no_mark(write):
+    training = bd.read_features(write(TABLE), numeric="id", **HOW)
+    model = bd.tune(training, measures="euclidean", transforms="none", votes="uniform", k=1)
+    assert bd.predict(model, bd.read_features(write(TABLE), **HOW))["accuracy"].item() == 1
