@@ -21,10 +21,15 @@ import pyarrow as pa
 
 from bregdask._errors import InputError, option
 from bregdask._store.paths import public_name, resolve
+from bregdask._store.patterns import glob
 from bregdask._store.store import Location, read_attributes
 
 UNPACKING_ERRORS = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+
+
+class NoFileError(InputError):
+    """A path that does not exist, or a pattern that matches nothing."""
 
 
 def expand(sources: Iterable[Location]) -> list[str]:
@@ -34,12 +39,12 @@ def expand(sources: Iterable[Location]) -> list[str]:
         filesystem, path = resolve(source)
         if source and filesystem.exists(path):
             found.setdefault(filesystem.unstrip_protocol(path), source)
-        elif has_magic(path) and (matches := filesystem.glob(path)):
+        elif has_magic(path) and (matches := glob(filesystem, path)):
             prefix = source.removesuffix(path) if source.endswith(path) else ""
             found |= {filesystem.unstrip_protocol(match): prefix + match for match in matches}
         else:
             what = "matches no file" if has_magic(path) else "does not exist"
-            raise InputError(f"{public_name(source) or repr('')} {what}. Check the path.")
+            raise NoFileError(f"{public_name(source) or repr('')} {what}. Check the path.")
     if not found:
         raise InputError("There is no source to read. Give a table, an array or a feature store.")
     return [found[key] for key in sorted(found)]

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from bregdask._errors import InputError
 from bregdask._store import paths
+from bregdask._store.patterns import matching
 
 MAX_PIXELS = 50_000_000
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
@@ -33,13 +34,12 @@ class ImageFolder:
             raise InputError(
                 f"{self.url} is not a folder. Give one with a sub-folder of images for each class."
             )
-        found: list[str] = []
-        for entry in self.filesystem.ls(self.root, detail=True):
-            found += (
-                [entry["name"]] if entry["type"] == "file" else self.filesystem.find(entry["name"])
-            )
-        names = (path[len(self.root) + 1 :] for path in found)
-        return sorted(name for name in names if "/." not in f"/{name}" and not name.endswith("/"))
+        top = list(matching(self.filesystem, self.root, ["*"]))
+        below = matching(self.filesystem, self.root, ["*", "**", "*"])
+        found = [entry["name"] for entry in top if entry["type"] == "file"]
+        found += [e["name"] for e in top if e.get("islink") and self.filesystem.isfile(e["name"])]
+        found += [entry["name"] for entry in below if entry["type"] != "directory"]
+        return sorted(path[len(self.root) + 1 :] for path in set(found) if not path.endswith("/"))
 
     def is_image(self, name: str) -> bool:
         """Judge a file by its header. One that is named like an image has to be one."""

@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from bregdask._data.formats import expand, hash_files
+from bregdask._data.formats.files import NoFileError
 from bregdask._errors import InputError, TransientError
 from bregdask._monitor import Monitor
 from bregdask._options import Planning, Reading
@@ -75,7 +76,7 @@ def _sources(job: Job) -> list[str]:
         )
     found: set[str] = set()
     for source in job.value("sources"):
-        with suppress(InputError):
+        with suppress(NoFileError):
             found.update(map(paths.absolute, expand([source])))
             continue
         folder = os.path.dirname(re.split(r"[*?[]", paths.absolute(source))[0])
