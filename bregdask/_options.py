@@ -188,6 +188,9 @@ class Reading(Options):
     classes: Annotated[list[str], Traits("A,B", commas=True)] = Field(
         [], description="Keep only these classes, such as A,B."
     )
+    exact_labels: bool = Field(
+        False, description="Compare labels and categories as written, so that Oak is not oak."
+    )
     scale: float = Field(1.0, description="Multiply every feature by this.")
     invalid: Invalid = Field(
         "error", description="Stop at a row that cannot be used, or skip and record it."
@@ -212,6 +215,9 @@ class Reading(Options):
     )
     features: Annotated[str | None, Traits("NAME")] = Field(
         None, description="The array, sheet or column of lists that holds the features."
+    )
+    absent_chunks: Annotated[Literal["error", "fill"], Traits(incidental=True)] = Field(
+        "error", description="Stop at a chunk that an array does not store, or read its fill value."
     )
 
     def files(self) -> dict[str, str]:

@@ -58,7 +58,7 @@ def _job(command: type[Command], values: dict[str, Any]) -> Command:
         if traits.feature_set and (value is not None or traits.positional):
             first = next((each for each in objects.values() if isinstance(each, xr.Dataset)), None)
             how = {} if first is None else first.attrs.get("reading", {})
-            as_table = how.keys() & {"keep", "categorical", "missing"}
+            as_table = how.keys() & {"keep", "categorical", "missing", "features", "exact_labels"}
             objects[name] = as_features_like(value, how) if as_table else as_features(value)
             values[name] = [_OBJECT] if traits.positional else _OBJECT
         elif traits.measure:

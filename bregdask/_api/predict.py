@@ -162,6 +162,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         return found
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
+        from bregdask._data.features import indexed_like
         from bregdask._data.formats.stored import how_read
         from bregdask._model.classes import accuracies
         from bregdask._model.predictions import gallery_variables, predictions
@@ -177,7 +178,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             variables["label"], variables["predicted"], model["known_class"].values
         )
         result = schema.build(self.kind, variables, parameters=winner_of(model))
-        return result.assign(gallery_variables(model))
+        return indexed_like(result.assign(gallery_variables(model)), rows)
 
     def _require_kept(self, found: list[str]) -> None:
         """The rows may lack a column that the training set kept, but not one that is asked for."""

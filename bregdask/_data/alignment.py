@@ -3,12 +3,16 @@
 import logging
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bregdask._data.data_warnings import refuse_respelt
 from bregdask._data.formats.columns import order_like
+from bregdask._data.formats.sparse.anndata import matrices_called
+from bregdask._data.formats.stored import how_read, is_exact
 from bregdask._data.wording import some
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import Name
@@ -19,6 +23,7 @@ from bregdask._preprocess.encoding import (
     is_encoded,
     medians_of,
 )
+from bregdask._preprocess.spellings import spelt_like
 from bregdask._store.sparse import feature_names, numbered
 from bregdask._store.sparse_array import sparse_rows
 
@@ -26,12 +31,16 @@ log = logging.getLogger("bregdask")
 
 
 def aligned(other: xr.Dataset, like: xr.Dataset, scale: float = 1) -> xr.Dataset:
-    """A test or query set with the features of the reference set, `like`.
+    """A test or query set with the features of the reference set, `like`, and its spellings.
 
     Its numbers are multiplied by `scale`, before any that is missing takes the median of `like`.
     """
     names = source_name(other) or "The second set", source_name(like) or "the reference set"
-    other = widened(other, like)
+    _require_same_matrix(other, like, *names)
+    if is_exact(like):
+        refuse_respelt(other.attrs.get("respelt", {}), source_name(other) or "the second set")
+    exact = is_exact(like) or is_exact(other)
+    other = widened(_labelled_like(other, like, exact), like)
     if not is_encoded(other) and not is_encoded(like) and scale == 1:
         if (order := _order(other, like, *names)) is None:
             return other
@@ -44,9 +53,45 @@ def aligned(other: xr.Dataset, like: xr.Dataset, scale: float = 1) -> xr.Dataset
     if wanted.medians is None and "imputed" in other:
         wanted = wanted._replace(medians=medians_of(like))
     if own.categorical or (wanted.categorical and len(own.columns) != len(wanted.columns)):
-        return replace(_encoder(own, wanted, *names), scale=scale).encoded(other)
+        return replace(_encoder(own, wanted, *names, exact), scale=scale).encoded(other)
     source = np.array(_order(other, like, *names) or range(len(wanted.columns)))
     return Encoder(wanted, source, np.ones(len(source)), scale).encoded(other)
+
+
+def _require_same_matrix(other: xr.Dataset, like: xr.Dataset, name: str, reference: str) -> None:
+    """The layers of an AnnData have the same columns, so nothing else would show a mix-up."""
+    wanted = how_read(like).get("features")
+    if wanted and (found := matrices_called(other.attrs.get("other_matrices", []), wanted)):
+        raise InputError(
+            f"{name} was read from X, and {reference} from {wanted!r}. Read it with "
+            f"{option('features', found[0])}, or with {option('features', 'X')} if that is meant."
+        )
+
+
+def _labelled_like(other: xr.Dataset, like: xr.Dataset, exact: bool) -> xr.Dataset:
+    """With the reference set's spelling of each label. A model lists its classes."""
+    if "label" not in other or "label" not in like:
+        return other
+    classes = distinct(like["known_class" if "known_class" in like else "label"])
+    known, labels = {str(each): each for each in classes}, other.variables["label"]
+    # Numbers in memory were never written, so 1.0 is 1 in any case.
+    own = (str(each) for each in distinct(other["label"]) if not (exact and isinstance(each, str)))
+    if not (respelt := spelt_like(own, known)):
+        return other
+    codes, names = pd.factorize(labels.values.astype(object))
+    texts = [respelt.get(text, text) for text in map(str, names)]
+    # Labels that are all classes take their type too. Any others are compared as text.
+    typed = set(texts) <= known.keys() and like["label"].dtype.kind in "biuf"
+    usual = np.array([known[text] for text in texts]) if typed else np.array(texts, object)
+    return other.assign(label=(labels.dims, usual[codes], labels.attrs))
+
+
+def distinct(variable: xr.DataArray) -> list[Any]:
+    """Sorted, and read a chunk at a time."""
+    found = set()
+    for start in range(0, len(variable), 2**20):
+        found.update(variable.variable[start : start + 2**20].values.tolist())
+    return sorted(found, key=str)
 
 
 def widened(features: xr.Dataset, other: xr.Dataset) -> xr.Dataset:
@@ -73,7 +118,7 @@ def _order(other: xr.Dataset, like: xr.Dataset, name: str, reference: str) -> li
     return order
 
 
-def _encoder(own: Encoding, wanted: Encoding, name: str, reference: str) -> Encoder:
+def _encoder(own: Encoding, wanted: Encoding, name: str, reference: str, exact: bool) -> Encoder:
     """From one set's features to another's. Columns are matched first, then categories."""
     if len(own.categorical) != len(wanted.categorical):
         mine, theirs = (", ".join(map(repr, each.categorical)) or "none" for each in (own, wanted))
@@ -90,6 +135,11 @@ def _encoder(own: Encoding, wanted: Encoding, name: str, reference: str) -> Enco
     order = order_like(columns, wanted.categorical, name, reference) or list(range(len(columns)))
     same = {theirs: columns[at] for theirs, at in zip(wanted.categorical, order, strict=True)}
     unused = {pair: at for at, pair in enumerate(own.pairs()) if pair[1]}
+    for known_as, column in () if exact else same.items():
+        known = (category for title, category in wanted.pairs() if title == known_as and category)
+        for text, usual in spelt_like([c for t, c in unused if t == column], known).items():
+            if (column, usual) not in unused:
+                unused[column, usual] = unused.pop((column, text))
     for at, (column, category) in enumerate(wanted.pairs()):
         if category and (same[column], category) in unused:
             source[at], match[at] = unused.pop((same[column], category)), 1
@@ -115,7 +165,7 @@ def learnt_from(features: xr.Dataset, positions: np.ndarray) -> xr.Dataset:
     medians = None if own.medians is None else medians_of(features, chosen)[kept]
     columns, categories = [own.columns[at] for at in kept], [own.categories[at] for at in kept]
     wanted = Encoding(columns, categories, medians)
-    return _encoder(own, wanted, "The hold-out", "the reference set").encoded(features)
+    return _encoder(own, wanted, "The hold-out", "the reference set", True).encoded(features)
 
 
 def require_medians(reference: xr.Dataset) -> None:

@@ -2,16 +2,15 @@
 
 import logging
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 
 from bregdask._data.formats.columns import fold
 from bregdask._data.wording import some
-from bregdask._errors import either, option
+from bregdask._errors import InputError, either, option
 from bregdask._preprocess.columns import Name
 from bregdask._preprocess.encoding import Learner
 
@@ -50,32 +49,36 @@ def warn_about_columns(suspects: dict[Name, str]) -> None:
         )
 
 
-def _spelt_alike(texts: Iterable[str]) -> str:
-    spellings = defaultdict(list)
-    for text in texts:
-        key: str | Decimal = fold(text).replace(" ", "").rstrip(".")
-        with suppress(InvalidOperation):
-            key = number if (number := Decimal(str(key).replace(",", "."))).is_finite() else key
-        spellings[key].append(text)
-    alike = [" and ".join(map(repr, same[:4])) for same in spellings.values() if same[1:]]
-    return "; ".join(alike[:5]) + "; ..." * (len(alike) > 5)
+def note_spellings(respelt: Mapping[str, str], what: str) -> dict[str, str]:
+    """Say which spellings were merged, and return the first few for the attribute `respelt`."""
+    first = dict(islice(respelt.items(), 5))
+    if first:
+        shown = ", ".join(f"{text!r} as {usual!r}" for text, usual in first.items())
+        log.warning(
+            f"Among {what}, read {shown}{', ...' * (len(respelt) > len(first))}. If they differ, "
+            f"add {option('exact_labels', True)}."
+        )
+    return first
 
 
-def warn_about_categories(learner: Learner) -> None:
+def note_categories(learner: Learner) -> dict[str, str]:
+    """`note_spellings` for each categorical column."""
+    found: dict[str, str] = {}
     for column in learner.columns.values():
-        if alike := _spelt_alike(column.seen):
-            log.warning(
-                f"Column {column.title!r} has categories that differ only in case, spaces or the "
-                f"spelling of a number: {alike}. Correct them if they are the same."
-            )
+        found |= note_spellings(column.respelt(), f"the categories of {column.title!r}")
+    return found
+
+
+def refuse_respelt(respelt: Mapping[str, str], name: str) -> None:
+    """Spellings that were merged in reading cannot be compared as written later."""
+    for text, usual in respelt.items():
+        raise InputError(
+            f"In {name}, {text!r} was read as {usual!r}, and here labels and categories count as "
+            f"written. Read it from its source again, with {option('exact_labels', True)}."
+        )
 
 
 def warn_about_classes(counts: Counter[str]) -> None:
-    if alike := _spelt_alike(counts):
-        log.warning(
-            "Labels that differ only in case, spaces or the spelling of a number count as "
-            f"different classes: {alike}. Correct them if they are the same."
-        )
     if alone := [label for label, count in counts.items() if count == 1]:
         log.warning(
             f"{len(alone):,} of {len(counts):,} classes have one member, which leave-one-out can "

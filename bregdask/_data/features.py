@@ -14,12 +14,14 @@ import pandas as pd
 import xarray as xr
 from pydantic import ValidationError
 
-from bregdask._data.alignment import source_name
+from bregdask._data.alignment import distinct, source_name
+from bregdask._data.data_warnings import refuse_respelt
 from bregdask._data.duplicate_groups import duplicate_groups
 from bregdask._data.formats import expand
 from bregdask._data.formats.changes import Snapshot
 from bregdask._data.formats.columns import LISTED, ROLES, Request, find, is_position
 from bregdask._data.formats.rows import file_row, row_location
+from bregdask._data.formats.stored import how_read, is_exact
 from bregdask._data.ingest import digest_of, in_place, ingest
 from bregdask._data.memory import frames
 from bregdask._data.memory.arrays import (
@@ -59,9 +61,9 @@ def read_features(
     **reading
         The source options of the command line: ``label``, ``id``, ``group``, ``drop``, ``keep``,
         ``categorical``, ``numeric``, ``missing``, ``features``, ``labels``, ``ids``, ``groups``,
-        ``group_by_file``, ``classes``, ``scale``, ``invalid``, ``header``, ``separator``,
-        ``decimal``, ``encoding`` and ``multiline``. An integer gives a column by its position
-        from 1.
+        ``group_by_file``, ``classes``, ``exact_labels``, ``scale``, ``invalid``, ``header``,
+        ``separator``, ``decimal``, ``encoding``, ``multiline`` and ``absent_chunks``. An integer
+        gives a column by its position from 1.
 
     Returns
     -------
@@ -144,6 +146,7 @@ def as_features(
     numeric: str | int | Sequence[str | int] = (),
     missing: Literal["median"] | None = None,
     features: str | None = None,
+    exact_labels: bool = False,
     **unknown: Never,
 ) -> xr.Dataset:
     """Make a feature set of an array in memory, without copying or computing it.
@@ -154,7 +157,8 @@ def as_features(
         Samples × features: a NumPy, Dask, xarray or SciPy sparse array, a PyTorch tensor, an Arrow
         table, a data frame of pandas, Dask or Polars, an AnnData, a list of rows, or a feature set.
         One column of a frame may hold each row as a list. A pandas or xarray index gives the ids,
-        unless it has repeats. An AnnData's ``obs`` serves as a frame for the names below.
+        unless it has repeats. Even then it indexes predictions and neighbours. An AnnData's ``obs``
+        serves as a frame for the names below.
     labels
         The class of each sample, in the order of the rows, or the name of a frame's column.
     ids
@@ -175,6 +179,9 @@ def as_features(
         if it is in memory.
     features
         The matrix of an AnnData, such as ``"layers/counts"`` or ``"obsm/X_pca"``. Default: ``X``.
+    exact_labels
+        Compare labels and categories as written. By default, those that differ only in case,
+        spaces or the spelling of a number or a boolean are one.
     **unknown
         Any other keyword raises an `InputError` that names the nearest of these.
 
@@ -189,7 +196,16 @@ def as_features(
     'dog'
     """
     for key in unknown:
-        known = ["labels", "ids", "groups", *LISTED, "numeric", "missing", "features"]
+        known = [
+            "labels",
+            "ids",
+            "groups",
+            *LISTED,
+            "numeric",
+            "missing",
+            "features",
+            "exact_labels",
+        ]
         raise InputError(f"There is no option {key!r}. {suggest(key, known)}")
     _reading({"missing": missing})
     given = {"label": labels, "sample": ids, "group": groups}
@@ -211,9 +227,23 @@ def as_features(
     named = [] if numeric is None else _listed(numeric)
     for title in named if is_frame(x) else ():
         _column(x, title)  # A frame's columns go by their names alone.
+    exact = exact_labels or (isinstance(x, xr.Dataset) and is_exact(x))
     if kept or categories or missing:
-        return _with_numeric(_encoded(x, given, kept, categories, missing), named)
-    return _with_numeric(_with_roles(x, given), named)
+        found = _encoded(x, given, kept, categories, missing, exact)
+    else:
+        found = _with_roles(x, given)
+    if isinstance(x, pd.DataFrame):
+        frames.refuse_totals(found, exact)
+    if exact:
+        refuse_respelt(found.attrs.get("respelt", {}), "the feature set")
+        found = found.assign_attrs(reading=how_read(found) | {"exact_labels": True})
+    elif "label" in found and (labels is not None or not _is_feature_set(x)):
+        found = frames.with_one_spelling(found)
+    return _with_numeric(found, named)
+
+
+def _is_feature_set(x: Any) -> bool:
+    return isinstance(x, xr.Dataset) and x.attrs.get("kind") == "features" and "features" in x
 
 
 def _with_numeric(features: xr.Dataset, named: list[Any]) -> xr.Dataset:
@@ -221,7 +251,7 @@ def _with_numeric(features: xr.Dataset, named: list[Any]) -> xr.Dataset:
     if not named:
         return features
     columns, numbers = numeric_columns(features), features.attrs.get("column_numbers", [])
-    positions = []
+    positions: list[int] = []
     for title in named:
         spec = f"#{title}" if isinstance(title, Integral) else str(title)
         positions += (found := [numbers.index(title)] if title in numbers else find(columns, spec))
@@ -236,7 +266,7 @@ def _with_numeric(features: xr.Dataset, named: list[Any]) -> xr.Dataset:
 
 
 def _encoded(
-    x: Any, given: dict[str, Any], kept: dict, categories: dict, missing: str | None
+    x: Any, given: dict[str, Any], kept: dict, categories: dict, missing: str | None, exact: bool
 ) -> xr.Dataset:
     """The feature set, with its kept columns, categories and medians."""
     numbers = slice(None)
@@ -250,7 +280,7 @@ def _encoded(
     if categories or missing:
         if sparse_rows(features.variables["features"]) is not None:
             raise InputError("categorical= and missing= are for tables, and these rows are sparse.")
-        features = frames.with_encoding(features, categories, bool(missing))
+        features = frames.with_encoding(features, categories, bool(missing), exact)
     if kept:
         features = frames.with_kept(features, kept)
     how = {"keep": [*map(str, kept)], "categorical": [*map(str, categories)], "missing": missing}
@@ -280,7 +310,7 @@ def _column(frame: Any, title: Any, where: str = "There is") -> Any:
 def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
     """The feature set, with any labels, ids and groups."""
     named: dict[str, str] = {}
-    if isinstance(x, xr.Dataset) and x.attrs.get("kind") == "features" and "features" in x:
+    if _is_feature_set(x):
         features = x.transpose("sample", "feature", ...)
         if features["features"].chunks:
             features["features"] = features["features"].chunk(feature=-1)
@@ -305,17 +335,20 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
     if given["sample"] is not None and not (index := added.indexes["sample"]).is_unique:
         repeated = index[index.duplicated()].tolist()[0]
         raise InputError(f"The id {repeated!r} occurs more than once. Give each sample its own.")
+    if given["sample"] is not None:
+        features = features.drop_vars("index", errors="ignore")
     return features.assign({key: added.variables[key] for key in vectors})
 
 
 def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
     """`as_features`, where a frame may have the columns that another set's `reading` names."""
+    exact = reading.get("exact_labels", False)
     if is_anndata(x):
         label, key = (t if (t := reading.get(role)) in x.obs else None for role in ("label", "id"))
         labels = label and x.obs[label].astype(object).fillna("")
         keep = [title for title in reading.get("keep", []) if title in x.obs]
         how: dict[str, Any] = {n: reading.get(n) for n in ("categorical", "missing", "features")}
-        return as_features(x, labels, ids=key, keep=keep, **how)
+        return as_features(x, labels, ids=key, keep=keep, exact_labels=exact, **how)
     if not is_frame(x := as_frame(x)):
         return as_features(x)
 
@@ -336,8 +369,26 @@ def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
     if label is not None and pd.isna(np.asarray(x[label])).any():
         x[label] = x[label].astype(object).fillna("")
     return as_features(
-        x, label, ids=key, keep=keep, categorical=categorical, missing=reading.get("missing")
+        x,
+        label,
+        ids=key,
+        keep=keep,
+        categorical=categorical,
+        missing=reading.get("missing"),
+        exact_labels=exact,
     )
+
+
+def indexed_like(result: xr.Dataset, features: xr.Dataset) -> xr.Dataset:
+    """A result for these rows, with the index of their frame if that repeats.
+
+    pandas would take row numbers for that index, and so line the result up with the wrong rows.
+    """
+    if "index" not in features:
+        return result
+    rows = pd.Index(features["sample"].values).get_indexer(result["sample"].values)
+    index = features["index"].values[rows]
+    return result.assign_coords(sample=("sample", index, result["sample"].attrs))
 
 
 def describe(features: xr.Dataset) -> str:
@@ -350,10 +401,10 @@ def describe(features: xr.Dataset) -> str:
     ]
     for role, plural in (("label", "classes"), ("group", "groups")):
         if role in features:
-            distinct = _distinct(features[role])
-            shown = some(distinct, 10)
+            names = distinct(features[role])
+            shown = some(names, 10)
             origin = f"{role} column {titles[role]!r}, " if role in titles else ""
-            parts.append(f"{origin}{len(distinct):,} {plural}" + f": {shown}" * (role == "label"))
+            parts.append(f"{origin}{len(names):,} {plural}" + f": {shown}" * (role == "label"))
         elif role == "label":
             parts.append("no labels")
     encoding = Encoding.of(features) if is_encoded(features) else Encoding([], [])
@@ -368,14 +419,6 @@ def describe(features: xr.Dataset) -> str:
     if skipped := features.sizes.get("skipped"):
         parts.append(f"{skipped:,} more rows skipped")
     return "; ".join(parts)
-
-
-def _distinct(variable: xr.DataArray) -> list[Any]:
-    """Sorted, and read a chunk at a time."""
-    found = set()
-    for start in range(0, len(variable), 2**20):
-        found.update(variable.variable[start : start + 2**20].values.tolist())
-    return sorted(found, key=str)
 
 
 def locate(features: xr.Dataset, position: int, column: int | None = None) -> str:

@@ -83,10 +83,13 @@ class StoredModel:
 
     def training_set(self, *, grouped: bool = False) -> xr.Dataset:
         """As a feature set."""
-        names = ["features", "feature", "sample", "label", *ENCODING] + ["group"] * grouped
+        names = ["features", "feature", "sample", "label", "known_class", *ENCODING] + [
+            "group"
+        ] * grouped
         found = self.dataset.drop_vars(set(self.dataset.variables) - set(names))
         found.attrs = build("features", {}).attrs | {"files": [{"name": "the model", "start": 0}]}
         found.attrs |= {key: v for key, v in self.dataset.attrs.items() if key in OF_COLUMNS}
+        found.attrs["reading"] = self.dataset.attrs["reading"]
         return found
 
     def model(self, training: LabelledRows | None = None) -> Model:

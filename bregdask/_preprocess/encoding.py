@@ -21,6 +21,7 @@ import xarray as xr
 
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import GAPS, Name, check_width, option_of
+from bregdask._preprocess.spellings import canonical, commonest
 from bregdask._preprocess.transforms.transform import Transform
 from bregdask._store.schema import ENCODING, KINDS, build
 from bregdask._store.sparse import feature_names
@@ -149,15 +150,20 @@ class Encoder(Transform):
 class Categories:
     """A categorical column while it is learnt. Each of its categories becomes a 0/1 feature."""
 
-    def __init__(self, title: Name, missing: bool) -> None:
-        self.title, self.missing = title, missing
-        self.seen: dict[str, int] = {}  # the code of each category; all that a checkpoint keeps
+    def __init__(self, title: Name, missing: bool, exact: bool) -> None:
+        self.title, self.missing, self.exact = title, missing, exact
+        # The rows with each spelling, in the order of their coming; all that a checkpoint keeps.
+        self.seen: dict[str, int] = {}
 
     def add(self, texts: pa.Array) -> np.ndarray:
         """A number to stand for each cell until all rows have been seen."""
-        distinct, seen = texts.unique(), self.seen
-        codes = [seen.setdefault(self._spelt(text), len(seen)) for text in distinct.to_pylist()]
-        if len(seen) > MAX_CATEGORIES:
+        distinct, counts = texts.value_counts().flatten()
+        spellings = list(map(self._spelt, distinct.to_pylist()))
+        for text, count in zip(spellings, counts.to_pylist(), strict=True):
+            self.seen[text] = self.seen.get(text, 0) + count
+        known = self._codes()
+        codes = [known[text] for text in spellings]
+        if max(codes, default=0) >= MAX_CATEGORIES:
             raise InputError(
                 f"The categorical column {self.title!r} has more than {MAX_CATEGORIES:,} "
                 "categories, which is the limit, since each becomes a feature. Give it to "
@@ -167,13 +173,25 @@ class Categories:
 
     def features(self) -> list[tuple[str, int]]:
         """The name of each feature that it gives, and the code of the rows that have a 1 there."""
-        return sorted(self.seen.items())
+        rare = self.respelt()
+        return sorted((text, code) for text, code in self._codes().items() if text not in rare)
+
+    def respelt(self) -> dict[str, str]:
+        """The rarer spellings, each with the one that is kept."""
+        return {} if self.exact else commonest(self.seen)
+
+    def _codes(self) -> dict[str, int]:
+        codes: dict[str | float, int] = {}
+        key = str if self.exact else canonical
+        return {text: codes.setdefault(key(text), len(codes)) for text in self.seen}
 
     def _spelt(self, text: str) -> str:
         """One spelling for what programs write in several ways: 3 and 3.0, or true and TRUE."""
-        text = unicodedata.normalize("NFC", text.strip())
-        if self.missing and text in GAPS:
+        if self.missing and text.strip() in GAPS:
             return MISSING_CATEGORY
+        if self.exact:
+            return text
+        text = unicodedata.normalize("NFC", text.strip())
         if text.lower() in ("true", "false"):
             return text.capitalize()
         return whole[1] if (whole := re.fullmatch(r"(-?[0-9]+)[.,]0", text)) else text
@@ -190,11 +208,14 @@ class Learner:
     chunk's `texts` have the same keys. Columns whose role is no column type are passed over.
     """
 
-    def __init__(self, numeric: Sequence[Name], titles: Mapping[str, Name], missing: bool) -> None:
+    def __init__(
+        self, numeric: Sequence[Name], titles: Mapping[str, Name], missing: bool, exact: bool
+    ) -> None:
         self.numeric, self.missing = numeric, missing
         roles = {title: role for role, title in titles.items() if option_of(role) in COLUMN_TYPES}
         self.columns = {
-            role: COLUMN_TYPES[option_of(role)](title, missing) for title, role in roles.items()
+            role: COLUMN_TYPES[option_of(role)](title, missing, exact)
+            for title, role in roles.items()
         }
 
     @property

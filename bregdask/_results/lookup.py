@@ -92,6 +92,15 @@ def take(array: xr.DataArray, positions: np.ndarray) -> np.ndarray:
     return values
 
 
+def require_unique(ids: pd.Index) -> None:
+    """The samples of predictions and neighbours have their frame's index, even if it repeats."""
+    if not ids.is_unique:
+        raise InputError(
+            f"Several samples have the id {ids[ids.duplicated()].tolist()[0]!r}, as in their "
+            "frame's index. Call reset_index() on the frame, and run it again."
+        )
+
+
 def locate(array: xr.DataArray, wanted: Sequence[Any]) -> np.ndarray:
     """The position of each wanted name, or -1. The text "7" finds the number 7, and back."""
     names = plain(array.values)
@@ -101,6 +110,8 @@ def locate(array: xr.DataArray, wanted: Sequence[Any]) -> np.ndarray:
             with suppress(ValueError, OverflowError):
                 keys[index] = key == "True" if names.dtype == bool else names.dtype.type(key)
     hits = np.flatnonzero(pd.Index(names, dtype=names.dtype).isin(keys))
+    if array.name == "sample":
+        require_unique(pd.Index(names[hits]))
     position = dict(zip(names[hits], hits, strict=True))
     return np.array([position.get(key, -1) for key in keys], np.int64)
 

@@ -18,6 +18,7 @@ _READING: dict[str, Any] = {
     "categorical": [],
     "numeric": [],
     "missing": None,
+    "exact_labels": False,  # It made no difference where each label has one spelling.
     "multiline": None,
     "features": None,
 }

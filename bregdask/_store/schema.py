@@ -93,6 +93,7 @@ _FEATURES = SPARSE | declare(
     features=("sample feature", "The feature values"),
     feature=("feature", "The column's header, or else its position from 1"),
     imputed=("sample feature", "Whether the value was missing, and is the median"),
+    index=("sample", "The index of a data frame, where it repeats and so gives no ids"),
     source_row=("sample", "Row number in the joined sources, from 0"),
     source_line=("sample", "Line in its text file, from 1; 0 for other sources"),
 )

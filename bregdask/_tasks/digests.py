@@ -15,7 +15,7 @@ from bregdask._store.schema import ENCODING
 from bregdask._tasks.graphs import task
 from bregdask._tasks.rows import Rows, read
 
-_BY_ROW = ("features", "sample", "label", "group", "kept", "imputed")
+_BY_ROW = ("features", "sample", "label", "group", "kept", "imputed", "index")
 
 
 class Digests:

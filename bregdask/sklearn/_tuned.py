@@ -95,7 +95,7 @@ class KNeighborsClassifierCV(Classifier, Estimator):
         }
         with threads(self.n_jobs):
             self.model_ = model = tune(
-                as_features(named, y, groups=groups),
+                as_features(named, y, groups=groups, exact_labels=True),
                 measures=self.measures,
                 transforms=own.preprocessing,
                 votes=self.votes,

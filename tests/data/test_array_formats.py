@@ -74,14 +74,16 @@ def test_hdf5_as_ann_benchmarks_saves_it(tmp_path, refusal):
     assert found == (X, {"id": list("wxyz"), "label": KINDS})
 
 
-def test_hdf5_whose_values_are_not_all_there(tmp_path, refusal, caplog):
+def test_hdf5_whose_values_are_not_all_there(tmp_path, refusal):
     with h5py.File(path := tmp_path / "x.h5", "w") as file:
         file.create_dataset("half", (4, 3), "f8", chunks=(1, 3))[:2] = X[:2]
+        file.create_dataset("unwritten", (4, 3), "f8")
         file.create_dataset("outside", data=X, external=[(tmp_path / "values", 0, 96)])
         file.create_dataset("ragged", (4, 1), h5py.vlen_dtype("f8"))
         file["linked"] = h5py.ExternalLink("other.h5", "x")
-    read(path, features="half")
-    assert "2 of 4 chunks are not stored" in caplog.text
+    assert "2 of 4 chunks are not stored" in refusal(path, features="half")
+    assert read(path, features="half", absent_chunks="fill").values == X[:2] + [[0, 0, 0]] * 2
+    assert "1 of 1 chunks are not stored" in refusal(path, features="unwritten")
     assert "in other files" in refusal(path, features="outside")
     assert "unequal length" in refusal(path, features="ragged")
     assert "no array 'linked'" in refusal(path, features="linked")
@@ -127,16 +129,18 @@ def test_packed_netcdf4(tmp_path):
 @pytest.mark.parametrize("zipped", [False, True])
 @pytest.mark.parametrize("location", ["start", "end"])
 @pytest.mark.parametrize(("written", "absent"), [(4, 0), (2, 2), (1, 3)])
-def test_chunks_that_a_shard_lacks(tmp_path, caplog, written, absent, location, zipped):
+def test_chunks_that_a_shard_lacks(tmp_path, refusal, written, absent, location, zipped):
     shards = {"shape": (3, 3), "index_location": location}
     path = tmp_path / "x.zarr"
     array = zarr.create_array(
         path, name="x", shape=(4, 3), dtype="f8", chunks=(1, 3), shards=shards
     )
     array[:written] = X[:written]
-    found = read(shutil.make_archive(path, "zip", path) if zipped else path)
+    path = shutil.make_archive(path, "zip", path) if zipped else path
+    found = read(path, absent_chunks="fill" if absent else None)
     assert found.values == X[:written] + [[0, 0, 0]] * absent
-    assert f"{absent} of 4 chunks are not stored" in caplog.text if absent else not caplog.text
+    if absent:
+        assert f"{absent} of 4 chunks are not stored" in refusal(path)
 
 
 @pytest.mark.sweep

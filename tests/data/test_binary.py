@@ -120,11 +120,23 @@ def test_nothing_is_unpickled(tmp_path, refusal):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_zarr_chunk_that_is_not_there_draws_a_warning(tmp_path, caplog):
-    SAVERS["zarr"](tmp_path / "x.zarr", X)
-    (tmp_path / "x.zarr/c/1/0").unlink()
-    bd.read_features(tmp_path / "x.zarr")
-    assert "1 of 4 chunks are not stored" in caplog.text
+def test_a_zarr_chunk_that_is_not_there_stops_the_run(tmp_path, refusal, command, result, out):
+    SAVERS["zarr"](path := tmp_path / "x.zarr", X)
+    (path / "c/1/0").unlink()
+    assert "1 of 4 chunks are not stored" in refusal(path)
+    assert "--absent-chunks fill" in command("ingest", path, out=out, status=2)
+    values = result("ingest", path, absent_chunks="fill")["features"].values
+    assert values.tolist() == zarr.open_array(path)[:].tolist() != X.tolist()
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_chunk_of_labels_that_is_not_there(tmp_path, refusal, version):
+    np.save(tmp_path / "x.npy", X)
+    labels = np.array([0, 0, 0, 0, 1, 2, 1])
+    zarr.create_array(path := tmp_path / "y.zarr", data=labels, chunks=(4,), zarr_format=version)
+    assert "1 of 2 chunks are not stored" in refusal(tmp_path / "x.npy", labels=path)
+    found = bd.read_features(tmp_path / "x.npy", labels=path, absent_chunks="fill")
+    assert found["label"].values.tolist() == list("0000121")
 
 
 @pytest.mark.slow
@@ -135,7 +147,7 @@ def test_an_array_is_sized_without_reading_a_chunk(tmp_path, command, out):
     refused = command("pairwise", tmp_path / "huge", status=2, **options)
     assert "The result would take" in refused
     assert "chunks are not stored" not in refused
-    plan = command("knn", tmp_path / "small", dry_run=True, **options)
+    plan = command("knn", tmp_path / "small", dry_run=True, absent_chunks="fill", **options)
     assert re.search(r"Input +1,000 rows × 127 features", plan)
 
 

@@ -79,13 +79,6 @@ def test_spellings_of_one_category_are_one(write):
     assert found["feature"].values.tolist() == names
 
 
-def test_categories_that_may_be_one_are_named(write, caplog):
-    table = write("a,soil\n1.5,Clay\n0,sand\n5,clay\n")
-    bd.read_features(table, categorical="soil")
-    bd.as_features(pd.read_csv(table), categorical="soil")
-    assert caplog.text.count("'Clay' and 'clay'") == 2
-
-
 @pytest.mark.parametrize("form", ["csv", "zarr"])
 def test_a_table_is_encoded_in_chunks(save, form, shrink):
     shrink(chunk_rows=7)

@@ -1,6 +1,8 @@
 """Workbooks as people lay them out."""
 
 import datetime
+import re
+import zipfile
 
 import openpyxl
 import pytest
@@ -98,6 +100,38 @@ def test_an_empty_workbook(book, refusal):
     assert "is empty" in refusal(book(Trees=[]))
 
 
-def test_a_row_of_totals_draws_a_warning(book, caplog):
-    read(book(Trees=[HEADER, *ROWS, [7, 9.25, 13.75, "Sum"]]), label="kind")
-    assert "the last row is called 'Sum'" in caplog.text
+def test_a_row_of_totals_is_skipped(book):
+    total = [sum(column) for column in zip(*X, strict=True)]
+    assert read(book(Trees=[HEADER, *ROWS, [], [*total, "Sum"]]), label="kind") == TREES
+
+
+@pytest.mark.parametrize("last", [["=A2*2", "=B2*2", "=C2*2", "=D2"], [1, 2, "=C2*2", "oak"]])
+@pytest.mark.parametrize("options", [{}, {"missing": "median"}, {"invalid": "skip"}])
+def test_a_formula_with_no_saved_value_stops_the_run(tmp_path, refusal, last, options):
+    xlsx(path := tmp_path / "t.xlsx", {"Trees": [HEADER, *ROWS, last]})
+    message = refusal(path, label="kind", **options)
+    assert "line 6" in message
+    assert "the formula has no saved value" in message
+
+
+def resaved(path, *changes):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            for pattern, new in changes:
+                content = re.sub(pattern, new, content)
+            archive.writestr(name, content)
+
+
+def test_formulas_count_only_where_they_are_used_and_not_calculated(tmp_path, refusal):
+    rows = [[*row, "=1-1"] for row in ROWS]
+    xlsx(path := tmp_path / "t.xlsx", {"Trees": [[*HEADER, "d"], *rows]})
+    assert read(path, label="kind", drop="d") == TREES
+    resaved(path, (rb"</f><v ?(/>|></v>)", b"</f><v>0</v>"))  # as XlsxWriter saves them
+    assert "no saved value" in refusal(path, label="kind")
+    resaved(path, (rb'fullCalcOnLoad="1"', b""))  # as Excel does
+    assert read(path, label="kind").values == [[*row, 0] for row in X]
+    resaved(path, (rb"><f>1-1</f><v>0</v>", b' t="str"><f>""</f><v></v>'))
+    kept = bd.read_features(path, label="kind", keep="d")
+    assert kept["kept"].values.ravel().tolist() == [""] * 4

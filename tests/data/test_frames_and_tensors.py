@@ -142,3 +142,16 @@ def test_predict_takes_the_column_of_lists_that_the_training_set_named(model):
     named = model.assign_attrs(reading=model.attrs["reading"] | {"features": "v"})
     table = pd.DataFrame({"w": X[::-1], "v": X, "kind": KINDS})
     assert bd.predict(named, table)["accuracy"].item() == 1
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_results_line_up_with_a_frame_whose_index_repeats(tmp_path, stored):
+    training = pd.DataFrame({"a": [1.5, 0, 2, 11, 10, 12], "kind": list("aaabbb")})
+    model = bd.tune(bd.as_features(training, "kind"), measures="euclidean", transforms="none", k=1)
+    new = pd.DataFrame({"a": [0.0, 12, 2, 10]}, index=[1, 0, 1, 0])
+    predicted = bd.predict(model, new, out=tmp_path / "p" if stored else None)["predicted"]
+    assert new.assign(kind=predicted.to_pandas())["kind"].tolist() == list("abab")
+    found = bd.nearest_neighbors(training[["a"]], "euclidean", queries=bd.as_features(new))
+    assert new.assign(row=found["neighbor"][:, 0].to_pandas())["row"].tolist() == [1, 5, 2, 4]
+    with pytest.raises(bd.InputError, match="reset_index"):
+        bd.neighbors(found, [0])

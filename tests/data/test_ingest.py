@@ -112,10 +112,12 @@ def test_a_number_is_a_header_first_and_an_integer_is_a_position(write, caplog):
 
 
 @pytest.mark.parametrize("pair", [("Rest", "rest"), ("a b", "a  b "), ("1", "1.0"), ("1e1", "10")])
-def test_labels_that_look_alike_stay_apart_with_a_warning(write, caplog, pair):
+def test_labels_that_look_alike_stay_apart_only_if_asked(write, caplog, pair):
     path = write("x,kind\n" + "".join(f"0.5,{label}\n" for label in (*pair, *pair, "lone")))
-    assert bd.read_features(path, label="kind")["label"].values.tolist()[:2] == list(pair)
-    assert f"{pair[0]!r} and {pair[1]!r}" in caplog.text
+    assert len(set(bd.read_features(path, label="kind")["label"].values.tolist()[:4])) == 1
+    assert "1 of 2 classes have one member" in caplog.text
+    exact = bd.read_features(path, label="kind", exact_labels=True)
+    assert exact["label"].values.tolist()[:2] == list(pair)
     assert "1 of 3 classes have one member" in caplog.text
 
 

@@ -4,6 +4,7 @@ import gzip
 import re
 import shutil
 from contextlib import nullcontext
+from pathlib import Path
 from types import SimpleNamespace
 
 import h5py
@@ -308,6 +309,30 @@ def test_anndata_in_memory(maker):
     assert (found["score"].values.max(), found["labelled_rows"]) == (0, 60)
     with pytest.raises(bd.InputError, match=r"obs has no column 'kinds'.*'kind'"):
         bd.as_features(data, "kinds")
+
+
+def test_queries_come_from_the_layer_of_the_reference_set(result):
+    write_cells(data := cells("specification"), "cells.h5ad")
+    counts = bd.read_features("cells.h5ad", features="counts", out="counts.zarr")
+    assert bd.nearest_neighbors(counts, "euclidean", queries=data)["score"].max() == 0
+    assert (
+        result("knn", "counts.zarr", queries="cells.h5ad", measure="euclidean")["score"].max() == 0
+    )
+    for queries in (bd.read_features("cells.h5ad"), bd.as_features(data)):
+        with pytest.raises(bd.InputError, match=r"from X.*features='layers/counts'"):
+            bd.nearest_neighbors(counts, "euclidean", queries=queries)
+    meant = bd.as_features(data, features="X")
+    assert bd.nearest_neighbors(counts, "euclidean", queries=meant)["score"].max() > 0
+
+
+@pytest.mark.parametrize("lost", ["X/data", "obs/kind/codes", "obs/age/mask"])
+def test_anndata_that_lacks_a_chunk(refusal, lost):
+    write_cells(cells("specification"), "cells.zarr")
+    Path("cells.zarr", lost, "c/0").unlink()
+    if lost.endswith("mask"):  # as wherever no value is missing
+        assert bd.read_features("cells.zarr", keep="age").sizes["sample"] == 60
+    else:
+        assert f"{lost}: 1 of 1 chunks are not stored" in refusal("cells.zarr", label="kind")
 
 
 @pytest.mark.slow

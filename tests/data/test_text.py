@@ -133,6 +133,20 @@ def test_a_byte_order_mark_outranks_the_option(write, marked):
     assert parse(write(CLEAN.encode(marked)), label="kind", encoding="cp1252") == (VALUES, LABELS)
 
 
+def test_a_point_between_semicolons_that_could_mark_thousands_is_not_guessed(write, refusal):
+    path = write("x;y;kind\n1.200;7;a\n950;3;b\n")
+    assert "the point in '1.200' could mark decimals or thousands" in refusal(path, label="kind")
+    assert parse(path, label="kind", decimal=",")[0] == [[1200, 7], [950, 3]]
+    assert parse(path, label="kind", decimal=".")[0] == [[1.2, 7], [950, 3]]
+    late = write("x;y;kind\n" + "950;3;b\n" * 300 + "1.200;7;a\n")
+    assert "the point in '1.200'" in refusal(late, label="kind")
+
+
+def test_another_cell_shows_that_a_point_marks_decimals(write):
+    path = write("x;y;kind\n1.200;7;a\n950;0.5;b\n")
+    assert parse(path, label="kind")[0] == [[1.2, 7], [950, 0.5]]
+
+
 def test_a_comma_that_could_mark_thousands_is_not_guessed(write, refusal):
     path = write("x;y;kind\n1,250;7;a\n12,500;3;b\n")
     assert "decimal=','" in refusal(path, label="kind")
@@ -339,8 +353,3 @@ def test_public_tables_read_as_published(data, file, label, shape, reference):
     labels = [row.pop(0 if label == "first" else -1) for row in cells]
     assert np.shape(cells) == shape
     assert parse(str(data / file), label=label) == ([list(map(float, r)) for r in cells], labels)
-
-
-def test_a_row_of_totals_draws_a_warning(write, caplog):
-    parse(write(CLEAN + "4.3,5.5,12.5,Total\n"), label="kind")
-    assert "the last row is called 'Total'" in caplog.text

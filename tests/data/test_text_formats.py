@@ -310,3 +310,11 @@ def test_gunpoint_as_ts_has_the_published_error(tmp_path, data):
         (tmp_path / part).write_text(TS.replace("oak ash", "1 2") + content)
     train, test = (bd.read_features(tmp_path / part) for part in ("TRAIN", "TEST"))
     assert round(1 - bd.evaluate(train, "euclidean", test=test)["accuracy"].item(), 4) == 0.0867
+
+
+def test_an_arff_date_is_no_number_unless_it_is_said_to_be(write, refusal):
+    header = "@relation r\n@attribute day date yyyyMMdd\n@attribute x real\n@data\n"
+    path = write(f"{header}20240131,1.5\n20240201,0\n", "t.arff")
+    assert "'day' is a date" in refusal(path)
+    assert read(path, drop="day").values == [[1.5], [0]]
+    assert read(path, numeric="day").values == [[20240131, 1.5], [20240201, 0]]

@@ -55,9 +55,9 @@ def open_source(url: str, request: Request) -> Source:
     elif kind == "hdf5":
         with hdf5.open_file(url) as root:
             if _is_anndata(root):
-                return anndata.AnnDataFile(root, url).source(request)
+                return anndata.AnnDataFile(root, url, request).source()
     elif kind == "zarr" and _is_anndata(root := zarr_arrays.zarr_node(url)):
-        return anndata.AnnDataFile(root, url).source(request)
+        return anndata.AnnDataFile(root, url, request).source()
     if kind in ARRAYS:
         return array_source(ARRAYS[kind](url), request, public_name(url))
     if kind in TABLES:

@@ -39,6 +39,16 @@ def decimal_mark(cells: Cells, name: str) -> str:
     return ","
 
 
+def refuse_unclear_points(cells: Cells, name: str) -> None:
+    """Where semicolons stand between cells, a point often marks thousands."""
+    points = [cell for cell in cells if "." in cell and is_value(cell)]
+    if points and all(map(_THOUSANDS.fullmatch, points)):
+        raise InputError(
+            f"{name}: the point in {points[0].strip()!r} could mark decimals or thousands. For "
+            f"decimals add {option('decimal', '.')}, and for thousands {option('decimal', ',')}."
+        )
+
+
 def show(cells: Cells) -> str:
     text = ",".join(cells[: filled(cells)][:40])
     return repr(text if len(text) <= 60 else f"{text[:57]}...")

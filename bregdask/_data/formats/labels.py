@@ -9,7 +9,7 @@ import zarr
 
 from bregdask._data.duplicate_groups import duplicate_groups
 from bregdask._data.formats import ARRAYS, TABLES
-from bregdask._data.formats.arrays.source import read_vector
+from bregdask._data.formats.arrays.source import complete, read_vector
 from bregdask._data.formats.arrays.zarr_arrays import zarr_array, zarr_node
 from bregdask._data.formats.files import expand
 from bregdask._data.formats.kinds import kind_of
@@ -33,7 +33,7 @@ def read_labels(pattern: str, role: str, rows: int, reading: Reading) -> pa.Chun
     name, urls = public_name(pattern), expand([pattern])
     if role == "group" and len(urls) == 1 and kind_of(urls[0]) == "store":
         return pa.chunked_array([as_text(duplicate_groups(open_store(urls[0]), rows, name), name)])
-    files = [pa.chunked_array(_read(url, role, reading.encoding), pa.string()) for url in urls]
+    files = [pa.chunked_array(_read(url, role, reading), pa.string()) for url in urls]
     count = sum(map(len, files))
     if count != rows and all(kind_of(url, reading.encoding) in _TEXT for url in urls):
         files = _without_extras(files, rows, reading.header, name)
@@ -65,17 +65,17 @@ def _starts_alone(values: pa.ChunkedArray) -> bool:
     return pc.sum(pc.equal(values, values[0])).as_py() == 1
 
 
-def _read(url: str, role: str, encoding: str | None) -> list[pa.Array]:
-    name, kind = public_name(url), kind_of(url, encoding)
+def _read(url: str, role: str, reading: Reading) -> list[pa.Array]:
+    name, kind = public_name(url), kind_of(url, reading.encoding)
     found = ARRAYS[kind](url) if kind in ARRAYS else {}
     if kind == "zarr" and isinstance(node := zarr_node(url), zarr.Array):
         found = zarr_array(node, name, url)
     if len(arrays := list(found.values()) if isinstance(found, dict) else [found]) == 1:
-        return [as_text(block, name) for block in read_vector(arrays[0])]
+        return [as_text(block, name) for block in read_vector(complete(arrays[0], reading))]
     if kind in TABLES and len(titles := (table := TABLES[kind](url)).schema.names) == 1:
         return [texts_of(part[titles[0]], name) for part in table.parts(titles, 2**16)]
     if kind in _TEXT:
-        with open_lines(url, encoding) as file:
+        with open_lines(url, reading.encoding) as file:
             lines = list(file)
         while lines and not lines[-1].strip():
             lines.pop()

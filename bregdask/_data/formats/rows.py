@@ -61,6 +61,11 @@ class Source:
     reading: dict[str, Any] = field(default_factory=dict)  # how a feature store was read
     # The first and last index of a file that gives no width, so that another's may differ.
     index_range: tuple[int, int] | None = None
+    other_matrices: list[str] = field(
+        default_factory=list
+    )  # of an AnnData whose X was read unasked
+    is_table: bool = False  # whether it may have rows of totals, as a spreadsheet does
+    respelt: dict[str, str] = field(default_factory=dict)  # in making a feature store
 
 
 def fills_gaps(sources: list[Source], reading: Reading) -> bool:

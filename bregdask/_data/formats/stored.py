@@ -24,6 +24,11 @@ def how_read(features: xr.Dataset) -> dict[str, Any]:
     return dict(features.attrs.get("reading", {}))
 
 
+def is_exact(features: xr.Dataset) -> bool:
+    """Whether its labels and categories are compared as written."""
+    return how_read(features).get("exact_labels", False)
+
+
 def kept_texts(features: xr.Dataset) -> dict[str, np.ndarray]:
     if "kept" not in features:
         return {}
@@ -83,6 +88,8 @@ def open_feature_store(url: str, request: Request) -> Source:
         batches,
         reading=how_read(features),
         sparse=sparse,
+        other_matrices=features.attrs.get("other_matrices", []),
+        respelt=features.attrs.get("respelt", {}),
         index_range=features.attrs.get("index_range") if names == columns.features else None,
     )
 

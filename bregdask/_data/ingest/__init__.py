@@ -14,6 +14,7 @@ from bregdask._data.formats.changes import Snapshot
 from bregdask._data.formats.columns import ROLES, Request, order_like
 from bregdask._data.formats.files import folder_kind
 from bregdask._data.formats.rows import Batch, Source
+from bregdask._data.formats.stored import is_exact
 from bregdask._data.ingest.checkpoint import IngestCheckpoint
 from bregdask._data.ingest.ingestion import Ingestion, require_few_rows
 from bregdask._errors import InputError, option
@@ -110,6 +111,7 @@ def in_place(sources: list[str], request: Request) -> xr.Dataset | None:
     changed = reading.files() or reading.group_by_file or reading.classes or reading.scale != 1
     unlearnt = reading.missing and "feature_median" not in features
     unmarked = len(set(columns.numeric)) > len(features.attrs.get("numeric", ()))
+    unmarked |= reading.exact_labels and not is_exact(features)
     if changed or unlearnt or unmarked or columns.roles or columns.dropped:
         return None
     return features

@@ -91,6 +91,15 @@ class Appender:
             variable.close()
         return self._group.update_attributes(attributes)
 
+    def replace(self, name: str, texts: dict[str, str]) -> None:
+        """Put others in place of these texts, in a variable that has been closed."""
+        array: Any = self._group[name]
+        array = array.with_config({"write_empty_chunks": True})
+        for number in range(array.nchunks):
+            self._guard()
+            new = [texts.get(text, text) for text in array.blocks[number].tolist()]
+            array.blocks[number] = np.array(new, _TEXT)
+
 
 class _Growing:
     def __init__(

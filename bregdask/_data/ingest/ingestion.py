@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bregdask._data.data_warnings import (
+    note_categories,
+    note_spellings,
+    refuse_respelt,
     suspect_columns,
-    warn_about_categories,
     warn_about_classes,
     warn_about_columns,
 )
@@ -21,16 +23,18 @@ from bregdask._data.formats.labels import read_labels
 from bregdask._data.formats.rows import Batch, Fault, Source, fills_gaps, gap_fault, row_location
 from bregdask._data.ingest.appender import Appender
 from bregdask._data.ingest.row_checks import is_blank, not_finite, refuse_repeated_ids
+from bregdask._data.totals import Chunk, Totals, find_totals, named_rows, sum_and_tail
 from bregdask._errors import InputError, option, suggest
 from bregdask._options import MAX_ROWS
 from bregdask._preprocess.columns import Name
 from bregdask._preprocess.encoding import Learner
+from bregdask._preprocess.spellings import canonical, commonest
 from bregdask._store import paths, store
 from bregdask._store.paths import public_name
 from bregdask._store.sparse_array import as_csr
 
 _RAW = "_raw"  # holds the numbers and the codes of the categories, until all rows are seen
-_TALLIES = ("files", "read", "kept", "skipped", "next_row", "first_fault")
+_TALLIES = ("files", "read", "kept", "skipped", "next_row", "first_fault", "sums", "first_total")
 _PARSING = ("header", "separator", "decimal", "encoding", "multiline")
 _REPEATABLE = {*ROLES, *LISTED, *_PARSING, "drop", "missing", "scale", "features"}
 
@@ -64,7 +68,12 @@ class Ingestion:
         self.numeric = [name for name in self.names if name in named] if named else []
         self.kept_columns = self.model.columns.listed("keep")
         self.missing = fills_gaps(sources, reading)
-        self.learner = Learner(self.names, self.model.columns.titles, self.missing)
+        self.exact = reading.exact_labels or any("exact_labels" in s.reading for s in sources)
+        for source in sources if self.exact else ():
+            refuse_respelt(source.respelt, source.name)
+        self.respelt = {text: usual for s in sources for text, usual in s.respelt.items()}
+        self.key = str if self.exact else canonical
+        self.learner = Learner(self.names, self.model.columns.titles, self.missing, self.exact)
         self.dtype = np.result_type(*{source.dtype for source in sources})
         self.titles = {r: title for r, title in self.model.columns.titles.items() if r in ROLES}
         self.beside: dict[str, pa.ChunkedArray] = {}
@@ -78,7 +87,9 @@ class Ingestion:
         self.files: list[dict[str, Any]] = []
         self.order: list[int] | None = None
         self.read = self.kept = self.skipped = self.next_row = 0
-        self.first_fault = ""
+        self.first_fault = self.first_total = ""
+        self.sums: np.ndarray | float = 0.0  # of the rows of this source so far
+        self.totals: Totals | None = None  # of this source, once a row has given cause to look
         self.classes_seen: set[str] = set()
         self.class_sizes: Counter[str] = Counter()
         self.suspects: dict[Name, str] = {}
@@ -113,6 +124,8 @@ class Ingestion:
     def start(self, source: Source, *, again: bool = False) -> None:
         if not again:
             self.files.append({"name": source.name, "start": self.next_row})
+            self.sums = 0.0
+        self.totals = None
         self.order = order_like(source.columns.features, self.names, source.name, self.model.name)
 
     def add(self, source: Source, batch: Batch) -> None:
@@ -135,6 +148,8 @@ class Ingestion:
         values, faults = self._check(values, texts)
         faults |= batch.faults
         keep = self._in_classes(texts.get("label"), count)
+        if source.is_table:
+            faults |= self._without_totals(source, batch, keep, rows - start, lines)
         if bad := sorted(at for at in faults if keep[at]):
             self._skip(source, [faults[at] for at in bad], rows[bad] - start, lines[bad])
             keep[bad] = False
@@ -149,6 +164,44 @@ class Ingestion:
             )
         require_few_rows(self.kept + len(rows), source.name)
         self._write(values, texts, rows, lines)
+
+    def _without_totals(
+        self, source: Source, batch: Batch, keep: np.ndarray, rows: np.ndarray, lines: np.ndarray
+    ) -> dict[int, Fault]:
+        """Take the rows that sum up others out of `keep`. Those that may do so are faults."""
+        self.sums, in_tail = sum_and_tail(batch.values, self.sums)
+        if self.totals is None:
+            if not in_tail and not self._named(batch):
+                return {}
+            # Only the whole table shows whether a name is a class, so it is read once more.
+            chunks = (Chunk(each.values, self._named(each)) for each in source.batches())
+            self.totals = find_totals(chunks, len(self.names))
+        sure, doubtful = (
+            {row - int(rows[0]): name for row, name in found.items() if rows[0] <= row <= rows[-1]}
+            for found in self.totals
+        )
+        if chosen := sorted(at for at in sure if keep[at]):
+            keep[chosen] = False
+            where = row_location(source.name, rows[chosen[0]], lines[chosen[0]])
+            self.first_total = self.first_total or where
+            self._record(source, rows[chosen], ["the row sums up others"] * len(chosen))
+        remedy = f"If it is a sample, add {option('exact_labels', True)}. Otherwise delete it"
+        return {
+            at: Fault(
+                f"{name!r} may sum up other rows, but its numbers do not show it", None, remedy
+            )
+            for at, name in doubtful.items()
+            if not self.exact
+        }
+
+    def _named(self, batch: Batch) -> dict[int, str]:
+        """The rows that are called a total or the like, or lack the label or id that all need."""
+        texts = batch.texts
+        needed = [texts[r] for r in (("id",) if self.optional else ("id", "label")) if r in texts]
+        blank = [at for each in needed for at in np.flatnonzero(is_blank(each)).tolist()]
+        return dict.fromkeys(blank, "") | named_rows(
+            each for role, each in texts.items() if role not in self.learner.columns
+        )
 
     def _write(
         self, values: np.ndarray, texts: dict[str, pa.Array], rows: np.ndarray, lines: np.ndarray
@@ -206,8 +259,11 @@ class Ingestion:
         """Which rows --classes keeps. A row without a label might belong, so it stays a fault."""
         if labels is None or not self.reading.classes:
             return np.ones(count, bool)
-        self.classes_seen.update(labels.unique().to_pylist())
-        chosen = pc.is_in(labels, pa.array(self.reading.classes))
+        self.classes_seen.update(found := labels.unique().to_pylist())
+        wanted = set(map(self.key, self.reading.classes))
+        chosen = pc.is_in(
+            labels, pa.array([t for t in found if self.key(t) in wanted], pa.string())
+        )
         return chosen.to_numpy(zero_copy_only=False) | is_blank(labels)
 
     def _skip(
@@ -232,15 +288,19 @@ class Ingestion:
         reasons = [
             f.problem if f.column is None else f"column {f.column!r}: {f.problem}" for f in faults
         ]
+        self._record(source, rows, reasons)
+
+    def _record(self, source: Source, rows: np.ndarray, reasons: list[str]) -> None:
         self.out.append(
-            skipped_source=np.full(len(faults), source.name, object),
+            skipped_source=np.full(len(rows), source.name, object),
             skipped_row=rows,
             skipped_reason=np.array(reasons, object),
         )
 
     def close(self) -> None:
         reading, name = self.reading, self.model.name
-        absent = [label for label in reading.classes if label not in self.classes_seen]
+        seen = set(map(self.key, self.classes_seen))
+        absent = [label for label in reading.classes if self.key(label) not in seen]
         if absent and self.classes_seen and not (self.optional and self.kept):
             raise InputError(
                 f"No row of {name} has the class {absent[0]!r} that {option('classes')} asks for. "
@@ -259,16 +319,33 @@ class Ingestion:
             self.out.append(kept_column=np.array(list(map(str, self.kept_columns.values()))))
         # Beside categories, the names of all features are text.
         numeric = list(map(str, self.numeric)) if self.learner.columns else self.numeric
+        labels = {} if self.exact else commonest(self.class_sizes)
+        notes = {
+            "numeric": numeric,
+            "respelt": self.respelt
+            | note_spellings(labels, "the labels")
+            | note_categories(self.learner),
+            "other_matrices": self.model.other_matrices,
+            "index_range": self.model.index_range,
+        }
         group = self.out.close(
             files=self.files,
             columns=self.titles,
             dropped=reading.drop,
             reading=self._how_read(),
-            **({"numeric": numeric} if numeric else {}),
-            **({"index_range": self.model.index_range} if self.model.index_range else {}),
+            **{name: value for name, value in notes.items() if value},
         )
+        if labels:
+            self.out.replace("label", labels)
+        for text, usual in labels.items():
+            self.class_sizes[usual] += self.class_sizes.pop(text)
         if "id" in self.titles:
             refuse_repeated_ids(group, self.files)
+        if self.first_total:
+            log.warning(
+                "Skipped the rows that sum up others, such as totals, which the variable "
+                f"skipped_row lists. The first is at {self.first_total}."
+            )
         if self.skipped:
             log.warning(
                 f"Skipped {self.skipped:,} of {self.read:,} rows, which the variable skipped_row "
@@ -276,7 +353,6 @@ class Ingestion:
             )
         if not self.all_needed:
             warn_about_columns({n: v for n, v in self.suspects.items() if n not in self.numeric})
-        warn_about_categories(self.learner)
         if not self.optional:
             warn_about_classes(self.class_sizes)
 
@@ -316,4 +392,6 @@ class Ingestion:
             how[name] = [t if isinstance(t, str) else f"#{t}" for t in titles]
         if self.missing:
             how["missing"] = "median"
+        if self.exact:
+            how["exact_labels"] = True
         return {name: value for name, value in how.items() if value != []}

@@ -16,7 +16,7 @@ from scipy.sparse import issparse
 
 from bregdask._data.formats.lists import is_list, split_lists, usual_length
 from bregdask._data.formats.rows import Fault, feature_dtype
-from bregdask._data.formats.sparse.anndata import chosen_matrix
+from bregdask._data.formats.sparse.anndata import chosen_matrix, other_matrices
 from bregdask._data.formats.tabular.columnar import texts_of
 from bregdask._data.formats.text.parsing import parse_lists
 from bregdask._data.wording import some
@@ -67,7 +67,6 @@ def from_array(x: Any) -> xr.Dataset:
     values = _matrix(x)
     rows, width = values.shape
     positions, attributes = np.arange(rows), {}
-    keyed = index is not None and index.nlevels == 1 and index.is_unique and not index.hasnans
     if isinstance(values, SparseArray):
         titles = numbered(width) if names is None else pd.Index(names)
     else:
@@ -76,8 +75,14 @@ def from_array(x: Any) -> xr.Dataset:
         # Whole numbers may be no more than positions, so they count only against another frame's.
         if names is not None and names.inferred_type == "integer" and names.is_unique:
             attributes["column_numbers"] = list(map(int, names))
-    ids = _without_uuids(np.asarray(index)) if keyed else positions
-    variables = {"features": values, "sample": ids, "feature": titles, "source_row": positions}
+    variables = {
+        "features": values,
+        "sample": positions,
+        "feature": titles,
+        "source_row": positions,
+    }
+    if index is not None and index.nlevels == 1 and not index.hasnans:
+        variables["sample" if index.is_unique else "index"] = _without_uuids(np.asarray(index))
     return build("features", variables, **attributes)
 
 
@@ -96,11 +101,13 @@ def from_anndata(data: Any, wanted: str | None) -> xr.Dataset:
     x = tables[key].X if key in tables else getattr(data, part)[name]
     x = x.to_memory() if hasattr(x, "to_memory") else x  # if it is backed by its file
     features = from_array(x)
-    names = {"sample": data.obs_names} if data.obs_names.is_unique else {}
+    names = {"sample" if data.obs_names.is_unique else "index": data.obs_names}
     if part != "obsm":
         names["feature"] = tables.get(key, data).var_names
     named = build("features", {dim: np.asarray(each, object) for dim, each in names.items()})
-    return features.assign_coords(named.coords)
+    if others := other_matrices(keys, wanted):
+        features.attrs["other_matrices"] = others
+    return features.drop_vars("index", errors="ignore").assign(named.variables)
 
 
 def _is_plain(dtype: Any) -> bool:

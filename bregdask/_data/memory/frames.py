@@ -1,5 +1,6 @@
-"""Kept columns, categorical columns and missing values, for data that is already in memory."""
+"""What reading does to a table's columns and labels, for data that is already in memory."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -9,11 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
-from bregdask._data.data_warnings import warn_about_categories
+from bregdask._data.data_warnings import note_categories, note_spellings
+from bregdask._data.formats.arrays.source import sliced
+from bregdask._data.formats.rows import batch_rows
 from bregdask._data.formats.stored import kept_texts
+from bregdask._data.totals import Chunk, find_totals, named_rows, sum_and_tail
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import GAPS
 from bregdask._preprocess.encoding import Encoder, Encoding, Learner, is_encoded, medians_of
+from bregdask._preprocess.spellings import commonest
 from bregdask._store.schema import build
 
 
@@ -41,7 +46,9 @@ def with_kept(features: xr.Dataset, columns: Mapping[Any, Any]) -> xr.Dataset:
     return others.assign(build("features", variables).variables)
 
 
-def with_encoding(features: xr.Dataset, columns: Mapping[Any, Any], missing: bool) -> xr.Dataset:
+def with_encoding(
+    features: xr.Dataset, columns: Mapping[Any, Any], missing: bool, exact: bool
+) -> xr.Dataset:
     """The set with a feature for each category of these columns, and with medians if `missing`."""
     if not columns:  # A lazy set stays so, and one that has categories keeps them.
         encoding = Encoding.of(features)._replace(medians=medians_of(features))
@@ -54,16 +61,64 @@ def with_encoding(features: xr.Dataset, columns: Mapping[Any, Any], missing: boo
         f"categorical:{title}": pa.array(_texts(values, str(title), rows), pa.string())
         for title, values in columns.items()
     }
-    learner = Learner(features["feature"].values.tolist(), titles, missing)
+    learner = Learner(features["feature"].values.tolist(), titles, missing, exact)
     if gaps := learner.gaps(texts):
         raise InputError(
             f"Row {min(gaps)}, column {gaps[min(gaps)]!r}: the value is missing. "
             f"Fill it in, or make that a category with {option('missing', 'median')}."
         )
     x = learner.add(features["features"].values, texts)
-    warn_about_categories(learner)
+    features = _noted(features, note_categories(learner))
     raw = features.drop_dims("feature").assign(build("features", {"features": x}).variables)
     return learner.finish([x], rows).encoded(raw)
+
+
+def with_one_spelling(features: xr.Dataset) -> xr.Dataset:
+    """The set with the commonest spelling of each label."""
+    labels = features.variables["label"]
+    if labels.dtype.kind not in "OUT":
+        return features
+    codes, names = pd.factorize(labels.values.astype(object))
+    texts, counts = list(map(str, names)), Counter[str]()
+    for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
+        counts[text] += count
+    if not (respelt := commonest(counts)):
+        return features
+    usual = np.array([respelt.get(text, text) for text in texts], labels.dtype)[codes]
+    features = features.assign(label=labels.copy(data=usual))
+    return _noted(features, note_spellings(respelt, "the labels"))
+
+
+def _noted(features: xr.Dataset, respelt: dict[str, str]) -> xr.Dataset:
+    respelt = features.attrs.get("respelt", {}) | respelt
+    return features.assign_attrs(respelt=respelt) if respelt else features
+
+
+def refuse_totals(features: xr.Dataset, exact: bool) -> None:
+    """A frame's rows are never left out, since results are to line up with them."""
+    values, columns = features["features"].values, list(kept_texts(features).values())
+    columns += [features[name].values for name in ("sample", "label") if name in features]
+    if "feature_level" in features:
+        values = values[:, ~Encoding.of(features).is_category]
+    texts = (pd.Series(each, dtype=object) for each in columns if each.dtype.kind in "OUT")
+    names = named_rows(pa.array(each.astype(str), pa.string()) for each in texts)
+    if not names and not sum_and_tail(values, 0)[1]:
+        return
+    step = batch_rows(values.shape[1])
+    by_chunk: dict[int, dict[int, str]] = defaultdict(dict)
+    for row, name in names.items():
+        by_chunk[row // step][row % step] = name
+    chunks = (Chunk(rows, by_chunk[number]) for number, rows in enumerate(sliced(values, step)))
+    sure, doubtful = find_totals(chunks, values.shape[1])
+    if found := sure or ({} if exact else doubtful):
+        row = min(found)
+        where = f"Row {row}" + f" ({found[row]!r})" * bool(found[row])
+        raise InputError(
+            f"{where} sums up other rows, and is no sample. Drop it from the frame."
+            if sure
+            else f"{where} may sum up other rows. Drop it from the frame, or if it is a sample, "
+            f"add {option('exact_labels', True)}."
+        )
 
 
 def _texts(values: Any, title: Any, rows: int) -> np.ndarray:

@@ -7,7 +7,15 @@ import pandas as pd
 import xarray as xr
 
 from bregdask._errors import InputError, option
-from bregdask._results.lookup import Result, measure_names, one_measure, opened, plain, take
+from bregdask._results.lookup import (
+    Result,
+    measure_names,
+    one_measure,
+    opened,
+    plain,
+    require_unique,
+    take,
+)
 from bregdask._results.statistics import mcnemar
 
 BATCH_ENTRIES = 2**22
@@ -89,6 +97,8 @@ def _pair_measures(old: list[str], new: list[str], only: str | None) -> list[tup
 def _positions(old: xr.DataArray, new: xr.DataArray) -> np.ndarray:
     """Where each old id lies among the new ones, or -1. The text "7" matches the number 7."""
     first, second = pd.Index(plain(old.values)), pd.Index(plain(new.values))
+    require_unique(first)
+    require_unique(second)
     if first.dtype != second.dtype:
         first, second = first.astype(str), second.astype(str)
     return second.get_indexer(first)

@@ -54,7 +54,8 @@ def sample_of(source: Input | xr.Dataset) -> Sample:
     opened = source.opened()
     chunks = [(rows * source.reading.scale, texts) for rows, texts in _from_files(opened)]
     columns = opened[0].columns
-    learner = Learner(columns.features, columns.titles, fills_gaps(opened, source.reading))
+    missing, exact = fills_gaps(opened, source.reading), source.reading.exact_labels
+    learner = Learner(columns.features, columns.titles, missing, exact)
     if learner.is_needed:  # The sample gets categories and medians of its own.
         chunks = [(learner.add(rows, texts), texts) for rows, texts in chunks]
         encoder = learner.finish((x for x, _ in chunks), sum(len(x) for x, _ in chunks))

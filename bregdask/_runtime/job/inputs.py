@@ -60,7 +60,10 @@ class Input:
         changes: dict[str, Any] = dict.fromkeys(("labels", "groups", "ids"))
         if self.given is None:
             how = (read_attributes(formats.expand(self.sources)[0]) or {}).get("reading", {})
-            changes["missing"] = self.reading.missing or how.get("missing")
+            unset = (
+                n for n in ("missing", "features", "exact_labels") if not getattr(self.reading, n)
+            )
+            changes |= {name: how[name] for name in unset if name in how}
             changes |= {name: [*how.get(name, []), *getattr(self.reading, name)] for name in LISTED}
         return self.reading.model_copy(update=changes)
 

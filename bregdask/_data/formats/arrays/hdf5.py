@@ -10,10 +10,10 @@ import numpy as np
 
 from bregdask._data.formats.arrays.source import (
     Array,
+    absent_chunks,
     in_blocks,
     unpacked,
     unreadable,
-    warn_of_absent_chunks,
 )
 from bregdask._data.formats.files import naming_damage, open_seekable, require
 from bregdask._errors import InputError
@@ -54,7 +54,7 @@ def hdf5_array(dataset: Any, url: str, *, transposed: bool = False) -> Array:
         return unreadable(name, shape, problem)
     dtype = TEXT if dataset.dtype.kind in "OS" else dataset.dtype
     array = Array(name, shape, dtype, partial(_blocks, url, dataset.name, transposed))
-    return unpacked(array, dataset.attrs)
+    return unpacked(array._replace(absent=partial(_absent, url, dataset.name)), dataset.attrs)
 
 
 def _problem(dataset: Any, url: str) -> str:
@@ -70,13 +70,21 @@ def _problem(dataset: Any, url: str) -> str:
     return ""
 
 
+def _absent(url: str, key: str) -> str:
+    with open_file(url) as file:
+        dataset = file[key]
+        if not dataset.chunks:
+            stored, grid = dataset.id.get_storage_size(), [min(dataset.size, 1)]
+        else:
+            stored = dataset.id.get_num_chunks()
+            grid = [-(-size // n) for size, n in zip(dataset.shape, dataset.chunks, strict=True)]
+        return absent_chunks(stored, math.prod(grid), dataset.fillvalue)
+
+
 def _blocks(url: str, key: str, transposed: bool, step: int) -> Iterator[np.ndarray]:
     with open_file(url) as file:
         dataset = file[key]
         chunks = dataset.chunks or dataset.shape
-        grid = (-(-size // chunk) for size, chunk in zip(dataset.shape, chunks, strict=True))
-        stored = dataset.id.get_num_chunks() if dataset.chunks else dataset.id.get_storage_size()
-        warn_of_absent_chunks(public_name(url) + key, stored, math.prod(grid), dataset.fillvalue)
         values = dataset.asstr("utf-8", "replace") if dataset.dtype.kind in "OS" else dataset
         if transposed:
             turned = np.broadcast_to(np.zeros((), dataset.dtype), dataset.shape[::-1])

@@ -20,6 +20,7 @@ from bregdask._data.formats.lists import refuse_features
 from bregdask._data.formats.rows import Batch, Source, as_text, batch_rows, feature_dtype
 from bregdask._data.wording import some
 from bregdask._errors import InputError, option, suggest
+from bregdask._options import Reading
 from bregdask._preprocess.columns import option_of
 
 _MAX_READ = 2**28
@@ -36,6 +37,7 @@ class Array(NamedTuple):
     problem: str = ""  # why it cannot be read and the remedy, said only if it is wanted
     sparse: bool = False  # Its blocks are then CSR arrays, of any number of rows.
     names: Sequence[str] | None = None  # of a matrix's columns
+    absent: Callable[[], str] | None = None  # says which chunks are not stored, if any are not
 
 
 class Stream:
@@ -113,6 +115,8 @@ def from_matrix(matrix: Array, beside: dict[str, Array], request: Request) -> So
             "Save x.reshape(len(x), -1) instead, or x.reshape(1, -1) for a single sample."
         )
     rows, width = matrix.shape
+    matrix = complete(matrix, request.reading)
+    beside = {role: complete(array, request.reading) for role, array in beside.items()}
     for array in beside.values():
         if _checked(array).shape not in ((rows,), (rows, 1), (1, rows)):
             turned = array.shape in ((width,), (width, 1), (1, width))
@@ -195,12 +199,33 @@ def raw_blocks(
         yield np.frombuffer(content, dtype).reshape(-1, width)
 
 
-def warn_of_absent_chunks(name: str, stored: int, chunks: int, fill_value: object) -> None:
-    if stored < chunks:
-        log.warning(
-            f"{name}: {chunks - stored:,} of {chunks:,} chunks are not stored, and read as "
-            f"{fill_value}. Unless they held only that value, the array is incomplete."
-        )
+def absent_chunks(stored: int, chunks: int, fill_value: object) -> str:
+    """For `Array.absent`."""
+    if stored >= chunks:
+        return ""
+    return (
+        f"{chunks - stored:,} of {chunks:,} chunks are not stored, and would read as {fill_value}"
+    )
+
+
+def complete(array: Array, reading: Reading) -> Array:
+    """The array, which stops before its first block if it lacks a chunk.
+
+    A chunk that holds only the fill value may be left out, and looks just like one that was lost.
+    """
+    if array.absent is None or reading.absent_chunks == "fill":
+        return array
+    absent = array.absent
+
+    def blocks(step: int) -> Iterator[Any]:
+        if problem := absent():
+            raise InputError(
+                f"{array.name}: {problem}. If they do hold only that value, add "
+                f"{option('absent_chunks', 'fill')}. Otherwise copy or write the array again."
+            )
+        yield from array.blocks(step)
+
+    return array._replace(blocks=blocks, absent=None)
 
 
 def unpacked(array: Array, attributes: Mapping[str, Any]) -> Array:

@@ -13,10 +13,10 @@ from zarr.errors import NodeNotFoundError
 
 from bregdask._data.formats.arrays.source import (
     Array,
+    absent_chunks,
     array_source,
     in_blocks,
     unpacked,
-    warn_of_absent_chunks,
 )
 from bregdask._data.formats.columns import Request
 from bregdask._data.formats.files import (
@@ -86,20 +86,36 @@ def zarr_array(array: zarr.Array, name: str, url: str) -> Array:
         attributes["_FillValue"] = (
             np.frombuffer(base64.b64decode(mark), "<f8") if mark.endswith("=") else float(mark)
         )
-    return unpacked(Array(name, array.shape, dtype, partial(_blocks, array, name, url)), attributes)
+    blocks, absent = partial(_blocks, array, name), partial(_absent, array, url)
+    return unpacked(Array(name, array.shape, dtype, blocks, absent=absent), attributes)
 
 
-def _blocks(array: zarr.Array, name: str, url: str, step: int) -> Iterator[np.ndarray]:
-    grid = [-(-size // chunk) for size, chunk in zip(array.shape, array.chunks, strict=True)]
-    stored = _stored_in_shards(array, url, grid) if array.shards else array.nchunks_initialized
-    warn_of_absent_chunks(name, stored, math.prod(grid), array.fill_value)
+def _blocks(array: zarr.Array, name: str, step: int) -> Iterator[np.ndarray]:
     with naming_damage(name, ValueError, RuntimeError, *UNPACKING_ERRORS):
         yield from in_blocks(array.__getitem__, array, array.chunks[0], step)
 
 
-def _stored_in_shards(array: Any, url: str, grid: list[int]) -> int:
-    """Zarr counts every chunk of a shard that exists. Only the shard's index says which do."""
+def _absent(array: Any, url: str) -> str:
+    """One listing shows the files, so an object store is not asked for each."""
     filesystem, root = resolve(_folder(url))
+    folder = "/".join(filter(None, [root, array.path]))
+    grid, files = (
+        [-(-size // chunk) for size, chunk in zip(array.shape, chunks, strict=True)]
+        for chunks in (array.chunks, array.shards or array.chunks)
+    )
+    listed = set(filesystem.find(folder))
+    keys = ((place, array.metadata.encode_chunk_key(place)) for place in np.ndindex(*files))
+    paths = ((place, f"{folder}/{key}" if folder else key) for place, key in keys)
+    found = {place: path for place, path in paths if path in listed}
+    stored = _stored_in_shards(array, url, grid, found) if array.shards else len(found)
+    return absent_chunks(stored, math.prod(grid), array.fill_value)
+
+
+def _stored_in_shards(
+    array: Any, url: str, grid: list[int], shards: dict[tuple[int, ...], str]
+) -> int:
+    """Only a shard's index says which chunks it has."""
+    filesystem, _ = resolve(_folder(url))
     (codec,) = (c for c in array.metadata.to_dict()["codecs"] if c["name"] == "sharding_indexed")
     layout = codec["configuration"]
     inner = [shard // chunk for shard, chunk in zip(array.shards, array.chunks, strict=True)]
@@ -107,12 +123,8 @@ def _stored_in_shards(array: Any, url: str, grid: list[int]) -> int:
     checksum = 4 * any(each["name"] == "crc32c" for each in layout["index_codecs"])
     limits = (0, size) if layout["index_location"] == "start" else (-size - checksum, None)
     stored = 0
-    for place in np.ndindex(*(-(-count // n) for count, n in zip(grid, inner, strict=True))):
-        path = "/".join(filter(None, [root, array.path, array.metadata.encode_chunk_key(place)]))
-        try:
-            index = filesystem.cat_file(path, *limits)[:size]
-        except FileNotFoundError:
-            continue
+    for place, path in shards.items():
+        index = filesystem.cat_file(path, *limits)[:size]
         if len(index) < size:
             raise damaged(url, f"the shard {path!r} has no index")
         present = np.frombuffer(index, "<i8")[::2].reshape(inner) != -1

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,13 @@ import pandas as pd
 import zarr
 
 from bregdask._data.formats.arrays import hdf5, zarr_arrays
-from bregdask._data.formats.arrays.source import Array, from_matrix, read_vector, unreadable
+from bregdask._data.formats.arrays.source import (
+    Array,
+    complete,
+    from_matrix,
+    read_vector,
+    unreadable,
+)
 from bregdask._data.formats.columns import Request, fold, is_position
 from bregdask._data.formats.rows import Source, as_text
 from bregdask._data.formats.sparse.compressed_rows import checked_shape, compressed
@@ -21,11 +28,16 @@ from bregdask._store.paths import public_name
 log = logging.getLogger("bregdask")
 
 
-def chosen_matrix(keys: list[str], wanted: str | None, name: str) -> str:
-    """One of the keys, such as X or obsm/X_pca. The last part will do if no other key has it."""
-    path = fold(wanted or "X").strip("/")
+def matrices_called(keys: list[str], wanted: str) -> list[str]:
+    """Those of the keys, such as X or obsm/X_pca, that are this or else end in it."""
+    path = fold(wanted).strip("/")
     found = [key for key in keys if key == wanted] or [key for key in keys if fold(key) == path]
-    found = found or [key for key in keys if fold(key).rpartition("/")[2] == path and wanted]
+    return found or [key for key in keys if fold(key).rpartition("/")[2] == path and path != "x"]
+
+
+def chosen_matrix(keys: list[str], wanted: str | None, name: str) -> str:
+    """One of the keys. The last part will do if no other key has it."""
+    found = matrices_called(keys, wanted or "X")
     if len(found) != 1:
         raise InputError(
             f"{name} has {'several matrices' if found else 'no matrix'} called {wanted or 'X'!r}. "
@@ -34,19 +46,27 @@ def chosen_matrix(keys: list[str], wanted: str | None, name: str) -> str:
     return found[0]
 
 
+def other_matrices(keys: list[str], wanted: str | None) -> list[str]:
+    """Those that were passed over, if X was taken only for want of a name."""
+    return [] if wanted else [key for key in keys if key != "X"]
+
+
 class AnnDataFile:
     """`root` is a group of h5py or of Zarr, which give their members alike."""
 
-    def __init__(self, root: Any, url: str) -> None:
-        self.root, self.url, self.name = root, url, public_name(url)
+    def __init__(self, root: Any, url: str, request: Request) -> None:
+        self.root, self.url, self.name, self.request = root, url, public_name(url), request
 
     def array_of(self, node: Any) -> Array:
+        return complete(self._stored(node), self.request.reading)
+
+    def _stored(self, node: Any) -> Array:
         if isinstance(node, zarr.Array):
             return zarr_arrays.zarr_array(node, f"{self.name}/{node.path}", self.url)
         return hdf5.hdf5_array(node, self.url)
 
-    def source(self, request: Request) -> Source:
-        root, reading = self.root, request.reading
+    def source(self) -> Source:
+        root, request, reading = self.root, self.request, self.request.reading
         if "obs" not in root or "_index" not in root["obs"].attrs:
             raise InputError(
                 f"{self.name} has no obs table as AnnData has written it since version 0.7. Read "
@@ -83,7 +103,8 @@ class AnnDataFile:
                 beside["id"] = ids
             else:
                 log.warning(f"{self.name}: obs_names repeat, so the ids are the row numbers.")
-        return from_matrix(matrix, beside, request.without(drop=dropped))
+        source = from_matrix(matrix, beside, request.without(drop=dropped))
+        return replace(source, other_matrices=other_matrices(keys, reading.features))
 
     def _matrix(self, key: str) -> Array:
         node, name = self.root[key], f"{self.name}/{key}"
@@ -108,13 +129,15 @@ class AnnDataFile:
         if hdf5.is_dataset(node) and "categories" not in node.attrs:
             return self.array_of(node)
         if "values" in getattr(node, "keys", tuple)():
-            values, mask = (self.array_of(node[part]) for part in ("values", "mask"))
+            # Zarr stores no chunk of a mask where no value is missing.
+            values, mask = self.array_of(node["values"]), self._stored(node["mask"])
             return Array(name, values.shape, hdf5.TEXT, partial(_masked, values, mask))
         old = hdf5.is_dataset(node)  # as version 0.7 wrote categories
-        codes = self.array_of(node if old else node["codes"])
         names = self.root[table][f"__categories/{title}"] if old else node["categories"]
         names = names if hdf5.is_dataset(names) else names["values"]
         texts = np.array([*_whole(self.array_of(names)), ""], object)  # A missing one is -1.
+        read = self.array_of if len(texts) > 2 else self._stored  # nor of a sole category's codes
+        codes = read(node if old else node["codes"])
         return Array(name, codes.shape, hdf5.TEXT, lambda n: map(texts.take, read_vector(codes, n)))
 
 

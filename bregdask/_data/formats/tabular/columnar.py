@@ -57,7 +57,7 @@ def table_source(table: Table, request: Request, name: str) -> Source:
     if missing := bool(request.reading.missing):
         dtype = np.result_type(dtype, np.float32)  # which has NaN
     batches = partial(_batches, table, columns, dtype, missing, name)
-    return Source(name, columns, dtype, rows, batches)
+    return Source(name, columns, dtype, rows, batches, is_table=listed is None)
 
 
 def by_name(*parts: pa.RecordBatch) -> dict[str, pa.Array]:

@@ -1,12 +1,13 @@
 """Excel workbooks. A sheet's cells become text, and are then read as those of a CSV file are."""
 
 import io
+import re
 import struct
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -17,7 +18,6 @@ from bregdask._data.formats.columns import Request, fold
 from bregdask._data.formats.files import naming_damage, open_seekable, require
 from bregdask._data.formats.lists import is_list
 from bregdask._data.formats.rows import Batch, Source, batch_rows
-from bregdask._data.formats.text.delimited import warn_of_totals
 from bregdask._data.formats.text.dialect import Dialect, Row
 from bregdask._data.formats.text.layout import HEAD_ROWS, layout_of
 from bregdask._data.formats.text.parsing import parse_rows
@@ -31,6 +31,10 @@ class Sheet(NamedTuple):
     values: Callable[[], Iterable[Iterable[Any]]]
 
 
+class _Unsaved(str):
+    """Stands for the value of a formula that was saved without one."""
+
+
 Opener = Callable[[str], AbstractContextManager[dict[str, Sheet]]]
 
 
@@ -38,16 +42,37 @@ Opener = Callable[[str], AbstractContextManager[dict[str, Sheet]]]
 def _xlsx(url: str) -> Iterator[dict[str, Sheet]]:
     openpyxl = require("openpyxl", public_name(url), "an Excel workbook")
 
-    def values(sheet: Any) -> Iterable[Iterable[Any]]:
+    def load(data_only: bool) -> Any:
+        with warnings.catch_warnings(action="ignore"):  # about styles
+            book = openpyxl.load_workbook(file, read_only=True, data_only=data_only)
+        return stack.enter_context(closing(book))
+
+    def rows(sheet: Any) -> Iterator[tuple[Any, ...]]:
         sheet.reset_dimensions()  # some programs state them wrongly, which would cut the table
-        return sheet.iter_rows(values_only=True)
+        return sheet.iter_rows()
+
+    def values(sheet: Any) -> Iterator[list[Any]]:
+        """openpyxl gives either values or formulas. The latter are read only if there is doubt."""
+        formulas = None
+        for number, row in enumerate(rows(sheet)):
+            found = [cell.value for cell in row]
+            for at, cell in enumerate(row):
+                if cell.value in unsaved and cell.data_type == "n" and hasattr(cell, "row"):
+                    if formulas is None:
+                        formulas, read = rows(with_formulas()[sheet.title]), -1
+                    if read < number:
+                        written, read = next(islice(formulas, number - read - 1, None)), number
+                    found[at] = _Unsaved("0") if written[at].data_type == "f" else cell.value
+            yield found
 
     errors = KeyError, IndexError, SyntaxError, ValueError, zipfile.BadZipFile
-    with open_seekable(url) as file, naming_damage(url, *errors):
-        with warnings.catch_warnings(action="ignore"):  # about styles
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        with closing(book):
-            yield {s.title: Sheet(s.max_row or 0, partial(values, s)) for s in book.worksheets}
+    with open_seekable(url) as file, naming_damage(url, *errors), ExitStack() as stack:
+        with zipfile.ZipFile(file) as archive:
+            uncalculated = re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml"))
+        # XlsxWriter saves 0 for each formula, and asks Excel to calculate them.
+        unsaved = (None, 0) if uncalculated else (None,)
+        with_formulas = cache(partial(load, False))
+        yield {s.title: Sheet(s.max_row or 0, partial(values, s)) for s in load(True).worksheets}
 
 
 @contextmanager
@@ -101,20 +126,32 @@ def _open(opener: Opener, url: str, request: Request) -> Source:
     count = count if exact else max(count, sheets[title].height - layout.skip)
     step = batch_rows(16 * max(layout.width, len(layout.columns.features)))
 
+    used = {margin + at for at in (*layout.columns.positions, *layout.columns.roles.values())}
+
+    def calculated(row: tuple[int, Cells]) -> tuple[int, Cells]:
+        number, cells = row
+        for at, cell in enumerate(cells if _Unsaved in map(type, cells) else ()):
+            if isinstance(cell, _Unsaved) and at in used:
+                raise InputError(
+                    f"{name}, line {number}, column {at + 1} (from 1): the formula has no saved "
+                    "value. Open the workbook in a spreadsheet program, recalculate and save it, "
+                    "or write values in place of formulas."
+                )
+        return row
+
     def batches() -> Iterator[Batch]:
         with opener(url) as sheets:
             rows = (
                 (number, Row(_placed(cells, margin, layout.width), [], _stray(cells, margin)))
-                for number, cells in _rows(sheets[title], decimal)
+                for number, cells in map(calculated, _rows(sheets[title], decimal))
                 if number > layout.skip
             )
             for first in rows:
                 batch = parse_rows(chain([first], islice(rows, step - 1)), layout)
                 batch.done = (first[0] - layout.skip + len(batch.values) - 1) / count
                 yield batch
-        warn_of_totals(batch, name)
 
-    return Source(name, layout.columns, np.dtype(np.float64), count, batches, exact)
+    return Source(name, layout.columns, np.dtype(np.float64), count, batches, exact, is_table=True)
 
 
 open_xlsx, open_xls = partial(_open, _xlsx), partial(_open, _xls)
@@ -145,6 +182,8 @@ def _rows(sheet: Sheet, decimal: str) -> Iterator[tuple[int, Cells]]:
     """The rows that are not empty, each with its number from 1."""
 
     def text(value: Any) -> str:
+        if isinstance(value, str):
+            return value
         if isinstance(value, float):
             return repr(value).removesuffix(".0").replace(".", decimal)
         return "" if value is None else str(int(value) if isinstance(value, bool) else value)

@@ -107,6 +107,13 @@ def arff_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
     body = [row.cells for row in dialect.rows(head) if len(row.cells) == len(names)]
     layout = layout_with_names(names, body, dialect, skip, request, name, decimal=".")
     last, columns = attributes[-1], layout.columns
+    for title, kind in (attributes[at] for at in columns.positions if request.for_reference):
+        if kind.lower().startswith("date") and title not in columns.numeric:
+            raise InputError(
+                f"{name}: the attribute {title!r} is a date, whose digits say little of how far "
+                f"apart two dates are. Leave it out with {option('drop')} or {option('keep')}, or "
+                f"take the digits as a number with {option('numeric')}."
+            )
     if last.kind.startswith("{") and last.name in columns.features and "label" not in columns.roles:
         log.warning(
             f"{name}: the last attribute, {last.name!r}, is nominal and was read as a feature. If "

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -19,7 +18,6 @@ from bregdask._data.formats.text.words import Words
 from bregdask._store.paths import public_name
 
 _HEAD_SIZE = 2**18
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
 
 log = logging.getLogger("bregdask")
 
@@ -44,7 +42,9 @@ def text_source(
         rows = round(rows * ((top + len(body)) / share - top) / len(body))
     batches, dtype = partial(_batches, url, encoding, layout), np.dtype(np.float64)
     sparse = layout.parse_sparse is not None
-    return Source(name, layout.columns, dtype, rows, batches, exact, batches, sparse=sparse)
+    is_table = not sparse and not isinstance(layout.dialect, Words)
+    columns = layout.columns
+    return Source(name, columns, dtype, rows, batches, exact, batches, sparse, is_table=is_table)
 
 
 def _batches(url: str, encoding: str | None, layout: Layout, after: int = 0) -> Iterator[Batch]:
@@ -56,8 +56,6 @@ def _batches(url: str, encoding: str | None, layout: Layout, after: int = 0) -> 
             batch, before = parse_block(block, iter(lines), layout, before, name)
             batch.done, batch.last_line, rows = lines.done(), before, rows + len(batch.values)
             yield batch
-        if rows and not isinstance(layout.dialect, Words):
-            warn_of_totals(batch, name)
     if not after and layout.rows not in (None, rows):
         log.warning(
             f"{name} has {rows:,} rows, and its first line says {layout.rows:,}. Unless it was "
@@ -91,13 +89,3 @@ def _count_rows(text: str, dialect: Dialect) -> int:
     except QuotingError:  # the text ends inside a cell, or has a fault that reading it will name
         count += 1
     return count
-
-
-def warn_of_totals(last: Batch, name: str) -> None:
-    """A spreadsheet may end in a row that sums up the others."""
-    for text in (texts[-1].as_py() for texts in last.texts.values() if len(texts)):
-        if _TOTAL.fullmatch(text):
-            log.warning(
-                f"{name}: the last row is called {text!r}, and was read as a sample. If it sums "
-                "up the others, delete it."
-            )

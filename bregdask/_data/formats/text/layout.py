@@ -16,6 +16,7 @@ from bregdask._data.formats.cells import (
     decimal_mark,
     filled,
     is_value,
+    refuse_unclear_points,
     show,
 )
 from bregdask._data.formats.columns import Columns, Request, find, fold, is_position
@@ -50,6 +51,8 @@ class Layout:
     missing: bool = False  # whether a gap in a feature is NaN, and no fault
     rows: int | None = None  # if the file says how many it has
     parse_sparse: Callable[..., Batch] | None = None  # as `parse_rows`, if zeros are left out
+    thousands: bool = False  # whether a point marks thousands, as the user has given the comma
+    unclear_points: bool = False  # whether no cell so far has shown what a point stands for
 
 
 def find_layout(lines: list[str], request: Request, name: str) -> Layout:
@@ -139,8 +142,13 @@ def layout_with_names(
                 f"{option('separator')}."
             )
     features = [cells[at] for cells in body for at in columns.positions]
-    decimal = decimal or request.reading.decimal or decimal_mark(features, name)
-    return Layout(dialect, decimal, skip, len(names), 0, columns, missing=missing)
+    given = decimal or request.reading.decimal
+    decimal = given or decimal_mark(features, name)
+    if unclear := dialect.separator == ";" and decimal == "." and not given:
+        refuse_unclear_points(features, name)
+        unclear = not any("." in cell for cell in features)
+    layout = Layout(dialect, decimal, skip, len(names), 0, columns, missing=missing)
+    return replace(layout, thousands=given == ",", unclear_points=unclear)
 
 
 def _rows(lines: list[str], dialect: Dialect, name: str) -> tuple[list[Cells], list[int]]:

@@ -5,24 +5,26 @@ names each fault and keeps count of the lines.
 """
 
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from bregdask._data.formats.cells import is_value
+from bregdask._data.formats.cells import is_value, refuse_unclear_points
 from bregdask._data.formats.lists import is_list, split_lists, whole_lists
 from bregdask._data.formats.rows import Batch, Fault, gap_fault
 from bregdask._data.formats.text.dialect import QuotingError, Row, bad_quoting
-from bregdask._data.formats.text.layout import Layout
+from bregdask._data.formats.text.layout import HEAD_ROWS, Layout
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import GAPS, Name
 
 _FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+_GROUPED = r"^\s*[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?\s*$"
 
 
 def parse_block(
@@ -32,6 +34,10 @@ def parse_block(
 
     A quoted cell that runs past the end of the block is completed from `further`.
     """
+    if layout.unclear_points and "." in block:
+        lines = islice((line for line in io.StringIO(block) if "." in line), HEAD_ROWS)
+        whole = (cells for cells in map(layout.dialect.cells, lines) if len(cells) >= layout.width)
+        refuse_unclear_points([row[at] for row in whole for at in layout.columns.positions], name)
     if not layout.parse_sparse and (batch := _parse_clean(block, layout, before)):
         return batch, before + len(batch.values)
     own = io.StringIO(block).readlines()
@@ -123,6 +129,9 @@ def parse_rows(rows: Iterable[tuple[int, Row]], layout: Layout) -> Batch:
     table = pa.array(cells, pa.string())
     starts = np.arange(len(lines)) * width
     written = table.take(np.add.outer(starts, np.array(columns.positions, int)).ravel())
+    if layout.thousands:
+        grouped = pc.match_substring_regex(written, _GROUPED)
+        written = pc.if_else(grouped, pc.replace_substring(written, ".", ""), written)
     if layout.listed:
         values = parse_lists(written, layout.listed, len(columns.features), faults, layout.missing)
     else:
@@ -191,6 +200,8 @@ def _not_a_number(cell: str, column: Name, decimal: str) -> Fault:
     )
     if cell == "...":
         remedy = "NumPy leaves out the middle of a long array: save its tolist() instead"
+    elif decimal == "," and re.match(_GROUPED, cell):
+        remedy = f"If the point marks thousands, add {option('decimal', ',')}. Otherwise correct it"
     elif other in cell and cell.strip("+-").replace(other, "").replace(decimal, "").isdecimal():
         remedy = f"Use no thousands separators, and one {option('decimal')} mark (now {decimal!r})"
     return Fault(f"{cell[:60]!r} is not a number", column, remedy)
