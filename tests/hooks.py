@@ -22,6 +22,7 @@ WATCHED = {
     "mapping": "_metrics.measure.Measure.vectors",
     "whitening": "_protocols.prepare.fit_whitening",
     "checkpoint read": "_runtime.output.checkpoints.read_block",
+    "folds": "_selection.training.assign_folds",
     "estimate": "_selection.tuner.corrected",
 }
 
@@ -110,6 +111,16 @@ def index_for_any_model():
     return index_for_few_rows(_WIDEST_REACH=2, **sizes)
 
 
+def ties_by_search(wanted):
+    """As among many rows, where a longer search comes before a count of all of them."""
+    return patched({"_neighbors.ties._FEW_ROWS": 0} if wanted else {})
+
+
+def folds_fixed(folds):
+    """Those of an evaluation."""
+    return patched({"_protocols.prepare.assign_folds": lambda *arguments: folds})
+
+
 def bands_of(blocks):
     return patched({"_neighbors.search.with_bands": lambda p, *_: replace(p, band_blocks=blocks)})
 
@@ -157,7 +168,7 @@ def room_for_pairs(most, a_row=None):
 
 
 def quick_hashes(function):
-    return patched({"_audit.copies._quick_hashes": function})
+    return patched({"_tasks.hashes._quick_hashes": function})
 
 
 def textures_unread(folder):

@@ -28,18 +28,31 @@ def transformed(name, reference, labels, x):
     return new @ fractional_matrix_power(0.9 * within + 0.1 * np.eye(len(within)), -0.5).real
 
 
-def shares(classes, distances, k, vote, temperature=0.07):
-    """Each class's share of one row's vote, in the order of their nearest members."""
-    d = np.array(distances[:k])
+def shares(classes, distances, k, vote, temperature=0.07, sizes=None, balanced=False):
+    """Each class's share of one row's vote, in the order of their nearest members.
+
+    Given the `sizes` of the classes it is a model's vote, in which all the rows that tie with the
+    k-th share its place, and of classes that are as near the largest comes first.
+    """
+    d, places = np.array(distances[:k]), 1
+    if sizes is not None:
+        distances, classes = np.asarray(distances), np.asarray(classes)[: len(distances)]
+        keys = np.array([float(f"{each:.11e}") for each in distances])
+        classes = classes[np.lexsort((classes, [-sizes[each] for each in classes], keys))]
+        nearer, tied = keys < keys[len(d) - 1], keys == keys[len(d) - 1]
+        places = (nearer + tied * (len(d) - nearer.sum()) / tied.sum())[nearer | tied]
+        d = distances[nearer | tied]
+        if balanced:
+            places = places / [sizes[each] for each in classes[: len(d)]]
     if vote == "distance":
         weights = 1.0 * (d == 0) if (d == 0).any() else 1 / d
     elif vote == "softmax":
         weights = np.exp(-(d - d[0]) / temperature)
-    elif vote == "linear" and len(distances) > k and distances[k] > d[0]:
+    elif vote == "linear" and len(distances) > k and distances[k] > d[0] * (1 + 1e-11):
         weights = (distances[k] - d) / (distances[k] - d[0])
     else:
         weights = np.ones(len(d))
-    totals = {}
+    totals, weights = {}, weights * places
     for label, weight in zip(classes, weights, strict=False):
         totals[label] = totals.get(label, 0) + weight / weights.sum()
     return totals

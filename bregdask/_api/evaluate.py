@@ -74,6 +74,8 @@ _EVALUATION = COPIES | schema.declare(
     adjacent_share=("measure", "Share of samples whose nearest row is the next or the previous"),
     sorted_by_class=("", "Whether the rows of each class lie together in the source"),
     accuracy_without_copies=("measure", "Accuracy on the samples that have no exact copy"),
+    grouped_copies=("", "Samples with a copy or near copy that chance does not explain"),
+    grouped_accuracy=("measure", "Accuracy if those are no neighbours, and count once together"),
     map_position=("point", "Position along sample of each row on the report's map"),
     map_vector=("point map_axis", "Its vector under the best measure, shortened and scaled"),
 )
@@ -143,6 +145,7 @@ class EvaluateJob(LabelledCommand, Planning):
         from bregdask._results.overview import map_variables
         from bregdask._results.summaries.leakage import leakage
         from bregdask._selection.evaluation import Weighting, assess
+        from bregdask._selection.grouped import grouped_accuracy
 
         features, test, previous = data["sources"], data.get("test"), data.get("previous")
         if test is not None and self.holdout is not None:
@@ -202,6 +205,9 @@ class EvaluateJob(LabelledCommand, Planning):
         )
         stage = context.monitor.stage
         variables |= stage("count the votes", votes)
+        variables |= (
+            grouped_accuracy(prepared, labels, head, context) if voting else {"grouped_copies": 0}
+        )
         copied = stage("find the exact copies", lambda: has_copy(*prepared.labelled_rows()))
         variables |= {"has_copy": copied} | leakage(copied, np.isnan(variables["suspicion"]))
         variables |= {
@@ -229,6 +235,9 @@ class EvaluateJob(LabelledCommand, Planning):
 
     def judge(self, result: xr.Dataset) -> None:
         require_score("The best accuracy", float(result["accuracy"].max()), self.fail_below)
+        if int(result["grouped_copies"]):
+            best = float(result["grouped_accuracy"].max())
+            require_score("The best accuracy without copies", best, self.fail_below)
 
     @staticmethod
     def summary(result: xr.Dataset, measure: str | None) -> Summary:

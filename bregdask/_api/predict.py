@@ -108,7 +108,8 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             if any(others):
                 inherited.pop(column, None)
         reading = rows.reading.model_copy(update=inherited)
-        return [replace(rows, reading=reading, lenient=True, width=len(numeric_columns(model)))]
+        width = len(numeric_columns(model)) + len(model.attrs.get("set_aside", []))
+        return [replace(rows, reading=reading, lenient=True, width=width)]
 
     def read_by_workers(self, inputs: list[Input]) -> list[str]:
         from bregdask._store.paths import absolute
@@ -226,7 +227,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         SourceCommand.preflight(staged(job) if self.out.lower().endswith(ENDINGS) else job)
         with explained(self.out):
             first, names = job.inputs()[0].first(), numeric_columns(job._model())
-        if first.index_range is None:
+        if first.index_range is None and "set_aside" not in job._model().attrs:
             order_like(first.columns.features, names, first.name, "the model")
 
     def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from bregdask._selection.candidates import Grid
     from bregdask._tasks.context import Context
 
+Copies = Literal["group", "count"]
 Score = Literal["accuracy", "balanced-accuracy"]
 
 _MODEL = COPIES | schema.declare(
@@ -59,6 +60,11 @@ _MODEL = COPIES | schema.declare(
     step=("step", "The winner's choices in the order in which they are added to Euclidean 1-NN"),
     step_score=("step", "The leave-one-out score once that choice is made"),
     step_rows=("", "Rows that the steps were scored on"),
+    copy_group=("sample", "Position of the first of the copies that were left out with it"),
+    interpolated_rows=(
+        "",
+        "Rows that were skipped since they lie between two others of their class",
+    ),
     known_class=("known_class", "Every class of the training set, sorted"),
     predicted=("sample", "The class under the winner, leaving one out"),
     label_quality=("sample", "How well the other rows support the label, from 0 to 1"),
@@ -104,7 +110,14 @@ class TuneJob(LabelledCommand, Planning):
     k: Annotated[list[Annotated[int, Field(ge=1, le=MAX_K)]], Traits("K", commas=True)] = Field(
         [], description="A number of neighbours to try. May be repeated. Default: 12, up to 63."
     )
-    score: Score = Field("accuracy", description="Whether rows or classes count equally.")
+    score: Score = Field(
+        "accuracy", description="Whether rows or classes count equally, in predictions too."
+    )
+    copies: Copies = Field(
+        "group",
+        description="group leaves a row's copies and near copies out with it. count is for data "
+        "whose new rows will repeat old ones.",
+    )
     temperature: Temperature = 0.07
     taps: Taps = None
     test: Source = Field(None, description="A labelled test set to score the winner on.")
@@ -165,8 +178,9 @@ class TuneJob(LabelledCommand, Planning):
 
         test, balanced = data.get("test"), self.score != "accuracy"
         how: dict[str, Any] = {"invalid": self.invalid, "context": context}
-        model = train(self._grid(), data["sources"], test, balanced=balanced, seed=self.seed, **how)
-        own = {"measures", "transforms", "votes", "k", "score", "temperature", "seed"}
+        choices: dict[str, Any] = {"balanced": balanced, "group_copies": self.copies == "group"}
+        model = train(self._grid(), data["sources"], test, seed=self.seed, **choices, **how)
+        own = {"measures", "transforms", "votes", "k", "score", "copies", "temperature", "seed"}
         model.attrs["parameters"] |= self.model_dump(include=own)
         if test is not None:
             found = predictions(StoredModel(model), test, tested=True, **how)
@@ -201,6 +215,7 @@ def tune(
     votes: Sequence[str] | str | None = None,
     k: Sequence[int] | int | None = None,
     score: Score = "accuracy",
+    copies: Copies = "group",
     temperature: float = 0.07,
     test: Any = None,
     seed: int = 0,
@@ -229,7 +244,11 @@ def tune(
     k
         One number of neighbours or several. Default: twelve, from 1 to 63.
     score
-        ``"accuracy"``, or ``"balanced-accuracy"`` to weigh every class equally.
+        ``"accuracy"``, or ``"balanced-accuracy"`` to weigh every class equally, in the pick, the
+        estimate and the predictions.
+    copies
+        ``"group"`` leaves a row's copies and near copies out with it, and drops rows that SMOTE
+        made. ``"count"`` is for data whose new rows will repeat old ones.
     test
         A labelled feature set to score the winner on. It has no part in the choice.
     seed

@@ -4,24 +4,22 @@ A quick hash sets aside the rows that are like no other. SHA-256 tells the rest 
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from pandas.util import hash_array
 from scipy.sparse import issparse
 
 from bregdask._kernels.blocks import Matrix, make_block
-from bregdask._tasks.graphs import compute
+from bregdask._tasks.hashes import canonical, hashed, row_hashes
 from bregdask._tasks.rows import LabelledRows, Rows
 
 _DIGEST = np.dtype("S16")
 
 
-def first_copies(sides: Sequence[Rows]) -> np.ndarray:
+def first_copies(sides: Sequence[Rows], hashes: np.ndarray | None = None) -> np.ndarray:
     """For each row of these sides, joined, the number of the first row with the same features."""
-    sides = [replace(side, sparse=sides[0].held_sparse) for side in sides]
-    quick = _hashed(_quick_hashes, sides, np.dtype(np.uint64))
+    quick = row_hashes(*sides) if hashes is None else hashes
     ordered, first = np.sort(quick), np.arange(len(quick))
     repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
     if not len(repeated):
@@ -29,7 +27,7 @@ def first_copies(sides: Sequence[Rows]) -> np.ndarray:
     shared = repeated[np.minimum(np.searchsorted(repeated, quick), len(repeated) - 1)] == quick
     masks = np.split(shared, np.cumsum(list(map(len, sides)))[:-1])
     chosen = [replace(s, positions=s.positions[m]) for s, m in zip(sides, masks, strict=True)]
-    digests, rows = _hashed(_digests, chosen, _DIGEST), np.flatnonzero(shared)
+    digests, rows = hashed(_digests, chosen, _DIGEST), np.flatnonzero(shared)
     _, places, numbers = np.unique(digests, return_index=True, return_inverse=True)
     first[rows] = rows[places][numbers]
     return first
@@ -46,31 +44,10 @@ def has_copy(reference: LabelledRows, queries: LabelledRows | None) -> np.ndarra
     return (highest[own] >= 0) & ((lowest[own] != groups) | (highest[own] != groups))
 
 
-def _hashed(
-    work: Callable[[np.ndarray], np.ndarray], sides: Sequence[Rows], dtype: np.dtype
-) -> np.ndarray:
-    tasks = [each for side in sides for each in side.map("hash-rows", work, side.chunks())]
-    return np.concatenate(compute(*tasks), dtype=dtype)
-
-
-def _canonical(x: Matrix) -> Matrix:
-    """Equal numbers get equal bits, whatever their type. Adding zero turns -0 into 0."""
-    return x.astype(np.float64) if issparse(x) else np.add(x, 0.0, dtype=np.float64, order="C")
-
-
-def _quick_hashes(x: Matrix) -> np.ndarray:
-    if issparse(x):
-        mixed = hash_array(hash_array(_canonical(x).data) + x.indices.astype(np.uint64))
-        return np.diff(np.insert(mixed.cumsum(), 0, 0)[x.indptr])
-    words = _canonical(x).view(np.uint32)
-    factors = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
-    return np.einsum("ij,j->i", words, factors)
-
-
 def _digests(x: Matrix) -> np.ndarray:
     """Each distinct row of the chunk is hashed once."""
     nothing = np.zeros(x.shape[0], np.int32)
-    vectors, behind, _ = make_block(_canonical(x), nothing, nothing)
+    vectors, behind, _ = make_block(canonical(x), nothing, nothing)
     distinct = np.array([hashlib.sha256(row).digest() for row in _contents(vectors)], _DIGEST)
     digests = np.empty(x.shape[0], _DIGEST)
     digests[behind.rows] = np.repeat(distinct, np.diff(behind.starts))

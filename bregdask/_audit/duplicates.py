@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import dask
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from bregdask._audit.copies import first_copies
+from bregdask._audit.near_copies import joined_by
 from bregdask._metrics.measure import Measure
 from bregdask._neighbors.index import Index
 from bregdask._neighbors.pairs import TooManyPairsError
@@ -218,6 +217,5 @@ class _Finder:
         return pairs
 
     def _join(self, first: np.ndarray, second: np.ndarray) -> None:
-        graph = coo_array((np.ones(len(first), bool), (first, second)), (len(self.group),) * 2)
-        components = connected_components(graph, directed=False)[1]
+        components = joined_by(np.array([first, second]), len(self.group))
         self.group = np.unique(components, return_index=True)[1][components[self.group]]

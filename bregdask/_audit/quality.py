@@ -8,7 +8,7 @@ most are therefore judged by a far wider one instead.
 
 import numpy as np
 
-from bregdask._kernels.votes import NONE, tally
+from bregdask._kernels.votes import tally_all
 
 _NEAR_KS = 9, 63  # the fewest and most neighbours in the near vote
 _WIDER = 8  # times as many are in the wide vote
@@ -27,13 +27,6 @@ def wide_k(labels: np.ndarray) -> int:
     return min(_WIDER * near_k(labels), most)
 
 
-def wide_support(neighbor_labels: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """In a vote where the r-th neighbour weighs 1 / (r + 1)."""
-    return support(
-        neighbor_labels, (neighbor_labels != NONE) / np.arange(2, neighbor_labels.shape[1] + 2), own
-    )
-
-
 def doubted(supports: np.ndarray) -> np.ndarray:
     """The ascending numbers of the rows that get the wide vote."""
     lowest = np.argsort(supports, kind="stable")[: int(np.ceil(_DOUBTED * len(supports)))]
@@ -43,6 +36,6 @@ def doubted(supports: np.ndarray) -> np.ndarray:
 def support(neighbor_labels: np.ndarray, amounts: np.ndarray, own: np.ndarray) -> np.ndarray:
     agrees = neighbor_labels == own[:, None]
     mine, others = (amounts * agrees).sum(axis=1), amounts * ~agrees
-    strongest = tally(neighbor_labels, others, [amounts.shape[1]]).winner_share[:, 0]
+    strongest = tally_all(neighbor_labels, others).winner_share
     rival = np.nan_to_num(strongest) * others.sum(axis=1)
     return (mine + _PRIOR) / (mine + rival + 2 * _PRIOR)

@@ -4,11 +4,49 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bregdask._kernels.jit import kernel
+from bregdask._kernels.ties import rounded
 
 NONE = -1
 EQUAL = 2.0**-35  # totals or distances this close, relative to their size, differ only by rounding
+
+
+class Voters(NamedTuple):
+    """Each row's neighbours as (row, voter), nearest first, with tied rows of one class as one.
+
+    The rows of a tie share those of its places that are among the first k.
+    """
+
+    label: np.ndarray  # a class code; padded on the right with NONE
+    count: np.ndarray  # type: ignore[assignment]  # the rows that it stands for
+    rank: np.ndarray  # the first place of its tie
+    size: np.ndarray  # the rows in its tie
+
+    @classmethod
+    def one_by_one(cls, labels: np.ndarray) -> "Voters":
+        """Each neighbour has its own place, tied or not."""
+        ranks = np.tile(np.arange(labels.shape[1], dtype=np.int32), (len(labels), 1))
+        labels = np.ascontiguousarray(labels, np.int32)
+        return cls(labels, np.ones(labels.shape), ranks, np.ones_like(ranks))
+
+    @classmethod
+    def sharing(
+        cls, labels: np.ndarray, rdists: np.ndarray, precedence: np.ndarray, last: csr_array | None
+    ) -> "Voters":
+        """Within a tie, classes go by their `precedence`, so the order of the rows has no say.
+
+        `last` counts, as (row, class), all the rows of a tie that may run past the end of a list.
+        """
+        last = csr_array((len(labels), 1), dtype=np.int32) if last is None else last
+        tails = (each.astype(np.int32) for each in (last.indptr, last.indices, last.data))
+        labels, rdists = np.ascontiguousarray(labels, np.int32), np.ascontiguousarray(rdists)
+        return cls(*_sharing(labels, rdists, precedence.astype(np.int64), *tails))
+
+    def places(self, k: int) -> np.ndarray:
+        """How many of the first k places each one has."""
+        return self.count * np.clip((k - self.rank) / self.size, 0, 1) * (self.label != NONE)
 
 
 class Tally(NamedTuple):
@@ -21,65 +59,114 @@ class Tally(NamedTuple):
 
 
 def tally(
-    neighbor_labels: np.ndarray,
+    voters: Voters,
     amounts: np.ndarray,
     ks: Sequence[int] | np.ndarray,
     own: np.ndarray | None = None,
     spans: np.ndarray | None = None,
 ) -> Tally:
-    """The vote of the first k neighbours, for each k in the ascending `ks`.
+    """The vote of the first k places, for each k in the ascending `ks`. `own` is each row's class.
 
-    `neighbor_labels` has each neighbour's class code, padded on the right with NONE, and `own` each
-    row's code. A neighbour's weight is its amount or, given `spans` as (row, k), 1 − amount / span.
-    Equal totals go to the class with the nearest member.
+    A place's weight is its amount or, given `spans` as (row, k), 1 − amount / span. Equal totals go
+    to the class with the nearest member.
     """
     own = np.full(len(amounts), NONE, np.int32) if own is None else own.astype(np.int32)
-    labels = np.ascontiguousarray(neighbor_labels[:, : amounts.shape[1]], np.int32)
     spans = np.empty((0, 0)) if spans is None else np.ascontiguousarray(spans)
     amounts, ks = np.ascontiguousarray(amounts, np.float64), np.asarray(ks, np.int64)
-    winners, shares = _tally(labels, amounts, spans, ks, own)
+    winners, shares = _tally(*voters, amounts, spans, np.minimum(ks, amounts.shape[1]), own)
     return Tally(winners, *shares)
+
+
+def tally_all(labels: np.ndarray, weights: np.ndarray, own: np.ndarray | None = None) -> Tally:
+    """The one vote of all these neighbours, with a value for each row in each field."""
+    found = tally(Voters.one_by_one(labels), weights, [weights.shape[1]], own)
+    return Tally(*(field[:, 0] for field in found))
+
+
+@kernel
+def _sharing(
+    labels: np.ndarray,
+    rdists: np.ndarray,
+    precedence: np.ndarray,
+    indptr: np.ndarray,
+    last_labels: np.ndarray,
+    last_counts: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    rows, depth = labels.shape
+    shape = rows, depth + (indptr[1:] - indptr[:-1]).max()
+    label, count = np.full(shape, NONE, np.int32), np.zeros(shape)
+    rank, size = np.zeros(shape, np.int32), np.ones(shape, np.int32)
+    for row in range(rows):
+        start = done = 0
+        while start < depth and labels[row, start] != NONE:
+            stop, first, total = start + 1, done, 0
+            while stop < depth and rounded(rdists[row, stop]) == rounded(rdists[row, start]):
+                stop += 1
+            counted = stop == depth and indptr[row + 1] > indptr[row]
+            for p in range(indptr[row] if counted else start, indptr[row + 1] if counted else stop):
+                code, more = (last_labels[p], last_counts[p]) if counted else (labels[row, p], 1)
+                place, total = first, total + more
+                while place < done and precedence[label[row, place]] < precedence[code]:
+                    place += 1
+                if place == done or label[row, place] != code:
+                    for n in range(done, place, -1):
+                        label[row, n], count[row, n] = label[row, n - 1], count[row, n - 1]
+                    label[row, place], count[row, place], done = code, 0.0, done + 1
+                count[row, place] += more
+            for n in range(first, done):
+                rank[row, n], size[row, n] = start, total
+            start = stop
+    return label, count, rank, size
 
 
 @kernel
 def _tally(
-    neighbor_labels: np.ndarray,
+    labels: np.ndarray,
+    counts: np.ndarray,
+    ranks: np.ndarray,
+    sizes: np.ndarray,
     amounts: np.ndarray,
     spans: np.ndarray,
     ks: np.ndarray,
     own: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A row's classes are numbered as they first appear, so the lowest has the nearest member."""
-    rows, depth = neighbor_labels.shape
+    rows, width = labels.shape
     winners, shares = np.full((rows, len(ks)), NONE, np.int32), np.zeros((3, rows, len(ks)))
-    codes = max(neighbor_labels.max(), own.max()) + 2  # the last is for NONE
-    numbers = np.full(codes, NONE, np.int32)
-    classes, sums = np.empty(depth, np.int32), np.empty(depth)
-    counts, totals = np.empty(depth), np.empty(depth) if len(spans) else sums
+    numbers = np.full(max(labels.max(), own.max()) + 2, NONE, np.int32)  # the last is for NONE
+    classes, sums, places = np.empty(width, np.int32), np.empty(width), np.empty(width)
     for row in range(rows):
-        seen, leader, rank, whole, squares = 0, 0, 0, 0.0, 0.0
+        seen, leader, done, before, whole, squares = 0, 0, 0, 0, 0.0, 0.0
         for column in range(len(ks)):
-            while rank < min(ks[column], depth) and neighbor_labels[row, rank] != NONE:
-                code = neighbor_labels[row, rank]
+            k, voter = ks[column], done
+            # Each voter adds the share of the places that its tie has gained since the k before.
+            while voter < width and labels[row, voter] != NONE and ranks[row, voter] < k:
+                code, rank, size = labels[row, voter], ranks[row, voter], sizes[row, voter]
                 if numbers[code] == NONE:
-                    numbers[code], classes[seen], sums[seen], counts[seen] = seen, code, 0.0, 0.0
+                    numbers[code], classes[seen], sums[seen], places[seen] = seen, code, 0.0, 0.0
                     seen += 1
-                c, amount = numbers[code], amounts[row, rank]
+                c, gained = numbers[code], counts[row, voter]
+                if size > 1:
+                    gained *= (min(rank + size, k) - max(rank, before)) / size
+                amount = gained * amounts[row, rank]
                 whole, squares = whole + amount, squares + amount * (2 * sums[c] + amount)
-                sums[c], counts[c], rank = sums[c] + amount, counts[c] + 1, rank + 1
+                sums[c], places[c], voter = sums[c] + amount, places[c] + gained, voter + 1
+                done = voter if rank + size <= k else done
                 if sums[c] > sums[leader] * (1 - EQUAL if c < leader else 1 + EQUAL):
                     leader = c
+            mine, before = numbers[own[row]], k
+            best, ours = sums[leader], 0.0 if mine == NONE else sums[mine]
             if len(spans):
-                leader, whole, squares = 0, 0.0, 0.0
+                whole = squares = best = 0.0
                 for c in range(seen):
-                    totals[c] = max(counts[c] - sums[c] / spans[row, column], 0.0)
-                    whole, squares = whole + totals[c], squares + totals[c] * totals[c]
-                    leader = c if totals[c] > totals[leader] * (1 + EQUAL) else leader
+                    total = max(places[c] - sums[c] / spans[row, column], 0.0)
+                    whole, squares = whole + total, squares + total * total
+                    ours = total if c == mine else ours
+                    if c == 0 or total > best * (1 + EQUAL):
+                        leader, best = c, total
             if seen:
-                mine = numbers[own[row]]
                 winners[row, column] = classes[leader]
-                shares[0, row, column] = totals[leader] / whole
-                shares[1, row, column] = 0.0 if mine == NONE else totals[mine] / whole
+                shares[0, row, column], shares[1, row, column] = best / whole, ours / whole
             spread = squares / whole**2 if seen else 0.0
             shares[2, row, column] = max(1 - 2 * shares[1, row, column] + spread, 0.0)
         for c in range(seen):

@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import xarray as xr
+from scipy.sparse import csr_array
 
-from bregdask._kernels.votes import NONE, tally
+from bregdask._kernels.votes import NONE, Tally, Voters, tally_all
+from bregdask._metrics.measure import Measure
 from bregdask._model import calibration
 from bregdask._model.heads import Head, Linear, Neighbors
 from bregdask._model.target import Target, Votes
-from bregdask._protocols.codes import encode
 from bregdask._results.labels import BLANK, is_right, matched
 from bregdask._results.summaries.leakage import leakage
 from bregdask._tasks.checkpoints import Arrays
@@ -26,17 +26,26 @@ _WIDE = Linear(16)  # a vote of so many tells a clear case from a close one even
 class Classes(Target):
     names: np.ndarray
     values: np.ndarray  # int32 codes into the names
-    balanced: bool = False  # whether classes count equally in a score, and not rows
+    sizes: np.ndarray  # of the classes, among all the training rows
+    balanced: bool = False  # whether classes count equally, in a score and in a prediction
+    copies: np.ndarray | None = None  # for each row, how many share its part in a score
 
     evidence_depth = _WIDE.depth
 
     @classmethod
-    def of(cls, labels: xr.Variable) -> Self:
-        names, (codes,) = encode((labels, np.arange(len(labels))))
-        return cls(names, codes)
+    def of(cls, names: np.ndarray, codes: np.ndarray, *, balanced: bool = False) -> Self:
+        return cls(names, codes.astype(np.int32, copy=False), np.bincount(codes), balanced)
 
     def take(self, positions: np.ndarray | slice) -> Self:
-        return replace(self, values=self.values[positions])
+        return replace(self, values=self.values[positions], copies=None)
+
+    def neighbors(self, measure: Measure, found: Arrays, last: csr_array | None) -> Neighbors:
+        """Of classes that tie in every other way, the largest comes first."""
+        position = found["neighbor"]
+        labels = np.where(position < 0, NONE, self.values[position])
+        precedence = np.arange(len(self.sizes)) - self.sizes * len(self.sizes)
+        voters = Voters.sharing(labels, found["rdist"], precedence, last)
+        return Neighbors(position, measure.distances(found["rdist"]), voters)
 
     @property
     def strata(self) -> np.ndarray:
@@ -44,28 +53,42 @@ class Classes(Target):
 
     @cached_property
     def weights(self) -> np.ndarray:
-        if not self.balanced:
-            return np.broadcast_to(1.0, len(self.values))
-        return len(self.values) / len(self.names) / np.bincount(self.values)[self.values]
+        each = np.ones(len(self.values)) if self.copies is None else 1 / self.copies
+        if self.balanced:
+            each /= np.bincount(self.values, each)[self.values]
+        return each / each.mean() if self.balanced or self.copies is not None else each
 
     @property
     def baseline(self) -> float:
-        commonest = np.bincount(self.values).max() / len(self.values)
-        return 1 / len(self.names) if self.balanced else commonest
+        return np.bincount(self.values, self.weights).max() / len(self.values)
+
+    def _weighed(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """For a balanced score, a neighbour counts for more the rarer its class is."""
+        return weights / self.sizes[labels] if self.balanced else weights
+
+    def _balanced(self, nearest: Neighbors) -> Neighbors:
+        voters = nearest.voters
+        return nearest._replace(voters=voters._replace(count=self._weighed(*voters[:2])))
 
     def scores(self, head: Head, ks: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
         """The loss is the Brier score, and the score is 1 for the right class."""
-        votes = head.tally(nearest, ks, own := self.values[rows])
+        votes = head.tally(self._balanced(nearest), ks, own := self.values[rows])
         return {"loss": votes.brier, "score": 1.0 * (votes.winner == own[:, None])}
 
+    def _tally(self, votes: Votes) -> Tally:
+        return tally_all(votes.value, self._weighed(votes.value, votes.weight))
+
     def predict(self, votes: Votes) -> np.ndarray:
-        return tally(votes.value, votes.weight, [votes.weight.shape[1]]).winner[:, 0]
+        return self._tally(votes).winner
 
     def shares(self, votes: Votes) -> np.ndarray:
-        """Each class's share of the vote, as (row, class)."""
-        shares = np.zeros((len(votes.value), len(self.names)))
-        np.add.at(shares, (np.arange(len(shares))[:, None], votes.value), votes.weight)
-        return shares / votes.weight.sum(axis=1, keepdims=True)
+        """Each class's share of the vote, as (row, class). The winner of a tie gets a nudge."""
+        shares, rows = np.zeros((len(votes.value), len(self.names))), np.arange(len(votes.value))
+        np.add.at(shares, (rows[:, None], votes.value), votes.weight)
+        winner = tally_all(votes.value, votes.weight).winner
+        behind = rows[shares.argmax(axis=1) != winner]
+        shares[behind, winner[behind]] = shares[behind].max(axis=1) * (1 + 2.0**-40)
+        return shares / shares.sum(axis=1, keepdims=True)
 
     def judge(self, votes: Votes) -> Arrays:
         """The evidence is three signs that the class is right.
@@ -73,19 +96,20 @@ class Classes(Target):
         They are its share of the vote, its share of a wide linear vote, and how much nearer its
         nearest member is than the nearest row of any other class.
         """
-        vote = tally(votes.value, votes.weight, [votes.weight.shape[1]])
-        predicted = vote.winner[:, 0]
-        nearest = votes.nearest.first(max(votes.weight.shape[1], _WIDE.k) + 1)
-        wide = _WIDE.tally(nearest, np.array([_WIDE.k]), predicted)
-        agrees, distances = nearest.value == predicted[:, None], nearest.distance
+        vote, (_, distance, voters) = self._tally(votes), votes.nearest
+        wide = _WIDE.tally(votes.nearest, np.array([_WIDE.k]), vote.winner)
+        near = voters.places(max(votes.k, _WIDE.k) + 1) > 0
+        distances = np.where(near, np.take_along_axis(distance, voters.rank, axis=1), np.nan)
+        agrees = voters.label == vote.winner[:, None]
         own = np.fmin.reduce(np.where(agrees, distances, np.nan), axis=1)
         farthest = np.fmax.reduce(distances, axis=1, keepdims=True)
         other = np.fmin.reduce(np.where(agrees, farthest, distances), axis=1)
+        # If every neighbour is at one distance, they either all agree or are a toss-up.
+        unanimous = (agrees | ~near).all(axis=1)
         with np.errstate(invalid="ignore"):
-            # If every neighbour is at the distance 0, they either all agree or are a toss-up.
-            lead = np.where(other == own, agrees.all(1), (other - own) / (abs(other) + abs(own)))
-        signs = np.column_stack([vote.winner_share[:, 0], wide.own_share[:, 0], lead])
-        return {"predicted": predicted, "evidence": np.nan_to_num(signs)}
+            lead = np.where(other == own, unanimous, (other - own) / (abs(other) + abs(own)))
+        signs = np.column_stack([vote.winner_share, wide.own_share[:, 0], lead])
+        return {"predicted": vote.winner, "evidence": np.nan_to_num(signs)}
 
     def calibrate(self, judged: Arrays, estimate: float) -> np.ndarray:
         right = judged["predicted"] == self.values

@@ -6,10 +6,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from bregdask._errors import InputError, option
-from bregdask._kernels.votes import EQUAL, NONE, Tally, tally
+from bregdask._kernels.votes import EQUAL, Tally, Voters, tally
 from bregdask._metrics.measure import Measure, Score
 from bregdask._registry import HEADS
-from bregdask._tasks.checkpoints import Arrays
 
 
 class Neighbors(NamedTuple):
@@ -17,17 +16,7 @@ class Neighbors(NamedTuple):
 
     position: np.ndarray  # or NONE
     distance: np.ndarray  # or NaN
-    value: np.ndarray  # of the target, such as a class code; or NONE
-
-    @classmethod
-    def of(cls, measure: Measure, found: Arrays, values: np.ndarray) -> "Neighbors":
-        """`values` are the target's for every training row."""
-        position = found["neighbor"]
-        value = np.where(position < 0, NONE, values[position])
-        return cls(position, measure.distances(found["rdist"]), value)
-
-    def first(self, ranks: int) -> "Neighbors":
-        return Neighbors(*(array[:, :ranks] for array in self))
+    voters: Voters  # the same rows and those that tie with the last, by their target's value
 
 
 @dataclass(frozen=True)
@@ -59,15 +48,22 @@ class Head:
         return True
 
     def weights(self, neighbors: Neighbors) -> np.ndarray:
-        """With 0 where there is no neighbour."""
+        """Of each voter. The rows that tie with the k-th neighbour share its place."""
+        voters, each = neighbors.voters, self._of_places(neighbors)
+        ranks = np.minimum(voters.rank, each.shape[1] - 1)
+        return np.take_along_axis(each, ranks, axis=1) * voters.places(each.shape[1])
+
+    def _of_places(self, neighbors: Neighbors) -> np.ndarray:
         with np.errstate(all="ignore"):
             return np.where(neighbors.position[:, : self.k] < 0, 0.0, self.weigh(neighbors))
 
     def tally(self, neighbors: Neighbors, ks: np.ndarray, own: np.ndarray | None = None) -> Tally:
         """The vote among classes for each of the ascending `ks`, the last of which is its own."""
         if self.nested:
-            return tally(neighbors.value, self.weights(neighbors), ks, own)
-        each = (tally(neighbors.value, replace(self, k=k).weights(neighbors), [k], own) for k in ks)
+            return tally(neighbors.voters, self._of_places(neighbors), ks, own)
+        each = (
+            tally(neighbors.voters, replace(self, k=k)._of_places(neighbors), [k], own) for k in ks
+        )
         return Tally(*map(np.hstack, zip(*each, strict=True)))
 
 
@@ -113,7 +109,7 @@ class Linear(Head):
     def tally(self, neighbors: Neighbors, ks: np.ndarray, own: np.ndarray | None = None) -> Tally:
         """In one pass, since the kernel can sum what the weights are made of."""
         amounts = _beyond_nearest(neighbors, self.k)
-        return tally(neighbors.value, amounts, ks, own, _spans(neighbors, ks))
+        return tally(neighbors.voters, amounts, ks, own, _spans(neighbors, ks))
 
 
 def _beyond_nearest(neighbors: Neighbors, k: int) -> np.ndarray:

@@ -8,11 +8,15 @@ from typing import Any, Protocol
 import numpy as np
 import xarray as xr
 
+from bregdask._kernels.ties import round_all
+from bregdask._metrics.catalogue import resolve
 from bregdask._metrics.measure import Measure, Whitening
 from bregdask._model.heads import Head, Neighbors
 from bregdask._model.target import Target, Votes
 from bregdask._neighbors.found import Found
 from bregdask._neighbors.index import Index
+from bregdask._neighbors.ties import last_ties
+from bregdask._preprocess.transforms.scalers import Clip
 from bregdask._preprocess.transforms.transform import Transform, chain
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.context import Context
@@ -32,6 +36,12 @@ class Member:
     weight: float = 1
     whitening: Whitening | None = None
 
+    def fallback(self, training: LabelledRows, target: "Targets") -> "Model":
+        """What stands in for it on finite rows where its measure is undefined."""
+        transform = chain(self.transform, None if training.rows.held_sparse else Clip())
+        member = Member(transform, resolve("manhattan"), self.head)
+        return Model([member], [member.index(training)], target, "fallback")
+
     def index(
         self, training: LabelledRows, saved: Mapping[Any, xr.Variable] | None = None
     ) -> Index:
@@ -49,10 +59,11 @@ class Model:
     members: Sequence[Member]
     indexes: Sequence[Index]  # of the training rows, one for each member
     target: Targets
+    tag: str = "member"  # starts the names of its checkpoints
 
     def depths(self, least: int = 0, *, leave_one_out: bool = False) -> list[int]:
-        """The neighbours that each member finds. The first finds `least` or more."""
-        wanted = [member.head.depth for member in self.members]
+        """The neighbours that each member finds: one past its voters, or for the first `least`."""
+        wanted = [max(member.head.depth, member.head.k + 1) for member in self.members]
         most = len(self.indexes[0].reference) - leave_one_out
         return [min(depth, most) for depth in (max(wanted[0], least), *wanted[1:])]
 
@@ -60,10 +71,12 @@ class Model:
         self, queries: LabelledRows | None, k: int, context: Context, member: int = 0
     ) -> Found:
         """None stands for the training rows, each among the others."""
-        if queries is not None:
-            own: Any = queries.rows.transform
-            queries = queries.transformed(chain(own, self.members[member].transform))
-        return self.indexes[member].query(queries, k, context, f"member-{member}")
+        asked = self._asked(queries, member)
+        return self.indexes[member].query(asked, k, context, f"{self.tag}-{member}")
+
+    def _asked(self, queries: LabelledRows | None, member: int) -> LabelledRows | None:
+        own: Any = queries and queries.rows.transform
+        return queries and queries.transformed(chain(own, self.members[member].transform))
 
     def vote(
         self, queries: LabelledRows | None, work: Work, context: Context, least: int = 0
@@ -74,36 +87,49 @@ class Model:
         """
         depths = self.depths(least, leave_one_out=queries is None)
         found = [self.nearest(queries, k, context, number) for number, k in enumerate(depths)]
-        if all(lists := [each.at_hand for each in found]):
-            return self._at_hand(work, lists), found[0]
-        rows, chunks = np.arange(found[0].chunks[-1].stop), found[0].chunks
-        blocks = (
-            each.blocks if each.chunks == chunks else each.take(rows, chunks).blocks
-            for each in found
-        )
         counting = partial(_counted, work, [(m.measure, m.head, m.weight) for m in self.members])
-        target = shared(self.target.take(slice(None)))
-        tasks = [task("vote", counting, target, *own) for own in zip(*blocks, strict=True)]
+        lists: list[Any] = [each.at_hand for each in found]
+        if all(lists) and not any(map(_has_ties, lists)):
+            return counting(*self._only_neighbours(lists)), found[0]
+        target = self.target.take(slice(None))
+        ties = []
+        for n, (index, own) in enumerate(zip(self.indexes, found, strict=True)):
+            search = index, self._asked(queries, n), own
+            ties.append(last_ties(*search, own.k - 1, target.strata, context, f"{self.tag}-{n}"))
+        if all(lists):
+            return counting(ties, target, *lists), found[0]
+        rows, chunks = np.arange(found[0].chunks[-1].stop), found[0].chunks
+        cut = (each if each.chunks == chunks else each.take(rows, chunks) for each in found)
+        tasks, node = [], shared(target)
+        for chunk, *blocks in zip(chunks, *(each.blocks for each in cut), strict=True):
+            last = [None if each is None else each[chunk.start : chunk.stop] for each in ties]
+            tasks.append(task("vote", partial(counting, last), node, *blocks))
         return joined(context.monitor.stage("count the votes", partial(compute, *tasks))), found[0]
 
-    def _at_hand(self, work: Work, lists: list[Any]) -> Arrays:
-        """Only the neighbours' part of the target is read."""
+    def _only_neighbours(self, lists: list[Arrays]) -> tuple[Any, ...]:
+        """No ties, the target of just the neighbours, and the lists with positions among those."""
         positions = np.concatenate([each["neighbor"].ravel() for each in lists])
-        target, start, voters = self.target.take(np.maximum(positions, 0)), 0, []
-        for member, found in zip(self.members, lists, strict=True):
-            position = found["neighbor"]
-            value = target.values[start : (start := start + position.size)].reshape(position.shape)
-            distance = member.measure.distances(found["rdist"])
-            nearest = Neighbors(position, distance, np.where(position < 0, -1, value))
-            voters.append((member.head, member.weight, nearest))
-        return work(target, Votes.of(voters))
+        places = np.where(positions < 0, -1, np.arange(len(positions)))
+        ends = np.cumsum([each["neighbor"].size for each in lists[:-1]], dtype=int)
+        own = zip(lists, np.split(places, ends), strict=True)
+        renumbered = [each | {"neighbor": new.reshape(each["neighbor"].shape)} for each, new in own]
+        return [None] * len(lists), self.target.take(np.maximum(positions, 0)), *renumbered
+
+
+def _has_ties(lists: Arrays) -> bool:
+    keys = round_all(lists["rdist"].flatten()).reshape(lists["rdist"].shape)
+    return bool((keys[:, 1:] == keys[:, :-1]).any())
 
 
 def _counted(
-    work: Work, members: list[tuple[Measure, Head, float]], target: Target, *blocks: Any
+    work: Work,
+    members: list[tuple[Measure, Head, float]],
+    ties: list[Any],
+    target: Target,
+    *blocks: Any,
 ) -> Arrays:
-    each = zip(members, map(fetch, blocks), strict=True)
-    voters = [(head, w, Neighbors.of(measure, b, target.values)) for (measure, head, w), b in each]
+    each = zip(members, map(fetch, blocks), ties, strict=True)
+    voters = [(head, weight, target.neighbors(m, *own)) for (m, head, weight), *own in each]
     return work(target, Votes.of(voters))
 
 

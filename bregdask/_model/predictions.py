@@ -10,10 +10,11 @@ import xarray as xr
 
 from bregdask._audit.copies import has_copy
 from bregdask._data.alignment import aligned, widened
+from bregdask._data.set_aside import like_model
 from bregdask._errors import InputError
 from bregdask._metrics.rules import FINITE
 from bregdask._model.classes import Classes
-from bregdask._model.model import mean_distance
+from bregdask._model.model import Model, joined, mean_distance
 from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target, Votes
 from bregdask._options import Invalid
@@ -28,6 +29,8 @@ from bregdask._store.sparse_array import sparse_rows
 from bregdask._store.store import INDEX_ROWS
 from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
+from bregdask._tasks.graphs import compute
+from bregdask._tasks.rows import LabelledRows
 
 
 def predictions(
@@ -45,37 +48,51 @@ def predictions(
     group, and `has_copy` marks those that are among the training rows.
     """
     training = stored.training_set(grouped=tested)
+    features = like_model(features, stored.dataset)
     # A transform or a whitening is fitted to a width.
     if not any(member.transform or member.measure.varies for member in stored.members):
         training = widened(training, features)
-    rows = _checked(stored, features, training, scale, invalid, context)
-    sides = Prepared([], Subset.of(training), rows).labelled_rows()
-    model, first = stored.model(sides[0]), stored.members[0]
+    rows, defined = _checked(stored, features, training, scale, invalid, context)
+    known, asked = Prepared([], Subset.of(training), rows).labelled_rows()
+    assert asked is not None
+    model, first = stored.model(known), stored.members[0]
+    if defined.all():
+        found = _voted(stored, model, asked, context)
+    else:
+        other = first.fallback(known, stored)
+        found = _voted(stored, other, asked.take(np.flatnonzero(~defined)), context)
+        unknown = np.full(found["score"].shape, np.nan)  # The model's measure has no value there.
+        found |= {"novelty": np.ones(len(unknown)), "score": unknown, "separation": unknown}
+        if defined.any():
+            usual = _voted(stored, model, asked.take(np.flatnonzero(defined)), context)
+            order = np.argsort(np.argsort(defined, kind="stable"))
+            found = {n: array[order] for n, array in joined(compute(found, usual)).items()}
+    if tested:
+        found["has_copy"] = context.monitor.stage(
+            "find the exact copies", partial(has_copy, known, asked)
+        )
+    own = {name: rows.column(name) for name in ("sample", "label", "group")} | rows.kept()
+    return own | skipped_rows([rows]) | found | {"higher_is_closer": first.measure.higher_is_closer}
+
+
+def _voted(
+    stored: StoredModel, model: Model, rows: LabelledRows, context: Context
+) -> dict[str, Any]:
+    first = model.members[0]
     work = partial(_judged, first.head.k, stored.dataset["calibration"].values)
-    judged, found = model.vote(sides[1], work, context, least_depth(stored))
+    judged, found = model.vote(rows, work, context, least_depth(stored))
     if (lists := found.at_hand) is None:
         lists = variables_of(first.measure, found)
     else:
         own = {"neighbor": lists["neighbor"].astype(np.int64), "separation": lists["rdist"]}
         lists = own | {"score": ranked_scores(first.measure, lists["rdist"])}
-    if tested:
-        judged["has_copy"] = context.monitor.stage(
-            "find the exact copies", partial(has_copy, *sides)
-        )
-    return (
-        {name: rows.column(name) for name in ("sample", "label", "group")}
-        | rows.kept()
-        | skipped_rows([rows])
-        | {"novelty": _novelty(stored, judged.pop("mean_distance"))}
-        | judged
-        | {"higher_is_closer": first.measure.higher_is_closer}
-        | {name: lists[name][:, : first.head.k] for name in ("neighbor", "score", "separation")}
-    )
+    judged["novelty"] = _novelty(stored, judged.pop("mean_distance"))
+    return judged | {n: lists[n][:, : first.head.k] for n in ("neighbor", "score", "separation")}
 
 
 def least_depth(stored: StoredModel) -> int:
-    """The neighbours that the first member finds: those that vote, the next, and the evidence."""
-    return max(sum(member.head.k for member in stored.members) + 1, Classes.evidence_depth)
+    """The neighbours that the first member finds: one more than a prediction looks at."""
+    return max(sum(member.head.k for member in stored.members) + 1, Classes.evidence_depth) + 1
 
 
 def _checked(
@@ -85,21 +102,30 @@ def _checked(
     scale: float,
     invalid: Invalid,
     context: Context,
-) -> Subset:
-    """The rows on which every member is defined, with the training rows' columns and scale."""
+) -> tuple[Subset, np.ndarray]:
+    """The rows to predict, as the training rows were read; and if each member is defined on each.
+
+    A measure that `tune` picked unasked must not refuse a finite row. One that was named may.
+    """
     if (sparse := sparse_rows(variable := features.variables["features"])) is not None:
         features, scale = features.assign(features=(variable.dims, sparse.scaled(scale))), 1
     # Medians are scaled already, and categories never are.
     early, scale = (scale, 1) if is_encoded(training) or is_encoded(features) else (1, scale)
     rows, stage = Subset.of(aligned(features, training, early)), context.monitor.stage
     scaling = None if scale == 1 else Multiply(scale)
-    if scaling or any(member.transform for member in stored.members):
-        finite = replace(stored.members[0].measure, rules=(FINITE,))
+    named = bool(stored.parameters["measures"])
+    finite = replace(stored.members[0].measure, rules=(FINITE,))
+    if not named or scaling or any(member.transform for member in stored.members):
         (rows,) = stage("check the values", partial(checked, [rows], [finite], invalid))
+    defined = np.ones(len(rows), bool)
     for member in stored.members:
         rows = replace(rows, transform=chain(scaling, member.transform))
-        (rows,) = stage("check the rows", partial(checked, [rows], [member.measure], invalid))
-    return replace(rows, transform=scaling)
+        if named:
+            (rows,) = stage("check the rows", partial(checked, [rows], [member.measure], invalid))
+            continue
+        for fault in stage("check the rows", partial(rows.faults, [member.measure], every=True))[0]:
+            defined[np.searchsorted(rows.positions, fault.rows)] = False
+    return replace(rows, transform=scaling), defined[: len(rows)]
 
 
 def _judged(k: int, calibration: np.ndarray, target: Target, votes: Votes) -> Arrays:

@@ -14,6 +14,7 @@ from bregdask._metrics.measure import Whitening
 from bregdask._model.classes import Classes
 from bregdask._model.heads import head_named
 from bregdask._model.model import Member, Model
+from bregdask._protocols.codes import encode
 from bregdask._protocols.subset import Subset
 from bregdask._registry import TRANSFORMS
 from bregdask._results.lookup import candidate_of, take
@@ -78,7 +79,7 @@ class StoredModel:
         if measure.fit:
             whitening = Whitening(*(np.array(own[name], order="C") for name in WHITENING))
             measure = measure.fit(whitening)
-        head = head_named(named["vote"], named["k"], dataset.attrs["parameters"]["temperature"])
+        head = head_named(named["vote"], named["k"], self.parameters["temperature"])
         return Member(transform, measure, head, float(dataset["member_weight"][number]), whitening)
 
     def training_set(self, *, grouped: bool = False) -> xr.Dataset:
@@ -100,10 +101,18 @@ class StoredModel:
         return Model(self.members, indexes, self)
 
     def take(self, positions: np.ndarray | slice) -> Classes:
-        """The target of these training rows."""
-        if isinstance(positions, slice):
-            return Classes.of(self.dataset.variables["label"][positions])
-        return Classes.of(xr.Variable("row", take(self.dataset["label"], positions)))
+        """The target of these training rows. Only a balanced score needs every class's size."""
+        labels, balanced = self.dataset["label"], self.parameters["score"] != "accuracy"
+        if isinstance(positions, slice) or balanced:
+            names, (codes,) = encode((labels.variable, np.arange(len(labels))))
+            return Classes.of(names, codes, balanced=balanced).take(positions)
+        some = xr.Variable("row", take(labels, positions))
+        names, (codes,) = encode((some, np.arange(len(positions))))
+        return Classes.of(names, codes)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return self.dataset.attrs["parameters"]
 
     @property
     def index(self) -> dict[str, xr.Variable]:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from bregdask._metrics.measure import Measure
 from bregdask._model.heads import Head, Neighbors
 from bregdask._tasks.checkpoints import Arrays
 
@@ -16,21 +18,24 @@ class Votes(NamedTuple):
     value: np.ndarray  # (row, voter): the target's
     weight: np.ndarray  # (row, voter)
     nearest: Neighbors  # under the first member, and perhaps more of them than vote
+    k: int  # of all the members
 
     @classmethod
     def of(cls, members: Sequence[tuple[Head, float, Neighbors]]) -> "Votes":
         """From each member's head, its weight in the model, and the neighbours that it found."""
-        values = [neighbors.value[:, : head.k] for head, _, neighbors in members]
+        values = [neighbors.voters.label for _, _, neighbors in members]
         weights = [head.weights(neighbors) for head, _, neighbors in members]
+        rest = members[0][2], sum(head.k for head, _, _ in members)
         if len(members) == 1:
-            return cls(values[0], weights[0], members[0][2])
+            return cls(values[0], weights[0], *rest)
         for own, (_, share, _) in zip(weights, members, strict=True):
             total = own.sum(axis=1, keepdims=True)
             own *= share / np.where(total, total, 1)
-        absent = np.hstack([neighbors.position[:, : head.k] < 0 for head, _, neighbors in members])
-        order = np.argsort(absent, axis=1, kind="stable")  # Padding stays on the right.
-        joined = (np.take_along_axis(np.hstack(each), order, 1) for each in (values, weights))
-        return cls(next(joined), next(joined), members[0][2])
+        order = np.argsort(np.hstack(weights) == 0, axis=1, kind="stable")  # Padding goes right.
+        value, weight = (
+            np.take_along_axis(np.hstack(each), order, 1) for each in (values, weights)
+        )
+        return cls(value, weight, *rest)
 
 
 class Target(ABC):
@@ -43,6 +48,10 @@ class Target(ABC):
     def take(self, positions: np.ndarray | slice) -> Self:
         """The target of these rows."""
 
+    @abstractmethod
+    def neighbors(self, measure: Measure, found: Arrays, last: csr_array | None) -> Neighbors:
+        """From the lists that a search found, and the rows that tie with their `last` entries."""
+
     @property
     @abstractmethod
     def strata(self) -> np.ndarray:
@@ -51,7 +60,7 @@ class Target(ABC):
     @property
     @abstractmethod
     def weights(self) -> np.ndarray:
-        """How much each row counts in a score. Their mean is 1."""
+        """How much each row counts in a score, about 1 on average."""
 
     @property
     @abstractmethod

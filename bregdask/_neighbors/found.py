@@ -1,6 +1,6 @@
 """What a search finds: each query's nearest rows, in chunks that stay where they were made."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -45,6 +45,14 @@ class Found:
         if (arrays := self.at_hand) is not None:
             return arrays
         return _joined(compute(*(task("neighbours", fetch, block) for block in self.blocks)))
+
+    def map(self, name: str, work: Callable[..., Any], each: Sequence[tuple] = ()) -> list[Any]:
+        """What `work` makes of the lists of each chunk, and of that chunk's further arguments."""
+        each = each or [()] * len(self.chunks)
+        if (arrays := self.at_hand) is not None:
+            return [work(arrays, *each[0])]
+        calls = (partial(_applied, work, own) for own in each)
+        return list(compute(*map(partial(task, name), calls, self.blocks)))
 
     def variables(self) -> dict[str, da.Array]:
         """As lazy arrays, by their names in a store."""
@@ -92,6 +100,10 @@ def _restored(stored: dict[str, xr.Variable]) -> Arrays:
     arrays = {name: variable.values for name, variable in stored.items()}
     arrays.setdefault("ties_correct", np.zeros_like(arrays["ties"]))
     return {name: a.astype(np.int32) if a.dtype.kind == "i" else a for name, a in arrays.items()}
+
+
+def _applied(work: Callable[..., Any], arguments: tuple, block: Any) -> Any:
+    return work(fetch(block), *arguments)
 
 
 def _column(name: str, dtype: type, block: Arrays) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Fitting transforms and whitenings on Dask, from chunks whose size no cluster changes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,7 @@ from bregdask._preprocess.transforms.moments import MAX_FEATURES, Moments
 from bregdask._preprocess.transforms.transform import Training, Transform
 from bregdask._registry import TRANSFORMS
 from bregdask._tasks.graphs import compute, reduce_in_order, task
+from bregdask._tasks.hashes import content_order, row_hashes
 from bregdask._tasks.rows import Rows, read
 
 _MOST_SAMPLED_ROWS, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_VALUES = 2**16, 256, 2**22
@@ -27,12 +27,15 @@ def fit_transforms(
     every, masks = [kind for each in kinds for kind in each.values()], [m for _, m in requests]
     classes = y if any(kind.supervised for kind in every) else None
     moments = _moments(rows, classes, masks, any(kind.covariance for kind in every))
-    fits = []
+    most = np.clip(_MOST_SAMPLED_VALUES // rows.width, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS)
+    fits, order = [], np.arange(len(rows))
+    if len(rows) > most and (sampled := [kind for kind in every if kind.sampled]):
+        order = content_order(row_hashes(rows), y * any(kind.supervised for kind in sampled))
     for number, (own, mask) in enumerate(zip(kinds, masks, strict=True)):
         chosen, x = np.zeros(0, int), np.zeros((0, rows.width))
         if any(kind.sampled for kind in own.values()):
-            chosen = np.flatnonzero(mask)[_sample(mask.sum(), rows.width)]
-            x = replace(rows, positions=rows.positions[chosen]).source(range(len(chosen)))
+            chosen = np.sort(order[mask[order]][:most])
+            x = rows.take(chosen).source(range(len(chosen)))
         training = task("training", partial(_training, number, y[chosen]), moments, x)
         fits.append({name: task("fit", kind.fit, training) for name, kind in own.items()})
     return compute(fits)[0]
@@ -44,11 +47,6 @@ def fit_transform(name: str, rows: Rows, y: np.ndarray) -> Transform:
 
 def fit_whitening(rows: Rows) -> Whitening:
     return compute(_moments(rows, None, [np.ones(len(rows), bool)], True))[0][0].whitening()
-
-
-def _sample(rows: int, features: int) -> np.ndarray:
-    most = np.clip(_MOST_SAMPLED_VALUES // features, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS)
-    return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
 
 
 def _training(number: int, y: np.ndarray, moments: list[Moments], source: Any) -> Training:

@@ -31,6 +31,7 @@ def nearest_rows(
     previous: xr.Dataset | None = None,
     obstacle: str | None = None,
     depth: int = 0,
+    name: str = "measure",
 ) -> tuple[list[Variables], dict[str, Any]]:
     """Each measure's variables, and the attributes that let a later run build on them.
 
@@ -46,7 +47,7 @@ def nearest_rows(
     reference, queries = prepared.labelled_rows(labels)
 
     def found(number: int, measure: Measure) -> Found:
-        tag, old = f"measure-{number}", earlier.get(measure.name)
+        tag, old = f"{name}-{number}", earlier.get(measure.name)
         if prepared.views:
             views = prepared.views[number]
             return in_reference_order(search_views(tag, views, reference, depth, context), views)

@@ -45,6 +45,7 @@ class Prepared:
     skipped: dict[str, np.ndarray] = field(default_factory=dict)
     transform: Transform | None = None
     views: Sequence[list[View]] = ()  # for each measure, its folds if there are any
+    groups: list[np.ndarray] | None = None  # each side's codes, in place of the given groups
 
     @property
     def samples(self) -> Subset:
@@ -70,6 +71,8 @@ class Prepared:
 
     @cached_property
     def _groups(self) -> list[np.ndarray]:
+        if self.groups is not None:
+            return self.groups
         if self.grouped:
             names, codes = self.codes("group")
             if len(names) == 1:

@@ -144,7 +144,7 @@ def skipped_rows(selections: Sequence[Subset]) -> dict[str, np.ndarray]:
             order = np.argsort(positions)
             parts.append([*origin(each.features, positions[order]), reasons[order]])
             log.warning(
-                "Skipped %s on which a measure is undefined. The first is %s: %s.",
+                "Skipped %s. The first is %s: %s.",
                 f"{len(positions):,} row{'s' * (len(positions) > 1)}",
                 locate(each.features, positions[order[0]]),
                 reasons[order[0]],

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 SUSPECTS = 20  # that a report lists, and marks on its map
 HEADINGS = {
     "accuracy_without_copies": "without copies",
+    "grouped_accuracy": "copies apart",
     "p_holm": "Holm p",
     "p_value": "p",
     "map_at_r": "MAP@R",

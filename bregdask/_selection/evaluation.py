@@ -9,7 +9,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from bregdask._kernels.votes import NONE
+from bregdask._kernels.votes import NONE, Voters
 from bregdask._model.classes import class_names
 from bregdask._model.heads import Head, Neighbors, Uniform
 from bregdask._results.statistics import holm, mcnemar, skewness, wilson
@@ -72,6 +72,15 @@ def assess(
     return result
 
 
+def predicted_codes(neighbor: da.Array, classes: np.ndarray, weighting: Weighting) -> np.ndarray:
+    """Under one measure. `classes` has the reference rows' codes."""
+    class_of, head, found = np.append(classes, NONE), weighting.head, []
+    for _, positions, distances in _batches(neighbor, weighting):
+        nearest = Neighbors(positions, distances, Voters.one_by_one(class_of[positions]))
+        found.append(head.tally(nearest, np.array([head.k])).winner[:, 0])
+    return np.concatenate(found)
+
+
 def _batches(neighbor: da.Array, weighting: Weighting | None = None) -> Iterator[Batch]:
     """The rows of one measure in order, a few whole blocks at a time, with their distances."""
     ends = np.cumsum(neighbor.chunks[0])
@@ -105,7 +114,7 @@ def _walk(
     right_at, first_hits = np.zeros(voters, np.int64), np.zeros(k, np.int64)
     for rows, positions, distances in lists:
         neighbor_labels, own = class_of[positions[:, :k]], truth[rows, None]
-        nearest = Neighbors(positions, distances, class_of[positions])
+        nearest = Neighbors(positions, distances, Voters.one_by_one(neighbor_labels))
         votes = head.tally(nearest, np.arange(1, voters + 1), truth[rows])
         hits, turnout = neighbor_labels == own, (neighbor_labels[:, :voters] != NONE).mean(axis=1)
         predicted[rows], first[rows] = votes.winner[:, -1], positions[:, 0]

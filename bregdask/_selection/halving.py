@@ -11,11 +11,13 @@ _MANY_ROWS = 50_000
 _SURELY = 0.999
 
 
-def rounds(folds: np.ndarray, groups: np.ndarray, pipelines: int, seed: int) -> list[np.ndarray]:
+def rounds(
+    folds: np.ndarray, groups: np.ndarray, pipelines: int, shuffled: np.ndarray
+) -> list[np.ndarray]:
     """The rows that each round adds. They are of one fold, so that one fit scores them all."""
     if len(folds) < FEWEST_ROWS or groups.max() + 1 < FEWEST_GROUPS or pipelines <= _FINALISTS:
         return []
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(folds == 0))
+    order = shuffled[folds[shuffled] == 0]
     return [np.sort(rows) for rows in np.split(order, _ends(len(folds)))[:-1] if len(rows)]
 
 

@@ -13,6 +13,7 @@ from bregdask._model.target import Target
 from bregdask._monitor import Monitor
 from bregdask._neighbors.index import Index
 from bregdask._neighbors.strategy import choose
+from bregdask._neighbors.ties import last_ties
 from bregdask._protocols.folds import View, search_views
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.context import Context
@@ -38,6 +39,7 @@ class Request(NamedTuple):
     depth: int
     work: Callable[[Lists, Any, np.ndarray], Arrays]
     join: Callable[[Sequence[Arrays]], Arrays]
+    places: int  # that vote, and so are shared by the rows that tie for them
 
 
 class Searcher:
@@ -85,12 +87,20 @@ class Searcher:
         each = search_views(
             request.tag, request.views, self._training, request.depth, self._context
         )
-        parts = []
+        parts: list[Any] = []
         for view, found in zip(request.views, each, strict=True):
-            scored = np.arange(len(self._training)) if view.scored is None else view.scored
+            rows, tag = self._training.transformed(view.transform), f"{request.tag}-{len(parts)}"
+            scored = np.arange(len(rows)) if view.scored is None else view.scored
+            search = Index(view.measure, rows), rows.take(scored), found
+            last = last_ties(*search, request.places, rows.labels, self._context, tag)
             for chunk, block in zip(found.chunks, found.blocks, strict=True):
+                own = slice(chunk.start, chunk.stop)
                 work = partial(
-                    _answer, request.work, view.measure, scored[chunk.start : chunk.stop]
+                    _answer,
+                    request.work,
+                    view.measure,
+                    scored[own],
+                    None if last is None else last[own],
                 )
                 parts.append(task("vote", work, block, self._shared))
         while len(parts) > 1:
@@ -106,16 +116,21 @@ def _in_one_task(request: Request, x: np.ndarray, constants: Any) -> Arrays:
         rows = Rows.of(x if transform is None else transform.apply(x))
         training = LabelledRows(rows, target.strata, groups)
         queries = None if scored is None else training.take(scored)
-        found = Index(measure, training).query(queries, request.depth, Context(strategy=_IN_A_TASK))
+        index, context = Index(measure, training), Context(strategy=_IN_A_TASK)
+        found = index.query(queries, request.depth, context)
+        last = last_ties(index, queries, found, request.places, target.strata, context, request.tag)
         own = rows.positions if scored is None else scored
-        parts.append(_answer(request.work, measure, own, found.at_hand, constants))
+        parts.append(_answer(request.work, measure, own, last, found.at_hand, constants))
     return request.join(parts)
 
 
 def _answer(
-    work: Callable[..., Arrays], measure: Measure, rows: np.ndarray, block: Any, constants: Any
+    work: Callable[..., Arrays],
+    measure: Measure,
+    rows: np.ndarray,
+    last: Any,
+    block: Any,
+    constants: Any,
 ) -> Arrays:
     found, (target, units, _) = fetch(block), constants
-    return work(
-        Lists(rows, found["rdist"], Neighbors.of(measure, found, target.values)), target, units
-    )
+    return work(Lists(rows, found["rdist"], target.neighbors(measure, found, last)), target, units)

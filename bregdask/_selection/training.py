@@ -3,13 +3,18 @@
 import logging
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from bregdask._audit.copies import has_copy
+from bregdask._audit.counters import counters
+from bregdask._audit.near_copies import find_copies, with_groups
 from bregdask._data.alignment import aligned, widened
 from bregdask._data.formats.stored import how_read
+from bregdask._data.set_aside import without_columns
 from bregdask._errors import InputError
 from bregdask._metrics.catalogue import resolve
 from bregdask._model.classes import Classes, class_names
@@ -18,7 +23,7 @@ from bregdask._options import Invalid
 from bregdask._protocols.folds import View, assign_folds
 from bregdask._protocols.neighbors import ranked_scores, require_rows
 from bregdask._protocols.prepare import TRANSFORMABLE, Prepared, checked, prepare
-from bregdask._protocols.subset import Subset, require_labels, require_test_labels
+from bregdask._protocols.subset import Subset, require_labels, require_test_labels, skipped_rows
 from bregdask._results.summaries.leakage import leakage
 from bregdask._selection.candidates import Grid
 from bregdask._selection.pipelines import Pipeline, fit_pipelines
@@ -30,7 +35,18 @@ from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows, require_dense
 
 log = logging.getLogger("bregdask")
-Fitted = tuple[LabelledRows, Classes, np.ndarray, list[Pipeline], dict[str, str]]
+_INTERPOLATED = "the row lies between two others of its class, as one that SMOTE made does"
+
+
+class _Rows(NamedTuple):
+    """The training rows, with their copies in their groups."""
+
+    prepared: Prepared
+    training: LabelledRows
+    target: Classes
+    folds: np.ndarray
+    order: np.ndarray  # by their content, so that nothing drawn from them depends on the file's
+    variables: dict[str, Any]
 
 
 def train(
@@ -39,6 +55,7 @@ def train(
     test: xr.Dataset | None,
     *,
     balanced: bool,
+    group_copies: bool,
     seed: int,
     invalid: Invalid,
     context: Context,
@@ -59,7 +76,12 @@ def train(
             checked, [Subset.of(aligned(test, widened(features, test)))], [usable], invalid
         )
         context.monitor.stage("check the test set", work)
-    training, target, folds, pipelines, left_out = _fitted(grid, prepared, seed, context)
+    look = partial(counters, prepared.reference, prepared.codes("label")[1][0])
+    if set_aside := context.monitor.stage("look for ids", look):
+        features = without_columns(features, list(set_aside.values()))
+        prepared = replace(prepared, reference=replace(prepared.reference, features=features))
+    rows = _training_rows(prepared, grid, seed, group_copies, context)
+    pipelines, left_out = _pipelines(grid, rows, context)
     lost = {m.name: m for m in grid.measures}.keys() - {each.measure.name for each in pipelines}
     if lost or not pipelines:  # This says what is wrong with the rows, or skips them if allowed.
         pairings = grid.pairings(features.sizes["feature"])
@@ -67,21 +89,25 @@ def train(
         same = [m for t, m in pairings if t == name and (m.name in lost or m is measure)]
         prepared = prepare(same, features, None, invalid, context, transform=name, fold_seed=seed)
         prepared = replace(prepared, reference=replace(prepared.reference, transform=None))
-        training, target, folds, pipelines, left_out = _fitted(grid, prepared, seed, context)
+        rows = _training_rows(prepared, grid, seed, group_copies, context)
+        pipelines, left_out = _pipelines(grid, rows, context)
     if not pipelines:
         title, reason = next(iter(left_out.items()))
         raise InputError(f"{title} is undefined: {reason}. Use another measure or transform.")
     if left_out:
         log.info("Leaving out %s, undefined on this data.", ", ".join(left_out))
 
-    target = replace(target, balanced=balanced)
-    tuner = Tuner(grid, pipelines, training, target, folds, seed, context)
-    variables = tuner.search()
-    estimate, rows, member = tuner.estimate(), tuner.rows_under_winner(), tuner.member
+    prepared, training = rows.prepared, rows.training
+    target = replace(rows.target, balanced=balanced)
+    tuner = Tuner(grid, pipelines, training, target, rows.folds, rows.order, seed, context)
+    variables = tuner.search() | rows.variables
+    estimate, judged, member = tuner.estimate(), tuner.rows_under_winner(), tuner.member
     if not prepared.reference.faults([euclidean], every=False)[0]:
         variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
-    copied = context.monitor.stage("find the exact copies", partial(has_copy, training, None))
-    variables |= {"has_copy": copied} | leakage(copied, rows["predicted"] == target.values)
+    copied = context.monitor.stage(
+        "find the exact copies", partial(has_copy, *prepared.labelled_rows())
+    )
+    variables |= {"has_copy": copied} | leakage(copied, judged["predicted"] == target.values)
     held = training.rows.untransformed()
     if isinstance(held, SparseArray) and not context.stored:
         held = SparseArray.of(held.tocsr())
@@ -98,32 +124,58 @@ def train(
         "estimate_high": estimate.high,
         "baseline": target.baseline,
         "known_class": target.names,
-        "predicted": class_names(rows["predicted"], target.names),
-        "label_quality": rows["label_quality"],
-        "mean_distance": rows["mean_distance"],
-        "neighbor": rows["neighbor"].astype(np.int64),
-        "score": ranked_scores(member.measure, rows["rdist"]),
+        "predicted": class_names(judged["predicted"], target.names),
+        "label_quality": judged["label_quality"],
+        "mean_distance": judged["mean_distance"],
+        "neighbor": judged["neighbor"].astype(np.int64),
+        "score": ranked_scores(member.measure, judged["rdist"]),
         "higher_is_closer": member.measure.higher_is_closer,
-        "calibration": target.calibrate(rows, estimate.value),
+        "calibration": target.calibrate(judged, estimate.value),
     }
     attributes = replace(fitted, fit=member.whitening).attributes(protocol=prepared.protocol)
     attributes |= {key: features.attrs[key] for key in OF_COLUMNS if key in features.attrs}
     attributes |= {"reading": how_read(features), "classes": len(target.names)}
+    if set_aside:
+        attributes |= {"set_aside": [*set_aside], "set_aside_positions": [*set_aside.values()]}
     return build("model", variables, **attributes)
 
 
-def _fitted(grid: Grid, prepared: Prepared, seed: int, context: Context) -> Fitted:
-    """The training rows, their target and folds, the pipelines, and why others were left out."""
+def _training_rows(
+    prepared: Prepared, grid: Grid, seed: int, group_copies: bool, context: Context
+) -> _Rows:
     names, (codes,) = prepared.codes("label")
     if len(names) == 1:
         raise InputError(
             f"Every row is of the class {names.tolist()[0]!r}, so there is nothing to tell "
             "apart. Give rows of two classes or more."
         )
-    require_rows(max(grid.ks, default=1), len(prepared.reference), leave_one_out=True)
-    target = Classes(names, codes)
-    training, _ = prepared.labelled_rows([target.strata])
-    folds = assign_folds(target.strata, training.groups, seed)
-    pairings = grid.pairings(training.rows.width)
-    work = partial(fit_pipelines, pairings, prepared.reference, target.values, folds)
-    return training, target, folds, *context.monitor.stage("fit the transforms", work)
+    require_rows(max(grid.ks, default=1), len(codes), leave_one_out=True)
+    tag = f"copies-{len(codes)}"
+    work = partial(
+        find_copies, prepared.reference.rows, codes, context, wanted=group_copies, tag=tag
+    )
+    copies = context.monitor.stage("look for copies", work)
+    if made := len(copies.interpolated):
+        rest = prepared.reference.take(~np.isin(np.arange(len(codes)), copies.interpolated))
+        skipped = prepared.reference.positions[copies.interpolated], _INTERPOLATED
+        rest = replace(rest, skipped=(*rest.skipped, skipped))
+        without = replace(prepared, reference=rest, skipped=skipped_rows([rest]))
+        found = _training_rows(without, grid, seed, group_copies, context)
+        made += found.variables["interpolated_rows"]
+        return found._replace(variables=found.variables | {"interpolated_rows": made})
+    training, _ = prepared.labelled_rows([codes])
+    groups = with_groups(copies.group, training.groups)
+    groups = groups if groups.any() else training.groups.copy()  # Copies may join them all.
+    groups[copies.order] = pd.factorize(groups[copies.order])[0]
+    sizes = np.bincount(copies.group)[copies.group]
+    target = replace(Classes.of(names, codes), copies=sizes if sizes.max() > 1 else None)
+    _, firsts = np.unique(copies.group, return_index=True)
+    variables = {"copy_group": firsts[copies.group], "interpolated_rows": 0}
+    folds = assign_folds(target.strata, groups, seed)
+    return _Rows(prepared, replace(training, groups=groups), target, folds, copies.order, variables)
+
+
+def _pipelines(grid: Grid, rows: _Rows, context: Context) -> tuple[list[Pipeline], dict[str, str]]:
+    pairings, own = grid.pairings(rows.training.rows.width), rows.prepared.reference
+    work = partial(fit_pipelines, pairings, own, rows.target.values, rows.folds)
+    return context.monitor.stage("fit the transforms", work)

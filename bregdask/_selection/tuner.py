@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bregdask._audit import quality
-from bregdask._model.heads import Head, Linear, Uniform
+from bregdask._model.heads import Head, Linear, Neighbors, Uniform
 from bregdask._model.model import Member, joined, mean_distance
 from bregdask._model.target import Target, Votes
 from bregdask._selection import halving, scores
@@ -23,12 +23,20 @@ from bregdask._tasks.rows import LabelledRows
 
 _KEPT_NEIGHBOURS = 5  # of each training row, as the evidence for a doubt about its label
 _COMPARED_ROWS = 4000
+_SPARE = 4  # neighbours past those that vote, within which most ties end
 
 
 class Candidate(NamedTuple):
     pipeline: Pipeline
     vote: str
     k: int
+
+
+class _Harmonic(Head):
+    """The wide vote of label quality, in which the r-th neighbour weighs 1 / (r + 1)."""
+
+    def weigh(self, neighbors: Neighbors) -> np.ndarray:
+        return 1 / np.arange(2, min(self.k, neighbors.distance.shape[1]) + 2)
 
 
 class Tuner:
@@ -41,18 +49,16 @@ class Tuner:
         training: LabelledRows,
         target: Target,
         folds: np.ndarray,
+        order: np.ndarray,
         seed: int,
         context: Context,
     ) -> None:
-        self._grid, self._pipelines, self._target, self._rows = (
-            grid,
-            pipelines,
-            target,
-            len(training),
-        )
+        self._grid, self._pipelines, self._target = grid, pipelines, target
+        self._rows = len(training)
         self._folds, self._seed, self._stage = folds, seed, context.monitor.stage
+        self._shuffled = np.random.default_rng(seed).permutation(order)
         self._ks = grid.ks_up_to(self._rows - 1)
-        self._rounds = halving.rounds(folds, training.groups, len(pipelines), seed)
+        self._rounds = halving.rounds(folds, training.groups, len(pipelines), self._shuffled)
         self._seen = np.concatenate([np.zeros(0, int), *self._rounds])  # by successive halving
         self._units = scores.assign_units(training.groups, self._seen, seed)
         self._searcher = Searcher(training, target, self._units, context)
@@ -75,14 +81,20 @@ class Tuner:
     def _request(
         self, tag: str, views: list[Any], heads: list[Head], ks: np.ndarray, least: int = 0
     ) -> Request:
-        depth = min(max(least, *(head.depth for head in heads)), self._rows - 1)
-        return Request(tag, views, depth, partial(scores.score, heads, ks), scores.added)
+        depth = int(
+            min(max(least, ks[-1] + _SPARE, *(head.depth for head in heads)), self._rows - 1)
+        )
+        return Request(
+            tag, views, depth, partial(scores.score, heads, ks), scores.added, int(ks[-1])
+        )
 
     def _scoring(self, name: str, number: int, rows: np.ndarray | None) -> Request:
         """The lists of every row are long enough to judge it by too, should this pipeline win."""
         pipeline, grid, k = self._pipelines[number], self._grid, int(self._ks[-1])
         heads = [grid.head(vote, k) for vote in grid.votes_for(pipeline.measure)]
-        least = max(k + 1, self._quality.depth, self._target.evidence_depth) if rows is None else 0
+        least = (
+            max(k + 1, self._quality.depth, self._target.evidence_depth) + 1 if rows is None else 0
+        )
         return self._request(
             f"{name}-pipeline-{number}", pipeline.views(rows), heads, self._ks, least
         )
@@ -170,21 +182,23 @@ class Tuner:
     def rows_under_winner(self) -> Arrays:
         """Each row's prediction, the evidence for it, its label quality and its nearest rows."""
         pipeline, _, k = self.winner
+        places = max(k + 1, self._quality.k, self._target.evidence_depth)
         work = partial(_describe, self.member.head, self._quality)
-        requests = [self._leader._replace(work=work, join=joined)]
+        requests = [self._leader._replace(work=work, join=joined, places=places)]
         if pipeline.folds:  # New rows will be measured under the fit on all rows.
-            requests.append(Request("whole", [pipeline.whole], k, partial(_spacing, k), joined))
+            requests.append(Request("whole", [pipeline.whole], k, partial(_spacing, k), joined, 0))
         answers = self._stage("judge each row", partial(self._answers, "rows", requests))
         described: Arrays = {}
         for answer in answers:
             order = np.argsort(answer["rows"])
             described |= {name: values[order] for name, values in answer.items()}
         if len(doubted := quality.doubted(support := described["label_quality"])):
-            depth = quality.wide_k(self._target.strata)
-            request = Request("doubts", pipeline.views(doubted), depth, _wide_support, joined)
+            head = _Harmonic(quality.wide_k(self._target.strata))
+            depth, work = min(head.k + 1, self._rows - 1), partial(_support, head)
+            request = Request("doubts", pipeline.views(doubted), depth, work, joined, head.k)
             title = "look further around doubtful labels"
             (wide,) = self._stage(title, partial(self._answers, "doubts", [request]))
-            support[wide["rows"]] = wide["support"]
+            support[wide["rows"]] = wide["label_quality"]
         return described
 
     def steps(self, euclidean: Pipeline) -> dict[str, Any]:
@@ -192,8 +206,8 @@ class Tuner:
         pipeline, _, k = self.winner
         rows = None
         if self._rows >= halving.FEWEST_ROWS:
-            pool = np.flatnonzero(self._folds == 1) if self._rounds else self._rows
-            rows = np.sort(np.random.default_rng(self._seed).permutation(pool)[:_COMPARED_ROWS])
+            unseen = (self._folds[self._shuffled] == 1) | (not self._rounds)
+            rows = np.sort(self._shuffled[unseen][:_COMPARED_ROWS])
         with_euclidean = (
             view._replace(measure=euclidean.measure) for view in (pipeline.whole, *pipeline.folds)
         )
@@ -214,20 +228,18 @@ class Tuner:
 
 
 def _describe(head: Head, near: Head, lists: Lists, target: Target, units: np.ndarray) -> Arrays:
-    nearest, own = lists.nearest, target.values[lists.rows]
-    support = quality.support(nearest.value[:, : near.k], near.weights(nearest), own)
-    kept = {"neighbor": nearest.position, "rdist": lists.rdist}
+    kept = {"neighbor": lists.nearest.position, "rdist": lists.rdist}
     return (
         _spacing(head.k, lists, target, units)
-        | target.judge(Votes.of([(head, 1, nearest)]))
+        | _support(near, lists, target, units)
+        | target.judge(Votes.of([(head, 1, lists.nearest)]))
         | {name: array[:, :_KEPT_NEIGHBOURS] for name, array in kept.items()}
-        | {"label_quality": support}
     )
 
 
-def _wide_support(lists: Lists, target: Target, units: np.ndarray) -> Arrays:
-    support = quality.wide_support(lists.nearest.value, target.values[lists.rows])
-    return {"rows": lists.rows, "support": support}
+def _support(head: Head, lists: Lists, target: Target, units: np.ndarray) -> Arrays:
+    votes = lists.nearest.voters.label, head.weights(lists.nearest)
+    return {"rows": lists.rows, "label_quality": quality.support(*votes, target.values[lists.rows])}
 
 
 def _spacing(k: int, lists: Lists, target: Target, units: np.ndarray) -> Arrays:

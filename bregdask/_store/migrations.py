@@ -25,6 +25,7 @@ _READING: dict[str, Any] = {
 _SEARCH = {"transform": "none"}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "knn": _SEARCH,
+    "model": {"copies": "count"},
     "pairs": _SEARCH,
     "pairwise": _SEARCH,
     "evaluate": _SEARCH | {"vote": "uniform", "temperature": 0.07, "retrieval": False},
@@ -71,13 +72,13 @@ def migrated(dataset: xr.Dataset) -> xr.Dataset:
     attributes = migrated_attributes(dataset.attrs) | {"format_version": FORMAT_VERSION}
     if attributes["kind"] == "model":
         dataset = _model(dataset)
-    elif attributes["kind"] == "evaluate" and "copied_rows" not in dataset:  # It did not look.
-        dataset = dataset.assign(copied_rows=np.nan)
+    elif attributes["kind"] == "evaluate":  # It grouped no copies, and may not have looked for any.
+        dataset = dataset.assign(grouped_copies=0, copied_rows=dataset.get("copied_rows", np.nan))
     return dataset.assign_attrs(attributes)
 
 
 def _model(dataset: xr.Dataset) -> xr.Dataset:
-    """It has one member, and its cells are its index."""
+    """It has one member, its cells are its index, and it left each row out alone."""
     cells = {
         new: dataset.variables[old].copy(deep=False)
         for old, new in _INDEX.items()
@@ -87,4 +88,5 @@ def _model(dataset: xr.Dataset) -> xr.Dataset:
         variable.dims = INDEX[name].dims
     member = {"member_candidate": [int(dataset["chosen"])], "member_weight": [1.0]}
     members = {name: ("member", values) for name, values in member.items()}
-    return dataset.drop_vars(_INDEX, errors="ignore").assign(cells | members)
+    alone = {"copy_group": ("sample", np.arange(dataset.sizes["sample"])), "interpolated_rows": 0}
+    return dataset.drop_vars(_INDEX, errors="ignore").assign(cells | members | alone)

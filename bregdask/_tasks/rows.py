@@ -17,7 +17,7 @@ from bregdask._metrics.catalogue import sparse_names
 from bregdask._metrics.measure import Measure
 from bregdask._options import MAX_COLUMNS
 from bregdask._store.sparse_array import SparseArray, as_csr, chunks_of, sparse_rows
-from bregdask._tasks.graphs import shared, task
+from bregdask._tasks.graphs import compute, shared, task
 
 _CHUNK_BYTES = 8 * 2**20
 _CHUNK_ROWS = 2**16
@@ -130,6 +130,15 @@ class Rows:
         x = (self.variable if whole else self.variable[self.positions]).values
         return x if self.transform is None else self.transform.apply(x)
 
+    def gather(self) -> np.ndarray:
+        """As `load`, but read by tasks, a chunk at a time."""
+        dense = replace(self, sparse=False)
+        return np.concatenate(compute(*dense.map("gather", np.asarray, dense.chunks())))
+
+    def take(self, chosen: np.ndarray) -> "Rows":
+        """The rows with these ascending numbers."""
+        return replace(self, positions=self.positions[chosen])
+
     def untransformed(self) -> da.Array | SparseArray:
         """The rows as a dataset holds them. They are read when that is stored or computed."""
         if (sparse := sparse_rows(self.variable)) is not None:
@@ -175,9 +184,7 @@ class LabelledRows:
         return len(self.rows)
 
     def take(self, chosen: np.ndarray) -> "LabelledRows":
-        """The rows with these ascending numbers."""
-        rows = replace(self.rows, positions=self.rows.positions[chosen])
-        return LabelledRows(rows, self.labels[chosen], self.groups[chosen])
+        return LabelledRows(self.rows.take(chosen), self.labels[chosen], self.groups[chosen])
 
     def in_form(self, sparse: bool) -> "LabelledRows":
         return replace(self, rows=replace(self.rows, sparse=sparse))

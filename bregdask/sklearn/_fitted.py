@@ -5,6 +5,7 @@ from dataclasses import replace
 from threading import Lock
 from typing import Any
 
+import numpy as np
 from scipy.sparse import issparse
 
 from bregdask._data.features import as_features
@@ -16,13 +17,31 @@ from bregdask._protocols.subset import Subset
 from bregdask._tasks.rows import LabelledRows, Rows
 
 
-def checked_queries(x: Matrix, member: Member) -> LabelledRows:
+def _passes(x: Matrix, member: Member) -> bool:
     """Dense rows get a quick look, and only those that fail it are checked on Dask."""
+    if issparse(x):
+        return False
+    transform = member.transform
+    return not violations([member.measure.rules], transform.apply(x) if transform else x)[0]
+
+
+def checked_queries(x: Matrix, member: Member) -> LabelledRows:
     transform, measure = member.transform, member.measure
-    if issparse(x) or violations([measure.rules], transform.apply(x) if transform else x)[0]:
+    if not _passes(x, member):
         checked([rows := replace(Subset.of(as_features(x)), transform=transform)], [measure], None)
         return LabelledRows.of(replace(rows.rows, transform=None), queries=True)
     return LabelledRows.of(Rows.of(x), queries=True)
+
+
+def defined_under(member: Member, x: Matrix) -> np.ndarray:
+    """Whether its measure is defined on each row."""
+    defined = np.ones(x.shape[0], bool)
+    if _passes(x, member):
+        return defined
+    rows = replace(Subset.of(as_features(x)), transform=member.transform)
+    for fault in rows.faults([member.measure], every=True)[0]:
+        defined[fault.rows] = False
+    return defined
 
 
 class ModelCache:

@@ -19,7 +19,7 @@ from bregdask._kernels.blocks import Matrix
 from bregdask._metrics.catalogue import resolve
 from bregdask._metrics.measure import Measure
 from bregdask._model.classes import Classes
-from bregdask._model.heads import Uniform, head_named
+from bregdask._model.heads import Head, Uniform, head_named
 from bregdask._model.model import Member, Model
 from bregdask._model.target import Votes
 from bregdask._options import (
@@ -36,9 +36,9 @@ from bregdask._protocols.neighbors import require_rows
 from bregdask._protocols.prepare import prepare
 from bregdask._runtime.timekeeper import watched
 from bregdask._tasks.context import Context
-from bregdask._tasks.rows import LabelledRows
+from bregdask._tasks.rows import LabelledRows, Rows
 from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, new_rows, threads
-from bregdask.sklearn._fitted import ModelCache, checked_queries
+from bregdask.sklearn._fitted import ModelCache, checked_queries, defined_under
 
 
 class _Choices(Options):
@@ -47,6 +47,7 @@ class _Choices(Options):
     vote: Vote = "uniform"
     temperature: Temperature = 0.07
     strategy: StrategyName = "auto"
+    class_weight: Literal["balanced"] | None = None
 
 
 def _checked_k(k: Any) -> int:
@@ -158,14 +159,17 @@ class _Neighbors(Estimator):
 class KNeighborsClassifier(Classifier, _Neighbors):
     """A vote among the `n_neighbors` rows that are nearest under `measure`.
 
-    A tied vote goes to the class with the nearest member, where scikit-learn takes the first
-    class in sorted order.
+    All the rows that tie with the last neighbour share its place, and a tied vote goes to the class
+    with the nearest member. In scikit-learn, the order of the rows and of the classes decides.
 
     Parameters
     ----------
     vote
         How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
         ``dot`` allows only the first and the last.
+    class_weight
+        ``"balanced"`` makes `predict` weigh each neighbour by one over the size of its class.
+        `predict_proba` stays as it is.
 
     Examples
     --------
@@ -178,13 +182,14 @@ class KNeighborsClassifier(Classifier, _Neighbors):
     _: KW_ONLY
     vote: str = "uniform"
     temperature: float = 0.07
+    class_weight: Literal["balanced"] | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = labelled(self, X, y)
-        _Choices.checked({"vote": self.vote, "temperature": self.temperature})
+        _Choices.checked({n: getattr(self, n) for n in ("vote", "temperature", "class_weight")})
         head_named(self.vote, self.n_neighbors, self.temperature, self._measure())
         classes, codes = np.unique(y, return_inverse=True)
-        self._keep(X, y, Classes(classes, codes.astype(np.int32)))
+        self._keep(X, y, Classes.of(classes, codes, balanced=bool(self.class_weight)))
         self.classes_ = classes
         return self
 
@@ -197,12 +202,27 @@ class KNeighborsClassifier(Classifier, _Neighbors):
         """Each class's share of the vote, in the order of `classes_`."""
         return self._vote(X, Classes.shares)
 
-    def _vote(self, X: Any, method: Callable[[Classes, Votes], np.ndarray]) -> np.ndarray:
+    def _vote(self, X: Any, method: Callable[..., np.ndarray]) -> np.ndarray:
         check_is_fitted(self)
-        head = head_named(self.vote, _checked_k(self.n_neighbors), self.temperature)
+        head = self._head()
         with self._asked(X, head.k) as (model, queries, context):
             model = replace(model, members=[replace(model.members[0], head=head)])
             return model.vote(queries, partial(_only, method), context)[0]["answer"]
+
+    def _vote_on_any(self, x: Matrix, method: Callable[..., np.ndarray]) -> np.ndarray:
+        """The rows on which the measure is undefined are answered too."""
+        member = replace(self._model().members[0], head=self._head())
+        if (defined := defined_under(member, x)).all():
+            return self._vote(x, method)
+        other = member.fallback(LabelledRows.of(Rows.of(self._rows)), self._target)
+        rest = LabelledRows.of(Rows.of(x[~defined]), queries=True)
+        with threads(self.n_jobs):
+            parts = [other.vote(rest, partial(_only, method), Context())[0]["answer"]]
+        parts += [self._vote(x[defined], method)] if defined.any() else []
+        return np.concatenate(parts)[np.argsort(np.argsort(defined, kind="stable"))]
+
+    def _head(self) -> Head:
+        return head_named(self.vote, _checked_k(self.n_neighbors), self.temperature)
 
 
 def _only(

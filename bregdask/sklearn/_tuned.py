@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from bregdask._api.calling import listed
 from bregdask._api.parameters import documented
-from bregdask._api.tune import tune
+from bregdask._api.tune import Copies, tune
 from bregdask._data.features import as_features
+from bregdask._model.classes import Classes
 from bregdask._options import Options, TransformName
 from bregdask._results.lookup import winner_of
 from bregdask.sklearn._conventions import Classifier, Estimator, labelled, new_rows, threads
@@ -57,6 +58,10 @@ class KNeighborsClassifierCV(Classifier, Estimator):
         One number of neighbours or several. Default: those that `tune` tries.
     scoring
         ``"accuracy"``, or ``"balanced_accuracy"`` (or with a hyphen) to weigh classes equally.
+    copies
+        ``"group"`` leaves a row's copies out with it, and ``"count"`` does not, as in `tune`.
+    numeric
+        Columns that are real features, however much they look like ids or timestamps.
     seed
         The seed of the folds, the halving and the bootstrap.
 
@@ -74,6 +79,8 @@ class KNeighborsClassifierCV(Classifier, Estimator):
     votes: Sequence[str] | str | None = None
     k: Sequence[int] | int | None = None
     scoring: Scoring = "accuracy"
+    copies: Copies = "group"
+    numeric: Sequence[str | int] = ()
     temperature: float = 0.07
     seed: int = 0
     taps: Sequence[float] | None = None
@@ -95,7 +102,8 @@ class KNeighborsClassifierCV(Classifier, Estimator):
         }
         with threads(self.n_jobs):
             self.model_ = model = tune(
-                as_features(named, y, groups=groups, exact_labels=True),
+                as_features(named, y, groups=groups, numeric=list(self.numeric), exact_labels=True),
+                copies=self.copies,
                 measures=self.measures,
                 transforms=own.preprocessing,
                 votes=self.votes,
@@ -108,21 +116,25 @@ class KNeighborsClassifierCV(Classifier, Estimator):
         self.best_score_ = float(model["candidate_score"][int(model["chosen"])])
         self.estimate_ = float(model["estimate"])
         self.estimate_interval_ = float(model["estimate_low"]), float(model["estimate_high"])
+        shared |= {"class_weight": None if own.scoring == "accuracy" else "balanced"}
+        aside = model.attrs.get("set_aside_positions")
+        self._used: Any = np.delete(np.arange(X.shape[1]), aside) if aside else slice(None)
+        rows = model["sample"].values  # Rows that SMOTE made are not among them.
         best = KNeighborsClassifier(**self.best_params_, **shared, n_jobs=self.n_jobs)
-        self.best_estimator_ = best.fit(X, y)
+        self.best_estimator_ = best.fit(X[rows][:, self._used], y[rows])
         self.classes_ = best.classes_
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row of `X`, as `bregdask.predict` gives it with `model_`."""
-        rows = self._rows(X)
-        return self.best_estimator_.predict(rows)
+        codes = self._vote(X, Classes.predict)
+        return self.classes_[codes]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`."""
-        rows = self._rows(X)
-        return self.best_estimator_.predict_proba(rows)
+        return self._vote(X, Classes.shares)
 
-    def _rows(self, X: Any) -> Any:
+    def _vote(self, X: Any, method: Any) -> np.ndarray:
         check_is_fitted(self)
-        return new_rows(self, X)
+        rows, best = new_rows(self, X)[:, self._used], self.best_estimator_
+        return (best._vote_on_any if self.measures is None else best._vote)(rows, method)

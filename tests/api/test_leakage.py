@@ -26,7 +26,7 @@ def test_leaving_one_out_counts_the_copies_outside_a_rows_group(groups):
     own = np.arange(80) if groups is None else groups
     copied, right = naive(own[:, None] != own)
     features = bd.as_features(X, LABELS, groups=groups)
-    for result in (bd.evaluate(features, "euclidean"), bd.tune(features, **ONE)):
+    for result in (bd.evaluate(features, "euclidean"), bd.tune(features, copies="count", **ONE)):
         assert result["has_copy"].values.tolist() == copied.tolist()
         assert result["accuracy_without_copies"].item() == pytest.approx(right[~copied].mean())
         said = f"{copied.sum()} samples have an exact copy among the other rows. The accuracy is "

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bregdask._kernels.votes import Voters
 from bregdask._model.heads import Neighbors, head_named
 
 
 def tally(labels, distances, ks, vote, temperature, own=None):
-    nearest = Neighbors(labels, distances, labels)
+    nearest = Neighbors(labels, distances, Voters.one_by_one(labels))
     return head_named(vote, ks[-1], temperature).tally(nearest, np.array(ks), own)
 
 
@@ -34,9 +35,9 @@ def test_every_k_is_voted_as_the_definition_says(vote, depth, seed, tied):
         brier = sum((shares.get(c, 0) - (c == own[row])) ** 2 for c in range(5))
         expected = naive.winner(shares), max(shares.values()), shares.get(own[row], 0), brier
         assert [field[row, k] for field in found] == pytest.approx(expected, abs=1e-12)
-        nearest = Neighbors(neighbor_labels, distances, neighbor_labels)
+        nearest = Neighbors(neighbor_labels, distances, Voters.one_by_one(neighbor_labels))
         weights = head_named(vote, k + 1, 0.3).weights(nearest)[row]
-        totals = np.bincount(neighbor_labels[row, : k + 1].clip(0), weights, 4) / weights.sum()
+        totals = np.bincount(neighbor_labels[row].clip(0), weights, 4) / weights.sum()
         assert totals == pytest.approx([shares.get(c, 0) for c in range(4)])
 
 

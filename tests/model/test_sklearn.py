@@ -29,7 +29,7 @@ SMALL = {"measures": ["euclidean"], "preprocessing": ["none"], "votes": ["distan
 @pytest.mark.parametrize(
     "estimator",
     [
-        KNeighborsClassifier(1),
+        KNeighborsClassifier(),
         KNeighborsClassifier(3, preprocessing="standard", vote="linear"),
         KNeighborsTransformer(),
         KNeighborsClassifierCV(**SMALL),
@@ -219,7 +219,8 @@ def test_the_tuned_classifier_is_tune_and_predict(preprocessing, measure):
     assert search.model_.attrs["parameters"]["protocol"] == "leave-one-group-out"
     expected = bd.predict(search.model_, new[list("zyxw")])["predicted"].values
     assert search.predict(new).tolist() == expected.tolist()
-    assert search.classes_[search.predict_proba(new).argmax(axis=1)].tolist() == expected.tolist()
+    weighed = search.predict_proba(new) / np.unique(labels, return_counts=True)[1]
+    assert search.classes_[weighed.argmax(axis=1)].tolist() == expected.tolist()
     assert pickle.loads(pickle.dumps(search)).predict(new).tolist() == expected.tolist()
 
 

@@ -47,9 +47,9 @@ def evaluation(lists, labels, ids=None, *, ties=None, extra=None, **attrs):
     lazy = map(da.from_array, (neighbor, tied, tied_correct))
     arrays |= assess(*lazy, codes, codes, classes, voters=k, leave_one_out=True)
     attrs = {"parameters": {"k": k, "protocol": "leave-one-out"}} | attrs
-    return schema.build("evaluate", arrays | {"copied_rows": 0} | (extra or {}), **attrs).compute(
-        scheduler="sync"
-    )
+    return schema.build(
+        "evaluate", arrays | {"copied_rows": 0, "grouped_copies": 0} | (extra or {}), **attrs
+    ).compute(scheduler="sync")
 
 
 def right_on(**right):

@@ -43,13 +43,17 @@ def early_halving():
 @pytest.mark.parametrize("score", ["accuracy", "balanced-accuracy"])
 @pytest.mark.slow
 def test_every_candidate_is_scored_as_a_naive_leave_one_out_would(groups, score):
-    model = bd.tune(bd.as_features(X, Y, groups=groups), score=score, seed=3, **FEW)
-    folds = hooks.folds_of(Y, np.arange(120) if groups is None else groups, 3)
+    with hooks.calls("folds") as dealt:
+        model = bd.tune(bd.as_features(X, Y, groups=groups), score=score, seed=3, **FEW)
+    folds, rule_of_votes = dealt[0][1], {"sizes": np.bincount(Y), "balanced": score != "accuracy"}
+    assert groups is None or (folds.reshape(-1, 8) == folds[::8, None]).all()
     weights, briers = None if score == "accuracy" else 1 / np.bincount(Y)[Y], []
     for (name, measure), rules in candidates(model).groupby(["transform", "measure"], sort=False):
         lists = naive.left_out(name, X, Y, folds, groups, measure)
         for rule in rules.itertuples():
-            votes = [naive.shares(Y[order], d, rule.k, rule.vote) for order, d in lists]
+            votes = [
+                naive.shares(Y[order], d, rule.k, rule.vote, **rule_of_votes) for order, d in lists
+            ]
             shares = np.array([[each.get(c, 0) for c in range(3)] for each in votes])
             briers.append(np.average(((shares - np.eye(3)[Y]) ** 2).sum(axis=1), weights=weights))
             predicted = list(map(naive.winner, votes))
@@ -104,10 +108,14 @@ def test_no_pairing_is_tried_that_a_new_row_could_make_undefined():
 
 def test_one_value_of_each_is_that_model_and_its_estimate_needs_no_correction():
     options = {"transform": "within-class", "vote": "linear", "k": 7}
-    model = bd.tune(FEATURES, measures="manhattan", transforms="within-class", votes="linear", k=7)
+    with hooks.calls("folds") as dealt:
+        model = bd.tune(
+            FEATURES, measures="manhattan", transforms="within-class", votes="linear", k=7
+        )
     assert winner_of(model) == options | {"measure": "manhattan"}
     assert model.sizes["candidate"] == 1
-    expected = bd.evaluate(FEATURES, "manhattan", **options).isel(measure=0)
+    with hooks.folds_fixed(dealt[0][1]):
+        expected = bd.evaluate(FEATURES, "manhattan", **options).isel(measure=0)
     assert model["estimate"].item() == pytest.approx(expected["accuracy"].item())
     np.testing.assert_array_equal(model["predicted"], expected["predicted"])
     np.testing.assert_array_equal(model["neighbor"], expected["neighbor"][:, :5])
@@ -117,8 +125,8 @@ def test_groups_keep_near_copies_from_flattering_the_estimate():
     random = np.random.default_rng(0)
     groups = np.arange(160) // 4
     x, y = random.normal(size=(40, 6))[groups] + random.normal(0, 0.01, (160, 6)), groups % 2
-    assert bd.tune(bd.as_features(x, y), **FEW)["estimate"] > 0.95
-    honest = bd.tune(bd.as_features(x, y, groups=groups), **FEW)
+    assert bd.tune(bd.as_features(x, y), copies="count", **FEW)["estimate"] > 0.95
+    honest = bd.tune(bd.as_features(x, y, groups=groups), copies="count", **FEW)
     assert honest["estimate_low"] < 0.5 < honest["estimate_high"]
     assert honest["estimate_high"] - honest["estimate_low"] > 0.25  # there are 40 units, not 160
 
@@ -147,7 +155,7 @@ def test_a_cluster_of_processes_gives_the_same_model_and_predictions(early_halvi
 @pytest.mark.slow
 def test_halving_drops_the_losers_and_its_rows_do_not_judge_the_winner(early_halving):
     x, y = naive.mixed_units(500)
-    with hooks.calls("estimate") as estimates:
+    with hooks.calls("estimate") as estimates, hooks.calls("folds") as dealt:
         model = bd.tune(bd.as_features(x, y), k=[1, 9])
     tried = candidates(model)
     finalists = tried[tried["scored_rows"] == 500]
@@ -156,10 +164,9 @@ def test_halving_drops_the_losers_and_its_rows_do_not_judge_the_winner(early_hal
     assert len(finalists.groupby(["transform", "measure"])) <= 3
     assert tried.query("transform == 'none' and measure == 'euclidean'")["scored_rows"].max() < 500
     assert estimates[0][0][3].sum() == 420
-    plain = bd.evaluate(
-        bd.as_features(x, y),
-        **{"measures" if n == "measure" else n: v for n, v in winner_of(model).items()},
-    )
+    winner = {"measures" if n == "measure" else n: v for n, v in winner_of(model).items()}
+    with hooks.folds_fixed(dealt[0][1]):
+        plain = bd.evaluate(bd.as_features(x, y), **winner)
     assert plain["accuracy"].item() == pytest.approx(model["accuracy"][model["chosen"]].item())
 
 

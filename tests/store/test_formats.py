@@ -20,6 +20,9 @@ RENAMED = {"cell_size": "index_size", "sorted_distance": "index_distance"}
 RENAMED |= {f"member_{name}": f"index_{name}" for name in ("position", "features")}
 RENAMED |= {f"split_{name}": f"index_{name}s" for name in ("origin", "direction", "cut")}
 RENAMED |= {"split_cell": "index_splits"}
+# Today tied rows share a vote, a balanced score weighs it, and the rows' content decides the folds.
+REVOTED, REFOLDED = ["none", "rank"], []
+OF_VOTES = {"confidence"}
 
 
 @pytest.fixture(scope="module", params=RELEASED)
@@ -70,7 +73,9 @@ def test_show_and_export_read_it(name, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", specimens.JOBS)
 def test_it_is_up_to_date_and_holds_what_the_same_job_gives_today(name, tmp_path):
-    line = f"{specimens.JOBS[name]} --no-prefect --out"
+    line = (
+        f"{specimens.JOBS[name]} --no-prefect {'--copies count' * name.startswith('model')} --out"
+    )
     printed = cli(f"{line} {name}.zarr")
     assert "is up to date" in printed.out + printed.err
     cli(f"{line} {tmp_path / 'today.zarr'}")
@@ -78,6 +83,11 @@ def test_it_is_up_to_date_and_holds_what_the_same_job_gives_today(name, tmp_path
     assert len(old.data_vars) >= 5
     stored = xr.open_zarr(f"{name}.zarr").variables
     gone = {"transform_offset", "transform_scale"} if "transform_values" in old else set()
+    gone |= (
+        OF_VOTES
+        if name.partition("-")[2] in REVOTED + REFOLDED * name.startswith("model")
+        else set()
+    )
     assert_alike(old, today, {*old.variables} & {*stored, "features"} - gone)
     assert old.attrs.keys() <= today.attrs.keys()
     placed = {"out": today.parameters["out"], "model": today.parameters.get("model")}
@@ -92,7 +102,8 @@ def test_an_old_model_predicts_what_it_did(name, tmp_path):
     rows = bd.read_features(specimens.NEW_ROWS[name], **reading)
     bd.save(model, tmp_path / "saved")
     for given in (path, model, tmp_path / "saved"):
-        assert_alike(old, bd.predict(given, rows), ["predicted", "neighbor", "score", "confidence"])
+        same = ["predicted", "neighbor", "score"] + ["confidence"] * (name not in REVOTED)
+        assert_alike(old, bd.predict(given, rows), same)
     if name == "cells":
         unmigrated = xr.open_zarr(path)
         assert_alike(old, bd.predict(unmigrated, rows, strategy="stored-cells"), old.data_vars)

@@ -44,7 +44,7 @@ def improve(pair: SparsePair, collectors: list[Collector]) -> None:
         disjoint.count_the_rest(collector.best)
 
 
-def within(pair: SparsePair, threshold: float) -> Iterator[Batch]:
+def within(pair: SparsePair, threshold: float | np.ndarray) -> Iterator[Batch]:
     """Every pair within the threshold, and perhaps others. In one block, each comes once."""
     rows, columns = pair.sides
     rows.thresholds[:] = threshold

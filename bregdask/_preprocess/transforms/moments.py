@@ -12,6 +12,7 @@ from bregdask._metrics.measure import Whitening
 MAX_FEATURES = 8192  # of a covariance, which is features × features on every worker
 _SMALLEST_EIGENVALUE = 1e-12  # of the largest
 _SMALLEST_DEVIATION = 1e-290  # below it, the entries of W may overflow
+_ROUNDINGS = 4  # that a computed value may have been through
 _OF_ZERO = -1100  # an exponent below that of every other number
 
 
@@ -22,6 +23,7 @@ class Moments(NamedTuple):
     """
 
     rows: int
+    precision: float  # of the rows' type, relative to a value's size
     low: np.ndarray
     high: np.ndarray
     origin: np.ndarray
@@ -46,7 +48,10 @@ class Moments(NamedTuple):
             with one_blas_thread():
                 products = deviations.T @ deviations
         variance = (deviations * deviations).sum(axis=0)
-        return cls(len(x), low, high, origin, shift, exponents, variance, products, by_class)
+        precision = float(np.finfo(x.dtype).eps) if x.dtype.kind == "f" else 0
+        return cls(
+            len(x), precision, low, high, origin, shift, exponents, variance, products, by_class
+        )
 
     def plus(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows together."""
@@ -73,7 +78,9 @@ class Moments(NamedTuple):
             (self.origin, self.shift + share * gap),
             pooled(self.variance, other.variance),
         )
-        return Moments(rows, *ends, *mean, exponents, variance, covariance, by_class)
+        return Moments(
+            rows, self.precision, *ends, *mean, exponents, variance, covariance, by_class
+        )
 
     @property
     def mean(self) -> np.ndarray:
@@ -83,10 +90,17 @@ class Moments(NamedTuple):
     def deviation(self) -> np.ndarray:
         return np.ldexp(np.sqrt(self.variance), self.exponents)
 
+    @property
+    def varies(self) -> np.ndarray:
+        """Whether each feature does by more than rounding, as 0.3 and 0.1 + 0.2 differ."""
+        rounding = _ROUNDINGS * self.precision * np.maximum(np.abs(self.low), np.abs(self.high))
+        whole = (self.low == self.low.round()) & (self.high == self.high.round())  # They are exact.
+        return (self.high - self.low > rounding * ~whole) & (self.deviation > 0)
+
     def correlation(self) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of the features that vary, and their correlation matrix."""
         assert self.covariance is not None
-        varied = np.flatnonzero(self.deviation > 0)
+        varied = np.flatnonzero(self.varies)
         scale = np.sqrt(self.variance[varied, None])
         return varied, self.covariance[np.ix_(varied, varied)] / scale / scale.T
 

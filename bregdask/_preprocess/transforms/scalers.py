@@ -30,15 +30,15 @@ class Scaler(Transform):
 class Standard(Scaler):
     @classmethod
     def fit(cls, training: Training) -> Self:
-        varies = (deviation := training.moments.deviation) > 0
+        deviation, varies = training.moments.deviation, training.moments.varies
         return cls(training.moments.mean, np.where(varies, deviation, 1), 1.0 * varies)
 
 
 class Range(Scaler):
     @classmethod
     def fit(cls, training: Training) -> Self:
-        low, high = training.moments.low, training.moments.high
-        return cls(low, np.where(high > low, high - low, 1), 1.0 * (high > low))
+        low, high, varies = training.moments.low, training.moments.high, training.moments.varies
+        return cls(low, np.where(varies, high - low, 1), 1.0 * varies)
 
     @classmethod
     def examples(cls, features: int) -> np.ndarray:
@@ -57,8 +57,9 @@ class Rank(Transform):
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        varies = training.moments.high > training.moments.low
-        return cls(np.sort(np.array(training.x.T, order="C"), axis=1), 1.0 * varies)
+        return cls(
+            np.sort(np.array(training.x.T, order="C"), axis=1), 1.0 * training.moments.varies
+        )
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         out = np.array(x, np.float64, order="C")
@@ -82,3 +83,10 @@ class Multiply(Transform):
     def apply(self, x: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             return np.multiply(x, self.factor, dtype=np.float64)
+
+
+class Clip(Transform):
+    """Brings the values that a transform made huge back to where no distance overflows."""
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(x.astype(np.float64)).clip(-1e140, 1e140)

@@ -49,7 +49,7 @@ def of_model(model: xr.Dataset) -> Summary:
     summary.tables["candidates"] = candidates
     leaders = candidates.drop_duplicates(PAIRING).head(LEADERS_SHOWN)
     summary.sections.append(Section("The best transforms and measures", leaders, detail=True))
-    tell_of_copies(summary, model, model["accuracy"].values[int(model["chosen"])], test=False)
+    _tell_of_safeguards(summary, model)
     if "test_rows" in model:
         tested = float(model[f"test_{score.replace(' ', '_')}"])
         rows = count(int(model["test_rows"]), "row")
@@ -60,6 +60,28 @@ def of_model(model: xr.Dataset) -> Summary:
             f"The model does not clearly beat always answering one class ({percent(baseline)})."
         )
     return summary
+
+
+def _tell_of_safeguards(summary: Summary, model: xr.Dataset) -> None:
+    """What `tune` did so that its estimate holds."""
+    tell = summary.notes.append
+    for name in model.attrs.get("set_aside", []):
+        tell(f"Column {name!r} is set aside: it numbers the rows, which were sorted by label.")
+    if made := int(model["interpolated_rows"]):
+        tell(
+            f"{count(made, 'row')} lay between two others of the same class, as those that SMOTE "
+            "makes do, and the model leaves them out. To favour rare classes, use a balanced score."
+        )
+    groups = model["copy_group"].values
+    if copies := int((groups != np.arange(len(groups))).sum()):
+        tell(
+            f"Found {count(copies, 'copy or near copy', 'copies or near copies')} of earlier rows. "
+            "A row's copies were left out with it, and they count once in the estimate."
+        )
+    elif parameter(model, "copies") == "count":
+        tell_of_copies(summary, model, model["accuracy"].values[int(model["chosen"])], test=False)
+    elif repeats := int(model["copied_rows"]):
+        tell(f"{count(repeats, 'row')} have an exact copy, as new rows will by chance. They count.")
 
 
 def _steps(model: xr.Dataset, winner: Mapping[str, Any]) -> pd.DataFrame:

@@ -19,6 +19,7 @@ OTHER_STATISTICS = ["balanced_accuracy", "recall_at_k", "mean_reciprocal_rank", 
 RETRIEVAL = ["map_at_r", "r_precision"]
 CLASSES_SHOWN = 12
 RANKS_SHOWN = 7
+_FLATTERED = 0.005  # a smaller gain from copies is not worth leading with
 _TESTED = ("test set", "hold-out")
 
 
@@ -51,6 +52,15 @@ def summary_of(dataset: xr.Dataset, shown: pd.DataFrame, measure: str | None = N
     )
     best, tested = one_measure(dataset, None)[1], parameter(dataset, "protocol") in _TESTED
     tell_of_copies(summary, best, float(best["accuracy"]), test=tested)
+    apart = dataset["grouped_accuracy"].values if int(dataset["grouped_copies"]) else np.ones(1)
+    if apart.max() > float(best["accuracy"]) - _FLATTERED:
+        return summary
+    copied, name = int(dataset["grouped_copies"]), measure_names(dataset)[apart.argmax()]
+    lead = (
+        f"With copies kept apart, the best accuracy is {percent(apart.max())}, under {name}. "
+        f"The other figures are flattered by the copies of {count(copied, 'sample')}."
+    )
+    summary.headline, summary.verdict = f"{lead} {summary.headline}", lead
     return summary
 
 
@@ -60,7 +70,9 @@ def ranking(dataset: xr.Dataset) -> pd.DataFrame:
     frame = pd.DataFrame({name: plain(dataset[name].values) for name in names})
     frame["recall_at_k"] = dataset["recall_at_k"].values[:, -1]
     frame = frame.assign(**{name: dataset[name].values for name in RETRIEVAL if name in dataset})
-    if dataset["copied_rows"].values > 0:
+    if int(dataset["grouped_copies"]):
+        frame["grouped_accuracy"] = dataset["grouped_accuracy"].values
+    elif dataset["copied_rows"].values > 0:
         frame["accuracy_without_copies"] = dataset["accuracy_without_copies"].values
     return frame.sort_values("correct", ascending=False, kind="stable", ignore_index=True)
 
@@ -90,7 +102,7 @@ def ranking_for_reading(frame: pd.DataFrame, samples: int) -> pd.DataFrame:
     table["95% interval"] = [interval(*ends) for ends in frame[INTERVAL].values]
     table["p_holm"] = frame["p_holm"]
     table["1-NN tie range"] = [f"{a:,.0f}-{b:,.0f}" if a < b else "none" for a, b in ties]
-    table = table.join(frame.filter([*RETRIEVAL, "accuracy_without_copies"]))
+    table = table.join(frame.filter([*RETRIEVAL, "grouped_accuracy", "accuracy_without_copies"]))
     return table.drop(columns="p_holm") if len(frame) == 1 else table
 
 
