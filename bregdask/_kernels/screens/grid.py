@@ -35,7 +35,9 @@ def fit_grid(a: np.ndarray, b: np.ndarray) -> Grid:
     sample = np.sort(np.vstack([x[:: -(-len(x) // _SAMPLE)] for x in blocks]), axis=0)
     spare = len(sample) // 64
     low, high = sample[spare], sample[-1 - spare]
-    low, high = 1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low
+    # Widened so that rounding cannot cross the ends. A constant sample tells nothing of the rest.
+    margin = high / 2 - low / 2 if (high > low).any() else np.inf
+    low, high = low - margin, high + margin
     low = np.maximum(low, np.min([x.min(axis=0) for x in blocks], axis=0))
     high = np.minimum(high, np.max([x.max(axis=0) for x in blocks], axis=0))
 
