@@ -132,6 +132,20 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             ]
         return short_hash([super().fingerprint(inputs, digests), identity], 64)
 
+    def details(self, inputs: list[Input]) -> list[Any]:
+        """Any part of the model may have been edited, in its store or in memory."""
+        from bregdask._store.integrity import array_checksums
+        from bregdask._tasks.digests import checksum
+
+        model = self._model()
+        own = {str(n): v for n, v in model.variables.items() if n not in schema.INDEX}
+        if "model" in self.paths():
+            sums = array_checksums(self.model, [*own, *schema.SPARSE])
+        else:  # The fingerprint has the training rows.
+            fitted = (n for n, v in own.items() if "sample" not in v.dims or n == "mean_distance")
+            sums = {name: checksum(own[name]) for name in fitted}
+        return [*super().details(inputs), sums, model.attrs.get("taps")]
+
     def resolve_measures(self) -> list[Measure]:
         from bregdask._model.stored import StoredModel
 

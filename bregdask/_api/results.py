@@ -10,7 +10,7 @@ from bregdask._api import COMMANDS
 from bregdask._api.parameters import Location
 from bregdask._errors import InputError, either
 from bregdask._options import Running
-from bregdask._store.schema import KINDS, build
+from bregdask._store.schema import INDEX, KINDS, build
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -87,7 +87,7 @@ def _with_index(model: xr.Dataset) -> xr.Dataset:
     # What cannot predict here, for want of a variable or a user's cost, can still be stored.
     with suppress(InputError, KeyError):
         return StoredModel(model).with_index(Context())
-    return model
+    return model.drop_vars(INDEX, errors="ignore")
 
 
 def report(result: xr.Dataset | Location, path: Location) -> int:

@@ -44,6 +44,8 @@ def predictions(
     The rows are first multiplied by `scale`. If they are `tested`, none has a neighbour in its
     group, and `has_copy` marks those that are among the training rows.
     """
+    if context.strategy == "stored-cells" and "index_size" in stored.dataset:
+        stored = StoredModel(stored.with_index(context))  # made again, if it is stale
     training = stored.training_set(grouped=tested)
     # A transform or a whitening is fitted to a width.
     if not any(member.transform or member.measure.varies for member in stored.members):

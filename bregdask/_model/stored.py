@@ -14,6 +14,7 @@ from bregdask._metrics.measure import Whitening
 from bregdask._model.classes import Classes
 from bregdask._model.heads import head_named
 from bregdask._model.model import Member, Model
+from bregdask._neighbors.staleness import is_current, noting_sources
 from bregdask._protocols.subset import Subset
 from bregdask._registry import TRANSFORMS
 from bregdask._results.lookup import candidate_of, take
@@ -102,12 +103,14 @@ class StoredModel:
             return Classes.of(self.dataset.variables["label"][positions])
         return Classes.of(xr.Variable("row", take(self.dataset["label"], positions)))
 
-    @property
+    @cached_property
     def index(self) -> dict[str, xr.Variable]:
-        """The first member's, which is of no use once rows or variables have been dropped."""
+        """The first member's, which is of no use once the model has been cut or edited."""
         variables, sizes = self.dataset.variables, self.dataset.sizes
         whole = INDEX.keys() <= variables.keys() and sizes["index_row"] == sizes["sample"]
-        return {name: variables[name] for name in INDEX if whole}
+        return (
+            {name: variables[name] for name in INDEX} if whole and is_current(self.dataset) else {}
+        )
 
     def with_index(self, context: Context) -> xr.Dataset:
         """The dataset, with a new index if it has none and is large enough to gain from one."""
@@ -120,4 +123,4 @@ class StoredModel:
         if not (saved := self.model().indexes[0].save(context)):
             return dataset
         saved["index_distance"] = np.sort(dataset["mean_distance"].values)
-        return dataset.assign(build("model", saved).variables)
+        return noting_sources(dataset.assign(build("model", saved).variables))

@@ -125,7 +125,8 @@ def variables(
     """
     rows, checkpoints = reference.rows, context.checkpoints
     unsuited = rows.held_sparse or obstacle_to_cells(measure.metric, measure.width(rows.width))
-    if len(rows) < _FEWEST_ROWS or unsuited:
+    named = context.strategy == "stored-cells"
+    if len(rows) < (2 * _CELL_ROWS if named else _FEWEST_ROWS) or unsuited:
         return {}
     cells = min(
         len(rows) // _CELL_ROWS, _MOST_CELLS, _SAMPLED_VALUES // rows.width // _SAMPLE_A_CELL
@@ -145,7 +146,7 @@ def variables(
             "index-tree", [task("fit-tree", fitting, *vectors)]
         )
         (tree,) = compute(task("fetch", fetch, saved))
-        if tree["reach"][0] > _WIDEST_REACH:
+        if tree["reach"][0] > _WIDEST_REACH and not named:
             return {}
         found = checkpoints.load("index-cell-of-row") or checkpoints.save(
             "index-cell-of-row",

@@ -16,7 +16,7 @@ from bregdask._runtime.cluster import connect
 from bregdask._runtime.dry_run.forecast import forecast
 from bregdask._runtime.faults import explained
 from bregdask._runtime.job import Job, Outcome
-from bregdask._runtime.job.identity import difference, key_of, refuse_another
+from bregdask._runtime.job.identity import difference, fingerprint_of, key_of, refuse_another
 from bregdask._runtime.output import WORK, inspect, leased
 from bregdask._runtime.timekeeper import Timekeeper
 from bregdask._runtime.work import Connect, Work
@@ -86,7 +86,7 @@ def unchanged(job: Job, result_url: str) -> bool:
         found = store.read_attributes(result_url)
         if found is None or difference(job, found):
             return False
-        return found["fingerprint"] == _fingerprint_alone(job, Timekeeper(Monitor()), connect)
+        return not difference(job, found, _fingerprint_alone(job, Timekeeper(Monitor()), connect))
 
 
 def run(
@@ -152,4 +152,4 @@ def _fingerprint_alone(job: Job, keeper: Timekeeper, cluster: Connect) -> str:
     inputs = job.inputs()
     needed = job.read_by_workers(inputs) if any(each.store for each in inputs) else None
     with cluster(job, needed, keeper.graph_progress) if needed else nullcontext():
-        return job.fingerprint(inputs, Digests())
+        return fingerprint_of(job, inputs, Digests())

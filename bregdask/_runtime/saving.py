@@ -9,12 +9,13 @@ from bregdask._runtime.output import inspect, leased
 from bregdask._runtime.runner import checked_output
 from bregdask._runtime.work import now, versions
 from bregdask._store import paths, store
+from bregdask._store.integrity import record_checksums
 
 
 def save_dataset(dataset: xr.Dataset, where: Running) -> None:
     """An older store stays whole until the new one is complete."""
     # A dataset may have changed since a job stored it, so it must not pass for that job's result.
-    of_the_job = ("finished", "fingerprint", "basis")
+    of_the_job = ("finished", "fingerprint", "basis", "checksums")
     dataset = dataset.copy()
     dataset.attrs = {name: v for name, v in dataset.attrs.items() if name not in of_the_job}
     made = {"versions": versions(), "created": now()}
@@ -30,6 +31,7 @@ def save_dataset(dataset: xr.Dataset, where: Running) -> None:
             try:
                 store.write_dataset(dataset, stage)
                 store.finish(stage, **made | dataset.attrs)
+                record_checksums(stage)
                 output.commit(stage)
             finally:
                 paths.remove(output.work("saved"))

@@ -20,14 +20,14 @@ from bregdask._options import Planning
 from bregdask._preprocess.encoding import numeric_columns
 from bregdask._runtime import sizes
 from bregdask._runtime.job import Job
-from bregdask._runtime.job.identity import key_of, refuse_another
+from bregdask._runtime.job.identity import fingerprint_of, key_of, refuse_another
 from bregdask._runtime.job.inputs import Input, short_hash
 from bregdask._runtime.job.previous import open_previous
 from bregdask._runtime.output import Output, inspect
 from bregdask._runtime.output.checkpoints import StoredCheckpoints
 from bregdask._runtime.timekeeper import Timekeeper
 from bregdask._store import paths, schema, store
-from bregdask._store.integrity import damage
+from bregdask._store.integrity import damage, record_checksums
 from bregdask._store.resumable import write_resumably, written_bytes
 from bregdask._tasks.context import Context
 from bregdask._tasks.digests import Digests
@@ -71,7 +71,7 @@ class Work:
         files = self.inputs[0].files.unchanged() if job.copies_source else nullcontext()
         with files:
             data = self.keeper.stage(
-                "fingerprint the input", lambda: job.fingerprint(self.inputs, self.digests)
+                "fingerprint the input", lambda: fingerprint_of(job, self.inputs, self.digests)
             )
         refuse_another(job, inspect(self.output.url), data)
         self.attributes["fingerprint"] = data
@@ -94,13 +94,15 @@ class Work:
         store.finish(stage, **self.attributes | recorded)
         if self.job.copies_source:
             logger.info("%s", describe(store.open_store(stage)))
+        elif not self.job.keeps_chunks:  # Nothing builds on a matrix, and it has many chunks.
+            record_checksums(stage)
         return stage
 
     def _require_same_objects(self) -> None:
         """What is neither copied nor pinned, such as an array in Python, is fingerprinted again."""
         job, inputs = self.job, self.inputs
         if not inputs or any(each.given is not None for each in inputs):
-            work = partial(job.fingerprint, inputs, Digests())
+            work = partial(fingerprint_of, job, inputs, Digests())
             if self.keeper.stage("fingerprint the input", work) != self.attributes["fingerprint"]:
                 raise ChangedError.of("The input")
 

@@ -1,11 +1,13 @@
 """Whether a finished store is whole, and whether it stays the same while a run reads it.
 
 Every chunk ends in its checksum. Those, noted when a store is opened, say what it held then, and
-any worker can tell by itself that a chunk is no longer the same.
+any worker can tell by itself that a chunk is no longer the same. Noted when it is finished, they
+tell whether it has been edited since, for four bytes a chunk.
 """
 
+import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -38,16 +40,8 @@ class _PinnedStore(store.CheckedStore):
 
 def open_pinned(url: str, **how: bool) -> xr.Dataset:
     """As `open_store`, but a chunk that has changed since then raises `ChangedError`."""
-    name, folder, root = paths.public_name(url), paths.absolute(url), _root(url)
-    filesystem, path = paths.resolve(folder)
-    checksums = {}
-    for array, grid in _grids(root).items():
-        files = [f"{path}/{key}" for key in _keys(array, grid)]
-        endings = filesystem.cat_ranges(files, [-4] * len(files), [None] * len(files))
-        for each in endings:
-            if isinstance(each, Exception) and not isinstance(each, FileNotFoundError):
-                raise each
-        checksums[array] = np.array(list(map(_checksum, endings)), np.uint32).reshape(grid)
+    name, root = paths.public_name(url), _root(url)
+    checksums = {array: _checksums(url, array, grid) for array, grid in _grids(root).items()}
     try:
         return store.open_store(
             url, wrap=partial(_PinnedStore, name=name, checksums=checksums), **how
@@ -55,6 +49,46 @@ def open_pinned(url: str, **how: bool) -> xr.Dataset:
     finally:
         if _root(url) != root:
             raise ChangedError.of(name)
+
+
+def array_checksums(url: str, names: Collection[str] | None = None) -> dict[str, str]:
+    """For these arrays of a finished store, or all, a hash of their chunks' checksums."""
+    return {
+        array: hashlib.sha256(_checksums(url, array, grid).tobytes()).hexdigest()[:16]
+        for array, grid in _grids(_root(url)).items()
+        if names is None or array in names
+    }
+
+
+def record_checksums(url: str) -> None:
+    """Note in a store that has just been finished what it holds."""
+    root = _root(url)
+    root["attributes"]["checksums"] = array_checksums(url)
+    paths.write_json(f"{url}/zarr.json", root)
+
+
+def was_edited(url: str) -> bool:
+    """Whether a store's arrays differ from those that it recorded, if it did."""
+    recorded = _root(url)["attributes"].get("checksums", {})
+    return bool(array_checksums(url, recorded) != recorded)
+
+
+def unedited(dataset: xr.Dataset, names: Collection[str]) -> set[str]:
+    """Those of these variables that are known, unread, to be as their store was finished."""
+    graphs, recorded = dataset.encoding.get("graphs", {}), dataset.attrs.get("checksums", {})
+    unread = [n for n in names if n in graphs and graphs[n] == store.graph_of(dataset.variables[n])]
+    found = array_checksums(dataset.encoding["sources"][0], unread) if unread else {}
+    return {name for name, checksum in found.items() if checksum == recorded.get(name)}
+
+
+def _checksums(url: str, array: str, grid: tuple[int, ...]) -> np.ndarray:
+    filesystem, path = paths.resolve(paths.absolute(url))
+    files = [f"{path}/{key}" for key in _keys(array, grid)]
+    endings = filesystem.cat_ranges(files, [-4] * len(files), [None] * len(files))
+    for each in endings:
+        if isinstance(each, Exception) and not isinstance(each, FileNotFoundError):
+            raise each
+    return np.array(list(map(_checksum, endings)), "<u4").reshape(grid)
 
 
 def _checksum(ending: object) -> int:

@@ -55,6 +55,12 @@ def migrated_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
     return attributes | {"parameters": implied | given}
 
 
+def has_fingerprint(attributes: dict[str, Any], fingerprint: str) -> bool:
+    """Format 1 recorded the digest of the input's values, and not the details that follow it."""
+    whole = attributes["format_version"] != 1
+    return bool(attributes["fingerprint"] == (fingerprint if whole else fingerprint.split("-")[0]))
+
+
 def _reading(attributes: dict[str, Any]) -> dict[str, Any]:
     """From the job's parameters, or for a set that Python saved, from the columns that it chose."""
     titles = attributes.get("columns", {})

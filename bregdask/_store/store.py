@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from os import PathLike, fspath
 from typing import Any
+from uuid import uuid4
 
 import google_crc32c
 import numpy as np
@@ -45,6 +46,11 @@ def passes_checksum(chunk: np.ndarray) -> bool:
 
 class CheckedStore(WrapperStore[Store]):
     """Names a chunk that is missing or fails its checksum."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        # Dask names chunks after this object. A cluster may hold those of before an edit.
+        self._opening = uuid4()
 
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
@@ -83,7 +89,10 @@ def open_store(
     indexes: bool = False,
     wrap: Callable[[Store], Store] = CheckedStore,
 ) -> xr.Dataset:
-    """A finished store, read lazily. Without `indexes` not even the ids are loaded."""
+    """A finished store, read lazily. Without `indexes` not even the ids are loaded.
+
+    Its encoding has the `sources` that it came from, and the `graphs` that read its variables.
+    """
     attributes = read_attributes(url)
     if attributes is None:
         raise InputError(
@@ -113,7 +122,15 @@ def open_store(
         )
         for name in long:
             dataset = dataset.assign_coords(_indexed(name, plain.variables[name]))
-    return migrated(decoded(dataset, plain) if WIDTH in attributes else dataset)
+    dataset = migrated(decoded(dataset, plain) if WIDTH in attributes else dataset)
+    graphs = {name: graph_of(dataset.variables[name]) for name in dataset.data_vars}
+    dataset.encoding |= {"sources": [paths.absolute(fspath(url))], "graphs": graphs}
+    return dataset
+
+
+def graph_of(variable: xr.Variable) -> str | None:
+    """The name of a Dask array, which any selection, assignment or loading changes."""
+    return str(variable.data.name) if variable.chunks else None
 
 
 def _is_long_text(variable: xr.Variable) -> bool:

@@ -7,15 +7,17 @@ from functools import partial
 from typing import Any
 
 import dask
+import google_crc32c
 import numpy as np
 import xarray as xr
 from scipy.sparse import issparse
 
 from bregdask._store.schema import ENCODING
 from bregdask._tasks.graphs import task
-from bregdask._tasks.rows import Rows, read
+from bregdask._tasks.rows import Rows, chunked, read
 
 _BY_ROW = ("features", "sample", "label", "group", "kept", "imputed")
+_CHECKSUM_VALUES = 2**21
 
 
 class Digests:
@@ -63,3 +65,22 @@ def _digest(names: list[str], *sources: Any) -> bytes:
         else:
             total.update(json.dumps(values.tolist(), default=str).encode())
     return total.digest()
+
+
+def checksum(variable: xr.Variable) -> str:
+    """Of a dense variable's values, whatever its chunks. It runs at the speed of memory."""
+    parts = [variable]
+    if variable.size > _CHECKSUM_VALUES:
+        rows = chunked(0, len(variable), max(1, _CHECKSUM_VALUES * len(variable) // variable.size))
+        parts = [variable[chunk.start : chunk.stop] for chunk in rows]
+    if variable.chunks:
+        sums = dask.compute(*(task("checksum", _crc, part.data) for part in parts))
+    else:
+        sums = tuple(_crc(part.values) for part in parts)
+    return hashlib.sha256(repr((variable.shape, sums)).encode()).hexdigest()[:16]
+
+
+def _crc(values: np.ndarray) -> int:
+    if values.dtype.kind not in "biuf":
+        return int(google_crc32c.value(json.dumps(values.tolist(), default=str).encode()))
+    return int(google_crc32c.value(np.ascontiguousarray(values).reshape(-1).view(np.uint8)))

@@ -72,5 +72,5 @@ def scored_by(dataset: xr.Dataset) -> str:
 
 def provenance(dataset: xr.Dataset) -> dict[str, Any]:
     """How a store was made: its attributes, less those that are for the program alone."""
-    hidden = ("software", "finished", "basis", "warnings")
+    hidden = ("software", "finished", "basis", "checksums", "warnings")
     return {name: value for name, value in dataset.attrs.items() if name not in hidden}

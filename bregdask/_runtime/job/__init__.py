@@ -130,11 +130,15 @@ class Job(Running):
         return stores
 
     def fingerprint(self, inputs: list[Input], digests: Digests) -> str:
-        """A digest of everything that the job reads."""
+        """A digest of the values that the job reads."""
         from bregdask._runtime.job.inputs import fingerprint
 
         own_costs = any(self.traits(name).measure for name in self._objects)
         return fingerprint(inputs, digests, self.resolve_measures() if own_costs else [])
+
+    def details(self, inputs: list[Input]) -> list[Any]:
+        """What else of its input shapes the result, in JSON's types."""
+        return [names for each in inputs if (names := each.names())]
 
     def resolve_measures(self) -> list[Measure]:
         """The measures that the options name, with their parameters. An unknown one is refused."""

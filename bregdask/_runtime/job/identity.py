@@ -6,7 +6,9 @@ from bregdask import __version__
 from bregdask._errors import InputError, either, option
 from bregdask._options import Planning, Running
 from bregdask._runtime.job import Job
-from bregdask._runtime.job.inputs import short_hash
+from bregdask._runtime.job.inputs import Input, short_hash
+from bregdask._store.migrations import has_fingerprint
+from bregdask._tasks.digests import Digests
 
 
 def settings(job: Job) -> dict[str, Any]:
@@ -15,6 +17,12 @@ def settings(job: Job) -> dict[str, Any]:
     return job.model_dump(
         mode="json", exclude={*own, *Running.model_fields, *Planning.model_fields}
     )
+
+
+def fingerprint_of(job: Job, inputs: list[Input], digests: Digests) -> str:
+    """Stands for everything that the job reads."""
+    values, details = job.fingerprint(inputs, digests), job.details(inputs)
+    return f"{values}-{short_hash(details)}" if details else values
 
 
 def key_of(job: Job, data: str) -> str:
@@ -36,7 +44,7 @@ def difference(job: Job, found: dict[str, Any], data: str | None = None) -> str 
     ]
     if changes:
         return f"another job ({'; '.join(changes)})"
-    if data is not None and found["fingerprint"] != data:
+    if data is not None and not has_fingerprint(found, data):
         return f"this job on data{either(', or a cost of yours,', '')} that has since changed"
     return None
 

@@ -19,6 +19,7 @@ from bregdask._metrics.rules import defined_rows
 from bregdask._options import Reading
 from bregdask._protocols.subset import Subset
 from bregdask._store import paths
+from bregdask._store.sparse import feature_names
 from bregdask._store.store import read_attributes
 from bregdask._tasks.digests import Digests
 
@@ -81,6 +82,15 @@ class Input:
 
     def first(self) -> Source:
         return formats.open_source(formats.expand(self.sources)[0], self.request())
+
+    def names(self) -> list[Any]:
+        """Those that `digest` leaves out: of a feature set's columns, or of files as groups."""
+        if self.in_place is None:
+            grouped = self.files.urls if self.reading.group_by_file else []
+            return [url.rpartition("/")[2] for url in grouped]
+        names = feature_names(self.in_place)
+        numbered = isinstance(names, range) or names == list(range(1, len(names) + 1))
+        return [] if numbered else list(map(str, names))
 
     def digest(self, digests: Digests) -> str:
         if self.in_place is not None:

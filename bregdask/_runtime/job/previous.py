@@ -8,7 +8,7 @@ from bregdask._errors import option
 from bregdask._options import Planning
 from bregdask._runtime.job import Job
 from bregdask._store import store
-from bregdask._store.integrity import damage, open_pinned
+from bregdask._store.integrity import damage, open_pinned, was_edited
 
 logger = logging.getLogger("bregdask")
 
@@ -27,8 +27,10 @@ def open_previous(job: Job) -> dict[str, xr.Dataset]:
         reason = "it is unfinished"
     elif found.get("kind") != job.kind:
         reason = f"it is a store of kind {found.get('kind')}"
-    elif given or not (reason := damage(previous) or ""):
-        return {"previous": previous if given else open_pinned(previous)}
+    elif given:
+        return {"previous": previous}
+    elif not (reason := damage(previous) or "it has been edited" * was_edited(previous)):
+        return {"previous": open_pinned(previous)}
     named = option("previous", Planning.of(job).previous)
     logger.warning("Running in full, without %s: %s.", named, reason)
     return {}
