@@ -294,6 +294,9 @@ def predict(model: xr.Dataset | Location, x: Any, **options: Unpack[Computing]) 
     given = {"model": model, "x": as_features_like(x, opened(model, "model").attrs["reading"])}
     if (out := options["out"]) is None or not fspath(out).lower().endswith(ENDINGS):
         return call(PredictJob, given | {"options": options}, x="sources")
+    from bregdask._runtime.runner import spare
+
+    spare(fspath(out), [], [opened(model, "model"), given["x"]])
     require_free(fspath(out), options["overwrite"])
     result = call(PredictJob, given | {"options": options | {"out": None}}, x="sources")
     write_table(tables_of(result), fspath(out))

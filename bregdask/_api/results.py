@@ -98,7 +98,8 @@ def report(result: xr.Dataset | Location, path: Location) -> int:
     result
         A result of `evaluate`, `tune`, `predict`, `duplicates` or `close_pairs`, or its path.
     path
-        The file to write: a path or an fsspec URL that ends in ``.html``.
+        The file to write: a path or an fsspec URL that ends in ``.html``. An earlier report is
+        replaced, and any other file is refused.
 
     Returns
     -------

@@ -35,7 +35,7 @@ from bregdask._errors import InputError, suggest
 from bregdask._options import Reading
 from bregdask._preprocess.encoding import Encoding, is_encoded
 from bregdask._store.integrity import open_pinned
-from bregdask._store.paths import public_name, resolve
+from bregdask._store.paths import absolute, public_name, resolve
 from bregdask._store.schema import build
 from bregdask._store.sparse import feature_names
 from bregdask._store.sparse_array import sparse_rows
@@ -97,6 +97,7 @@ def read_features(
                 filesystem.makedirs(path, exist_ok=True)
             raise
         features = open_result(url)
+        features.encoding["sources"] += map(absolute, urls)
     if log.isEnabledFor(logging.INFO):  # It reads every label.
         log.info(describe(features))
     return features

@@ -43,14 +43,17 @@ class Experiment(Options):
         return f"{text}\n\nWrote {', '.join(files)} to {self.out.rstrip('/')}"
 
     def _write(self, files: dict[str, bytes]) -> None:
-        """Other files in the folder are left alone."""
+        """Other files in the folder are left alone. A table is known by its first line."""
         import fsspec
+
+        from bregdask._store.plain_files import PNG_MARK, write_own
 
         filesystem, path = fsspec.url_to_fs(self.out)
         try:
             filesystem.makedirs(path, exist_ok=True)
             for name, content in files.items():
-                filesystem.pipe_file(f"{path}/{name}", content)
+                mark = PNG_MARK if name.endswith(".png") else content.splitlines()[0]
+                write_own(f"{self.out.rstrip('/')}/{name}", content, mark)
         except OSError as error:
             raise InputError(
                 f"Cannot write to the folder {self.out.rstrip('/')}: {error.strerror or error}. "

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from bregdask._api.normals import normals
 from bregdask._api.pairwise import pairwise
+from bregdask._store.plain_files import PNG_METADATA
 
 CENTRE = np.array([[0.5, 0.5]])
 PANELS = {
@@ -23,7 +24,7 @@ def figures() -> tuple[str, dict[str, bytes]]:
         figure, png = Figure(figsize=(10, 5), layout="constrained"), BytesIO()
         captions.append(f"Figure {number}. {drawing(figure)}")
         figure.suptitle(captions[-1])
-        figure.savefig(png, format="png", dpi=120)
+        figure.savefig(png, format="png", dpi=120, metadata=PNG_METADATA)
         files[f"figure{number}.png"] = png.getvalue()
     return "\n".join(captions), files
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from glob import has_magic
+from typing import Any
 
 from bregdask._data.formats import expand
 from bregdask._data.ingest import peek
@@ -22,6 +23,7 @@ from bregdask._runtime.timekeeper import Timekeeper
 from bregdask._runtime.work import Connect, Work
 from bregdask._store import paths, store
 from bregdask._store.integrity import chunk_count, damage
+from bregdask._store.origins import origins
 from bregdask._tasks.digests import Digests
 
 _OUT = option("out")
@@ -48,16 +50,20 @@ def check(job: Job) -> None:
 
 def spare_inputs(job: Job) -> None:
     """Refuse an output that would replace an input, or lie inside a store that is one."""
-    out = paths.absolute(job.out)
+    listed = (each if isinstance(each, list) else [each] for each in job.paths().values())
+    objects = [value for name, value in job._objects.items() if name != "previous"]
+    spare(job.out, [path for each in listed for path in expand(each)], objects)
+
+
+def spare(location: str, sources: list[str], objects: list[Any]) -> None:
+    """The same for these paths, and for those that objects in Python come from."""
+    out = paths.absolute(location)
     named = option("out", out)
-    for value in job.paths().values():
-        for path in expand(value if isinstance(value, list) else [value]):
-            if paths.contains(out, path):
-                raise InputError(
-                    f"{path} is an input, and {named} would replace it. Choose another."
-                )
-            if store.read_attributes(path) and paths.contains(path, out):
-                raise InputError(f"{named} lies inside the store {path}. Choose another.")
+    for path in (*sources, *(origin for each in objects for origin in origins(each))):
+        if paths.contains(out, path):
+            raise InputError(f"{path} is an input, and {named} would replace it. Choose another.")
+        if paths.contains(path, out) and store.read_attributes(path):
+            raise InputError(f"{named} lies inside the store {path}. Choose another.")
 
 
 def preflight(job: Job) -> None:

@@ -3,7 +3,6 @@
 from os import fspath
 from typing import Any
 
-import fsspec
 import jinja2
 import xarray as xr
 
@@ -12,9 +11,11 @@ from bregdask._results.report import figures
 from bregdask._results.report.contents import CONTENTS
 from bregdask._results.summaries.summary import provenance
 from bregdask._results.wording import as_text, printable
+from bregdask._store.plain_files import write_own
 from bregdask._store.store import Location
 
 LIST_ITEMS = 20
+_MARK = b'<link rel="icon" href="data:,">\n<title>bregdask: '  # as in page.html.jinja
 
 
 def write_report(dataset: xr.Dataset, out: Location) -> int:
@@ -22,11 +23,7 @@ def write_report(dataset: xr.Dataset, out: Location) -> int:
     if not fspath(out).lower().endswith((".html", ".htm")):
         raise InputError(f"{either('path', '--out')} is {out}. Give a name that ends in .html.")
     page = _render(dataset).encode()
-    try:
-        with fsspec.open(fspath(out), "wb") as file:
-            file.write(page)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error}. Choose another path.") from error
+    write_own(fspath(out), page, _MARK)
     return len(page)
 
 

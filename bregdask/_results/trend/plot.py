@@ -2,6 +2,7 @@
 
 import posixpath
 from functools import partial
+from io import BytesIO
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from bregdask._errors import InputError, option
 from bregdask._results.report.figures import house_style
 from bregdask._results.trend.summary import commonest_classes
 from bregdask._results.wording import printable
-from bregdask._store import paths
+from bregdask._store.plain_files import PNG_MARK, PNG_METADATA, write_own
 
 CLASSES_SHOWN = 8
 LABEL_LENGTH = 32
@@ -26,15 +26,8 @@ _MOST_DOTS = 60
 
 def write_plot(frame: pd.DataFrame, url: str) -> None:
     with house_style():
-        figure = _draw(frame)
-        try:
-            paths.makedirs(paths.absolute(url).rpartition("/")[0] or "/")
-            with paths.atomic_write(url) as file:
-                figure.savefig(file, format="png", dpi=130)
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {url}: {error.strerror or error}. Choose another {option('out')}."
-            ) from None
+        _draw(frame).savefig(image := BytesIO(), format="png", dpi=130, metadata=PNG_METADATA)
+    write_own(url, image.getvalue(), PNG_MARK)
 
 
 def _draw(frame: pd.DataFrame) -> Figure:
