@@ -75,7 +75,7 @@ _EVALUATION = COPIES | schema.declare(
     sorted_by_class=("", "Whether the rows of each class lie together in the source"),
     accuracy_without_copies=("measure", "Accuracy on the samples that have no exact copy"),
     map_position=("point", "Position along sample of each row on the report's map"),
-    map_vector=("point map_axis", "Its vector under the best measure, shortened and scaled"),
+    map_point=("point map_coordinate", "Where it is drawn, going by its neighbours alone"),
 )
 
 
@@ -219,7 +219,7 @@ class EvaluateJob(LabelledCommand, Planning):
         best = int(variables["correct"].argmax())
         winner = schema.build(self.kind, variables, **attributes).isel(measure=best)
         sample = partial(map_variables, winner, prepared.samples.rows, prepared.measures[best])
-        variables |= stage("sample the rows for a map", sample)
+        variables |= stage("lay out the map", sample)
         return schema.build(self.kind, variables, **attributes | basis)
 
     def collect(self, result: xr.Dataset) -> xr.Dataset:

@@ -1,4 +1,4 @@
-"""A sample of a result's rows as short vectors, from which its report draws a map."""
+"""A sample of a result's rows as the points of the map that its report draws."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from pandas.util import hash_array
 from scipy.sparse import coo_array
 
 from bregdask._kernels.blocks import Matrix
+from bregdask._layout import layout
 from bregdask._metrics.measure import Measure
 from bregdask._results.queries.mistakes import suspects
 from bregdask._results.wording import SUSPECTS
@@ -28,7 +29,7 @@ def map_variables(result: xr.Dataset, rows: Rows, measure: Measure) -> dict[str,
     vectors = np.concatenate(dask.compute(*sample.map("map", partial(_short, measure), chunks)))
     vectors -= np.median(vectors, axis=0)
     vectors /= np.abs(vectors).max() or 1
-    return {"map_position": chosen, "map_vector": vectors.astype(np.float32)}
+    return {"map_position": chosen, "map_point": layout(vectors.astype(np.float32))}
 
 
 def _short(measure: Measure, x: Matrix) -> np.ndarray:

@@ -77,7 +77,20 @@ def migrated(dataset: xr.Dataset) -> xr.Dataset:
         dataset = _model(dataset)
     elif attributes["kind"] == "evaluate" and "copied_rows" not in dataset:  # It did not look.
         dataset = dataset.assign(copied_rows=np.nan)
+    if "map_vector" in dataset:
+        dataset = dataset.assign(map_point=_map_points(dataset.variables["map_vector"]))
     return dataset.assign_attrs(attributes)
+
+
+def _map_points(vectors: xr.Variable) -> xr.Variable:
+    """It kept the vectors, and its report laid them out. That still waits until they are drawn."""
+    import dask.array as da
+
+    from bregdask._layout import layout
+
+    shape, whole = (len(vectors), 2), vectors.chunk(-1).data
+    points = da.map_blocks(layout, whole, chunks=shape, meta=np.empty((0, 0), np.float32))
+    return xr.Variable(("point", "map_coordinate"), points)
 
 
 def _model(dataset: xr.Dataset) -> xr.Dataset:

@@ -11,11 +11,8 @@ import hooks
 import numpy as np
 from command_line import cli
 
-from bregdask._results.report.scatter import _layout as layout
 from bregdask._selection.evaluation import assess
 from bregdask._store import schema, store
-
-__all__ = ["layout"]
 
 HOSTILE = ["<script>alert(1)</script>", "[bold]", "$x$", "=1+1", "[/b] $\\bad{$ 猫"]
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from results.browser import chromium
-from results.handmade import HOSTILE, evaluation, layout, maps_of
+from results.handmade import HOSTILE, evaluation, maps_of
 from sklearn.neighbors import KNeighborsClassifier
 
 import bregdask as bd
@@ -181,6 +181,6 @@ def test_the_map_has_the_first_suspects_and_keeps_the_classes_apart(render):
     rows = result["map_position"].values
     assert len(set(rows)) == 60
     assert rows[:4].tolist() == [0, 1, 2, 3]
-    points = layout(result["map_vector"].values)
+    points = result["map_point"].values
     assert (KNeighborsClassifier(1).fit(points, codes[rows]).predict(None) == codes[rows]).all()
     assert {*HOSTILE[1:4], "suspect"} == set(figure_texts(render(result))[-1])

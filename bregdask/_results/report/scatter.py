@@ -6,7 +6,6 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import xarray as xr
-from threadpoolctl import threadpool_limits
 
 from bregdask._results.lookup import take
 from bregdask._results.queries.mistakes import suspects
@@ -18,25 +17,15 @@ _OTHERS = "#c4c8ce"
 
 
 def map_of(result: xr.Dataset) -> dict[str, Any] | None:
-    """Of one measure's part of a result. Its sample may have been dropped, to share it."""
-    if "map_vector" not in result:
+    """Of one measure's part of a result."""
+    if "map_point" not in result:
         return None
-    rows, vectors = result["map_position"].values, result["map_vector"].values
-    if len(rows) < 4 or not vectors.any():
+    rows, points = result["map_position"].values, result["map_point"].values
+    if not points.any():
         return None
     marked = np.isin(rows, suspects(result)[:SUSPECTS])
-    image = _figure(_layout(vectors), pd.Series(take(result["label"], rows)), marked)
+    image = _figure(points, pd.Series(take(result["label"], rows)), marked)
     return {"image": image, "points": len(rows), "marked": int(marked.sum())}
-
-
-def _layout(vectors: np.ndarray) -> np.ndarray:
-    from sklearn.manifold import TSNE
-
-    if vectors.shape[1] <= 2:  # They need no layout, and one value is set against the row's order.
-        return np.column_stack([vectors, np.linspace(0, 1, len(vectors))])[:, :2]
-    perplexity = min(30, (len(vectors) - 1) / 3)
-    with threadpool_limits(1, "openmp"):  # On a busy machine its threads wait for each other.
-        return TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(vectors)
 
 
 def _figure(points: np.ndarray, labels: pd.Series, marked: np.ndarray) -> str:
