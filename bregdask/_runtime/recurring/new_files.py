@@ -17,7 +17,7 @@ from bregdask._errors import InputError, TransientError
 from bregdask._monitor import Monitor
 from bregdask._options import Planning, Reading
 from bregdask._runtime.job import Job, Outcome
-from bregdask._runtime.runner import run
+from bregdask._runtime.runner import run, unchanged
 from bregdask._store import paths
 from bregdask._store.series import is_finished, next_url
 
@@ -36,13 +36,17 @@ def run_new_files(job: Job, root: str, monitor: Monitor, flow_run_id: str | None
     sources, handled = _sources(job), dict(record["files"])
     new = monitor.stage("look for new files", lambda: _new_among(sources, handled, monitor))
     record = record | {"files": handled}
+    interrupted = record["pending"] and f"{root}/{record['pending']['result']}"
+    job = job.model_copy(update={"sources": list(new)})
     if new:
-        # An interrupted run's store is used again: resumed, or replaced if the files are others.
-        name = record["pending"]["result"] if record["pending"] else next_url(root)[len(root) + 1 :]
-        record["pending"] = {"result": name, "files": new}
+        # An interrupted run is resumed. One of other files or another model gives way to this one.
+        url = interrupted if interrupted and unchanged(job, interrupted) else next_url(root)
+        record["pending"] = {"result": url[len(root) + 1 :], "files": new}
     writes = not Planning.of(job).dry_run
     if writes and record != stored:
         _write(root, record)
+        if new and interrupted and interrupted != url:
+            paths.remove(interrupted)
     logger.info("New or changed files: %s of %s.", f"{len(new):,}", f"{len(sources):,}")
     if not new:
         return Outcome(root, "up to date", empty=True)
@@ -53,7 +57,7 @@ def run_new_files(job: Job, root: str, monitor: Monitor, flow_run_id: str | None
         if _read(root)["pending"] != record["pending"]:
             raise TransientError(f"Another run has taken over the job for {root}.")
 
-    update = {"sources": list(new), "out": f"{root}/{name}", "overwrite": True}
+    update = {"out": url, "overwrite": True}
     outcome = run(job.model_copy(update=update), monitor, flow_run_id=flow_run_id, confirm=confirm)
     if writes:
         _write(root, _settled(record, root))
