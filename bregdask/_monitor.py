@@ -1,9 +1,16 @@
 """How a caller follows a computation. Messages for the user go to the `bregdask` logger."""
 
-from collections.abc import Callable
-from typing import TypeVar
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from bregdask._errors import for_command_line
 
 T = TypeVar("T")
+
+_collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
 
 
 class Monitor:
@@ -21,3 +28,32 @@ class Monitor:
 
     def took_over(self, flow_run_id: str) -> None:
         """That run of the same recurring job died, and this one has taken its place."""
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """The distinct warnings that are logged meanwhile in this context, spelled for a shell."""
+    found: list[str] = []
+    token = _collectors.set((*_collectors.get(), found))
+    try:
+        yield found
+    finally:
+        _collectors.reset(token)
+
+
+def with_warnings(attributes: dict[str, Any], warned: list[str]) -> dict[str, Any]:
+    """The attribute that holds a result's own warnings and the logged ones, if there are any."""
+    distinct = list(dict.fromkeys([*attributes.get("warnings", []), *warned]))
+    return {"warnings": distinct} if distinct else {}
+
+
+def _collect(record: logging.LogRecord) -> bool:
+    """A filter, since a handler would keep Python from printing warnings where there is none."""
+    if record.levelno >= logging.WARNING:
+        message = for_command_line(vars(record)["marked"])
+        for found in _collectors.get():
+            found += [message] * (message not in found)
+    return True
+
+
+logging.getLogger("bregdask").addFilter(_collect)

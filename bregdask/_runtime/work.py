@@ -16,6 +16,7 @@ from bregdask._data.features import describe
 from bregdask._data.ingest import ingest
 from bregdask._data.ingest.checkpoint import IngestCheckpoint
 from bregdask._errors import ChangedError
+from bregdask._monitor import collected_warnings, with_warnings
 from bregdask._options import Planning
 from bregdask._preprocess.encoding import numeric_columns
 from bregdask._runtime import sizes
@@ -57,12 +58,16 @@ class Work:
         job, output = self.job, self.output
         needed = [output.lease.file, *job.read_by_workers(self.inputs)]
         # The cluster closes first, so that no task of ours writes into what is then cleared.
-        with output.undoing_bad_input(), cluster(job, needed, self.keeper.graph_progress):
+        with (
+            collected_warnings() as warned,
+            output.undoing_bad_input(),
+            cluster(job, needed, self.keeper.graph_progress),
+        ):
             work = self._begin()
             stage = output.new_stage(work)
             if job.keeps_chunks or job.copies_source:
                 stage = output.lasting_stage(work, Planning.of(job).block_rows)
-            stage = output.staged(work, keep=stage) or self._make(work, stage)
+            stage = output.staged(work, keep=stage) or self._make(work, stage, warned)
         self.keeper.stage("finish the store", lambda: output.commit(stage))
 
     def _begin(self) -> str:
@@ -77,7 +82,7 @@ class Work:
         self.attributes["fingerprint"] = data
         return self.output.begin(key_of(job, data), schema.identity(job.kind) | self.attributes)
 
-    def _make(self, work: str, stage: str) -> str:
+    def _make(self, work: str, stage: str, warned: list[str]) -> str:
         if self.job.copies_source:
             self._ingest(self.inputs[0], work, stage)
             made = {}
@@ -90,7 +95,7 @@ class Work:
             "timings": self.keeper.timings,
             "created": now(),
             "flow_run_id": self.flow_run_id,
-        }
+        } | with_warnings(made, warned)
         store.finish(stage, **self.attributes | recorded)
         if self.job.copies_source:
             logger.info("%s", describe(store.open_store(stage)))
@@ -142,8 +147,12 @@ class Work:
         features, copy = source.in_place, f"{work}/{source.role}"
         if features is None:
             if not (store.read_attributes(copy) or {}).get("finished") or damage(copy):
-                self._ingest(source, work, copy, width)
-                store.finish(copy)
+                with collected_warnings() as warned:
+                    self._ingest(source, work, copy, width)
+                store.finish(copy, **with_warnings({}, warned))
+            else:  # An interrupted run read it.
+                for warning in (store.read_attributes(copy) or {}).get("warnings", []):
+                    logger.warning("%s", warning)
             features = store.open_store(copy)
         logger.info("%s", describe(features))
         return features

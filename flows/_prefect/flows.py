@@ -23,6 +23,7 @@ from bregdask._interface import (
     Options,
     Outcome,
     OverlapError,
+    collected_warnings,
 )
 
 from .._parameters import Dating, Retrying, sign
@@ -74,19 +75,28 @@ def _run(job: Command, dating: Dating, retrying: Retrying) -> Outcome | State:
             raise
 
     try:
-        with forwarded_log():
+        with forwarded_log(), collected_warnings() as warned:
             outcome = attempt()
     except BelowTargetError as error:
-        _record(job, error.outcome)
+        _record(job, error.outcome, warned)
         raise
-    return _record(job, outcome) if outcome else Cancelled(message=STILL_GOING)
+    return _record(job, outcome, warned) if outcome else Cancelled(message=STILL_GOING)
 
 
-def _record(job: Command, outcome: Outcome) -> Outcome:
+def _record(job: Command, outcome: Outcome, warned: list[str]) -> Outcome:
+    """Log what the command line would print at the end, but for the warnings already given."""
+    log = get_run_logger()
+    if outcome.has_result:
+        summary = job.summary_of(outcome)
+        for line in filter(None, [summary.verdict, *summary.notes]):
+            log.info("%s", line)
+        for warning in summary.warnings:
+            if warning not in warned:
+                log.warning("%s", warning)
+        if job.artifact:
+            publish_table(job.artifact, summary, outcome.url)
     said = outcome.plan if outcome.state == "planned" else f"{outcome.url} is {outcome.state}."
-    get_run_logger().info("%s", said)
-    if job.artifact and outcome.has_result:
-        publish_table(job.artifact, job.summary_of(outcome), outcome.url)
+    log.info("%s", said)
     return outcome
 
 
