@@ -43,7 +43,7 @@ def serve(
     """Run named jobs on cron or interval schedules, through a Prefect server."""
     from .._prefect.jobs_file import load
 
-    loaded = load(jobs)
+    loaded = load(jobs, lenient=not check)
     for job in loaded:
         times = ", ".join(f"{time:%a %Y-%m-%d %H:%M:%S %Z}" for time in job.schedule.next_times(3))
         print(f"{job}\n  next: {times}", flush=True)

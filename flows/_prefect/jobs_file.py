@@ -1,5 +1,6 @@
 """Reading a jobs file into validated jobs, before anything is served."""
 
+import logging
 import os
 import re
 import tomllib
@@ -11,7 +12,7 @@ import fsspec
 from pydantic import Field
 
 from bregdask import InputError
-from bregdask._interface import COMMANDS, Command, Options, refuse_unknown, suggest
+from bregdask._interface import COMMANDS, Command, Error, Options, refuse_unknown, suggest
 
 from .._parameters import Dating, Retrying, split_lists
 from .schedule import Schedule
@@ -20,6 +21,8 @@ SHARED = ["root", "timezone", "scheduler", "retries", "retry_delay", "keep_last"
 NOT_SCHEDULED = ["out", "previous", "overwrite", "dry_run"]
 BACKSLASHES = "Put a path with backslashes in 'single' quotes."
 EXAMPLE = 'Start a job with a line such as [jobs.nightly], and then command = "evaluate".'
+
+logger = logging.getLogger("bregdask")
 
 
 class _Root(Options):
@@ -44,7 +47,8 @@ class Served:
         return f"{self.name}: {self.job.name} {self.schedule}, into {self.job.out}"
 
 
-def load(url: str) -> list[Served]:
+def load(url: str, *, lenient: bool = False) -> list[Served]:
+    """With `lenient`, a job that could not run now is only warned of, unless no job could."""
     shared = _read(url)
     tables = shared.pop("jobs", None)
     folder = url.rpartition("/")[0] if "://" in url else str(Path(url).absolute().parent)
@@ -58,12 +62,19 @@ def load(url: str) -> list[Served]:
         for name, table in tables.items():
             place = f"{url}, job {name!r}"
             served.append(_job(name, shared, table, folder))
-        models = {each.job.out for each in served if each.job.name == "tune"}
-        for each in served:
-            place = f"{url}, job {each.name!r}"
-            each.job.preflight_dated(dict(each.dating).get("only_new", False), models)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+    models = {each.job.out for each in served if each.job.name == "tune"}
+    faults = []
+    for each in served:
+        try:
+            each.job.preflight_dated(dict(each.dating).get("only_new", False), models)
+        except Error as error:
+            faults.append(type(error)(f"{url}, job {each.name!r}: {error}"))
+    if faults and (not lenient or len(faults) == len(served)):
+        raise faults[0]
+    for fault in faults:
+        logger.warning("%s The job is served, and its runs will fail while that lasts.", fault)
     return [_sparing(each, served) for each in served]
 
 
