@@ -114,14 +114,27 @@ def remove_if_empty(url: str) -> None:
 
 
 def remove(url: str) -> None:
-    """Delete a file or a folder, if it is there."""
+    """Delete a file or a folder, if it is there. A refusal is raised."""
     filesystem, path = resolve(url)
     if is_local(url) and os.path.isdir(path):
         # A task of a dead run may still be writing here. What it leaves is never read.
         shutil.rmtree(path, ignore_errors=True)
-    elif files := filesystem.find(path):
+        try:
+            shutil.rmtree(path)
+        except OSError as error:
+            if isinstance(error, PermissionError):
+                raise
+        return
+    files = filesystem.find(path)
+    if len(files) > 1:
         with suppress(FileNotFoundError):
             filesystem.rm(files)
+        # s3fs passes over the keys that a bulk delete refuses. One at a time, it gives the reason.
+        filesystem.invalidate_cache()
+        files = sorted(set(files).intersection(filesystem.find(path)))
+    for file in files:
+        with suppress(FileNotFoundError):
+            filesystem.rm_file(file)
 
 
 def rename_or_copy(source: str, target: str) -> None:

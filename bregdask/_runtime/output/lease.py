@@ -126,13 +126,15 @@ class Lease:
         try:
             with filesystem.open(path, "xb") as file:
                 file.write(json.dumps(self._record).encode())
-        except FileExistsError:
-            raise
         except OSError as error:
             if not paths.is_local(self.file):
+                # A write whose reply was lost is sent again, and then fails against itself.
+                with suppress(OSError):
+                    if paths.read_json(self.file) == self._record:
+                        return
                 if error.errno == errno.EINVAL:  # How s3fs reports a race lost on SeaweedFS.
                     raise FileExistsError(self.file) from error
-            elif paths.read_json(self.file) is None:
+            elif not isinstance(error, FileExistsError) and paths.read_json(self.file) is None:
                 paths.remove(self.file)  # Left empty by a full disk, it would block the rerun.
             raise
 
