@@ -11,6 +11,7 @@ from typing import Any
 
 import dask
 from distributed import Client, Future, LocalCluster, futures_of
+from distributed.versions import VersionMismatchWarning
 
 from bregdask._errors import InputError, TransientError, option
 from bregdask._options import Running
@@ -21,12 +22,15 @@ from bregdask._tasks.resources import CPU_COUNT
 
 TICK_SECONDS = 0.5
 ANSWER_SECONDS = 5.0
+SILENT_SECONDS = 30.0  # the least that counts as frozen: a first import holds a worker up too
 _SETTINGS = {
     # A default client would set this, and leave it behind if it failed to connect.
     "scheduler": "dask.distributed",
     # A graph carries a few bytes for each row, which is nothing that a user could change.
     "distributed.admin.large-graph-warning-threshold": "10GB",
 }
+
+logger = logging.getLogger("bregdask")
 
 
 class WatchedClient(Client):
@@ -100,19 +104,8 @@ class WorkerChecks:
 
     def review(self) -> bool:
         """Whether there are workers. Raises if one is unfit, or there were none for too long."""
-        if self._client.status != "running":
-            raise TransientError(
-                f"The connection to the Dask scheduler at {self._job.scheduler} was lost. {RESUME}"
-            )
-        try:
-            state = self._client.sync(
-                self._client.scheduler.identity, n_workers=-1, callback_timeout=ANSWER_SECONDS
-            )
-        except OSError:  # Busy or gone. If it is gone, the client's status will say so.
-            return False
-        workers = {name for name, one in state["workers"].items() if one["status"] != "paused"}
-        if new := workers - self._checked:
-            self._check(sorted(new))
+        state = self._checked_state()
+        workers = _running(state)
         if workers:
             self._deadline = None
         elif self._deadline is None:
@@ -128,9 +121,37 @@ class WorkerChecks:
             )
         return bool(workers)
 
+    def _checked_state(self) -> dict[str, Any]:
+        """The scheduler's account of its workers, once each has answered or been dropped."""
+        deadline = time.monotonic() + max(self._job.wait, SILENT_SECONDS)
+        asked: set[str] = set()
+        while True:
+            if self._client.status != "running":
+                raise TransientError(
+                    f"The connection to the Dask scheduler at {self._job.scheduler} was lost. "
+                    f"{RESUME}"
+                )
+            try:
+                state = self._client.sync(
+                    self._client.scheduler.identity, n_workers=-1, callback_timeout=ANSWER_SECONDS
+                )
+            except OSError:  # Busy, frozen or gone. If it is gone, the client's status will say so.
+                if time.monotonic() > deadline:
+                    raise _frozen(f"The Dask scheduler at {self._job.scheduler}") from None
+                time.sleep(TICK_SECONDS / 5)
+                continue
+            new = _running(state) - self._checked
+            if asked and asked <= new and time.monotonic() > deadline:
+                quietest = min(asked, key=lambda name: state["workers"][name]["last_seen"])
+                raise _frozen(f"Worker {quietest}")
+            with suppress(TimeoutError):
+                if asked := new:
+                    self._check(sorted(new))
+                return dict(state)
+
     def _check(self, workers: list[str]) -> None:
         require_same_versions(partial(self._ask, workers))
-        unseen = self._client.run(_unseen, self._needed, workers=workers, on_error="ignore")
+        unseen = self._run(workers, "ignore", _unseen, self._needed)
         for worker, problem in unseen.items():
             if problem:
                 raise UnfitClusterError(
@@ -140,8 +161,24 @@ class WorkerChecks:
         self._checked.update(unseen)
 
     def _ask(self, workers: list[str], *call: Any) -> dict[str, Any]:
-        answers = self._client.run(*call, workers=workers, on_error="return")
+        answers = self._run(workers, "return", *call)
         return {f"Worker {worker}": answer for worker, answer in answers.items()}
+
+    def _run(self, workers: list[str], on_error: Any, *call: Any) -> Any:
+        """Dask sets no limit of its own, and would wait on a frozen worker for ever."""
+        return self._client.run(
+            *call, workers=workers, on_error=on_error, callback_timeout=SILENT_SECONDS
+        )
+
+
+def _running(state: dict[str, Any]) -> set[str]:
+    return {name for name, one in state["workers"].items() if one["status"] != "paused"}
+
+
+def _frozen(who: str) -> TransientError:
+    return TransientError(
+        f"{who} has stopped answering. Restart it, or give a longer {option('wait')}. {RESUME}"
+    )
 
 
 async def _unseen(needed: Sequence[str]) -> str | None:
@@ -157,7 +194,7 @@ async def _unseen(needed: Sequence[str]) -> str | None:
 
 def _ask_scheduler(client: Client, address: str, *call: Any) -> dict[str, Any]:
     try:
-        answer = client.run_on_scheduler(*call)
+        answer = client.run_on_scheduler(*call, callback_timeout=SILENT_SECONDS)
     except (ImportError, AttributeError) as error:
         answer = error
     return {f"The Dask scheduler at {address}": answer}
@@ -175,10 +212,14 @@ def connect(job: Running, needed: Sequence[str], report: Callable[[float], None]
             cluster = stack.enter_context(_local_cluster())
             client = stack.enter_context(WatchedClient(cluster, set_as_default=False))
         else:
-            client = stack.enter_context(_join(job.scheduler, job.wait))
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", VersionMismatchWarning)
+                client = stack.enter_context(_join(job.scheduler, job.wait))
             require_same_versions(partial(_ask_scheduler, client, job.scheduler))
             client.worker_checks = WorkerChecks(client, job, needed)
             client.worker_checks.await_workers()
+            for each in caught:  # Of other packages, since a refusal says it all.
+                logger.warning("Dask: %s", each.message)
         client.report = report
         with client.as_current(), dask.config.set(_SETTINGS):
             yield
@@ -222,10 +263,7 @@ def _unless_a_timer(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) ->
 
 def _join(address: str, wait: float) -> WatchedClient:
     try:
-        with warnings.catch_warnings():
-            # The run goes on to check the versions that matter.
-            warnings.filterwarnings("ignore", "Mismatched versions")
-            return WatchedClient(address, timeout=max(wait, 1), set_as_default=False)
+        return WatchedClient(address, timeout=max(wait, 1), set_as_default=False)
     except RuntimeError as error:
         if "encryption required" not in str(error):
             raise

@@ -12,6 +12,8 @@ _SHARED = {
     "Python": ("sys:version", 2),
     "bregdask": ("bregdask:__version__", None),
     "Zarr": ("zarr:__version__", 2),
+    "Dask": ("dask:__version__", None),
+    "distributed": ("distributed:__version__", None),
 }
 
 
