@@ -76,8 +76,10 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         job._pinned = open_pinned(self.model) if "model" in self.paths() else None
         return job
 
-    def _model(self) -> xr.Dataset:
+    def _model(self, pinned: Collection[str] = ()) -> xr.Dataset:
+        """A stored one's `pinned` variables cannot be read once they have changed."""
         from bregdask._results.lookup import opened
+        from bregdask._store.integrity import open_pinned
         from bregdask._store.store import read_attributes
 
         if "model" in self.paths() and not read_attributes(self.model):
@@ -85,6 +87,8 @@ class PredictJob(SourceCommand, Planning, _OfModel):
                 f"{self.model} is not a bregdask store, and holds no finished model. Give the "
                 f"{option('out')} of tune, or the folder of a tune job that has run."
             )
+        if pinned and self._pinned is None and "model" in self.paths():
+            return opened(open_pinned(self.model, pinned), "model")
         return opened(self.value("model") if self._pinned is None else self._pinned, "model")
 
     def inputs(self) -> list[Input]:
@@ -180,9 +184,10 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         from bregdask._model.classes import accuracies
         from bregdask._model.predictions import gallery_variables, predictions
         from bregdask._model.stored import StoredModel
-        from bregdask._results.lookup import winner_of
+        from bregdask._results.lookup import SAMPLES, winner_of
 
-        model, rows = self._model(), data["sources"]
+        # The result may read these long after this call.
+        model, rows = self._model(pinned=SAMPLES), data["sources"]
         self._require_kept(rows["kept_column"].values.tolist() if "kept" in rows else [])
         # The training set's scale applies to rows that have not been given one of their own.
         scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)

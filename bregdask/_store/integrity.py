@@ -25,7 +25,7 @@ _CHUNKS_A_TASK = 16
 
 
 class _PinnedStore(store.CheckedStore):
-    def __init__(self, inner: Store, name: str, checksums: dict[str, np.ndarray]) -> None:
+    def __init__(self, inner: Store, name: str, checksums: dict[str, Any]) -> None:
         super().__init__(inner)
         self._name, self._checksums = name, checksums
 
@@ -33,15 +33,21 @@ class _PinnedStore(store.CheckedStore):
         array, _, *index = key.split("/")
         known, at = self._checksums.get(array), tuple(map(int, index))
         ending = None if chunk is None else chunk.as_numpy_array()[-4:].tobytes()
-        if known is None or known[at] != _checksum(ending):
+        if array not in self._checksums or (known is not None and known[at] != _checksum(ending)):
             raise ChangedError.of(self._name)
         super().check(key, chunk)
 
 
-def open_pinned(url: str, **how: bool) -> xr.Dataset:
-    """As `open_store`, but a chunk that has changed since then raises `ChangedError`."""
+def open_pinned(url: str, only: Collection[str] | None = None, **how: bool) -> xr.Dataset:
+    """As `open_store`, but a chunk that has changed since then raises `ChangedError`.
+
+    That holds for all the arrays, or `only` for these.
+    """
     name, root = paths.public_name(url), _root(url)
-    checksums = {array: _checksums(url, array, grid) for array, grid in _grids(root).items()}
+    checksums = {
+        array: _checksums(url, array, grid) if only is None or array in only else None
+        for array, grid in _grids(root).items()
+    }
     try:
         return store.open_store(
             url, wrap=partial(_PinnedStore, name=name, checksums=checksums), **how

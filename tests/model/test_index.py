@@ -9,6 +9,7 @@ import oracle
 import pandas as pd
 import pytest
 import xarray as xr
+import zarr
 from command_line import cli
 from distributed import Client
 from shapes import SHAPES
@@ -160,3 +161,69 @@ def test_a_cluster_makes_the_same_cells(path):
     with Client(processes=False, n_workers=2, threads_per_worker=1, **options):
         again = bd.tune(features, **ONE, block_rows=9000)
     xr.testing.assert_equal(again[CELLS], model[CELLS])
+
+
+def in_its_store(path, name, values):
+    zarr.open_array(path / name, mode="r+")[:] = values
+    return path
+
+
+def after_opening(path, name, values):
+    opened = bd.open_result(path)
+    in_its_store(path, name, values)
+    return opened
+
+
+def in_memory(path, name, values):
+    model = bd.open_result(path).compute()
+    model[name].values[:] = values
+    return model
+
+
+def lazily(path, name, values):
+    model = bd.open_result(path)
+    model[name][:] = values
+    return model
+
+
+def and_saved(path, name, values):
+    bd.save(in_memory(path, name, values), path, overwrite=True)
+    return path
+
+
+@pytest.mark.parametrize("edited", [in_its_store, after_opening, in_memory, lazily, and_saved])
+def test_a_row_that_is_moved_is_found_in_its_new_place(path, edited, tmp_path):
+    x = X.copy()
+    x[12_345] = NEW[0]
+    model = edited(shutil.copytree(path, tmp_path / "model"), "features", x)
+    answer = oracle.rank(oracle.squared_distances(NEW[:1], x), 5)
+    np.testing.assert_array_equal(bd.predict(model, NEW[:1])["neighbor"], answer.neighbor)
+
+
+def test_novelty_follows_edited_distances(path, tmp_path):
+    model = in_its_store(shutil.copytree(path, tmp_path / "model"), "mean_distance", 0)
+    assert bd.predict(model, NEW[:1])["novelty"] == 1
+
+
+def test_an_edited_transform_is_not_searched_in_the_old_cells(small):
+    grid = ONE | {"transforms": "standard"}
+    model = bd.tune(bd.as_features(X[:1200], np.arange(1200) % 3), **grid)
+    model["transform_scale"] = model["transform_scale"] * [1, -3]
+    scale = X[:1200].std(axis=0) * [1, -3]
+    answer = oracle.rank(oracle.squared_distances(NEW[:1] / scale, X[:1200] / scale), 5)
+    for strategy in ("auto", "stored-cells"):
+        found = bd.predict(model, NEW[:1], strategy=strategy)
+        np.testing.assert_array_equal(found["neighbor"], answer.neighbor)
+
+
+def test_an_opened_model_that_nobody_edited_is_not_read_whole(path, chunks):
+    bd.predict(bd.open_result(path), NEW[:1])
+    assert "index_features" in chunks
+    assert not {"features", "mean_distance"} & set(chunks)
+
+
+def test_predictions_do_not_take_the_labels_of_a_later_model(path, tmp_path):
+    found = bd.predict(model := shutil.copytree(path, tmp_path / "model"), NEW[:1])
+    in_its_store(model, "label", "other")
+    with pytest.raises(bd.TransientError, match="changed"):
+        found["gallery_label"].load()

@@ -138,3 +138,15 @@ def test_uneven_blocks_are_stored_whole(tmp_path):
     store.finish(tmp_path / "a.zarr")
     np.testing.assert_array_equal(xr.open_zarr(tmp_path / "a.zarr")["features"], RANDOM)
     xr.testing.assert_identical(bd.nearest_neighbors(features), bd.nearest_neighbors(RANDOM))
+
+
+@pytest.mark.parametrize("others", [3, 2000])
+@pytest.mark.parametrize("row", [[0.1, 0.2, 0.7], [0.1, 0.1, 0.1]])
+def test_manhattan_among_identical_rows(row, others):
+    """The screen's grid is fitted on a sample, which here is constant in some columns or all."""
+    rest = np.random.default_rng(0).random((others, 3))
+    x = np.vstack([np.tile(row, (2500, 1)), rest])
+    found = bd.nearest_neighbors(x, "manhattan", k=2)
+    assert found["neighbor"][0].values.tolist() == [1, 2]
+    distances = abs(rest[:3, None] - x).sum(axis=2)
+    np.testing.assert_allclose(found["score"][2500:2503], np.sort(distances)[:, 1:3])

@@ -71,3 +71,9 @@ def test_an_output_that_is_a_file_is_refused(tmp_path):
     (tmp_path / "taken").write_text("mine")
     assert "Choose another --out" in reproduce("figures", out=tmp_path / "taken", code=2).err
     assert (tmp_path / "taken").read_text() == "mine"
+
+
+def test_a_figure_of_someone_elses_is_left_alone(tmp_path):
+    (tmp_path / "figure1.png").write_bytes(b"mine")
+    assert "left alone" in reproduce("figures", out=tmp_path, code=2).err
+    assert (tmp_path / "figure1.png").read_bytes() == b"mine"

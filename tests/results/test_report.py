@@ -184,3 +184,21 @@ def test_the_map_has_the_first_suspects_and_keeps_the_classes_apart(render):
     points = result["map_point"].values
     assert (KNeighborsClassifier(1).fit(points, codes[rows]).predict(None) == codes[rows]).all()
     assert {*HOSTILE[1:4], "suspect"} == set(figure_texts(render(result))[-1])
+
+
+def test_a_report_replaces_a_report_and_nothing_else(page, hostile, tmp_path, cli):
+    bd.report(hostile, shutil.copy(page, tmp_path / "ours.html"))
+    (theirs := tmp_path / "index.html").write_text("<title>bregdask: my notes</title>")
+    assert "left alone" in cli("report", hostile, "--out", theirs, code=2).err
+    assert "my notes" in theirs.read_text()
+
+
+@pytest.mark.parametrize("width", [1, 2, 6])
+def test_the_map_holds_nothing_of_the_rows_but_who_is_near_whom(width):
+    x, labels = np.random.default_rng(0).normal(size=(40, width)), np.arange(40) % 2
+    result, mirrored = (bd.evaluate(bd.as_features(v, labels), "euclidean") for v in (x, -x))
+    drawn = [name for name, variable in result.items() if "point" in variable.dims]
+    assert sorted(drawn) == ["map_point", "map_position"]
+    assert result["map_point"].shape == (40, 2)
+    assert result["map_point"].any()
+    np.testing.assert_array_equal(result["map_point"], mirrored["map_point"])

@@ -116,3 +116,12 @@ def test_chance_alone_is_seldom_marked():
         counts = [pd.Series(rng.multinomial(n, shares / shares.sum())) for n in (2000, 40)]
         rare.append(significance.of_shares(*(each[each > 0] for each in counts)))
     assert max(np.mean(np.less(p, 0.01)) for p in (appended, rare)) <= 0.02
+
+
+def test_a_plot_replaces_a_plot_and_nothing_else(hostile, tmp_path):
+    for _ in range(2):
+        bd.trend(hostile.parent, out=tmp_path / "ours.png")
+    (theirs := tmp_path / "photo.png").write_bytes(b"\x89PNG of mine")
+    with pytest.raises(bd.InputError, match="left alone"):
+        bd.trend(hostile.parent, out=theirs)
+    assert theirs.read_bytes() == b"\x89PNG of mine"

@@ -7,7 +7,7 @@ import time
 import dask
 import psutil
 import pytest
-from distributed import Client, Security
+from distributed import Client, Security, versions
 from runtime import hooks
 from runtime.job_support import (
     AtStage,
@@ -19,7 +19,7 @@ from runtime.job_support import (
     run,
 )
 
-from bregdask import InputError, TransientError
+from bregdask import InputError, TransientError, open_result
 
 pytestmark = pytest.mark.slow
 
@@ -81,9 +81,10 @@ def test_a_worker_that_cannot_see_the_output_is_refused(steady, job):
     [
         ("sys.version", "3.99.1 (main)", "has Python 3.* and this run has Python 3.99"),
         ("zarr.__version__", "3.99.0", "has Zarr 3.* and this run has Zarr 3.99"),
+        ("dask.__version__", "2099.1.0", "has Dask 20.* and this run has Dask 2099.1.0"),
     ],
 )
-def test_another_python_or_zarr_is_refused(steady, job, monkeypatch, place, version, said):
+def test_another_python_zarr_or_dask_is_refused(steady, job, monkeypatch, place, version, said):
     with Client(steady.address, timeout=120, set_as_default=False) as client:
         checks = hooks.WorkerChecks(client, hooks.declared(on(steady, job)), [])
         client.wait_for_workers(1)
@@ -92,6 +93,29 @@ def test_another_python_or_zarr_is_refused(steady, job, monkeypatch, place, vers
             checks.review()
     with pytest.raises(InputError, match=f"The Dask scheduler at .* {said}"):
         run(on(steady, job))
+
+
+def test_dasks_warning_about_other_packages_is_passed_on(steady, job, out, monkeypatch):
+    ours = versions.get_versions()
+    ours["packages"]["toolz"] = "0.0.7"
+    monkeypatch.setattr(versions, "get_versions", lambda: ours)
+    assert "0.0.7" in run(on(steady, job, block_rows=None)).err
+    assert "Mismatched versions" in open_result(out).warnings[0]
+
+
+@pytest.mark.parametrize("frozen", ["Worker", "The Dask scheduler"])
+def test_what_is_frozen_is_named_and_holds_no_run_for_ever(steady, job, monkeypatch, frozen):
+    hooks.replace(monkeypatch, silent_seconds=0.5, answer_seconds=0.5)
+    scheduler, worker = steady.processes
+    with Client(steady.address, timeout=120, set_as_default=False) as client:
+        client.wait_for_workers(1)
+        checks = hooks.WorkerChecks(client, hooks.declared(on(steady, job, wait=1)), [])
+        (process := psutil.Process((worker if frozen == "Worker" else scheduler).pid)).suspend()
+        try:
+            with pytest.raises(TransientError, match=f"{frozen} .* has stopped answering"):
+                checks.await_workers()
+        finally:
+            process.resume()
 
 
 def test_an_unencrypted_address_is_bad_input_where_tls_is_required(steady, job):

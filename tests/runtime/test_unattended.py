@@ -173,3 +173,29 @@ def test_what_only_new_cannot_work_with_is_named():
     Path("predictions/handled.json").write_text("{")
     with pytest.raises(InputError, match=r"handled\.json, the record of handled files, is damaged"):
         predict()
+
+
+@pytest.mark.parametrize("other_files", [False, True])
+def test_a_run_keeps_the_date_of_a_failed_one_only_if_it_resumes_that(other_files):
+    tune(0)
+    write("inbox/a.csv")
+    with pytest.raises(KeyboardInterrupt):
+        predict(AtStage("write", interrupt))
+    failed = stored("predictions")
+    if other_files:
+        os.replace("inbox/a.csv", "a.csv")
+        write("inbox/b.csv")
+    assert predict() == ["b0" if other_files else "a0"]
+    assert len(stored("predictions")) == 1
+    assert (stored("predictions") > failed) == other_files
+
+
+def test_a_run_does_not_take_the_date_of_one_that_met_a_bad_file():
+    tune(0)
+    write("inbox/a.csv")
+    pending = {"result": "2020-01-01T000000Z.zarr", "files": {"/gone.csv": {}}}
+    Path("predictions").mkdir()
+    record = {"format_version": 1, "files": {}, "pending": pending}
+    Path("predictions/handled.json").write_text(json.dumps(record))
+    assert predict() == ["a0"]
+    assert "2020-01-01" not in stored("predictions")[0]

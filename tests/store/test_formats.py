@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import specimens
 import xarray as xr
+import zarr
 from command_line import cli
 
 import bregdask as bd
@@ -78,6 +79,7 @@ def test_it_is_up_to_date_and_holds_what_the_same_job_gives_today(name, tmp_path
     assert len(old.data_vars) >= 5
     stored = xr.open_zarr(f"{name}.zarr").variables
     gone = {"transform_offset", "transform_scale"} if "transform_values" in old else set()
+    gone.add("map_vector")
     assert_alike(old, today, {*old.variables} & {*stored, "features"} - gone)
     assert old.attrs.keys() <= today.attrs.keys()
     placed = {"out": today.parameters["out"], "model": today.parameters.get("model")}
@@ -104,6 +106,17 @@ def test_it_has_errors_and_a_report(name, tmp_path):
     assert len(bd.errors(f"{name}.zarr")) > 0
     bd.report(f"{name}.zarr", tmp_path / "report.html")
     assert "exact copy" not in (tmp_path / "report.html").read_text()
+
+
+def test_a_map_is_drawn_from_the_vectors_that_format_1_kept(tmp_path):
+    bd.report("evaluate-transformed.zarr", tmp_path / "report.html")
+    assert '<img class="map"' in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_an_old_model_that_was_edited_is_not_searched_in_its_old_cells(tmp_path):
+    model = shutil.copytree("model-cells.zarr", tmp_path / "model")
+    zarr.open_array(model / "features", mode="r+")[7] = [500, 500]
+    assert bd.predict(model, [[500, 500]], strategy="stored-cells")["neighbor"][0, 0] == 7
 
 
 def test_it_can_be_queried_searched_and_built_on(tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import fsspec
 import pytest
+from runtime import hooks
 from runtime.hooks import load_jobs
 
 EXAMPLE = Path(__file__).parents[3] / "deploy" / "jobs.toml"
@@ -204,3 +205,15 @@ def test_a_terminal_that_lacks_a_letter(programs):
 def test_a_missing_file_is_named():
     with pytest.raises(ValueError, match=r"nowhere\.toml cannot be read"):
         load_jobs("nowhere.toml")
+
+
+def test_one_jobs_bad_file_keeps_no_other_from_being_served(cli, monkeypatch):
+    hooks.replace(monkeypatch, serve_jobs=(served := []).extend)
+    second = '[jobs.inbox]\ncommand = "knn"\ninterval = "1d"\nsources = "empty.csv"\n'
+    Path("empty.csv").touch()
+    Path("jobs.toml").write_text(CLEAN + second, encoding="utf-8")
+    assert "Warning: jobs.toml, job 'inbox'" in cli("serve jobs.toml", code=0).err
+    assert [each.name for each in served] == ["nightly", "inbox"]
+    cli("serve jobs.toml --check", code=2)
+    Path("data.csv").unlink()
+    assert "job 'nightly'" in cli("serve jobs.toml", code=2).err

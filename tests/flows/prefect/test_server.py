@@ -243,7 +243,7 @@ print(evaluate(out="r.zarr", label="kind", **options).state_details.flow_run_id)
 
 
 def test_only_a_passing_fault_is_retried(api, programs, cluster, write_rows):
-    write_rows(30)
+    write_rows(30).iloc[[*range(30), 0]].to_csv("data.csv", index=False)
     Path("retry.py").write_text(RETRY)
     code, out, err = programs.run(f"python retry.py {cluster.scheduler_address}")
     assert code == 0, err
@@ -252,6 +252,7 @@ def test_only_a_passing_fault_is_retried(api, programs, cluster, write_rows):
     assert api.ending(refused) == api.ending(below) == "FAILED"
     assert "less than fail_below" in api.get(f"/flow_runs/{below}")["state"]["message"]
     assert read_attributes("r.zarr")["finished"]
+    programs.until(lambda: "exact copy" in api.log(below), api.server)  # a warning of the summary
 
     def attempts(run_id, name):
         tasks = api.of_run("task_runs", run_id)
