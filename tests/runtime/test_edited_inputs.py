@@ -89,7 +89,7 @@ def test_a_previous_result_that_was_edited_is_not_built_on():
     ],
 )
 def test_a_search_does_not_replace_its_features(opened):
-    with pytest.raises(bd.InputError, match=r"f\.zarr is an input"):
+    with pytest.raises(bd.InputError, match=r"f\.zarr(/features)? is an input"):
         bd.nearest_neighbors(X, queries=opened("f.zarr"), out="f.zarr", overwrite=True)
     np.testing.assert_allclose(bd.open_result("f.zarr")["features"], X)
 
