@@ -162,6 +162,7 @@ def export(
     from bregdask._results.lookup import opened
     from bregdask._results.tables import ENDINGS, require_free, write_table
     from bregdask._runtime.faults import explained
+    from bregdask._store.paths import contains
 
     if not (url := fspath(path)).lower().endswith(ENDINGS):
         raise InputError(
@@ -169,5 +170,7 @@ def export(
         )
     dataset = opened(result, *KINDS)
     with explained(url):
+        if any(contains(url, source) for source in dataset.encoding.get("sources", [])):
+            raise InputError(f"{url} is an input, and the table would replace it. Choose another.")
         require_free(url, overwrite)
         return write_table(tables_of(dataset, measure), url)

@@ -101,3 +101,8 @@ def test_a_prediction_replaces_neither_its_model_nor_its_rows(out, said):
     rows = bd.read_features("t.csv", label="kind")
     with pytest.raises(bd.InputError, match=said):
         bd.predict(bd.open_result("m.zarr"), rows, out=out, overwrite=True)
+
+
+def test_a_feature_set_is_not_exported_over_its_source():
+    with pytest.raises(bd.InputError, match="is an input"):
+        bd.export(bd.read_features("t.csv", drop="kind"), "t.csv", overwrite=True)

@@ -161,40 +161,33 @@ def test_every_format_is_read_from_s3(bucket, tmp_path):
         assert read(f"{bucket}/{form}", label="kind") == (X, {"label": KINDS}), form
 
 
-def intercept(monkeypatch, wrapper):
-    """Each request to S3 goes to `wrapper`, with its name, its fields, and a way to send it."""
-    s3 = fsspec.get_filesystem_class("s3")
-    real = s3._call_s3
-
-    async def call(self, method, *others, **fields):
-        return await wrapper(method, fields, lambda: real(self, method, *others, **fields))
-
-    monkeypatch.setattr(s3, "_call_s3", call)
-
-
 def test_a_delete_that_is_refused_does_not_count_as_done(bucket, monkeypatch):
-    async def keeping_labels(method, fields, send):
+    s3 = fsspec.get_filesystem_class("s3")
+    send = s3._call_s3
+
+    async def keeping_labels(filesystem, method, *others, **fields):
         if method == "delete_object" and "R.zarr/label/" in fields["Key"]:
             raise PermissionError("Access Denied")
         if method == "delete_objects" and "R.zarr/label/" in str(fields["Delete"]):
             return {"Errors": [{"Code": "AccessDenied"} | o for o in fields["Delete"]["Objects"]]}
-        return await send()
+        return await send(filesystem, method, *others, **fields)
 
     bd.save(bd.as_features(X, KINDS), f"{bucket}/R.zarr")
-    intercept(monkeypatch, keeping_labels)
+    monkeypatch.setattr(s3, "_call_s3", keeping_labels)
     with pytest.raises(InputError, match="Access Denied"):
         bd.save(bd.as_features(X), f"{bucket}/R.zarr", overwrite=True)
 
 
 def test_a_lease_whose_write_is_sent_twice_is_still_this_runs(bucket, monkeypatch):
-    repeated = []
+    s3, repeated = fsspec.get_filesystem_class("s3"), []
+    send = s3.call_s3
 
-    async def losing_a_reply(method, fields, send):
+    def losing_a_reply(filesystem, method, *others, **fields):
         if "IfNoneMatch" in fields and "claims" in fields["Key"]:
-            repeated.append(await send())
-        return await send()
+            repeated.append(send(filesystem, method, *others, **fields))
+        return send(filesystem, method, *others, **fields)
 
-    intercept(monkeypatch, losing_a_reply)
+    monkeypatch.setattr(s3, "call_s3", losing_a_reply)
     bd.save(bd.as_features(X), f"{bucket}/R.zarr")
     assert len(repeated) == 1
     assert not [key for key in objects(bucket) if "_work" in key]
