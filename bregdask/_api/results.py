@@ -82,12 +82,15 @@ def save(result: xr.Dataset, path: Location, *, overwrite: bool = False) -> None
 
 def _with_index(model: xr.Dataset) -> xr.Dataset:
     from bregdask._model.stored import StoredModel
+    from bregdask._neighbors.staleness import is_harmless
     from bregdask._tasks.context import Context
 
     # What cannot predict here, for want of a variable or a user's cost, can still be stored.
     with suppress(InputError, KeyError):
-        return StoredModel(model).with_index(Context())
-    return model.drop_vars(INDEX, errors="ignore")
+        if "index_size" in (indexed := StoredModel(model).with_index(Context())):
+            return indexed
+    # A stale index would give away the rows as they were before an edit.
+    return model if is_harmless(model) else model.drop_vars(INDEX, errors="ignore")
 
 
 def report(result: xr.Dataset | Location, path: Location) -> int:

@@ -3,6 +3,7 @@
 import xarray as xr
 
 from bregdask._store.integrity import unedited
+from bregdask._store.schema import INDEX
 from bregdask._tasks.digests import checksum
 
 _BY_ROW = ("features", "mean_distance")
@@ -24,6 +25,19 @@ def is_current(model: xr.Dataset) -> bool:
         return False
     doubtful = set(_BY_ROW) - unedited(model, _BY_ROW)
     return all(checksum(model.variables[name]) == sums[name] for name in doubtful)
+
+
+def is_harmless(model: xr.Dataset) -> bool:
+    """Whether it has an index that is never searched, and holds no rows but the model's own."""
+    if (
+        not {*INDEX, "features"} <= model.variables.keys()
+        or "made_from" in model["index_size"].attrs
+    ):
+        return False
+    rows, copy = model.variables["features"], model.variables["index_features"]
+    return len(rows) == len(copy) and checksum(rows[model["index_position"].values]) == checksum(
+        copy
+    )
 
 
 def _of_mapping(model: xr.Dataset) -> dict[str, str]:

@@ -117,6 +117,8 @@ def test_an_old_model_that_was_edited_is_not_searched_in_its_old_cells(tmp_path)
     model = shutil.copytree("model-cells.zarr", tmp_path / "model")
     zarr.open_array(model / "features", mode="r+")[7] = [500, 500]
     assert bd.predict(model, [[500, 500]], strategy="stored-cells")["neighbor"][0, 0] == 7
+    bd.save(bd.open_result(model), tmp_path / "saved")
+    assert "index_features" not in bd.open_result(tmp_path / "saved")
 
 
 def test_it_can_be_queried_searched_and_built_on(tmp_path):
