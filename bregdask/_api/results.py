@@ -10,7 +10,7 @@ from bregdask._api import COMMANDS
 from bregdask._api.parameters import Location
 from bregdask._errors import InputError, either
 from bregdask._options import Running
-from bregdask._store.schema import KINDS, build
+from bregdask._store.schema import INDEX, KINDS, build
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -82,12 +82,15 @@ def save(result: xr.Dataset, path: Location, *, overwrite: bool = False) -> None
 
 def _with_index(model: xr.Dataset) -> xr.Dataset:
     from bregdask._model.stored import StoredModel
+    from bregdask._neighbors.staleness import is_harmless
     from bregdask._tasks.context import Context
 
     # What cannot predict here, for want of a variable or a user's cost, can still be stored.
     with suppress(InputError, KeyError):
-        return StoredModel(model).with_index(Context())
-    return model
+        if "index_size" in (indexed := StoredModel(model).with_index(Context())):
+            return indexed
+    # A stale index would give away the rows as they were before an edit.
+    return model if is_harmless(model) else model.drop_vars(INDEX, errors="ignore")
 
 
 def report(result: xr.Dataset | Location, path: Location) -> int:
@@ -98,7 +101,8 @@ def report(result: xr.Dataset | Location, path: Location) -> int:
     result
         A result of `evaluate`, `tune`, `predict`, `duplicates` or `close_pairs`, or its path.
     path
-        The file to write: a path or an fsspec URL that ends in ``.html``.
+        The file to write: a path or an fsspec URL that ends in ``.html``. An earlier report is
+        replaced, and any other file is refused.
 
     Returns
     -------
@@ -161,6 +165,7 @@ def export(
     from bregdask._results.lookup import opened
     from bregdask._results.tables import ENDINGS, require_free, write_table
     from bregdask._runtime.faults import explained
+    from bregdask._store.paths import contains
 
     if not (url := fspath(path)).lower().endswith(ENDINGS):
         raise InputError(
@@ -168,5 +173,7 @@ def export(
         )
     dataset = opened(result, *KINDS)
     with explained(url):
+        if any(contains(url, source) for source in dataset.encoding.get("sources", [])):
+            raise InputError(f"{url} is an input, and the table would replace it. Choose another.")
         require_free(url, overwrite)
         return write_table(tables_of(dataset, measure), url)

@@ -16,18 +16,19 @@ from bregdask._data.features import describe
 from bregdask._data.ingest import ingest
 from bregdask._data.ingest.checkpoint import IngestCheckpoint
 from bregdask._errors import ChangedError
+from bregdask._monitor import collected_warnings, with_warnings
 from bregdask._options import Planning
 from bregdask._preprocess.encoding import numeric_columns
 from bregdask._runtime import sizes
 from bregdask._runtime.job import Job
-from bregdask._runtime.job.identity import key_of, refuse_another
+from bregdask._runtime.job.identity import fingerprint_of, key_of, refuse_another
 from bregdask._runtime.job.inputs import Input, short_hash
 from bregdask._runtime.job.previous import open_previous
 from bregdask._runtime.output import Output, inspect
 from bregdask._runtime.output.checkpoints import StoredCheckpoints
 from bregdask._runtime.timekeeper import Timekeeper
 from bregdask._store import paths, schema, store
-from bregdask._store.integrity import damage
+from bregdask._store.integrity import damage, record_checksums
 from bregdask._store.resumable import write_resumably, written_bytes
 from bregdask._tasks.context import Context
 from bregdask._tasks.digests import Digests
@@ -57,12 +58,16 @@ class Work:
         job, output = self.job, self.output
         needed = [output.lease.file, *job.read_by_workers(self.inputs)]
         # The cluster closes first, so that no task of ours writes into what is then cleared.
-        with output.undoing_bad_input(), cluster(job, needed, self.keeper.graph_progress):
+        with (
+            collected_warnings() as warned,
+            output.undoing_bad_input(),
+            cluster(job, needed, self.keeper.graph_progress),
+        ):
             work = self._begin()
             stage = output.new_stage(work)
             if job.keeps_chunks or job.copies_source:
                 stage = output.lasting_stage(work, Planning.of(job).block_rows)
-            stage = output.staged(work, keep=stage) or self._make(work, stage)
+            stage = output.staged(work, keep=stage) or self._make(work, stage, warned)
         self.keeper.stage("finish the store", lambda: output.commit(stage))
 
     def _begin(self) -> str:
@@ -71,13 +76,13 @@ class Work:
         files = self.inputs[0].files.unchanged() if job.copies_source else nullcontext()
         with files:
             data = self.keeper.stage(
-                "fingerprint the input", lambda: job.fingerprint(self.inputs, self.digests)
+                "fingerprint the input", lambda: fingerprint_of(job, self.inputs, self.digests)
             )
         refuse_another(job, inspect(self.output.url), data)
         self.attributes["fingerprint"] = data
         return self.output.begin(key_of(job, data), schema.identity(job.kind) | self.attributes)
 
-    def _make(self, work: str, stage: str) -> str:
+    def _make(self, work: str, stage: str, warned: list[str]) -> str:
         if self.job.copies_source:
             self._ingest(self.inputs[0], work, stage)
             made = {}
@@ -90,17 +95,19 @@ class Work:
             "timings": self.keeper.timings,
             "created": now(),
             "flow_run_id": self.flow_run_id,
-        }
+        } | with_warnings(made, warned)
         store.finish(stage, **self.attributes | recorded)
         if self.job.copies_source:
             logger.info("%s", describe(store.open_store(stage)))
+        elif not self.job.keeps_chunks:  # Nothing builds on a matrix, and it has many chunks.
+            record_checksums(stage)
         return stage
 
     def _require_same_objects(self) -> None:
         """What is neither copied nor pinned, such as an array in Python, is fingerprinted again."""
         job, inputs = self.job, self.inputs
         if not inputs or any(each.given is not None for each in inputs):
-            work = partial(job.fingerprint, inputs, Digests())
+            work = partial(fingerprint_of, job, inputs, Digests())
             if self.keeper.stage("fingerprint the input", work) != self.attributes["fingerprint"]:
                 raise ChangedError.of("The input")
 
@@ -140,8 +147,12 @@ class Work:
         features, copy = source.in_place, f"{work}/{source.role}"
         if features is None:
             if not (store.read_attributes(copy) or {}).get("finished") or damage(copy):
-                self._ingest(source, work, copy, width)
-                store.finish(copy)
+                with collected_warnings() as warned:
+                    self._ingest(source, work, copy, width)
+                store.finish(copy, **with_warnings({}, warned))
+            else:  # An interrupted run read it.
+                for warning in (store.read_attributes(copy) or {}).get("warnings", []):
+                    logger.warning("%s", warning)
             features = store.open_store(copy)
         logger.info("%s", describe(features))
         return features

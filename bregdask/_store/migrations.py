@@ -58,6 +58,12 @@ def migrated_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
     return attributes | {"parameters": implied | given}
 
 
+def has_fingerprint(attributes: dict[str, Any], fingerprint: str) -> bool:
+    """Format 1 recorded the digest of the input's values, and not the details that follow it."""
+    whole = attributes["format_version"] != 1
+    return bool(attributes["fingerprint"] == (fingerprint if whole else fingerprint.split("-")[0]))
+
+
 def _reading(attributes: dict[str, Any]) -> dict[str, Any]:
     """From the job's parameters, or for a set that Python saved, from the columns that it chose."""
     titles = attributes.get("columns", {})
@@ -74,7 +80,20 @@ def migrated(dataset: xr.Dataset) -> xr.Dataset:
         dataset = _model(dataset)
     elif attributes["kind"] == "evaluate":  # It grouped no copies, and may not have looked for any.
         dataset = dataset.assign(grouped_copies=0, copied_rows=dataset.get("copied_rows", np.nan))
+    if "map_vector" in dataset:
+        dataset = dataset.assign(map_point=_map_points(dataset.variables["map_vector"]))
     return dataset.assign_attrs(attributes)
+
+
+def _map_points(vectors: xr.Variable) -> xr.Variable:
+    """It kept the vectors, and its report laid them out. That still waits until they are drawn."""
+    import dask.array as da
+
+    from bregdask._layout import layout
+
+    shape, whole = (len(vectors), 2), vectors.chunk(-1).data
+    points = da.map_blocks(layout, whole, chunks=shape, meta=np.empty((0, 0), np.float32))
+    return xr.Variable(("point", "map_coordinate"), points)
 
 
 def _model(dataset: xr.Dataset) -> xr.Dataset:

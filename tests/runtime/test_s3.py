@@ -159,3 +159,35 @@ def test_every_format_is_read_from_s3(bucket, tmp_path):
         save(tmp_path / form, X, KINDS)
         fsspec.filesystem("s3").put_file(tmp_path / form, f"{bucket}/{form}")
         assert read(f"{bucket}/{form}", label="kind") == (X, {"label": KINDS}), form
+
+
+def test_a_delete_that_is_refused_does_not_count_as_done(bucket, monkeypatch):
+    s3 = fsspec.get_filesystem_class("s3")
+    send = s3._call_s3
+
+    async def keeping_labels(filesystem, method, *others, **fields):
+        if method == "delete_object" and "R.zarr/label/" in fields["Key"]:
+            raise PermissionError("Access Denied")
+        if method == "delete_objects" and "R.zarr/label/" in str(fields["Delete"]):
+            return {"Errors": [{"Code": "AccessDenied"} | o for o in fields["Delete"]["Objects"]]}
+        return await send(filesystem, method, *others, **fields)
+
+    bd.save(bd.as_features(X, KINDS), f"{bucket}/R.zarr")
+    monkeypatch.setattr(s3, "_call_s3", keeping_labels)
+    with pytest.raises(InputError, match="Access Denied"):
+        bd.save(bd.as_features(X), f"{bucket}/R.zarr", overwrite=True)
+
+
+def test_a_lease_whose_write_is_sent_twice_is_still_this_runs(bucket, monkeypatch):
+    s3, repeated = fsspec.get_filesystem_class("s3"), []
+    send = s3.call_s3
+
+    def losing_a_reply(filesystem, method, *others, **fields):
+        if "IfNoneMatch" in fields and "claims" in fields["Key"]:
+            repeated.append(send(filesystem, method, *others, **fields))
+        return send(filesystem, method, *others, **fields)
+
+    monkeypatch.setattr(s3, "call_s3", losing_a_reply)
+    bd.save(bd.as_features(X), f"{bucket}/R.zarr")
+    assert len(repeated) == 1
+    assert not [key for key in objects(bucket) if "_work" in key]
