@@ -151,7 +151,7 @@ class _Neighbourhoods:
         if shares.max(initial=0) < 0.1 or shares.min() > 0.02:
             return np.zeros(0, int)
         # Made rows may hide the ends of a line, which show once they are gone.
-        made = []
+        made: list[np.ndarray] = []
         for label in np.unique(own[found]):
             rows = np.flatnonzero(labels == label)
             while len(rows) > 2 and (between := self._between_own(rows, labels, len(made))).any():

@@ -11,7 +11,7 @@ import bregdask as bd
 RNG = np.random.default_rng(0)
 X, LABELS = RNG.normal(size=(80, 3)), RNG.integers(2, size=80)
 X[60:70], LABELS[60:70] = X[:10], LABELS[:10]
-X[70] = X[71]
+X[70], LABELS[70] = X[71], LABELS[71]
 ONE = {"measures": "euclidean", "transforms": "none", "votes": "uniform", "k": 1}
 
 
