@@ -11,7 +11,6 @@ from typing import Any
 
 import dask
 from distributed import Client, Future, LocalCluster, futures_of
-from distributed.versions import VersionMismatchWarning
 
 from bregdask._errors import InputError, TransientError, option
 from bregdask._options import Running
@@ -213,7 +212,7 @@ def connect(job: Running, needed: Sequence[str], report: Callable[[float], None]
             client = stack.enter_context(WatchedClient(cluster, set_as_default=False))
         else:
             with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", VersionMismatchWarning)
+                warnings.filterwarnings("always", "Mismatched versions")
                 client = stack.enter_context(_join(job.scheduler, job.wait))
             require_same_versions(partial(_ask_scheduler, client, job.scheduler))
             client.worker_checks = WorkerChecks(client, job, needed)
