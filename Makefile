@@ -14,8 +14,8 @@ demo: $(VENV)/.installed
 kernels: $(VENV)/.with-test
 	$(BIN)/python deploy/compile_kernels.py
 
-# Each worker has a core, so BLAS and OpenMP get no threads of their own to spin on.
-PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+# Three workers keep two cores busy while tests wait for servers, so BLAS and OpenMP get no threads.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
 
 quick: $(VENV)/.with-test
 	$(PYTEST) -m 'not slow'
@@ -42,6 +42,7 @@ bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/measures.py
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python benchmarks/spoiled.py
 	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/labels.py
 	$(BIN)/python benchmarks/cleaning.py

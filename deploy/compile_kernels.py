@@ -11,6 +11,7 @@ rng = np.random.default_rng(0)
 rows = bd.as_features(rng.random((600, 8)), np.arange(600) % 3)
 
 bd.predict(bd.tune(rows), rows)
+bd.tune(bd.as_features(rng.integers(2, size=(600, 3)), np.arange(600) % 3), k=3)  # ties
 bd.evaluate(rows, k=3)
 bd.nearest_neighbors(rows, k=100, block_rows=300)
 bd.duplicates(rows)

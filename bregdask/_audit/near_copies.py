@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from bregdask._audit.copies import first_copies
@@ -27,7 +27,7 @@ _CHANCE = 0.01  # a repeat that is likelier than this is natural
 _NEAR = 0.12  # of the distance to the k-th distinct neighbour
 _KS = 20, 100  # the second is for rows that have more copies than the first
 _PROBES, _COMMON = 500, 0.03  # all rows are searched only if this share of the probes has a copy
-_SAMPLED_VALUES, _HELD_VALUES, _WIDEST_SPARSE = 2**22, 2**24, 1024
+_SAMPLED_VALUES, _HELD_VALUES, _SPARSE_SAMPLE = 2**22, 2**24, 2**14
 _STRAIGHT = 1e-6  # 1 + the cosine of an angle that counts as 180 degrees
 
 
@@ -41,7 +41,7 @@ def find_copies(
     rows: Rows, labels: np.ndarray, context: Context, *, wanted: bool = True, tag: str = "copies"
 ) -> Copies:
     """Unless they are `wanted`, this gives only the order."""
-    rows, none = replace(rows, transform=None), np.zeros(0, int)
+    rows, none = replace(rows, transform=None, sparse=rows.held_sparse), np.zeros(0, int)
     order = content_order(hashes := row_hashes(rows), labels)
     own = np.arange(len(rows))
     if not wanted or len(rows) < _FEWEST_ROWS:
@@ -49,13 +49,13 @@ def find_copies(
     first = first_copies([rows], hashes)
     if len(distinct := np.flatnonzero(first == own)) < _FEWEST_GROUPS:
         return Copies(own, order, none)
-    dense = not rows.held_sparse or rows.width <= _WIDEST_SPARSE
-    chance = None
-    if dense:
-        sample = rows.take(np.sort(order[: max(_PROBES, _SAMPLED_VALUES // rows.width)])).gather()
+    most = _SPARSE_SAMPLE if rows.sparse else max(_PROBES, _SAMPLED_VALUES // rows.width)
+    sample = rows.take(np.sort(order[:most])).gather()
+    if rows.sparse:
+        chance = partial(_is_natural_sparse, sample, len(rows))
+    else:
         chance = partial(_is_natural, np.sort(sample.T), len(rows))
-    repeated = np.unique(first[first != own])
-    if chance and len(repeated):
+    if len(repeated := np.unique(first[first != own])):
         some = rows.take(repeated)
         repeated = repeated[~np.concatenate(compute(*some.map("chance", chance, some.chunks())))]
     links, between = [np.array([own, first])[:, np.isin(first, repeated)]], none
@@ -63,7 +63,7 @@ def find_copies(
         place = np.searchsorted(distinct, first[order])
         shuffled = place[np.sort(np.unique(place, return_index=True)[1])]
         near = _Neighbourhoods(rows.take(distinct), np.sort(shuffled[:_PROBES]), context, tag)
-        pairs = distinct[near.copies(chance)]
+        pairs = distinct[near.copies(None if rows.sparse else chance)]
         links += [pairs, np.array([own, first])[:, np.isin(first, pairs)]]
         between = np.flatnonzero(np.isin(first, distinct[near.interpolated(labels[distinct])]))
     group = joined_by(np.hstack(links), len(rows))
@@ -94,6 +94,17 @@ def _is_natural(
     ]
     logs = np.log(np.maximum(counts, 1).T / columns.shape[1])
     return (logs * shared).sum(axis=1) > np.log(_CHANCE / rows)
+
+
+def _is_natural_sparse(sample: csr_array, rows: int, x: csr_array) -> np.ndarray:
+    """The same, from a row of zeros and what each stored value changes."""
+    known, own = np.sort(sample.indices + 1j * sample.data), x.indices + 1j * x.data
+    counts = np.searchsorted(known, own, "right") - np.searchsorted(known, own)
+    zeros = np.maximum(sample.shape[0] - np.bincount(sample.indices, minlength=x.shape[1]), 1)
+    changes = csr_array(
+        (np.log(np.maximum(counts, 1) / zeros[x.indices]), x.indices, x.indptr), x.shape
+    )
+    return np.log(zeros / sample.shape[0]).sum() + changes.sum(axis=1) > np.log(_CHANCE / rows)
 
 
 class _Neighbourhoods:

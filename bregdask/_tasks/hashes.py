@@ -42,9 +42,10 @@ def canonical(x: Matrix) -> Matrix:
 
 
 def _quick_hashes(x: Matrix) -> np.ndarray:
+    """Each 32-bit word times a factor for its place. Zeros add nothing, so sparse rows agree."""
     if issparse(x):
-        mixed = hash_array(hash_array(canonical(x).data) + x.indices.astype(np.uint64))
-        return np.diff(np.insert(mixed.cumsum(), 0, 0)[x.indptr])
+        places = (2 * x.indices.astype(np.uint64)[:, None] + np.arange(2, dtype=np.uint64)).ravel()
+        terms = canonical(x).data.view(np.uint32) * hash_array(places + 1)
+        return np.diff(np.insert(terms.cumsum(), 0, 0)[2 * x.indptr.astype(np.int64)])
     words = canonical(x).view(np.uint32)
-    factors = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
-    return np.einsum("ij,j->i", words, factors)
+    return np.einsum("ij,j->i", words, hash_array(np.arange(words.shape[1], dtype=np.uint64) + 1))

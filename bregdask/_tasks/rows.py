@@ -130,10 +130,10 @@ class Rows:
         x = (self.variable if whole else self.variable[self.positions]).values
         return x if self.transform is None else self.transform.apply(x)
 
-    def gather(self) -> np.ndarray:
+    def gather(self) -> Any:
         """As `load`, but read by tasks, a chunk at a time."""
-        dense = replace(self, sparse=False)
-        return np.concatenate(compute(*dense.map("gather", np.asarray, dense.chunks())))
+        parts = compute(*self.map("gather", lambda x: x, self.chunks()))
+        return vstack(parts, "csr") if self.sparse else np.concatenate(parts)
 
     def take(self, chosen: np.ndarray) -> "Rows":
         """The rows with these ascending numbers."""

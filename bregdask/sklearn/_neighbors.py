@@ -47,7 +47,7 @@ class _Choices(Options):
     vote: Vote = "uniform"
     temperature: Temperature = 0.07
     strategy: StrategyName = "auto"
-    class_weight: Literal["balanced"] | None = None
+    balanced: bool = False
 
 
 def _checked_k(k: Any) -> int:
@@ -167,8 +167,8 @@ class KNeighborsClassifier(Classifier, _Neighbors):
     vote
         How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
         ``dot`` allows only the first and the last.
-    class_weight
-        ``"balanced"`` makes `predict` weigh each neighbour by one over the size of its class.
+    balanced
+        Whether `predict` weighs each neighbour by one over the size of its class.
         `predict_proba` stays as it is.
 
     Examples
@@ -182,14 +182,14 @@ class KNeighborsClassifier(Classifier, _Neighbors):
     _: KW_ONLY
     vote: str = "uniform"
     temperature: float = 0.07
-    class_weight: Literal["balanced"] | None = None
+    balanced: bool = False
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = labelled(self, X, y)
-        _Choices.checked({n: getattr(self, n) for n in ("vote", "temperature", "class_weight")})
+        _Choices.checked({n: getattr(self, n) for n in ("vote", "temperature", "balanced")})
         head_named(self.vote, self.n_neighbors, self.temperature, self._measure())
         classes, codes = np.unique(y, return_inverse=True)
-        self._keep(X, y, Classes.of(classes, codes, balanced=bool(self.class_weight)))
+        self._keep(X, y, Classes.of(classes, codes, balanced=self.balanced))
         self.classes_ = classes
         return self
 

@@ -116,7 +116,7 @@ class KNeighborsClassifierCV(Classifier, Estimator):
         self.best_score_ = float(model["candidate_score"][int(model["chosen"])])
         self.estimate_ = float(model["estimate"])
         self.estimate_interval_ = float(model["estimate_low"]), float(model["estimate_high"])
-        shared |= {"class_weight": None if own.scoring == "accuracy" else "balanced"}
+        shared |= {"balanced": own.scoring != "accuracy"}
         aside = model.attrs.get("set_aside_positions")
         self._used: Any = np.delete(np.arange(X.shape[1]), aside) if aside else slice(None)
         rows = model["sample"].values  # Rows that SMOTE made are not among them.

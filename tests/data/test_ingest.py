@@ -267,3 +267,12 @@ def test_an_unknown_scheme_is_named_without_the_credentials(refusal, url):
     message = refusal(url)
     assert message.startswith("nowhere://host/a@b.csv cannot be opened")
     assert "cret" not in message
+
+
+@pytest.mark.parametrize("role", ["label", "group", "id"])
+def test_a_store_does_not_stand_in_its_own_column_for_another(role, write, tmp_path):
+    features = bd.read_features(write("x,y,own\n1.5,2,a\n3.5,1,b\n"), **{role: "own"})
+    bd.save(features, tmp_path / "f.zarr")
+    assert bd.read_features(tmp_path / "f.zarr", **{role: "Own"}).sizes["sample"] == 2
+    with pytest.raises(bd.InputError, match=f"no column 'other'. Its {role}s are from 'own'"):
+        bd.read_features(tmp_path / "f.zarr", **{role: "other"})

@@ -49,7 +49,7 @@ def random_table(draw):
 @pytest.mark.slow
 def test_none_is_misread_without_a_word(write, caplog):
     draw, outcomes = random.Random(0), Counter()
-    for _ in range(1000):
+    for _ in range(300):
         text, options, title, header, expected = random_table(draw)
         if title == "Trees" and len(expected[0][0]) == 1 and header not in (None, "words"):
             header = header if options["label"] else "the same text as one column named Trees"

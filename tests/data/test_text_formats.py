@@ -177,10 +177,9 @@ def test_labels_that_a_program_quoted_are_no_words(write):
     assert read(write(table), label="first") == (X, {"label": labels})
 
 
-def test_vectors_that_do_not_fit_their_counts(write, refusal, caplog):
+def test_vectors_that_do_not_fit_their_counts(write, refusal):
     content = "9 3\n" + lines(X, "abcd", "{1} {0}", " ")
-    assert read(write(content)).values == X
-    assert "has 4 rows, and its first line says 9" in caplog.text
+    assert "has 4 rows, and its first line says 9" in refusal(write(content))
     assert "row 4 (line 6): the row has 5 cell(s)" in refusal(write(content + "e 1 2 3 4\n"))
 
 

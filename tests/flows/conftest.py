@@ -181,3 +181,10 @@ def api(tmp_path_factory):
         with api.client:
             api.start()
             yield api
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item, nextitem):
+    """The tests of the server come in a row. Left idle, it would take a tenth of a core."""
+    if "api" in (item.funcargs or {}) and "api" not in getattr(nextitem, "fixturenames", ()):
+        item.funcargs["api"].server.terminate()

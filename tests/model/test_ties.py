@@ -40,7 +40,7 @@ def test_the_vote_is_that_of_every_tied_row(vote, seed, levels, k, measure):
     np.testing.assert_allclose(shares, [[v.get(c, 0) for c in range(3)] for v in votes], atol=1e-9)
     assert fitted.predict(queries).tolist() == list(map(naive.winner, votes))
     assert shares.argmax(axis=1).tolist() == list(map(naive.winner, votes))
-    fitted.set_params(class_weight="balanced").fit(x, y)
+    fitted.set_params(balanced=True).fit(x, y)
     votes = naive_votes(x, y, queries, metric, k, vote, balanced=True)
     assert fitted.predict(queries).tolist() == list(map(naive.winner, votes))
 

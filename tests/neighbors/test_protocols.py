@@ -62,8 +62,8 @@ def test_a_test_set_that_leaks_or_has_unknown_classes_is_remarked_on(caplog):
     reference = bd.as_features(X[:3], ["Oak", "Oak", "Elm"], ids=["a", "b", "c"])
     bd.evaluate(reference, "cosine", test=bd.as_features(X[3:5], ["Oak", "Elm"], ids=["d", "e"]))
     assert not caplog.text
-    bd.evaluate(reference, "cosine", test=bd.as_features(X[2:4], ["elm", "Elm"], ids=["c", "d"]))
-    assert "classes that the reference set lacks, so they cannot be right: 'elm'" in caplog.text
+    bd.evaluate(reference, "cosine", test=bd.as_features(X[2:4], ["Ash", "Elm"], ids=["c", "d"]))
+    assert "classes that the reference set lacks, so they cannot be right: 'Ash'" in caplog.text
     assert "such as 'c', are in the reference set too" in caplog.text
 
 

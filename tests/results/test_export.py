@@ -102,7 +102,8 @@ def test_an_evaluation_under_the_measure_that_is_asked_for(exported):
 
 def test_a_model(exported):
     table = exported(model := bd.tune(FEATURES, **ONE))
-    assert table["predicted"] == [*LABELS[NEAREST[:, 0]]]
+    assert table["predicted"] == model["predicted"].values.tolist()
+    assert table["nearest"] == [*IDS[NEAREST[:, 0]]]
     assert table["label_quality"] == model["label_quality"].values.tolist()
 
 

@@ -13,7 +13,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from bregdask._kernels.votes import tally
+from bregdask._kernels.votes import Voters, tally
 from bregdask._results import statistics
 
 CLASSES = np.array(["a", "b", "c", "d", "e"])
@@ -57,7 +57,9 @@ def test_every_prefix_is_voted_like_a_naive_count(k, classes, seed):
     neighbor_labels = rng.choice(rng.integers(classes, size=4), (12, k)).astype(np.int32)
     neighbor_labels[np.arange(k) >= rng.integers(0, 2 * k, (12, 1))] = -1
     expected = [[naive_vote(row[: rank + 1]) for rank in range(k)] for row in neighbor_labels]
-    votes = tally(neighbor_labels, np.ones(neighbor_labels.shape), np.arange(1, k + 1))
+    votes = tally(
+        Voters.one_by_one(neighbor_labels), np.ones(neighbor_labels.shape), np.arange(1, k + 1)
+    )
     assert votes.winner.tolist() == expected
 
 

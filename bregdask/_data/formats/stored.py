@@ -9,7 +9,7 @@ import xarray as xr
 
 from bregdask._data.formats.columns import LISTED, Columns, Request, assign, find, fold, is_position
 from bregdask._data.formats.rows import Batch, Source, as_text
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import Name, option_of
 from bregdask._preprocess.encoding import Encoding, chunks_with_gaps, is_encoded, numeric_columns
 from bregdask._store.paths import public_name
@@ -57,6 +57,11 @@ def open_feature_store(url: str, request: Request) -> Source:
             if find(names, spec):
                 del stored[role]
             elif fold(spec) not in (role, fold(titles.get(role, role))):
+                if isinstance(titles.get(role), str) and request.for_reference:
+                    raise InputError(
+                        f"{name} has no column {spec!r}. Its {role}s are from {titles[role]!r}. "
+                        f"Leave out {option(role, spec)} to use those, or ingest the source again."
+                    )
                 log.warning(f"{name} has no column {spec!r}, and its own {role}s were used.")
     dropped = features.attrs.get("dropped", ())
     done = [spec for spec in dropped if request.optional or not is_position(spec)]

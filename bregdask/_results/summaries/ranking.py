@@ -60,7 +60,7 @@ def summary_of(dataset: xr.Dataset, shown: pd.DataFrame, measure: str | None = N
         f"With copies kept apart, the best accuracy is {percent(apart.max())}, under {name}. "
         f"The other figures are flattered by the copies of {count(copied, 'sample')}."
     )
-    summary.headline, summary.verdict = f"{lead} {summary.headline}", lead
+    summary.headline = f"{lead} {summary.headline}"
     return summary
 
 

@@ -1,7 +1,6 @@
 """Text with a row on each line as a source, such as CSV, TSV and space-aligned tables."""
 
 import io
-import logging
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -15,11 +14,10 @@ from bregdask._data.formats.text.layout import HEAD_ROWS, Layout, find_layout
 from bregdask._data.formats.text.lines import open_lines
 from bregdask._data.formats.text.parsing import parse_block
 from bregdask._data.formats.text.words import Words
+from bregdask._errors import InputError
 from bregdask._store.paths import public_name
 
 _HEAD_SIZE = 2**18
-
-log = logging.getLogger("bregdask")
 
 
 def table_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
@@ -57,9 +55,9 @@ def _batches(url: str, encoding: str | None, layout: Layout, after: int = 0) -> 
             batch.done, batch.last_line, rows = lines.done(), before, rows + len(batch.values)
             yield batch
     if not after and layout.rows not in (None, rows):
-        log.warning(
-            f"{name} has {rows:,} rows, and its first line says {layout.rows:,}. Unless it was "
-            "edited on purpose, copy or export it again."
+        raise InputError(
+            f"{name} has {rows:,} rows, and its first line says {layout.rows:,}. Copy or export it "
+            "again or, if it was edited on purpose, correct that line."
         )
 
 
