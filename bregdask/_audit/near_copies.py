@@ -100,11 +100,13 @@ def _is_natural_sparse(sample: csr_array, rows: int, x: csr_array) -> np.ndarray
     """The same, from a row of zeros and what each stored value changes."""
     known, own = np.sort(sample.indices + 1j * sample.data), x.indices + 1j * x.data
     counts = np.searchsorted(known, own, "right") - np.searchsorted(known, own)
-    zeros = np.maximum(sample.shape[0] - np.bincount(sample.indices, minlength=x.shape[1]), 1)
-    changes = csr_array(
-        (np.log(np.maximum(counts, 1) / zeros[x.indices]), x.indices, x.indptr), x.shape
-    )
-    return np.log(zeros / sample.shape[0]).sum() + changes.sum(axis=1) > np.log(_CHANCE / rows)
+    # Nothing here may be as long as a row, which can have billions of columns.
+    columns, size = np.sort(sample.indices), sample.shape[0]
+    stored = np.searchsorted(columns, x.indices, "right") - np.searchsorted(columns, x.indices)
+    changes = np.log(np.maximum(counts, 1) / np.maximum(size - stored, 1))
+    zeros = np.maximum(size - np.unique(columns, return_counts=True)[1], 1)
+    own_part = np.diff(np.insert(changes.cumsum(), 0, 0)[x.indptr])
+    return np.log(zeros / size).sum() + own_part > np.log(_CHANCE / rows)
 
 
 class _Neighbourhoods:
