@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo kernels quick test test-arm lint bench
+.PHONY: demo kernels quick test test-all test-arm lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/digits.py
@@ -22,6 +22,9 @@ quick: $(VENV)/.with-test
 
 test: $(VENV)/.with-test
 	$(PYTEST) --durations 25
+
+test-all: $(VENV)/.with-test
+	$(PYTEST) --whole-sweeps
 
 # Emulation is slow, so this leaves out the portable kernel and the longest tests.
 ARM_TESTS := $(patsubst %,tests/kernels/test_%.py,tiles bounds metrics sketches cells)

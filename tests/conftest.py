@@ -1,5 +1,7 @@
 import gc
 import os
+import zlib
+from collections import defaultdict
 from pathlib import Path
 
 import command_line
@@ -23,12 +25,31 @@ HERE = Path(__file__).parent
 SLOW_FIXTURES = {"data", "programs", "api", "cluster", "tab"}
 
 
+def pytest_addoption(parser):
+    parser.addoption("--whole-sweeps", action="store_true", help="run every case of each sweep")
+
+
+def thinned(items):
+    """With a fixed third of each sweep's cases, and at least four."""
+    sweeps = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("sweep"):
+            sweeps[item.path, item.originalname].append(item)
+    spared = set()
+    for cases in sweeps.values():
+        cases.sort(key=lambda item: zlib.crc32(item.name.encode()))
+        spared.update(cases[max(4, len(cases) // 3) :])
+    return [item for item in items if item not in spared]
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """One worker runs a whole file, so two seldom compile one kernel or set up one fixture.
 
     The tests that share the Prefect server go to one worker too, and first, as they take longest.
     """
+    if not config.getoption("--whole-sweeps"):
+        items[:] = thinned(items)
     items.sort(key=lambda item: "api" not in item.fixturenames)
     for item in items:
         group = "prefect" if "api" in item.fixturenames else item.path.relative_to(HERE).as_posix()

@@ -55,7 +55,7 @@ def find_copies(
         chance = partial(_is_natural_sparse, sample, len(rows))
     else:
         chance = partial(_is_natural, np.sort(sample.T), len(rows))
-    if len(repeated := np.unique(first[first != own])):
+    if len(repeated := np.unique(first[first != own])) and not _is_multiplied(first, labels):
         some = rows.take(repeated)
         repeated = repeated[~np.concatenate(compute(*some.map("chance", chance, some.chunks())))]
     links, between = [np.array([own, first])[:, np.isin(first, repeated)]], none
@@ -82,6 +82,22 @@ def with_groups(copies: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.unique(joined_by(pairs, 2 * len(copies))[copies], return_inverse=True)[1].astype(
         np.int32
     )
+
+
+def _is_multiplied(first: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether there are too many repeats for chance, however few values the columns have.
+
+    Chance leaves many rows single unless most are very common, and treats the classes alike.
+    """
+    _, places, counts = np.unique(first, return_index=True, return_counts=True)
+    if len(counts) < _FEWEST_ROWS:
+        return False
+    often = np.bincount(counts, minlength=3)
+    if often[2:].max() > max(len(counts) / 3, 5 * often[1]):
+        return True
+    sizes = np.bincount(labels[places])
+    single = np.bincount(labels[places], counts == 1)[sizes >= 20] / sizes[sizes >= 20]
+    return bool(single.max(initial=0) > 0.8 and single.min() < 0.4)
 
 
 def _is_natural(

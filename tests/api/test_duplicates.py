@@ -63,6 +63,7 @@ def test_a_similarity_counts_multiples_as_copies(room):
 
 
 @pytest.mark.parametrize("name", ["cosine", "jaccard", "hellinger", "divergence-entropy"])
+@pytest.mark.sweep
 def test_an_exact_copy_has_the_score_of_a_row_with_itself(name):
     x = np.random.default_rng(0).uniform(1, 9, (8, 4))[[*range(8), 2]]
     wanted = bd.nearest_neighbors(x, name)["score"].values[8, 0]

@@ -24,10 +24,6 @@ SIZES = {
 }
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "sweep: a file for each case; all but two cases are slow")
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Each read writes a store, so `make quick` runs only the first and last case of a sweep."""

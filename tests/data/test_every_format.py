@@ -85,6 +85,7 @@ def test_compression_cut_short_is_refused(write, refusal, suffix):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("form", SAVERS)
+@pytest.mark.sweep
 def test_a_query_set_need_not_have_what_the_options_name(tmp_path, result, form):
     reference = tmp_path / "reference.npz"
     np.savez(reference, train=X[::-1], kind=KINDS, name=list("wxyz"), note=X)

@@ -39,6 +39,7 @@ def leave_one_out_is_exact(x):
 
 
 @pytest.mark.parametrize("d", [1, 4, 33, 300])
+@pytest.mark.sweep
 def test_pairs_that_round_apart_are_found(kernel, uncentred, d):
     assert leave_one_out_is_exact(rounded_apart(kernel, d))
 

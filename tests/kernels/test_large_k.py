@@ -45,6 +45,7 @@ def test_neighbours_are_sorted_and_merged_by_rounded_value_and_then_index(kind, 
     ("protocol", "k", "block_rows"),
     [("one", LARGE_K, None), ("one", 899, 250), ("group", 700, 500), ("test", 390, 450)],
 )
+@pytest.mark.sweep
 def test_a_large_k_agrees_with_the_oracle(shape, protocol, k, block_rows):
     random, n = np.random.default_rng(k), 900
     x, labels = shape(random, n + 60, 5), random.integers(3, size=n + 60)

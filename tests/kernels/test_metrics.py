@@ -73,6 +73,7 @@ def test_values_agree_with_the_oracle(shape, measure):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("measure", SCREENED)
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_the_screen_loses_no_pair_over_many_tiles(shape, measure):
     random = np.random.default_rng([SHAPES.index(shape), SCREENED.index(measure)])
     d, k = random.choice([2, 5, 8, 21]), random.choice([1, 3, 20])

@@ -34,6 +34,7 @@ def in_domain(measure, x):
     protocol=st.sampled_from(["one", "group", "test"]),
 )
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_search_agrees_with_the_oracle(shape, seed, measure, n, d, k, blocks, protocol):
     random = np.random.default_rng(seed)
     x = in_domain(measure, shape(random, n + 30, d))
@@ -80,6 +81,7 @@ SQUARE = bd.Cost("square", lambda x: (x * x).sum(axis=1), lambda x: 2 * x)
     ],
 )
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_the_screen_loses_no_pair_over_many_tiles(shape, measure):
     """Against the same values computed for every pair, which other tests hold to the oracle."""
     x = in_domain(measure, shape(np.random.default_rng(2), 800, 6))

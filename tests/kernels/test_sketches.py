@@ -37,6 +37,7 @@ def sketched(monkeypatch):
 @pytest.mark.parametrize("rank", [3, 24])
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_the_answer_is_the_oracles(shape, rank, kernel, sketched):
     """At rank 3 the sketches keep every distance, so their bound has nothing to spare."""
     random = np.random.default_rng(0)

@@ -19,6 +19,7 @@ LARGE_K = {"strategy": "large-k"}
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("protocol", "k"), [("one", 96), ("group", 330), ("test", 400)])
+@pytest.mark.sweep
 def test_neighbours_and_ties_are_the_oracles(shape, protocol, k):
     random, n = np.random.default_rng(k), 400
     x, labels = shape(random, n + 60, 5), random.integers(3, size=n + 60)

@@ -33,6 +33,7 @@ def work():
     protocol=st.sampled_from(["one", "group", "test"]),
     measure=st.sampled_from(["euclidean", "manhattan"]),
 )
+@pytest.mark.sweep
 def test_neighbours_and_ties_are_the_oracles(shape, seed, n, d, k, blocks, cell, protocol, measure):
     random = np.random.default_rng(seed)
     x, labels, k = shape(random, n + 60, d), random.integers(3, size=n + 60), min(k, n - 1)

@@ -19,6 +19,7 @@ X = gaussian(np.random.default_rng(0), 300, 3)
 
 @pytest.mark.parametrize("strategy", GENERAL)
 @pytest.mark.parametrize("protocol", ["one", "group", "test"])
+@pytest.mark.sweep
 def test_neighbours_and_ties_are_the_oracles(strategy, protocol):
     for shape in SHAPES:
         random, n = np.random.default_rng(1), 200

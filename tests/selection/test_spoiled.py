@@ -41,6 +41,13 @@ def test_copies_are_left_out_with_their_original(kind):
     assert 0.55 < model["estimate"] < 0.76
 
 
+@pytest.mark.parametrize("again", [EVERY, np.repeat(EVERY[Y == 1], 3)], ids=["all", "one class"])
+def test_copies_among_discrete_columns_are_found_by_their_number(again):
+    rows = np.r_[EVERY, again]
+    groups = bd.tune(bd.as_features(X.round()[rows], Y[rows]), **FEW)["copy_group"].values
+    np.testing.assert_array_equal(groups[300:], groups[again])
+
+
 def test_a_group_of_copies_counts_once():
     x, y, _ = spoiled("oversampled")
     model = bd.tune(bd.as_features(x, y), **FEW | {"k": 1, "transforms": "none"})

@@ -62,6 +62,7 @@ def block(vectors, codes, run):
 
 @pytest.mark.parametrize("values", VALUES)
 @pytest.mark.parametrize("name", sparse_names())
+@pytest.mark.sweep
 def test_blocks_find_the_neighbours_of_a_dense_brute_force(name, values, monkeypatch):
     for seed in range(6):
         random, metric, vectors, exact, codes = case(name, values, seed, monkeypatch)
