@@ -7,6 +7,7 @@ are the clean new rows. Each line has the means over the tables.
 """
 
 import sys
+import tempfile
 from collections.abc import Callable
 
 import numpy as np
@@ -81,7 +82,9 @@ def trial(table: Table, spoil: Callable[[Table], Table]) -> tuple[float, float]:
     """The estimate, and the accuracy on new rows."""
     known = spoil(table[: (count := min(ROWS, len(table) // 2))]).reset_index(drop=True)
     new = table[count:].assign(id=len(known) + np.arange(len(table) - count))[known.columns]
-    model = bd.tune(bd.as_features(known, "label"))
+    with tempfile.TemporaryDirectory() as folder:
+        known.to_csv(f"{folder}/known.csv", index=False)
+        model = bd.tune(bd.read_features(f"{folder}/known.csv", label="label"))
     predicted = bd.predict(model, new.drop(columns="label"))["predicted"].to_pandas()
     return model["estimate"].item(), (predicted.str.lower() == new["label"]).mean()
 

@@ -89,14 +89,14 @@ def _is_multiplied(first: np.ndarray, labels: np.ndarray) -> bool:
 
     Chance leaves many rows single unless most are very common, and treats the classes alike.
     """
-    _, places, counts = np.unique(first, return_index=True, return_counts=True)
+    _, places, counts = np.unique(first, return_inverse=True, return_counts=True)
     if len(counts) < _FEWEST_ROWS:
         return False
     often = np.bincount(counts, minlength=3)
     if often[2:].max() > max(len(counts) / 3, 5 * often[1]):
         return True
-    sizes = np.bincount(labels[places])
-    single = np.bincount(labels[places], counts == 1)[sizes >= 20] / sizes[sizes >= 20]
+    sizes = np.bincount(labels, 1 / counts[places])  # of distinct rows
+    single = np.bincount(labels, counts[places] == 1)[sizes >= 20] / sizes[sizes >= 20]
     return bool(single.max(initial=0) > 0.8 and single.min() < 0.4)
 
 
