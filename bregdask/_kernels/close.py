@@ -18,7 +18,9 @@ _BATCH = 2**18
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def pairs_within(metric: Metric, a: Block, b: Block | None, threshold: float) -> Iterator[Pairs]:
+def pairs_within(
+    metric: Metric, a: Block, b: Block | None, threshold: float, dense: type[CpuScan] = CpuScan
+) -> Iterator[Pairs]:
     """Rows of `a`, rows of `b` and their reduced distances, in batches of bounded size.
 
     Without `b`, the pairs within `a`, each once and in either order. The metric must be symmetric.
@@ -27,7 +29,7 @@ def pairs_within(metric: Metric, a: Block, b: Block | None, threshold: float) ->
         pair = SparsePair(metric, a, b)
         (rows, columns), batches = pair.sides, sparse.within(pair, threshold)
     else:
-        scan = CpuScan(metric, a, b)
+        scan = dense(metric, a, b)
         scan.rows.thresholds[: len(a.vectors)] = threshold
         rows, columns, batches = scan.rows, scan.columns, scan.batches()
     sides = rows.source_rows, columns.source_rows
