@@ -138,6 +138,13 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     return f"Choose from {', '.join(shown)}{', ...' if len(known) > len(shown) else '.'}"
 
 
+def format_duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} seconds" if seconds >= 1.5 else "a second"
+
+
 def format_size(size: float) -> str:
     """A number of bytes in decimal units, such as '3.2 GB'."""
     for unit in ("B", "kB", "MB", "GB", "TB"):

@@ -90,6 +90,12 @@ Target = Annotated[
 MAX_ROWS = 2**31 - 2  # positions are int32
 MAX_COLUMNS = 100_000
 MAX_K = 10_000
+Recall = Annotated[
+    float,
+    Traits("R"),
+    Field(gt=0, le=1, description="Find at least this share of the true neighbours. 1 is exact."),
+]
+Seed = Annotated[int, Field(ge=0, description="Seed of a search with a recall below 1.")]
 Neighbours = Annotated[int, Field(ge=1, le=MAX_K, description="Neighbours for each sample.")]
 
 
@@ -240,7 +246,7 @@ class Running(Options):
 
 
 class Planning(Options):
-    """How a search is done, and what it may reuse. None of these changes its result."""
+    """How a search is done, and what it may reuse. None of these changes an exact result."""
 
     block_rows: int | None = Field(
         None, ge=1, description="Rows in a block. Default: planned from the workers' memory."

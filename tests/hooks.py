@@ -153,6 +153,10 @@ def has_gpu():
     return True
 
 
+def every_search_long():
+    return patched({"_neighbors.strategy._LONG_SECONDS": 0})
+
+
 def no_memory_to_spare():
     return patched({"_neighbors.memory._MEMORY_SHARE": 0})
 

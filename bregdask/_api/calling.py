@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from bregdask._api.command import Command
 from bregdask._monitor import collected_warnings, with_warnings
-from bregdask._options import Planning
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,12 +37,8 @@ def call(
         return open_result(job.out)
 
     data = {each.option: each.given for each in job.inputs() if each.given is not None}
-    planning = Planning.of(job)
-    with (
-        collected_warnings() as warned,
-        watched(block_rows=planning.block_rows, strategy=planning.strategy) as context,
-    ):
-        result = job.compute(data | open_previous(job), context)
+    with collected_warnings() as warned, watched(**job.search_options()) as context:
+        result = job.result(data | open_previous(job), context)
         if not lazy:
             result = context.monitor.stage("collect the result", lambda: job.collect(result))
     result.attrs |= with_warnings(result.attrs, warned)

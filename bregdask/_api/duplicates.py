@@ -12,7 +12,7 @@ from bregdask._api.command import SearchCommand
 from bregdask._api.pairwise import require_reachable
 from bregdask._api.parameters import Computing, takes
 from bregdask._errors import InputError, option
-from bregdask._options import Source, Taps, Traits, Transforming
+from bregdask._options import Seed, Source, Taps, Traits, Transforming
 from bregdask._runtime.job import Searching, Size
 from bregdask._store import schema
 
@@ -42,7 +42,12 @@ class DuplicatesJob(SearchCommand):
     example = "digits.csv --label digit --measure cosine --threshold 0.99 --out copies.zarr"
     table_advice = "the result is a Zarr store, which export turns into a table"
     kinds = schema.register(
-        duplicates=schema.RESULT | schema.GALLERY | schema.SENSE | _SOURCE_ROW | _DUPLICATES
+        duplicates=schema.RESULT
+        | schema.GALLERY
+        | schema.SENSE
+        | _SOURCE_ROW
+        | _DUPLICATES
+        | schema.RECALL
     )
     artifact = "Duplicates"
 
@@ -55,6 +60,10 @@ class DuplicatesJob(SearchCommand):
     against: Source = Field(None, description="Find the rows that are also in this set.")
     taps: Taps = None
     transform: Transforming = "none"
+    recall: Annotated[float, Traits("R")] = Field(
+        1, gt=0, le=1, description="Find at least this share of the close pairs. 1 is exact."
+    )
+    seed: Seed = 0
 
     def resolve_measures(self) -> list[Measure]:
         from bregdask._metrics.catalogue import resolve
@@ -81,9 +90,7 @@ class DuplicatesJob(SearchCommand):
         from bregdask._audit.duplicates import PROBES
 
         (whole,) = super().searches(size, width)
-        probes = whole._replace(
-            queries=min(PROBES, size.queries or size.reference), for_pairs=False
-        )
+        probes = whole._replace(queries=min(PROBES, size.queries or size.reference), threshold=None)
         return [probes] if self.threshold is None else [whole, probes]
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
@@ -120,6 +127,8 @@ def duplicates(
     against: Any = None,
     transform: str = "none",
     taps: Sequence[float] | None = None,
+    recall: float = 1,
+    seed: int = 0,
     **options: Unpack[Computing],
 ) -> xr.Dataset:
     """Which rows to keep, and which row each of the others repeats.
@@ -136,6 +145,9 @@ def duplicates(
         their features must be equal.
     against
         Another set. The rows of `x` are then looked up in it, and not in each other.
+    recall
+        Find at least this share of the close pairs, if that is quicker than finding all. Exact
+        copies are always found.
 
     Returns
     -------

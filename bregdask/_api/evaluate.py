@@ -16,6 +16,7 @@ from bregdask._options import (
     File,
     Neighbours,
     Planning,
+    Recall,
     Source,
     Taps,
     Target,
@@ -86,7 +87,9 @@ class EvaluateJob(LabelledCommand, Planning):
 
     name = "evaluate"
     example = "digits.csv --label digit --measure cosine --measure angle-tv --out result.zarr"
-    kinds = schema.register(evaluate=schema.RESULT | schema.GALLERY | _NEIGHBOURS | _EVALUATION)
+    kinds = schema.register(
+        evaluate=schema.RESULT | schema.GALLERY | _NEIGHBOURS | _EVALUATION | schema.RECALL
+    )
     incremental = True
     artifact = "Accuracies"
 
@@ -100,7 +103,10 @@ class EvaluateJob(LabelledCommand, Planning):
     holdout: float | None = Field(
         None, gt=0, lt=1, description="Test on this fraction of each class."
     )
-    seed: int = Field(0, ge=0, description="Seed of the hold-out, and of a transform's folds.")
+    seed: int = Field(
+        0, ge=0, description="Seed of the hold-out, of folds and of the recall's search."
+    )
+    recall: Recall = 1
     k: Neighbours = 1
     classifier: Classifier = Field(
         "knn", description="Vote among neighbours, or take the nearest class mean."
@@ -255,6 +261,7 @@ def evaluate(
     *,
     holdout: float | None = None,
     seed: int = 0,
+    recall: float = 1,
     classifier: Classifier = "knn",
     transform: str = "none",
     vote: str = "uniform",
@@ -280,7 +287,8 @@ def evaluate(
     holdout
         Classify this fraction of each class instead, by the rest. Groups stay whole.
     seed
-        The seed of the hold-out, and of the folds of a transform that reads the labels.
+        The seed of the hold-out, of the folds of a transform that reads the labels, and of a
+        search with a `recall` below 1.
     classifier
         ``"knn"``, or ``"nearest-mean"``, where the reference set is the class means.
     vote

@@ -10,7 +10,7 @@ from pydantic import Field
 from bregdask._api.calling import call
 from bregdask._api.command import SearchCommand
 from bregdask._api.parameters import Computing, takes
-from bregdask._options import MeasureName, Neighbours, Source, Taps, Transforming
+from bregdask._options import MeasureName, Neighbours, Recall, Seed, Source, Taps, Transforming
 from bregdask._runtime.job import Size
 from bregdask._store import schema
 
@@ -28,7 +28,9 @@ class KnnJob(SearchCommand):
 
     name = "knn"
     example = "digits.csv --label digit --measure angle-modified-entropy -k 5 --out knn.zarr"
-    kinds = schema.register(knn=schema.RESULT | schema.GALLERY | schema.NEIGHBOURS | schema.SENSE)
+    kinds = schema.register(
+        knn=schema.RESULT | schema.GALLERY | schema.NEIGHBOURS | schema.SENSE | schema.RECALL
+    )
     incremental = True
 
     measure: MeasureName = "cosine"
@@ -36,6 +38,8 @@ class KnnJob(SearchCommand):
     transform: Transforming = "none"
     queries: Source = Field(None, description="Rows to look up. Default: leave one out.")
     k: Neighbours = 1
+    recall: Recall = 1
+    seed: Seed = 0
 
     def resolve_measures(self) -> list[Measure]:
         from bregdask._metrics.catalogue import resolve
@@ -87,9 +91,11 @@ def nearest_neighbors(
     *,
     transform: str = "none",
     taps: Sequence[float] | None = None,
+    recall: float = 1,
+    seed: int = 0,
     **options: Unpack[Computing],
 ) -> xr.Dataset:
-    """The exact k nearest rows of the reference set `x`. Among tied rows the lowest comes first.
+    """The k nearest rows of the reference set `x`. Among tied rows the lowest comes first.
 
     Parameters
     ----------

@@ -46,8 +46,11 @@ _MEANINGS = {
     "invalid": """``"skip"`` leaves out the rows on which a measure is undefined and records them.
         ``"error"`` raises `InputError` at the first.""",
     "block_rows": "Rows in a block. It never changes the result. Default: planned from memory.",
-    "strategy": """How to search, such as ``"brute"`` or ``"pruned"``. It never changes the result.
-        Default: the one that should be quickest.""",
+    "strategy": """How to search, such as ``"brute"`` or ``"pruned"``. An exact result is the same
+        with any. Default: the one that should be quickest.""",
+    "recall": """Find at least this share of the true neighbours, if that is quicker than finding
+        all. Scores stay exact, and the share that was found is measured.""",
+    "seed": "The seed of a search with a `recall` below 1.",
     "out": """A path or fsspec URL to store the result at. The result is then read lazily from
         there. An interrupted call resumes, and a finished one is not computed again.""",
     "overwrite": "Replace the bregdask store at `out`. Nothing else is ever replaced.",

@@ -17,6 +17,7 @@ from bregdask._options import (
     MAX_K,
     File,
     Planning,
+    Recall,
     Source,
     Taps,
     Target,
@@ -91,7 +92,9 @@ class TuneJob(LabelledCommand, Planning):
     name = "tune"
     example = "digits.csv --label digit --out model.zarr"
     table_advice = "a model is a Zarr store. Give a name that ends in .zarr"
-    kinds = schema.register(model=schema.RESULT | _REFERENCE | schema.SENSE | _MODEL | schema.INDEX)
+    kinds = schema.register(
+        model=schema.RESULT | _REFERENCE | schema.SENSE | _MODEL | schema.INDEX | schema.RECALL
+    )
     artifact = "Choices"
 
     measures: Annotated[list[str], Traits("NAME", "--measure", commas=True, measure=True)] = Field(
@@ -122,7 +125,10 @@ class TuneJob(LabelledCommand, Planning):
     taps: Taps = None
     test: Source = Field(None, description="A labelled test set to score the winner on.")
     test_labels: File = Field(None, description="File of labels for an array given as test.")
-    seed: int = Field(0, ge=0, description="Seed of the folds, the halving and the bootstrap.")
+    seed: int = Field(
+        0, ge=0, description="Seed of the folds, the halving, the bootstrap and the search."
+    )
+    recall: Recall = 1
     fail_below: Target = None
 
     def _grid(self) -> Grid:
@@ -219,6 +225,7 @@ def tune(
     temperature: float = 0.07,
     test: Any = None,
     seed: int = 0,
+    recall: float = 1,
     fail_below: float | None = None,
     taps: Sequence[float] | None = None,
     **options: Unpack[Computing],
@@ -252,7 +259,7 @@ def tune(
     test
         A labelled feature set to score the winner on. It has no part in the choice.
     seed
-        The seed of the folds, the halving and the bootstrap.
+        The seed of the folds, the halving, the bootstrap and a search with a `recall` below 1.
     fail_below
         Raise a `RuntimeError` if the estimate is below this, after storing any `out`.
 

@@ -38,10 +38,14 @@ class Cost(NamedTuple):
         return self.waiting + (self.screening + self.rescoring + self.reading) / self.threads
 
 
-def pair_cycles(metric: Metric, width: int) -> float:
-    """To screen one pair of vectors by brute force."""
-    cycles = (0.25 + width / choose(width)[0].pace) * (0.6 if width in WIDTHS else 1)
+def pair_cycles(metric: Metric, width: int, pace: int | None = None) -> float:
+    """To screen one pair of vectors by brute force, at a back end's pace or else this CPU's."""
+    cycles = product_cycles(width, pace) * (0.6 if width in WIDTHS else 1)
     return cycles if isinstance(metric, Euclidean | Manhattan) else cycles * _OTHER_METRICS
+
+
+def product_cycles(width: int, pace: int | None = None) -> float:
+    return 0.25 + width / (pace or choose(width)[0].pace)
 
 
 def list_cycles(width: int, k: int, *, ordered: bool = False) -> float:

@@ -53,7 +53,7 @@ class Index:
         tag: str = "pairs",
     ) -> dict[str, Any]:
         """Lazy `left`, `right` and `score` of the pairs that reach a threshold, in that order."""
-        strategy = _started(self.search(queries, 1, context, tag=tag, for_pairs=True))
+        strategy = _started(self.search(queries, 1, context, tag=tag, threshold=threshold))
         return in_order(strategy.pairs(Wanted(self.measure, threshold, most)))
 
     def search(self, queries: LabelledRows | None, k: int, context: Context, **how: Any) -> Search:
@@ -73,7 +73,7 @@ class Index:
 
     def save(self, context: Context) -> dict[str, Any]:
         """Variables with which a few queries read few rows of a store. None if that cannot pay."""
-        unforced = replace(context, strategy="auto")
+        unforced = replace(context.exact, strategy="auto")
         return stored.variables(
             self.measure,
             self.reference,

@@ -33,7 +33,7 @@ class Search:
     context: Context
     tag: str = "search"  # starts the names of its checkpoints
     earlier: Earlier | None = None
-    for_pairs: bool = False  # whether it asks for the pairs within a threshold, not for k nearest
+    threshold: float | None = None  # with one, it asks for the pairs that reach it, not k nearest
     saved: Mapping[Any, xr.Variable] = field(default_factory=dict)  # from `Index.save`
     cache: dict[type, Any] = field(default_factory=dict)  # what each strategy keeps in the index
     one_of_many: bool = False  # whether the caller would run it inside a task, beside others
@@ -44,6 +44,10 @@ class Search:
     def __post_init__(self) -> None:
         if not self.shape[0]:
             self.shape = len(self.reference), None if self.queries is None else len(self.queries)
+
+    @property
+    def for_pairs(self) -> bool:
+        return self.threshold is not None
 
     @property
     def asked(self) -> int:

@@ -55,7 +55,7 @@ def last_ties(
     counts = csr_array(shape, dtype=np.int32)
     if len(labels) > _FEW_ROWS:
         k = min(found.k + _FURTHER, len(labels) - 1)
-        longer = index.query(asked.take(waiting), k, context, own := f"{tag}-longer")
+        longer = index.query(asked.take(waiting), k, context.exact, own := f"{tag}-longer")
         rows, positions = np.concatenate(_tied(longer, keys[waiting]), axis=1)
         counts += csr_array(
             (np.ones(len(rows), np.int32), (waiting[rows], labels[positions])), shape

@@ -79,7 +79,8 @@ def _mismatch(
     sides: list[Subset], now: dict[str, Any], then: dict[str, Any] | None, digests: Digests
 ) -> str | None:
     if then is None or len(then["sets"]) != len(sides):
-        return f"it was made under another protocol or classifier{either(', or without out=', '')}"
+        unstored = either(", or without out=", "")
+        return f"it was made under another protocol, classifier or recall{unstored}"
     if then["k"] != now["k"]:
         return f"it has k = {then['k']}"
     for side, old, new in zip(sides, then["sets"], now["sets"], strict=True):

@@ -43,6 +43,8 @@ def nearest_rows(
         obstacle = "a transform is fitted to the data"
     elif depth > k:
         obstacle = "it needs more neighbours than a result stores"
+    elif context.recall < 1:
+        obstacle = "its recall is below 1"
     earlier, basis = earlier_neighbours(prepared, k, previous, context, obstacle)
     reference, queries = prepared.labelled_rows(labels)
 

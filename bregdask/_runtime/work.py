@@ -122,18 +122,15 @@ class Work:
             rest = size.output_bytes - written_bytes(stage)
             sizes.require_room(job.out, size._replace(output_bytes=rest))
         data |= open_previous(job)
-        block_rows, strategy = Planning.of(job).block_rows, Planning.of(job).strategy
-        # These leave the result as it is, but not the checkpoints.
-        layout = short_hash(
-            [block_rows, strategy, "previous" in data and data["previous"].attrs.get("basis")]
-        )
+        how = job.search_options()  # Even what leaves the result as it is shapes the checkpoints.
+        layout = short_hash([how, "previous" in data and data["previous"].attrs.get("basis")])
         checkpoints = StoredCheckpoints(f"{work}/checkpoints-{layout}", self.output.lease.confirm)
         if checkpoints.names() or paths.listdir(stage):
             logger.info("Resuming from the checkpoints in %s.", job.out)
 
         def write() -> dict[str, Any]:
-            context = Context(checkpoints, self.keeper, block_rows, self.digests, strategy)
-            result = job.compute(data, context)
+            context = Context(checkpoints, self.keeper, digests=self.digests, **how)
+            result = job.result(data, context)
             result.attrs |= {"strategies": context.strategies} if context.strategies else {}
             if not job.keeps_chunks:
                 paths.remove(stage)

@@ -23,12 +23,14 @@ _READING: dict[str, Any] = {
     "features": None,
 }
 _SEARCH = {"transform": "none"}
+_EXACT = {"recall": 1, "seed": 0}
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "knn": _SEARCH,
-    "model": {"copies": "count"},
+    "knn": _SEARCH | _EXACT,
+    "duplicates": _EXACT,
+    "model": _EXACT | {"copies": "count"},
     "pairs": _SEARCH,
     "pairwise": _SEARCH,
-    "evaluate": _SEARCH | {"vote": "uniform", "temperature": 0.07, "retrieval": False},
+    "evaluate": _SEARCH | _EXACT | {"vote": "uniform", "temperature": 0.07, "retrieval": False},
 }
 _UNSET: dict[str, Any] = {"drop": [], "scale": 1} | dict.fromkeys(
     ["id", "label", "group", "header", "separator", "decimal", "encoding"]

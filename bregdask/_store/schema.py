@@ -79,6 +79,11 @@ INDEX = declare(
     index_features=("index_row feature", "The features of those rows"),
     index_distance=("index_row", "The values of mean_distance, in ascending order"),
 )
+RECALL = declare(
+    search_recall=("", "Under a recall below 1, the share found of random rows' true neighbours"),
+    search_recall_low=("", "Lower end of its 95% interval"),
+    search_recall_high=("", "Upper end of that"),
+)
 SENSE = declare(higher_is_closer=("", "Whether a higher score means a closer pair"))
 
 SPARSE = declare(

@@ -26,6 +26,8 @@ from bregdask._options import (
     MAX_K,
     Neighbours,
     Options,
+    Recall,
+    Seed,
     StrategyName,
     Temperature,
     TransformName,
@@ -47,6 +49,8 @@ class _Choices(Options):
     vote: Vote = "uniform"
     temperature: Temperature = 0.07
     strategy: StrategyName = "auto"
+    recall: Recall = 1
+    seed: Seed = 0
     balanced: bool = False
 
 
@@ -62,6 +66,8 @@ class _Neighbors(Estimator):
     taps: Sequence[float] | None = None
     preprocessing: str = "none"
     strategy: str = "auto"
+    recall: float = 1
+    seed: int = 0
     n_jobs: int | None = None
 
     @property
@@ -72,11 +78,14 @@ class _Neighbors(Estimator):
     def _measure(self) -> Measure:
         return resolve(self.measure, taps=self.taps)
 
+    def _how(self) -> dict[str, Any]:
+        return {"strategy": self.strategy, "recall": self.recall, "seed": self.seed}
+
     def _keep(self, rows: Matrix, labels: np.ndarray | None, target: Any = None) -> Self:
         if not isinstance(self.n_neighbors, Integral) or self.n_neighbors < 1:
             raise InputError(f"n_neighbors is {self.n_neighbors!r}. Give a whole number from 1.")
         measure, name, transform = self._measure(), self.preprocessing, None
-        _Choices.checked({"preprocessing": name, "strategy": self.strategy})
+        _Choices.checked({"preprocessing": name} | self._how())
         with threads(self.n_jobs):
             if name != "none":
                 features = as_features(rows, labels)
@@ -115,7 +124,7 @@ class _Neighbors(Estimator):
     def _asked(self, X: Any, k: int) -> Iterator[tuple[Model, LabelledRows | None, Context]]:
         """The model, the checked rows and the context of one call."""
         x = None if X is None else new_rows(self, X)
-        with threads(self.n_jobs), watched(strategy=self.strategy) as context:
+        with threads(self.n_jobs), watched(**self._how()) as context:
             model = self._model()
             queries = None if x is None else checked_queries(x, model.members[0])
             require_rows(k, self.n_samples_fit_, leave_one_out=x is None)

@@ -63,7 +63,7 @@ class KNeighborsClassifierCV(Classifier, Estimator):
     numeric
         Columns that are real features, however much they look like ids or timestamps.
     seed
-        The seed of the folds, the halving and the bootstrap.
+        The seed of the folds, the halving, the bootstrap and a search with a `recall` below 1.
 
     Examples
     --------
@@ -83,6 +83,7 @@ class KNeighborsClassifierCV(Classifier, Estimator):
     numeric: Sequence[str | int] = ()
     temperature: float = 0.07
     seed: int = 0
+    recall: float = 1
     taps: Sequence[float] | None = None
     strategy: str = "auto"
     n_jobs: int | None = None
@@ -99,6 +100,8 @@ class KNeighborsClassifierCV(Classifier, Estimator):
             "temperature": self.temperature,
             "taps": self.taps,
             "strategy": self.strategy,
+            "recall": self.recall,
+            "seed": self.seed,
         }
         with threads(self.n_jobs):
             self.model_ = model = tune(
@@ -109,7 +112,6 @@ class KNeighborsClassifierCV(Classifier, Estimator):
                 votes=self.votes,
                 k=self.k,
                 score="accuracy" if own.scoring == "accuracy" else "balanced-accuracy",
-                seed=self.seed,
                 **shared,
             )
         self.best_params_ = {_PARAMETERS[name]: value for name, value in winner_of(model).items()}

@@ -24,6 +24,7 @@ def test_every_family_and_a_users_cost_run_on_workers(cluster):
     root = bd.Cost("root", lambda x: -np.sqrt(x).sum(axis=1), lambda x: -0.5 / np.sqrt(x))
     measures = [root.angle, root.divergence, "min-angle-tv", "whitened-cosine", "divergence-tv"]
     features = bd.as_features(X, np.arange(60) % 3)
+    wide = np.random.default_rng(1).normal(size=(1000, 20))
 
     def results():
         return [
@@ -31,6 +32,7 @@ def test_every_family_and_a_users_cost_run_on_workers(cluster):
             bd.evaluate(features, measures, classifier="nearest-mean"),
             bd.pairwise(X, measure=root.divergence, block_rows=35).compute(),
             bd.normals(X, root).compute(),
+            bd.nearest_neighbors(wide, "euclidean", 3, recall=0.8, strategy="ivf", block_rows=400),
         ]
 
     with Client(cluster) as client, get_task_stream(client) as stream:

@@ -13,7 +13,7 @@ from shapes import SHAPES, gaussian
 
 import bregdask as bd
 
-GENERAL = [name for name in hooks.STRATEGIES if name not in ("stored-cells", "gpu")]
+GENERAL = [name for name in hooks.STRATEGIES if name not in ("stored-cells", "gpu", "ivf")]
 GENERAL += ["gpu"] if hooks.has_gpu() else []
 X = gaussian(np.random.default_rng(0), 300, 3)
 

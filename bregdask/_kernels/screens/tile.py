@@ -137,12 +137,14 @@ class Tile:
                     builder.store(backend.step(builder, builder.load(total), vector, row), total)
         return [[signed(builder.load(total)) for total in row_totals] for row_totals in totals]
 
-    def survivors(self, words: ir.Value, masks: ir.Value) -> ir.Value:
-        """The body of `tile_survivors`."""
+    def survivors(self, words: ir.Value, masks: ir.Value, out: ir.Value | None = None) -> ir.Value:
+        """The body of `tile_survivors`. With any survivor, every closeness is written to `out`."""
         closeness = self.closeness(words)
         found = self._any_survivor(closeness)
         with self.builder.if_then(found, likely=False):
             self._store_masks(closeness, masks)
+            if out is not None:
+                self.store_values(closeness, out, _INT64(self.backend.columns))
         return found
 
     def _any_survivor(self, closeness: list[list[ir.Value]]) -> ir.Value:

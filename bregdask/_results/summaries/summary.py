@@ -8,6 +8,7 @@ import xarray as xr
 
 from bregdask._results.lookup import measure_names, plain
 from bregdask._results.wording import count, series
+from bregdask._store.schema import RECALL
 
 PREVIEW_ROWS = 10
 
@@ -38,7 +39,16 @@ class Summary:
         return self
 
     def with_omissions(self, dataset: xr.Dataset) -> Self:
-        """Add the measures and the rows that the run left out, and the warnings that it stored."""
+        """Add the measures, rows and neighbours that the run left out, and its warnings."""
+        if "search_recall" in dataset:
+            found, low, high = (f"{float(dataset[name]):.1%}" for name in RECALL)
+            sought = "close pairs" if dataset.attrs["kind"] == "duplicates" else "neighbours"
+            self.notes.append(
+                "Every search was exact, since no quicker one was sure to reach the recall."
+                if dataset["search_recall_low"] == 1
+                else f"The search found {found} of the true {sought} of random rows (95% "
+                f"interval: {low} to {high})."
+            )
         self.warnings += dataset.attrs.get("warnings", [])
         left_out = dataset.attrs.get("left_out", {})
         for reason in dict.fromkeys(left_out.values()):

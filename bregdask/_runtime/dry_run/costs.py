@@ -16,7 +16,8 @@ from bregdask._metrics.measure import Measure
 from bregdask._metrics.rules import defined_rows
 from bregdask._neighbors.costs import HERTZ, Cost, list_cycles
 from bregdask._neighbors.index import Index
-from bregdask._neighbors.strategy import Strategy, choose
+from bregdask._neighbors.search import Search
+from bregdask._neighbors.strategy import Strategy, choose, is_worth_saying, suggested
 from bregdask._preprocess.fitting import fit_transform, fit_whitening
 from bregdask._runtime.dry_run.sampling import Sample
 from bregdask._runtime.job import Searching
@@ -33,6 +34,7 @@ class Planned(NamedTuple):
     strategy: Strategy
     cost: Cost
     seconds: float
+    quicker: float  # the seconds at the suggested recall
 
 
 class Planner:
@@ -55,15 +57,20 @@ class Planner:
             count = min(searching.queries, _MOST_QUERIES, len(index.reference))
             drawn = np.random.default_rng(0).choice(len(index.reference), count, replace=False)
             queries = LabelledRows.of(index.reference.take(np.sort(drawn)).rows, queries=True)
-        search = index.search(queries, searching.k, context, for_pairs=searching.for_pairs)
+        search = index.search(queries, searching.k, context, threshold=searching.threshold)
         shape = searching.reference, searching.queries
         search = replace(search, shape=shape, one_of_many=searching.one_of_many)
         strategy, cost = choose(search)
-        # The model's cycles for a pair and for a list give way to the times of a trial.
+        seconds = self._seconds(search, cost)
+        other = suggested(search) if is_worth_saying(seconds, 0) else None
+        return Planned(strategy, cost, seconds, self._seconds(search, other or cost))
+
+    def _seconds(self, search: Search, cost: Cost) -> float:
+        """The model's cycles for a pair and for a list give way to the times of a trial."""
         a_pair, a_list = self._times
         seconds = cost.screening / search.pair_cycles * a_pair + cost.reading / HERTZ
         seconds += cost.rescoring / list_cycles(search.width, search.k) * a_list
-        return Planned(strategy, cost, seconds / cost.threads)
+        return seconds / cost.threads
 
     @cached_property
     def _times(self) -> tuple[float, float]:

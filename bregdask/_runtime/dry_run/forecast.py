@@ -2,7 +2,8 @@
 
 from inspect import getdoc
 
-from bregdask._errors import format_size
+from bregdask._errors import format_duration, format_size
+from bregdask._neighbors.strategy import SUGGESTED_RECALL, is_worth_saying
 from bregdask._options import Planning
 from bregdask._runtime.dry_run.costs import Planned, Planner
 from bregdask._runtime.dry_run.sampling import sample_of
@@ -37,7 +38,7 @@ def forecast(job: Job) -> str:
         given = searches[0].features
         sample = sample_of(inputs[0] if given is None else given)
         planners = {search.measure.name: Planner(search, sample) for search in reversed(searches)}
-        context = Context(block_rows=planning.block_rows, strategy=planning.strategy, dry=True)
+        context = Context(dry=True, **job.search_options())
         lines |= _searches(searches, [planners[s.measure.name].plan(s, context) for s in searches])
     if planning.previous is not None:
         lines["Previous"] = "not counted: these figures are for a full run"
@@ -77,13 +78,12 @@ def _searches(searches: list[Searching], plans: list[Planned]) -> dict[str, str]
         lines["Peak memory"] = f"{format_size(peak)} on a worker"
     if kept := largest.checkpoint_bytes:
         lines["Checkpoints"] = f"up to {format_size(kept)}, in the output until it is done"
-    return lines | {
-        "Time": f"about {_duration(seconds)} of search, at the rate of a trial on a sample"
-    }
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{seconds:.0f} seconds" if seconds >= 1.5 else "a second"
+    lines["Time"] = (
+        f"about {format_duration(seconds)} of search, at the rate of a trial on a sample"
+    )
+    quicker = sum(search.times * plan.quicker for search, plan in each)
+    if is_worth_saying(seconds, quicker):
+        lines["Quicker"] = (
+            f"--recall {SUGGESTED_RECALL} would take roughly {format_duration(quicker)}"
+        )
+    return lines

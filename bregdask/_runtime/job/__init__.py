@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import PrivateAttr
 
-from bregdask._options import Reading, Running
+from bregdask._options import Planning, Reading, Running
+from bregdask._store import schema
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -54,7 +55,7 @@ class Searching(NamedTuple):
     k: int
     transform: str = "none"
     times: float = 1  # how often it is expected to run
-    for_pairs: bool = False
+    threshold: float | None = None  # of a search for pairs
     one_of_many: bool = False  # as in a `Search`
     features: xr.Dataset | None = None  # the reference set, if it is not the job's first input
     of: Index | None = None  # the index of those
@@ -153,8 +154,23 @@ class Job(Running):
         if size.k is None:
             return []
         shape = size.reference, size.queries, size.k, self.value("transform") or "none"
-        pairs = self.value("threshold") is not None
-        return [Searching(measure, *shape, for_pairs=pairs) for measure in self.resolve_measures()]
+        threshold = self.value("threshold")
+        return [Searching(each, *shape, threshold=threshold) for each in self.resolve_measures()]
+
+    def search_options(self) -> dict[str, Any]:
+        """Its part of a `Context`."""
+        how = Planning.of(self).model_dump(include={"block_rows", "strategy"})
+        if "recall" in type(self).model_fields:
+            how |= self.model_dump(include={"recall", "seed"}) | {"suggests_recall": True}
+        return how
+
+    def result(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
+        """That of `compute`, with the recall that its searches reached."""
+        result = self.compute(data, context)
+        if context.recall == 1:
+            return result
+        measured = dict(zip(schema.RECALL, context.lowest_recall, strict=True))
+        return result.assign(schema.build(self.kind, measured).variables)
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         """The result, which may be lazy. `data` has the inputs and any previous one by option."""

@@ -1,0 +1,136 @@
+"""The reference rows as an inverted file: int8 codes, each in two cells, in blocks of cells."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bregdask._kernels.ivf.quantizer import Centroids, Quantizer
+from bregdask._kernels.ivf.scan import InvertedLists
+from bregdask._kernels.metrics import Dot
+from bregdask._metrics.measure import Measure
+from bregdask._neighbors.plan import Plan
+from bregdask._neighbors.search import Search
+from bregdask._tasks.checkpoints import Arrays, Handle, fetch
+from bregdask._tasks.graphs import compute, task
+from bregdask._tasks.rows import Rows, chunked, read
+from bregdask._tasks.shuffle import count_keys, joined, plan_shuffle, shuffle
+
+_FEWEST_IN_A_CELL = 16
+_SAMPLE_A_CELL = 32
+_SCALE_ROWS = 1024
+_SAMPLE_TASKS = 16
+_MAPPED_VALUES = 2**16  # at a time, which stay in the cache
+_CODES_A_ROW = 4  # in a block, which then has half the bytes of a block of vectors
+
+
+class InvertedFile(NamedTuple):
+    """Inside a task, once Dask has delivered the handles."""
+
+    quantizer: Quantizer
+    centroids: Centroids
+    blocks: Sequence[Any]
+
+    @classmethod
+    def of(cls, fitted: Any, *blocks: Any) -> "InvertedFile":
+        arrays = fetch(fitted)
+        quantizer = Quantizer(*(arrays[name] for name in Quantizer._fields))
+        return cls(quantizer, Centroids(*(arrays[name] for name in Centroids._fields)), blocks)
+
+    def probes(self, codes: np.ndarray, count: int) -> np.ndarray:
+        return self.quantizer.probes(codes, self.centroids, count)
+
+    def lists(self) -> Any:
+        """Only one block is held at a time, if they come from storage."""
+        return (InvertedLists(**fetch(block)) for block in self.blocks)
+
+
+def cell_count(rows: int) -> int:
+    return max(1, min(int(4 * math.sqrt(rows)), rows // _FEWEST_IN_A_CELL))
+
+
+def build(search: Search, plan: Plan) -> list[Handle]:
+    """The arguments of `InvertedFile.of`."""
+    checkpoints, tag, reference = search.context.checkpoints, search.tag, search.sides[0]
+    (fitted,) = checkpoints.load(f"{tag}-cells") or checkpoints.save(f"{tag}-cells", [_fit(search)])
+    if (blocks := checkpoints.load(f"{tag}-inverted")) is not None:
+        return [fitted, *blocks]
+    most = _CODES_A_ROW * plan.block_rows
+    keys = max(-(-3 * plan.reference // most), min(plan.threads, len(plan.reference_blocks)))
+
+    def coded(chunk: range) -> Any:
+        work = partial(
+            _coded, search.measure, keys, chunk, reference.groups[chunk.start : chunk.stop]
+        )
+        return task("encode", work, reference.rows.source(chunk), fitted)
+
+    codes = checkpoints.load(f"{tag}-codes") or checkpoints.save(
+        f"{tag}-codes", list(map(coded, plan.reference_blocks))
+    )
+    counts = np.array(compute(*(task("count", partial(count_keys, keys), each) for each in codes)))
+    passes = plan_shuffle(counts, most)
+    blocks = shuffle(f"{tag}-inverted", lambda: codes, passes, lambda _: _inverted, checkpoints)
+    checkpoints.discard(f"{tag}-codes")
+    return [fitted, *blocks]
+
+
+def drawn(rows: int, count: int, random: np.random.Generator) -> np.ndarray:
+    return np.sort(random.choice(rows, min(rows, count), replace=False))
+
+
+def _fit(search: Search) -> Any:
+    """The task that fits the quantizer and the centroids, on samples that only the seed decides."""
+    rows, measure, seed = search.sides[0].rows, search.measure, search.context.seed
+    random, cells = np.random.default_rng([seed, 0]), cell_count(len(rows))
+
+    def sample(count: int) -> list[Any]:
+        chosen: Rows = rows.take(drawn(len(rows), count, random))
+        return list(map(chosen.source, chunked(0, len(chosen), -(-len(chosen) // _SAMPLE_TASKS))))
+
+    few = [task("sample", read, source) for source in sample(_SCALE_ROWS)]
+    scaled = task("fit-quantizer", partial(_quantizer, measure), *few)
+    codes = [
+        task("encode", partial(_sampled, measure), source, scaled)
+        for source in sample(_SAMPLE_A_CELL * cells)
+    ]
+    return task("fit-centroids", partial(_centroids, cells, seed), scaled, *codes)
+
+
+def _quantizer(measure: Measure, *rows: np.ndarray) -> Arrays:
+    vectors = measure.vectors(np.concatenate(rows))
+    return Quantizer.fit(vectors, dot=isinstance(measure.metric, Dot))._asdict()
+
+
+def _sampled(measure: Measure, source: Any, scaled: Arrays) -> np.ndarray:
+    return encoded(measure, Quantizer(**fetch(scaled)), read(source))
+
+
+def _centroids(cells: int, seed: int, scaled: Arrays, *codes: np.ndarray) -> Arrays:
+    random = np.random.default_rng([seed, 1])
+    return scaled | Centroids.fit(np.concatenate(codes), cells, random)._asdict()
+
+
+def encoded(measure: Measure, quantizer: Quantizer, x: np.ndarray) -> np.ndarray:
+    parts = chunked(0, len(x), max(1, _MAPPED_VALUES // x.shape[1]))
+    return np.concatenate([quantizer.encode(measure.vectors(x[p.start : p.stop])) for p in parts])
+
+
+def _coded(
+    measure: Measure, keys: int, chunk: range, groups: np.ndarray, source: Any, fitted: Any
+) -> Arrays:
+    """A key stands for some consecutive cells."""
+    quantizer, centroids, _ = InvertedFile.of(fitted)
+    codes = encoded(measure, quantizer, read(source))
+    cell = centroids.homes(codes).T.ravel()
+    own = {"codes": codes, "bias": quantizer.bias(codes).astype(np.int32), "groups": groups}
+    own["positions"] = np.arange(chunk.start, chunk.stop, dtype=np.int32)
+    twice = {name: np.concatenate([column, column]) for name, column in own.items()}
+    return twice | {"cell": cell, "key": cell // -(-len(centroids.codes) // keys)}
+
+
+def _inverted(parts: list[Arrays]) -> Arrays:
+    block = joined(parts)
+    del block["key"]
+    return InvertedLists.of(**block)._asdict()

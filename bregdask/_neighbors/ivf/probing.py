@@ -1,0 +1,146 @@
+"""The tasks that search the inverted file for a chunk of queries, and rescore what they find."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bregdask._kernels.blocks import SourceRows
+from bregdask._kernels.ivf.quantizer import LOWEST
+from bregdask._kernels.ivf.scan import Shortlists
+from bregdask._kernels.topk import TopK, offer
+from bregdask._metrics.measure import Measure
+from bregdask._neighbors.ivf.build import InvertedFile
+from bregdask._neighbors.pairs import Wanted
+from bregdask._neighbors.search import Search
+from bregdask._tasks.checkpoints import Arrays, fetch
+from bregdask._tasks.graphs import shared, task
+from bregdask._tasks.rows import RowMap, read
+
+
+@dataclass(frozen=True)
+class Probing:
+    """How queries are searched: for their k nearest, or for the pairs that are `wanted`."""
+
+    measure: Measure
+    k: int
+    wanted: Wanted | None
+    probes: int
+    places: int  # in a shortlist
+
+    def shortlists(self, file: InvertedFile, codes: np.ndarray, groups: np.ndarray) -> Shortlists:
+        floor = LOWEST if self.wanted is None else file.quantizer.floor(codes, self.wanted.limit)
+        found, probes = (
+            Shortlists(codes, groups, self.places, floor),
+            file.probes(codes, self.probes),
+        )
+        for lists in file.lists():
+            found.scan(lists, probes)
+        return found
+
+    def unsettled(self, found: Shortlists) -> np.ndarray:
+        """The queries that are left to an exact search.
+
+        They have more pairs than places, or fewer rows than k, or a tie that fills their list.
+        """
+        positions, closeness, last = found.positions, found.closeness, self.places - 1
+        if self.wanted is not None:
+            return positions[:, last] >= 0
+        return (positions[:, self.k - 1] < 0) | (closeness[:, 0] == closeness[:, last])
+
+
+class _Reference(NamedTuple):
+    """What it takes to score reference rows, besides a handle to each chunk of them."""
+
+    starts: np.ndarray  # of the chunks
+    transform: RowMap | None
+    labels: np.ndarray
+
+
+def searcher(search: Search, probing: Probing, file: list[Any], chunks: list[range]) -> Any:
+    """A function that makes the task for the chunk of queries with a number."""
+    (reference, queries), checkpoints = search.sides, search.context.checkpoints
+    plain, name = replace(reference.rows, transform=None), f"{search.tag}-reference"
+    sources = list(map(plain.source, parts := plain.chunks()))
+    if isinstance(sources[0], partial):  # A task can read these itself, one at a time.
+        rows: Any = shared([partial(_as_block, source) for source in sources])
+    else:
+        rows = checkpoints.load(name) or checkpoints.save(
+            name, [task("read-rows", _as_block, source) for source in sources]
+        )
+    starts = np.array([*(part.start for part in parts), len(plain)])
+    about = shared(_Reference(starts, reference.rows.transform, reference.labels))
+    asked = queries or reference
+
+    def make(number: int) -> Any:
+        own = slice((chunk := chunks[number]).start, chunk.stop)
+        work = partial(
+            _search, probing, queries is None, own.start, asked.labels[own], asked.groups[own]
+        )
+        return task("search", work, asked.rows.source(chunk), about, rows, *file)
+
+    return make
+
+
+def _as_block(source: Any) -> Arrays:
+    return {"rows": read(source)}
+
+
+def _search(
+    probing: Probing,
+    unordered: bool,
+    first: int,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    source: Any,
+    reference: _Reference,
+    rows: Sequence[Any],
+    *handles: Any,
+) -> Arrays:
+    """A `TopK` or some pairs, and the positions of the queries that are `unsettled`."""
+    file, vectors = InvertedFile.of(*handles), probing.measure.vectors(read(source))
+    found = probing.shortlists(file, file.quantizer.encode(vectors), groups.copy())
+    unsettled, positions = probing.unsettled(found), found.positions
+    positions[unsettled] = -1
+    if probing.wanted is not None and unordered:  # A pair counts for its lower row.
+        positions[positions < first + np.arange(len(positions))[:, None]] = -1
+    i, j = np.nonzero(positions >= 0)[0].astype(np.int32), positions[positions >= 0]
+    values = _rescored(probing.measure, vectors, reference, rows, i, j)
+    if probing.wanted is not None:
+        result = probing.wanted.kept(iter([(first + i, j, values)]), unordered=False)
+    else:
+        best, thresholds = TopK.empty(len(vectors), probing.k), np.full(len(vectors), np.inf)
+        sides = _alone(np.arange(len(vectors)), labels), _alone(j, reference.labels[j])
+        offer(best, thresholds, *sides, 0, i, np.arange(len(j), dtype=np.int32), values, None)
+        result = best._asdict()
+    return result | {"unsettled": first + np.flatnonzero(unsettled)}
+
+
+def _alone(rows: np.ndarray, labels: np.ndarray) -> SourceRows:
+    """Each row behind a vector of its own. Groups have been seen to."""
+    starts, labels = np.arange(len(rows) + 1, dtype=np.int32), labels.astype(np.int32)
+    return SourceRows(starts, rows.astype(np.int32), labels, labels, labels, np.zeros(0, np.int64))
+
+
+def _rescored(
+    measure: Measure,
+    vectors: np.ndarray,
+    reference: _Reference,
+    rows: Sequence[Any],
+    i: np.ndarray,
+    j: np.ndarray,
+) -> np.ndarray:
+    """Reference rows are mapped as they are needed, so no float64 copy of them is kept."""
+    order = np.sort(j.astype(np.int64) << 32 | np.arange(len(j)))
+    j, order, values = order >> 32, order.astype(np.int32), np.empty(len(j))
+    ends = np.searchsorted(j, reference.starts)
+    for n in np.flatnonzero(np.diff(ends)).tolist():
+        pairs, own = order[ends[n] : ends[n + 1]], j[ends[n] : ends[n + 1]] - reference.starts[n]
+        new = np.diff(own, prepend=-1) > 0
+        x = fetch(rows[n])["rows"][own[new]]
+        theirs = measure.vectors(x if reference.transform is None else reference.transform.apply(x))
+        which = new.cumsum(dtype=np.int32) - np.int32(1)
+        values[pairs] = measure.metric.exact(vectors, theirs, i[pairs], which, None)
+    return values
