@@ -136,7 +136,6 @@ class EvaluateJob(LabelledCommand, Planning):
         import numpy as np
 
         from bregdask._audit import checks
-        from bregdask._audit.copies import has_copy
         from bregdask._model.heads import head_named
         from bregdask._protocols import holdout, neighbors
         from bregdask._protocols.prepare import prepare
@@ -145,7 +144,7 @@ class EvaluateJob(LabelledCommand, Planning):
         from bregdask._results.overview import map_variables
         from bregdask._results.summaries.leakage import leakage
         from bregdask._selection.evaluation import Weighting, assess
-        from bregdask._selection.grouped import grouped_accuracy
+        from bregdask._selection.grouped import copy_variables
 
         features, test, previous = data["sources"], data.get("test"), data.get("previous")
         if test is not None and self.holdout is not None:
@@ -205,11 +204,8 @@ class EvaluateJob(LabelledCommand, Planning):
         )
         stage = context.monitor.stage
         variables |= stage("count the votes", votes)
-        variables |= (
-            grouped_accuracy(prepared, labels, head, context) if voting else {"grouped_copies": 0}
-        )
-        copied = stage("find the exact copies", lambda: has_copy(*prepared.labelled_rows()))
-        variables |= {"has_copy": copied} | leakage(copied, np.isnan(variables["suspicion"]))
+        variables |= copy_variables(prepared, labels, head if voting else None, context)
+        variables |= leakage(variables["has_copy"], np.isnan(variables["suspicion"]))
         variables |= {
             key: variables[key][..., : self.k] for key in ("neighbor", "score", "separation")
         }

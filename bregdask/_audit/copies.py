@@ -33,10 +33,16 @@ def first_copies(sides: Sequence[Rows], hashes: np.ndarray | None = None) -> np.
     return first
 
 
-def has_copy(reference: LabelledRows, queries: LabelledRows | None) -> np.ndarray:
-    """For each query, whether a reference row outside its group has the same features."""
+def has_copy(
+    reference: LabelledRows, queries: LabelledRows | None, first: np.ndarray | None = None
+) -> np.ndarray:
+    """For each query, whether a reference row outside its group has the same features.
+
+    `first` is what `first_copies` gave for both sides, if that is known already.
+    """
     sides = [reference] if queries is None else [reference, queries]
-    first = first_copies([side.transformed(None).rows for side in sides])
+    if first is None:
+        first = first_copies([side.transformed(None).rows for side in sides])
     lowest, highest = np.full(len(first), np.iinfo(np.int32).max), np.full(len(first), -1)
     np.minimum.at(lowest, first[: len(reference)], reference.groups)
     np.maximum.at(highest, first[: len(reference)], reference.groups)

@@ -13,7 +13,7 @@ import dask
 import numpy as np
 
 from bregdask._audit.copies import first_copies
-from bregdask._audit.near_copies import joined_by
+from bregdask._audit.copy_groups import joined_by
 from bregdask._metrics.measure import Measure
 from bregdask._neighbors.index import Index
 from bregdask._neighbors.pairs import TooManyPairsError

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bregdask._audit.near_copies import find_copies, with_groups
+from bregdask._audit.copies import has_copy
+from bregdask._audit.copy_groups import find_copies, with_groups
 from bregdask._model.heads import Head
 from bregdask._protocols.neighbors import distances, nearest_rows
 from bregdask._protocols.prepare import Prepared
@@ -14,21 +15,30 @@ from bregdask._selection.evaluation import Weighting, predicted_codes
 from bregdask._tasks.context import Context
 
 
-def grouped_accuracy(
-    prepared: Prepared, labels: list[np.ndarray], head: Head, context: Context
+def copy_variables(
+    prepared: Prepared, labels: list[np.ndarray], head: Head | None, context: Context
+) -> dict[str, Any]:
+    """`has_copy`, and if neighbours vote under a `head`, the accuracy with copies kept apart."""
+    (reference, queries), stage = prepared.labelled_rows(labels), context.monitor.stage
+    rows = reference.rows
+    if head is None or (queries is not None and queries.rows.held_sparse != rows.held_sparse):
+        copied = stage("find the exact copies", partial(has_copy, reference, queries))
+        return {"has_copy": copied, "grouped_copies": 0}
+    rows = rows if queries is None else rows.followed_by(queries.rows)
+    copies = stage("look for copies", partial(find_copies, rows, np.concatenate(labels), context))
+    copied = has_copy(reference, queries, copies.first)
+    return {"has_copy": copied} | _grouped(prepared, labels, copies.group, head, context)
+
+
+def _grouped(
+    prepared: Prepared, labels: list[np.ndarray], copies: np.ndarray, head: Head, context: Context
 ) -> dict[str, Any]:
     """It takes a second search, but only if some sample has a copy or a near copy."""
     reference, queries = prepared.labelled_rows(labels)
-    rows, groups, known = reference.rows, reference.groups, len(reference)
+    groups, known = reference.groups, len(reference)
     if queries is not None:
-        if queries.rows.held_sparse != rows.held_sparse:
-            return {"grouped_copies": 0}
-        rows = rows.followed_by(queries.rows)
-        groups = np.r_[
-            groups, queries.groups if prepared.grouped else known + np.arange(len(queries))
-        ]
-    work = partial(find_copies, rows, np.concatenate(labels), context)
-    copies = context.monitor.stage("look for copies", work).group
+        theirs = queries.groups if prepared.grouped else known + np.arange(len(queries))
+        groups = np.r_[groups, theirs]
     joined, asked = with_groups(copies, groups), slice(None if queries is None else known, None)
     # A sample is flattered by a copy among the reference rows that its own group did not bar.
     barred, copied = (

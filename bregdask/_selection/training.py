@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from bregdask._audit.copies import has_copy
+from bregdask._audit.copy_groups import find_copies, with_groups
 from bregdask._audit.counters import counters
-from bregdask._audit.near_copies import find_copies, with_groups
 from bregdask._data.alignment import aligned, widened
 from bregdask._data.formats.stored import how_read
 from bregdask._data.set_aside import without_columns
@@ -104,10 +104,7 @@ def train(
     estimate, judged, member = tuner.estimate(), tuner.rows_under_winner(), tuner.member
     if not prepared.reference.faults([euclidean], every=False)[0]:
         variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
-    copied = context.monitor.stage(
-        "find the exact copies", partial(has_copy, *prepared.labelled_rows())
-    )
-    variables |= {"has_copy": copied} | leakage(copied, judged["predicted"] == target.values)
+    variables |= leakage(variables["has_copy"], judged["predicted"] == target.values)
     held = training.rows.untransformed()
     if isinstance(held, SparseArray) and not context.stored:
         held = SparseArray.of(held.tocsr())
@@ -171,6 +168,7 @@ def _training_rows(
     target = replace(Classes.of(names, codes), copies=sizes if sizes.max() > 1 else None)
     _, firsts = np.unique(copies.group, return_index=True)
     variables = {"copy_group": firsts[copies.group], "interpolated_rows": 0}
+    variables["has_copy"] = has_copy(training, None, copies.first)
     folds = assign_folds(target.strata, groups, seed)
     return _Rows(prepared, replace(training, groups=groups), target, folds, copies.order, variables)
 
