@@ -29,17 +29,12 @@ def pytest_addoption(parser):
     parser.addoption("--whole-sweeps", action="store_true", help="run every case of each sweep")
 
 
-def thinned(items):
-    """With a fixed third of each sweep's cases, and at least four."""
+def sweeps_among(items):
     sweeps = defaultdict(list)
     for item in items:
         if item.get_closest_marker("sweep"):
             sweeps[item.path, item.originalname].append(item)
-    spared = set()
-    for cases in sweeps.values():
-        cases.sort(key=lambda item: zlib.crc32(item.name.encode()))
-        spared.update(cases[max(4, len(cases) // 3) :])
-    return [item for item in items if item not in spared]
+    return sweeps.values()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -48,8 +43,15 @@ def pytest_collection_modifyitems(config, items):
 
     The tests that share the Prefect server go to one worker too, and first, as they take longest.
     """
-    if not config.getoption("--whole-sweeps"):
-        items[:] = thinned(items)
+    spared = set()
+    for cases in sweeps_among(items):
+        # Each read writes a store, so `make quick` runs only a reader's first and last case.
+        for item in cases[1:-1] if cases[0].path.parent == HERE / "data" else ():
+            item.add_marker(pytest.mark.slow)
+        if not config.getoption("--whole-sweeps"):  # A fixed third stay, and at least four.
+            cases.sort(key=lambda item: zlib.crc32(item.name.encode()))
+            spared.update(cases[max(4, len(cases) // 3) :])
+    items[:] = [item for item in items if item not in spared]
     items.sort(key=lambda item: "api" not in item.fixturenames)
     for item in items:
         group = "prefect" if "api" in item.fixturenames else item.path.relative_to(HERE).as_posix()

@@ -47,7 +47,6 @@ class KnnJob(SearchCommand):
         return super().size(rows, width)._replace(output_bytes=output, k=self.k)
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
-        from bregdask._data.features import indexed_like
         from bregdask._protocols.neighbors import nearest_rows
 
         prepared = self.prepared(data, context)
@@ -56,8 +55,7 @@ class KnnJob(SearchCommand):
         variables = prepared.variables() | found | prepared.gallery_variables()
         name = prepared.measures[0].name
         attributes = prepared.attributes(measure=name, k=self.k, protocol=prepared.protocol)
-        result = schema.build(self.kind, variables, **attributes | basis)
-        return indexed_like(result, prepared.samples.features)
+        return schema.build(self.kind, variables, **attributes | basis)
 
     @staticmethod
     def summary(result: xr.Dataset, measure: str | None) -> Summary:

@@ -181,7 +181,6 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         return found
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
-        from bregdask._data.features import indexed_like
         from bregdask._data.formats.stored import how_read
         from bregdask._model.classes import accuracies
         from bregdask._model.predictions import gallery_variables, predictions
@@ -198,7 +197,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             variables["label"], variables["predicted"], model["known_class"].values
         )
         result = schema.build(self.kind, variables, parameters=winner_of(model))
-        return indexed_like(result.assign(gallery_variables(model)), rows)
+        return result.assign(gallery_variables(model))
 
     def _require_kept(self, found: list[str]) -> None:
         """The rows may lack a column that the training set kept, but not one that is asked for."""
@@ -254,10 +253,10 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
     def _with_latest_model(self) -> PredictJob:
         from bregdask._runtime.faults import explained
-        from bregdask._store.series import latest
+        from bregdask._store.series import latest_sound
 
         with explained(self.model):
-            newest = latest(self.model.rstrip("/"))[0] if "model" in self.paths() else None
+            newest = latest_sound(self.model.rstrip("/")) if "model" in self.paths() else None
         return self.model_copy(update={"model": newest}) if newest else self
 
     @staticmethod

@@ -27,15 +27,7 @@ def compare_rules(
     rows: Rows, codes: np.ndarray, means: np.ndarray, fit: Whitening
 ) -> dict[str, Any]:
     rules = task("rules", partial(_rules, means, fit))
-    parts = [
-        task(
-            "apply-rules",
-            partial(_tally, codes[chunk.start : chunk.stop]),
-            rows.source(chunk),
-            rules,
-        )
-        for chunk in rows.chunks()
-    ]
+    parts = rows.map_labelled("apply-rules", _tally, codes, rules)
     agreed, correct, least, total, most = zip(*dask.compute(*parts), strict=True)
     return {
         "rule": np.array(RULES, object),

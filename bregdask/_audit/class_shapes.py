@@ -39,19 +39,8 @@ def class_shapes(
     passes = ((np.cumsum(needed) - needed) // _PASS_BYTES)[codes]
     found = []
     for number in np.unique(passes):
-        chosen, labels = (
-            Rows(rows.variable, rows.positions[passes == number]),
-            codes[passes == number],
-        )
-        parts = [
-            task(
-                "scatter",
-                partial(_scatters, labels[chunk.start : chunk.stop]),
-                chosen.source(chunk),
-                centres,
-            )
-            for chunk in chosen.chunks()
-        ]
+        chosen = Rows(rows.variable, rows.positions[passes == number])
+        parts = chosen.map_labelled("scatter", _scatters, codes[passes == number], centres)
         found += task("shapes", _shapes, reduce_in_order("add-scatter", _merge, parts)).compute()
     names = ("trace", "covariance_gap", "skewness", "kurtosis", "non_normal")
     return dict(zip(names, np.transpose(found), strict=True))

@@ -3,14 +3,14 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
 
 from bregdask._data.formats.columns import fold
 from bregdask._data.wording import some
-from bregdask._errors import InputError, either, option
+from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import Name
 from bregdask._preprocess.encoding import Learner
 
@@ -23,29 +23,37 @@ _CLASS = re.compile(r"label|class|target|category")
 log = logging.getLogger("bregdask")
 
 
-def suspect_columns(names: Sequence[Name], values: np.ndarray) -> dict[Name, str]:
-    """The features that look like something else, going by their names and a file's first rows."""
+def suspect_columns(names: Sequence[Name], values: np.ndarray) -> list[Name]:
+    """The features that look like ids or times, going by their names and a file's first rows."""
     values = values[:2000]
     rising = (values[1:] > values[:-1]).sum(axis=0) >= 0.95 * (len(values) - 1)
     if len(values) < 50:  # in so few rows a measurement may well keep rising
         rising &= (values == np.round(values)).all(axis=0) & (len(values) >= 4)
     if rising.all():
         rising[:] = False
-    suspects = {}
-    for name, rises in zip(names, rising, strict=True):
-        if rises or _BOOKKEEPING.fullmatch(fold(name)):
-            suspects[name] = "a row number, an id or a timestamp"
-        elif _CLASS.fullmatch(fold(name)):
-            suspects[name] = "a label"
-    return suspects
+    pairs = zip(names, rising, strict=True)
+    return [name for name, rises in pairs if rises or _BOOKKEEPING.fullmatch(fold(name))]
 
 
-def warn_about_columns(suspects: dict[Name, str]) -> None:
-    for name, likeness in list(suspects.items())[:5]:
-        key = "label" if likeness == "a label" else "drop"
+def warn_about_columns(suspects: list[Name]) -> None:
+    for name in suspects[:5]:
         log.warning(
-            f"Column {name!r} looks like {likeness}, and was read as a feature. If it is none, "
-            f"add {either(f'{key}={name!r}', f'--{key} {name!r}')}."
+            f"Column {name!r} looks like a row number, an id or a timestamp, and was read as a "
+            f"feature. If it is none, add {option('drop', name)}."
+        )
+
+
+def named_like_labels(names: Iterable[Name]) -> list[Name]:
+    return [name for name in names if isinstance(name, str) and _CLASS.fullmatch(fold(name))]
+
+
+def refuse_labels(names: Iterable[Name], source: str, *, labelled: bool) -> None:
+    """A label among the features decides the neighbours, and flatters every score."""
+    for name in named_like_labels(names):
+        raise InputError(
+            f"{source}: column {name!r} is named like a label, and would be read as a feature. "
+            f"Add {option('drop' if labelled else 'label', name)}, or if it is a feature, "
+            f"{option('numeric', name)}."
         )
 
 

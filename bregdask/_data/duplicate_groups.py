@@ -1,6 +1,7 @@
 """The groups of a `duplicates` result, as the groups of the rows that it was made from."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from bregdask._errors import InputError, option
@@ -9,7 +10,8 @@ from bregdask._errors import InputError, option
 def duplicate_groups(result: xr.Dataset, rows: int, name: str) -> np.ndarray:
     """One for each of so many rows, named after the id of its first row.
 
-    A row that the search skipped is a group of its own. It has no id, so row numbers then serve.
+    A row that the search skipped is a group of its own. It has no id, so row numbers then serve,
+    as they do where ids repeat.
     """
     if result.attrs.get("kind") != "duplicates":
         raise InputError(
@@ -23,7 +25,8 @@ def duplicate_groups(result: xr.Dataset, rows: int, name: str) -> np.ndarray:
         )
     groups, read = result["duplicate_group"].values, result["source_row"].values
     if len(groups) == rows:
-        return result["sample"].values[groups]
+        ids = pd.Index(result["sample"].values)
+        return result["sample"].values[groups] if ids.is_unique else groups
     if len(groups) + result.sizes.get("skipped", 0) != rows or read.max() >= rows:
         raise InputError(
             f"{name} covers {len(groups):,} rows, and there are {rows:,} here. Find the duplicates "

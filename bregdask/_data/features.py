@@ -15,7 +15,7 @@ import xarray as xr
 from pydantic import ValidationError
 
 from bregdask._data.alignment import distinct, source_name
-from bregdask._data.data_warnings import refuse_respelt
+from bregdask._data.data_warnings import named_like_labels, refuse_respelt
 from bregdask._data.duplicate_groups import duplicate_groups
 from bregdask._data.formats import expand
 from bregdask._data.formats.changes import Snapshot
@@ -158,8 +158,8 @@ def as_features(
         Samples × features: a NumPy, Dask, xarray or SciPy sparse array, a PyTorch tensor, an Arrow
         table, a data frame of pandas, Dask or Polars, an AnnData, a list of rows, or a feature set.
         One column of a frame may hold each row as a list. A pandas or xarray index gives the ids,
-        unless it has repeats. Even then it indexes predictions and neighbours. An AnnData's ``obs``
-        serves as a frame for the names below.
+        unless it has repeats. Even then it indexes the results. An AnnData's ``obs`` serves as a
+        frame for the names below.
     labels
         The class of each sample, in the order of the rows, or the name of a frame's column.
     ids
@@ -235,6 +235,8 @@ def as_features(
         found = _with_roles(x, given)
     if isinstance(x, pd.DataFrame):
         frames.refuse_totals(found, exact)
+        if isinstance(labels, str):
+            frames.refuse_second_label(x, [*given.values(), *kept, *categories, *named])
     if exact:
         refuse_respelt(found.attrs.get("respelt", {}), "the feature set")
         found = found.assign_attrs(reading=how_read(found) | {"exact_labels": True})
@@ -375,21 +377,11 @@ def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
         ids=key,
         keep=keep,
         categorical=categorical,
+        # The reference set has settled what these are.
+        numeric=[t for t in named_like_labels(x) if t not in (label, key, *keep, *categorical)],
         missing=reading.get("missing"),
         exact_labels=exact,
     )
-
-
-def indexed_like(result: xr.Dataset, features: xr.Dataset) -> xr.Dataset:
-    """A result for these rows, with the index of their frame if that repeats.
-
-    pandas would take row numbers for that index, and so line the result up with the wrong rows.
-    """
-    if "index" not in features:
-        return result
-    rows = pd.Index(features["sample"].values).get_indexer(result["sample"].values)
-    index = features["index"].values[rows]
-    return result.assign_coords(sample=("sample", index, result["sample"].attrs))
 
 
 def describe(features: xr.Dataset) -> str:

@@ -24,6 +24,7 @@ from bregdask._tasks.graphs import compute, shared, task
 from bregdask._tasks.rows import LabelledRows
 
 Work = Callable[[Any, Votes], Arrays]  # given a target, such as one of its own methods
+Answer = Callable[["Model", LabelledRows], dict[str, Any]]  # arrays along the rows, maybe lazy
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,6 @@ class Member:
     head: Head
     weight: float = 1
     whitening: Whitening | None = None
-
-    def fallback(self, training: LabelledRows, target: "Targets") -> "Model":
-        """What stands in for it on finite rows where its measure is undefined."""
-        transform = chain(self.transform, None if training.rows.held_sparse else Clip())
-        member = Member(transform, resolve("manhattan"), self.head)
-        return Model([member], [member.index(training)], target, "fallback")
 
     def index(
         self, training: LabelledRows, saved: Mapping[Any, xr.Variable] | None = None
@@ -105,6 +100,24 @@ class Model:
             last = [None if each is None else each[chunk.start : chunk.stop] for each in ties]
             tasks.append(task("vote", partial(counting, last), node, *blocks))
         return joined(context.monitor.stage("count the votes", partial(compute, *tasks))), found[0]
+
+    def answer_all(
+        self, queries: LabelledRows, defined: np.ndarray, answer: Answer
+    ) -> dict[str, Any]:
+        """Its `answer` for the rows on which it is `defined`, and a stand-in's for the others.
+
+        The stand-in measures Manhattan distances, which every finite row has.
+        """
+        if defined.all():
+            return answer(self, queries)
+        first, training = self.members[0], self.indexes[0].reference.transformed(None)
+        transform = chain(first.transform, None if training.rows.held_sparse else Clip())
+        member = Member(transform, resolve("manhattan"), first.head)
+        other = Model([member], [member.index(training)], self.target, "fallback")
+        sides = (other, np.flatnonzero(~defined)), (self, np.flatnonzero(defined))
+        parts = compute(*(answer(model, queries.take(rows)) for model, rows in sides if len(rows)))
+        order = np.argsort(np.argsort(defined, kind="stable"))
+        return {name: array[order] for name, array in joined(parts).items()}
 
     def _only_neighbours(self, lists: list[Arrays]) -> tuple[Any, ...]:
         """No ties, the target of just the neighbours, and the lists with positions among those."""

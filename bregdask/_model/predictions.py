@@ -14,7 +14,7 @@ from bregdask._data.set_aside import like_model
 from bregdask._errors import InputError
 from bregdask._metrics.rules import FINITE
 from bregdask._model.classes import Classes
-from bregdask._model.model import Model, joined, mean_distance
+from bregdask._model.model import Model, mean_distance
 from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target, Votes
 from bregdask._options import Invalid
@@ -29,7 +29,6 @@ from bregdask._store.sparse_array import sparse_rows
 from bregdask._store.store import INDEX_ROWS
 from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
-from bregdask._tasks.graphs import compute
 from bregdask._tasks.rows import LabelledRows
 
 
@@ -58,17 +57,10 @@ def predictions(
     known, asked = Prepared([], Subset.of(training), rows).labelled_rows()
     assert asked is not None
     model, first = stored.model(known), stored.members[0]
-    if defined.all():
-        found = _voted(stored, model, asked, context)
-    else:
-        other = first.fallback(known, stored)
-        found = _voted(stored, other, asked.take(np.flatnonzero(~defined)), context)
-        unknown = np.full(found["score"].shape, np.nan)  # The model's measure has no value there.
-        found |= {"novelty": np.ones(len(unknown)), "score": unknown, "separation": unknown}
-        if defined.any():
-            usual = _voted(stored, model, asked.take(np.flatnonzero(defined)), context)
-            order = np.argsort(np.argsort(defined, kind="stable"))
-            found = {n: array[order] for n, array in joined(compute(found, usual)).items()}
+    found = model.answer_all(asked, defined, partial(_voted, stored, context))
+    if not defined.all():  # The model's measure has no value there.
+        found["novelty"][~defined] = 1
+        found["score"][~defined] = found["separation"][~defined] = np.nan
     if tested:
         found["has_copy"] = context.monitor.stage(
             "find the exact copies", partial(has_copy, known, asked)
@@ -78,7 +70,7 @@ def predictions(
 
 
 def _voted(
-    stored: StoredModel, model: Model, rows: LabelledRows, context: Context
+    stored: StoredModel, context: Context, model: Model, rows: LabelledRows
 ) -> dict[str, Any]:
     first = model.members[0]
     work = partial(_judged, first.head.k, stored.dataset["calibration"].values)

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bregdask._preprocess.spellings import canonical
+
 _CHUNK = 2**18
 
 
@@ -31,3 +33,14 @@ def encode(*columns: tuple[xr.Variable, np.ndarray]) -> tuple[np.ndarray, list[n
     final = np.zeros(len(names), np.int32)
     final[used] = renumbered
     return classes, [final[column] for column in codes]
+
+
+def by_spelling(names: np.ndarray, codes: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """What `encode` gave, with the names that differ only in their spelling as one."""
+    if names.dtype != object:
+        return names, codes
+    numbers: dict[str | float, int] = {}
+    merged = np.array(
+        [numbers.setdefault(canonical(str(n)), len(numbers)) for n in names], np.int32
+    )
+    return names[np.unique(merged, return_index=True)[1]], [merged[column] for column in codes]

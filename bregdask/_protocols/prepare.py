@@ -17,7 +17,7 @@ from bregdask._options import Invalid
 from bregdask._preprocess.encoding import is_encoded
 from bregdask._preprocess.fitting import fit_transform, fit_whitening
 from bregdask._preprocess.transforms.transform import Transform, is_supervised
-from bregdask._protocols.codes import encode
+from bregdask._protocols.codes import by_spelling, encode
 from bregdask._protocols.folds import Fits, View, assign_folds
 from bregdask._protocols.subset import Subset, require_labels, skipped_rows
 from bregdask._store.schema import ENCODING
@@ -75,6 +75,8 @@ class Prepared:
             return self.groups
         if self.grouped:
             names, codes = self.codes("group")
+            if not self.reference.features.attrs.get("reading", {}).get("exact_labels"):
+                names, codes = by_spelling(names, codes)
             if len(names) == 1:
                 raise InputError(
                     f"Every row is in the group {names.tolist()[0]!r}, and no neighbour may come "

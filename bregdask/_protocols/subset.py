@@ -41,7 +41,12 @@ class Subset:
         return replace(self, positions=self.positions[chosen])
 
     def column(self, name: str) -> Any:
-        """The chosen rows' ids, labels or groups; None if the set has none."""
+        """The chosen rows' ids, labels or groups; None if the set has none.
+
+        A frame's index serves as ids even if it repeats. pandas would take row numbers for that
+        index, and so line a result up with the wrong rows.
+        """
+        name = "index" if name == "sample" and "index" in self.features else name
         if name not in self.features.variables:
             return None
         values = self.features.variables[name].to_base_variable().values

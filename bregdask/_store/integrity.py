@@ -8,6 +8,7 @@ tell whether it has been edited since, for four bytes a chunk.
 import hashlib
 import math
 from collections.abc import Collection, Iterator
+from datetime import timedelta
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -77,6 +78,14 @@ def was_edited(url: str) -> bool:
     """Whether a store's arrays differ from those that it recorded, if it did."""
     recorded = _root(url)["attributes"].get("checksums", {})
     return bool(array_checksums(url, recorded) != recorded)
+
+
+def written_since_finished(url: str) -> bool:
+    """Whether a chunk is newer than the store's root, by more than a copy would make it."""
+    filesystem, path = paths.resolve(paths.absolute(url))
+    keys = (key for array, grid in _grids(_root(url)).items() for key in _keys(array, grid))
+    last = filesystem.modified(f"{path}/zarr.json") + timedelta(minutes=1)
+    return any(filesystem.modified(f"{path}/{key}") > last for key in keys)
 
 
 def unedited(dataset: xr.Dataset, names: Collection[str]) -> set[str]:

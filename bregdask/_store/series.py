@@ -3,8 +3,9 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+from bregdask._errors import InputError, option
 from bregdask._store import paths
-from bregdask._store.store import read_attributes
+from bregdask._store.store import open_store, read_attributes
 
 DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z\.zarr")
 _NAME = "%Y-%m-%dT%H%M%SZ.zarr"
@@ -29,6 +30,32 @@ def latest(root: str) -> tuple[str | None, str | None]:
                 return url, interrupted
             interrupted = interrupted or url
     return None, interrupted
+
+
+def latest_sound(root: str) -> str | None:
+    """The newest finished model that did not fail its job's `fail_below`."""
+    failed = None
+    for name in newest_first(root):
+        if (attributes := read_attributes(url := f"{root}/{name}") or {}).get("finished"):
+            least = attributes.get("parameters", {}).get("fail_below")
+            if not least or attributes["kind"] != "model" or open_store(url)["estimate"] >= least:
+                return url
+            failed = failed or url
+    if failed:
+        raise InputError(
+            f"Every model in {paths.public_name(root)} scored less than the "
+            f"{option('fail_below')} of its job. Run tune again with better data or a lower one, "
+            f"or name {paths.public_name(failed)} itself."
+        )
+    return None
+
+
+def note_target(url: str, least: float | None) -> None:
+    """A result stays up to date when `fail_below` changes, but is judged by the new one."""
+    root = paths.read_json(f"{url}/zarr.json")
+    if (parameters := root["attributes"]["parameters"]).get("fail_below") != least:
+        parameters["fail_below"] = least
+        paths.write_json(f"{url}/zarr.json", root)
 
 
 def next_url(root: str) -> str:

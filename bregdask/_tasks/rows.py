@@ -163,6 +163,15 @@ class Rows:
         """One task for each chunk, which calls `work` on its rows."""
         return [task(name, partial(_apply, work), self.source(chunk)) for chunk in chunks]
 
+    def map_labelled(
+        self, name: str, work: Callable[..., Any], labels: np.ndarray, common: Delayed
+    ) -> list[Delayed]:
+        """One task for each chunk, which calls `work` on its labels, its source and `common`."""
+        return [
+            task(name, partial(work, labels[chunk.start : chunk.stop]), self.source(chunk), common)
+            for chunk in self.chunks()
+        ]
+
 
 @dataclass(frozen=True)
 class LabelledRows:

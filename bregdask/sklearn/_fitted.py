@@ -14,7 +14,6 @@ from bregdask._metrics.rules import violations
 from bregdask._model.model import Member, Model
 from bregdask._protocols.prepare import checked
 from bregdask._protocols.subset import Subset
-from bregdask._tasks.rows import LabelledRows, Rows
 
 
 def _passes(x: Matrix, member: Member) -> bool:
@@ -25,12 +24,10 @@ def _passes(x: Matrix, member: Member) -> bool:
     return not violations([member.measure.rules], transform.apply(x) if transform else x)[0]
 
 
-def checked_queries(x: Matrix, member: Member) -> LabelledRows:
-    transform, measure = member.transform, member.measure
+def require_defined(member: Member, x: Matrix) -> None:
     if not _passes(x, member):
-        checked([rows := replace(Subset.of(as_features(x)), transform=transform)], [measure], None)
-        return LabelledRows.of(replace(rows.rows, transform=None), queries=True)
-    return LabelledRows.of(Rows.of(x), queries=True)
+        rows = replace(Subset.of(as_features(x)), transform=member.transform)
+        checked([rows], [member.measure], None)
 
 
 def defined_under(member: Member, x: Matrix) -> np.ndarray:

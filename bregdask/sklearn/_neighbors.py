@@ -38,7 +38,7 @@ from bregdask._runtime.timekeeper import watched
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows, Rows
 from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, new_rows, threads
-from bregdask.sklearn._fitted import ModelCache, checked_queries, defined_under
+from bregdask.sklearn._fitted import ModelCache, defined_under, require_defined
 
 
 class _Choices(Options):
@@ -112,12 +112,16 @@ class _Neighbors(Estimator):
         return Model([member], [index], self._target)
 
     @contextmanager
-    def _asked(self, X: Any, k: int) -> Iterator[tuple[Model, LabelledRows | None, Context]]:
+    def _asked(
+        self, X: Any, k: int, *, checked: bool = True
+    ) -> Iterator[tuple[Model, LabelledRows | None, Context]]:
         """The model, the checked rows and the context of one call."""
         x = None if X is None else new_rows(self, X)
         with threads(self.n_jobs), watched(strategy=self.strategy) as context:
             model = self._model()
-            queries = None if x is None else checked_queries(x, model.members[0])
+            queries = None if x is None else LabelledRows.of(Rows.of(x), queries=True)
+            if x is not None and checked:
+                require_defined(model.members[0], x)
             require_rows(k, self.n_samples_fit_, leave_one_out=x is None)
             yield model, queries, context
 
@@ -202,24 +206,19 @@ class KNeighborsClassifier(Classifier, _Neighbors):
         """Each class's share of the vote, in the order of `classes_`."""
         return self._vote(X, Classes.shares)
 
-    def _vote(self, X: Any, method: Callable[..., np.ndarray]) -> np.ndarray:
+    def _vote(
+        self, X: Any, method: Callable[..., np.ndarray], *, refusing: bool = True
+    ) -> np.ndarray:
+        """Unless `refusing`, the rows on which the measure is undefined are answered too."""
         check_is_fitted(self)
-        head = self._head()
-        with self._asked(X, head.k) as (model, queries, context):
+        head, work = self._head(), partial(_only, method)
+        with self._asked(X, head.k, checked=refusing) as (model, queries, context):
             model = replace(model, members=[replace(model.members[0], head=head)])
-            return model.vote(queries, partial(_only, method), context)[0]["answer"]
-
-    def _vote_on_any(self, x: Matrix, method: Callable[..., np.ndarray]) -> np.ndarray:
-        """The rows on which the measure is undefined are answered too."""
-        member = replace(self._model().members[0], head=self._head())
-        if (defined := defined_under(member, x)).all():
-            return self._vote(x, method)
-        other = member.fallback(LabelledRows.of(Rows.of(self._rows)), self._target)
-        rest = LabelledRows.of(Rows.of(x[~defined]), queries=True)
-        with threads(self.n_jobs):
-            parts = [other.vote(rest, partial(_only, method), Context())[0]["answer"]]
-        parts += [self._vote(x[defined], method)] if defined.any() else []
-        return np.concatenate(parts)[np.argsort(np.argsort(defined, kind="stable"))]
+            if refusing or queries is None:
+                return model.vote(queries, work, context)[0]["answer"]
+            defined = defined_under(model.members[0], X)
+            found = model.answer_all(queries, defined, lambda m, q: m.vote(q, work, context)[0])
+            return found["answer"]
 
     def _head(self) -> Head:
         return head_named(self.vote, _checked_k(self.n_neighbors), self.temperature)

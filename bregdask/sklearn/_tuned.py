@@ -137,4 +137,4 @@ class KNeighborsClassifierCV(Classifier, Estimator):
     def _vote(self, X: Any, method: Any) -> np.ndarray:
         check_is_fitted(self)
         rows, best = new_rows(self, X)[:, self._used], self.best_estimator_
-        return (best._vote_on_any if self.measures is None else best._vote)(rows, method)
+        return best._vote(rows, method, refusing=self.measures is not None)

@@ -1,4 +1,3 @@
-from collections import defaultdict
 from importlib import import_module
 
 import pytest
@@ -22,18 +21,6 @@ SIZES = {
     "most_categories": ["bregdask._preprocess.encoding.MAX_CATEGORIES"],
     "seconds_between_progress_lines": ["bregdask._runtime.progress.SECONDS_BETWEEN_LINES"],
 }
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Each read writes a store, so `make quick` runs only the first and last case of a sweep."""
-    sweeps = defaultdict(list)
-    for item in items:
-        if item.get_closest_marker("sweep"):
-            sweeps[item.path, item.originalname].append(item)
-    for cases in sweeps.values():
-        for item in cases[1:-1]:
-            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

@@ -135,3 +135,14 @@ def test_formulas_count_only_where_they_are_used_and_not_calculated(tmp_path, re
     resaved(path, (rb"><f>1-1</f><v>0</v>", b' t="str"><f>""</f><v></v>'))
     kept = bd.read_features(path, label="kind", keep="d")
     assert kept["kept"].values.ravel().tolist() == [""] * 4
+
+
+@pytest.mark.parametrize("first", [0, 2])
+def test_a_formula_that_xlwt_wrote_stops_the_run(tmp_path, refusal, first):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Trees")
+    for number, row in enumerate([HEADER, *ROWS, ROWS[0]]):
+        for at, value in enumerate(row):
+            sheet.write(number, at, xlwt.Formula("A2") if number == 5 and at >= first else value)
+    book.save(path := tmp_path / "t.xls")
+    assert f"line 6, column {first + 1} (from 1): the formula" in refusal(path, label="kind")

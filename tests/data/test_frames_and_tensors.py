@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import zarr
 from trees import KINDS, X, frame
 
 import bregdask as bd
@@ -155,3 +156,23 @@ def test_results_line_up_with_a_frame_whose_index_repeats(tmp_path, stored):
     assert new.assign(row=found["neighbor"][:, 0].to_pandas())["row"].tolist() == [1, 5, 2, 4]
     with pytest.raises(bd.InputError, match="reset_index"):
         bd.neighbors(found, [0])
+
+
+def test_so_do_models_evaluations_duplicates_and_the_ids_of_neighbours(tmp_path):
+    index = [2, 1, 0] * 2
+    table = pd.DataFrame({"a": [1.5, 0, 1.5, 11, 10, 12], "kind": list("aaabbb")}, index=index)
+    rows, fixed = bd.as_features(table, "kind"), {"measures": "euclidean", "transforms": "none"}
+    model, copies = bd.tune(rows, k=1, out=tmp_path / "m", **fixed), bd.duplicates(rows)
+    for result in (model, bd.evaluate(rows, "euclidean"), copies):
+        assert table.assign(found=result["label"].to_pandas())["found"].tolist() == list("aaabbb")
+        assert bd.export(result, tmp_path / f"{result.kind}.csv") == 6
+    assert bd.predict(model, [[0.1]])["gallery_id"].values.tolist() == index
+    assert bd.as_features(rows, groups=copies)["group"].values.tolist() == [0, 1, 0, 3, 4, 5]
+
+
+def test_a_zarr_array_that_lacks_a_chunk_is_refused(tmp_path):
+    array = zarr.create_array(tmp_path / "x", data=np.array(X), chunks=(2, 3))
+    assert bd.as_features(array)["features"].values.tolist() == X
+    (tmp_path / "x/c/1/0").unlink()
+    with pytest.raises(bd.InputError, match=r"1 of 2 chunks are not stored.*array\[:\]"):
+        bd.as_features(array)

@@ -98,6 +98,8 @@ def test_a_title_with_a_number_is_no_sample(write, text, separator):
         ("Table 1\n450", "0.09\n7.7\n"),
         ("Trees\n0,1", "3,1\n2,0\n"),
         ("0,1", "23,127\n216,94\n"),
+        ("0,1,2", "3,2,2\n0,3,1\n"),
+        ("Trees\n450,532", "196,281\n640,395\n"),
     ],
 )
 def test_the_option_settles_a_first_row_that_could_be_either(write, refusal, top, rows):

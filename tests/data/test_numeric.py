@@ -54,3 +54,32 @@ def test_queries_need_no_mark(write):
     training = bd.read_features(write(TABLE), numeric="id", **HOW)
     model = bd.tune(training, measures="euclidean", transforms="none", votes="uniform", k=1)
     assert bd.predict(model, bd.read_features(write(TABLE), **HOW))["accuracy"].item() == 1
+
+
+LEAKING = "girth,Target,kind\n1.5,0,oak\n2.5,0,oak\n0.5,1,ash\n0.25,1,ash\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"), [({"drop": "kind"}, "label"), ({"label": "kind"}, "drop")]
+)
+def test_a_column_named_like_a_label_is_a_feature_only_if_marked(write, refusal, options, remedy):
+    message = refusal(path := write(LEAKING), **options)
+    assert f"Add {remedy}='Target', or if it is a feature, numeric='Target'" in message
+    assert bd.read_features(path, numeric="target", **options).sizes["feature"] == 2
+
+
+def test_so_it_is_beside_the_label_of_a_frame_but_not_in_new_rows(write, cli, tmp_path):
+    frame = pd.read_csv(path := write(LEAKING))
+    with pytest.raises(bd.InputError, match=r"'Target' is named like a label.*numeric="):
+        bd.as_features(frame, "kind")
+    fixed = {"measures": "euclidean", "transforms": "none", "k": 1, "out": tmp_path / "m"}
+    model = bd.tune(bd.as_features(frame, "kind", numeric="Target"), **fixed)
+    assert bd.predict(model, frame)["accuracy"] == 1
+    cli("predict", tmp_path / "m", path, "--out", tmp_path / "p.csv", "--no-prefect", code=0)
+
+
+@pytest.mark.parametrize("rows", ["1.5,0\n2.5,1\n", "{0 1.5}\n{0 2.5, 1 1}\n"])
+def test_the_last_nominal_attribute_of_arff_is_a_feature_only_if_marked(write, refusal, rows):
+    path = write(f"@relation r\n@attribute a real\n@attribute b {{0,1}}\n@data\n{rows}", "x.arff")
+    assert "Add label='last', or if it is a feature, numeric='last'" in refusal(path)
+    assert bd.read_features(path, numeric="last").sizes["feature"] == 2

@@ -105,3 +105,10 @@ def test_exact_labels_hold_for_a_model_and_its_queries(write, result, tmp_path):
 def test_a_store_cannot_take_back_a_merge(write, refusal, out):
     bd.read_features(write(table(["oak", "Oak", "oak"])), label="kind", out=out)
     assert "'Oak' was read as 'oak'" in refusal(out, exact_labels=True)
+
+
+@pytest.mark.parametrize(("exact", "nearest"), [(False, [2, 2, 1, 1]), (True, [1, 0, 3, 2])])
+def test_groups_that_differ_only_in_spelling_are_kept_apart_as_one(write, exact, nearest):
+    path = write("a,who\n0.5,Ann\n1.5,ann\n7.5,1\n8.5,1.0\n")
+    features = bd.read_features(path, group="who", exact_labels=exact)
+    assert bd.nearest_neighbors(features, "euclidean")["neighbor"][:, 0].values.tolist() == nearest

@@ -13,6 +13,8 @@ from runtime.job_support import (
     run_dated,
 )
 
+import bregdask as bd
+
 
 def write_rows(rows):
     np.save("data.npy", ROWS[:rows])
@@ -70,3 +72,29 @@ def test_an_interrupted_run_of_other_data_is_passed_over(job):
     assert outcome.url > interrupted
     result = xr.open_zarr(outcome.url)
     assert (result.sizes["sample"], result.attrs["parameters"]["previous"]) == (40, first)
+
+
+def test_predict_passes_over_the_models_that_failed(job):
+    def tune(labels, least):
+        np.save("labels.npy", labels)
+        how = {"measures": ["euclidean"], "transforms": ["none"], "k": [1], "fail_below": least}
+        tuning = Job("tune", sources=["x.npy"], labels="labels.npy", out="models", **how)
+        try:
+            return run_dated(tuning, keep_last=1).url
+        except RuntimeError as error:
+            return error.outcome.url
+
+    def used():
+        url = run_dated(Job("predict", model="models", sources=["x.npy"], out="root")).url
+        return xr.open_zarr(url).attrs["parameters"]["model"]
+
+    np.save("x.npy", np.arange(20.0)[:, None] ** 2)
+    sound = tune(np.arange(20) // 10, 0.9)
+    failed = tune(alternating := np.arange(20) % 2, 0.9)
+    assert used() == sound != failed
+    assert tune(alternating, None) == failed == used()
+    tune(alternating, 0.9)
+    with pytest.raises(
+        bd.InputError, match="Every model in models scored less than the fail_below"
+    ):
+        used()

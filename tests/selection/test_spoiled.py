@@ -48,6 +48,45 @@ def test_copies_among_discrete_columns_are_found_by_their_number(again):
     np.testing.assert_array_equal(groups[300:], groups[again])
 
 
+@pytest.mark.parametrize("copies", [1, 6])
+def test_jittered_copies_are_found_where_other_rows_crowd_them(copies):
+    """The rows lie along a few lines, so each has others that are only a few times farther."""
+    random, originals = np.random.default_rng(1), np.tile(EVERY, 1 + copies)
+    lines = np.c_[np.sign(X[:, :5]), X[:, 5]]
+    x = lines[originals] + random.normal(0, 0.01, (len(originals), 6))
+    groups = bd.tune(bd.as_features(x, Y[originals]), **FEW)["copy_group"].values
+    assert (groups == groups[originals]).mean() > 0.97
+    assert len(set(groups)) > 200  # Originals within the noise of each other are joined too.
+
+
+def test_an_oversampled_class_is_found_among_rows_that_repeat_by_chance():
+    x, rows = X[:, :4].round(), np.r_[EVERY, RANDOM.choice(EVERY[Y == 1], 300)]
+    groups = bd.tune(bd.as_features(x[rows], Y[rows]), **FEW)["copy_group"].values
+    np.testing.assert_array_equal(groups, groups[rows])
+
+
+def test_tight_clusters_that_are_whole_classes_are_no_copies():
+    y = EVERY % 30
+    model = bd.tune(bd.as_features(X[y] + X / 100, y), **FEW)
+    assert (model["estimate"], model["copy_group"].values.tolist()) == (1, EVERY.tolist())
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+@pytest.mark.parametrize("kind", ["twice", "jittered"])
+def test_the_scale_of_the_values_has_no_say(kind, scale):
+    x, y, originals = spoiled(kind)
+    model = bd.tune(bd.as_features(x * scale, y), **FEW)
+    np.testing.assert_array_equal(model["copy_group"], originals)
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_nor_has_that_of_sparse_rows(scale):
+    x, y, originals = spoiled("jittered")
+    how = FEW | {"measures": "cosine", "transforms": "none"}
+    model = bd.tune(bd.as_features(csr_array(x * scale), y), **how)
+    np.testing.assert_array_equal(model["copy_group"], originals)
+
+
 def test_a_group_of_copies_counts_once():
     x, y, _ = spoiled("oversampled")
     model = bd.tune(bd.as_features(x, y), **FEW | {"k": 1, "transforms": "none"})
@@ -111,6 +150,7 @@ def test_the_commands_say_so_and_fail_on_the_figure_without_copies(tmp_path):
         1,
         pytest.approx(clean),
     )
+    assert f"Without the help of copies, euclidean scores {100 * clean:.2f}" in evaluated.out
 
 
 def test_test_rows_that_copy_reference_rows_are_kept_apart_from_them():

@@ -1,6 +1,7 @@
 """Stores of every released format still open, whole, and still serve."""
 
 import json
+import os
 import shutil
 import warnings
 from pathlib import Path
@@ -129,6 +130,16 @@ def test_an_old_model_that_was_edited_is_not_searched_in_its_old_cells(tmp_path)
     assert bd.predict(model, [[500, 500]], strategy="stored-cells")["neighbor"][0, 0] == 7
     bd.save(bd.open_result(model), tmp_path / "saved")
     assert "index_features" not in bd.open_result(tmp_path / "saved")
+
+
+def test_old_predictions_are_not_up_to_date_once_their_model_is_edited(tmp_path):
+    model = shutil.copytree("model-range.zarr", tmp_path / "model")
+    line = f"predict {model} new.csv --no-prefect --out predictions-range.zarr"
+    assert "is up to date" in "".join(cli(line, code=0)[1:])
+    for path in model.rglob("*"):
+        os.utime(path, (1e9, 1e9))
+    zarr.open_array(model / "features", mode="r+")[0] = 500
+    assert "has since changed" in cli(line).err
 
 
 def test_it_can_be_queried_searched_and_built_on(tmp_path):

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from bregdask._data.data_warnings import (
     note_categories,
     note_spellings,
+    refuse_labels,
     refuse_respelt,
     suspect_columns,
     warn_about_classes,
@@ -66,6 +67,10 @@ class Ingestion:
         self.all_needed = len(self.names) == request.width
         named = {name for source in sources for name in source.columns.numeric}
         self.numeric = [name for name in self.names if name in named] if named else []
+        if self.model.is_table and request.for_reference:
+            labelled = "label" in self.model.columns.titles or bool(reading.labels)
+            unsettled = (name for name in self.names if name not in named)
+            refuse_labels(unsettled, self.model.name, labelled=labelled)
         self.kept_columns = self.model.columns.listed("keep")
         self.missing = fills_gaps(sources, reading)
         self.exact = reading.exact_labels or any("exact_labels" in s.reading for s in sources)
@@ -92,7 +97,7 @@ class Ingestion:
         self.totals: Totals | None = None  # of this source, once a row has given cause to look
         self.classes_seen: set[str] = set()
         self.class_sizes: Counter[str] = Counter()
-        self.suspects: dict[Name, str] = {}
+        self.suspects: list[Name] = []
         self.url, self.out = url, Appender(url, guard)
         self.raw = Appender(f"{url}/{_RAW}", guard) if self.learner.is_needed else None
         if self.raw:
@@ -103,7 +108,7 @@ class Ingestion:
         return {name: getattr(self, name) for name in _TALLIES} | {
             "classes_seen": list(self.classes_seen),
             "class_sizes": self.class_sizes,
-            "suspects": list(self.suspects.items()),
+            "suspects": self.suspects,
             "codes": self.learner.state(),
             "stores": [each.state() for each in (self.out, self.raw) if each],
         }
@@ -116,7 +121,7 @@ class Ingestion:
         for appender, saved in stores:
             appender.restore(saved, besides=_RAW)
         vars(self).update({name: state[name] for name in _TALLIES})
-        self.classes_seen, self.suspects = set(state["classes_seen"]), dict(state["suspects"])
+        self.classes_seen, self.suspects = set(state["classes_seen"]), state["suspects"]
         self.class_sizes = Counter(state["class_sizes"])
         self.learner.restore(state["codes"])
         return True
@@ -157,7 +162,7 @@ class Ingestion:
             values, rows, lines = values[keep], rows[keep], lines[keep]
             texts = {role: text.filter(keep) for role, text in texts.items()}
         if first_batch and not self.sparse:
-            self.suspects |= suspect_columns(self.names, values)
+            self.suspects = [*dict.fromkeys(self.suspects + suspect_columns(self.names, values))]
         if "label" in texts:
             self.class_sizes.update(
                 {c["values"]: c["counts"] for c in texts["label"].value_counts().to_pylist()}
@@ -352,7 +357,7 @@ class Ingestion:
                 f"lists. The first is at {self.first_fault}"
             )
         if not self.all_needed:
-            warn_about_columns({n: v for n, v in self.suspects.items() if n not in self.numeric})
+            warn_about_columns([name for name in self.suspects if name not in self.numeric])
         if not self.optional:
             warn_about_classes(self.class_sizes)
 

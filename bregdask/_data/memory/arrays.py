@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import xarray as xr
+import zarr
 from scipy.sparse import issparse
 
+from bregdask._data.formats.arrays.source import absent_chunks
 from bregdask._data.formats.lists import is_list, split_lists, usual_length
 from bregdask._data.formats.rows import Fault, feature_dtype
 from bregdask._data.formats.sparse.anndata import chosen_matrix, other_matrices
@@ -213,7 +215,7 @@ def _matrix(x: Any) -> Any:
     if isinstance(x, np.ma.MaskedArray):
         x = np.ma.filled(x.astype(np.float64), np.nan)
     if not isinstance(x, da.Array):
-        x = _from_tensor(x)
+        x = _from_tensor(_whole(x))
         try:
             x = np.asarray(x)
             x = x.astype(np.float64) if x.dtype == object else x
@@ -229,6 +231,17 @@ def _matrix(x: Any) -> Any:
     return x.rechunk({1: -1}) if isinstance(x, da.Array) else x
 
 
+def _whole(x: Any) -> Any:
+    """A chunk that a stored Zarr array has lost looks just like one of fill values."""
+    stored = isinstance(x, zarr.Array) and not isinstance(x.store, zarr.storage.MemoryStore)
+    if stored and (problem := absent_chunks(x.nchunks_initialized, x.nchunks, x.fill_value)):
+        raise InputError(
+            f"In the Zarr array, {problem}. If they do hold only that value, give array[:], or "
+            "its path to read_features with absent_chunks='fill'. Otherwise write it again."
+        )
+    return x
+
+
 def _require_matrix(x: Any) -> Any:
     if x.ndim != 2 or 0 in x.shape:
         raise InputError(
@@ -241,7 +254,7 @@ def _require_matrix(x: Any) -> Any:
 def as_vector(values: Any, variable: str, rows: int) -> np.ndarray:
     """The ids, labels or groups of so many rows, in the type they were given."""
     noun = "id" if variable == "sample" else variable
-    vector = np.asarray(values := _from_tensor(values))
+    vector = np.asarray(values := _from_tensor(_whole(values)))
     if vector.shape not in ((rows,), (rows, 1)):
         raise InputError(
             f"The {noun}s have shape {vector.shape}. Give one for each of the {rows:,} samples."

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
-from bregdask._data.data_warnings import note_categories, note_spellings
+from bregdask._data.data_warnings import named_like_labels, note_categories, note_spellings
 from bregdask._data.formats.arrays.source import sliced
 from bregdask._data.formats.rows import batch_rows
 from bregdask._data.formats.stored import kept_texts
@@ -118,6 +118,16 @@ def refuse_totals(features: xr.Dataset, exact: bool) -> None:
             if sure
             else f"{where} may sum up other rows. Drop it from the frame, or if it is a sample, "
             f"add {option('exact_labels', True)}."
+        )
+
+
+def refuse_second_label(frame: pd.DataFrame, settled: list[Any]) -> None:
+    """Such as the class's number beside its name, which would flatter every score."""
+    titles = {title for title in settled if isinstance(title, str)}
+    for title in named_like_labels(title for title in frame if title not in titles):
+        raise InputError(
+            f"Column {title!r} is named like a label, and would be a feature. Drop it from the "
+            f"frame, or if it is a feature, add {option('numeric', title)}."
         )
 
 

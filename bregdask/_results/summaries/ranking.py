@@ -57,10 +57,13 @@ def summary_of(dataset: xr.Dataset, shown: pd.DataFrame, measure: str | None = N
         return summary
     copied, name = int(dataset["grouped_copies"]), measure_names(dataset)[apart.argmax()]
     lead = (
-        f"With copies kept apart, the best accuracy is {percent(apart.max())}, under {name}. "
+        f"With copies kept apart, the best accuracy is {percent(apart.max())}. "
         f"The other figures are flattered by the copies of {count(copied, 'sample')}."
     )
     summary.headline = f"{lead} {summary.headline}"
+    summary.verdict = f"Without the help of copies, {name} scores {percent(apart.max())}" + (
+        ", and no measure scores more." if len(shown) > 1 else "."
+    )
     return summary
 
 

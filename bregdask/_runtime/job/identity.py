@@ -7,6 +7,7 @@ from bregdask._errors import InputError, either, option
 from bregdask._options import Planning, Running
 from bregdask._runtime.job import Job
 from bregdask._runtime.job.inputs import Input, short_hash
+from bregdask._store.integrity import written_since_finished
 from bregdask._store.migrations import has_fingerprint
 from bregdask._tasks.digests import Digests
 
@@ -44,9 +45,17 @@ def difference(job: Job, found: dict[str, Any], data: str | None = None) -> str 
     ]
     if changes:
         return f"another job ({'; '.join(changes)})"
-    if data is not None and not has_fingerprint(found, data):
+    if data is not None and (
+        not has_fingerprint(found, data) or _model_was_edited(job, found, data)
+    ):
         return f"this job on data{either(', or a cost of yours,', '')} that has since changed"
     return None
+
+
+def _model_was_edited(job: Job, found: dict[str, Any], data: str) -> bool:
+    """If a result's fingerprint lacks the details of its model, only the files' times can tell."""
+    model = job.paths().get("model")
+    return bool(model and found["fingerprint"] != data and written_since_finished(model))
 
 
 def refuse_another(job: Job, found: dict[str, Any] | None, data: str | None = None) -> None:

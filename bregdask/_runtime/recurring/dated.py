@@ -20,7 +20,7 @@ from bregdask._runtime.output.lease import Lease
 from bregdask._runtime.recurring.new_files import run_new_files, unhandled
 from bregdask._runtime.recurring.retention import prune
 from bregdask._runtime.runner import needs_repair, run, unchanged
-from bregdask._store.series import latest, next_url
+from bregdask._store.series import latest, next_url, note_target
 
 J = TypeVar("J", bound=Job)
 
@@ -80,6 +80,8 @@ def _run_if_changed(job: Job, root: str, monitor: Monitor, flow_run_id: str | No
 
     if finished and matches(finished, "last result"):
         if not needs_repair(job, finished, monitor):
+            if not Planning.of(job).dry_run:
+                note_target(finished, job.value("fail_below"))
             return Outcome(finished, "up to date")
         again = job.model_copy(update={"out": finished, "overwrite": True})
         return run(again, monitor, flow_run_id=flow_run_id)

@@ -17,7 +17,7 @@ from bregdask._runtime.job import Job
 from bregdask._runtime.output import LEASES, ROOT, WORK
 from bregdask._runtime.output.lease import Lease
 from bregdask._store import paths, schema
-from bregdask._store.series import DATED, newest_first
+from bregdask._store.series import DATED, latest_sound, newest_first
 from bregdask._store.store import read_attributes
 
 READERS = f"{WORK}/readers"
@@ -42,6 +42,8 @@ def in_use(job: Job) -> Iterator[None]:
 def prune(root: str, keep_last: int, pinned: Sequence[str] = ()) -> None:
     """Delete the finished results before the last few. Call it with the lease on `root`."""
     spared, finished = _dated(pinned), 0
+    with suppress(Error):  # Models that failed do not push out the one that predict uses.
+        spared += map(paths.absolute, filter(None, [latest_sound(root)]))
     for name in newest_first(root):
         url = f"{root}/{name}"
         attributes = read_attributes(url) or {}

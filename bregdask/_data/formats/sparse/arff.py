@@ -12,7 +12,14 @@ from bregdask._data.formats.cells import NUMBER, Cells
 from bregdask._data.formats.columns import Request, assign
 from bregdask._data.formats.lists import refuse_features
 from bregdask._data.formats.rows import Batch, Fault
-from bregdask._data.formats.text.arff import QUOTED, Arff, Attribute, read_header, unquoted
+from bregdask._data.formats.text.arff import (
+    QUOTED,
+    Arff,
+    Attribute,
+    read_header,
+    refuse_class,
+    unquoted,
+)
 from bregdask._data.formats.text.dialect import Row, RowError
 from bregdask._data.formats.text.layout import Layout
 from bregdask._data.formats.text.parsing import as_numbers
@@ -43,6 +50,7 @@ def sparse_arff_layout(lines: Iterator[str], request: Request, name: str) -> Lay
                 f"{option('label')}, {option('id')}, {option('group')} or {option('keep')}, or "
                 f"leave it out with {option('drop')}."
             )
+    refuse_class(attributes[-1], columns, request, name)
     parse = partial(_parse, attributes)
     return Layout(_Unsplit(","), ".", skip, len(names), 0, columns, parse_sparse=parse)
 

@@ -84,6 +84,9 @@ def _xls(url: str) -> Iterator[dict[str, Sheet]]:
             return xlrd.xldate_as_datetime(cell.value, book.datemode)
         if cell.ctype == xlrd.XL_CELL_ERROR:
             return xlrd.error_text_from_code[cell.value]
+        # xlwt saves empty text for each formula, and for no other cell.
+        if cell.ctype == xlrd.XL_CELL_TEXT and not cell.value and by_xlwt:
+            return _Unsaved("0")
         return cell.value
 
     def values(sheet: Any) -> Iterable[Iterable[Any]]:
@@ -91,6 +94,7 @@ def _xls(url: str) -> Iterator[dict[str, Sheet]]:
 
     with open_seekable(url) as file:
         content = file.read()
+    by_xlwt = b"\x5c\x00\x70\x00None " in content[:4096]  # its record of who wrote the file
     try:
         book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO())
     except (xlrd.XLRDError, xlrd.compdoc.CompDocError, LookupError, struct.error) as error:

@@ -3,14 +3,13 @@
 Its rows go through the parser of text tables. SciPy's reader takes no strings, and does not stream.
 """
 
-import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from bregdask._data.formats.cells import Cells
-from bregdask._data.formats.columns import Request
+from bregdask._data.formats.columns import Columns, Request
 from bregdask._data.formats.text.delimited import read_head
 from bregdask._data.formats.text.dialect import Dialect, RowError
 from bregdask._data.formats.text.layout import Layout, layout_with_names
@@ -23,8 +22,6 @@ _CELL = {
     ",": re.compile(rf"""\s*({QUOTED}|(?!['"\s])[^,]*?)\s*(,|(?<![^\s'"])%.*|$)"""),
     " ": re.compile(rf"""\s*({QUOTED}|[^\s'"]\S*)(\s*$|\s+%.*|\s)"""),
 }
-
-log = logging.getLogger("bregdask")
 
 
 class Attribute(NamedTuple):
@@ -106,7 +103,7 @@ def arff_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
     names = [each.name for each in attributes]
     body = [row.cells for row in dialect.rows(head) if len(row.cells) == len(names)]
     layout = layout_with_names(names, body, dialect, skip, request, name, decimal=".")
-    last, columns = attributes[-1], layout.columns
+    columns = layout.columns
     for title, kind in (attributes[at] for at in columns.positions if request.for_reference):
         if kind.lower().startswith("date") and title not in columns.numeric:
             raise InputError(
@@ -114,9 +111,16 @@ def arff_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
                 f"apart two dates are. Leave it out with {option('drop')} or {option('keep')}, or "
                 f"take the digits as a number with {option('numeric')}."
             )
-    if last.kind.startswith("{") and last.name in columns.features and "label" not in columns.roles:
-        log.warning(
-            f"{name}: the last attribute, {last.name!r}, is nominal and was read as a feature. If "
-            f"it is the class, add {option('label', 'last')}."
-        )
+    refuse_class(attributes[-1], columns, request, name)
     return layout
+
+
+def refuse_class(last: Attribute, columns: Columns, request: Request, name: str) -> None:
+    """By custom, a last attribute that is nominal is the class."""
+    unlabelled = request.for_reference and not ("label" in columns.roles or request.reading.labels)
+    unsettled = last.name in columns.features and last.name not in columns.numeric
+    if unlabelled and unsettled and last.kind.startswith("{"):
+        raise InputError(
+            f"{name}: the last attribute, {last.name!r}, is nominal, as a class is. Add "
+            f"{option('label', 'last')}, or if it is a feature, {option('numeric', 'last')}."
+        )

@@ -67,6 +67,7 @@ def judge(top: Cells, below: list[Cells], request: Request) -> Verdict:
         picked & over_numbers
         or (long and _is_ordered(steps) and not any(map(_is_ordered, steps_below)))
         or (counts and (fractions or _is_too_neat(own, samples)))
+        or (counts and own[0] == 0 and len(numbers) > _NARROW)  # as pandas names its columns
         or (over_labels and (counts or (large and narrow)))
         or (heading and (counts or large))
         or (large and _is_far(own, samples))

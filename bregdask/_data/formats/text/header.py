@@ -57,7 +57,7 @@ def find_start(
         above = []
     elif width < 3 or spaced:
         above = [at for at in above if not is_title(at)] or above[-1:]
-    if verdict is Verdict.LIKELY_SAMPLE and first and not above and counts_up(rows[first]):
+    if verdict is Verdict.LIKELY_SAMPLE and first and not above:
         verdict = Verdict.EITHER  # a table with a title mostly has a header too
     start = max(naming or above[:: -1 if width == 1 else 1] or [first], key=distinct)
     top = rows[start]
