@@ -3,16 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo kernels quick test test-all test-arm lint bench
+.PHONY: demo kernels usual-kernels other-kernels quick test test-all test-arm lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/digits.py
 	$(BIN)/bregdask tune train.csv --label digit --out results/model.zarr --overwrite
 	$(BIN)/bregdask predict results/model.zarr new.csv --out results/predictions.csv --overwrite
 
-# Every process of the tests then finds the usual kernels compiled.
-kernels: $(VENV)/.with-test
+# Every process of the tests then finds most kernels compiled. The two halves can run side by side.
+kernels: usual-kernels other-kernels
+usual-kernels: $(VENV)/.with-test
 	$(BIN)/python deploy/compile_kernels.py
+other-kernels: $(VENV)/.with-test
+	$(BIN)/python tests/compile_kernels.py
 
 # Three workers keep two cores busy while tests wait for servers, so BLAS and OpenMP get no threads.
 PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder

@@ -62,6 +62,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     gc.freeze()  # Every full collection would walk through all the modules and tests again.
+    gc.set_threshold(20_000)  # At the usual 700, collecting takes a fifteenth of the time.
 
 
 @pytest.fixture(scope="session")

@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 from bregdask import __version__
-from bregdask._interface import Error, for_command_line
+from bregdask._interface import COMMANDS, Error, for_command_line
 
 from . import computing, reading
 from .terminal import printed_log, say
 
 
-def application() -> typer.Typer:
+def application(word: str | None = None) -> typer.Typer:
+    """If the first `word` of a command line names a command, the others need not be built."""
     app = typer.Typer(
         help="Exact nearest neighbours, and which similarity measure suits a labelled feature set.",
         epilog="Example: bregdask evaluate digits.csv --label digit --out digits.zarr",
@@ -24,8 +25,10 @@ def application() -> typer.Typer:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
     )
-    computing.register(app, "Compute")
-    for command in reading.COMMANDS:
+    readers = {command.__name__: command for command in reading.COMMANDS}
+    asked = word in (*COMMANDS, *readers, "serve")
+    computing.register(app, "Compute", [name for name in COMMANDS if name == word or not asked])
+    for command in readers.values():
         app.command(rich_help_panel="Read results")(command)
     app.command(rich_help_panel="Run unattended", epilog="Example: bregdask serve jobs.toml")(serve)
     return app
@@ -78,9 +81,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0, with 2 for bad input, 1 for a transient fault, or 130 after Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    word = next(iter(sys.argv[1:] if arguments is None else arguments), None)
     try:
         with printed_log():
-            application()(arguments, prog_name="bregdask")
+            application(word)(arguments, prog_name="bregdask")
     except Error as error:
         say(f"Error: {for_command_line(error.marked)}", "red")
         sys.exit(error.exit_status)

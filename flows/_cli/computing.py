@@ -3,7 +3,7 @@
 import inspect
 import os
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -42,8 +42,9 @@ Retries = Annotated[
 Folder = Annotated[str, typer.Option(metavar="FOLDER", help="The folder to write into.")]
 
 
-def register(app: typer.Typer, panel: str) -> None:
-    for name, command in COMMANDS.items():
+def register(app: typer.Typer, panel: str, names: Iterable[str]) -> None:
+    for name in names:
+        command = COMMANDS[name]
         example = f"Example: bregdask {name} {command.example}"
         app.command(name, epilog=example, rich_help_panel=panel)(_callback(command))
     app.add_typer(reproduce, name="reproduce", rich_help_panel=panel)

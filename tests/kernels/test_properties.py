@@ -59,6 +59,7 @@ def test_search_agrees_with_the_oracle(shape, seed, measure, n, d, k, blocks, pr
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("cost", ["entropy", "modified-entropy", "l2", "tv", "filtered-variation"])
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_divergences_agree_with_the_oracle(shape, cost):
     measure = f"divergence-{cost}"
     x = in_domain(measure, shape(np.random.default_rng(1), 40, 4))

@@ -4,9 +4,7 @@ import json
 import os
 import re
 import socket
-import subprocess
-import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +13,7 @@ import pytest
 import xarray as xr
 from command_line import cli
 from runtime import hooks
+from runtime.forked import Forked
 
 from bregdask import InputError, TransientError, open_result
 
@@ -141,11 +140,11 @@ class Cluster:
         return self._start("worker", self.address, *fixed, *preload, *options, **environment)
 
     def _start(self, *arguments, **environment):
-        command = [sys.executable, "-m", "dask", *arguments, "--dashboard-address", "127.0.0.1:0"]
-        with open(self.folder / f"{arguments[0]}-{len(self.processes)}.log", "wb") as log:
-            process = subprocess.Popen(
-                command, env=self.environment | environment, cwd=self.folder, stdout=log, stderr=log
-            )
+        words = [*arguments, "--dashboard-address", "127.0.0.1:0"]
+        path = self.folder / f"{arguments[0]}-{len(self.processes)}.log"
+        with open(os.devnull) as nothing, open(path, "wb") as log:
+            streams = nothing, log, log
+            process = Forked("dask", words, streams, self.environment | environment, self.folder)
         self.processes.append(process)
         return process
 
@@ -160,15 +159,22 @@ class Cluster:
 
 @contextmanager
 def paused_client(job, event, count):
-    """A process that runs the job, and waits for a line of input at the `count`th such event."""
-    command = [sys.executable, str(HERE / "paused_run.py"), event, str(count), *job.words()]
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    environment = os.environ | {"PYTHONPATH": str(HERE.parent)}
-    with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
-        try:
-            line = process.stdout.readline()
-            assert line, process.stderr.read()
-            process.kept = json.loads(line)
-            yield process
-        finally:
-            process.kill()
+    """A process that runs the job, and waits at the `count`th such event until `stdin` closes."""
+    words = [event, str(count), *job.words()]
+    with ExitStack() as stack:
+        (waits, stdin), (stdout, prints), (stderr, complains) = (
+            [
+                stack.enter_context(open(end, mode))
+                for end, mode in zip(os.pipe(), "rw", strict=True)
+            ]
+            for _ in range(3)
+        )
+        with waits, prints, complains:
+            streams = waits, prints, complains
+            process = Forked("runtime.paused_run", words, streams, os.environ, Path.cwd())
+        stack.callback(process.wait)
+        stack.callback(process.kill)
+        line = stdout.readline()
+        assert line, stderr.read()
+        process.kept, process.stdin, process.stderr = json.loads(line), stdin, stderr
+        yield process

@@ -71,7 +71,7 @@ def test_ctrl_c_releases_the_lease_and_keeps_the_checkpoints(job, out, undisturb
     expected, all_keeps = undisturbed
     with paused_client(job, "save_checkpoint", 3) as client:
         client.send_signal(signal.SIGINT)
-        assert client.wait(60) == 130
+        assert client.wait() == 130
         assert client.stderr.read().splitlines()[1:] == [  # after the line on what was read
             "Interrupted. Run the same command again to resume."
         ]
@@ -87,8 +87,8 @@ def test_a_second_run_is_refused_and_the_first_is_unharmed(job, out, undisturbed
         for second in (job, job.but(k=1, overwrite=True)):
             with pytest.raises(TransientError, match=f"Another run .process {client.pid} on"):
                 run(second)
-        client.communicate("\n", timeout=60)
-        assert client.returncode == 0
+        client.stdin.close()
+        assert client.wait() == 0
     assert_same_arrays(out, undisturbed[0])
 
 
@@ -99,7 +99,9 @@ def test_a_stalled_run_that_was_taken_over_may_not_commit(job, out):
         os.utime(out / "_work" / "claims" / "1", (0, 0))
         run(other)
         client.send_signal(signal.SIGCONT)
-        assert "lost its lease" in client.communicate("\n", timeout=60)[1]
+        client.stdin.close()
+        assert client.wait() == 1
+        assert "lost its lease" in client.stderr.read()
     assert open_result(out).load().sizes["rank"] == 1
 
 
@@ -131,6 +133,7 @@ def writes(source, tmp_path_factory):
 
 
 @pytest.mark.parametrize("share", [0, 0.01, 0.08, 0.3, 0.55, 0.9, 0.999])
+@pytest.mark.sweep
 def test_a_full_disk_is_named_and_resumed(job, out, undisturbed, keeps, writes, share):
     expected, all_keeps = undisturbed
     with pytest.MonkeyPatch.context() as patch:

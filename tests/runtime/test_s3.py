@@ -1,13 +1,15 @@
 """Sources and results on S3, played by a moto server on loopback."""
 
+import gc
 import logging
+from threading import Thread
 from uuid import uuid4
 
 import boto3
 import fsspec
 import pytest
 import xarray as xr
-from moto.server import ThreadedMotoServer
+from moto.server import create_backend_app
 from runtime import hooks
 from runtime.job_support import (
     AtStage,
@@ -20,6 +22,7 @@ from runtime.job_support import (
     run_dated,
 )
 from trees import KINDS, LABELLED, X, read
+from werkzeug.serving import WSGIRequestHandler, make_server
 
 import bregdask as bd
 from bregdask import InputError, TransientError
@@ -29,19 +32,29 @@ pytestmark = pytest.mark.slow
 SECRET = "never-to-be-stored"
 
 
+class Unlogged(WSGIRequestHandler):
+    def log_request(self, *_):
+        pass
+
+
 class Server:
-    """It keeps its objects while it is down."""
+    """It keeps its objects while it is down. Moto's own would look for each request's service."""
 
     def __init__(self):
         self.port, self.running = free_port(), None
+        self.app = create_backend_app("s3")
 
     def start(self):
         if not self.running:
-            self.running = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
-            self.running.start()
+            self.running = make_server(
+                "127.0.0.1", self.port, self.app, threaded=True, request_handler=Unlogged
+            )
+            self.thread = Thread(target=self.running.serve_forever, args=[0.05], daemon=True)
+            self.thread.start()
 
     def stop(self):
-        self.running.stop()
+        self.running.shutdown()
+        self.thread.join()
         self.running = None
 
 
@@ -66,6 +79,7 @@ def server():
         yield server
         server.stop()
         s3.clear_instance_cache()
+        gc.collect()  # or the clients would complain at exit that they are open
 
 
 @pytest.fixture

@@ -50,20 +50,29 @@ def assert_alike(old, new, names):
             assert was.values.tolist() == now.values.tolist(), name
 
 
-@pytest.mark.parametrize("name", STORES)
-def test_it_opens_whole_and_is_saved_in_todays_format(name, tmp_path):
+def assert_whole(path, name):
     with warnings.catch_warnings(action="error"):
-        opened, raw = bd.open_result(f"{name}.zarr"), xr.open_zarr(f"{name}.zarr").compute()
-    bd.save(opened, tmp_path / "again")
-    for dataset in (opened.compute(), bd.open_result(tmp_path / "again").compute()):
-        assert dataset.format_version == 2
-        for key, variable in raw.variables.items():
-            if key.startswith("features_"):  # the parts of sparse rows
-                now = getattr(dataset["features"].data.tocsr(), key.removeprefix("features_"))
-            else:
-                now = dataset[RENAMED.get(key, key)].values
-            np.testing.assert_array_equal(now, variable.values, err_msg=key)
-    assert raw.attrs["parameters"].items() <= opened.attrs["parameters"].items()
+        dataset, raw = bd.open_result(path).compute(), xr.open_zarr(f"{name}.zarr", chunks=None)
+    assert dataset.format_version == 2
+    for key, variable in raw.variables.items():
+        if key.startswith("features_"):  # the parts of sparse rows
+            now = getattr(dataset["features"].data.tocsr(), key.removeprefix("features_"))
+        else:
+            now = dataset[RENAMED.get(key, key)].values
+        np.testing.assert_array_equal(now, variable.values, err_msg=key)
+    assert raw.attrs["parameters"].items() <= dataset.attrs["parameters"].items()
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_it_opens_whole(name):
+    assert_whole(f"{name}.zarr", name)
+
+
+@pytest.mark.parametrize("name", STORES)
+@pytest.mark.sweep
+def test_it_is_saved_whole_in_todays_format(name, tmp_path):
+    bd.save(bd.open_result(f"{name}.zarr"), tmp_path / "again")
+    assert_whole(tmp_path / "again", name)
 
 
 @pytest.mark.parametrize("name", STORES)
@@ -96,19 +105,27 @@ def test_it_is_up_to_date_and_holds_what_the_same_job_gives_today(name, tmp_path
     assert all(today.parameters[key] == placed.get(key, v) for key, v in old.parameters.items())
 
 
-@pytest.mark.parametrize("name", specimens.NEW_ROWS)
-def test_an_old_model_predicts_what_it_did(name, tmp_path):
-    old, path = bd.open_result(f"predictions-{name}.zarr").compute(), f"model-{name}.zarr"
-    model = bd.open_result(path)
-    reading = {key: v for key, v in model.reading.items() if key != "scale"}
+def assert_predicts_what_it_did(name, *models, **options):
+    old, made = (bd.open_result(f"{kind}-{name}.zarr") for kind in ("predictions", "model"))
+    reading = {key: value for key, value in made.reading.items() if key != "scale"}
     rows = bd.read_features(specimens.NEW_ROWS[name], **reading)
-    bd.save(model, tmp_path / "saved")
-    for given in (path, model, tmp_path / "saved"):
-        same = ["predicted", "neighbor", "score"] + ["confidence"] * (name not in REVOTED)
-        assert_alike(old, bd.predict(given, rows), same)
+    same = ["predicted", "neighbor", "score"] + ["confidence"] * (name not in REVOTED)
+    for model in models:
+        assert_alike(old, bd.predict(model, rows, **options), old.data_vars if options else same)
+
+
+@pytest.mark.parametrize("name", specimens.NEW_ROWS)
+def test_an_old_model_predicts_what_it_did(name):
+    assert_predicts_what_it_did(name, path := f"model-{name}.zarr")
     if name == "cells":
-        unmigrated = xr.open_zarr(path)
-        assert_alike(old, bd.predict(unmigrated, rows, strategy="stored-cells"), old.data_vars)
+        assert_predicts_what_it_did(name, xr.open_zarr(path), strategy="stored-cells")
+
+
+@pytest.mark.parametrize("name", specimens.NEW_ROWS)
+@pytest.mark.sweep
+def test_so_it_does_once_opened_or_saved(name, tmp_path):
+    bd.save(model := bd.open_result(f"model-{name}.zarr"), tmp_path / "saved")
+    assert_predicts_what_it_did(name, model, tmp_path / "saved")
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """`tune` and `predict` on the command line."""
 
+import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import naive
@@ -22,14 +24,20 @@ READING = "--label kind --id key --drop note --group batch"
 CHOICES = "--measure euclidean --transform none,standard -k 1 -k 5 --no-prefect"
 
 
+@pytest.fixture(scope="module")
+def tuned_once(cli, tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("tuned")):
+        TABLE[:100].to_csv("old.csv", index=False)
+        TABLE[100:].to_csv("new.csv", index=False)
+        done = cli(f"tune old.csv {READING} {CHOICES} --out model.zarr", code=0)
+        Path("old.csv").unlink()
+    return folder, done
+
+
 @pytest.fixture
-def tuned(cli):
-    TABLE[:100].to_csv("old.csv", index=False)
-    TABLE[100:].to_csv("new.csv", index=False)
-    done = cli(f"tune old.csv {READING} {CHOICES} --out model.zarr")
-    assert done.code == 0, done.err
-    Path("old.csv").unlink()
-    return done
+def tuned(tuned_once, tmp_path):
+    shutil.copytree(tuned_once[0], tmp_path, dirs_exist_ok=True)
+    return tuned_once[1]
 
 
 def predicted(cli, line):
