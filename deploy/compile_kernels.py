@@ -14,6 +14,7 @@ bd.predict(bd.tune(rows), rows)
 bd.tune(bd.as_features(rng.integers(2, size=(600, 3)), np.arange(600) % 3), k=3)  # ties
 bd.evaluate(rows, k=3)
 bd.nearest_neighbors(rows, k=100, block_rows=300)
+bd.nearest_neighbors(rows, k=3, recall=0.5, strategy="ivf")
 bd.duplicates(rows)
 bd.pairwise(rows).compute()
 # Enough rows, with few enough features, that the searches prune.
