@@ -30,7 +30,7 @@ test-all: $(VENV)/.with-test
 	$(PYTEST) --whole-sweeps
 
 # Emulation is slow, so this leaves out the portable kernel and the longest tests.
-ARM_TESTS := $(patsubst %,tests/kernels/test_%.py,tiles bounds metrics sketches cells)
+ARM_TESTS := $(patsubst %,tests/kernels/test_%.py,tiles bounds metrics sketches cells ivf)
 test-arm: $(VENV)/.with-test
 	tests/arm/run $(BIN)/python tests/arm/emulated.py $(ARM_TESTS) \
 		-m 'not slow' -k 'not (avx or blas or few_pairs or leading_components or 1024)'
@@ -43,6 +43,7 @@ lint: $(VENV)/.with-lint
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/search.py
+	$(BIN)/python benchmarks/recall.py
 	$(BIN)/python benchmarks/fitted.py
 	$(BIN)/python benchmarks/sparse_rows.py
 	$(BIN)/python benchmarks/measures.py

@@ -16,8 +16,9 @@ _WINDOW = 12  # words
 
 
 def _folder_of(package: str) -> Path:
+    """Only its data is read, so it needs none of its dependencies."""
     if (spec := find_spec(package)) is None:
-        raise UnavailableError(f"install {package}")
+        raise UnavailableError(f"install {package}, with --no-deps")
     return Path(spec.origin).parent
 
 

@@ -10,7 +10,6 @@ from bregdask._kernels.screens.choice import ANY_INT8
 
 _LEVELS = ANY_INT8.levels
 _UNCLIPPED = 0.98  # of the rows; the others' largest values are cut off
-_ITERATIONS = 4
 _SPILL_CHOICES = 8
 LOWEST = -(2**31)
 
@@ -82,16 +81,20 @@ class Centroids(NamedTuple):
     bias: np.ndarray
 
     @classmethod
-    def fit(cls, codes: np.ndarray, count: int, random: np.random.Generator) -> "Centroids":
-        """Up to so many, by a few iterations of k-means."""
-        drawn, own = codes[random.choice(len(codes), count, replace=False)], _distance_bias(codes)
-        centroids = cls(drawn, _distance_bias(drawn))
-        for _ in range(_ITERATIONS):
-            cell = np.unique(centroids.closest(codes, 1)[:, 0], return_inverse=True)[1]
-            sizes = np.bincount(cell)
-            means = np.rint(_totals(codes, cell) / sizes[:, None]).astype(np.int8)
-            centroids = cls(means, (_distance_bias(means) + np.bincount(cell, own) // sizes) // 2)
-        return centroids
+    def at(cls, codes: np.ndarray) -> "Centroids":
+        return cls(codes, _distance_bias(codes))
+
+    def totals(self, codes: np.ndarray) -> np.ndarray:
+        """For a step of k-means, each cell's sum of these codes, sum of their biases, and count."""
+        return _totals(codes, self.closest(codes, 1)[:, 0], len(self.codes))
+
+    @classmethod
+    def of_totals(cls, *parts: np.ndarray) -> "Centroids":
+        """Empty cells are dropped."""
+        totals = sum(parts[1:], parts[0])
+        means = totals[kept := totals[:, -1] > 0, :-1] / totals[kept, -1:]
+        codes = np.rint(means[:, :-1]).astype(np.int8)
+        return cls(codes, (_distance_bias(codes) + means[:, -1].astype(np.int64)) // 2)
 
     def closest(self, codes: np.ndarray, count: int) -> np.ndarray:
         numbers = np.arange(len(self.codes))
@@ -108,18 +111,21 @@ class Centroids(NamedTuple):
 
 
 @kernel
-def _totals(codes: np.ndarray, cell: np.ndarray) -> np.ndarray:
-    out = np.zeros((cell.max() + 1, codes.shape[1]), np.int64)
-    for i in range(len(codes)):
-        for c in range(codes.shape[1]):
-            out[cell[i], c] += codes[i, c]
+def _totals(codes: np.ndarray, cell: np.ndarray, cells: int) -> np.ndarray:
+    out = np.zeros((cells, codes.shape[1] + 2), np.int64)
+    for i, bias in enumerate(_distance_bias(codes)):
+        own, code = out[cell[i]], codes[i]
+        for c in range(len(code)):
+            own[c] += code[c]
+        own[-2] += bias
+        own[-1] += 1
     return out
 
 
 @kernel
 def _spilled(codes: np.ndarray, centroids: np.ndarray, nearest: np.ndarray) -> np.ndarray:
     """The second centroid is near too, but in another direction than the first, so that a query
-    which misses one is likely to probe the other (Sun, Simcha, Dopson, Guo and Kumar, 2023)."""
+    which misses one is likely to probe the other. ScaNN calls this SOAR."""
     out, own = np.empty((len(codes), 2), np.int32), -2 * _distance_bias(centroids)
     for i in range(len(codes)):
         code, first, least = codes[i], centroids[nearest[i, 0]], np.inf

@@ -15,13 +15,14 @@ from bregdask._neighbors.plan import Plan
 from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
 from bregdask._tasks.graphs import compute, task
-from bregdask._tasks.rows import Rows, chunked, read
+from bregdask._tasks.rows import chunked, read
 from bregdask._tasks.shuffle import count_keys, joined, plan_shuffle, shuffle
 
 _FEWEST_IN_A_CELL = 16
 _SAMPLE_A_CELL = 32
 _SCALE_ROWS = 1024
-_SAMPLE_TASKS = 16
+_MOST_SAMPLE_TASKS, _SAMPLE_A_TASK = 16, 2**15
+_ITERATIONS = 3
 _MAPPED_VALUES = 2**16  # at a time, which stay in the cache
 _CODES_A_ROW = 4  # in a block, which then has half the bytes of a block of vectors
 
@@ -54,7 +55,9 @@ def cell_count(rows: int) -> int:
 def build(search: Search, plan: Plan) -> list[Handle]:
     """The arguments of `InvertedFile.of`."""
     checkpoints, tag, reference = search.context.checkpoints, search.tag, search.sides[0]
-    (fitted,) = checkpoints.load(f"{tag}-cells") or checkpoints.save(f"{tag}-cells", [_fit(search)])
+    (fitted,) = checkpoints.load(f"{tag}-cells") or checkpoints.save(
+        f"{tag}-cells", [_fit(search, plan.threads)]
+    )
     if (blocks := checkpoints.load(f"{tag}-inverted")) is not None:
         return [fitted, *blocks]
     most = _CODES_A_ROW * plan.block_rows
@@ -76,26 +79,27 @@ def build(search: Search, plan: Plan) -> list[Handle]:
     return [fitted, *blocks]
 
 
-def drawn(rows: int, count: int, random: np.random.Generator) -> np.ndarray:
-    return np.sort(random.choice(rows, min(rows, count), replace=False))
-
-
-def _fit(search: Search) -> Any:
+def _fit(search: Search, threads: int) -> Any:
     """The task that fits the quantizer and the centroids, on samples that only the seed decides."""
-    rows, measure, seed = search.sides[0].rows, search.measure, search.context.seed
-    random, cells = np.random.default_rng([seed, 0]), cell_count(len(rows))
+    rows, measure = search.sides[0].rows, search.measure
+    random, cells = np.random.default_rng([search.context.seed, 0]), cell_count(len(rows))
 
-    def sample(count: int) -> list[Any]:
-        chosen: Rows = rows.take(drawn(len(rows), count, random))
-        return list(map(chosen.source, chunked(0, len(chosen), -(-len(chosen) // _SAMPLE_TASKS))))
+    def drawn(among: int, count: int) -> np.ndarray:
+        return np.sort(random.choice(among, min(among, count), replace=False))
 
-    few = [task("sample", read, source) for source in sample(_SCALE_ROWS)]
+    def sources(chosen: np.ndarray) -> list[Any]:
+        size = min(-(-len(chosen) // min(threads, _MOST_SAMPLE_TASKS)), _SAMPLE_A_TASK)
+        return list(map(rows.take(chosen).source, chunked(0, len(chosen), size)))
+
+    few = [task("sample", read, source) for source in sources(drawn(len(rows), _SCALE_ROWS))]
     scaled = task("fit-quantizer", partial(_quantizer, measure), *few)
-    codes = [
-        task("encode", partial(_sampled, measure), source, scaled)
-        for source in sample(_SAMPLE_A_CELL * cells)
-    ]
-    return task("fit-centroids", partial(_centroids, cells, seed), scaled, *codes)
+    sample = drawn(len(rows), _SAMPLE_A_CELL * cells)
+    codes = [task("encode", partial(_sampled, measure), each, scaled) for each in sources(sample)]
+    centroids = task("k-means", partial(_first_centroids, drawn(len(sample), cells)), *codes)
+    for _ in range(_ITERATIONS):
+        totals = [task("k-means", _totals, centroids, own) for own in codes]
+        centroids = task("k-means", Centroids.of_totals, *totals)
+    return task("k-means", _joined, scaled, centroids)
 
 
 def _quantizer(measure: Measure, *rows: np.ndarray) -> Arrays:
@@ -107,9 +111,16 @@ def _sampled(measure: Measure, source: Any, scaled: Arrays) -> np.ndarray:
     return encoded(measure, Quantizer(**fetch(scaled)), read(source))
 
 
-def _centroids(cells: int, seed: int, scaled: Arrays, *codes: np.ndarray) -> Arrays:
-    random = np.random.default_rng([seed, 1])
-    return scaled | Centroids.fit(np.concatenate(codes), cells, random)._asdict()
+def _first_centroids(chosen: np.ndarray, *codes: np.ndarray) -> Centroids:
+    return Centroids.at(np.concatenate(codes)[chosen])
+
+
+def _totals(centroids: Centroids, codes: np.ndarray) -> np.ndarray:
+    return centroids.totals(np.require(codes, requirements="W"))
+
+
+def _joined(scaled: Arrays, centroids: Centroids) -> Arrays:
+    return scaled | centroids._asdict()
 
 
 def encoded(measure: Measure, quantizer: Quantizer, x: np.ndarray) -> np.ndarray:

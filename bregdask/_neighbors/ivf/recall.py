@@ -42,7 +42,7 @@ class Truth(NamedTuple):
         """The share of the pairs that are `found`, and bounds that each fail with this risk.
 
         A query's pairs tend to be missed together. So Clopper and Pearson's interval takes the
-        number of independent pairs that would vary as much (Korn and Graubard, 1998).
+        number of independent pairs that would vary as much.
         """
         queries, own, totals = np.unique(self.left, return_inverse=True, return_counts=True)
         if len(queries) < 2:
