@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from pydantic import Field
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
     from bregdask._metrics.catalogue import Spec
     from bregdask._metrics.measure import Measure
+    from bregdask._results.report.copies import Sources
     from bregdask._results.summaries.summary import Summary
     from bregdask._tasks.context import Context
 
@@ -116,6 +118,33 @@ class DuplicatesJob(SearchCommand):
         from bregdask._results.summaries.duplicates import of_duplicates
 
         return of_duplicates(result)
+
+
+def searched_rows(result: xr.Dataset, rows: Any, against: Any) -> Sources | None:
+    """Those that are given, or else the result's local sources if they are still as they were."""
+    from bregdask._data.features import as_features, read_features
+    from bregdask._results.report.copies import Sources
+    from bregdask._runtime.job.identity import fingerprint_of
+    from bregdask._store.migrations import has_fingerprint
+    from bregdask._tasks.digests import Digests
+
+    if rows is not None:
+        if (against is not None) != ("gallery" in result.dims):
+            raise InputError("Give against= if the search for duplicates had it, and only then.")
+        return Sources(*map(as_features, (rows, rows if against is None else against)))
+    if "fingerprint" not in result.attrs or not (result["duplicate_of"] >= 0).any():
+        return None
+    with suppress(InputError, OSError):
+        job = DuplicatesJob.checked(result.attrs["parameters"])
+        if any("://" in path or "::" in path for path in job.named_paths()):  # It may be any host.
+            return None
+        if has_fingerprint(result.attrs, fingerprint_of(job, inputs := job.inputs(), Digests())):
+            sets = [
+                read_features(each.sources, **each.reading.model_dump(exclude_defaults=True))
+                for each in inputs
+            ]
+            return Sources(sets[0], sets[-1])
+    return None
 
 
 @takes(Computing)

@@ -93,16 +93,24 @@ def _with_index(model: xr.Dataset) -> xr.Dataset:
     return model if is_harmless(model) else model.drop_vars(INDEX, errors="ignore")
 
 
-def report(result: xr.Dataset | Location, path: Location) -> int:
+def report(
+    result: xr.Dataset | Location, path: Location, *, rows: Any = None, against: Any = None
+) -> int:
     """Write a result as one HTML page that needs no network.
 
     Parameters
     ----------
     result
-        A result of `evaluate`, `tune`, `predict`, `duplicates` or `close_pairs`, or its path.
+        A result of `nearest_neighbors`, `evaluate`, `tune`, `predict`, `duplicates` or
+        `close_pairs`, or its path.
     path
         The file to write: a path or an fsspec URL that ends in ``.html``. An earlier report is
         replaced, and any other file is refused.
+    rows
+        For `duplicates`, the rows that it searched, so that the page shows the values of 20 copies.
+        Default: the local files that a command read, if they have not changed.
+    against
+        With `rows`, the other set that they were looked up in.
 
     Returns
     -------
@@ -112,6 +120,7 @@ def report(result: xr.Dataset | Location, path: Location) -> int:
     --------
     >>> size = bd.report(bd.evaluate(digits, ["cosine", "euclidean"]), "report.html")
     """
+    from bregdask._api.duplicates import searched_rows
     from bregdask._results.lookup import opened
     from bregdask._results.report import write_report
     from bregdask._results.report.contents import CONTENTS
@@ -125,6 +134,8 @@ def report(result: xr.Dataset | Location, path: Location) -> int:
             index = StoredModel(dataset).model().indexes[0]
             found = map_variables(dataset, index.reference.rows, index.measure)
             dataset = dataset.assign(build("evaluate", found).variables)
+    if dataset.attrs["kind"] == "duplicates":
+        return write_report(dataset, path, sources=searched_rows(dataset, rows, against))
     return write_report(dataset, path)
 
 

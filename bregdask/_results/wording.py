@@ -71,7 +71,7 @@ def _style(column: str) -> Callable[[Any], str]:
         return p_value
     if pattern := next((each for each, names in _FORMATS.items() if column in names), None):
         return pattern.format
-    shares = ("accuracy", "recall", "precision", "balanced", "k=", "confidence")
+    shares = ("accuracy", "recall", "precision", "balanced", "k=", "confidence", "grouped_accuracy")
     return percent if column.startswith(shares) else printable
 
 

@@ -153,7 +153,7 @@ def report(
     out: Annotated[str, Option(help="The HTML file to write: a path or an fsspec URL.")],
     form: As = Format.table,
 ) -> None:
-    """Write an evaluation, a model, predictions, duplicates or pairs as one HTML page.
+    """Write neighbours, an evaluation, a model, predictions, duplicates or pairs as one HTML page.
 
     Example: bregdask report digits.zarr --out digits.html
     """

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from results.browser import chromium
 from results.handmade import HOSTILE, evaluation, maps_of
+from scipy.sparse import csr_array
 from sklearn.neighbors import KNeighborsClassifier
 
 import bregdask as bd
@@ -142,10 +143,13 @@ def with_text():
     return bd.as_features(x, np.array(HOSTILE)[codes], keep={"date": text, "score": codes})
 
 
-@pytest.mark.parametrize("kind", ["duplicates", "against", "pairs", "predictions", "evaluate"])
+@pytest.mark.parametrize(
+    "kind", ["knn", "duplicates", "against", "pairs", "predictions", "evaluate"]
+)
 def test_each_kind_fits_a_phone_with_its_kept_text(tab, with_text, tmp_path, kind):
     one = {"measures": "cosine", "transforms": "none", "votes": "uniform", "k": 5}
     result = {
+        "knn": lambda: bd.nearest_neighbors(with_text, k=7),
         "duplicates": lambda: bd.duplicates(with_text, "cosine", 0.99),
         "against": lambda: bd.duplicates(with_text, against=with_text.isel(sample=slice(30))),
         "pairs": lambda: bd.close_pairs(with_text, 0.9),
@@ -157,8 +161,9 @@ def test_each_kind_fits_a_phone_with_its_kept_text(tab, with_text, tmp_path, kin
     assert set(tab.value("[...document.images].map(image => image.naturalWidth > 0)")) == {True}
     assert tab.value("document.documentElement.scrollWidth") <= 360
     assert tab.value("document.scripts.length") == 0
-    wordy = "[...document.querySelectorAll('.wordy')].map(table => table.scrollWidth)"
-    assert max(tab.value(wordy)) <= 360
+    assert not re.search(r"\.\d{15}", tab.value("document.querySelector('table').innerText"))
+    tables = "[...document.querySelectorAll('table')].map(table => table.scrollWidth)"
+    assert max(tab.value(tables)) <= 360
     cells = tab.value("[...document.querySelectorAll('td')].map(cell => cell.innerText)")
     texts = [at for at, cell in enumerate(cells) if cell.endswith("word")]
     assert len(texts) >= 20
@@ -170,6 +175,37 @@ def test_each_kind_fits_a_phone_with_its_kept_text(tab, with_text, tmp_path, kin
 )
 def test_a_result_that_found_nothing_has_a_page(make, render):
     assert re.search("<h1>0 (rows|pairs)", render(make([[1, 0], [0, 1]])))
+
+
+def test_the_pages_lead_with_their_finding(render):
+    rows = bd.as_features([[0], [1], [3], [10], [30]], list("aabbb"))
+    html = render(bd.nearest_neighbors(rows, "euclidean", 2))
+    assert "<h1>For 80.00% of samples, the nearest row has their label." in html
+    assert re.search(r"farthest from any.*?>4<.*?>3<.*?>20", html, re.DOTALL)
+    assert re.search(
+        "<h1>euclidean classifies 80.00% .* 60.00%", render(bd.evaluate(rows, "euclidean"))
+    )
+
+
+def test_copies_are_shown_with_their_values_while_the_source_is_unchanged(cli, tmp_path):
+    table, store, page = (tmp_path / name for name in ("t.csv", "d.zarr", "d.html"))
+    table.write_text("name;<b>;y;z\np;1,5;2;3\nq;50;60;70\nr;1,5;2,0000001;3,25\ns;50;60;70\n")
+    options = "--id name --measure euclidean --threshold 1 --no-prefect"
+    cli(f"duplicates {table} {options} --out {store}", code=0)
+    cli("report", store, "--out", page, code=0)
+    assert "&lt;b&gt;: 1.5; y: 2; z: 3.25" in page.read_text()
+    assert "2 of 3. z: 3.25 for 3; y: 2.0000001 for 2<" in page.read_text()
+    assert ">none<" in page.read_text()
+    table.write_text(table.read_text().replace("3,25", "9"))
+    cli("report", store, "--out", page, code=0)
+    assert "z: " not in page.read_text()
+
+    rows, other = csr_array([[0, 0, 0, 7.0, 0]]), csr_array([[1.0, 0, 0, 0, 0], [0, 0, 0, 7.5, 0]])
+    found = bd.duplicates(rows, "euclidean", 1, against=other)
+    bd.report(found, page, rows=rows, against=other)
+    assert re.search(r"1 of 5\. #?4: 7 for 7\.5", page.read_text())
+    with pytest.raises(bd.InputError, match="no sample 1"):
+        bd.report(found, page, rows=rows, against=rows)
 
 
 def test_the_map_has_the_first_suspects_and_keeps_the_classes_apart(render):

@@ -1,5 +1,6 @@
 """What the report of each kind of result holds."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ from bregdask._results.kept import table_of
 from bregdask._results.lookup import locate, one_measure, parameter, plain, take, winner_of
 from bregdask._results.queries.mistakes import errors
 from bregdask._results.report import figures
+from bregdask._results.report.copies import Sources, with_values
+from bregdask._results.report.neighbors import of_neighbors
 from bregdask._results.report.scatter import map_of
 from bregdask._results.summaries import duplicates, models, pairs, predictions, ranking
 from bregdask._results.summaries.summary import scored_by
+from bregdask._results.summaries.verdict import finding, verdict
 from bregdask._results.wording import SUSPECTS
 
 CURVES = 5
@@ -25,6 +29,9 @@ def _of_evaluation(dataset: xr.Dataset) -> dict[str, Any]:
     ranked = ranking.distinct_ranking(dataset)
     summary = ranking.summary_of(dataset, ranked)
     titles, wrong = ranked["measure"], errors(dataset)
+    if summary.verdict == verdict(ranked, dataset.sizes["sample"]):  # Else copies come first.
+        summary.headline = f"{summary.verdict} {summary.headline}"
+        summary.verdict = finding(ranked, float(dataset["baseline"]))
     shown = _confused_classes(dataset, wrong)
     first = locate(dataset["measure"], titles.index[:MATRICES])
     matrices = dataset["confusion"].isel(measure=first, true_class=shown, predicted_class=shown)
@@ -103,7 +110,7 @@ def _lowest(result: xr.Dataset, values: np.ndarray) -> pd.DataFrame:
     return table_of(result, names, {}, sample=rows, nearest=nearest)
 
 
-def _of_duplicates(result: xr.Dataset) -> dict[str, Any]:
+def _of_duplicates(result: xr.Dataset, sources: Sources | None = None) -> dict[str, Any]:
     threshold, spread, tables = parameter(result, "threshold"), None, {}
     if "nearest_score" in result:
         scores, name = result["nearest_score"].values, f"Score {scored_by(result)}"
@@ -113,10 +120,12 @@ def _of_duplicates(result: xr.Dataset) -> dict[str, Any]:
         for which, some in (("", groups), (" whose labels disagree", groups[groups["conflict"]])):
             if len(some):
                 tables[f"The largest groups{which}"] = duplicates.described(result, some.head(ROWS))
+    repeats = duplicates.repeats_of(result, ROWS)
     return {
         "summary": duplicates.of_duplicates(result),
         "spread": spread,
-        "repeats": duplicates.repeats_of(result, ROWS),
+        "repeats": with_values(repeats, sources) if sources and len(repeats) else repeats,
+        "valued": sources is not None,
         "exact": threshold is None,
         "tables": tables,
     }
@@ -135,7 +144,8 @@ def _of_pairs(result: xr.Dataset) -> dict[str, Any]:
 
 
 # By kind of store, what its template is filled with.
-CONTENTS = {
+CONTENTS: dict[str, Callable[..., dict[str, Any]]] = {
+    "knn": of_neighbors,
     "evaluate": _of_evaluation,
     "model": _of_model,
     "predictions": _of_predictions,

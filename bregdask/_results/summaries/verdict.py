@@ -28,6 +28,15 @@ def verdict(ranking: pd.DataFrame, samples: int) -> str:
     return f"No clear winner: {named} cannot be told apart from {name} ({accuracy})."
 
 
+def finding(ranking: pd.DataFrame, baseline: float) -> str:
+    """How well the labels can be told from the features at all."""
+    best = ranking.iloc[0]
+    return (
+        f"{best['measure']} classifies {percent(best['accuracy'])} of the samples correctly, where "
+        f"always answering the commonest class gives {percent(baseline)}."
+    )
+
+
 def cautions(dataset: xr.Dataset, ranking: pd.DataFrame) -> list[str]:
     """Reasons not to take the ranking at face value."""
     found = _tie_cautions(ranking, dataset.sizes["sample"], dataset.sizes["rank"])
