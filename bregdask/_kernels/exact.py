@@ -13,7 +13,9 @@ from bregdask._kernels.summation import addresses, sum_of
 
 # The plain sums over the features, which sparse vectors have too.
 SQUARED, MANHATTAN, DOT, JACCARD = range(4)
-_SHIFT = 1 / math.e
+SHIFT = 1 / math.e  # of the modified entropy
+_NEAR = 0.1
+_TERMS = 512  # at a time, which stay in the nearest cache
 
 
 def _squared_gap(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
@@ -51,43 +53,75 @@ def sums(kind: int, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) 
 
 
 @inlined
-def _relative_entropy(p: float, r: float, gap: float) -> float:
-    """p log(p / r) - p + r, given gap = p - r. Near p = r, a series that cancels nothing."""
-    v = gap / (p + r)
-    if abs(v) >= 0.1:
-        ratio = p / r
-        return p * (math.log(ratio) if 1e-300 < ratio < 1e300 else math.log(p) - math.log(r)) - gap
+def _by_series(p: float, gap: float, v: float) -> float:
+    """Near p = r, where v = gap / (p + r) is small. It cancels nothing."""
     series = 0.0
     for odd in range(19, 1, -2):
         series = (series + 1.0 / odd) * v * v
     return v * (gap + 2 * p * series)
 
 
+@inlined
+def _relative_entropy(p: float, r: float, gap: float) -> float:
+    """p log(p / r) - p + r, given gap = p - r."""
+    v = gap / (p + r)
+    if abs(v) < _NEAR:
+        return _by_series(p, gap, v)
+    ratio = p / r
+    return p * (math.log(ratio) if 1e-300 < ratio < 1e300 else math.log(p) - math.log(r)) - gap
+
+
 @kernel
-def entropy_divergences(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    out = np.zeros(len(i))
-    for p in range(len(i)):
-        for c in range(a.shape[1] // 2):
-            q, g = a[i[p], c], b[j[p], c]
-            out[p] += _relative_entropy(q, g, q - g)
+def entropies(
+    shift: float, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray
+) -> np.ndarray:
+    """The divergences of (|x| + shift) log(|x| + shift).
+
+    The terms of several pairs all go through the series, which vectorises. Those for which it does
+    not hold are then done again, one by one.
+    """
+    out, width = np.empty(len(i)), a.shape[1] // 2
+    step = max(min(_TERMS // width, len(i)), 1)
+    x, y, terms = np.empty(step * width), np.empty(step * width), np.empty(step * width)
+    is_far, far = np.empty(len(x), np.uint8), np.empty(len(x) + 1, np.uint32)
+    for first in range(0, len(i), step):
+        pairs, count = min(step, len(i) - first), 0
+        for p in range(pairs):
+            m, n = np.uint32(i[first + p]), np.uint32(j[first + p])
+            for c in range(width):
+                x[np.uint64(p * width + c)], y[np.uint64(p * width + c)] = a[m, c], b[n, c]
+        for t in range(pairs * width):
+            q, g = abs(x[t]), abs(y[t])
+            v = (q - g) / ((q + shift) + (g + shift))
+            terms[t] = _by_series(q + shift, q - g, v)
+            is_far[t] = (abs(v) >= _NEAR) | ((x[t] < 0) != (y[t] < 0))
+        for t in range(pairs * width):
+            far[np.uint32(count)] = t
+            count += is_far[t]
+        for t in far[:count]:
+            q, g = abs(x[t]), abs(y[t])
+            if (x[t] < 0) == (y[t] < 0):
+                terms[t] = _relative_entropy(q + shift, g + shift, q - g)
+            else:  # by way of 0, where the gradient vanishes
+                there = _relative_entropy(q + shift, shift, q)
+                back = _relative_entropy(shift, g + shift, -g)
+                terms[t] = there + back + q * abs(b[j[first + t // width], width + t % width])
+        for p in range(pairs):
+            total = 0.0
+            for c in range(width):
+                total += terms[np.uint64(p * width + c)]
+            out[first + p] = total
     return out
 
 
-@kernel
+def entropy_divergences(a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    return entropies(0.0, a, b, i, j)
+
+
 def modified_entropy_divergences(
     a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray
 ) -> np.ndarray:
-    out, width = np.zeros(len(i)), a.shape[1] // 2
-    for p in range(len(i)):
-        for c in range(width):
-            q, g = abs(a[i[p], c]), abs(b[j[p], c])
-            if (a[i[p], c] < 0) == (b[j[p], c] < 0):
-                out[p] += _relative_entropy(q + _SHIFT, g + _SHIFT, q - g)
-            else:  # by way of 0, where the gradient vanishes
-                there = _relative_entropy(q + _SHIFT, _SHIFT, q)
-                back = _relative_entropy(_SHIFT, g + _SHIFT, -g)
-                out[p] += there + back + q * abs(b[j[p], width + c])
-    return out
+    return entropies(SHIFT, a, b, i, j)
 
 
 @kernel

@@ -11,9 +11,10 @@ from typing import ClassVar
 import numpy as np
 from scipy.fft import dct
 
-from bregdask._kernels import histograms, min_angle
+from bregdask._kernels import exact, histograms, min_angle, points
 from bregdask._kernels.exact import DOT, JACCARD, MANHATTAN, SQUARED, sums
 from bregdask._kernels.jit import bound_kernel
+from bregdask._kernels.points import CellPoints
 from bregdask._kernels.rowwise import spread, unit_normals
 from bregdask._kernels.screens.pack import Points
 
@@ -40,6 +41,7 @@ class Metric:
     """By default, a symmetric sum over the features, whose vectors are the screen's points."""
 
     kind: ClassVar[int | None] = None  # of `exact.sums`, where the value is one of those
+    cell_kind: ClassVar[int | None] = None  # of `points.rescored`, where cells can prune
     symmetric: ClassVar[bool] = True
     effort: ClassVar[float] = 1  # of one exact value, in squared distances between screen points
     values_a_feature: ClassVar[int] = 1  # in a vector
@@ -55,12 +57,16 @@ class Metric:
         """What the screen sees of the queries `a` and the reference rows `b`."""
         return _centred(a, b, 0, 0.0)
 
+    def cell_points(self, vectors: np.ndarray) -> CellPoints:
+        """What cells see of these vectors, if there is a `cell_kind`."""
+        return CellPoints(vectors, np.empty(0), np.empty(0))
+
 
 @dataclass(frozen=True)
 class Euclidean(Metric):
     """The squared distance."""
 
-    kind = SQUARED
+    kind = cell_kind = SQUARED
     # Whether the vectors are unit normals, whose last value is never 0 however sparse the row is.
     normals: bool = field(default=False, compare=False)
 
@@ -68,7 +74,7 @@ class Euclidean(Metric):
 class Manhattan(Metric):
     """The sum of absolute differences, which has a screen of its own."""
 
-    kind = MANHATTAN
+    kind = cell_kind = MANHATTAN
 
 
 class Dot(Metric):
@@ -82,14 +88,14 @@ class Dot(Metric):
         sample = b[:: max(1, len(b) // _SAMPLE)] - centre
         before, after = (np.abs(x).max(axis=1).sum() for x in (sample, _mixed(sample)))
 
-        def points(x: np.ndarray) -> Points:
+        def of(x: np.ndarray) -> Points:
             offsets = _dot_offsets(x, centre)
             if after < 0.75 * before:  # a few features would set the scale of int8 for all
                 return Points(_mixed(x - centre), 0, np.zeros(len(centre)), offsets, True)
             return Points(x, 0, centre, offsets, True)
 
-        left = points(a)
-        return left, left if a is b else points(b)
+        left = of(a)
+        return left, left if a is b else of(b)
 
 
 class Jaccard(Metric):
@@ -119,6 +125,7 @@ def _dot_offsets(x: np.ndarray, centre: np.ndarray) -> np.ndarray:
 class ChiSquare(Metric):
     """½ Σ (p - q)² / (p + q). Vectors are a histogram's shares, and then its screen point."""
 
+    cell_kind = points.CHI_SQUARE
     values = staticmethod(histograms.chi_squares)
     values_a_feature = histograms.VALUES_A_SHARE
 
@@ -130,10 +137,15 @@ class ChiSquare(Metric):
     def screen_points(self, a: np.ndarray, b: np.ndarray) -> tuple[Points, Points]:
         return _centred(a, b, a.shape[1] // self.values_a_feature, histograms.POINT_ERROR)
 
+    def cell_points(self, vectors: np.ndarray) -> CellPoints:
+        own = np.ascontiguousarray(vectors[:, vectors.shape[1] // self.values_a_feature :])
+        return CellPoints(own, np.full(len(own), 2 * histograms.POINT_ERROR), np.zeros(len(own)))
+
 
 class JensenShannon(ChiSquare):
     """The Jensen-Shannon divergence in nats, between vectors of the same form."""
 
+    cell_kind = points.JENSEN_SHANNON
     values = staticmethod(histograms.jensen_shannon_divergences)
     effort = 8
 
@@ -171,6 +183,23 @@ class Divergence(Metric):
                 Points(a, 0, c[0, x], there - noise(a, c), True),
                 Points(b, width, c[0, gradient], back - noise(b, b), True),
             )
+
+
+@dataclass(frozen=True)
+class Entropy(Divergence):
+    """The divergence of x log x, which the distance between the rows' roots bounds."""
+
+    values: PairKernel = exact.entropy_divergences
+    cell_kind = points.ENTROPY
+
+    def cell_points(self, vectors: np.ndarray) -> CellPoints:
+        return points.roots(vectors, self.cell_kind == points.MODIFIED_ENTROPY)
+
+
+@dataclass(frozen=True)
+class ModifiedEntropy(Entropy):
+    values: PairKernel = exact.modified_entropy_divergences
+    cell_kind = points.MODIFIED_ENTROPY
 
 
 @dataclass(frozen=True)

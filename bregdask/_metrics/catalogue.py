@@ -109,12 +109,9 @@ def _of_cost(family: str, cost: Cost, taps: tuple[float, ...] = ()) -> Measure:
     if taps:
         metric = metrics.Divergence(exact.variation_divergences)
         return Measure(name, partial(_filtered, np.array(taps)), Score.PLAIN, rules, metric)
-    values = {
-        "entropy": exact.entropy_divergences,
-        "modified-entropy": exact.modified_entropy_divergences,
-    }.get(cost.name, exact.general_divergences)
-    row_map = partial(_with_gradient, cost)
-    return Measure(name, row_map, Score.PLAIN, rules, metrics.Divergence(values))
+    entropies = {"entropy": metrics.Entropy(), "modified-entropy": metrics.ModifiedEntropy()}
+    metric = entropies.get(cost.name, metrics.Divergence(exact.general_divergences))
+    return Measure(name, partial(_with_gradient, cost), Score.PLAIN, rules, metric)
 
 
 def _centred(fit: Whitening, x: np.ndarray) -> np.ndarray:

@@ -10,15 +10,15 @@ import numpy as np
 
 from bregdask._kernels.blocks import Block, make_block
 from bregdask._kernels.cells import trial
-from bregdask._kernels.cells.cells import CellBlock, cell_size
+from bregdask._kernels.cells.cells import CellBlock, cell_size, make_cells
 from bregdask._kernels.cells.clustering import cluster
 from bregdask._kernels.cells.search import improve
-from bregdask._kernels.metrics import Manhattan, Metric
+from bregdask._kernels.metrics import Metric
 from bregdask._kernels.nearest import nearest_in_block
 from bregdask._kernels.topk import TopK, offer
 from bregdask._neighbors.costs import Cost, list_cycles, pair_cycles, reading_cycles
 from bregdask._neighbors.found import Found
-from bregdask._neighbors.pruned.partition import in_cells, obstacle_to_cells
+from bregdask._neighbors.pruned.partition import obstacle_to_cells
 from bregdask._neighbors.search import Search
 from bregdask._neighbors.strategy import Strategy
 from bregdask._tasks.resources import local_threads, usable_memory
@@ -141,14 +141,14 @@ class MemoryPruned(_InMemory):
         if rows >= _FEWEST_TRIED:
             sample = np.random.default_rng(0).choice(rows, min(rows, trial.SAMPLE_ROWS), False)
             estimate = trial.estimate(
+                metric,
                 lambda count: vectors[sample[:count]],
                 np.arange(len(sample), dtype=np.int32),
                 rows,
                 k,
                 budget,
-                manhattan=isinstance(metric, Manhattan),
             )
-        return in_cells(metric, *mapped, cell_size(width, k)), estimate, k
+        return make_cells(metric, *mapped, cell_size(width, k)), estimate, k
 
     @cached_property
     def _query_cell(self) -> int:
@@ -177,7 +177,7 @@ class MemoryPruned(_InMemory):
         if threads == 1:
             return Found.of(self._searched(mapped))
         rows = -(-search.asked // (_PARTS_A_THREAD * threads))
-        order, starts = cluster(mapped[0], rows, rows)
+        order, starts = cluster(search.measure.metric.cell_points(mapped[0]).points, rows, rows)
         best = TopK.empty(search.asked, search.k)
 
         def fill(part: np.ndarray) -> None:
@@ -190,7 +190,7 @@ class MemoryPruned(_InMemory):
         return Found.of(best)
 
     def _searched(self, mapped: Mapped) -> TopK:
-        queries = in_cells(self.search.measure.metric, *mapped, self._query_cell)
+        queries = make_cells(self.search.measure.metric, *mapped, self._query_cell)
         best = TopK.empty(len(mapped[0]), self.search.k)
         improve(queries, self.held[0], best, np.full(len(queries.cells.vectors), np.inf))
         return _placed(best, queries.source_rows.rows)

@@ -14,6 +14,7 @@ import numpy as np
 
 from bregdask._errors import InputError
 from bregdask._kernels.blocks import make_block
+from bregdask._kernels.cells.cells import make_cells
 from bregdask._kernels.cells.tree import Tree, count_reaching, fit_tree, leaves_of
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.ties import round_all
@@ -22,7 +23,7 @@ from bregdask._metrics.measure import Measure
 from bregdask._neighbors.costs import Cost
 from bregdask._neighbors.found import Found
 from bregdask._neighbors.memory import nearest_among
-from bregdask._neighbors.pruned.partition import in_cells, obstacle_to_cells, tree_of
+from bregdask._neighbors.pruned.partition import obstacle_to_cells, tree_of
 from bregdask._neighbors.strategy import Strategy
 from bregdask._store.store import INDEX_ROWS
 from bregdask._tasks.checkpoints import Arrays, fetch
@@ -77,14 +78,15 @@ class StoredCells(Strategy):
         """The lists, unless they need over `most` rows; and how many they need."""
         saved, k, sizes = self.search.saved, self.search.k, self._sizes
         tree = Tree(*(np.array(saved[name].values, order="C") for name in _TREE))
-        starts = sizes.cumsum() - sizes
+        starts, metric = sizes.cumsum() - sizes, self.search.measure.metric
+        own = np.unique(leaves_of(tree, metric.cell_points(self._vectors).points))
         # A cell with fewer than k rows is joined by those that follow it, or at the end precede it.
-        first = np.minimum(starts[np.unique(leaves_of(tree, self._vectors))], sizes.sum() - k)
+        first = np.minimum(starts[own], sizes.sum() - k)
         low, high = (np.searchsorted(starts, at, "right") - 1 for at in (first, first + k - 1))
         cells = np.unique(np.concatenate(list(map(np.arange, low, high + 1))))
         if sizes[cells].sum() > most:
             return None, 0
-        best, metric = self._among(cells), self.search.measure.metric
+        best = self._among(cells)
         reached = np.flatnonzero(_reached(metric, tree, self._vectors, best.rdist[:, -1]))
         if np.isin(reached, cells).all():
             return best, sizes[cells].sum()
@@ -170,22 +172,24 @@ def _fitted(
     metric: Metric, cells: int, probes: np.ndarray, thresholds: np.ndarray, *chunks: np.ndarray
 ) -> Arrays:
     sample = np.concatenate(chunks)
-    tree = fit_tree(np.random.default_rng(0).permutation(sample), cells)
+    points = metric.cell_points(sample).points
+    tree = fit_tree(np.random.default_rng(0).permutation(points), cells)
     reached = _reached(metric, tree, sample[probes], thresholds)
-    shares = np.bincount(leaves_of(tree, sample), minlength=cells) / len(sample)
+    shares = np.bincount(leaves_of(tree, points), minlength=cells) / len(sample)
     return tree._asdict() | {"reach": np.array([(reached * shares).sum()])}
 
 
 def _reached(metric: Metric, tree: Tree, vectors: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """For each cell, the share of the distinct vectors that may have a neighbour in it."""
     codes = np.zeros(len(vectors), np.int32)
-    cells, rows = in_cells(metric, vectors, codes, codes, len(vectors))
+    cells, rows = make_cells(metric, vectors, codes, codes, len(vectors))
     widest = np.maximum.reduceat(thresholds[rows.rows], rows.starts[:-1])
     return count_reaching(tree, cells, round_all(widest)) / len(widest)
 
 
 def _cells_of(measure: Measure, tree: Any, source: Any) -> Arrays:
-    return {"cell": leaves_of(tree_of(tree), measure.vectors(read(source)))}
+    points = measure.metric.cell_points(measure.vectors(read(source))).points
+    return {"cell": leaves_of(tree_of(tree), points)}
 
 
 def _reordered(rows: Rows, order: np.ndarray, context: Context) -> da.Array:

@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from bregdask._kernels.cells.cells import make_cells
 from bregdask._kernels.cells.search import improve
 from bregdask._kernels.cells.tree import count_reaching, fit_tree, leaves_of, reaching
+from bregdask._kernels.metrics import Euclidean, Manhattan
 from bregdask._kernels.topk import TopK
 
 
@@ -18,7 +19,7 @@ def on_a_line(width):
 
 def cells_of(x, manhattan=False):
     rows = np.arange(len(x), dtype=np.int32)
-    return make_cells(x, 0 * rows, rows, rows, 20, manhattan=manhattan)
+    return make_cells(Manhattan() if manhattan else Euclidean(), x, 0 * rows, rows, 20)
 
 
 def is_exact(x, manhattan, change=lambda cells: cells):

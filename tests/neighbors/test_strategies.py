@@ -59,7 +59,7 @@ def test_a_store_names_the_strategy_and_is_up_to_date_under_any_other(strategy, 
 @pytest.mark.parametrize(
     ("strategy", "x", "measure", "reason"),
     [
-        ("pruned", X, "dot", "cells need the Euclidean or the Manhattan distance"),
+        ("pruned", X, "dot", "cells need a distance that bounds the measure"),
         ("memory-pruned", np.eye(3, 1100), "cosine", "cells take vectors of up to 1,024 values"),
         ("memory-brute", scipy.sparse.eye_array(9), "cosine", "the rows are sparse"),
         ("large-k", scipy.sparse.eye_array(9), "cosine", "the rows are sparse"),

@@ -1,6 +1,6 @@
 """Which rows of one cell may have a neighbour in another. docs/methods/exactness.md has the proofs.
 
-A row's *radius* is the distance within which a vector may still matter to it, or -inf if none does.
+A row's *radius* is the distance within which a point may still matter to it, or -inf if none does.
 Every test is written so that a length which has overflowed, or is not a number, prunes nothing.
 """
 
@@ -15,12 +15,13 @@ from bregdask._kernels.cells.cells import (
     HIGH,
     LANES,
     LOW,
-    MARGIN,
     SMALLEST_WORD,
     TILES_AT_ONCE,
     TINY,
+    Cells,
 )
 from bregdask._kernels.jit import borrowing, borrowing_bound, call, cgutils, inlined, intrinsic
+from bregdask._kernels.points import MARGIN, is_mapped, mapped_radius, plain_radius
 from bregdask._kernels.screens.backend import multiply_add
 from bregdask._kernels.screens.tile import lowest_bit
 
@@ -36,10 +37,16 @@ class Cell(NamedTuple):
     groups: int
 
 
-@inlined
-def radius_of(threshold: float, manhattan: bool) -> float:
-    widened = threshold * (1 + MARGIN) + 1e-310
-    return (widened if manhattan else np.sqrt(widened)) if threshold >= 0 else -np.inf
+@borrowing
+def fill_radii(cells: Cells, first: int, thresholds: np.ndarray, radii: np.ndarray) -> None:
+    """Of the vectors from `first` on, which have these thresholds."""
+    kind = cells.kind[0]
+    for i in range(len(thresholds)):
+        radii[i] = plain_radius(thresholds[i], kind)
+    if is_mapped(kind):
+        errors, floors = cells.errors[first:], cells.floors[first:]
+        for i in range(len(thresholds)):
+            radii[i] = mapped_radius(radii[i], kind, errors[i], floors[i])
 
 
 @inlined
@@ -54,14 +61,14 @@ def slack_between(distance: float, radii: float, width: int) -> float:
     return float32_error(width) * radii + MARGIN * distance + 2 * TINY
 
 
-@borrowing_bound
+@borrowing
 def set_radii(
-    thresholds: np.ndarray, lengths: np.ndarray, manhattan: bool, radii: np.ndarray
+    cells: Cells, first: int, thresholds: np.ndarray, radii: np.ndarray
 ) -> tuple[float, float]:
     """Returns the largest, and how far from the cell's centre a vector may matter to some row."""
-    largest = extent = np.int64(-1)
+    fill_radii(cells, first, thresholds, radii)
+    lengths, largest, extent = cells.lengths[first:], np.int64(-1), np.int64(-1)
     for i in range(len(thresholds)):
-        radii[i] = radius_of(thresholds[i], manhattan)
         # Non-negative floats sort as their bits do, and an integer maximum vectorises.
         largest = max(largest, np.float64(radii[i]).view(np.int64))
         extent = max(extent, np.float64(radii[i] + lengths[i]).view(np.int64))

@@ -40,7 +40,7 @@ class Rows(NamedTuple):
 @borrowing_bound
 def gather(
     rows: Rows,
-    vectors: np.ndarray,
+    points: np.ndarray,
     own_groups: np.ndarray,
     radii: np.ndarray,
     chosen: np.ndarray,
@@ -53,7 +53,7 @@ def gather(
     for r in range(rows.size):
         i, square = np.uint32(chosen[r]), 0.0
         for c in range(len(centre)):
-            word = (vectors[i, c] - centre[c]) * inverse
+            word = (points[i, c] - centre[c]) * inverse
             words[r, c] = word if abs(word) > SMALLEST_WORD else 0.0
             square += word * word
         room, size, bias = radii[i] * inverse, square + 1, -square / 2

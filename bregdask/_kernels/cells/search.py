@@ -1,7 +1,10 @@
-"""One block's cells against another's, under the squared or the Manhattan distance.
+"""One block's cells against another's.
 
 Each cell of queries visits the reference cells, nearest first. Only the rows that the bounds leave
 are screened, in float32 about the visited cell's centre, and the thresholds fall as it goes.
+
+A row without a threshold first takes the nearest few points of a cell. Mapped points do not rank as
+their vectors do, so under them that is only a guess, and the cell is visited once more.
 """
 
 from collections.abc import Iterator
@@ -31,8 +34,9 @@ from bregdask._kernels.cells.screen import (
     screen,
     set_first_cutoffs,
 )
-from bregdask._kernels.exact import MANHATTAN, SQUARED, sums
-from bregdask._kernels.jit import borrowing, bound_kernel, inlined, kernel
+from bregdask._kernels.exact import MANHATTAN
+from bregdask._kernels.jit import borrowing, bound_kernel, kernel
+from bregdask._kernels.points import is_mapped, rescored
 from bregdask._kernels.screens.scan import Batch
 from bregdask._kernels.topk import TopK, offer
 
@@ -70,13 +74,23 @@ def improve(
     return Work(*work.tolist())
 
 
+def work_within(block: CellBlock, threshold: float, step: int) -> Work:
+    """What it takes to find the block's own close pairs, for every `step`-th cell."""
+    cells, work = np.arange(0, len(block.cells.radii), step), np.zeros(3, np.int64)
+    thresholds, nothing = np.full(len(block.cells.vectors), threshold), TopK.empty(0, 0)
+    while len(cells):
+        cells = cells[_search(TAGS, *block, *block, nothing, thresholds, cells, work)[0] :]
+    return Work(*work.tolist())
+
+
 def within(queries: CellBlock, reference: CellBlock, thresholds: np.ndarray) -> Iterator[Batch]:
     """The pairs of vectors that are within the query's threshold, and perhaps a few others."""
-    cells, nothing = np.arange(len(queries.cells.radii)), TopK.empty(0, 0)
+    a, b = queries.cells, reference.cells
+    cells, nothing = np.arange(len(a.radii)), TopK.empty(0, 0)
     while len(cells):
         arguments = *queries, *reference, nothing, thresholds, cells, np.zeros(3, np.int64)
         done, i, j = _search(TAGS, *arguments)
-        yield Batch(i, j, _exact(queries.cells, reference.cells, i, j))
+        yield Batch(i, j, rescored(b.kind[0], a.vectors, b.vectors, i, j))
         cells = cells[done:]
 
 
@@ -93,7 +107,7 @@ def _search(
     work: np.ndarray,
 ) -> tuple[int, np.ndarray, np.ndarray]:
     """With k = 0, candidates are kept until there is a batch, and returned with the cells done."""
-    width, k, manhattan = a.vectors.shape[1], best.rdist.shape[1], b.manhattan[0]
+    width, k, kind = a.points.shape[1], best.rdist.shape[1], b.kind[0]
     tallest = np.int64((a.padded_starts[1:] - a.padded_starts[:-1]).max()) + LANES
     widest = np.int64((b.padded_starts[1:] - b.padded_starts[:-1]).max())
     distances, radii = np.empty(len(b.radii)), np.empty(tallest)
@@ -109,31 +123,36 @@ def _search(
     )
     most = tallest * (widest + 1)  # candidates that one `_visit` adds: a cell's, and a few before
     found, count = np.empty((2, most + 1), np.int32), 0
+    offered = np.empty((tallest, widest) if is_mapped(kind) else (0, 0), np.bool_)
 
     for done in range(len(cells)):
         if count >= _BATCH:
             return done, found[0, :count], found[1, :count]
         cell, own = cells[done], _cell(a, cells[done])
-        part = slice(own.first, own.first + own.size)
-        lengths, limits = a.lengths[part], thresholds[part]
-        reach = set_radii(limits, lengths, manhattan, radii)
+        limits = thresholds[own.first : own.first + own.size]
+        reach = set_radii(a, own.first, limits, radii)
         if reach[0] < 0:
             continue
         _distances(a.boxes[cell, CENTRE], b.centres, distances)
         # The nearest cell goes first. Most others are then out of reach, and need no sorting.
-        order, visited = np.full(1, distances.argmin()), 0
+        order, visited, guessed = np.full(1, distances.argmin()), 0, False
         while visited < len(order):
             if count + most >= found.shape[1]:
                 found = np.concatenate((found, found), axis=1)
             route, bounds = (order, visited, distances), (radii, *reach)
-            visited, count = _visit(
-                tags, a, a_rows, b, cell, k, route, bounds, room, found, count, work
+            again, start = guessed, visited
+            visited, count, guessed = _visit(
+                tags, a, a_rows, b, cell, 0 if again else k, route, bounds, room, found, count, work
             )
+            if guessed or again:
+                other = _cell(b, order[visited if guessed else start])
+                count = _once(own, other, found, count, offered, again)
             if k and count:
+                values = rescored(kind, a.vectors, b.vectors, found[0, :count], found[1, :count])
                 i, j, count = found[0, :count], found[1, :count], 0
-                offer(best, thresholds, a_rows, b_rows, 0, i, j, _exact(a, b, i, j), None)
-                reach = set_radii(limits, lengths, manhattan, radii)
-            if visited == 1:
+                offer(best, thresholds, a_rows, b_rows, 0, i, j, values, None)
+                reach = set_radii(a, own.first, limits, radii)
+            if visited == 1 and not guessed:
                 order = _in_reach(distances, b.radii, order[0], reach[1], own.radius, width)
     return len(cells), found[0, :count], found[1, :count]
 
@@ -152,8 +171,8 @@ def _visit(
     found: np.ndarray,
     count: int,
     work: np.ndarray,
-) -> tuple[int, int]:
-    """Go on to the next cells of the route. Returns how far it came, and the length of `found`.
+) -> tuple[int, int, bool]:
+    """Go on along the route. Returns how far it came, the length of `found`, and if it guessed.
 
     It stops once it has a candidate for every fourth row. Fewer would not repay the cost of
     lowering the thresholds.
@@ -161,8 +180,8 @@ def _visit(
     (order, visited, distances), (radii, radius, extent) = route, bounds
     scratch, gathered, step, masks, values, keys = room
     (words, terms, groups), chosen = gathered, scratch.chosen
-    own, box, width, manhattan = _cell(a, cell), a.boxes[cell], len(step), b.manhattan[0]
-    lengths, vectors = a.lengths[own.first :], a.vectors[own.first :]
+    own, box, width, manhattan = _cell(a, cell), a.boxes[cell], len(step), b.kind[0] == MANHATTAN
+    lengths, points = a.lengths[own.first :], a.points[own.first :]
     own_groups, enough = a.groups[a.padded_starts[cell] :], count + own.size // 4
     addresses = _at(words, 0), _at(terms[BIAS], 0), _at(terms[CUTOFF], 0), _at(groups, 0)
     while visited < len(order) and count <= enough:
@@ -180,22 +199,38 @@ def _visit(
             continue
         rows = Rows(taken, width, manhattan, *addresses, _at(terms[NO_CUTOFF], 0))
         frame = other_box[CENTRE], other.radius
-        unbounded = gather(rows, vectors, own_groups, radii, chosen, *frame, gathered)
+        unbounded = gather(rows, points, own_groups, radii, chosen, *frame, gathered)
         for r in range(taken):
             chosen[r] += own.first
-        if unbounded and 0 < k < other.size:
+        if ranked := unbounded and 0 < k < other.size:
             theirs = b.groups[b.padded_starts[target] :], a_rows, chosen
             set_first_cutoffs(tags, rows, other, k, gathered, *theirs, values, keys)
         before, count = count, screen(tags, rows, other, scratch, masks, found, count)
         for r in range(0, taken, HEIGHT):
             work[1] += HEIGHT * LANES * scratch.reached[r]
         work[2] += count - before
-    return visited, count
+        if ranked and is_mapped(b.kind[0]):
+            return visited - 1, count, True
+    return visited, count, False
 
 
-@inlined
-def _exact(a: Cells, b: Cells, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    return sums(MANHATTAN if b.manhattan[0] else SQUARED, a.vectors, b.vectors, i, j)
+@borrowing
+def _once(
+    own: Cell, other: Cell, found: np.ndarray, count: int, offered: np.ndarray, again: bool
+) -> int:
+    """Keep a cell's second visit from repeating the first. Returns the new length of `found`."""
+    if not again:
+        for i in range(own.size):
+            for j in range(other.size):
+                offered[i, j] = False
+    kept = 0
+    for p in range(count):
+        found[0, kept], found[1, kept], new = found[0, p], found[1, p], True
+        i, j = found[0, p] - own.first, found[1, p] - other.first
+        if 0 <= j < other.size:
+            new, offered[i, j] = not offered[i, j], True
+        kept += new
+    return kept
 
 
 @borrowing

@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bregdask._kernels.cells.bounds import radius_of
-from bregdask._kernels.cells.cells import MARGIN, TINY, Cells
+from bregdask._kernels.cells.bounds import fill_radii
+from bregdask._kernels.cells.cells import TINY, Cells
 from bregdask._kernels.cells.clustering import projections, two_means
-from bregdask._kernels.jit import bound_kernel, inlined
+from bregdask._kernels.jit import bound_kernel, inlined, kernel
+from bregdask._kernels.points import MARGIN
 
 _FITTED_ROWS = 1024
 
 
 class Tree(NamedTuple):
-    """Node n sends the vectors beyond its plane to the leaves from `splits[n]` on.
+    """Node n sends the points beyond its plane to the leaves from `splits[n]` on.
 
     Nodes are in depth-first order, so a node's children follow from the leaves that it spans.
     """
@@ -50,11 +51,11 @@ def fit_tree(sample: np.ndarray, leaves: int) -> Tree:
 
 
 @inlined
-def _beyond(tree: Tree, node: int, vectors: np.ndarray, i: int) -> tuple[float, float]:
-    """How far a vector lies beyond a plane, and a margin for the rounding of that."""
+def _beyond(tree: Tree, node: int, points: np.ndarray, i: int) -> tuple[float, float]:
+    """How far a point lies beyond a plane, and a margin for the rounding of that."""
     along = size = 0.0
-    for c in range(vectors.shape[1]):
-        offset = vectors[i, c] - tree.origins[node, c]
+    for c in range(points.shape[1]):
+        offset = points[i, c] - tree.origins[node, c]
         along, size = along + offset * tree.directions[node, c], size + abs(offset)
     return along - tree.cuts[node], MARGIN * (size + abs(tree.cuts[node])) + TINY
 
@@ -65,30 +66,37 @@ def _child(node: int, low: int, split: int, high: int, far: bool) -> tuple[int, 
 
 
 @bound_kernel
-def leaves_of(tree: Tree, vectors: np.ndarray) -> np.ndarray:
-    out = np.empty(len(vectors), np.int32)
-    for i in range(len(vectors)):
+def leaves_of(tree: Tree, points: np.ndarray) -> np.ndarray:
+    out = np.empty(len(points), np.int32)
+    for i in range(len(points)):
         node, low, high = 0, 0, len(tree.cuts) + 1
         while high - low > 1:
-            far = _beyond(tree, node, vectors, i)[0] > 0
+            far = _beyond(tree, node, points, i)[0] > 0
             node, low, high = _child(node, low, tree.splits[node], high, far)
         out[i] = low
     return out
 
 
+@kernel
+def _radii(cells: Cells, thresholds: np.ndarray) -> np.ndarray:
+    radii = np.empty(len(thresholds))
+    fill_radii(cells, 0, thresholds, radii)
+    return radii
+
+
 @bound_kernel
 def count_reaching(tree: Tree, cells: Cells, thresholds: np.ndarray) -> np.ndarray:
     """For each leaf, how many of these vectors may have one of its own within their threshold."""
-    vectors, manhattan = cells.vectors, cells.manhattan[0]
+    points, radii = cells.points, _radii(cells, thresholds)
     counts, waiting = np.zeros(len(tree.cuts) + 1, np.int64), np.empty((64, 3), np.int64)
-    for i in range(len(vectors)):
-        radius, depth = radius_of(thresholds[i], manhattan) * (1 + MARGIN), 1
+    for i in range(len(points)):
+        radius, depth = radii[i] * (1 + MARGIN), 1
         waiting[0, 0], waiting[0, 1], waiting[0, 2] = 0, 0, len(counts)
         while depth:
             depth -= 1
             node, low, high = waiting[depth, 0], waiting[depth, 1], waiting[depth, 2]
             while high - low > 1:
-                gap, margin = _beyond(tree, node, vectors, i)
+                gap, margin = _beyond(tree, node, points, i)
                 split = tree.splits[node]
                 if abs(gap) <= radius + margin:
                     other = _child(node, low, split, high, not gap > 0)
@@ -102,14 +110,14 @@ def count_reaching(tree: Tree, cells: Cells, thresholds: np.ndarray) -> np.ndarr
 @bound_kernel
 def reaching(tree: Tree, leaf: int, cells: Cells, thresholds: np.ndarray) -> np.ndarray:
     """A copy of the thresholds, with -1 for the vectors that cannot reach into the leaf."""
-    vectors, manhattan = cells.vectors, cells.manhattan[0]
+    points, radii = cells.points, _radii(cells, thresholds)
     out, node, low, high = thresholds.copy(), 0, 0, len(tree.cuts) + 1
     while high - low > 1:
         far = leaf >= tree.splits[node]
-        for i in range(len(vectors)):
+        for i in range(len(points)):
             if out[i] >= 0:
-                gap, margin = _beyond(tree, node, vectors, i)
-                if (-gap if far else gap) > radius_of(out[i], manhattan) * (1 + MARGIN) + margin:
+                gap, margin = _beyond(tree, node, points, i)
+                if (-gap if far else gap) > radii[i] * (1 + MARGIN) + margin:
                     out[i] = -1
         node, low, high = _child(node, low, tree.splits[node], high, far)
     return out

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.cells.cells import make_cells
-from bregdask._kernels.cells.search import improve
+from bregdask._kernels.cells.search import improve, work_within
+from bregdask._kernels.metrics import Manhattan, Metric
 from bregdask._kernels.topk import TopK
 
 SAMPLE_ROWS = 2**14
 _TRIAL_CELL, _TRIAL_CELLS, _LARGEST_TRIAL_K = 64, 10, 16
 _HOPELESS = 3  # times the cost of comparing every pair; a larger sample would not help
+_MAPPED = 3  # times as long by mapped points, as `pair_cycles` has a factor for their measures
 
 
 class Estimate(NamedTuple):
@@ -23,23 +25,23 @@ class Estimate(NamedTuple):
 
 
 def estimate(
+    metric: Metric,
     vectors: Callable[[int], np.ndarray],
     groups: np.ndarray,
     reference: int,
     k: int,
     budget: float,
-    *,
-    manhattan: bool = False,
+    limit: float | None = None,
 ) -> Estimate:
     """The work for one query, to about a factor of two, from how it grows with a shuffled sample.
 
     `vectors` maps the first so many rows of the sample. The largest trial is left out if the
-    smaller ones are far over `budget`.
+    smaller ones are far over `budget`. With a `limit`, the search is for the pairs within it.
     """
     sizes = [max(len(groups) // share, 1) for share in (16, 4, 1)]
     measured = []
     for step, size in enumerate(sizes):
-        measured.append(_trial(vectors(size), groups[:size], k, manhattan))
+        measured.append(_trial(metric, vectors(size), groups[:size], k, limit))
         growth = np.clip(np.log(measured[-1] / measured[0]) / math.log(4 ** max(step, 1)), 0, 1)
         found = Estimate(*measured[-1] * (reference / size) ** growth)
         if step and found.cycles > _HOPELESS * budget:
@@ -47,17 +49,21 @@ def estimate(
     return found
 
 
-def _trial(vectors: np.ndarray, groups: np.ndarray, k: int, manhattan: bool) -> np.ndarray:
-    rows, width = vectors.shape
-    positions = np.arange(rows, dtype=np.int32)
-    block = make_cells(
-        vectors, 0 * positions, groups.copy(), positions, _TRIAL_CELL, manhattan=manhattan
-    )
+def _trial(
+    metric: Metric, vectors: np.ndarray, groups: np.ndarray, k: int, limit: float | None
+) -> np.ndarray:
+    block = make_cells(metric, vectors, 0 * groups, groups.copy(), _TRIAL_CELL)
+    rows, width = len(vectors), block.cells.points.shape[1]
+    manhattan = isinstance(metric, Manhattan)
     step = max(1, len(block.cells.radii) // _TRIAL_CELLS)
-    thresholds = np.full(len(block.cells.vectors), np.inf)
-    work = improve(block, block, TopK.empty(rows, min(k, _LARGEST_TRIAL_K)), thresholds, step)
+    if limit is None:
+        thresholds = np.full(len(block.cells.vectors), np.inf)
+        work = improve(block, block, TopK.empty(rows, min(k, _LARGEST_TRIAL_K)), thresholds, step)
+    else:
+        work = work_within(block, limit, step)
     cycles = work.bounded * (2 + width / 8) + work.screened * (
         0.4 + width / (6 if manhattan else 14)
     )
-    cycles += work.rescored * width / 2
+    cycles += work.rescored * metric.effort * vectors.shape[1] / 2
+    cycles *= 1 if metric.kind == metric.cell_kind else _MAPPED
     return np.array([cycles + 1, work.screened + 1]) / np.diff(block.cells.starts)[::step].sum()

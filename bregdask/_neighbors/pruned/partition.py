@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from dask.delayed import Delayed
 
-from bregdask._kernels.cells.cells import WIDEST, CellBlock, cell_size, make_cells
+from bregdask._kernels.cells.cells import WIDEST, cell_size, make_cells
 from bregdask._kernels.cells.tree import Tree, leaves_of
-from bregdask._kernels.metrics import Euclidean, Manhattan, Metric
+from bregdask._kernels.metrics import Metric
 from bregdask._metrics.measure import Measure
 from bregdask._neighbors.plan import Plan
 from bregdask._neighbors.search import Search
@@ -36,16 +36,9 @@ class Block(NamedTuple):
 
 
 def obstacle_to_cells(metric: Metric, width: int) -> str | None:
-    if not isinstance(metric, Euclidean | Manhattan):
-        return "cells need the Euclidean or the Manhattan distance between mapped rows"
+    if metric.cell_kind is None:
+        return "cells need a distance that bounds the measure from below, and it has none"
     return f"cells take vectors of up to {WIDEST:,} values" if width > WIDEST else None
-
-
-def in_cells(
-    metric: Metric, vectors: np.ndarray, labels: np.ndarray, groups: np.ndarray, size: int
-) -> CellBlock:
-    positions, manhattan = np.arange(len(vectors), dtype=np.int32), isinstance(metric, Manhattan)
-    return make_cells(vectors, labels, groups, positions, size, manhattan=manhattan)
 
 
 @dataclass(frozen=True)
@@ -106,11 +99,8 @@ class Partition:
             # Fewer rows get smaller cells, which then cover no more space than the reference's.
             share = (len(rows) - old if part.keys.start % 2 else old) / plan.reference
             size = cell_size(plan.width, plan.k)
-            return partial(
-                _as_cells,
-                int(np.clip(size * share, _SMALLEST_CELL, size)),
-                isinstance(search.measure.metric, Manhattan),
-            )
+            size = int(np.clip(size * share, _SMALLEST_CELL, size))
+            return partial(_as_cells, search.measure.metric, size)
 
         def work() -> list[Block]:
             counts = counted()
@@ -180,8 +170,9 @@ def _mapped(
     extra: Any,
 ) -> Arrays:
     vectors = measure.vectors(read(source))
+    points = measure.metric.cell_points(vectors).points
     return ({} if extra is None else fetch(extra)) | {
-        "key": 2 * leaves_of(tree_of(tree), vectors) + np.int32(new),
+        "key": 2 * leaves_of(tree_of(tree), points) + np.int32(new),
         "vectors": vectors,
         "labels": labels,
         "groups": groups,
@@ -189,13 +180,13 @@ def _mapped(
     }
 
 
-def _as_cells(size: int, manhattan: bool, chunks: list[Arrays]) -> Arrays:
+def _as_cells(metric: Metric, size: int, chunks: list[Arrays]) -> Arrays:
     """Further columns are put in the order of the cells' rows."""
     arrays = joined(chunks)
     del arrays["key"]
     vectors, labels, groups, positions = map(
         arrays.pop, ("vectors", "labels", "groups", "positions")
     )
-    block = make_cells(vectors, labels, groups, positions, size, manhattan=manhattan)
+    block = make_cells(metric, vectors, labels, groups, size, positions)
     order = np.searchsorted(positions, block.source_rows.rows) if arrays else None
     return block.arrays() | {name: column[order] for name, column in arrays.items()}

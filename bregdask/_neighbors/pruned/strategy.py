@@ -8,7 +8,6 @@ import numpy as np
 
 from bregdask._kernels.cells import trial
 from bregdask._kernels.cells.tree import fit_tree
-from bregdask._kernels.metrics import Manhattan
 from bregdask._metrics.measure import Measure
 from bregdask._neighbors.costs import (
     GRAPH_CYCLES,
@@ -103,7 +102,9 @@ class Pruned(Strategy):
         rows = [reference.take(each).rows for each in chosen]
         sources = [task("sample", read, each.source(range(len(each)))) for each in rows]
         groups = reference.groups[np.concatenate(chosen)]
-        work = partial(_try, self.search.measure, plan, leaves, groups, budget)
+        work = partial(
+            _try, self.search.measure, plan, leaves, groups, budget, self.search.threshold
+        )
         ((estimate, self._tree),) = compute(task("try-cells", work, *sources))
         return estimate
 
@@ -126,10 +127,19 @@ class Pruned(Strategy):
 
 
 def _try(
-    measure: Measure, plan: Plan, leaves: int, groups: np.ndarray, budget: float, *rows: Any
+    measure: Measure,
+    plan: Plan,
+    leaves: int,
+    groups: np.ndarray,
+    budget: float,
+    threshold: float | None,
+    *rows: Any,
 ) -> tuple[trial.Estimate, Arrays | None]:
     order, x = np.random.default_rng(0).permutation(len(groups)), np.concatenate(rows)
     vectors = cache(lambda count: measure.vectors(x[order[:count]]))
-    groups, manhattan = groups[order[: trial.SAMPLE_ROWS]], isinstance(measure.metric, Manhattan)
-    found = trial.estimate(vectors, groups, plan.reference, plan.k, budget, manhattan=manhattan)
-    return found, fit_tree(vectors(len(x)), leaves)._asdict() if found.cycles < budget else None
+    metric, groups = measure.metric, groups[order[: trial.SAMPLE_ROWS]]
+    limit = None if threshold is None else float(measure.limit(threshold))
+    found = trial.estimate(metric, vectors, groups, plan.reference, plan.k, budget, limit)
+    if found.cycles >= budget:
+        return found, None
+    return found, fit_tree(metric.cell_points(vectors(len(x))).points, leaves)._asdict()
