@@ -31,11 +31,17 @@ def copies() -> None:
     order = random.permutation(OTHERS + COPIES)
     block = np.tile(alone[0], (COPIES, 1))
     noise = 1e-4 * random.standard_normal(block.shape, np.float32)
-    identical, near = (np.vstack([alone, each])[order] for each in (block, block + noise))
+    identical = np.vstack([alone, block])[order]
+    near = {
+        f"near copies of {count:,}": np.vstack([alone, alone[np.arange(COPIES) % count] + noise])[
+            order
+        ]
+        for count in (1, 5, 100, 3000)
+    }
     bd.duplicates(alone[:40_000], "cosine", 0.99)  # compiles the kernels
     for title, options, crowds in (
-        ("exact copies", (), {"identical": identical}),
-        ("cosine at 0.99", ("cosine", 0.99), {"identical": identical, "nearly identical": near}),
+        ("exact copies", (), {"copies of 1": identical}),
+        ("cosine at 0.99", ("cosine", 0.99), {"copies of 1": identical} | near),
     ):
         base, _ = best_time(partial(bd.duplicates, alone, *options))
         print(f"{title}: {OTHERS:,} × {FEATURES} alone {base:.2f} s", flush=True)
@@ -43,7 +49,8 @@ def copies() -> None:
             seconds, found = best_time(partial(bd.duplicates, x, *options))
             assert (found["duplicate_of"] >= 0).sum() == COPIES
             print(
-                f"  with {COPIES:,} {name} rows {seconds:.2f} s, {seconds / base:.2f}×", flush=True
+                f"  with {COPIES:,} {name} of them {seconds:.2f} s, {seconds / base:.2f}×",
+                flush=True,
             )
 
 

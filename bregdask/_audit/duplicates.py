@@ -3,9 +3,11 @@
 Exact copies are searched once. Among the distinct rows, one search for pairs usually settles
 everything. A crowd of near copies has too many pairs to hold, so such a search gives up and its
 rows are split in two. Rows that are settled take no further part, and so most of a crowd's pairs
-are never looked at.
+are never looked at. The triangle inequality then names the few that could still join two groups.
 """
 
+import math
+from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -24,6 +26,9 @@ KEPT = -1
 PROBES = 4096  # rows whose nearest neighbour is looked up, to show how the scores are spread
 # A search may hold this many pairs, and so many more for each of its rows.
 _MOST_PAIRS, _PAIRS_A_ROW = 2**21, 4
+# A crowd mostly has a row among the first few, so those are split off, and then ever more.
+_FIRST_ROWS, _GROWTH = 256, 16
+_SAMPLED = 8  # times the root of the rows, whose pairs tell whether all would be too many
 
 
 class _Pairs(NamedTuple):
@@ -50,8 +55,10 @@ def find_duplicates(
     nearest = _nearest_scores(
         measure, reference.take(known), queries and queries.take(new), context
     )
-    finder = _Finder(measure, reference, queries, threshold, context)
     closest = float(measure.score_range[measure.higher_is_closer])
+    finder = _Finder(
+        measure, reference, queries, closest if threshold is None else threshold, context
+    )
 
     if queries is None:
         if threshold is not None:
@@ -95,6 +102,10 @@ def _nearest_scores(
     return measure.scores(np.sort(found.compute()["rdist"][:, 0]))
 
 
+def _room(rows: int) -> int:
+    return _MOST_PAIRS + _PAIRS_A_ROW * rows
+
+
 class _Finder:
     """Fills in each row's `original`, its `score` with that, and the lowest row of its `group`.
 
@@ -106,7 +117,7 @@ class _Finder:
         measure: Measure,
         reference: LabelledRows,
         queries: LabelledRows | None,
-        threshold: float | None,
+        threshold: float,
         context: Context,
     ) -> None:
         self._measure, self._threshold, self._context = measure, threshold, context
@@ -117,20 +128,48 @@ class _Finder:
 
     def within(self, rows: np.ndarray) -> None:
         if not self._settle(rows):
-            self._connect(rows)
+            self._connect(*self._in_doubt(rows))
 
-    def _settle(self, rows: np.ndarray) -> bool:
+    def _settle(self, rows: np.ndarray, first: int = _FIRST_ROWS) -> bool:
         """Of rows that repeat no earlier kept row. Returns whether all their pairs were seen."""
         if len(rows) < 2:
             return True
-        if (pairs := self._pairs(rows)) is not None:
+        if not self._is_crowded(rows) and (pairs := self._pairs(rows)) is not None:
             self._keep_first(pairs)
             return True
-        earlier, later = np.array_split(rows, 2)
-        self._settle(earlier)
+        earlier, later = np.split(rows, [min(first, len(rows) // 2)])
+        self._settle(earlier, first)
         self.match(later, self._kept(earlier))
-        self._settle(self._kept(later))
+        self._settle(self._kept(later), first * _GROWTH)
         return False
+
+    def _is_crowded(self, rows: np.ndarray) -> bool:
+        """Going by a sample, since a search that gives up takes as long as one that ends."""
+        size, most = _SAMPLED * math.isqrt(len(rows)), _room(len(rows))
+        if len(rows) ** 2 < 16 * most or len(rows) < 4 * size:
+            return False
+        sample = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+        return self._pairs(sample, most=int(most * (size / len(rows)) ** 2)) is None
+
+    def _in_doubt(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Of settled rows, those for `_connect`. No two kept rows are close.
+
+        A row that is close to a copy is within two steps of the copy's original.
+        """
+        measure, copies = self._measure, rows[self.original[rows] != KEPT]
+        steps = measure.limit(self.score[copies]), float(measure.limit(self._threshold))
+        if (spans := measure.metric.by_way_of(*steps)) is None or np.isinf(spans).any():
+            return rows, None
+        if not len(copies):
+            return copies, None
+        reach, originals = np.full(len(self.group), -np.inf), self.original[copies]
+        np.maximum.at(reach, originals, spans)
+        widest = float(measure.scores(reach.max(keepdims=True))[0])
+        near = self._search(np.unique(originals), rows, widest, apart=True)
+        if near is None:
+            return rows, None
+        wanted = measure.reaches(near.score, measure.scores(reach[near.left]))
+        return copies[np.isin(originals, near.left[wanted])], np.unique(near.right[wanted])
 
     def _kept(self, rows: np.ndarray) -> np.ndarray:
         return rows[self.original[rows] == KEPT]
@@ -171,9 +210,26 @@ class _Finder:
     def _connect(self, rows: np.ndarray, others: np.ndarray | None = None) -> None:
         """Join the groups of close pairs among `rows`, or else between them and `others`."""
         both = rows if others is None else np.concatenate([rows, others])
-        if np.ptp(self.group[both]) == 0 or self._pairs(rows, others) is not None:
+        if (
+            not len(rows)
+            or (others is not None and not len(others))
+            or not np.ptp(self.group[both])
+        ):
             return
-        if others is None:
+        theirs = rows if others is None else others
+        sizes = (
+            np.bincount(self.group[side], minlength=len(self.group)) for side in (rows, theirs)
+        )
+        inner = np.multiply(*sizes)
+        largest = self.group == inner.argmax()
+        inside, outside = rows[largest[rows]], rows[~largest[rows]]
+        parts: list[tuple[np.ndarray, np.ndarray | None]]
+        if inner.max() > max(len(rows) * len(theirs) // 4, _room(0)):  # Its pairs are not wanted.
+            parts = [(inside, theirs[~largest[theirs]]), (outside, others)]
+            parts += [(outside, inside)] * (others is None and not self._measure.metric.symmetric)
+        elif self._pairs(rows, others, apart=True) is not None:
+            return
+        elif others is None:
             first, second = self._halves(rows)
             parts = [(first, None), (second, None), (first, second)]
             parts += [(second, first)] * (not self._measure.metric.symmetric)
@@ -191,19 +247,36 @@ class _Finder:
         cut = cuts[np.abs(cuts - len(rows) / 2).argmin()] if len(cuts) else len(rows) // 2
         return np.sort(rows[order[:cut]]), np.sort(rows[order[cut:]])
 
-    def _pairs(self, rows: np.ndarray, among: np.ndarray | None = None) -> _Pairs | None:
+    def _pairs(
+        self, rows: np.ndarray, among: np.ndarray | None = None, **how: Any
+    ) -> _Pairs | None:
         """The close pairs, whose groups are joined; or None if they are too many to hold."""
-        assert self._threshold is not None
+        pairs = self._search(rows, among, self._threshold, **how)
+        if pairs is not None and self._queries is None:
+            self._join(self.group[pairs.left], self.group[pairs.right])
+        return pairs
+
+    def _search(
+        self,
+        rows: np.ndarray,
+        among: np.ndarray | None,
+        threshold: float,
+        *,
+        most: int | None = None,
+        apart: bool = False,
+    ) -> _Pairs | None:
+        """If `apart`, the pairs within a group are left out."""
         tag, checkpoints = f"pairs-{next(self._searches)}", self._context.checkpoints
-        asked = (self._queries or self._reference).take(rows)
-        reference, queries = (
-            (asked, None) if among is None else (self._reference.take(among), asked)
-        )
+        known = self._reference
+        if apart:
+            known = replace(known, groups=self.group.astype(np.int32))
+        asked = (self._queries or known).take(rows)
+        reference, queries = (asked, None) if among is None else (known.take(among), asked)
         size = len(rows) + (0 if among is None else len(among))
-        most = _MOST_PAIRS + _PAIRS_A_ROW * size
+        most = _room(size) if most is None else most
         try:
             index = Index(self._measure, reference)
-            lazy = index.pairs(queries, self._threshold, most, self._context, tag)
+            lazy = index.pairs(queries, threshold, most, self._context, tag)
             left, right, score = dask.compute(*(lazy[name] for name in _Pairs._fields))
             pairs = _Pairs(rows[left], (rows if among is None else among)[right], score)
         except TooManyPairsError:
@@ -212,8 +285,6 @@ class _Finder:
             for name in checkpoints.names():
                 if name.startswith(f"{tag}-"):
                     checkpoints.discard(name)
-        if pairs is not None and self._queries is None:
-            self._join(self.group[pairs.left], self.group[pairs.right])
         return pairs
 
     def _join(self, first: np.ndarray, second: np.ndarray) -> None:

@@ -36,6 +36,12 @@ def _centred(a: np.ndarray, b: np.ndarray, first: int, error: float) -> tuple[Po
     return left, right
 
 
+def _sum_of_roots(first: np.ndarray, second: float) -> np.ndarray:
+    """`Metric.by_way_of`, where the root of the reduced distance is a distance."""
+    with np.errstate(over="ignore"):
+        return np.square(np.sqrt(first + 1e-310) + np.sqrt(second + 1e-310)) * (1 + points.MARGIN)
+
+
 @dataclass(frozen=True)
 class Metric:
     """By default, a symmetric sum over the features, whose vectors are the screen's points."""
@@ -61,6 +67,10 @@ class Metric:
         """What cells see of these vectors, if there is a `cell_kind`."""
         return CellPoints(vectors, np.empty(0), np.empty(0))
 
+    def by_way_of(self, first: np.ndarray, second: float) -> np.ndarray | None:
+        """The most that two steps of these reduced distances can span, if a triangle bounds it."""
+        return None
+
 
 @dataclass(frozen=True)
 class Euclidean(Metric):
@@ -69,12 +79,16 @@ class Euclidean(Metric):
     kind = cell_kind = SQUARED
     # Whether the vectors are unit normals, whose last value is never 0 however sparse the row is.
     normals: bool = field(default=False, compare=False)
+    by_way_of = staticmethod(_sum_of_roots)
 
 
 class Manhattan(Metric):
     """The sum of absolute differences, which has a screen of its own."""
 
     kind = cell_kind = MANHATTAN
+
+    def by_way_of(self, first: np.ndarray, second: float) -> np.ndarray:
+        return (first + second) * (1 + points.MARGIN)
 
 
 class Dot(Metric):
@@ -103,6 +117,9 @@ class Jaccard(Metric):
 
     kind = JACCARD
 
+    def by_way_of(self, first: np.ndarray, second: float) -> np.ndarray:
+        return first + second + (1 + points.MARGIN)
+
 
 def _mixed(x: np.ndarray) -> np.ndarray:
     """A rotation, which keeps dot products and spreads each feature over all."""
@@ -128,6 +145,7 @@ class ChiSquare(Metric):
     cell_kind = points.CHI_SQUARE
     values = staticmethod(histograms.chi_squares)
     values_a_feature = histograms.VALUES_A_SHARE
+    by_way_of = staticmethod(_sum_of_roots)
 
     def exact(
         self, a: np.ndarray, b: np.ndarray, i: np.ndarray, j: np.ndarray, limit: np.ndarray | None

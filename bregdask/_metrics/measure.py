@@ -87,13 +87,16 @@ class Measure:
 
     def scores(self, rdists: np.ndarray) -> np.ndarray:
         """An infinite reduced distance, which stands for no neighbour, scores NaN."""
-        known = np.where(np.isinf(rdists), np.nan, rdists)
+        if (unknown := np.isinf(rdists)).any():
+            rdists = np.where(unknown, np.nan, rdists)
         if self.score is Score.COSINE:
-            return np.maximum(1 - known / 2, -1)
+            return np.maximum(1 - rdists / 2, -1)
         if self.score in (Score.NEGATED, Score.SHARE):
-            return 0.0 - known
-        distances = np.sqrt(known) if self.score is Score.ROOT else known
-        return np.minimum(distances, self.farthest, out=distances)
+            return 0.0 - rdists
+        distances = np.sqrt(rdists) if self.score is Score.ROOT else rdists.copy()
+        if self.farthest < np.inf:
+            np.minimum(distances, self.farthest, out=distances)
+        return distances
 
     def distances(self, rdists: np.ndarray) -> np.ndarray:
         """The score of a distance, 1 − s for a similarity s, and −s for a dot product s.
@@ -109,18 +112,19 @@ class Measure:
             return 1 + known
         return known / 2 if self.score is Score.COSINE else known
 
-    def reaches(self, scores: np.ndarray, threshold: float) -> np.ndarray:
+    def reaches(self, scores: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
         return scores >= threshold if self.higher_is_closer else scores <= threshold
 
-    def limit(self, threshold: float) -> float:
+    def limit(self, threshold: float | np.ndarray) -> np.ndarray:
         """An upper bound on the reduced distance of any pair whose score reaches the threshold."""
+        score = np.asarray(threshold, np.float64)
         if self.score is Score.COSINE:
-            return 2 * (1 - threshold) + 2.0**-50 if threshold > -1 else np.inf
+            return np.where(score > -1, 2 * (1 - score) + 2.0**-50, np.inf)
         if self.score in (Score.NEGATED, Score.SHARE):
-            return -threshold
-        if threshold >= self.farthest:
-            return np.inf
-        return threshold * threshold * (1 + 2.0**-50) if self.score is Score.ROOT else threshold
+            return -score
+        with np.errstate(over="ignore"):
+            reduced = score * score * (1 + 2.0**-50) if self.score is Score.ROOT else score
+        return np.where(score < self.farthest, reduced, np.inf)
 
     def dense(self, a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """The score of every pair of these vectors."""

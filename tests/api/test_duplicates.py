@@ -136,6 +136,41 @@ def test_the_pairs_of_a_crowd_are_not_all_looked_at(noise):
     assert sum(len(pairs["score"]) for _, pairs in searches) < 50_000  # of 12 million
 
 
+@pytest.mark.parametrize("crowds", [2, 40])
+def test_many_crowds_take_few_searches(crowds):
+    random = np.random.default_rng(0)
+    own = np.r_[np.arange(500), random.integers(crowds, size=4000)]
+    x = random.normal(size=(500, 8))[own] + 1e-5 * random.normal(size=(4500, 8))
+    with hooks.room_for_pairs(10_000), hooks.calls("search for pairs") as searches:
+        found = bd.duplicates(x, "euclidean", 0.01)
+    assert answers(found) == (np.r_[[-1] * 500, own[500:]].tolist(), own.tolist())
+    assert len(searches) < 8
+
+
+@pytest.mark.parametrize(
+    ("measure", "threshold"),
+    [
+        ("euclidean", 0.0301),
+        ("manhattan", 0.043),
+        ("cosine", 0.9995),
+        ("jaccard", 0.7),
+        ("jensen-shannon", 0.015),
+    ],
+)
+def test_groups_that_only_their_copies_join_are_one(measure, threshold):
+    """Runs of four rows, each close to the next alone, whose ends come first; and a crowd."""
+    steps = np.r_[[run + step for step in (0, 3, 1, 2) for run in (0, 6, 12)], [18] * 30]
+    places = steps + 1e-6 * np.arange(42)
+    x = np.column_stack([np.cos(0.5 + 0.03 * places), np.sin(0.5 + 0.03 * places)])
+    if measure == "jaccard":
+        x = np.hstack([abs(np.arange(30) - steps[:, None] - 4) <= 4, np.diag(steps == 18)]) * 1.0
+    name = {"manhattan": "cityblock", "jensen-shannon": "jensenshannon"}.get(measure, measure)
+    close = cdist(x, x, name) <= (1 - threshold if measure in ("cosine", "jaccard") else threshold)
+    assert len(set(naive(close)[1])) == 4
+    with hooks.room_for_pairs(0, a_row=2):
+        assert answers(bd.duplicates(x, measure, threshold)) == naive(close)
+
+
 def test_a_stored_crowd_gives_the_same_as_one_in_memory(room):
     x = lattice(8, 40, 9)
     assert answers(bd.duplicates(x, "euclidean", 3, out="r.zarr")) == naive(cdist(x, x) <= 3)

@@ -1,8 +1,8 @@
 """The scan of two blocks on a CPU.
 
 Tiles are screened in waves, the likeliest to hold neighbours first. A tile with too many candidates
-goes on to the next screen: sketches if there are any and else bytes, then float32. So the
-data decides the speed, but never which pairs are found.
+goes on to the next screen: sketches if there are any and else bytes, then float32, and last
+float32 about a centre of its own. So the data decides the speed, but never which pairs are found.
 """
 
 from collections.abc import Generator, Iterable, Iterator
@@ -17,6 +17,7 @@ from bregdask._kernels.metrics import Dot, Manhattan, Metric, middle
 from bregdask._kernels.screens import loops
 from bregdask._kernels.screens.backend import Backend
 from bregdask._kernels.screens.choice import choose, choose_for_pairs
+from bregdask._kernels.screens.crowds import CROWDED, screen_crowds
 from bregdask._kernels.screens.grid import Grid, fit_grid, pack_on_grid
 from bregdask._kernels.screens.pack import (
     PANEL,
@@ -185,7 +186,8 @@ class CpuScan:
     def _budget(self, level: int) -> int:
         """The candidates of one tile that cost as much to rescore as the next level's screen."""
         if level + 1 == len(self._levels):
-            return loops.CAPACITY
+            last = self._levels[-1]  # Only squared distances lose a crowd's digits.
+            return CROWDED if last.grid is None and not last.right.bilinear else loops.CAPACITY
         following = self._levels[level + 1]
         width = len(following.left.centre) if self._unusual is None else self._unusual.width
         rescoring = 40 + self.metric.effort * width / 2
@@ -214,6 +216,12 @@ class CpuScan:
                         spare -= (len(batch.i) - self._budget(number)) * self.metric.effort
                         yield batch
                     tiles = tiles[1:]
+            if len(tiles):
+                run = loops.fused_screen if level.backend.step else _blas_screen
+                sides = (level.left, level.right), (self.rows.order, self.columns.order)
+                given = *sides, self._operands(level), self._rescore, tiles, found
+                tiles = yield from screen_crowds(run, level.backend, *given)
+                yield from self._screen(level, tiles, loops.CAPACITY, found)
 
     def _screen(
         self, level: _Level, tiles: np.ndarray, budget: int, found: np.ndarray
