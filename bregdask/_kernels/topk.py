@@ -225,7 +225,18 @@ def _offer_many(
 
 def thresholds_of(best: TopK, queries: SourceRows) -> np.ndarray:
     """By vector, the rounded value of the farthest neighbour that any of its rows holds."""
-    return round_all(np.maximum.reduceat(best.rdist[:, -1], queries.starts[:-1]))
+    return _farthest(best.rdist, queries.starts)
+
+
+@kernel
+def _farthest(held: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    out = np.empty(len(starts) - 1)
+    for u in range(len(out)):
+        farthest = -np.inf
+        for m in range(starts[u], starts[u + 1]):
+            farthest = max(farthest, held[m, -1])
+        out[u] = rounded(farthest)
+    return out
 
 
 @kernel

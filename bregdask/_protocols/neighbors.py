@@ -135,6 +135,9 @@ def variables_of(measure: Measure, found: Found) -> Variables:
 
 def ranked_scores(measure: Measure, rdists: np.ndarray) -> np.ndarray:
     """Tied rows differ in their last bits, which must not make the scores look out of order."""
-    if (rdists[:, 1:] < rdists[:, :-1]).any():
-        rdists = np.maximum.accumulate(rdists, axis=1)
-    return measure.scores(rdists)
+    scores, flat, k = measure.scores(rdists), rdists.ravel(), rdists.shape[1]
+    falls = flat[1:] < flat[:-1]
+    falls[k - 1 :: k] = False  # from one row to the next
+    rows = np.unique(np.flatnonzero(falls) // k)
+    scores[rows] = measure.scores(np.maximum.accumulate(rdists[rows], axis=1))
+    return scores

@@ -77,3 +77,24 @@ def test_a_leaf_is_reached_exactly_when_a_plane_is_within_the_threshold(width):
         one = cells_of(x[[beside]]).cells, np.array([threshold])
         assert (reaching(tree, leaves[149], *one)[0] >= 0) == reached
         assert count_reaching(tree, *one)[leaves[149]] == reached
+
+
+@pytest.mark.parametrize("k", [2, 15, 16, 17, 48, 49])
+@pytest.mark.parametrize("side", [9, 10**4])
+def test_first_lists_of_any_length_keep_the_order_of_tied_rows(k, side):
+    random = np.random.default_rng(k)
+    x = np.unique(random.integers(side, size=(400, 3)), axis=0)
+    x = random.permutation(np.vstack([x, x[:3]])) * 0.1  # Ties differ in their last bits.
+    rows, labels = (
+        np.arange(len(x), dtype=np.int32),
+        random.integers(2, size=len(x), dtype=np.int32),
+    )
+    block, best = make_cells(Euclidean(), x, labels, rows, 150), TopK.empty(len(x), k)
+
+    improve(block, block, best, np.full(len(block.cells.vectors), np.inf))
+
+    answer, order = oracle.leave_one_out(oracle.squared_distances(x, x), k), block.source_rows.rows
+    np.testing.assert_array_equal(best.neighbor, answer.neighbor[order])
+    np.testing.assert_array_equal(best.ties, answer.tied.sum(axis=1)[order])
+    alike = answer.tied & (labels[:, None] == labels)
+    np.testing.assert_array_equal(best.ties_correct, alike.sum(axis=1)[order])

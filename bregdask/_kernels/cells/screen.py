@@ -119,7 +119,7 @@ def set_first_cutoffs(
                         keys[j] = _NEVER
             if count_up_to(keys, cell.size, high) < k:
                 continue
-            high = rough_kth(keys, cell.size, k, low, high)
+            high = low if k == 1 else rough_kth(keys, cell.size, k, low, high)
             room = np.int32(high).view(np.float32) + 2 * np.float64(terms[ERROR, r])
             terms[CUTOFF, r] = max(terms[CUTOFF, r], -room * (1 + 2.0**-20))
 

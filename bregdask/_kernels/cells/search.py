@@ -23,6 +23,7 @@ from bregdask._kernels.cells.bounds import (
     slack_between,
 )
 from bregdask._kernels.cells.cells import CENTRE, LANES, CellBlock, Cells
+from bregdask._kernels.cells.first_lists import LARGEST_K, fill_first_lists, make_candidates
 from bregdask._kernels.cells.screen import (
     BIAS,
     CUTOFF,
@@ -123,6 +124,7 @@ def _search(
     )
     most = tallest * (widest + 1)  # candidates that one `_visit` adds: a cell's, and a few before
     found, count = np.empty((2, most + 1), np.int32), 0
+    candidates = make_candidates(tallest)
     offered = np.empty((tallest, widest) if is_mapped(kind) else (0, 0), np.bool_)
 
     for done in range(len(cells)):
@@ -149,6 +151,18 @@ def _search(
                 count = _once(own, other, found, count, offered, again)
             if k and count:
                 values = rescored(kind, a.vectors, b.vectors, found[0, :count], found[1, :count])
+                if reach[0] == np.inf and 1 < k <= LARGEST_K:
+                    count = fill_first_lists(
+                        best,
+                        thresholds,
+                        a_rows,
+                        b_rows,
+                        own.first,
+                        own.size,
+                        found,
+                        values,
+                        candidates,
+                    )
                 i, j, count = found[0, :count], found[1, :count], 0
                 offer(best, thresholds, a_rows, b_rows, 0, i, j, values, None)
                 reach = set_radii(a, own.first, limits, radii)
