@@ -136,6 +136,7 @@ class EvaluateJob(LabelledCommand, Planning):
         import numpy as np
 
         from bregdask._audit import checks
+        from bregdask._audit.counters import counters
         from bregdask._model.heads import head_named
         from bregdask._protocols import holdout, neighbors
         from bregdask._protocols.prepare import prepare
@@ -165,6 +166,9 @@ class EvaluateJob(LabelledCommand, Planning):
             fold_seed=self.seed,
         )
         classes, labels = prepared.codes("label")
+        context.monitor.stage(
+            "look for ids", partial(counters, prepared.reference, labels[0], spare=False)
+        )
         warnings = checks.warnings_about_units(prepared)
         if prepared.queries is not None:
             checks.warn_about_test_set(prepared, classes, *labels)

@@ -1,5 +1,7 @@
 """Row numbers, ids and timestamps that give the label away, since the rows were sorted by it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -15,14 +17,19 @@ _DISTINCT = 0.95  # of its values
 _TELLING, _PERFECT = 0.5, 0.9
 
 
-def counters(rows: Subset, labels: np.ndarray) -> dict[Name, int]:
-    """The columns to set aside, with their positions. One that may be a feature stops the run."""
+def counters(rows: Subset, labels: np.ndarray, *, spare: bool = True) -> dict[Name, int]:
+    """The columns to set aside, with their positions.
+
+    One that may be a feature stops the run, and so does any if the caller can `spare` none.
+    Then only a column that counts, or is in order through the file, is doubted.
+    """
     if rows.rows.held_sparse or len(rows) < _FEWEST_ROWS:
         return {}
     random, width = np.random.default_rng(0), rows.rows.width
     count = min(len(rows), _SAMPLED_ROWS, max(_SAMPLED_VALUES // width, 256))
     chosen = np.sort(random.choice(len(rows), count, replace=False))
-    x, labels = rows.rows.take(chosen).gather().astype(np.float64), labels[chosen]
+    raw = replace(rows.rows, transform=None)
+    x, labels = raw.take(chosen).gather().astype(np.float64), labels[chosen]
     low, high, whole = x.min(axis=0), x.max(axis=0), (x == x.round()).all(axis=0)
     far = (low >= 1e4) & (low > high - low)  # from 0, as dates and times are
     if not len(suspects := np.flatnonzero(far | (whole & (high - low >= _FEWEST_ROWS - 1)))):
@@ -46,7 +53,9 @@ def counters(rows: Subset, labels: np.ndarray) -> dict[Name, int]:
         )
         counts = distinct and high[at] - low[at] < 2 * step * len(rows)
         in_order = len(np.unique(np.sign(np.diff(column)))) == 1
-        if counts and telling > _TELLING and len(found) + 1 < width:
+        if not (spare or counts or in_order):
+            continue
+        if spare and counts and telling > _TELLING and len(found) + 1 < width:
             found[names[at]] = int(at)
         elif telling > (_TELLING if distinct and (counts or in_order or far[at]) else _PERFECT):
             raise InputError(

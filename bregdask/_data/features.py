@@ -235,8 +235,8 @@ def as_features(
         found = _with_roles(x, given)
     if isinstance(x, pd.DataFrame):
         frames.refuse_totals(found, exact)
-        if isinstance(labels, str):
-            frames.refuse_second_label(x, [*given.values(), *kept, *categories, *named])
+    if is_frame(x):
+        frames.refuse_second_label(x, labels, [*given.values(), *kept, *categories, *named])
     if exact:
         refuse_respelt(found.attrs.get("respelt", {}), "the feature set")
         found = found.assign_attrs(reading=how_read(found) | {"exact_labels": True})

@@ -211,6 +211,11 @@ class KNeighborsClassifier(Classifier, _Neighbors):
     ) -> np.ndarray:
         """Unless `refusing`, the rows on which the measure is undefined are answered too."""
         check_is_fitted(self)
+        if X is None and is_supervised(self.preprocessing):
+            raise InputError(
+                f"preprocessing={self.preprocessing!r} was fitted on every row's label, so leaving "
+                "one out would flatter it. Use cross_val_predict, or bregdask.evaluate."
+            )
         head, work = self._head(), partial(_only, method)
         with self._asked(X, head.k, checked=refusing) as (model, queries, context):
             model = replace(model, members=[replace(model.members[0], head=head)])

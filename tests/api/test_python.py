@@ -199,7 +199,7 @@ def test_out_uses_the_current_client():
 
 
 def test_a_message_spells_options_for_its_reader_and_leaves_the_users_text(cli, caplog):
-    Path("--drop k=.csv").write_text("--invalid skip,scale=,label\n1,2,3\nx,4,5\n")
+    Path("--drop k=.csv").write_text("--invalid skip,scale=,id\n1,2,3\nx,4,5\n")
     with pytest.raises(bd.InputError) as raised:
         bd.read_features("./--drop k=.csv")
     from_a_worker = pickle.loads(pickle.dumps(raised.value))
@@ -212,9 +212,9 @@ def test_a_message_spells_options_for_its_reader_and_leaves_the_users_text(cli, 
         assert "column '--invalid skip'" in message
 
     bd.read_features("./--drop k=.csv", invalid="skip")
-    assert "add label='label'." in caplog.text
+    assert "add drop='id'." in caplog.text
     skipping = ("--invalid", "skip", "-k", "9", "--out", "r.zarr", "--no-prefect")
-    assert "add --label 'label'." in cli("knn", "./--drop k=.csv", *skipping, code=2)
+    assert "add --drop id." in cli("knn", "./--drop k=.csv", *skipping, code=2)
 
 
 def test_a_misspelled_keyword_of_as_features_names_the_right_one():

@@ -127,7 +127,6 @@ def test_labels_that_look_alike_stay_apart_only_if_asked(write, caplog, pair):
         ("n", np.arange(60), "drop='n'"),
         ("t", 1.7e9 + np.arange(60) ** 1.5, "drop='t'"),
         ("ID", np.arange(60) * 7 % 60, "drop='ID'"),
-        ("class", np.arange(60) % 3, "label='class'"),
     ],
 )
 def test_a_column_that_is_likely_no_feature(write, caplog, name, column, advice):

@@ -1,5 +1,6 @@
 """`--numeric` marks the columns that are features whatever they look like."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,12 +71,21 @@ def test_a_column_named_like_a_label_is_a_feature_only_if_marked(write, refusal,
 
 def test_so_it_is_beside_the_label_of_a_frame_but_not_in_new_rows(write, cli, tmp_path):
     frame = pd.read_csv(path := write(LEAKING))
-    with pytest.raises(bd.InputError, match=r"'Target' is named like a label.*numeric="):
-        bd.as_features(frame, "kind")
+    for given in (frame, dd.from_pandas(frame, 2)):
+        with pytest.raises(bd.InputError, match=r"'Target' is named like a label.*numeric="):
+            bd.as_features(given, "kind")
     fixed = {"measures": "euclidean", "transforms": "none", "k": 1, "out": tmp_path / "m"}
     model = bd.tune(bd.as_features(frame, "kind", numeric="Target"), **fixed)
     assert bd.predict(model, frame)["accuracy"] == 1
     cli("predict", tmp_path / "m", path, "--out", tmp_path / "p.csv", "--no-prefect", code=0)
+
+
+def test_labels_that_are_left_in_their_frame_are_no_feature():
+    frame = pd.DataFrame({"girth": [1.5, 2.5, 0.5], "oak": [1, 1, 0]})
+    with pytest.raises(bd.InputError, match="'oak' holds the labels"):
+        bd.as_features(frame, frame["oak"])
+    assert bd.as_features(frame, frame["oak"], numeric="oak").sizes["feature"] == 2
+    assert bd.as_features(frame, pd.Series([0, 1, 0], name="oak")).sizes["feature"] == 2
 
 
 @pytest.mark.parametrize("rows", ["1.5,0\n2.5,1\n", "{0 1.5}\n{0 2.5, 1 1}\n"])

@@ -68,9 +68,9 @@ def test_arff_with_a_table_in_each_row(write):
     assert found == ([[1, 2, 3, 4], [5, 6, 7, 8.5]], {"label": ["oak", "ash"]})
 
 
-def test_a_numeric_class_that_is_not_named_draws_a_warning(write, caplog):
-    read(write(ARFF.replace("oak, ash", "1,2") + lines(X, [1, 2, 1, 2], "{},{}")))
-    assert "add label='last'" in caplog.text
+def test_a_numeric_class_that_is_not_named_stops_the_run(write, refusal):
+    path = write(ARFF.replace("oak, ash", "1,2") + lines(X, [1, 2, 1, 2], "{},{}"))
+    assert "Add label='last'" in refusal(path)
 
 
 @pytest.mark.parametrize(

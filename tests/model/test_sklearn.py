@@ -52,6 +52,14 @@ def test_the_classifier_agrees_with_scikit_learn(measure, queries):
     np.testing.assert_allclose(ours.kneighbors(queries), peer.kneighbors(queries))
 
 
+@pytest.mark.parametrize("preprocessing", ["relevance", "within-class"])
+def test_no_row_is_left_out_of_a_transform_that_saw_its_label(preprocessing):
+    fitted = KNeighborsClassifier(preprocessing=preprocessing).fit(X, LABELS)
+    for method in (fitted.predict, fitted.predict_proba):
+        with pytest.raises(InputError, match="cross_val_predict"):
+            method(None)
+
+
 @pytest.mark.parametrize("measure", ["euclidean", "cosine"])
 @pytest.mark.parametrize("mode", ["distance", "connectivity"])
 def test_the_transformer_agrees_with_scikit_learn(measure, mode):

@@ -203,6 +203,15 @@ def test_the_estimator_sets_it_aside_too():
     assert fitted.estimate_ < 0.8
 
 
+@pytest.mark.parametrize("options", [{}, {"transform": "standard"}, {"holdout": 0.3}])
+def test_it_stops_an_evaluation_until_it_is_settled(options):
+    table = with_column(EVERY)
+    with pytest.raises(bd.InputError, match=r"'n' looks like an id.*drop=.*numeric="):
+        bd.evaluate(bd.as_features(table, "kind"), "euclidean", **options)
+    settled = bd.as_features(table, "kind", numeric="n")
+    assert bd.evaluate(settled, "euclidean", **options)["accuracy"] > 0.8
+
+
 def test_a_column_that_could_be_a_feature_stops_the_run_until_it_is_settled():
     table = with_column(1.7e9 + RANDOM.exponential(500, 300).cumsum())
     with pytest.raises(bd.InputError, match=r"'n' looks like an id.*numeric="):

@@ -121,13 +121,19 @@ def refuse_totals(features: xr.Dataset, exact: bool) -> None:
         )
 
 
-def refuse_second_label(frame: pd.DataFrame, settled: list[Any]) -> None:
+def refuse_second_label(frame: Any, labels: Any, settled: list[Any]) -> None:
     """Such as the class's number beside its name, which would flatter every score."""
-    titles = {title for title in settled if isinstance(title, str)}
-    for title in named_like_labels(title for title in frame if title not in titles):
+    titles = {title for title in settled if isinstance(title, str | int)}
+    others = [title for title in frame.columns if title not in titles]
+    found = named_like_labels(others) if isinstance(labels, str) else []
+    fault = "is named like a label"
+    own = isinstance(labels, pd.Series) and labels.name in others
+    if own and labels.equals(frame[labels.name]):
+        found, fault = [labels.name], "holds the labels"
+    for title in found:
         raise InputError(
-            f"Column {title!r} is named like a label, and would be a feature. Drop it from the "
-            f"frame, or if it is a feature, add {option('numeric', title)}."
+            f"Column {title!r} {fault}, and would be a feature. Drop it from the frame, or if it "
+            f"is a feature, add {option('numeric', title)}."
         )
 
 
