@@ -236,7 +236,7 @@ def as_features(
     if isinstance(x, pd.DataFrame):
         frames.refuse_totals(found, exact)
     if is_frame(x):
-        frames.refuse_second_label(x, labels, [*given.values(), *kept, *categories, *named])
+        frames.refuse_second_label(x, labels, [labels, ids, groups, *kept, *categories, *named])
     if exact:
         refuse_respelt(found.attrs.get("respelt", {}), "the feature set")
         found = found.assign_attrs(reading=how_read(found) | {"exact_labels": True})

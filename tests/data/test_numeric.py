@@ -80,6 +80,12 @@ def test_so_it_is_beside_the_label_of_a_frame_but_not_in_new_rows(write, cli, tm
     cli("predict", tmp_path / "m", path, "--out", tmp_path / "p.csv", "--no-prefect", code=0)
 
 
+@pytest.mark.parametrize("role", ["labels", "ids", "groups", "keep", "categorical"])
+def test_a_column_with_a_role_may_be_named_like_a_label(role):
+    frame = pd.DataFrame({"girth": [1.5, 2.5], "class": [0, 1], "kind": [3, 4]})
+    assert bd.as_features(frame, **{"labels": "kind", role: "class"}).sizes["sample"] == 2
+
+
 def test_labels_that_are_left_in_their_frame_are_no_feature():
     frame = pd.DataFrame({"girth": [1.5, 2.5, 0.5], "oak": [1, 1, 0]})
     with pytest.raises(bd.InputError, match="'oak' holds the labels"):

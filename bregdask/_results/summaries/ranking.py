@@ -61,6 +61,7 @@ def summary_of(dataset: xr.Dataset, shown: pd.DataFrame, measure: str | None = N
         f"The other figures are flattered by the copies of {count(copied, 'sample')}."
     )
     summary.headline = f"{lead} {summary.headline}"
+    summary.notes.insert(0, f"Where copies count: {summary.verdict}")
     summary.verdict = f"Without the help of copies, {name} scores {percent(apart.max())}" + (
         ", and no measure scores more." if len(shown) > 1 else "."
     )
