@@ -54,7 +54,6 @@ STRATEGIES = Registry(
         "brute": "bregdask._neighbors.brute.strategy:Brute",
         "large-k": "bregdask._neighbors.brute.large_k:LargeK",
         "pruned": "bregdask._neighbors.pruned.strategy:Pruned",
-        "gpu": "bregdask._neighbors.brute.gpu:Gpu",
         "ivf": "bregdask._neighbors.ivf.strategy:Ivf",
     }
 )

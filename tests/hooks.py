@@ -5,8 +5,6 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from unittest import mock
 
-from bregdask._errors import InputError
-from bregdask._kernels.screens.gpu import require_gpu
 from bregdask._metrics.catalogue import NAMES as MEASURES
 from bregdask._metrics.catalogue import sparse_names
 from bregdask._protocols.folds import assign_folds as folds_of
@@ -143,14 +141,6 @@ def lists_a_task(places):
 
 def guessed_thresholds(guesses):
     return patched({"_kernels.sampled.guessed_thresholds": lambda *arguments: guesses})
-
-
-def has_gpu():
-    try:
-        require_gpu()
-    except InputError:
-        return False
-    return True
 
 
 def every_search_long():

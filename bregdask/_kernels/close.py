@@ -18,9 +18,7 @@ _BATCH = 2**18
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def pairs_within(
-    metric: Metric, a: Block, b: Block | None, threshold: float, dense: type[CpuScan] = CpuScan
-) -> Iterator[Pairs]:
+def pairs_within(metric: Metric, a: Block, b: Block | None, threshold: float) -> Iterator[Pairs]:
     """Rows of `a`, rows of `b` and their reduced distances, in batches of bounded size.
 
     Without `b`, the pairs within `a`, each once and in either order. The metric must be symmetric.
@@ -29,7 +27,7 @@ def pairs_within(
         pair = SparsePair(metric, a, b)
         (rows, columns), batches = pair.sides, sparse.within(pair, threshold)
     else:
-        scan = dense(metric, a, b)
+        scan = CpuScan(metric, a, b)
         scan.rows.thresholds[: len(a.vectors)] = threshold
         rows, columns, batches = scan.rows, scan.columns, scan.batches()
     sides = rows.source_rows, columns.source_rows

@@ -32,15 +32,13 @@ class Update:
         absorb(best, self.best, self._rows, self._among.start, self._among.stop)
 
 
-def search_pair(
-    metric: Metric, a: Operand, b: Operand | None, dense: type[CpuScan] = CpuScan
-) -> list[Update]:
+def search_pair(metric: Metric, a: Operand, b: Operand | None) -> list[Update]:
     """Search `b` for the rows of `a`, and `a` for the rows of `b` if those are queries too.
 
     Without `b`, search `a` for its own rows. Both of these need a symmetric metric.
     """
     assert a.best is not None
-    scanner = SparsePair if sparse.goes_by_lists(metric, a.block) else dense
+    scanner = SparsePair if sparse.goes_by_lists(metric, a.block) else CpuScan
     scan, among = scanner(metric, a.block, b and b.block), ((b or a).span, a.span)
     sides, bests = scan.sides, [a.best] if b is None or b.best is None else [a.best, b.best]
     updates = [Update(best, sides[n], among[n]) for n, best in enumerate(bests)]

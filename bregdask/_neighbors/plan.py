@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from bregdask._errors import InputError, format_size, option
-from bregdask._kernels.screens.cpu import CpuScan
 from bregdask._kernels.sketch import WIDTHS
 from bregdask._options import MAX_ROWS
 from bregdask._tasks.resources import Resources
@@ -59,7 +58,6 @@ class Plan:
     old_reference: int = 0
     old_queries: int = 0
     band_blocks: int = 1
-    scan: type[CpuScan] = CpuScan  # of two dense blocks
 
     @cached_property
     def reference_blocks(self) -> list[range]:

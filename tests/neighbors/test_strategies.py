@@ -13,8 +13,7 @@ from shapes import SHAPES, gaussian
 
 import bregdask as bd
 
-GENERAL = [name for name in hooks.STRATEGIES if name not in ("stored-cells", "gpu", "ivf")]
-GENERAL += ["gpu"] if hooks.has_gpu() else []
+GENERAL = [name for name in hooks.STRATEGIES if name not in ("stored-cells", "ivf")]
 X = gaussian(np.random.default_rng(0), 300, 3)
 
 
@@ -63,9 +62,6 @@ def test_a_store_names_the_strategy_and_is_up_to_date_under_any_other(strategy, 
         ("memory-pruned", np.eye(3, 1100), "cosine", "cells take vectors of up to 1,024 values"),
         ("memory-brute", scipy.sparse.eye_array(9), "cosine", "the rows are sparse"),
         ("large-k", scipy.sparse.eye_array(9), "cosine", "the rows are sparse"),
-        ("gpu", scipy.sparse.eye_array(9), "cosine", "the rows are sparse"),
-        ("gpu", X, "manhattan", "a GPU's tensor cores only multiply"),
-        ("gpu", np.eye(3, 8200), "cosine", "a vector has over 8,192 values"),
         ("stored-cells", X, "cosine", "it needs the index"),
     ],
 )

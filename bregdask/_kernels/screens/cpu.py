@@ -5,7 +5,7 @@ goes on to the next screen: sketches if there are any and else bytes, then float
 float32 about a centre of its own. So the data decides the speed, but never which pairs are found.
 """
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -111,20 +111,19 @@ class CpuScan:
         self._unusual = unusual_pair(metric, a.vectors, (b or a).vectors)
         self._packed: dict[int, loops.Operands] = {}
 
-    def _pack(self, level: _Level, backend: Backend) -> tuple[Packed, Packed]:
-        def packed(side: Side, points: Points) -> Packed:
-            if level.grid is not None:
-                return pack_on_grid(points, side.order, level.grid, backend)
-            sizes = side.magnitudes if level is self._levels[0] else magnitudes(points)
-            return pack(points, side.order, sizes[side.order], backend)
-
-        rows = packed(self.rows, level.left)
-        return rows, rows if self.triangle else packed(self.columns, level.right)
-
     def _operands(self, level: _Level) -> loops.Operands:
         """Packed when first needed. Most searches never need the later levels."""
         if id(level) not in self._packed:
-            rows, columns = self._pack(level, backend := level.backend)
+            left, right, backend, grid, *_ = level
+
+            def packed(side: Side, points: Points) -> Packed:
+                if grid is not None:
+                    return pack_on_grid(points, side.order, grid, backend)
+                sizes = side.magnitudes if level is self._levels[0] else magnitudes(points)
+                return pack(points, side.order, sizes[side.order], backend)
+
+            rows = packed(self.rows, left)
+            columns = rows if self.triangle else packed(self.columns, right)
             self._packed[id(level)] = loops.Operands(
                 as_rows(rows, backend),
                 columns,
@@ -173,11 +172,11 @@ class CpuScan:
             )
             yield self._rescore(i + a * PANEL, j + b * PANEL)
 
-    def _waves(self, first: int = 1) -> Iterator[np.ndarray]:
+    def _waves(self) -> Iterator[np.ndarray]:
         """Tiles by the rank of their columns among the partners, in waves that double."""
         panels, start = self.columns.panels, 0
         while start < panels:
-            stop = min(start + max(1, min(start or first, _MOST_TILES // self.rows.panels)), panels)
+            stop = min(start + max(1, min(start, _MOST_TILES // self.rows.panels)), panels)
             a, rank = np.mgrid[: self.rows.panels, start:stop].reshape(2, -1)
             b = self._partners(a, rank)
             yield np.column_stack([a, b])[(a <= b) | (not self.triangle)]
@@ -202,12 +201,9 @@ class CpuScan:
 
         For two blocks whose thresholds will hardly fall, `by_rows` keeps few rows in use at a time.
         """
-        return self._screen_all(self._panels_of_rows() if by_rows else self._waves())
-
-    def _screen_all(self, waves: Iterable[np.ndarray]) -> Iterator[Batch]:
         found = np.empty((2, loops.CAPACITY + 1), np.int32)
         spare: float = _PACKING * (len(self.rows.order) + len(self.columns.order))
-        for tiles in waves:
+        for tiles in self._panels_of_rows() if by_rows else self._waves():
             for number, level in enumerate(self._levels):
                 tiles = yield from self._screen(level, tiles, self._budget(number), found)
                 # Packing for the next level costs more than a few crowded tiles do on this one.

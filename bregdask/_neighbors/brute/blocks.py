@@ -9,7 +9,6 @@ import numpy as np
 
 from bregdask._kernels.blocks import make_block
 from bregdask._kernels.metrics import Euclidean
-from bregdask._kernels.screens.cpu import CpuScan
 from bregdask._kernels.sketch import SAMPLE_ROWS, Basis, fit, may_pay, sketch
 from bregdask._metrics.measure import Measure
 from bregdask._neighbors.plan import BandPair, Plan
@@ -42,9 +41,7 @@ class Blocks:
         # Most reference blocks are paired with just the query blocks that are new.
         uses = sum(chunk.start >= plan.old_queries for chunk in plan.query_blocks)
         keep = uses > 1 and search.has_room(len(reference))
-        basis = (
-            _basis(search, plan) if keep and not search.sparse and plan.scan is CpuScan else None
-        )
+        basis = _basis(search, plan) if keep and not search.sparse else None
         blocks = mapped(search, "reference", reference, plan.reference_blocks, keep, basis)
         self._reference = self._queries = blocks
         if queries is not None:

@@ -10,7 +10,6 @@ from dask.delayed import Delayed
 from bregdask._kernels.blocks import Block
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.nearest import Operand, Update, search_pair
-from bregdask._kernels.screens.cpu import CpuScan
 from bregdask._kernels.topk import TopK, absorb
 from bregdask._neighbors.brute.blocks import Blocks
 from bregdask._neighbors.brute.rounds import Round, Rounds, block_pairs
@@ -47,7 +46,7 @@ def nearest_in_rounds(search: Search, plan: Plan) -> list[Handle]:
     def advance(step: Round) -> None:
         name = f"{search.tag}-found" if step.last else step.name
         bands = range(len(states)) if step.last else _changed(step.pairs)
-        checkpoints.save(name, _round(search, step.pairs, plan.scan, blocks, states, bands))
+        checkpoints.save(name, _round(search, step.pairs, blocks, states, bands))
         adopt(name, bands)
         prune()
 
@@ -78,7 +77,6 @@ def _resumable(rounds: Rounds) -> list[Round]:
 def _round(
     search: Search,
     pairs: list[BandPair],
-    scan: type[CpuScan],
     blocks: Blocks,
     states: list[Handle],
     bands: Sequence[int],
@@ -91,7 +89,7 @@ def _round(
     for pair in pairs:
         a, b = blocks.bands(pair)
         changed = pair[: 2 if pair.mutual and b else 1]
-        work = partial(_search, search.measure.metric, scan, a.chunks, b and b.chunks)
+        work = partial(_search, search.measure.metric, a.chunks, b and b.chunks)
         found = task("search", work, [states[n] for n in changed], a.blocks, b and b.blocks)
         for side, band in enumerate(changed):
             results[band].append((side, found))
@@ -119,7 +117,6 @@ class _BandUpdate:
 
 def _search(
     metric: Metric,
-    scan: type[CpuScan],
     query_chunks: list[range],
     reference_chunks: list[range] | None,
     states: list[Any],
@@ -140,12 +137,12 @@ def _search(
         return Operand(Block.from_arrays(fetch(blocks[side][number])), chunk, best)
 
     if len(chunks[0]) == len(chunks[1]) == 1:
-        return search_pair(metric, operand(0, 0), operand(1, 0) if reference else None, scan)
+        return search_pair(metric, operand(0, 0), operand(1, 0) if reference else None)
     updates = [_BandUpdate(best, among) for best, among in zip(bests, chunks[::-1], strict=False)]
     bests, query = [update.best for update in updates], lru_cache(1)(partial(operand, 0))
 
     def improve(a: Operand, b: Operand | None) -> None:
-        for update, side in zip(search_pair(metric, a, b, scan), (a, b), strict=False):
+        for update, side in zip(search_pair(metric, a, b), (a, b), strict=False):
             assert side is not None
             assert side.best is not None
             update.merge_into(side.best)

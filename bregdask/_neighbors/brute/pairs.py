@@ -8,7 +8,6 @@ from typing import Any
 
 from bregdask._kernels.blocks import Block
 from bregdask._kernels.close import Pairs, pairs_within
-from bregdask._kernels.screens.cpu import CpuScan
 from bregdask._neighbors.brute.blocks import Blocks
 from bregdask._neighbors.brute.rounds import Round, Rounds, block_pairs
 from bregdask._neighbors.pairs import Parts, Wanted, saved_round
@@ -24,7 +23,7 @@ def pairs_in_rounds(search: Search, plan: Plan, wanted: Wanted) -> Parts:
 
     def searched(pair: BandPair) -> Any:
         a, b = blocks.bands(pair)
-        work = partial(_in_bands, copy(wanted), plan.scan, a.chunks, (b or a).chunks)
+        work = partial(_in_bands, copy(wanted), a.chunks, (b or a).chunks)
         return task("search", work, a.blocks, b and b.blocks)
 
     def advance(step: Round) -> None:
@@ -40,7 +39,6 @@ def pairs_in_rounds(search: Search, plan: Plan, wanted: Wanted) -> Parts:
 
 def _in_bands(
     wanted: Wanted,
-    scan: type[CpuScan],
     query_chunks: list[range],
     reference_chunks: list[range],
     queries: list[Any],
@@ -50,7 +48,7 @@ def _in_bands(
 
     def batches(q: int, g: int) -> Iterator[Pairs]:
         b = Block.from_arrays(fetch((reference or queries)[g])) if reference or q != g else None
-        for i, j, values in pairs_within(wanted.measure.metric, query(q), b, wanted.limit, scan):
+        for i, j, values in pairs_within(wanted.measure.metric, query(q), b, wanted.limit):
             yield i + query_chunks[q].start, j + reference_chunks[g].start, values
 
     each = block_pairs(len(queries), len(reference) if reference else None)
