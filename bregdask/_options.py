@@ -168,6 +168,7 @@ class Reading(Options):
     label: Column = Field(
         None, description="Column of class labels: its header, first, last or a position from 1."
     )
+    target: Column = Field(None, description="Column of numbers to predict, in place of a label.")
     id: Column = Field(None, description="Column of sample ids. Default: row numbers from 0.")
     group: Column = Field(
         None, description="Column of groups. No neighbour comes from a sample's own group."

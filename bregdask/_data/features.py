@@ -19,7 +19,7 @@ from bregdask._data.data_warnings import named_like_labels, refuse_respelt
 from bregdask._data.duplicate_groups import duplicate_groups
 from bregdask._data.formats import expand
 from bregdask._data.formats.changes import Snapshot
-from bregdask._data.formats.columns import LISTED, ROLES, Request, find, is_position
+from bregdask._data.formats.columns import ANSWERS, LISTED, ROLES, Request, find, is_position
 from bregdask._data.formats.rows import file_row, row_location
 from bregdask._data.formats.stored import how_read, is_exact
 from bregdask._data.ingest import digest_of, in_place, ingest
@@ -59,11 +59,11 @@ def read_features(
         A new or empty folder for the feature store. By default it goes to a temporary one,
         which is removed when Python exits.
     **reading
-        The source options of the command line: ``label``, ``id``, ``group``, ``drop``, ``keep``,
-        ``categorical``, ``numeric``, ``missing``, ``features``, ``labels``, ``ids``, ``groups``,
-        ``group_by_file``, ``classes``, ``exact_labels``, ``scale``, ``invalid``, ``header``,
-        ``separator``, ``decimal``, ``encoding``, ``multiline`` and ``absent_chunks``. An integer
-        gives a column by its position from 1.
+        The source options of the command line: ``label``, ``target``, ``id``, ``group``, ``drop``,
+        ``keep``, ``categorical``, ``numeric``, ``missing``, ``features``, ``labels``, ``ids``,
+        ``groups``, ``group_by_file``, ``classes``, ``exact_labels``, ``scale``, ``invalid``,
+        ``header``, ``separator``, ``decimal``, ``encoding``, ``multiline`` and ``absent_chunks``.
+        An integer gives a column by its position from 1.
 
     Returns
     -------
@@ -140,6 +140,7 @@ def as_features(
     x: Any,
     labels: Any = None,
     *,
+    target: Any = None,
     ids: Any = None,
     groups: Any = None,
     keep: str | Sequence[str] | Mapping[str, Any] = (),
@@ -162,6 +163,8 @@ def as_features(
         frame for the names below.
     labels
         The class of each sample, in the order of the rows, or the name of a frame's column.
+    target
+        The number to predict for each sample, in the same form, in place of labels.
     ids
         A distinct name for each sample, in the same form. Default: row numbers from 0.
     groups
@@ -199,6 +202,7 @@ def as_features(
     for key in unknown:
         known = [
             "labels",
+            "target",
             "ids",
             "groups",
             *LISTED,
@@ -209,9 +213,17 @@ def as_features(
         ]
         raise InputError(f"There is no option {key!r}. {suggest(key, known)}")
     _reading({"missing": missing})
-    given = {"label": labels, "sample": ids, "group": groups}
+    if labels is not None and target is not None:
+        raise InputError("target= gives numbers to predict, and labels classes. Keep one of them.")
+    given = {"label": labels, "target": target, "sample": ids, "group": groups}
     if is_anndata(x):
-        names = {"label": labels, "id": ids, "group": groups, "features": features}
+        names = {
+            "label": labels,
+            "target": target,
+            "id": ids,
+            "group": groups,
+            "features": features,
+        }
         given |= {k: _column(x.obs, t, "obs has") for k, t in given.items() if isinstance(t, str)}
         keep, categorical = (
             _columns(x.obs, keep, "keep"),
@@ -223,8 +235,9 @@ def as_features(
         raise InputError("features= names a matrix of an AnnData. For other data, leave it out.")
     x = as_frame(x, lazy=not (missing or _listed(keep) or _listed(categorical)))
     kept, categories = _columns(x, keep, "keep"), _columns(x, categorical, "categorical")
-    if isinstance(labels, str) and labels in categories:
-        raise InputError(f"Column {labels!r} is the label. Take it out of categorical=.")
+    for role in ANSWERS:
+        if isinstance(title := given[role], str) and title in categories:
+            raise InputError(f"Column {title!r} is the {role}. Take it out of categorical=.")
     named = [] if numeric is None else _listed(numeric)
     for title in named if is_frame(x) else ():
         _column(x, title)  # A frame's columns go by their names alone.
@@ -235,7 +248,7 @@ def as_features(
         found = _with_roles(x, given)
     if isinstance(x, pd.DataFrame):
         frames.refuse_totals(found, exact)
-        if isinstance(labels, str):
+        if isinstance(labels, str) or isinstance(target, str):
             frames.refuse_second_label(x, [*given.values(), *kept, *categories, *named])
     if exact:
         refuse_respelt(found.attrs.get("respelt", {}), "the feature set")
@@ -323,7 +336,9 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
             given |= {key: _column(x, title) for key, title in named.items()}
             x = x.drop(columns=list(named.values())) if named else x
         elif isinstance(x, xr.Dataset) and "features" in x:
-            given |= {k: x[k] for k in ("label", "group") if k in x and given[k] is None}
+            unanswered = all(given[role] is None for role in ANSWERS)
+            own = ("group", *ANSWERS) if unanswered else ("group",)
+            given |= {k: x[k] for k in own if k in x and given[k] is None}
             x = x["features"]
         features = from_array(x)
         if named:
@@ -332,6 +347,12 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
     if isinstance(given["group"], xr.Dataset):
         given["group"] = duplicate_groups(given["group"], rows, "The dataset")
     vectors = {key: as_vector(v, key, rows) for key, v in given.items() if v is not None}
+    for role, other in (ANSWERS, ANSWERS[::-1]):
+        if role in vectors and other in features:
+            reading = {name: v for name, v in how_read(features).items() if name != other}
+            features = features.drop_vars(other).assign_attrs(reading=reading)
+    if "target" in vectors:
+        vectors["target"] = frames.as_targets(vectors["target"])
     if not vectors:
         return features
     added = build("features", vectors)
@@ -351,7 +372,8 @@ def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
         labels = label and x.obs[label].astype(object).fillna("")
         keep = [title for title in reading.get("keep", []) if title in x.obs]
         how: dict[str, Any] = {n: reading.get(n) for n in ("categorical", "missing", "features")}
-        return as_features(x, labels, ids=key, keep=keep, exact_labels=exact, **how)
+        found = as_features(x, labels, ids=key, keep=keep, exact_labels=exact, **how)
+        return _with_any_targets(found, x.obs.get(reading.get("target")))
     if not is_frame(x := as_frame(x)):
         return as_features(x)
 
@@ -365,13 +387,15 @@ def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
     unused = titles(
         *(part for spec in reading.get("drop", []) for part in (spec, *spec.split(",")))
     )
+    answers = titles(reading.get("target"))
+    targets, unused = x[answers[0]] if answers else None, unused + answers
     if lists := titles(reading.get("features")):
         unused = [title for title in x if title not in lists]
     keep, categorical = (titles(*reading.get(name, [])) for name in LISTED)
     x = x.drop(columns=list({*unused, *filter(None, [group])} - {label, key, *keep, *categorical}))
     if label is not None and pd.isna(np.asarray(x[label])).any():
         x[label] = x[label].astype(object).fillna("")
-    return as_features(
+    found = as_features(
         x,
         label,
         ids=key,
@@ -382,6 +406,15 @@ def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
         missing=reading.get("missing"),
         exact_labels=exact,
     )
+    return _with_any_targets(found, targets)
+
+
+def _with_any_targets(features: xr.Dataset, targets: Any) -> xr.Dataset:
+    """New rows may lack some of their targets, or all."""
+    if targets is None:
+        return features
+    known = {"target": frames.as_targets(np.asarray(targets), optional=True)}
+    return features.assign(build("features", known).variables)
 
 
 def describe(features: xr.Dataset) -> str:
@@ -398,6 +431,8 @@ def describe(features: xr.Dataset) -> str:
             shown = some(names, 10)
             origin = f"{role} column {titles[role]!r}, " if role in titles else ""
             parts.append(f"{origin}{len(names):,} {plural}" + f": {shown}" * (role == "label"))
+        elif role == "label" and "target" in features:
+            parts.append(f"target column {titles['target']!r}" if "target" in titles else "targets")
         elif role == "label":
             parts.append("no labels")
     encoding = Encoding.of(features) if is_encoded(features) else Encoding([], [])

@@ -13,6 +13,7 @@ from bregdask._store.schema import FORMAT_VERSION, INDEX
 # Options that some jobs of format 1 did not have, with the values that say what they did.
 # These are facts about those jobs, and stay as they are when a default changes.
 _READING: dict[str, Any] = {
+    "target": None,
     "ids": None,
     "keep": [],
     "categorical": [],

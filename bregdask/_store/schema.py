@@ -41,6 +41,7 @@ SKIPPED = declare(
 SAMPLES = declare(
     sample=("sample", "The user's id, or else the row number in the source from 0"),
     label=("sample", "Class of the sample"),
+    target=("sample", "The number to predict; NaN for a new row that came without one"),
     group=("sample", "Group of the sample"),
 ) | _kept("kept", "sample", "the sample")
 ENCODING = declare(

@@ -17,7 +17,8 @@ from bregdask._options import Reading
 from bregdask._preprocess.columns import Name, check_width, option_of
 from bregdask._store.sparse_array import SparseArray, canonical, check_sparse_width
 
-ROLES = ("id", "label", "group")
+ANSWERS = ("label", "target")  # A set has one of these at most.
+ROLES = ("id", *ANSWERS, "group")
 LISTED = ("keep", "categorical")  # Each column of these has a role of its own, such as keep:note.
 
 log = logging.getLogger("bregdask")
@@ -35,6 +36,11 @@ class Request:
     def for_reference(self) -> bool:
         """Whether the source is no test or query set, which may be in another format."""
         return not self.optional and self.width is None
+
+    @property
+    def answer(self) -> str:
+        """The role of the column that a format sets apart for the label."""
+        return "target" if self.reading.target else "label"
 
     def specs(self) -> list[tuple[str, str]]:
         """Each role that an option gives to a column, and what the user typed for it."""
@@ -143,9 +149,9 @@ def assign(
         )
     positions = [at for at in range(len(names)) if at not in chosen and at not in index]
     categorical = {at for role, at in roles.items() if option_of(role) == "categorical"}
-    if roles.get("label") in categorical:
+    for role in (role for role in ANSWERS if roles.get(role) in categorical):
         raise InputError(
-            f"{source}: column {names[roles['label']]!r} is the label, so as a feature it would "
+            f"{source}: column {names[roles[role]]!r} is the {role}, so as a feature it would "
             f"give the answer away. Take it out of {option('categorical')}."
         )
     for title, count in Counter(names[at] for at in categorical).items():
@@ -180,11 +186,13 @@ def _specs_for_queries(
         ]
         width = len(names) + len({spec for _, spec in gone})
     else:
-        gone = [(role, spec) for role, spec in specs if role == "label" and is_position(spec)]
+        gone = [(role, spec) for role, spec in specs if role in ANSWERS and is_position(spec)]
         width = len(names) + 1
         if not gone or spare != len(_choose([*names, width], specs, source, True)) - 1:
             return specs
-        log.warning(f"{source} has one column fewer than the reference set, taken for the label.")
+        log.warning(
+            f"{source} has one column fewer than the reference set, taken for the {gone[0][0]}."
+        )
     absent = {at + 1 for _, spec in gone for at in find(range(1, width + 1), spec)}
 
     def moved(spec: str) -> str:

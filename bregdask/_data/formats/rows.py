@@ -66,6 +66,7 @@ class Source:
     )  # of an AnnData whose X was read unasked
     is_table: bool = False  # whether it may have rows of totals, as a spreadsheet does
     respelt: dict[str, str] = field(default_factory=dict)  # in making a feature store
+    decimal: str = "."  # the mark in the columns that are read as text
 
 
 def fills_gaps(sources: list[Source], reading: Reading) -> bool:

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bregdask._data.formats.columns import LISTED, Columns, Request, assign, find, fold, is_position
+from bregdask._data.formats.columns import (
+    ANSWERS,
+    LISTED,
+    Columns,
+    Request,
+    assign,
+    find,
+    fold,
+    is_position,
+)
 from bregdask._data.formats.rows import Batch, Source, as_text
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import Name, option_of
@@ -49,7 +58,11 @@ def open_feature_store(url: str, request: Request) -> Source:
     names, titles = numeric_columns(features), features.attrs.get("columns", {})
     categorical = Encoding.of(features).categorical if is_encoded(features) else []
     sparse = sparse_rows(features.variables["features"]) is not None
-    stored = {role: role for role in ("label", "group") if role in features}
+    stored = {role: role for role in (*ANSWERS, "group") if role in features}
+    for own, other in (ANSWERS, ANSWERS[::-1]):  # Its labels may be wanted as numbers, or so.
+        wanted = getattr(request.reading, other) or (other == "label" and request.reading.labels)
+        if wanted and stored.pop(own, None) and fold(wanted) in (own, fold(titles.get(own, own))):
+            stored[other], titles = own, titles | {other: titles.get(own, own)}
     if features["sample"].dtype.kind not in "iu":
         stored["id"] = "sample"
     for role, spec in request.specs():
@@ -91,7 +104,7 @@ def open_feature_store(url: str, request: Request) -> Source:
         features["features"].dtype,
         count,
         batches,
-        reading=how_read(features),
+        reading={k: v for k, v in how_read(features).items() if k not in {*ANSWERS} - {*stored}},
         sparse=sparse,
         other_matrices=features.attrs.get("other_matrices", []),
         respelt=features.attrs.get("respelt", {}),

@@ -11,7 +11,7 @@ import xarray as xr
 
 from bregdask._data.formats import expand, open_source
 from bregdask._data.formats.changes import Snapshot
-from bregdask._data.formats.columns import ROLES, Request, order_like
+from bregdask._data.formats.columns import ANSWERS, ROLES, Request, order_like
 from bregdask._data.formats.files import folder_kind
 from bregdask._data.formats.rows import Batch, Source
 from bregdask._data.formats.stored import is_exact
@@ -108,10 +108,11 @@ def in_place(sources: list[str], request: Request) -> xr.Dataset | None:
         return None
     features = open_pinned(url)
     columns = open_source(url, request).columns
-    changed = reading.files() or reading.group_by_file or reading.classes or reading.scale != 1
+    changed = any([reading.files(), reading.group_by_file, reading.classes, reading.scale != 1])
     unlearnt = reading.missing and "feature_median" not in features
     unmarked = len(set(columns.numeric)) > len(features.attrs.get("numeric", ()))
     unmarked |= reading.exact_labels and not is_exact(features)
+    changed |= any(role in columns.titles and role not in features for role in ANSWERS)
     if changed or unlearnt or unmarked or columns.roles or columns.dropped:
         return None
     return features
@@ -135,6 +136,11 @@ def _open_all(sources: list[str], request: Request, monitor: Monitor = _SILENT) 
         given = [option(way) for way in ways if getattr(reading, way)]
         if len(given) > 1:
             raise InputError(f"{' and '.join(given)} each give the {role}s. Keep one of them.")
+    if reading.target and (reading.label or reading.labels):
+        raise InputError(
+            f"{option('target')} names a number to predict, and "
+            f"{option('label' if reading.label else 'labels')} a class. Keep one of them."
+        )
     if reading.scale == 0:
         raise InputError(
             f"{option('scale', 0)} would make every feature zero. Give another factor."

@@ -23,7 +23,7 @@ from bregdask._data.formats.columns import LISTED, ROLES, Request, is_position, 
 from bregdask._data.formats.labels import read_labels
 from bregdask._data.formats.rows import Batch, Fault, Source, fills_gaps, gap_fault, row_location
 from bregdask._data.ingest.appender import Appender
-from bregdask._data.ingest.row_checks import is_blank, not_finite, refuse_repeated_ids
+from bregdask._data.ingest.row_checks import is_blank, not_finite, refuse_repeated_ids, targets_of
 from bregdask._data.totals import Chunk, Totals, find_totals, named_rows, sum_and_tail
 from bregdask._errors import InputError, option, suggest
 from bregdask._options import MAX_ROWS
@@ -68,7 +68,7 @@ class Ingestion:
         named = {name for source in sources for name in source.columns.numeric}
         self.numeric = [name for name in self.names if name in named] if named else []
         if self.model.is_table and request.for_reference:
-            labelled = "label" in self.model.columns.titles or bool(reading.labels)
+            labelled = request.answer in self.model.columns.titles or bool(reading.labels)
             unsettled = (name for name in self.names if name not in named)
             refuse_labels(unsettled, self.model.name, labelled=labelled)
         self.kept_columns = self.model.columns.listed("keep")
@@ -151,6 +151,10 @@ class Ingestion:
         self.read, self.next_row = self.read + count, int(rows[-1]) + 1
 
         values, faults = self._check(values, texts)
+        if "target" in texts:
+            title = self.titles["target"]
+            targets, wrong = targets_of(texts["target"], title, source.decimal, self.optional)
+            texts["target"], faults = pa.array(targets), faults | wrong
         faults |= batch.faults
         keep = self._in_classes(texts.get("label"), count)
         if source.is_table:
@@ -218,8 +222,10 @@ class Ingestion:
         self.out.append(source_row=rows, source_line=lines)
         if "id" not in texts:
             self.out.append(sample=rows)
+        if "target" in texts:
+            self.out.append(target=texts["target"].to_numpy())
         for role in ROLES:
-            if role in texts:
+            if role in texts and role != "target":
                 self.out.append_text("sample" if role == "id" else role, texts[role])
         if self.kept_columns:
             self.out.append_text("kept", *(texts[role] for role in self.kept_columns))

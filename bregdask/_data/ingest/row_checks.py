@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import issparse
 
-from bregdask._data.formats.rows import file_row, row_location
+from bregdask._data.formats.rows import Fault, file_row, row_location
+from bregdask._data.formats.text.parsing import as_numbers
 from bregdask._errors import InputError, option
+from bregdask._preprocess.columns import GAPS, Name
 
 
 def refuse_repeated_ids(stored: Any, files: list[dict[str, Any]]) -> None:
@@ -45,6 +47,25 @@ def not_finite(x: Any, allow_nan: bool) -> list[tuple[int, int]]:
         rows, columns = np.nonzero(np.isinf(values) if allow_nan else ~finite)
     rows, first = np.unique(rows, return_index=True)
     return list(zip(rows.tolist(), columns[first].tolist(), strict=True))
+
+
+def targets_of(
+    texts: pa.Array, title: Name, decimal: str, optional: bool
+) -> tuple[np.ndarray, dict[int, Fault]]:
+    """The numbers, and the rows that have none. A new row may have a gap, which is NaN."""
+    texts = pc.utf8_trim_whitespace(texts)
+    plain = texts
+    if decimal == ",":
+        plain = pc.replace_substring(pc.replace_substring(texts, ".", "?"), ",", ".")
+    values, _ = as_numbers(plain)
+    faults = {}
+    for at in np.flatnonzero(~np.isfinite(values)).tolist():
+        if (cell := texts[at].as_py()) not in GAPS:
+            remedy = f"Correct it, give a column of classes to {option('label')}"
+            faults[at] = Fault(f"the target {cell[:60]!r} is not a finite number", title, remedy)
+        elif not optional:
+            faults[at] = Fault("the target is missing", title, "Fill it in")
+    return values, faults
 
 
 def is_blank(texts: pa.Array) -> np.ndarray:

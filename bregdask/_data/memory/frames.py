@@ -14,6 +14,7 @@ from bregdask._data.data_warnings import named_like_labels, note_categories, not
 from bregdask._data.formats.arrays.source import sliced
 from bregdask._data.formats.rows import batch_rows
 from bregdask._data.formats.stored import kept_texts
+from bregdask._data.ingest.row_checks import targets_of
 from bregdask._data.totals import Chunk, find_totals, named_rows, sum_and_tail
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import GAPS
@@ -32,6 +33,17 @@ def with_gaps_as_nan(frame: pd.DataFrame, besides: Collection[str]) -> pd.DataFr
                 gaps = column.isna() | column.isin(GAPS)
                 frame.isetitem(at, column.mask(gaps, np.nan).astype(float))
     return frame
+
+
+def as_targets(values: np.ndarray, optional: bool = False) -> np.ndarray:
+    """In float64. Text is read as a file's is."""
+    if values.dtype.kind in "biuf" and np.isfinite(values).all():
+        return values.astype(np.float64, copy=False)
+    texts = pa.array(_texts(values, "target", len(values)), pa.string())
+    targets, faults = targets_of(texts, "target", ".", optional)
+    for at, fault in faults.items():
+        raise InputError(f"Row {at}: {fault.problem}. Correct it, or leave the row out.")
+    return targets
 
 
 def with_kept(features: xr.Dataset, columns: Mapping[Any, Any]) -> xr.Dataset:

@@ -18,7 +18,7 @@ from bregdask._data.formats.arrays.source import (
     read_vector,
     unreadable,
 )
-from bregdask._data.formats.columns import Request, fold, is_position
+from bregdask._data.formats.columns import ROLES, Request, fold, is_position
 from bregdask._data.formats.rows import Source, as_text
 from bregdask._data.formats.sparse.compressed_rows import checked_shape, compressed
 from bregdask._errors import InputError, option, suggest
@@ -82,7 +82,7 @@ class AnnDataFile:
         )
         features, beside, dropped = set(map(fold, matrix.names or ())), {}, []
         for role, spec in request.specs():
-            parts = [spec] if role in ("id", "label", "group") or spec in known else spec.split(",")
+            parts = [spec] if role in ROLES or spec in known else spec.split(",")
             for part in parts:
                 title = known.get(part) or known.get(fold(part).removeprefix("obs/"))
                 spared = request.optional or (request.width and option_of(role) == "keep")

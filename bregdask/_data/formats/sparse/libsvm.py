@@ -38,15 +38,17 @@ def open_libsvm(url: str, request: Request) -> Source:
     name, reading = public_name(url), request.reading
     refuse_features(request, name, "is LIBSVM text")
     count, first, last, labelled = _survey(url, reading.encoding, json.dumps(stamp(url)))
-    if fold(reading.label or "1") not in ("label", "first", "1", "#1") and not request.optional:
+    wanted = getattr(reading, answer := request.answer)
+    if fold(wanted or "1") not in (answer, "label", "first", "1", "#1") and not request.optional:
+        remedy = f"Give {option('target', 'first')} for" if reading.target else "Leave out"
         raise InputError(
-            f"{name} is LIBSVM text, where each line starts with its label. Leave out "
-            f"{option('label', reading.label)}."
+            f"{name} is LIBSVM text, where each line starts with its {answer}. {remedy} "
+            f"{option(answer, wanted)}."
         )
-    own = {"label": "label"} if labelled else {}
+    own = {answer: answer} if labelled else {}
     own |= {role: "qid" for role, spec in request.specs() if fold(spec) == "qid" and role != "drop"}
     names = range(1, last - first + 2)
-    columns = assign(names, request.without("label", *own, drop=["qid"]), name, sparse=True)
+    columns = assign(names, request.without(answer, *own, drop=["qid"]), name, sparse=True)
     columns.titles |= own
 
     def batches() -> Iterator[Batch]:
@@ -57,7 +59,7 @@ def open_libsvm(url: str, request: Request) -> Source:
                     raise ChangedError.of(name)
                 shape = len(block.lines), len(names)
                 x, texts = columns.split(coo_array((values, (rows, indices - first)), shape))
-                texts |= {r: labels if title == "label" else queries for r, title in own.items()}
+                texts |= {r: labels if title == answer else queries for r, title in own.items()}
                 texts = {role: as_text(each, name) for role, each in texts.items()}
                 yield Batch(x, texts, lines.done(), faults, block.lines)
 

@@ -155,7 +155,16 @@ def _open(opener: Opener, url: str, request: Request) -> Source:
                 batch.done = (first[0] - layout.skip + len(batch.values) - 1) / count
                 yield batch
 
-    return Source(name, layout.columns, np.dtype(np.float64), count, batches, exact, is_table=True)
+    return Source(
+        name,
+        layout.columns,
+        np.dtype(np.float64),
+        count,
+        batches,
+        exact,
+        is_table=True,
+        decimal=layout.decimal,
+    )
 
 
 open_xlsx, open_xls = partial(_open, _xlsx), partial(_open, _xls)

@@ -117,9 +117,9 @@ def arff_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
 
 def refuse_class(last: Attribute, columns: Columns, request: Request, name: str) -> None:
     """By custom, a last attribute that is nominal is the class."""
-    unlabelled = request.for_reference and not ("label" in columns.roles or request.reading.labels)
+    labelled = request.answer in columns.roles or request.reading.labels
     unsettled = last.name in columns.features and last.name not in columns.numeric
-    if unlabelled and unsettled and last.kind.startswith("{"):
+    if request.for_reference and not labelled and unsettled and last.kind.startswith("{"):
         raise InputError(
             f"{name}: the last attribute, {last.name!r}, is nominal, as a class is. Add "
             f"{option('label', 'last')}, or if it is a feature, {option('numeric', 'last')}."

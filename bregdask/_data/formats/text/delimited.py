@@ -42,7 +42,18 @@ def text_source(
     sparse = layout.parse_sparse is not None
     is_table = not sparse and not isinstance(layout.dialect, Words)
     columns = layout.columns
-    return Source(name, columns, dtype, rows, batches, exact, batches, sparse, is_table=is_table)
+    return Source(
+        name,
+        columns,
+        dtype,
+        rows,
+        batches,
+        exact,
+        batches,
+        sparse,
+        is_table=is_table,
+        decimal=layout.decimal,
+    )
 
 
 def _batches(url: str, encoding: str | None, layout: Layout, after: int = 0) -> Iterator[Batch]:

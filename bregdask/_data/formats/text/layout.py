@@ -141,7 +141,8 @@ def layout_with_names(
                 f"must be numbers. {TEXT_REMEDY}. If it is several cells in one, set "
                 f"{option('separator')}."
             )
-    features = [cells[at] for cells in body for at in columns.positions]
+    numeric = [*columns.positions, *(at for r, at in columns.roles.items() if r == "target")]
+    features = [cells[at] for cells in body for at in numeric]
     given = decimal or request.reading.decimal
     decimal = given or decimal_mark(features, name)
     if unclear := dialect.separator == ";" and decimal == "." and not given:

@@ -91,12 +91,12 @@ def ts_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
     if header.get("@timestamps") == "true" and not _steps(rows[0]):
         log.warning(f"{name}: the series are compared value by value, whatever their timestamps.")
 
-    width, wanted = sum(lengths), request.reading.label
+    width, wanted = sum(lengths), getattr(request.reading, role := request.answer)
     if labelled and wanted and fold(wanted) not in ("label", "class", "target", "last"):
-        log.warning(f"{name} has its own labels, so {option('label', wanted)} was not used.")
-    columns = assign(range(1, width + 1), request.without("label") if labelled else request, name)
+        log.warning(f"{name} has its own labels, so {option(role, wanted)} was not used.")
+    columns = assign(range(1, width + 1), request.without(role) if labelled else request, name)
     if labelled:
-        columns.roles["label"], columns.titles["label"] = width, "label"
+        columns.roles[role], columns.titles[role] = width, role
     dialect = Series(",", padded=True, labelled=labelled, lengths=lengths, steps=_steps(rows[0]))
     return Layout(
         dialect, ".", skip, width + labelled, 0, columns, missing=bool(request.reading.missing)
