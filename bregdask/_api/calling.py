@@ -46,11 +46,36 @@ def call(
     return result
 
 
+def with_columns(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `tune`, with those that name columns applied to its frames."""
+    from bregdask._data.features import as_features, as_features_like
+    from bregdask._data.memory.arrays import as_frame, is_frame, is_plain
+
+    arguments = dict(arguments)
+    label, target, group, key, drop, keep = (
+        arguments.pop(name) for name in ("label", "target", "group", "id", "drop", "keep")
+    )
+    x = as_frame(arguments["features"])
+    # Rows of plain numbers with gaps are skipped, if that is asked for.
+    skips = (
+        arguments["options"]["invalid"] == "skip" and is_frame(x) and all(map(is_plain, x.dtypes))
+    )
+    how = {"ids": key, "groups": group, "drop": drop, "keep": keep}
+    how["infer"] = arguments["infer"] and not skips
+    arguments["features"] = first = as_features(x, label, target=target, **how)
+    if arguments["test"] is not None:
+        arguments["test"] = as_features_like(
+            arguments["test"], first.attrs.get("reading", {}), grouped=True
+        )
+    return arguments
+
+
 def _job(command: type[Command], values: dict[str, Any]) -> Command:
     """The job for these values. Objects that no field can hold travel beside the fields."""
     import xarray as xr
 
     from bregdask._data.features import as_features, as_features_like
+    from bregdask._data.formats.columns import LISTED
 
     objects: dict[str, Any] = {}
     for name, value in values.items():
@@ -58,7 +83,7 @@ def _job(command: type[Command], values: dict[str, Any]) -> Command:
         if traits.feature_set and (value is not None or traits.positional):
             first = next((each for each in objects.values() if isinstance(each, xr.Dataset)), None)
             how = {} if first is None else first.attrs.get("reading", {})
-            as_table = how.keys() & {"keep", "categorical", "missing", "features", "exact_labels"}
+            as_table = how.keys() & {*LISTED, "missing", "features", "exact_labels"}
             objects[name] = as_features_like(value, how) if as_table else as_features(value)
             values[name] = [_OBJECT] if traits.positional else _OBJECT
         elif traits.measure:

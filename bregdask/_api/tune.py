@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from pydantic import Field
 
-from bregdask._api.calling import call, listed
+from bregdask._api.calling import call, listed, with_columns
 from bregdask._api.command import LabelledCommand, require_score
 from bregdask._api.evaluate import COPIES
 from bregdask._api.parameters import Computing, takes
@@ -16,6 +16,7 @@ from bregdask._errors import InputError
 from bregdask._options import (
     MAX_K,
     File,
+    Infer,
     Planning,
     Recall,
     Source,
@@ -43,6 +44,9 @@ Copies = Literal["group", "count"]
 Score = Literal["accuracy", "balanced-accuracy"]
 
 _MODEL = COPIES | schema.declare(
+    column=("column", "Each column of the source; #3 if it has no header"),
+    column_type=("column", "What it became: number, category, text, date or unused"),
+    column_note=("column", "Why it is unused, or how it was read"),
     transform=("candidate", "The candidate's transform"),
     measure=("candidate", "Its measure"),
     vote=("candidate", "Its vote"),
@@ -97,6 +101,7 @@ class TuneJob(LabelledCommand, Planning):
     )
     artifact = "Choices"
 
+    infer: Infer = True
     measures: Annotated[list[str], Traits("NAME", "--measure", commas=True, measure=True)] = Field(
         [], description="A measure to try. May be repeated. Default: nine that suit most data."
     )
@@ -216,6 +221,13 @@ class TuneJob(LabelledCommand, Planning):
 def tune(
     features: Any,
     *,
+    label: Any = None,
+    target: Any = None,
+    group: Any = None,
+    id: Any = None,
+    drop: Sequence[str] | str = (),
+    keep: Sequence[str] | str = (),
+    infer: bool = True,
     measures: Sequence[Spec] | Spec | None = None,
     transforms: Sequence[str] | str | None = None,
     votes: Sequence[str] | str | None = None,
@@ -238,7 +250,22 @@ def tune(
     Parameters
     ----------
     features
-        A feature set with labels, from `read_features` or `as_features`. Groups are kept apart.
+        A data frame, or a feature set from `read_features` or `as_features`. To settle a column's
+        type yourself, make the set with one of those.
+    label
+        The frame's column of classes, or the class of each row.
+    target
+        The number to predict, in the same form, in place of a label.
+    group
+        The group of each row, in the same form. Groups are kept apart.
+    id
+        A distinct name for each row, in the same form.
+    drop
+        Columns of the frame to leave out.
+    keep
+        Columns of the frame that are no features, and go into results as text.
+    infer
+        Work out the type of each of the frame's columns, fill gaps and set ids aside.
     measures
         One measure or several. Default: nine that suit most data, less those that these rows do
         not allow; for sparse rows, seven that leave them sparse.
@@ -275,4 +302,4 @@ def tune(
     ('cosine', 0.99)
     """
     measures, transforms, votes, k = map(listed, (measures, transforms, votes, k))
-    return call(TuneJob, locals(), features="sources")
+    return call(TuneJob, with_columns(locals()), features="sources")

@@ -1,5 +1,7 @@
 """Row numbers, ids and timestamps that give the label away, since the rows were sorted by it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -15,14 +17,19 @@ _DISTINCT = 0.95  # of its values
 _TELLING, _PERFECT = 0.5, 0.9
 
 
-def counters(rows: Subset, labels: np.ndarray) -> dict[Name, int]:
-    """The columns to set aside, with their positions. One that may be a feature stops the run."""
+def counters(rows: Subset, labels: np.ndarray, *, spare: bool = True) -> dict[Name, int]:
+    """The columns to set aside, with their positions.
+
+    One that may be a feature stops the run, and so does any if the caller can `spare` none.
+    Then only a column that counts, or is in order through the file, is doubted.
+    """
     if rows.rows.held_sparse or len(rows) < _FEWEST_ROWS:
         return {}
     random, width = np.random.default_rng(0), rows.rows.width
     count = min(len(rows), _SAMPLED_ROWS, max(_SAMPLED_VALUES // width, 256))
     chosen = np.sort(random.choice(len(rows), count, replace=False))
-    x, labels = rows.rows.take(chosen).gather().astype(np.float64), labels[chosen]
+    raw = replace(rows.rows, transform=None)
+    x, labels = raw.take(chosen).gather().astype(np.float64), labels[chosen]
     low, high, whole = x.min(axis=0), x.max(axis=0), (x == x.round()).all(axis=0)
     far = (low >= 1e4) & (low > high - low)  # from 0, as dates and times are
     if not len(suspects := np.flatnonzero(far | (whole & (high - low >= _FEWEST_ROWS - 1)))):
@@ -30,7 +37,8 @@ def counters(rows: Subset, labels: np.ndarray) -> dict[Name, int]:
     once = (
         ~pd.Series(pd.util.hash_pandas_object(pd.DataFrame(x), index=False)).duplicated().to_numpy()
     )
-    x, labels, names = x[once], labels[once], Encoding.of(rows.features).columns
+    x, labels, encoding = x[once], labels[once], Encoding.of(rows.features)
+    names = encoding.columns
     found: dict[Name, int] = {}
     chance = ((np.bincount(labels) / len(labels)) ** 2).sum()
     shuffled, declared = random.permutation(len(x)), rows.features.attrs.get("numeric", [])
@@ -46,13 +54,16 @@ def counters(rows: Subset, labels: np.ndarray) -> dict[Name, int]:
         )
         counts = distinct and high[at] - low[at] < 2 * step * len(rows)
         in_order = len(np.unique(np.sign(np.diff(column)))) == 1
-        if counts and telling > _TELLING and len(found) + 1 < width:
+        if not (spare or counts or in_order):
+            continue
+        kind = encoding.derived.get(names[at], "numeric")
+        if spare and counts and kind == "numeric" and telling > _TELLING and len(found) + 1 < width:
             found[names[at]] = int(at)
         elif telling > (_TELLING if distinct and (counts or in_order or far[at]) else _PERFECT):
             raise InputError(
                 f"Column {names[at]!r} looks like an id or a timestamp, and gives the label away, "
                 "as it does where rows were sorted by label. That would not hold for new rows. "
                 f"Leave it out with {option('drop', names[at])}, or if it is a real feature, say "
-                f"so with {option('numeric', names[at])}."
+                f"so with {option(kind, names[at])}."
             )
     return found

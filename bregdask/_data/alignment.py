@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bregdask._data.data_warnings import refuse_respelt
-from bregdask._data.formats.columns import order_like
+from bregdask._data.formats.columns import find, fold, order_like
 from bregdask._data.formats.sparse.anndata import matrices_called
 from bregdask._data.formats.stored import how_read, is_exact
 from bregdask._data.wording import some
@@ -20,6 +20,8 @@ from bregdask._preprocess.encoding import (
     Encoder,
     Encoding,
     chunks_with_gaps,
+    fitted,
+    fitted_rows,
     is_encoded,
     medians_of,
 )
@@ -39,6 +41,7 @@ def aligned(other: xr.Dataset, like: xr.Dataset, scale: float = 1) -> xr.Dataset
     _require_same_matrix(other, like, *names)
     if is_exact(like):
         refuse_respelt(other.attrs.get("respelt", {}), source_name(other) or "the second set")
+    _require_same_units(other, like, *names)
     exact = is_exact(like) or is_exact(other)
     other = widened(_labelled_like(other, like, exact), like)
     if not is_encoded(other) and not is_encoded(like) and scale == 1:
@@ -49,10 +52,15 @@ def aligned(other: xr.Dataset, like: xr.Dataset, scale: float = 1) -> xr.Dataset
             other["features"] = other["features"].chunk(feature=-1)
         return other
 
-    own, wanted = Encoding.of(other), Encoding.of(like)
+    own, wanted = Encoding.of(other), Encoding.of(like, fitted=True)
     if wanted.medians is None and "imputed" in other:
         wanted = wanted._replace(medians=medians_of(like))
-    if own.categorical or (wanted.categorical and len(own.columns) != len(wanted.columns)):
+    if (
+        own.derived
+        or wanted.derived
+        or own.categorical
+        or (wanted.categorical and len(own.columns) != len(wanted.columns))
+    ):
         return replace(_encoder(own, wanted, *names, exact), scale=scale).encoded(other)
     source = np.array(_order(other, like, *names) or range(len(wanted.columns)))
     return Encoder(wanted, source, np.ones(len(source)), scale).encoded(other)
@@ -66,6 +74,29 @@ def _require_same_matrix(other: xr.Dataset, like: xr.Dataset, name: str, referen
             f"{name} was read from X, and {reference} from {wanted!r}. Read it with "
             f"{option('features', found[0])}, or with {option('features', 'X')} if that is meant."
         )
+
+
+def _require_same_units(other: xr.Dataset, like: xr.Dataset, name: str, reference: str) -> None:
+    """Plain numbers may stand for either, unless they are fractions where percentages are not."""
+    units = [{fold(t): u for t, u in each.attrs.get("units", {}).items()} for each in (other, like)]
+    for title in sorted(units[0].keys() | units[1].keys()):
+        own, wanted = (each.get(title, "") for each in units)
+        unlike = bool(own and wanted and own != wanted)
+        if {own, wanted} == {"%", ""}:
+            plain, percent = (_peak(each, title) for each in (other, like)[:: 1 if wanted else -1])
+            unlike = 0 < plain < 1 < percent
+        if unlike:
+            raise InputError(
+                f"{name}: column {title!r} is in {own or 'fractions'}, and in {reference} it is in "
+                f"{wanted or 'fractions'}. Write both alike."
+            )
+
+
+def _peak(features: xr.Dataset, title: str) -> float:
+    """Of a column's first values, leaving out medians."""
+    found = find(Encoding.of(features).columns, title)
+    rows = next(chunks_with_gaps(features))[1]
+    return float(np.nan_to_num(np.abs(rows[:, found[:1]])).max(initial=0))
 
 
 def _labelled_like(other: xr.Dataset, like: xr.Dataset, exact: bool) -> xr.Dataset:
@@ -126,6 +157,7 @@ def _encoder(own: Encoding, wanted: Encoding, name: str, reference: str, exact: 
             f"The categorical columns of {reference} are {theirs}, and {name} has {mine}. "
             f"Both need the same ones, read with {option('categorical')}."
         )
+    cells = _derived_order(own, wanted, name, reference)
     numbers = np.flatnonzero(~own.is_category)
     order = order_like(own.numeric, wanted.numeric, name, reference)
     source, match = np.zeros(len(wanted.columns), int), np.full(len(wanted.columns), np.nan)
@@ -134,14 +166,14 @@ def _encoder(own: Encoding, wanted: Encoding, name: str, reference: str, exact: 
     columns = own.categorical
     order = order_like(columns, wanted.categorical, name, reference) or list(range(len(columns)))
     same = {theirs: columns[at] for theirs, at in zip(wanted.categorical, order, strict=True)}
-    unused = {pair: at for at, pair in enumerate(own.pairs()) if pair[1]}
+    unused = {pair: at for at, pair in enumerate(own.pairs()) if pair[1] and pair[0] in columns}
     for known_as, column in () if exact else same.items():
         known = (category for title, category in wanted.pairs() if title == known_as and category)
         for text, usual in spelt_like([c for t, c in unused if t == column], known).items():
             if (column, usual) not in unused:
                 unused[column, usual] = unused.pop((column, text))
     for at, (column, category) in enumerate(wanted.pairs()):
-        if category and (same[column], category) in unused:
+        if column in same and (same[column], category) in unused:
             source[at], match[at] = unused.pop((same[column], category)), 1
     unknown: dict[Name, list[str]] = defaultdict(list)
     for column, category in unused:
@@ -151,20 +183,44 @@ def _encoder(own: Encoding, wanted: Encoding, name: str, reference: str, exact: 
             f"{name}: column {column!r} has categories that {reference} lacks "
             f"({len(categories):,}): {some(categories)}. Their rows have 0 for every category."
         )
-    return Encoder(wanted, source, match)
+    return Encoder(wanted, source, match, order=cells)
+
+
+def _derived_order(own: Encoding, wanted: Encoding, name: str, reference: str) -> list[int] | None:
+    """Where the columns of text and dates are among a set's own."""
+    types, order = list(own.derived.values()), None
+    if len(own.derived) == len(wanted.derived):
+        order = order_like(list(own.derived), list(wanted.derived), name, reference)
+    if [types[at] for at in order or range(len(types))] != list(wanted.derived.values()):
+        mine, theirs = (
+            ", ".join(f"{title!r} ({kind})" for title, kind in each.derived.items()) or "none"
+            for each in (own, wanted)
+        )
+        raise InputError(
+            f"The columns of text and dates of {reference} are {theirs}, and {name} has {mine}. "
+            f"Both need the same ones, read with {option('text')} and {option('date')}."
+        )
+    return order
 
 
 def learnt_from(features: xr.Dataset, positions: np.ndarray) -> xr.Dataset:
-    """The whole set, with only the categories and the medians of these rows."""
+    """The whole set, with only the categories, the medians and the words of these rows."""
     own, chosen = Encoding.of(features), np.zeros(features.sizes["sample"], bool)
     chosen[positions] = True
     present = ~own.is_category
     for chunk, values in chunks_with_gaps(features) if own.categorical else ():
         present |= values[chosen[chunk]].any(axis=0)
+    fits = {}
+    if own.derived:
+        sample = np.sort(positions)[fitted_rows(len(positions))]
+        fits = fitted(own.derived, features.variables["cells"][sample].values)
+        parts = {(title, part) for title, fit in fits.items() for part in fit.parts}
+        present &= [title not in fits for title in own.columns]
+        present |= [pair in parts for pair in own.pairs()]
     kept = np.flatnonzero(present).tolist()
     medians = None if own.medians is None else medians_of(features, chosen)[kept]
     columns, categories = [own.columns[at] for at in kept], [own.categories[at] for at in kept]
-    wanted = Encoding(columns, categories, medians)
+    wanted = Encoding(columns, categories, medians, own.derived, fits)
     return _encoder(own, wanted, "The hold-out", "the reference set", True).encoded(features)
 
 

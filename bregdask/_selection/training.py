@@ -13,6 +13,7 @@ from bregdask._audit.copies import has_copy
 from bregdask._audit.copy_groups import find_copies, with_groups
 from bregdask._audit.counters import counters
 from bregdask._data.alignment import aligned, widened
+from bregdask._data.column_types import column_variables
 from bregdask._data.formats.stored import how_read
 from bregdask._data.set_aside import without_columns
 from bregdask._errors import InputError
@@ -113,6 +114,7 @@ def train(
         prepared, measures=[member.measure], fit=None, transform=None, left_out=left_out
     )
     variables |= fitted.variables() | member_variables([member], [variables["chosen"]])
+    variables |= column_variables(features, set_aside)
     variables |= {
         "features": held,
         "feature": features.indexes["feature"] if unnamed else features["feature"].values,

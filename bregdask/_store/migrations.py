@@ -17,7 +17,11 @@ _READING: dict[str, Any] = {
     "ids": None,
     "keep": [],
     "categorical": [],
+    "text": [],
+    "date": [],
     "numeric": [],
+    "infer": False,
+    "day_first": None,
     "missing": None,
     "exact_labels": False,  # It made no difference where each label has one spelling.
     "multiline": None,

@@ -3,36 +3,19 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bregdask._data.formats.columns import Columns
-from bregdask._errors import InputError, option
+from bregdask._data.formats.faults import Fault
+from bregdask._data.formats.notation import Notation
+from bregdask._errors import InputError
 from bregdask._options import Reading
 
 BATCH_BYTES = 8 * 2**20
-TEXT_REMEDY = (
-    f"Make a feature of each of its values with {option('categorical')}, name it with "
-    f"{option('label')}, {option('id')}, {option('group')} or {option('keep')}, or leave it out "
-    f"with {option('drop')}"
-)
-
-
-class Fault(NamedTuple):
-    """Why a row cannot be used."""
-
-    problem: str
-    column: str | int | None = None
-    remedy: str = "Correct the row"
-
-
-def gap_fault(problem: str, column: str | int) -> Fault:
-    """For a feature that is missing."""
-    remedy = f"Fill it in, add {option('missing', 'median')}"
-    return Fault(problem, column, f"{remedy}, leave the column out with {option('drop')}")
 
 
 @dataclass
@@ -66,7 +49,8 @@ class Source:
     )  # of an AnnData whose X was read unasked
     is_table: bool = False  # whether it may have rows of totals, as a spreadsheet does
     respelt: dict[str, str] = field(default_factory=dict)  # in making a feature store
-    decimal: str = "."  # the mark in the columns that are read as text
+    notation: Notation = field(default_factory=Notation)  # of the numbers that are held as text
+    inferred: dict[str, str] = field(default_factory=dict)  # in making a feature store
 
 
 def fills_gaps(sources: list[Source], reading: Reading) -> bool:

@@ -1,11 +1,11 @@
 """Streaming sources into a feature store, going on from where an interrupted run stopped."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import xarray as xr
 
@@ -15,11 +15,14 @@ from bregdask._data.formats.columns import ANSWERS, ROLES, Request, order_like
 from bregdask._data.formats.files import folder_kind
 from bregdask._data.formats.rows import Batch, Source
 from bregdask._data.formats.stored import is_exact
+from bregdask._data.inference import notes_of
 from bregdask._data.ingest.checkpoint import IngestCheckpoint
 from bregdask._data.ingest.ingestion import Ingestion, require_few_rows
+from bregdask._data.ingest.survey import settled, surveyed
 from bregdask._errors import InputError, option
 from bregdask._monitor import Monitor
 from bregdask._options import Reading
+from bregdask._preprocess.columns import Name
 from bregdask._store import paths, store
 from bregdask._store.integrity import open_pinned
 
@@ -44,17 +47,23 @@ def ingest(
     *,
     optional_label: bool = False,
     width: int | None = None,
+    wanted: Sequence[Name] | None = None,
     checkpoint: IngestCheckpoint | None = None,
 ) -> None:
     """Stream the sources into an empty folder, and leave the store for the caller to finish.
 
     With `optional_label` they are a query set, which may lack the label, group, id and dropped
     columns. `width`, the reference set's numeric columns, then tells whether a column given by
-    its position is there. With a `checkpoint`, the folder may hold what an interrupted run left.
+    its position is there. `wanted` names those of a model, and then any others are left out. With
+    a `checkpoint`, the folder may hold what an interrupted run left.
     """
-    request = Request(reading, optional_label, width)
-    opened = _open_all(sources, request, monitor)
-    ingestion, place = _resumed(opened, request, url, checkpoint)
+    request = Request(reading, optional_label, width, wanted)
+    _require_fitting_options(reading)
+    state = checkpoint.load() if checkpoint else None
+    survey = state["survey"] if state else surveyed(sources, request)
+    opened = _open_all(sources, request := settled(request, survey), monitor)
+    begin = partial(Ingestion, opened, request, url, inferred=notes_of(survey) if survey else {})
+    ingestion, place = _resumed(begin, url, checkpoint, state)
     sizes = [_FILE_ROWS + source.rows for source in opened]
     first, total = place.source if place else 0, len(opened) * _FILE_ROWS + sum(sizes)
     done = total - sum(sizes[first:])
@@ -64,26 +73,29 @@ def ingest(
         for count, batch in enumerate(batches, place.batches + 1 if place else 1):
             ingestion.add(source, batch)
             if checkpoint and checkpoint.is_due():
-                checkpoint.save(ingestion.state() | {"place": _Place(at, count, batch.last_line)})
+                here = _Place(at, count, batch.last_line)
+                checkpoint.save(ingestion.state() | {"place": here, "survey": survey})
             monitor.progress(done + min(batch.done, 1) * sizes[at], total)
         done, place = done + sizes[at], None
     ingestion.close()
 
 
 def _resumed(
-    opened: list[Source], request: Request, url: str, checkpoint: IngestCheckpoint | None
+    begin: Callable[..., Ingestion],
+    url: str,
+    checkpoint: IngestCheckpoint | None,
+    state: dict[str, Any] | None,
 ) -> tuple[Ingestion, _Place | None]:
     if checkpoint is None:
-        return Ingestion(opened, request, url, lambda: None), None
-    state = checkpoint.load()
+        return begin(lambda: None), None
     if state and not (store.read_attributes(url) or {"finished": True}).get("finished"):
-        ingestion = Ingestion(opened, request, url, checkpoint.guard)
+        ingestion = begin(checkpoint.guard)
         if ingestion.restore(state):
             log.info("Resuming after the %s rows that were read before.", f"{ingestion.read:,}")
             return ingestion, _Place(*state["place"])
     checkpoint.discard()
     paths.remove(url)
-    return Ingestion(opened, request, url, checkpoint.guard), None
+    return begin(checkpoint.guard), None
 
 
 def _rest(source: Source, place: _Place) -> Iterator[Batch]:
@@ -125,9 +137,7 @@ def peek(sources: list[str], request: Request) -> tuple[int, int, bool]:
     return sum(source.rows for source in opened), len(opened[0].columns.features), exact
 
 
-def _open_all(sources: list[str], request: Request, monitor: Monitor = _SILENT) -> list[Source]:
-    """The sources, once it is clear that they and the options fit together."""
-    reading = request.reading
+def _require_fitting_options(reading: Reading) -> None:
     for role, ways in (
         ("id", ("id", "ids")),
         ("label", ("label", "labels")),
@@ -145,6 +155,11 @@ def _open_all(sources: list[str], request: Request, monitor: Monitor = _SILENT) 
         raise InputError(
             f"{option('scale', 0)} would make every feature zero. Give another factor."
         )
+
+
+def _open_all(sources: list[str], request: Request, monitor: Monitor = _SILENT) -> list[Source]:
+    """The sources, once it is clear that they and the options fit together."""
+    _require_fitting_options(reading := request.reading)
     urls, opened, rows, counted = expand(sources), [], 0, 0
     for number, url in enumerate(urls, 1):
         opened.append(source := open_source(url, request))
@@ -156,7 +171,7 @@ def _open_all(sources: list[str], request: Request, monitor: Monitor = _SILENT) 
     for source in opened:
         if not source.rows:
             raise InputError(f"{source.name} has no rows. Export it again, or leave it out.")
-    for source in others:
+    for source in () if reading.infer else others:  # Their types are still to be settled.
         order_like(source.columns.features, first.columns.features, source.name, first.name)
         for role in set(source.columns.titles) ^ set(first.columns.titles):
             what = f"{role}s" if role in ROLES else f"the column {role.partition(':')[2]!r}"

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 from uuid import UUID
@@ -16,8 +17,9 @@ import zarr
 from scipy.sparse import issparse
 
 from bregdask._data.formats.arrays.source import absent_chunks
+from bregdask._data.formats.faults import Fault
 from bregdask._data.formats.lists import is_list, split_lists, usual_length
-from bregdask._data.formats.rows import Fault, feature_dtype
+from bregdask._data.formats.rows import feature_dtype
 from bregdask._data.formats.sparse.anndata import chosen_matrix, other_matrices
 from bregdask._data.formats.tabular.columnar import texts_of
 from bregdask._data.formats.text.parsing import parse_lists
@@ -36,7 +38,12 @@ def is_frame(x: Any) -> bool:
 
 
 def as_frame(x: Any, *, lazy: bool = True) -> Any:
-    """A frame of Polars or a table of Arrow as one of pandas, and one of Dask too unless `lazy`."""
+    """A frame of Polars or a table of Arrow as one of pandas, and one of Dask too unless `lazy`.
+
+    So are records: a list of dictionaries, one for each row.
+    """
+    if isinstance(x, list | tuple) and x and all(isinstance(row, Mapping) for row in x):
+        return pd.DataFrame(list(x))
     if is_frame(x):
         return x if lazy or isinstance(x, pd.DataFrame) else x.compute().reset_index(drop=True)
     if hasattr(type(x), "collect_schema") and hasattr(x, "collect"):
@@ -57,7 +64,7 @@ def from_array(x: Any) -> xr.Dataset:
         index, names = (x.indexes.get(dim) for dim in x.dims)
         x = x.data
     elif is_frame(x := as_frame(x)):
-        x = as_frame(x, lazy=all(map(_is_plain, x.dtypes)))
+        x = as_frame(x, lazy=all(map(is_plain, x.dtypes)))
         if not isinstance(x, pd.DataFrame):
             names = x.columns
         elif (lists := _list_column(x)) is not None:
@@ -112,7 +119,7 @@ def from_anndata(data: Any, wanted: str | None) -> xr.Dataset:
     return features.drop_vars("index", errors="ignore").assign(named.variables)
 
 
-def _is_plain(dtype: Any) -> bool:
+def is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
@@ -125,9 +132,14 @@ def _holds_lists(column: pd.Series) -> bool:
     return pd.api.types.is_list_like(cell) and not any(isinstance(item, str) for item in cell)
 
 
+def has_lists(frame: pd.DataFrame) -> bool:
+    unusual = (at for at, dtype in enumerate(frame.dtypes) if not is_plain(dtype))
+    return any(_holds_lists(frame.iloc[:, at]) for at in unusual)
+
+
 def _list_column(frame: pd.DataFrame) -> pd.Series | None:
     """The column whose cells each hold a row's features, if there is one."""
-    unusual = [at for at, dtype in enumerate(frame.dtypes) if not _is_plain(dtype)]
+    unusual = [at for at, dtype in enumerate(frame.dtypes) if not is_plain(dtype)]
     found = [at for at in unusual if _holds_lists(frame.iloc[:, at])]
     if not found:
         return None

@@ -10,8 +10,10 @@ from scipy.sparse import coo_array
 
 from bregdask._data.formats.cells import NUMBER, Cells
 from bregdask._data.formats.columns import Request, assign
+from bregdask._data.formats.faults import Fault
 from bregdask._data.formats.lists import refuse_features
-from bregdask._data.formats.rows import Batch, Fault
+from bregdask._data.formats.notation import Notation, as_numbers
+from bregdask._data.formats.rows import Batch
 from bregdask._data.formats.text.arff import (
     QUOTED,
     Arff,
@@ -22,7 +24,6 @@ from bregdask._data.formats.text.arff import (
 )
 from bregdask._data.formats.text.dialect import Row, RowError
 from bregdask._data.formats.text.layout import Layout
-from bregdask._data.formats.text.parsing import as_numbers
 from bregdask._errors import InputError, option
 
 _ENTRY = re.compile(rf"""\s*(\d{{1,18}})\s+({QUOTED}|[^\s,'"{{}}]+)\s*(?:,|(?=\}}))""")
@@ -52,7 +53,7 @@ def sparse_arff_layout(lines: Iterator[str], request: Request, name: str) -> Lay
             )
     refuse_class(attributes[-1], columns, request, name)
     parse = partial(_parse, attributes)
-    return Layout(_Unsplit(","), ".", skip, len(names), 0, columns, parse_sparse=parse)
+    return Layout(_Unsplit(","), Notation(), skip, len(names), 0, columns, parse_sparse=parse)
 
 
 def _omitted(attribute: Attribute) -> str:

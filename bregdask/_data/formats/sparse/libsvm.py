@@ -15,10 +15,11 @@ from scipy.sparse import coo_array
 
 from bregdask._data.formats.changes import stamp
 from bregdask._data.formats.columns import Request, assign, fold
+from bregdask._data.formats.faults import Fault
 from bregdask._data.formats.lists import refuse_features
-from bregdask._data.formats.rows import Batch, Fault, Source, as_text
+from bregdask._data.formats.notation import as_numbers
+from bregdask._data.formats.rows import Batch, Source, as_text
 from bregdask._data.formats.text.lines import SplitLines, open_lines
-from bregdask._data.formats.text.parsing import as_numbers
 from bregdask._errors import ChangedError, InputError, option
 from bregdask._store.paths import public_name
 

@@ -10,6 +10,7 @@ import scipy.io
 from bregdask._data.formats.arrays.source import Array, array_source, sliced
 from bregdask._data.formats.columns import Request
 from bregdask._data.formats.files import damaged, naming_damage
+from bregdask._data.formats.notation import as_numbers
 from bregdask._data.formats.rows import Source
 from bregdask._data.formats.sparse.compressed_rows import (
     Entries,
@@ -18,7 +19,6 @@ from bregdask._data.formats.sparse.compressed_rows import (
     sorted_by_row,
 )
 from bregdask._data.formats.text.lines import SplitLines, open_lines
-from bregdask._data.formats.text.parsing import as_numbers
 from bregdask._errors import InputError
 from bregdask._store.paths import public_name
 

@@ -52,7 +52,7 @@ def text_source(
         batches,
         sparse,
         is_table=is_table,
-        decimal=layout.decimal,
+        notation=layout.notation,
     )
 
 

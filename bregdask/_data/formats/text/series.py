@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from bregdask._data.formats.cells import Cells
 from bregdask._data.formats.columns import Request, assign, fold
 from bregdask._data.formats.lists import refuse_features
+from bregdask._data.formats.notation import Notation
 from bregdask._data.formats.text.delimited import read_head
 from bregdask._data.formats.text.dialect import Dialect, RowError
 from bregdask._data.formats.text.layout import Layout
@@ -99,7 +100,13 @@ def ts_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
         columns.roles[role], columns.titles[role] = width, role
     dialect = Series(",", padded=True, labelled=labelled, lengths=lengths, steps=_steps(rows[0]))
     return Layout(
-        dialect, ".", skip, width + labelled, 0, columns, missing=bool(request.reading.missing)
+        dialect,
+        Notation(),
+        skip,
+        width + labelled,
+        0,
+        columns,
+        missing=bool(request.reading.missing),
     )
 
 

@@ -1,0 +1,36 @@
+"""Which of a table's features are not numbers, going by their first cells."""
+
+from collections.abc import Mapping
+
+from bregdask._data.formats.cells import is_value
+from bregdask._data.formats.columns import Columns, Request, is_named_like_id
+from bregdask._data.formats.faults import not_numbers
+from bregdask._data.formats.notation import is_number
+from bregdask._preprocess.columns import GAPS
+
+
+def with_types(
+    columns: Columns, heads: Mapping[int, list[str]], request: Request, name: str, advice: str = ""
+) -> Columns:
+    """Under --infer, those that may not be are left to a survey. Otherwise they are refused.
+
+    `heads` has the first cells of the columns that are held as text, by position.
+    """
+    unknown, textual = set(), {}
+    for at, title in zip(columns.positions, columns.features, strict=True):
+        cells = [cell for cell in heads.get(at, ()) if cell.strip() not in GAPS]
+        words = (cell for cell in cells if not is_value(cell) and not is_number(cell))
+        if request.reading.infer and title not in columns.numeric:
+            unsure = (at in heads and not cells) or any(words) or is_named_like_id(title)
+            unknown |= {at} if unsure or any(map(_is_none, cells)) else set()
+        elif cells and title not in request.numbers and sum(1 for _ in words) == len(cells):
+            if not any(map(is_value, heads[at])) or len(set(cells)) > 1:
+                textual[title] = f"text, such as {cells[0][:60]!r}"
+    if textual:
+        raise not_numbers(textual, name, advice)
+    return columns.with_unknown(unknown, name) if unknown else columns
+
+
+def _is_none(cell: str) -> bool:
+    """It may stand for a gap, or be a category."""
+    return cell.strip().lower() == "none"
