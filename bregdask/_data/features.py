@@ -236,9 +236,8 @@ def as_features(
     'dog'
     """
     for key in unknown:
-        raise InputError(
-            f"There is no option {key!r}. {suggest(key, list(signature(as_features).parameters)[1:-1])}"
-        )
+        known = list(signature(as_features).parameters)[1:-1]
+        raise InputError(f"There is no option {key!r}. {suggest(key, known)}")
     _reading({"missing": missing, "infer": infer, "day_first": day_first, "decimal": decimal})
     if labels is not None and target is not None:
         raise InputError("target= gives numbers to predict, and labels classes. Keep one of them.")

@@ -14,7 +14,14 @@ from bregdask._data.formats.rows import Source
 from bregdask._data.formats.sparse import anndata, libsvm, matrix_market, npz
 from bregdask._data.formats.sparse.arff import sparse_arff_layout
 from bregdask._data.formats.stored import open_feature_store
-from bregdask._data.formats.tabular import arrow, columnar, excel, parquet
+from bregdask._data.formats.tabular import (
+    arrow,
+    columnar,
+    excel,
+    json_lines,
+    parquet,
+    parquet_folder,
+)
 from bregdask._data.formats.text import arff, delimited, series
 from bregdask._store.paths import public_name
 
@@ -32,7 +39,12 @@ ARRAYS: dict[str, Callable[[str], Array | dict[str, Array]]] = {
     "mat-hdf5": matlab.mat_hdf5_arrays,
     "safetensors": safetensors.safetensors_arrays,
 }
-TABLES = {"parquet": parquet.parquet_table, "arrow": arrow.arrow_table}
+TABLES = {
+    "parquet": parquet.parquet_table,
+    "parquet-folder": parquet_folder.parquet_folder_table,
+    "arrow": arrow.arrow_table,
+    "json-lines": json_lines.json_lines_table,
+}
 _READERS: dict[str, Callable[[str, Request], Source]] = {
     "text": partial(delimited.text_source, delimited.table_layout),
     "arff": partial(delimited.text_source, arff.arff_layout),

@@ -10,6 +10,7 @@ from typing import Any
 from fsspec.implementations.local import LocalFileSystem
 
 from bregdask._data.formats.files import expand, folder_kind
+from bregdask._data.formats.folders import names_beside
 from bregdask._errors import ChangedError
 from bregdask._options import Reading
 from bregdask._store.paths import public_name, resolve
@@ -51,7 +52,8 @@ class Snapshot:
     def __init__(self, sources: list[str], reading: Reading) -> None:
         self.urls, self._reading = expand(sources), reading
         beside = (url for file in reading.files().values() for url in expand([file]))
-        self.stamps = {url: stamp(url) for url in (*self.urls, *beside)}
+        names = (file for url in self.urls for file in names_beside(url))
+        self.stamps = {url: stamp(url) for url in (*self.urls, *names, *beside)}
         files = [file for each in self.stamps.values() for file in each.values()]
         self.size = sum(file["size"] for file in files)
         # Times can miss a write, through a memory map or within one tick of the clock.
@@ -96,6 +98,7 @@ def hash_files(sources: Iterable[Location], reading: Reading) -> str:
     """A hash of the bytes of every input. It survives moving, renaming and touching them."""
     digest = hashlib.sha256()
     inputs = [("source", url) for url in expand(sources)]
+    inputs += [("names", file) for _, url in inputs for file in names_beside(url)]
     for role, file in reading.files().items():
         inputs += [(f"{role}s", url) for url in expand([file])]
     for role, url in inputs:

@@ -19,16 +19,19 @@ def with_types(
     unknown, textual = set(), {}
     for at, title in zip(columns.positions, columns.features, strict=True):
         cells = [cell for cell in heads.get(at, ()) if cell.strip() not in GAPS]
-        words = (cell for cell in cells if not is_value(cell) and not is_number(cell))
+        words = (cell for cell in cells if not _is_numeric(cell))
         if request.reading.infer and title not in columns.numeric:
             unsure = (at in heads and not cells) or any(words) or is_named_like_id(title)
             unknown |= {at} if unsure or any(map(_is_none, cells)) else set()
-        elif cells and title not in request.numbers and sum(1 for _ in words) == len(cells):
-            if not any(map(is_value, heads[at])) or len(set(cells)) > 1:
-                textual[title] = f"text, such as {cells[0][:60]!r}"
+        elif cells and title not in request.numbers and not any(map(_is_numeric, cells)):
+            textual[title] = f"text, such as {cells[0][:60]!r}"
     if textual:
         raise not_numbers(textual, name, advice)
     return columns.with_unknown(unknown, name) if unknown else columns
+
+
+def _is_numeric(cell: str) -> bool:
+    return is_value(cell) or is_number(cell)
 
 
 def _is_none(cell: str) -> bool:

@@ -14,6 +14,7 @@ from bregdask._data.formats.files import (
     no_table,
     open_bytes,
 )
+from bregdask._data.formats.folders import matrix_in, parquet_parts
 from bregdask._data.wording import some
 from bregdask._errors import InputError
 from bregdask._store.paths import public_name
@@ -32,12 +33,14 @@ _SIGNATURES = {
 }
 _VECS = re.compile(r"\.([fib]vecs)(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
 _TS_KEYS = r"@(problemname|timestamps|univariate|equallength|serieslength|classlabel|targetlabel)\s"
-_LIBSVM = re.compile(r"[-+\d.,eE]*(\s+qid:\d+)?(\s+\d+:[-+\d.eE]+)*")
+_LIBSVM = re.compile(r"([-+\d.,eE]*|qid:\d+|\d+:[-+\d.eE]+)(\s+qid:\d+)?(\s+\d+:[-+\d.eE]+)*")
 
 
 def kind_of(url: str, encoding: str | None = None) -> str:
-    """The key of a source's reader. A folder is a "store" of ours, or "zarr"."""
-    if kind := folder_kind(url):
+    """The key of a source's reader. A folder of no other kind is taken for "zarr"."""
+    if (kind := folder_kind(url)) == "zarr":
+        return "mtx" if matrix_in(url) else "parquet-folder" if parquet_parts(url) else kind
+    if kind:
         return kind
     if vecs := _VECS.search(public_name(url).partition("::")[0]):
         return vecs[1].lower()  # these have no signature, and do not say what type they hold
@@ -59,6 +62,8 @@ def _kind_of_text(text: TextIO) -> str:
     first = text.readline(_LINE)
     if first.lower().startswith("%%matrixmarket"):
         return "mtx"
+    if re.match(r'\s*\{\s*"[^"]*"\s*:', first):
+        return "json-lines"
 
     def content() -> Iterator[str]:
         line, whole = first, True

@@ -1,7 +1,7 @@
 """What every reader gives: a source, and its rows in batches."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,6 +47,7 @@ class Source:
     other_matrices: list[str] = field(
         default_factory=list
     )  # of an AnnData whose X was read unasked
+    barcodes: Sequence[str] = ()  # the ids of cells, if the file gave them unasked
     is_table: bool = False  # whether it may have rows of totals, as a spreadsheet does
     respelt: dict[str, str] = field(default_factory=dict)  # in making a feature store
     notation: Notation = field(default_factory=Notation)  # of the numbers that are held as text

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+import pyarrow.compute as pc
 import xarray as xr
 
 from bregdask._data.formats import expand, open_source
@@ -167,7 +168,7 @@ def _open_all(sources: list[str], request: Request, monitor: Monitor = _SILENT) 
         counted += source.rows if source.exact and not reading.classes else 0
         require_few_rows(counted, source.name)
         monitor.progress(number * _FILE_ROWS, len(urls) * (2 * _FILE_ROWS + rows / number))
-    first, *others = opened = _widened_alike(opened)
+    first, *others = opened = _told_apart(_widened_alike(opened))
     for source in opened:
         if not source.rows:
             raise InputError(f"{source.name} has no rows. Export it again, or leave it out.")
@@ -203,6 +204,23 @@ def _widened_alike(sources: list[Source]) -> list[Source]:
         )
         for source, (first, last) in zip(sources, ranges, strict=True)
     ]
+
+
+def _told_apart(sources: list[Source]) -> list[Source]:
+    """Samples of cells draw on the same barcodes. Each then gets its file's number."""
+    barcodes = [each for source in sources for each in source.barcodes] if sources[1:] else []
+    if len(set(barcodes)) == len(barcodes):
+        return sources
+    return [
+        replace(source, batches=partial(_numbered, source, number)) if source.barcodes else source
+        for number, source in enumerate(sources)
+    ]
+
+
+def _numbered(source: Source, number: int) -> Iterator[Batch]:
+    for batch in source.batches():
+        ids = pc.binary_join_element_wise(batch.texts["id"], str(number), "-")
+        yield replace(batch, texts=batch.texts | {"id": ids})
 
 
 def _padded(source: Source, before: int, after: int) -> Iterator[Batch]:

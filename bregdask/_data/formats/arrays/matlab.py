@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import scipy.io
 from scipy.io.matlab import MatReadError
+from scipy.sparse import csr_array, issparse
 
 from bregdask._data.formats.arrays import hdf5
 from bregdask._data.formats.arrays.source import Array, sliced, unreadable
 from bregdask._data.formats.files import naming_damage, open_seekable
+from bregdask._data.formats.sparse.compressed_rows import compressed
 from bregdask._errors import InputError
 from bregdask._store.paths import public_name
+from bregdask._store.sparse_array import chunks_of
 
 _NUMERIC = {"double", "single", "logical"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
-_SPARSE = "is a sparse MATLAB matrix. Save full(x) instead"
 _OTHER = (
     "is neither numbers nor a cell array of texts. Convert it in MATLAB with table2array, "
     "cell2mat or cellstr"
@@ -31,12 +33,17 @@ def mat_arrays(url: str) -> dict[str, Array]:
     def blocks(key: str, step: int) -> Iterator[np.ndarray]:
         return sliced(dict(_variables(url, [key.partition("/")[0]]))[key], step)
 
+    def sparse_blocks(key: str, step: int) -> Iterator[csr_array]:
+        x = csr_array(dict(_variables(url, [key.partition("/")[0]]))[key])
+        return (x[chunk.start : chunk.stop] for chunk in chunks_of(np.diff(x.indptr)))
+
     def array(key: str, value: Any) -> Array:
         name = f"{public_name(url)}/{key}"
         if type(value) is np.ndarray and value.dtype.kind in "biufcUT":
             return Array(name, value.shape, value.dtype, partial(blocks, key))
-        problem = _SPARSE if hasattr(value, "nnz") else _OTHER
-        return unreadable(name, getattr(value, "shape", ()), problem)
+        if issparse(value):
+            return Array(name, value.shape, value.dtype, partial(sparse_blocks, key), sparse=True)
+        return unreadable(name, getattr(value, "shape", ()), _OTHER)
 
     return {key: array(key, value) for key, value in _variables(url)}
 
@@ -59,6 +66,8 @@ def _flattened(key: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif kind == "O" and all(map(_is_one_value, value.flat)):
         texts = [_as_text(cell.item()) if cell.size else "" for cell in value.flat]
         yield key, np.array(texts, hdf5.TEXT).reshape(value.shape)
+    elif issparse(value) and 1 in value.shape:  # such as labels
+        yield key, value.toarray()
     else:  # MATLAB pads the rows of a char matrix.
         yield key, np.strings.rstrip(value) if kind == "U" else value
 
@@ -84,7 +93,11 @@ def _members(group: Any, url: str) -> Iterator[tuple[str, Array]]:
         name, key, kind = public_name(url) + node.name, node.name[1:], _class_of(node)
         if "MATLAB_sparse" in node.attrs:
             shape = int(node.attrs["MATLAB_sparse"]), len(node["jc"]) - 1
-            yield key, unreadable(name, shape, _SPARSE)
+            if "data" in node:
+                parts = [hdf5.hdf5_array(node[part], url) for part in ("jc", "ir", "data")]
+                yield key, compressed(name, shape, False, parts)
+            else:
+                yield key, unreadable(name, shape, "holds only zeros. Choose another array")
         elif not hdf5.is_dataset(node):
             yield from _members(node, url)
         elif node.attrs.get("MATLAB_empty"):

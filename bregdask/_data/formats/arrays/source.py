@@ -150,7 +150,9 @@ def from_matrix(matrix: Array, beside: dict[str, Array], request: Request) -> So
 
 def read_vector(array: Array, step: int = 2**16) -> Iterator[np.ndarray]:
     """The values of an array with one for each sample, so many at a time."""
-    if len(_checked(array).shape) == 2 and array.shape[0] == 1:
+    if _checked(array).sparse and 1 in array.shape:
+        return (block.toarray().ravel() for block in array.blocks(step))
+    if len(array.shape) == 2 and array.shape[0] == 1:
         ((row,),) = array.blocks(1)
         return sliced(row, step)
     if not array.shape or array.shape[1:] not in ((), (1,)):

@@ -97,14 +97,17 @@ class AnnDataFile:
                     own = role if part == spec else f"{option_of(role)}:{part}"
                     beside[own] = self._column("obs", title)
                     request = request.without(role)
+        barcodes: list[str] = []
         if not (reading.id or reading.ids):
             ids = self._column("obs", index)
-            if pd.Index(_whole(ids)).is_unique:
-                beside["id"] = ids
+            if pd.Index(names := _whole(ids)).is_unique:
+                beside["id"], barcodes = ids, names
             else:
                 log.warning(f"{self.name}: obs_names repeat, so the ids are the row numbers.")
         source = from_matrix(matrix, beside, request.without(drop=dropped))
-        return replace(source, other_matrices=other_matrices(keys, reading.features))
+        return replace(
+            source, barcodes=barcodes, other_matrices=other_matrices(keys, reading.features)
+        )
 
     def _matrix(self, key: str) -> Array:
         node, name = self.root[key], f"{self.name}/{key}"

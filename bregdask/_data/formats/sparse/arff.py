@@ -1,6 +1,5 @@
 """ARFF whose rows list only their values that are not 0, as in {0 1.5, 2 2, 3 oak}."""
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -15,19 +14,16 @@ from bregdask._data.formats.lists import refuse_features
 from bregdask._data.formats.notation import Notation, as_numbers
 from bregdask._data.formats.rows import Batch
 from bregdask._data.formats.text.arff import (
-    QUOTED,
     Arff,
     Attribute,
+    omitted_value,
     read_header,
     refuse_class,
-    unquoted,
+    sparse_entries,
 )
 from bregdask._data.formats.text.dialect import Row, RowError
 from bregdask._data.formats.text.layout import Layout
 from bregdask._errors import InputError, option
-
-_ENTRY = re.compile(rf"""\s*(\d{{1,18}})\s+({QUOTED}|[^\s,'"{{}}]+)\s*(?:,|(?=\}}))""")
-_END = re.compile(r"\s*\}\s*(,?\s*\{[^{}]*\})?\s*(%.*)?")  # perhaps with a weight or a comment
 
 
 class _Unsplit(Arff):
@@ -43,7 +39,7 @@ def sparse_arff_layout(lines: Iterator[str], request: Request, name: str) -> Lay
     names = [each.name for each in attributes]
     columns = assign(names, request, name, sparse=True)
     for at in columns.positions:
-        omitted = _omitted(attributes[at])
+        omitted = omitted_value(attributes[at])
         if not NUMBER.fullmatch(omitted) or float(omitted.replace(",", ".")):
             raise InputError(
                 f"{name}: the attribute {names[at]!r} is {attributes[at].kind[:40]}, and a sparse "
@@ -56,27 +52,12 @@ def sparse_arff_layout(lines: Iterator[str], request: Request, name: str) -> Lay
     return Layout(_Unsplit(","), Notation(), skip, len(names), 0, columns, parse_sparse=parse)
 
 
-def _omitted(attribute: Attribute) -> str:
-    """A nominal attribute's first value, 0 for a number, and nothing for text."""
-    if first := re.match(rf"\{{\s*({QUOTED}|[^,}}]*)", attribute.kind):
-        return unquoted(first[1].strip())
-    return "0" if re.match("numeric|real|integer", attribute.kind, re.IGNORECASE) else ""
-
-
 def _entries(line: str, width: int) -> list[tuple[int, str]]:
     if not line.startswith("{"):  # A file may have full rows as well.
         if len(cells := Arff(",").cells(line)) != width:
             raise RowError(f"the row has {len(cells)} cell(s), and there are {width} attributes")
         return list(enumerate(map(str.strip, cells)))
-    entries, at = [], 1
-    while entry := _ENTRY.match(line, at):
-        if (index := int(entry[1])) >= width:
-            raise RowError(f"the index {index} is past that of the last attribute, {width - 1}")
-        entries.append((index, unquoted(entry[2])))
-        at = entry.end()
-    if not _END.fullmatch(line, at):
-        raise RowError(f"an index and a value, or }}, should stand at {line[at : at + 40]!r}")
-    return entries
+    return sparse_entries(line, width)
 
 
 def _parse(attributes: list[Attribute], given: Iterable[tuple[int, Row]], layout: Layout) -> Batch:
@@ -94,9 +75,9 @@ def _parse(attributes: list[Attribute], given: Iterable[tuple[int, Row]], layout
     cells = pa.array([cell for _, cell in entries], pa.string())
     texts = {}
     for role, at in columns.roles.items():
-        column = np.full(len(lines), _omitted(attributes[at]), object)
+        column = np.full(len(lines), omitted_value(attributes[at]), object)
         column[rows[indices == at]] = cells.filter(indices == at).to_pylist()
-        texts[role] = pa.array(np.where(column == "?", "", column), pa.string())
+        texts[role] = layout.dialect.with_gaps(pa.array(column, pa.string()))
     wanted = np.flatnonzero(np.isin(indices, np.asarray(columns.positions)))
     values, valid = as_numbers(cells.take(wanted))
     for at in wanted[~valid][::-1].tolist():

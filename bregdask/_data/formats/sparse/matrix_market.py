@@ -1,15 +1,19 @@
 """Matrix Market files. SciPy's reader does not stream, and is used only for their dense form."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import scipy.io
 
-from bregdask._data.formats.arrays.source import Array, array_source, sliced
+from bregdask._data.formats.arrays.source import Array, array_source, from_matrix, sliced
 from bregdask._data.formats.columns import Request
-from bregdask._data.formats.files import damaged, naming_damage
+from bregdask._data.formats.files import damaged, folder_kind, naming_damage
+from bregdask._data.formats.folders import matrix_in, names_beside
+from bregdask._data.formats.lists import refuse_features
 from bregdask._data.formats.notation import as_numbers
 from bregdask._data.formats.rows import Source
 from bregdask._data.formats.sparse.compressed_rows import (
@@ -27,6 +31,7 @@ _MIRRORED = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
 
 
 def open_matrix_market(url: str, request: Request) -> Source:
+    url = (matrix_in(url) if folder_kind(url) else None) or url
     name, encoding = public_name(url), request.reading.encoding
     with open_lines(url, encoding) as lines:
         banner = lines.line().lower().split()
@@ -66,7 +71,31 @@ def open_matrix_market(url: str, request: Request) -> Source:
             return sliced(scipy.io.mmread(lines.text), step)
 
     matrix = Array(name, shape, dtype, blocks, sparse=form == "coordinate")
-    return array_source(matrix, request, name)
+    cells, genes = map(_first_cells, names_beside(url)) if names_beside(url) else ([], [])
+    if not cells or not matrix.sparse or (len(cells), len(genes)) == shape != shape[::-1]:
+        return array_source(matrix, request, name)
+    if (len(genes), len(cells)) != shape:
+        raise InputError(
+            f"{name} has shape {shape}, and the files beside it name {len(genes):,} genes and "
+            f"{len(cells):,} barcodes. Copy all three again."
+        )
+
+    def by_cell(step: int) -> Iterator[Any]:
+        turned = ((columns, rows, values) for rows, columns, values in entries())
+        return sorted_by_row(name, (len(cells), len(genes)), dtype, turned)
+
+    refuse_features(request, name, "is a single array")
+    matrix = matrix._replace(shape=shape[::-1], blocks=by_cell, names=genes)
+    if request.reading.id or request.reading.ids or len(set(cells)) < len(cells):
+        return from_matrix(matrix, {}, request)
+    ids = np.array(cells, "T")
+    barcodes = Array("barcodes", ids.shape, ids.dtype, partial(sliced, ids))
+    return replace(from_matrix(matrix, {"id": barcodes}, request), barcodes=cells)
+
+
+def _first_cells(url: str) -> list[str]:
+    with open_lines(url, None) as lines:
+        return [line.partition("\t")[0].strip() for line in lines if line.strip()]
 
 
 def _parsed(block: SplitLines, name: str, shape: Shape, pattern: bool) -> Entries:

@@ -1,5 +1,6 @@
 """Tables of Arrow's types, with a column for each feature or one column of lists."""
 
+import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bregdask._data.formats.columns import Columns, Request
+from bregdask._data.formats.columns import Columns, Request, fold
 from bregdask._data.formats.faults import Fault, gap_fault
 from bregdask._data.formats.files import naming_damage
 from bregdask._data.formats.heads import with_types
@@ -36,7 +37,7 @@ class Table(NamedTuple):
 
 
 def table_source(table: Table, request: Request, name: str) -> Source:
-    schema, rows, parts = table
+    schema, rows, parts = table = _with_range_index(table, request, name)
     if len(set(schema.names)) < len(schema.names):
         raise InputError(f"{name} has two columns of the same name. Rename one of them.")
     with naming_damage(name, ValueError):
@@ -65,6 +66,29 @@ def table_source(table: Table, request: Request, name: str) -> Source:
     if "target" in columns.roles and columns.roles["target"] not in heads:
         notation = Notation(units=notation.units)  # Arrow writes a number's text with a point.
     return Source(name, columns, dtype, rows, batches, is_table=listed is None, notation=notation)
+
+
+def _with_range_index(table: Table, request: Request, name: str) -> Table:
+    """pandas stores only the ends of such an index. It is a column if an option names it."""
+    with naming_damage(name, ValueError):
+        first, *_ = (table.schema.pandas_metadata or {}).get("index_columns") or [None]
+    if not isinstance(first, dict) or not isinstance(title := first.get("name"), str):
+        return table
+    index = range(first["start"], first["stop"], first["step"])
+    named = fold(title) in (fold(spec) for _, spec in request.specs())
+    if not named or len(index) != table.rows or title in table.schema.names:
+        return table
+
+    def parts(titles: list[str], size: int) -> Iterator[dict[str, pa.Array]]:
+        done = 0
+        for part in table.parts([each for each in titles if each != title], size):
+            own = index[done : done + len(next(iter(part.values())))]
+            done += len(own)
+            yield part | {title: pa.array(np.arange(own.start, own.stop, own.step))}
+
+    metadata = {"pandas": json.dumps(table.schema.pandas_metadata | {"index_columns": [title]})}
+    schema = table.schema.append(pa.field(title, pa.int64())).with_metadata(metadata)
+    return Table(schema, table.rows, parts)
 
 
 def _is_written(kind: pa.DataType) -> bool:

@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from bregdask._data.formats.cells import Cells
 from bregdask._data.formats.columns import Columns, Request
 from bregdask._data.formats.text.delimited import read_head
@@ -17,11 +20,16 @@ from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import check_width
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ESCAPE = "\0"  # which no text file has
 _ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 _CELL = {
     ",": re.compile(rf"""\s*({QUOTED}|(?!['"\s])[^,]*?)\s*(,|(?<![^\s'"])%.*|$)"""),
     " ": re.compile(rf"""\s*({QUOTED}|[^\s'"]\S*)(\s*$|\s+%.*|\s)"""),
 }
+
+
+_ENTRY = re.compile(rf"""\s*(\d{{1,18}})\s+({QUOTED}|[^\s,'"{{}}]+)\s*(?:,|(?=\}}))""")
+_END = re.compile(r"\s*\}\s*(,?\s*\{[^{}]*\})?\s*(%.*)?")  # perhaps with a weight or a comment
 
 
 class Attribute(NamedTuple):
@@ -32,6 +40,7 @@ class Attribute(NamedTuple):
 @dataclass(frozen=True)
 class Arff(Dialect):
     relational: tuple[int, ...] = ()  # the columns that hold a table of numbers in each cell
+    omitted: tuple[str, ...] = ()  # what each column holds where a sparse row leaves it out
 
     quote = "'"
     absent = "?"
@@ -41,14 +50,15 @@ class Arff(Dialect):
         if not line or line.startswith("%"):
             return []
         if line.startswith("{"):
-            raise RowError("the row is sparse, and those above it are not")
+            given = dict(sparse_entries(line, len(self.omitted)))
+            return [given.get(at, value) for at, value in enumerate(self.omitted)]
         if not re.search(r"""['"%]""", line):
             cells = list(map(str.strip, line.split(self.separator.strip() or None)))
             at = len(line)
         while at < len(line):
             if not (cell := _CELL[self.separator].match(line, at)):
                 raise RowError(f"a quotation mark is not closed ({line[at : at + 40]!r}...)")
-            cells.append(unquoted(cell[1]))
+            cells.append(_value(cell[1]))
             at = cell.end()
         if re.fullmatch(r"\{[\d.eE+-]+\}", cells[-1]):  # the row's weight
             cells.pop()
@@ -56,11 +66,39 @@ class Arff(Dialect):
             cells[at : at + 1] = ["[" + ",".join(cell.split()) + "]" for cell in cells[at : at + 1]]
         return cells
 
+    def with_gaps(self, texts: pa.Array) -> pa.Array:
+        return pc.replace_substring(super().with_gaps(texts), _ESCAPE, "")
+
     def plain(self, content: bytes) -> bytes | None:
         content = content if b"'" in content else content.replace(b", ", b",")
-        marks = (b'"', b"\\", b"%", b"{", b"\t", b"''", b", ", b" ,", b" \n", b"\n ")
+        marks = (b'"', b"\\", b"%", b"{", b"\t", b"''", b"'?'", b", ", b" ,", b" \n", b"\n ")
         unusual = any(mark in content for mark in marks) or content != content.strip(b" ")
         return None if unusual or content.count(b"'") % 2 or self.separator != "," else content
+
+
+def omitted_value(attribute: Attribute) -> str:
+    """A nominal attribute's first value, 0 for a number, and nothing for text."""
+    if first := re.match(rf"\{{\s*({QUOTED}|[^,}}]*)", attribute.kind):
+        return unquoted(first[1].strip())
+    return "0" if re.match("numeric|real|integer", attribute.kind, re.IGNORECASE) else ""
+
+
+def sparse_entries(line: str, width: int) -> list[tuple[int, str]]:
+    """Those of a row such as {0 1.5, 3 oak}."""
+    entries, at = [], 1
+    while entry := _ENTRY.match(line, at):
+        if (index := int(entry[1])) >= width:
+            raise RowError(f"the index {index} is past that of the last attribute, {width - 1}")
+        entries.append((index, _value(entry[2])))
+        at = entry.end()
+    if not _END.fullmatch(line, at):
+        raise RowError(f"an index and a value, or }}, should stand at {line[at : at + 40]!r}")
+    return entries
+
+
+def _value(cell: str) -> str:
+    """In quotes, a question mark is no gap."""
+    return _ESCAPE + "?" if cell in ("'?'", '"?"') else unquoted(cell)
 
 
 def unquoted(cell: str) -> str:
@@ -93,9 +131,10 @@ def read_header(
 def arff_layout(lines: Iterator[str], request: Request, name: str) -> Layout:
     attributes, skip = read_header(lines, name)
     head = read_head(lines)
-    bare = (re.sub(rf"{QUOTED}|%.*", "", line) for line in head)
+    bare = (re.sub(rf"{QUOTED}|%.*|\{{.*", "", line) for line in head)
     dialect = Arff(
         "," if len(attributes) == 1 or any("," in line for line in bare) else " ",
+        omitted=tuple(map(omitted_value, attributes)),
         relational=tuple(
             at for at, each in enumerate(attributes) if each.kind.lower().startswith("relational")
         ),

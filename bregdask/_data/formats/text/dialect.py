@@ -8,6 +8,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from bregdask._data.formats.cells import NUMBER, Cells, filled
 from bregdask._data.formats.columns import fold
 from bregdask._data.formats.lists import is_list
@@ -77,6 +80,10 @@ class Dialect:
             return next(self._reader([line], strict=True))
         except QuotingError:
             return next(self._reader([line], quoting=csv.QUOTE_NONE))
+
+    def with_gaps(self, texts: pa.Array) -> pa.Array:
+        """With the empty string for those that are `absent`."""
+        return pc.if_else(pc.equal(texts, self.absent), "", texts) if self.absent else texts
 
     def plain(self, content: bytes) -> bytes | None:
         """Whole lines as Arrow can parse them, or None if they must go row by row."""

@@ -189,7 +189,8 @@ def _numbers(
         plain = pc.replace_substring(pc.replace_substring(written, ".", "?"), ",", ".")
     values, usable = (each.reshape(rows, len(names)).copy() for each in as_numbers(plain))
     gaps = are_gaps(written).reshape(usable.shape) & ~usable
-    unusual = ~(usable | gaps).all(axis=0) | [bool(notation.units.get(name)) for name in names]
+    unusual = ~(usable | gaps).all(axis=0)
+    unusual |= np.array([bool(notation.units.get(name)) for name in names], bool)
     found: dict[tuple[int, int], Fault] = {}
     for at in np.flatnonzero(unusual).tolist():
         values[:, at], own = notation.read(written[at :: len(names)], names[at])
@@ -216,6 +217,5 @@ def _batch(
         }
     if layout.dialect.padded:
         texts = {role: pc.utf8_trim_whitespace(text) for role, text in texts.items()}
-    if absent := layout.dialect.absent:
-        texts = {role: pc.if_else(pc.equal(text, absent), "", text) for role, text in texts.items()}
+    texts = {role: layout.dialect.with_gaps(text) for role, text in texts.items()}
     return Batch(values, texts, 0, faults, lines)
