@@ -95,6 +95,13 @@ Recall = Annotated[
     Traits("R"),
     Field(gt=0, le=1, description="Find at least this share of the true neighbours. 1 is exact."),
 ]
+Coverage = Annotated[
+    float,
+    Traits("P"),
+    Field(
+        gt=0, lt=1, description="The share of new rows whose truth lies in their set or interval."
+    ),
+]
 Seed = Annotated[int, Field(ge=0, description="Seed of a search with a recall below 1.")]
 Neighbours = Annotated[int, Field(ge=1, le=MAX_K, description="Neighbours for each sample.")]
 

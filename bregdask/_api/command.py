@@ -112,6 +112,8 @@ class SearchCommand(SourceCommand, Planning):
 class LabelledCommand(SourceCommand):
     """A command that needs labels, and has the options `test` and `test_labels`."""
 
+    takes_target: ClassVar[bool] = False  # whether numbers will do in place of labels
+
     def inputs(self) -> list[Input]:
         inputs = super().inputs()
         for test in inputs[1:]:
@@ -127,10 +129,13 @@ class LabelledCommand(SourceCommand):
         super().preflight()
         with explained(self.out):
             first = self.inputs()[0].first()
-        if not self.labels and "label" not in first.columns.titles:
+        roles = {"label", "target"} if self.takes_target else {"label"}
+        if not self.labels and not roles & first.columns.titles.keys():
             raise InputError(
                 f"{self.name} needs labels for {first.name}. Name their column with "
                 f"{option('label')}, or give {option('labels')} for an array."
+                + f" To predict a number, name its column with {option('target')}."
+                * self.takes_target
             )
 
 

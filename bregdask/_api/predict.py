@@ -1,4 +1,4 @@
-"""The `predict` command: a model's class for each new row, with the evidence for it."""
+"""The `predict` command: a model's class or number for each new row, with the evidence for it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from bregdask._api.command import SourceCommand
 from bregdask._api.parameters import Computing, Location, takes
 from bregdask._errors import InputError, option
 from bregdask._monitor import Monitor
-from bregdask._options import Planning, Reading, Traits
+from bregdask._options import Coverage, Planning, Reading, Traits
 from bregdask._results.tables import ENDINGS, require_free, write_table
 from bregdask._runtime.job import Outcome, Searching, Size
 from bregdask._store import schema
@@ -29,13 +29,26 @@ if TYPE_CHECKING:
     from bregdask._tasks.digests import Digests
 
 _PREDICTIONS = schema.declare(
-    predicted=("sample", "The class that won the vote"),
-    confidence=("sample", "The chance that it is right"),
+    predicted=("sample", "The class that won the vote, or the neighbours' weighted mean"),
+    confidence=("sample", "The probability of that class"),
+    probability=("sample class", "The calibrated probability of each class, for up to 64 classes"),
+    plausible=("sample class", "Whether the class is in the row's conformal set"),
+    top_class=("sample place", "Among more classes, the positions along class of the 20 likeliest"),
+    top_probability=("sample place", "Their probabilities"),
+    top_plausible=("sample place", "Whether each is in the row's conformal set"),
+    low=("sample", "Lower end of the number's conformal interval"),
+    high=("sample", "Upper end of that"),
+    coverage=("", "Share of new rows whose truth should lie in their set or interval"),
+    weight=("sample rank", "The neighbour's part in the prediction, before calibration"),
     novelty=("sample", "Share of training rows that lie nearer to their neighbours than this does"),
     accuracy=("", "Fraction of the labelled rows that were classified correctly"),
     balanced_accuracy=("", "Mean recall of their classes"),
-    labelled_rows=("", "Rows that came with a label"),
-)
+    log_loss=("", "Mean of minus the logarithm of their own class's probability"),
+    r2=("", "R² of the rows that came with a target"),
+    mae=("", "Their mean absolute error"),
+    covered=("", "Share of those rows whose truth does lie in their set or interval"),
+    labelled_rows=("", "Rows that came with a label or a target"),
+) | {"class": schema.Variable(("class",), "Every class of the model, sorted")}
 _LISTS = {name: schema.NEIGHBOURS[name] for name in ("neighbor", "score", "separation")}
 
 
@@ -48,7 +61,7 @@ class _OfModel(BaseModel):
 
 
 class PredictJob(SourceCommand, Planning, _OfModel):
-    """Classify new rows with a model, each with its confidence, novelty and neighbours."""
+    """Predict new rows' classes with probabilities, or their numbers with intervals."""
 
     name = "predict"
     example = "model.zarr new.csv --out predictions.csv"
@@ -61,11 +74,12 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         | schema.SENSE
         | _PREDICTIONS
     )
-    artifact = "Classes"
+    artifact = "Predictions"
 
     out: Annotated[str, Traits("FILE")] = Field(
         description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
     )
+    coverage: Coverage = 0.9
 
     _pinned: Any = PrivateAttr(None)
 
@@ -157,10 +171,12 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         return [member.measure for member in StoredModel(self._model()).members]
 
     def size(self, rows: list[int], width: int) -> Size:
+        from bregdask._model.classes import MOST_CLASSES
         from bregdask._results.lookup import winner_of
 
         k = winner_of(model := self._model())["k"]
-        return Size(model.sizes["sample"], rows[0], rows[0] * (24 * k + 32), k=k)
+        classes = min(model.sizes.get("known_class", 0), MOST_CLASSES)
+        return Size(model.sizes["sample"], rows[0], rows[0] * (32 * k + 48 + 9 * classes), k=k)
 
     def searches(self, size: Size, width: int) -> list[Searching]:
         from bregdask._model.predictions import least_depth
@@ -169,7 +185,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         stored, found = StoredModel(self._model()), []
         model, features = stored.model(), stored.training_set()
         for member, index, k in zip(
-            model.members, model.indexes, model.depths(least_depth(stored)), strict=True
+            model.members, model.indexes, model.depths(least_depth(stored.voters)), strict=True
         ):
             shape = (
                 size.reference,
@@ -182,20 +198,18 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._data.formats.stored import how_read
-        from bregdask._model.classes import accuracies
         from bregdask._model.predictions import gallery_variables, predictions
         from bregdask._model.stored import StoredModel
         from bregdask._results.lookup import SAMPLES, winner_of
 
         # The result may read these long after this call.
-        model, rows = self._model(pinned=SAMPLES), data["sources"]
+        model, rows = self._model(pinned=(*SAMPLES, "target")), data["sources"]
         self._require_kept(rows["kept_column"].values.tolist() if "kept" in rows else [])
         # The training set's scale applies to rows that have not been given one of their own.
         scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
-        variables = predictions(StoredModel(model), rows, self.invalid, context, scale=scale)
-        variables |= accuracies(
-            variables["label"], variables["predicted"], model["known_class"].values
-        )
+        stored, how = StoredModel(model), {"scale": scale, "coverage": self.coverage}
+        variables = predictions(stored, rows, self.invalid, context, **how)
+        variables |= stored.target.assessed(variables)
         result = schema.build(self.kind, variables, parameters=winner_of(model))
         return result.assign(gallery_variables(model))
 
@@ -267,8 +281,10 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
 
 @takes(Computing)
-def predict(model: xr.Dataset | Location, x: Any, **options: Unpack[Computing]) -> xr.Dataset:
-    """A model's class for each new row, with its confidence, its novelty and its neighbours.
+def predict(
+    model: xr.Dataset | Location, x: Any, *, coverage: float = 0.9, **options: Unpack[Computing]
+) -> xr.Dataset:
+    """A model's class or number for each new row, how sure that is, and the neighbours behind it.
 
     Parameters
     ----------
@@ -277,14 +293,17 @@ def predict(model: xr.Dataset | Location, x: Any, **options: Unpack[Computing]) 
     x
         A feature set, or anything that `as_features` takes. Named columns are matched by name. A
         data frame may have the training set's label, id, group and dropped columns as well.
+    coverage
+        The share of new rows whose truth lies in their set or interval.
     out
         A path or fsspec URL to store the result at, as with the other functions. If it ends in
         ``.csv`` or ``.parquet``, a table is written there, and the result stays in memory.
 
     Returns
     -------
-    A dataset with `predicted`, `confidence` and `novelty` along `sample`, the evidence in
-    `neighbor` and `score`, and `accuracy` if the rows have labels.
+    A dataset with `predicted` and `novelty` along `sample`, and the evidence in `neighbor`, `score`
+    and `weight`. Classes come with `confidence`, `probability` and the set `plausible`, and numbers
+    with the interval from `low` to `high`. Rows that have their truth give `accuracy` or `r2`.
 
     Examples
     --------
@@ -297,7 +316,11 @@ def predict(model: xr.Dataset | Location, x: Any, **options: Unpack[Computing]) 
     from bregdask._results.export import tables_of
     from bregdask._results.lookup import opened
 
-    given = {"model": model, "x": as_features_like(x, opened(model, "model").attrs["reading"])}
+    given: dict[str, Any] = {
+        "model": model,
+        "x": as_features_like(x, opened(model, "model").attrs["reading"]),
+    }
+    given["coverage"] = coverage
     if (out := options["out"]) is None or not fspath(out).lower().endswith(ENDINGS):
         return call(PredictJob, given | {"options": options}, x="sources")
     from bregdask._runtime.runner import spare

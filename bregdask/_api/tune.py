@@ -1,10 +1,10 @@
-"""The `tune` command: the best nearest-neighbour classifier for a labelled feature set."""
+"""The `tune` command: the best nearest-neighbour model of a feature set's labels or target."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Unpack
 
 from pydantic import Field
 
@@ -12,7 +12,7 @@ from bregdask._api.calling import call, listed
 from bregdask._api.command import LabelledCommand, require_score
 from bregdask._api.evaluate import COPIES
 from bregdask._api.parameters import Computing, takes
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._options import (
     MAX_K,
     File,
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from bregdask._tasks.context import Context
 
 Copies = Literal["group", "count"]
-Score = Literal["accuracy", "balanced-accuracy"]
+Score = Literal["accuracy", "balanced-accuracy", "log-loss", "r2", "mae"]
 
 _MODEL = COPIES | schema.declare(
     transform=("candidate", "The candidate's transform"),
@@ -48,16 +48,16 @@ _MODEL = COPIES | schema.declare(
     vote=("candidate", "Its vote"),
     k=("candidate", "Its number of neighbours"),
     scored_rows=("candidate", "Rows that it was scored on; fewer than all if it dropped out early"),
-    accuracy=("candidate", "Its leave-one-out accuracy on those rows"),
-    candidate_score=("candidate", "The same, with classes weighted equally if that is the score"),
-    brier=("candidate", "The Brier score of its vote shares, weighted likewise; lower is better"),
-    chosen=("", "Position of the winner: the lowest brier among those scored on all rows"),
+    accuracy=("candidate", "Its leave-one-out accuracy on those rows, among classes"),
+    candidate_score=("candidate", "Its leave-one-out score on those rows, before calibration"),
+    brier=("candidate", "For an accuracy, the Brier score of its vote shares; lower is better"),
+    chosen=("", "Position of the winner: the best brier, or else score, of those scored on all"),
     member_candidate=("member", "Position of each candidate that votes, the chosen one first"),
     member_weight=("member", "Its share of the vote"),
     estimate=("", "The score to expect on new rows, corrected for having picked the best"),
     estimate_low=("", "Lower end of the estimate's 95% interval"),
     estimate_high=("", "Upper end of the estimate's 95% interval"),
-    baseline=("", "The score of always answering the commonest class"),
+    baseline=("", "The score of the best answer that is the same for every row"),
     step=("step", "The winner's choices in the order in which they are added to Euclidean 1-NN"),
     step_score=("step", "The leave-one-out score once that choice is made"),
     step_rows=("", "Rows that the steps were scored on"),
@@ -67,7 +67,11 @@ _MODEL = COPIES | schema.declare(
         "Rows that were skipped since they lie between two others of their class",
     ),
     known_class=("known_class", "Every class of the training set, sorted"),
-    predicted=("sample", "The class under the winner, leaving one out"),
+    class_size=("known_class", "Its rows"),
+    predicted=("sample", "The class or number under the winner, leaving one out"),
+    confidence=("sample", "The chance that this class is right"),
+    low=("sample", "Lower end of this number's 90% interval"),
+    high=("sample", "Upper end of that"),
     label_quality=("sample", "How well the other rows support the label, from 0 to 1"),
     neighbor=("sample rank", "Position along sample of the nearest few, leaving one out; or -1"),
     score=("sample rank", "The measure's value for that neighbour; NaN for none"),
@@ -75,9 +79,18 @@ _MODEL = COPIES | schema.declare(
         "sample",
         "Mean distance to the row's k neighbours, which novelty is set against",
     ),
-    calibration=("term", "Intercept and weights of the logistic regression that gives confidence"),
+    calibration=("term", "The weights that give a class's confidence, or an interval's scale"),
+    odds_calibration=("odds_term", "Further weights of confidence, on log odds and on novelty"),
+    prior_weight=("", "How far size, beside votes, decides the probability of the other classes"),
+    conformal_score=("quantile", "How far the left-out rows missed, in ascending order"),
+    target_spread=("", "Half the width of the interval of a row unlike all the training rows"),
+    target_floor=("", "No interval reaches below this: 0 if no target is negative"),
     test_accuracy=("", "Accuracy on the test set"),
     test_balanced_accuracy=("", "Mean recall of the test set's classes"),
+    test_log_loss=("", "Log loss on the test set"),
+    test_r2=("", "R² on the test set"),
+    test_mae=("", "Mean absolute error on the test set"),
+    test_covered=("", "Share of the test set whose truth is in its 90% set or interval"),
     test_rows=("", "Rows of the test set that were scored"),
     accuracy_without_copies=("", "The winner's leave-one-out accuracy on rows with no exact copy"),
     test_copied_rows=("", "Rows of the test set that have an exact copy in the training set"),
@@ -96,6 +109,8 @@ class TuneJob(LabelledCommand, Planning):
         model=schema.RESULT | _REFERENCE | schema.SENSE | _MODEL | schema.INDEX | schema.RECALL
     )
     artifact = "Choices"
+    takes_target = True
+    settled_by_input: ClassVar = {"score": ("accuracy", "r2")}
 
     measures: Annotated[list[str], Traits("NAME", "--measure", commas=True, measure=True)] = Field(
         [], description="A measure to try. May be repeated. Default: nine that suit most data."
@@ -113,8 +128,10 @@ class TuneJob(LabelledCommand, Planning):
     k: Annotated[list[Annotated[int, Field(ge=1, le=MAX_K)]], Traits("K", commas=True)] = Field(
         [], description="A number of neighbours to try. May be repeated. Default: 12, up to 63."
     )
-    score: Score = Field(
-        "accuracy", description="Whether rows or classes count equally, in predictions too."
+    score: Score | None = Field(
+        None,
+        description="For labels: accuracy (the default), balanced-accuracy or log-loss. For a "
+        "target: r2 (the default) or mae.",
     )
     copies: Copies = Field(
         "group",
@@ -152,7 +169,26 @@ class TuneJob(LabelledCommand, Planning):
                 head_named(self.votes[0], 1, self.temperature, measure)
         return grid
 
+    def _score(self, of_classes: bool) -> str:
+        from bregdask._results.scores import SCORES
+
+        suited = [name for name, each in SCORES.items() if each.of_classes == of_classes]
+        if (score := self.score or suited[0]) not in suited:
+            raise InputError(
+                f"{option('score', score)} does not suit {'labels' if of_classes else 'a target'}. "
+                f"Give {' or '.join(option('score', name) for name in suited)}."
+            )
+        return score
+
     def resolve_measures(self) -> list[Measure]:
+        """The score is checked here too, since this comes before anything is read."""
+        if self.label or self.labels or self.target:
+            self._score(not self.target)
+        if self.fail_below is not None and self.score in ("log-loss", "mae"):
+            raise InputError(
+                f"{option('fail_below')} needs a score for which higher is better, and "
+                f"{self.score} is not one. Leave it out, or give another {option('score')}."
+            )
         return list({m.name: m for _, m in self._grid().pairings(features=3)}.values())
 
     def size(self, rows: list[int], width: int) -> Size:
@@ -177,28 +213,26 @@ class TuneJob(LabelledCommand, Planning):
         return [search._replace(one_of_many=True) for search in found]
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
-        from bregdask._model.classes import accuracies
         from bregdask._model.predictions import predictions
         from bregdask._model.stored import StoredModel
         from bregdask._selection.training import train
 
-        test, balanced = data.get("test"), self.score != "accuracy"
-        how: dict[str, Any] = {"invalid": self.invalid, "context": context}
-        choices: dict[str, Any] = {"balanced": balanced, "group_copies": self.copies == "group"}
-        model = train(self._grid(), data["sources"], test, seed=self.seed, **choices, **how)
-        own = {"measures", "transforms", "votes", "k", "score", "copies", "temperature", "seed"}
-        model.attrs["parameters"] |= self.model_dump(include=own)
-        if test is not None:
-            found = predictions(StoredModel(model), test, tested=True, **how)
-            given = (
-                found["label"],
-                found["predicted"],
-                model["known_class"].values,
-                found["has_copy"],
+        features, test = data["sources"], data.get("test")
+        if "label" in features and "target" in features:
+            raise InputError(
+                f"The rows have both labels and a target. Give {option('label')} or "
+                f"{option('target')}, and not both."
             )
-            tested = {
-                f"test_{n.removeprefix('labelled_')}": v for n, v in accuracies(*given).items()
-            }
+        how: dict[str, Any] = {"invalid": self.invalid, "context": context}
+        score = self._score("target" not in features)
+        choices: dict[str, Any] = {"score": score, "group_copies": self.copies == "group"}
+        model = train(self._grid(), features, test, seed=self.seed, **choices, **how)
+        own = {"measures", "transforms", "votes", "k", "copies", "temperature", "seed"}
+        model.attrs["parameters"] |= self.model_dump(include=own) | {"score": score}
+        if test is not None:
+            found = predictions(stored := StoredModel(model), test, tested=True, **how)
+            scores = {"copied_rows": found["has_copy"].sum()} | stored.target.assessed(found)
+            tested = {f"test_{name.removeprefix('labelled_')}": v for name, v in scores.items()}
             model = model.assign(schema.build(self.kind, tested).variables)
         return StoredModel(model).with_index(context)
 
@@ -220,7 +254,7 @@ def tune(
     transforms: Sequence[str] | str | None = None,
     votes: Sequence[str] | str | None = None,
     k: Sequence[int] | int | None = None,
-    score: Score = "accuracy",
+    score: Score | None = None,
     copies: Copies = "group",
     temperature: float = 0.07,
     test: Any = None,
@@ -230,7 +264,7 @@ def tune(
     taps: Sequence[float] | None = None,
     **options: Unpack[Computing],
 ) -> xr.Dataset:
-    """The best nearest-neighbour classifier for a labelled feature set, and how well it will do.
+    """The best nearest-neighbour model of some labels or a target, and how well it will do.
 
     Every combination of the values given is scored by leaving one out. One value for each of the
     four builds that model without a search.
@@ -238,7 +272,8 @@ def tune(
     Parameters
     ----------
     features
-        A feature set with labels, from `read_features` or `as_features`. Groups are kept apart.
+        A feature set with labels or a target, from `read_features` or `as_features`. Groups are
+        kept apart.
     measures
         One measure or several. Default: nine that suit most data, less those that these rows do
         not allow; for sparse rows, seven that leave them sparse.
@@ -251,8 +286,9 @@ def tune(
     k
         One number of neighbours or several. Default: twelve, from 1 to 63.
     score
-        ``"accuracy"``, or ``"balanced-accuracy"`` to weigh every class equally, in the pick, the
-        estimate and the predictions.
+        For labels, ``"accuracy"`` (the default); ``"balanced-accuracy"`` to weigh every class
+        equally, in the pick, the estimate and the predictions; or ``"log-loss"`` for the best
+        probabilities. For a target, ``"r2"`` (the default) or ``"mae"``.
     copies
         ``"group"`` leaves a row's copies and near copies out with it, and drops rows that SMOTE
         made. ``"count"`` is for data whose new rows will repeat old ones.

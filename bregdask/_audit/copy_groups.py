@@ -32,9 +32,12 @@ class Copies(NamedTuple):
 def find_copies(
     rows: Rows, labels: np.ndarray, context: Context, *, wanted: bool = True, tag: str = "copies"
 ) -> Copies:
-    """Unless they are `wanted`, each row is a group of its own."""
+    """Unless they are `wanted`, each row is a group of its own. Labels may be codes or numbers."""
     rows, between = replace(rows, transform=None, sparse=rows.held_sparse), np.zeros(0, int)
-    order = content_order(hashes := row_hashes(rows), labels)
+    keys = labels
+    if labels.dtype.kind == "f":  # The rules about classes do not apply.
+        keys, labels = np.unique(labels, return_inverse=True)[1], np.zeros(len(rows), np.int32)
+    order = content_order(hashes := row_hashes(rows), keys)
     own, first = np.arange(len(rows)), first_copies([rows], hashes)
     distinct = np.flatnonzero(first == own)
     if not wanted or len(rows) < FEWEST_ROWS or len(distinct) < _FEWEST_GROUPS:

@@ -1,6 +1,7 @@
 """Classes as a target."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,16 +11,18 @@ from scipy.sparse import csr_array
 
 from bregdask._kernels.votes import NONE, Tally, Voters, tally_all
 from bregdask._metrics.measure import Measure
-from bregdask._model import calibration
-from bregdask._model.heads import Head, Linear, Neighbors
-from bregdask._model.target import Target, Votes
+from bregdask._model import calibration, conformal
+from bregdask._model.heads import Head, Neighbors
+from bregdask._model.target import WIDE, Fitted, Target, Votes, shares_of
+from bregdask._neighbors.ties import Codes
 from bregdask._results.labels import BLANK, is_right, matched
+from bregdask._results.scores import UNLIKE
 from bregdask._results.summaries.leakage import leakage
 from bregdask._tasks.checkpoints import Arrays
 
 log = logging.getLogger("bregdask")
 
-_WIDE = Linear(16)  # a vote of so many tells a clear case from a close one even where k is 1
+MOST_CLASSES, LISTED = 64, 20  # Past the first, each row lists only so many classes.
 
 
 @dataclass(frozen=True)
@@ -27,14 +30,27 @@ class Classes(Target):
     names: np.ndarray
     values: np.ndarray  # int32 codes into the names
     sizes: np.ndarray  # of the classes, among all the training rows
-    balanced: bool = False  # whether classes count equally, in a score and in a prediction
-    copies: np.ndarray | None = None  # for each row, how many share its part in a score
+    score: str = "accuracy"
+    copies: np.ndarray | None = None
 
-    evidence_depth = _WIDE.depth
+    has_classes = True
 
     @classmethod
-    def of(cls, names: np.ndarray, codes: np.ndarray, *, balanced: bool = False) -> Self:
-        return cls(names, codes.astype(np.int32, copy=False), np.bincount(codes), balanced)
+    def of(cls, names: np.ndarray, codes: np.ndarray, score: str = "accuracy") -> Self:
+        return cls(names, codes.astype(np.int32, copy=False), np.bincount(codes), score)
+
+    @property
+    def balanced(self) -> bool:
+        """Whether classes count equally, in a score and in a prediction."""
+        return self.score == "balanced-accuracy"
+
+    @cached_property
+    def prior(self) -> np.ndarray:
+        return self.sizes / self.sizes.sum()
+
+    @property
+    def codes(self) -> Codes:
+        return Codes(self.values, self.values)
 
     def take(self, positions: np.ndarray | slice) -> Self:
         return replace(self, values=self.values[positions], copies=None)
@@ -60,7 +76,8 @@ class Classes(Target):
 
     @property
     def baseline(self) -> float:
-        return np.bincount(self.values, self.weights).max() / len(self.values)
+        shares = np.bincount(self.values, self.weights) / len(self.values)
+        return -shares @ np.log(shares) if self.score == "log-loss" else shares.max()
 
     def _weighed(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For a balanced score, a neighbour counts for more the rarer its class is."""
@@ -71,9 +88,13 @@ class Classes(Target):
         return nearest._replace(voters=voters._replace(count=self._weighed(*voters[:2])))
 
     def scores(self, head: Head, ks: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
-        """The loss is the Brier score, and the score is 1 for the right class."""
+        """An accuracy is picked by the Brier score. For a log loss, the prior gets one vote."""
         votes = head.tally(self._balanced(nearest), ks, own := self.values[rows])
-        return {"loss": votes.brier, "score": 1.0 * (votes.winner == own[:, None])}
+        right = 1.0 * (votes.winner == own[:, None])
+        if self.score != "log-loss":
+            return {"loss": votes.brier, "score": right, "right": right}
+        loss = -np.log((ks * votes.own_share + self.prior[own, None]) / (ks + 1))
+        return {"loss": loss, "score": loss, "right": right}
 
     def _tally(self, votes: Votes) -> Tally:
         return tally_all(votes.value, self._weighed(votes.value, votes.weight))
@@ -90,15 +111,25 @@ class Classes(Target):
         shares[behind, winner[behind]] = shares[behind].max(axis=1) * (1 + 2.0**-40)
         return shares / shares.sum(axis=1, keepdims=True)
 
-    def judge(self, votes: Votes) -> Arrays:
+    def parts(self, votes: Votes) -> np.ndarray:
+        if not self.balanced:
+            return votes.parts()
+        parts, whole = votes.parts(), self._weighed(votes.value, shares_of(votes.weight))
+        own = self.values[votes.nearest.position[:, : parts.shape[1]]]
+        total = whole.sum(axis=1, keepdims=True)
+        return self._weighed(own, parts) / np.where(total, total, 1)
+
+    def judge(self, votes: Votes, rows: np.ndarray | None = None) -> Arrays:
         """The evidence is three signs that the class is right.
 
         They are its share of the vote, its share of a wide linear vote, and how much nearer its
-        nearest member is than the nearest row of any other class.
+        nearest member is than the nearest row of any other class. Each row also lists some
+        `classes`, the predicted one first, with their share of both votes in `near`. A training
+        row lists the predicted class, its strongest rival and its own.
         """
-        vote, (_, distance, voters) = self._tally(votes), votes.nearest
-        wide = _WIDE.tally(votes.nearest, np.array([_WIDE.k]), vote.winner)
-        near = voters.places(max(votes.k, _WIDE.k) + 1) > 0
+        vote, distance, voters = self._tally(votes), votes.nearest.distance, votes.nearest.voters
+        wide = WIDE.tally(votes.nearest, np.array([WIDE.k]), vote.winner)
+        near = voters.places(max(votes.k, WIDE.k) + 1) > 0
         distances = np.where(near, np.take_along_axis(distance, voters.rank, axis=1), np.nan)
         agrees = voters.label == vote.winner[:, None]
         own = np.fmin.reduce(np.where(agrees, distances, np.nan), axis=1)
@@ -109,17 +140,130 @@ class Classes(Target):
         with np.errstate(invalid="ignore"):
             lead = np.where(other == own, unanimous, (other - own) / (abs(other) + abs(own)))
         signs = np.column_stack([vote.winner_share, wide.own_share[:, 0], lead])
-        return {"predicted": vote.winner, "evidence": np.nan_to_num(signs)}
+        listed = self._listed(votes, np.maximum(vote.winner, 0), rows)
+        return {"predicted": vote.winner, "evidence": np.nan_to_num(signs)} | listed
 
-    def calibrate(self, judged: Arrays, estimate: float) -> np.ndarray:
+    def _listed(self, votes: Votes, winner: np.ndarray, rows: np.ndarray | None) -> Arrays:
+        voted = np.c_[votes.value, votes.nearest.voters.label]
+        weights = np.maximum(votes.weight, 0), WIDE.weights(votes.nearest)
+        amounts, count = np.hstack([shares_of(each) for each in weights]) / 2, len(self.names)
+        row, voter = np.nonzero(amounts > 0)
+        keys, every = row * count + voted[row, voter], np.arange(len(winner))
+        if count <= MOST_CLASSES:
+            classes = np.tile(np.arange(count), (len(winner), 1))
+            near = np.bincount(keys, amounts[row, voter], classes.size).reshape(classes.shape)
+        else:  # The classes with a vote, and the largest of the others.
+            largest = every[:, None] * count + np.argsort(-self.sizes, kind="stable")[:LISTED]
+            cells, places = np.unique(np.r_[keys, largest.ravel()], return_inverse=True)
+            totals = np.bincount(places[: len(keys)], amounts[row, voter], len(cells))
+            of = cells // count
+            column = np.arange(len(cells)) - np.searchsorted(of, of)
+            classes = np.zeros((len(winner), column.max() + 1), int)
+            near = np.full(classes.shape, -1.0)
+            classes[of, column], near[of, column] = cells % count, totals
+        strength = self._weighed(classes, near) + 1e-15 * self.prior[classes]
+        strength[(classes == winner[:, None]) & (near >= 0)] = np.inf
+        most = 2 if rows is not None else count if count <= MOST_CLASSES else LISTED
+        order = np.argsort(-strength, axis=1, kind="stable")[:, :most]
+        classes, near = (np.take_along_axis(each, order, axis=1) for each in (classes, near))
+        if rows is not None:
+            own = self.values[rows]
+            classes = np.c_[classes, own]
+            near = np.c_[near, (amounts * (voted == own[:, None])).sum(axis=1)]
+        return {"classes": classes.astype(np.int32), "near": near}
+
+    def calibrate(self, judged: Arrays, estimate: float) -> dict[str, Any]:
         right = judged["predicted"] == self.values
-        return calibration.fit(
-            judged["evidence"], right, right.mean() if self.balanced else estimate
-        )
+        accuracy = estimate if self.score == "accuracy" else right.mean()
+        fitted = calibration.fit(judged, self.prior, self.values, accuracy)
+        confidence, own = self._left_out(judged, fitted)
+        return fitted | {
+            "conformal_score": conformal.kept(np.where(right, 0, 1 - own)),
+            "known_class": self.names,
+            "class_size": self.sizes,
+            "predicted": class_names(judged["predicted"], self.names),
+            "confidence": confidence,
+        }
 
-    def variables(self, judged: Arrays, fitted: np.ndarray) -> dict[str, Any]:
-        chance = calibration.chance(judged["evidence"], fitted) * (judged["predicted"] != NONE)
-        return {"predicted": class_names(judged["predicted"], self.names), "confidence": chance}
+    def _left_out(self, judged: Arrays, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
+        """The probability of each training row's predicted class, and that of its own."""
+        right, classes, near = judged["predicted"] == self.values, judged["classes"], judged["near"]
+        # Where a row's own class is the predicted one, it must not count as its own rival.
+        last = np.where(right[:, None], [0, 1, 1], [0, 1, 2])
+        listed = {
+            n: np.take_along_axis(a, last, 1) for n, a in (("classes", classes), ("near", near))
+        }
+        found = calibration.probabilities(judged | listed, self.prior, fitted, self.balanced)
+        return found[:, 0], np.where(right, found[:, 0], found[:, 2])
+
+    def calibrated_score(self, judged: Arrays, fitted: Fitted) -> float | None:
+        if self.score != "log-loss":
+            return None
+        return np.average(-np.log(self._left_out(judged, fitted)[1]), weights=self.weights)
+
+    def variables(self, judged: Arrays, fitted: Fitted, coverage: float) -> dict[str, Any]:
+        """A set has the predicted class and all above a limit, unless the row is too novel."""
+        chances = calibration.probabilities(judged, self.prior, fitted, self.balanced)
+        scores, classes = np.asarray(fitted["conformal_score"]), judged["classes"]
+        empty = min(1 - UNLIKE, (1 - coverage) / 2)  # the share of usual rows that get no class
+        limit = conformal.limit(scores, 1 - coverage - max(empty, 1 / (len(scores) + 1)))
+        plausible = (1 - chances <= limit) | (classes == classes[:, :1])
+        plausible &= judged["novelty"][:, None] <= 1 - empty
+        found = {
+            "predicted": class_names(judged["predicted"], self.names),
+            "confidence": chances[:, 0] * (judged["predicted"] != NONE),
+            "class": self.names,
+        }
+        if len(self.names) > MOST_CLASSES:
+            ranks = np.c_[np.full(len(chances), -np.inf), -chances[:, 1:]]
+            order = np.argsort(ranks, axis=1, kind="stable")
+            listed = {"top_class": classes, "top_probability": chances, "top_plausible": plausible}
+        else:
+            order, listed = classes.argsort(), {"probability": chances, "plausible": plausible}
+        return found | {name: np.take_along_axis(each, order, 1) for name, each in listed.items()}
+
+    def probabilities(self, judged: Arrays, fitted: Fitted) -> np.ndarray:
+        """Of every class, however many there are."""
+        chances = calibration.probabilities(judged, self.prior, fitted, self.balanced)
+        every = self._unlisted(judged["classes"], chances)[:, None] * self.prior
+        np.put_along_axis(every, judged["classes"], chances, axis=1)
+        return every
+
+    def _unlisted(self, classes: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        """Classes that a row does not list share the rest by size: this much times their prior."""
+        sizes = self.sizes.sum() - self.sizes[classes].sum(axis=1)
+        return np.maximum(1 - chances.sum(axis=1), 1e-300) * self.sizes.sum() / np.maximum(sizes, 1)
+
+    def assessed(self, found: Mapping[str, Any]) -> dict[str, Any]:
+        """Over the rows whose label is not blank. The log loss leaves out unknown classes too."""
+        if found["label"] is None:
+            return {}
+        codes, unknown = matched(found["label"], self.names)
+        if not (labelled := codes != BLANK).any():
+            return {}
+        if unknown:
+            log.warning(
+                "Some rows have a class that the model lacks, so they cannot be right: %s. Leave a "
+                "label blank if it is not known.",
+                ", ".join(map(repr, unknown[:5])) + ", ..." * (len(unknown) > 5),
+            )
+        hits = is_right(codes, found["predicted"], self.names)[labelled]
+        sizes, right = np.bincount(codes[labelled]), np.bincount(codes[labelled], hits)
+        top = "top_" * ("top_class" in found)
+        classes, chances = (
+            found.get("top_class", np.arange(len(self.names))[None]),
+            found[f"{top}probability"],
+        )
+        own, known = classes == codes[:, None], labelled & (codes < len(self.names))
+        unlisted = self._unlisted(classes, chances) * self.prior[codes * known]
+        chance = np.where(own.any(axis=1), (chances * own).sum(axis=1), unlisted)[known]
+        return {
+            "accuracy": right.sum() / sizes.sum(),
+            "balanced_accuracy": (right[sizes > 0] / sizes[sizes > 0]).mean(),
+            "log_loss": -np.log(chance).mean() if known.any() else np.nan,
+            "covered": (own & found[f"{top}plausible"]).any(axis=1)[labelled].mean(),
+            "labelled_rows": sizes.sum(),
+        } | (leakage(found["has_copy"][labelled], hits) if "has_copy" in found else {})
 
 
 def class_names(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -127,33 +271,3 @@ def class_names(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     if classes.dtype.kind in "OUT":
         return np.append(classes.astype(object), "")[codes]
     return (np.append(classes, np.nan) if (codes == NONE).any() else classes)[codes]
-
-
-def accuracies(
-    labels: np.ndarray | None,
-    predicted: np.ndarray,
-    classes: np.ndarray,
-    copied: np.ndarray | None = None,
-) -> dict[str, Any]:
-    """Over the rows whose label is not blank. `classes` are the model's.
-
-    `copied` marks the rows that have a copy among the training rows, if that was looked for.
-    """
-    if labels is None:
-        return {}
-    codes, unknown = matched(labels, classes)
-    if not (labelled := codes != BLANK).any():
-        return {}
-    if unknown:
-        log.warning(
-            "Some rows have a class that the model lacks, so they cannot be right: %s. Leave a "
-            "label blank if it is not known.",
-            ", ".join(map(repr, unknown[:5])) + ", ..." * (len(unknown) > 5),
-        )
-    hits = is_right(codes, predicted, classes)[labelled]
-    sizes, right = np.bincount(codes[labelled]), np.bincount(codes[labelled], hits)
-    return {
-        "accuracy": right.sum() / sizes.sum(),
-        "balanced_accuracy": (right[sizes > 0] / sizes[sizes > 0]).mean(),
-        "labelled_rows": sizes.sum(),
-    } | ({} if copied is None else leakage(copied[labelled], hits))

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from bregdask._errors import InputError, option
-from bregdask._kernels.votes import EQUAL, Tally, Voters, tally
+from bregdask._kernels.votes import EQUAL, NONE, Tally, Voters, tally
 from bregdask._metrics.measure import Measure, Score
 from bregdask._registry import HEADS
 
@@ -17,6 +17,13 @@ class Neighbors(NamedTuple):
     position: np.ndarray  # or NONE
     distance: np.ndarray  # or NaN
     voters: Voters  # the same rows and those that tie with the last, by their target's value
+    mean: np.ndarray | None = None  # of a target of numbers, over each voter's tie
+    variance: np.ndarray | float = 0.0  # likewise
+
+    @property
+    def value(self) -> np.ndarray:
+        """Of each voter's target."""
+        return self.voters.label if self.mean is None else self.mean
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,16 @@ class Head:
         ranks = np.minimum(voters.rank, each.shape[1] - 1)
         return np.take_along_axis(each, ranks, axis=1) * voters.places(each.shape[1])
 
+    def weights_by_rank(self, neighbors: Neighbors) -> np.ndarray:
+        """Of the first k neighbours. Any further rows that tie with the k-th have the rest."""
+        voters, each = neighbors.voters, self._of_places(neighbors)
+        sizes, k = np.zeros(each.shape), each.shape[1]
+        row, voter = np.nonzero((voters.label != NONE) & (voters.rank < k))
+        sizes[row, voters.rank[row, voter]] = voters.size[row, voter]
+        rank = np.maximum.accumulate((sizes > 0) * np.arange(k), axis=1)
+        size, own = (np.take_along_axis(array, rank, axis=1) for array in (sizes, each))
+        return own * np.minimum((k - rank) / np.maximum(size, 1), 1) * (each != 0)
+
     def _of_places(self, neighbors: Neighbors) -> np.ndarray:
         with np.errstate(all="ignore"):
             return np.where(neighbors.position[:, : self.k] < 0, 0.0, self.weigh(neighbors))
@@ -65,6 +82,16 @@ class Head:
             tally(neighbors.voters, replace(self, k=k)._of_places(neighbors), [k], own) for k in ks
         )
         return Tally(*map(np.hstack, zip(*each, strict=True)))
+
+    def means(self, neighbors: Neighbors, ks: np.ndarray) -> np.ndarray:
+        """The weighted mean of numbers for each of the ascending `ks`, as `tally` takes them."""
+        nearest, columns = neighbors.value[:, :1], []
+        for own in [ks] if self.nested else ks[:, None]:
+            weights = replace(self, k=own[-1])._of_places(neighbors)
+            last, values = np.minimum(own, weights.shape[1]) - 1, neighbors.value[:, : own[-1]]
+            sums = (weights * (values - nearest)).cumsum(axis=1)
+            columns.append(sums[:, last] / weights.cumsum(axis=1)[:, last])
+        return nearest + np.hstack(columns)
 
 
 class Uniform(Head):

@@ -90,7 +90,7 @@ class Model:
         ties = []
         for n, (index, own) in enumerate(zip(self.indexes, found, strict=True)):
             search = index, self._asked(queries, n), own
-            ties.append(last_ties(*search, own.k - 1, target.strata, context, f"{self.tag}-{n}"))
+            ties.append(last_ties(*search, own.k - 1, target.codes, context, f"{self.tag}-{n}"))
         if all(lists):
             return counting(ties, target, *lists), found[0]
         rows, chunks = np.arange(found[0].chunks[-1].stop), found[0].chunks

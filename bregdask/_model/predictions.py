@@ -13,7 +13,6 @@ from bregdask._data.alignment import aligned, widened
 from bregdask._data.set_aside import like_model
 from bregdask._errors import InputError
 from bregdask._metrics.rules import FINITE
-from bregdask._model.classes import Classes
 from bregdask._model.model import Model, mean_distance
 from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target, Votes
@@ -24,12 +23,15 @@ from bregdask._preprocess.transforms.transform import chain
 from bregdask._protocols.neighbors import ranked_scores, variables_of
 from bregdask._protocols.prepare import Prepared, checked
 from bregdask._protocols.subset import Subset, skipped_rows
+from bregdask._results.scores import COVERAGE
 from bregdask._store.schema import GALLERY
 from bregdask._store.sparse_array import sparse_rows
 from bregdask._store.store import INDEX_ROWS
 from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows
+
+_LISTS = ("neighbor", "score", "separation")
 
 
 def predictions(
@@ -40,6 +42,7 @@ def predictions(
     *,
     scale: float = 1,
     tested: bool = False,
+    coverage: float = COVERAGE,
 ) -> dict[str, Any]:
     """The neighbour lists may stay lazy.
 
@@ -61,32 +64,34 @@ def predictions(
     if not defined.all():  # The model's measure has no value there.
         found["novelty"][~defined] = 1
         found["score"][~defined] = found["separation"][~defined] = np.nan
+    told = {name: found[name] for name in (*_LISTS, "weight", "novelty")}
+    found = stored.target.variables(found, stored.dataset.variables, coverage) | told
     if tested:
         found["has_copy"] = context.monitor.stage(
             "find the exact copies", partial(has_copy, known, asked)
         )
-    own = {name: rows.column(name) for name in ("sample", "label", "group")} | rows.kept()
-    return own | skipped_rows([rows]) | found | {"higher_is_closer": first.measure.higher_is_closer}
+    found |= {name: rows.column(name) for name in ("sample", "label", "target", "group")}
+    found |= {"coverage": coverage, "higher_is_closer": first.measure.higher_is_closer}
+    return found | rows.kept() | skipped_rows([rows])
 
 
 def _voted(
     stored: StoredModel, context: Context, model: Model, rows: LabelledRows
 ) -> dict[str, Any]:
     first = model.members[0]
-    work = partial(_judged, first.head.k, stored.dataset["calibration"].values)
-    judged, found = model.vote(rows, work, context, least_depth(stored))
+    judged, found = model.vote(rows, judged_votes, context, least_depth(stored.voters))
     if (lists := found.at_hand) is None:
         lists = variables_of(first.measure, found)
     else:
         own = {"neighbor": lists["neighbor"].astype(np.int64), "separation": lists["rdist"]}
         lists = own | {"score": ranked_scores(first.measure, lists["rdist"])}
     judged["novelty"] = _novelty(stored, judged.pop("mean_distance"))
-    return judged | {n: lists[n][:, : first.head.k] for n in ("neighbor", "score", "separation")}
+    return judged | {n: lists[n][:, : first.head.k] for n in _LISTS}
 
 
-def least_depth(stored: StoredModel) -> int:
+def least_depth(voters: int) -> int:
     """The neighbours that the first member finds: one more than a prediction looks at."""
-    return max(sum(member.head.k for member in stored.members) + 1, Classes.evidence_depth) + 1
+    return max(voters + 1, Target.evidence_depth) + 1
 
 
 def _checked(
@@ -122,9 +127,9 @@ def _checked(
     return replace(rows, transform=scaling), defined[: len(rows)]
 
 
-def _judged(k: int, calibration: np.ndarray, target: Target, votes: Votes) -> Arrays:
-    found = target.variables(target.judge(votes), calibration)
-    return found | {"mean_distance": mean_distance(votes.nearest, k)}
+def judged_votes(target: Target, votes: Votes) -> Arrays:
+    distance = mean_distance(votes.nearest, votes.first[0].k)
+    return target.judge(votes) | {"weight": target.parts(votes), "mean_distance": distance}
 
 
 def _novelty(stored: StoredModel, distance: np.ndarray) -> np.ndarray:

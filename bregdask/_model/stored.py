@@ -14,11 +14,14 @@ from bregdask._metrics.measure import Whitening
 from bregdask._model.classes import Classes
 from bregdask._model.heads import head_named
 from bregdask._model.model import Member, Model
+from bregdask._model.numbers import Numbers
+from bregdask._model.target import Target
 from bregdask._neighbors.staleness import is_current, noting_sources
 from bregdask._protocols.codes import encode
 from bregdask._protocols.subset import Subset
 from bregdask._registry import TRANSFORMS
-from bregdask._results.lookup import candidate_of, take
+from bregdask._results.labels import matched
+from bregdask._results.lookup import candidate_of, plain, take
 from bregdask._store.schema import ENCODING, INDEX, WHITENING, build
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows
@@ -62,6 +65,10 @@ class StoredModel:
             )
         return [self._member(number, candidate) for number, candidate in enumerate(candidates)]
 
+    @property
+    def voters(self) -> int:
+        return sum(member.head.k for member in self.members)
+
     def _member(self, number: int, position: int) -> Member:
         dataset, suffix = self.dataset, _suffix(number)
         named = candidate_of(dataset, position)
@@ -85,9 +92,8 @@ class StoredModel:
 
     def training_set(self, *, grouped: bool = False) -> xr.Dataset:
         """As a feature set."""
-        names = ["features", "feature", "sample", "label", "known_class", *ENCODING] + [
-            "group"
-        ] * grouped
+        names = ["features", "feature", "sample", "label", "target", "known_class", *ENCODING]
+        names += ["group"] * grouped
         found = self.dataset.drop_vars(set(self.dataset.variables) - set(names))
         found.attrs = build("features", {}).attrs | {"files": [{"name": "the model", "start": 0}]}
         found.attrs |= {key: v for key, v in self.dataset.attrs.items() if key in OF_COLUMNS}
@@ -101,15 +107,36 @@ class StoredModel:
         indexes = [first.index(training, self.index), *(each.index(training) for each in others)]
         return Model(self.members, indexes, self)
 
-    def take(self, positions: np.ndarray | slice) -> Classes:
-        """The target of these training rows. Only a balanced score needs every class's size."""
-        labels, balanced = self.dataset["label"], self.parameters["score"] != "accuracy"
-        if isinstance(positions, slice) or balanced:
-            names, (codes,) = encode((labels.variable, np.arange(len(labels))))
-            return Classes.of(names, codes, balanced=balanced).take(positions)
-        some = xr.Variable("row", take(labels, positions))
-        names, (codes,) = encode((some, np.arange(len(positions))))
-        return Classes.of(names, codes)
+    def take(self, positions: np.ndarray | slice) -> Target:
+        """The target of these training rows."""
+        dataset, score = self.dataset, self.parameters["score"]
+        column = dataset["target" if "target" in dataset else "label"]
+        if isinstance(positions, slice):
+            own, positions = column.variable, np.arange(len(column))[positions]
+        else:
+            own, positions = xr.Variable("row", take(column, positions)), np.arange(len(positions))
+        if "target" in dataset:
+            return Numbers(own.values[positions], score)
+        names, codes = self._classes[0], np.zeros(0, np.int32)
+        if len(positions):
+            found, (codes,) = encode((own, positions))
+            places, unknown = matched(found, names)
+            if unknown or places.min() < 0:
+                raise InputError(
+                    f"The model's labels have been changed, and {[*unknown, ''][0]!r} is not one "
+                    "of the classes that it was calibrated for. Run tune again."
+                )
+            codes = places.astype(np.int32)[codes]
+        return Classes(names, codes, self._classes[1], score)
+
+    @cached_property
+    def _classes(self) -> tuple[np.ndarray, np.ndarray]:
+        return plain(self.dataset["known_class"].values), self.dataset["class_size"].values
+
+    @cached_property
+    def target(self) -> Target:
+        """With no rows: enough to turn votes that have been judged into predictions."""
+        return self.take(np.zeros(0, int))
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -1,15 +1,19 @@
 """What a target is: the thing to predict, with its scores, its folds and its calibration."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from bregdask._metrics.measure import Measure
-from bregdask._model.heads import Head, Neighbors
+from bregdask._model.heads import Head, Linear, Neighbors
+from bregdask._neighbors.ties import Codes
 from bregdask._tasks.checkpoints import Arrays
+
+WIDE = Linear(16)  # a vote of so many tells a clear case from a close one even where k is 1
+Fitted = Mapping[Any, Any]  # has the variables that `calibrate` made, as a model does
 
 
 class Votes(NamedTuple):
@@ -19,34 +23,55 @@ class Votes(NamedTuple):
     weight: np.ndarray  # (row, voter)
     nearest: Neighbors  # under the first member, and perhaps more of them than vote
     k: int  # of all the members
+    first: tuple[Head, float]  # the first member's head, and its weight in the model
 
     @classmethod
     def of(cls, members: Sequence[tuple[Head, float, Neighbors]]) -> "Votes":
         """From each member's head, its weight in the model, and the neighbours that it found."""
-        values = [neighbors.voters.label for _, _, neighbors in members]
+        values = [neighbors.value for _, _, neighbors in members]
         weights = [head.weights(neighbors) for head, _, neighbors in members]
-        rest = members[0][2], sum(head.k for head, _, _ in members)
+        rest = members[0][2], sum(head.k for head, _, _ in members), members[0][:2]
         if len(members) == 1:
             return cls(values[0], weights[0], *rest)
         for own, (_, share, _) in zip(weights, members, strict=True):
-            total = own.sum(axis=1, keepdims=True)
-            own *= share / np.where(total, total, 1)
+            own[:] = share * shares_of(own)
         order = np.argsort(np.hstack(weights) == 0, axis=1, kind="stable")  # Padding goes right.
         value, weight = (
             np.take_along_axis(np.hstack(each), order, 1) for each in (values, weights)
         )
         return cls(value, weight, *rest)
 
+    def parts(self) -> np.ndarray:
+        """The share of the whole vote that each of the first member's k neighbours has."""
+        head, share = self.first
+        total = head.weights(self.nearest).sum(axis=1, keepdims=True)
+        return share * head.weights_by_rank(self.nearest) / np.where(total, total, 1)
+
+
+def shares_of(weights: np.ndarray) -> np.ndarray:
+    """Each row divided by its sum, unless that is 0."""
+    total = weights.sum(axis=1, keepdims=True)
+    return weights / np.where(total, total, 1)
+
 
 class Target(ABC):
     """Of the training rows. It is small enough to send to every worker."""
 
     values: np.ndarray  # for each row, as heads and supervised transforms see it
-    evidence_depth: int  # the neighbours that `judge` wants, if the heads need fewer
+    score: str  # by which candidates are judged, as users name it
+    copies: np.ndarray | None  # for each row, how many share its part in a score
+
+    has_classes: ClassVar[bool]
+    evidence_depth: ClassVar[int] = WIDE.depth  # the neighbours that `judge` wants at least
 
     @abstractmethod
     def take(self, positions: np.ndarray | slice) -> Self:
         """The target of these rows."""
+
+    @property
+    @abstractmethod
+    def codes(self) -> Codes:
+        """What the rows of a tie are counted by."""
 
     @abstractmethod
     def neighbors(self, measure: Measure, found: Arrays, last: csr_array | None) -> Neighbors:
@@ -62,6 +87,15 @@ class Target(ABC):
     def weights(self) -> np.ndarray:
         """How much each row counts in a score, about 1 on average."""
 
+    def denominators(self, rows: np.ndarray | slice) -> np.ndarray:
+        """A score is the weighted sum of the rows' scores, over the weighted sum of these."""
+        return np.ones(len(self.values[rows]))
+
+    @property
+    def unit(self) -> float:
+        """What `scores` are in, so that they are about 1 whatever the target's own units."""
+        return 1.0
+
     @property
     @abstractmethod
     def baseline(self) -> float:
@@ -69,20 +103,38 @@ class Target(ABC):
 
     @abstractmethod
     def scores(self, head: Head, ks: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
-        """As (row, k): the `loss` that picks a winner, and the `score` that users are told."""
+        """As (row, k): the `loss` that picks a winner, and the `score` that users are told.
+
+        Among classes there is also `right`, which is 1 or 0.
+        """
 
     @abstractmethod
     def predict(self, votes: Votes) -> np.ndarray:
         """A value for each row."""
 
-    @abstractmethod
-    def judge(self, votes: Votes) -> Arrays:
-        """Each row's `predicted` value, and the `evidence` for how far it can be trusted."""
+    def parts(self, votes: Votes) -> np.ndarray:
+        """As (row, rank), each neighbour's part in the prediction."""
+        return votes.parts()
 
     @abstractmethod
-    def calibrate(self, judged: Arrays, estimate: float) -> np.ndarray:
-        """From what `judge` made of the training rows when each was left out."""
+    def judge(self, votes: Votes, rows: np.ndarray | None = None) -> Arrays:
+        """Each row's `predicted` value, and the evidence for how far it can be trusted.
+
+        If they are these training `rows`, only what `calibrate` needs is kept.
+        """
 
     @abstractmethod
-    def variables(self, judged: Arrays, fitted: np.ndarray) -> dict[str, Any]:
-        """What users are told of each prediction, given what `calibrate` has `fitted`."""
+    def calibrate(self, judged: Arrays, estimate: float) -> dict[str, Any]:
+        """A model's variables, from what `judge` made of the training rows, and their `novelty`."""
+
+    def calibrated_score(self, judged: Arrays, fitted: Fitted) -> float | None:
+        """The score of the training rows after calibration, if that changes it."""
+        return None
+
+    @abstractmethod
+    def variables(self, judged: Arrays, fitted: Fitted, coverage: float) -> dict[str, Any]:
+        """What users are told of each prediction. `judged` has the rows' `novelty` too."""
+
+    @abstractmethod
+    def assessed(self, found: Mapping[str, Any]) -> dict[str, Any]:
+        """The scores of the predictions that came with their truth, given all their variables."""

@@ -5,7 +5,7 @@ Most such ties are short, and a longer search finds the rest. A mass of them is 
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -26,6 +26,13 @@ _FEW_ROWS = 2**15  # among so few, counting is quicker than a longer search
 _FURTHER = 48  # neighbours in the longer search
 
 
+class Codes(NamedTuple):
+    """An int32 code for each reference row, such as its class, by which tied rows are counted."""
+
+    exact: np.ndarray
+    coarse: np.ndarray  # for a mass of ties. It takes few values, so the counts stay small
+
+
 def _keys(places: int, lists: Arrays) -> np.ndarray:
     """Each list's last reduced distance, rounded, if it ties with one of the first `places`."""
     last, voter = (round_all(lists["rdist"][:, n].copy()) for n in (-1, places - 1))
@@ -37,21 +44,22 @@ def last_ties(
     queries: LabelledRows | None,
     found: Found,
     places: int,
-    labels: np.ndarray,
+    codes: Codes,
     context: Context,
     tag: str,
 ) -> csr_array | None:
-    """As (query, class), the rows of a tie that runs from the first `places` to the end of a list.
+    """As (query, code), the rows of a tie that runs from the first `places` to the end of a list.
 
-    It is None if there is no such tie. `labels` has the reference rows' classes.
+    It is None if there is no such tie.
     """
+    labels = codes.exact
     if not places or found.k >= len(labels) - (queries is None):
         return None
     here = found.at_hand is not None
     keys = np.concatenate(found.map("last-ties", partial(_keys, min(places, found.k))))
     if not len(waiting := np.flatnonzero(~np.isnan(keys)).astype(np.int32)):
         return None
-    asked, shape = queries or index.reference, (len(keys), int(labels.max()) + 1)
+    asked, shape = queries or index.reference, (len(keys), int(codes.coarse.max()) + 1)
     counts = csr_array(shape, dtype=np.int32)
     if len(labels) > _FEW_ROWS:
         k = min(found.k + _FURTHER, len(labels) - 1)
@@ -65,7 +73,7 @@ def last_ties(
             if name.startswith(f"{own}-"):
                 context.checkpoints.discard(name)
     if len(waiting):
-        reference = replace(index.reference, labels=labels)
+        reference = replace(index.reference, labels=codes.coarse)
         sides = replace(index, reference=reference).search(asked.take(waiting), 1, context).sides
         counted = _counted(index, *sides, keys[waiting], shape[1], here).tocoo()
         counts += csr_array((counted.data, (waiting[counted.row], counted.col)), shape)

@@ -17,6 +17,19 @@ from bregdask._tasks.rows import Rows, read
 
 _MOST_SAMPLED_ROWS, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_VALUES = 2**16, 256, 2**22
 Request = tuple[Sequence[str], np.ndarray]  # some transforms, and a mask of the rows to fit them on
+_STRATA, _FEWEST_IN_STRATUM = 10, 10
+
+
+def strata_of(y: np.ndarray) -> np.ndarray:
+    """Class codes as they are, and for numbers, the codes of up to ten slices of equal size."""
+    if y.dtype.kind != "f":
+        return y
+    slices = int(np.clip(len(y) // _FEWEST_IN_STRATUM, 2, _STRATA))
+    edges = np.quantile(y, np.arange(1, slices) / slices, method="lower")
+    # A value that reaches over several edges lies between them, and so gets a slice of its own.
+    places = (np.searchsorted(edges, y) + np.searchsorted(edges, y, "right")) // 2
+    places = places if places.min() < places.max() else y > y.min()
+    return np.unique(places, return_inverse=True)[1].astype(np.int32)
 
 
 def fit_transforms(
@@ -25,12 +38,13 @@ def fit_transforms(
     """Each request's transforms by name. One pass over the rows serves them all."""
     kinds = [{name: TRANSFORMS.load(name) for name in names} for names, _ in requests]
     every, masks = [kind for each in kinds for kind in each.values()], [m for _, m in requests]
-    classes = y if any(kind.supervised for kind in every) else None
+    classes = strata_of(y) if any(kind.supervised for kind in every) else None
     moments = _moments(rows, classes, masks, any(kind.covariance for kind in every))
     most = np.clip(_MOST_SAMPLED_VALUES // rows.width, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS)
     fits, order = [], np.arange(len(rows))
     if len(rows) > most and (sampled := [kind for kind in every if kind.sampled]):
-        order = content_order(row_hashes(rows), y * any(kind.supervised for kind in sampled))
+        seen = strata_of(y) * any(kind.supervised for kind in sampled)
+        order = content_order(row_hashes(rows), seen)
     for number, (own, mask) in enumerate(zip(kinds, masks, strict=True)):
         chosen, x = np.zeros(0, int), np.zeros((0, rows.width))
         if any(kind.sampled for kind in own.values()):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xarray as xr
 
 from bregdask._results.kept import beside_ids, unused
@@ -19,9 +20,10 @@ Columns = dict[str, Any]
 _CHUNK_VALUES = 2**21
 _PER_SAMPLE = {
     "evaluate": ("label", "group", "predicted", "suspicion", "has_copy"),
-    "model": ("label", "group", "predicted", "label_quality", "has_copy"),
-    "predictions": ("predicted", "confidence", "novelty"),
+    "model": ("label", "target", "group", "predicted", "low", "high", "label_quality", "has_copy"),
+    "predictions": ("predicted", "low", "high", "confidence", "novelty"),
 }
+_MOST_PROBABILITIES = 20
 
 
 def tables_of(result: xr.Dataset, measure: str | None = None) -> Iterator[pa.Table]:
@@ -105,7 +107,24 @@ def _of_samples(result: xr.Dataset, spill: _Spill) -> Iterator[Columns]:
         if "suspicion" in columns:  # It is stored in float32, and rounded as `errors` does.
             columns["suspicion"] = _arrow(result["suspicion"][rows].values.astype(float).round(6))
         columns["nearest"] = spill.take(result["neighbor"][rows, 0].values, ids)[ids]
+        if "class" in result.variables:
+            columns |= _of_sets(result, rows)
         yield beside_ids(columns, sample=_read(result, rows, "kept"))
+
+
+def _of_sets(result: xr.Dataset, rows: slice) -> Columns:
+    """The plausible classes as text, the likeliest first; and among few, each one's probability."""
+    names, top = list(map(str, result["class"].values.tolist())), "top_" * ("top_class" in result)
+    chances, sets = (result[top + name][rows].values for name in ("probability", "plausible"))
+    order = np.argsort(-chances, axis=1, kind="stable")
+    sets = np.take_along_axis(sets, order, 1)
+    codes = np.take_along_axis(result["top_class"][rows].values, order, 1) if top else order
+    starts = pa.array(np.r_[0, sets.sum(axis=1).cumsum()], pa.int32())
+    lists = pa.ListArray.from_arrays(starts, pa.array(names, pa.string()).take(codes[sets]))
+    columns = {"plausible": pc.binary_join(lists, "|")}
+    if len(names) <= _MOST_PROBABILITIES:
+        columns |= {f"probability_{name}": _arrow(chances[:, n]) for n, name in enumerate(names)}
+    return columns
 
 
 def _of_duplicates(result: xr.Dataset, spill: _Spill) -> Iterator[Columns]:

@@ -43,6 +43,7 @@ def table_of(
     sides = zip(positions.items(), (SAMPLES, reference_of(result)), strict=False)
     for (name, rows), (ids, labels, texts) in sides:
         sources |= {name: (ids, rows), f"{name}_label": (labels, rows)}
+        sources[f"{name}_target"] = labels.replace("label", "target"), rows
         if texts in result:
             headers = result[f"{texts}_column"].values.tolist()
             kept[name] = dict(zip(headers, take(result[texts], rows).T, strict=True))

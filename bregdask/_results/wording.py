@@ -1,6 +1,7 @@
 """How values read in the terminal and in the report."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ HEADINGS = {
     "map_at_r": "MAP@R",
     "r_precision": "R-precision",
     "brier": "Brier",
+    "r2": "R²",
+    "mae": "mean error",
     "balanced_accuracy": "balanced",
     "mean_reciprocal_rank": "MRR",
     "recall_at_k": "recall@k",
@@ -22,14 +25,16 @@ HEADINGS = {
 _FORMATS = {
     "{:,}": ["rows", "kept_rows", "scored_rows", "correct"],
     "{:.2f}": ["suspicion", "novelty", "hubness"],
-    "{:.3f}": ["label_quality"],
-    "{:.4f}": ["brier", "map_at_r", "r_precision", "mean_reciprocal_rank"],
+    "{:.3f}": ["label_quality", "weight"],
+    "{:.4f}": ["brier", "r2", "log_loss", "map_at_r", "r_precision", "mean_reciprocal_rank"],
+    "{:.4g}": ["distance", "similarity"],
     "{:.6g}": ["threshold"],
     "{:.10g}": ["score"],
-    "{:.1%}": ["share_of_rows"],
+    "{:.1%}": ["share_of_rows", "covered", "found", "right_when_predicted"],
     "{:+.2%}": ["accuracy_change", "gain"],
     "{:%Y-%m-%d %H:%M}": ["date"],
 }
+_AMOUNTS = ("target", "neighbor_target", "low", "high", "error", "width", "mae", "change")
 
 
 def printable(value: Any) -> str:
@@ -58,6 +63,12 @@ def percent(fraction: float) -> str:
     return f"{fraction:.4%}" if 0.9999 < fraction < 1 else f"{fraction:.2%}"
 
 
+def amount(value: float, digits: int = 4) -> str:
+    """In a target's units: so many significant digits, or a whole number if it has more."""
+    whole = 10 ** (digits - 1) <= abs(value) < 1e15
+    return f"{value:,.0f}" if whole else f"{value:,.{digits}g}"
+
+
 def interval(low: float, high: float) -> str:
     return f"{percent(low)[:-1]}-{percent(high)}"
 
@@ -66,7 +77,9 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def _style(column: str) -> Callable[[Any], str]:
+def _style(column: str, of_numbers: bool) -> Callable[[Any], str]:
+    if column in _AMOUNTS or (column == "predicted" and of_numbers):
+        return partial(amount, digits=5)
     if column in ("p_value", "p_holm"):
         return p_value
     if pattern := next((each for each, names in _FORMATS.items() if column in names), None):
@@ -81,7 +94,7 @@ def as_text(frame: "pd.DataFrame") -> "pd.DataFrame":
 
     def cells(name: str) -> list[str]:
         """A kept column may have any name, and is text all the same."""
-        style = _style(name)
+        style = _style(name, "low" in frame or "width" in frame)
         return [
             printable(value) if isinstance(value, str) else "" if pd.isna(value) else style(value)
             for value in frame[name]

@@ -90,7 +90,9 @@ class Work:
             made = self._compute(work, stage)
             self._require_same_objects()
         recorded = {
-            "parameters": made.get("parameters", {}) | self.attributes["parameters"],
+            "parameters": (own := made.get("parameters", {}))
+            | self.attributes["parameters"]
+            | {name: own[name] for name in self.job.settled_by_input},
             "versions": versions(),
             "timings": self.keeper.timings,
             "created": now(),

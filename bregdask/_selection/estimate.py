@@ -27,11 +27,14 @@ def corrected(
     judging: np.ndarray,
     rows: float,
     seed: int,
+    *,
+    is_share: bool = True,
 ) -> Estimate:
     """`loss` and `score` are sums by (unit, candidate), and `weights` the units' weights.
 
     Every unit takes part in picking, but only those marked in `judging` score the pick: the others
     have already chosen the candidates, by halving. `rows` is the effective number of judging rows.
+    Unless the score `is_share` of the rows, its interval is Student's.
     """
     units = len(weights)
     draws = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), RESAMPLES)
@@ -46,7 +49,11 @@ def corrected(
     # one group tend to be right or wrong together, which a pick's spread over the units shows.
     residuals = outcomes - outcomes.sum(axis=1, keepdims=True) / weights.sum() * weights
     variance = (residuals**2).sum(axis=1).mean() / weights.sum() ** 2 * count / (count - 1)
-    widening = (scipy.special.stdtrit(count - 1, 0.975) / scipy.special.ndtri(0.975)) ** 2
+    student = scipy.special.stdtrit(count - 1, 0.975)
+    if not is_share:
+        margin = float(student * np.sqrt(variance))
+        return Estimate(value, value - margin, value + margin)
+    widening = (student / scipy.special.ndtri(0.975)) ** 2
     worth = min(rows, value * (1 - value) / (variance * widening)) if variance > 0 else rows
     low, high = wilson(np.array(value * worth), worth)
     return Estimate(value, min(float(low), value), max(float(high), value))

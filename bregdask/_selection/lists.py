@@ -50,6 +50,7 @@ class Searcher:
     ) -> None:
         self._training, self._monitor = training, context.monitor
         self._context = replace(context, monitor=Monitor())  # The caller names the stages.
+        self._codes = target.codes
         self._shared = shared((target, units, training.groups))
 
     def answers(self, name: str, requests: Sequence[Request]) -> Iterator[Arrays]:
@@ -92,7 +93,7 @@ class Searcher:
             rows, tag = self._training.transformed(view.transform), f"{request.tag}-{len(parts)}"
             scored = np.arange(len(rows)) if view.scored is None else view.scored
             search = Index(view.measure, rows), rows.take(scored), found
-            last = last_ties(*search, request.places, rows.labels, self._context, tag)
+            last = last_ties(*search, request.places, self._codes, self._context, tag)
             for chunk, block in zip(found.chunks, found.blocks, strict=True):
                 own = slice(chunk.start, chunk.stop)
                 work = partial(
@@ -118,7 +119,7 @@ def _in_one_task(request: Request, x: np.ndarray, constants: Any) -> Arrays:
         queries = None if scored is None else training.take(scored)
         index, context = Index(measure, training), Context(strategy=_IN_A_TASK)
         found = index.query(queries, request.depth, context)
-        last = last_ties(index, queries, found, request.places, target.strata, context, request.tag)
+        last = last_ties(index, queries, found, request.places, target.codes, context, request.tag)
         own = rows.positions if scored is None else scored
         parts.append(_answer(request.work, measure, own, last, found.at_hand, constants))
     return request.join(parts)

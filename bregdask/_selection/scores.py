@@ -34,21 +34,27 @@ def row_weights(target: Target, rows: np.ndarray | slice = slice(None)) -> np.nd
     return np.rint(target.weights[rows] * _ONE)
 
 
+def denominators(target: Target, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Each row's part in what a sum of scores is divided by. It is never 0."""
+    return np.maximum(np.rint(row_weights(target, rows) * target.denominators(rows)), 1)
+
+
 def score(
     heads: Sequence[Head], ks: np.ndarray, lists: Lists, target: Target, units: np.ndarray
 ) -> Arrays:
-    """As (unit, candidate): the `weight`, the weighted `loss` and `score`, and the `plain` score.
+    """As (unit, candidate): the `weight`, the weighted `loss` and `score`, and any `right`.
 
     The candidates are each head in turn, with each k.
     """
     each = [target.scores(head, ks, lists.rows, lists.nearest) for head in heads]
-    loss, own = (np.hstack([one[name] for one in each]) for name in ("loss", "score"))
+    terms = {name: np.hstack([one[name] for one in each]) for name in each[0]}
     weights, rows = row_weights(target, lists.rows)[:, None], len(lists.rows)
     shape = units.max() + 1, rows
     by_unit = csc_array((np.ones(rows), units[lists.rows], np.arange(rows + 1)), shape)
-    terms = {"loss": np.rint(loss * weights), "score": np.rint(own * weights), "plain": own}
+    terms |= {name: np.rint(terms[name] * weights) for name in ("loss", "score")}
     sums = {name: by_unit @ term for name, term in terms.items()}
-    return sums | {"weight": np.repeat(by_unit @ weights, loss.shape[1], axis=1)}
+    total = by_unit @ denominators(target, lists.rows)[:, None]
+    return sums | {"weight": np.repeat(total, sums["loss"].shape[1], axis=1)}
 
 
 def added(parts: Sequence[Arrays]) -> Arrays:

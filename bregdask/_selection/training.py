@@ -12,20 +12,26 @@ import xarray as xr
 from bregdask._audit.copies import has_copy
 from bregdask._audit.copy_groups import find_copies, with_groups
 from bregdask._audit.counters import counters
+from bregdask._audit.quantities import refuse_quantity
 from bregdask._data.alignment import aligned, widened
+from bregdask._data.features import locate
 from bregdask._data.formats.stored import how_read
 from bregdask._data.set_aside import without_columns
-from bregdask._errors import InputError
+from bregdask._errors import InputError, either
 from bregdask._metrics.catalogue import resolve
-from bregdask._model.classes import Classes, class_names
+from bregdask._model.classes import Classes
+from bregdask._model.numbers import Numbers
 from bregdask._model.stored import OF_COLUMNS, member_variables
+from bregdask._model.target import Target
 from bregdask._options import Invalid
+from bregdask._preprocess.fitting import strata_of
 from bregdask._protocols.folds import View, assign_folds
 from bregdask._protocols.neighbors import ranked_scores, require_rows
 from bregdask._protocols.prepare import TRANSFORMABLE, Prepared, checked, prepare
 from bregdask._protocols.subset import Subset, require_labels, require_test_labels, skipped_rows
 from bregdask._results.summaries.leakage import leakage
 from bregdask._selection.candidates import Grid
+from bregdask._selection.estimate import Estimate
 from bregdask._selection.pipelines import Pipeline, fit_pipelines
 from bregdask._selection.tuner import Tuner
 from bregdask._store.schema import build
@@ -35,6 +41,7 @@ from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows, require_dense
 
 log = logging.getLogger("bregdask")
+_LARGEST = 1e100  # of a target, whose squares are summed
 _INTERPOLATED = "the row lies between two others of its class, as one that SMOTE made does"
 
 
@@ -43,7 +50,7 @@ class _Rows(NamedTuple):
 
     prepared: Prepared
     training: LabelledRows
-    target: Classes
+    target: Target
     folds: np.ndarray
     order: np.ndarray  # by their content, so that nothing drawn from them depends on the file's
     variables: dict[str, Any]
@@ -54,14 +61,14 @@ def train(
     features: xr.Dataset,
     test: xr.Dataset | None,
     *,
-    balanced: bool,
+    score: str,
     group_copies: bool,
     seed: int,
     invalid: Invalid,
     context: Context,
 ) -> xr.Dataset:
     """A model without its index. `test` is only checked here, before the long work."""
-    require_labels(features)
+    _require_truth(features, test)
     if sparse_rows(features.variables["features"]) is not None:
         grid = replace(grid, sparse=True)
         dense = [f"The transform {name}" for name in grid.transforms if name != "none"]
@@ -70,26 +77,32 @@ def train(
     euclidean = resolve("euclidean")
     usable = replace(euclidean, rules=TRANSFORMABLE)
     prepared = prepare([usable], features, None, invalid, context)
-    require_test_labels(test)
     if test is not None:
         work = partial(
             checked, [Subset.of(aligned(test, widened(features, test)))], [usable], invalid
         )
         context.monitor.stage("check the test set", work)
-    look = partial(counters, prepared.reference, prepared.codes("label")[1][0])
+    first = _target_of(prepared, score)
+    if isinstance(first, Classes) and not (how := how_read(features)).get("exact_labels"):
+        refuse_quantity(first.names, first.sizes, how.get("label"))
+    look = partial(counters, prepared.reference, first.strata)
     if set_aside := context.monitor.stage("look for ids", look):
         features = without_columns(features, list(set_aside.values()))
         prepared = replace(prepared, reference=replace(prepared.reference, features=features))
-    rows = _training_rows(prepared, grid, seed, group_copies, context)
+    rows = _training_rows(prepared, grid, score, seed, group_copies, context)
     pipelines, left_out = _pipelines(grid, rows, context)
     lost = {m.name: m for m in grid.measures}.keys() - {each.measure.name for each in pipelines}
     if lost or not pipelines:  # This says what is wrong with the rows, or skips them if allowed.
         pairings = grid.pairings(features.sizes["feature"])
         name, measure = next((p for p in pairings if p[1].name in lost), pairings[0])
         same = [m for t, m in pairings if t == name and (m.name in lost or m is measure)]
-        prepared = prepare(same, features, None, invalid, context, transform=name, fold_seed=seed)
-        prepared = replace(prepared, reference=replace(prepared.reference, transform=None))
-        rows = _training_rows(prepared, grid, seed, group_copies, context)
+        sliced = features
+        if "target" in features:  # A transform that compares classes takes slices of numbers.
+            sliced = features.assign(label=("sample", strata_of(features["target"].values)))
+        prepared = prepare(same, sliced, None, invalid, context, transform=name, fold_seed=seed)
+        reference = replace(prepared.reference, features=features, transform=None)
+        prepared = replace(prepared, reference=reference)
+        rows = _training_rows(prepared, grid, score, seed, group_copies, context)
         pipelines, left_out = _pipelines(grid, rows, context)
     if not pipelines:
         title, reason = next(iter(left_out.items()))
@@ -97,14 +110,19 @@ def train(
     if left_out:
         log.info("Leaving out %s, undefined on this data.", ", ".join(left_out))
 
-    prepared, training = rows.prepared, rows.training
-    target = replace(rows.target, balanced=balanced)
+    prepared, training, target = rows[:3]
     tuner = Tuner(grid, pipelines, training, target, rows.folds, rows.order, seed, context)
     variables = tuner.search() | rows.variables
     estimate, judged, member = tuner.estimate(), tuner.rows_under_winner(), tuner.member
     if not prepared.reference.faults([euclidean], every=False)[0]:
         variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
-    variables |= leakage(variables["has_copy"], judged["predicted"] == target.values)
+    variables |= target.calibrate(judged, estimate.value)
+    if (calibrated := target.calibrated_score(judged, variables)) is not None:
+        estimate = Estimate(*(max(end + calibrated - tuner.winners_score, 0) for end in estimate))
+    if target.has_classes:
+        variables |= leakage(variables["has_copy"], judged["predicted"] == target.values)
+    else:
+        variables |= {"target": target.values, "copied_rows": variables["has_copy"].sum()}
     held = training.rows.untransformed()
     if isinstance(held, SparseArray) and not context.stored:
         held = SparseArray.of(held.tocsr())
@@ -120,32 +138,61 @@ def train(
         "estimate_low": estimate.low,
         "estimate_high": estimate.high,
         "baseline": target.baseline,
-        "known_class": target.names,
-        "predicted": class_names(judged["predicted"], target.names),
-        "label_quality": judged["label_quality"],
+        "label_quality": judged.get("label_quality"),
         "mean_distance": judged["mean_distance"],
         "neighbor": judged["neighbor"].astype(np.int64),
         "score": ranked_scores(member.measure, judged["rdist"]),
         "higher_is_closer": member.measure.higher_is_closer,
-        "calibration": target.calibrate(judged, estimate.value),
     }
     attributes = replace(fitted, fit=member.whitening).attributes(protocol=prepared.protocol)
     attributes |= {key: features.attrs[key] for key in OF_COLUMNS if key in features.attrs}
-    attributes |= {"reading": how_read(features), "classes": len(target.names)}
+    attributes |= {"reading": how_read(features)}
+    if files := [each["name"] for each in features.attrs.get("files", [])][:1]:
+        attributes["data"] = files
+    if isinstance(target, Classes):
+        attributes["classes"] = len(target.names)
     if set_aside:
         attributes |= {"set_aside": [*set_aside], "set_aside_positions": [*set_aside.values()]}
     return build("model", variables, **attributes)
 
 
-def _training_rows(
-    prepared: Prepared, grid: Grid, seed: int, group_copies: bool, context: Context
-) -> _Rows:
-    names, (codes,) = prepared.codes("label")
-    if len(names) == 1:
+def _require_truth(features: xr.Dataset, test: xr.Dataset | None) -> None:
+    if "target" not in features:
+        numbers = either("target=", "--target")
+        require_labels(features, f"The features have no labels, and no numbers from {numbers}")
+        require_test_labels(test)
+    elif test is not None and ("target" not in test or np.isnan(test["target"].values).all()):
+        remedy = either("Give as_features(x, target=...)", "Give a file with the target's column")
+        raise InputError(f"The test set has no target. {remedy}.")
+
+
+def _target_of(prepared: Prepared, score: str) -> Target:
+    if (values := prepared.reference.column("target")) is None:
+        names, (codes,) = prepared.codes("label")
+        if len(names) == 1:
+            raise InputError(
+                f"Every row is of the class {names.tolist()[0]!r}, so there is nothing to tell "
+                "apart. Give rows of two classes or more."
+            )
+        return Classes.of(names, codes, score)
+    if len(bad := np.flatnonzero(~(np.abs(values) < _LARGEST))):
         raise InputError(
-            f"Every row is of the class {names.tolist()[0]!r}, so there is nothing to tell "
-            "apart. Give rows of two classes or more."
+            f"{locate(prepared.reference.features, prepared.reference.positions[bad[0]])}: the "
+            f"target is {values[bad[0]]:g}. Give a number below {_LARGEST:g}, or leave the row out."
         )
+    if np.ptp(values) < 1 / _LARGEST:
+        raise InputError(
+            f"The target is {values[0]:g} in every row, so there is nothing to predict. Give rows "
+            "whose targets differ."
+        )
+    return Numbers(np.array(values, np.float64), score)
+
+
+def _training_rows(
+    prepared: Prepared, grid: Grid, score: str, seed: int, group_copies: bool, context: Context
+) -> _Rows:
+    target: Any = _target_of(prepared, score)
+    codes = target.values
     require_rows(max(grid.ks, default=1), len(codes), leave_one_out=True)
     tag = f"copies-{len(codes)}"
     work = partial(
@@ -157,15 +204,15 @@ def _training_rows(
         skipped = prepared.reference.positions[copies.interpolated], _INTERPOLATED
         rest = replace(rest, skipped=(*rest.skipped, skipped))
         without = replace(prepared, reference=rest, skipped=skipped_rows([rest]))
-        found = _training_rows(without, grid, seed, group_copies, context)
+        found = _training_rows(without, grid, score, seed, group_copies, context)
         made += found.variables["interpolated_rows"]
         return found._replace(variables=found.variables | {"interpolated_rows": made})
-    training, _ = prepared.labelled_rows([codes])
+    training, _ = prepared.labelled_rows([target.strata])
     groups = with_groups(copies.group, training.groups)
     groups = groups if groups.any() else training.groups.copy()  # Copies may join them all.
     groups[copies.order] = pd.factorize(groups[copies.order])[0]
     sizes = np.bincount(copies.group)[copies.group]
-    target = replace(Classes.of(names, codes), copies=sizes if sizes.max() > 1 else None)
+    target = replace(target, copies=sizes if sizes.max() > 1 else None)
     _, firsts = np.unique(copies.group, return_index=True)
     variables = {"copy_group": firsts[copies.group], "interpolated_rows": 0}
     variables["has_copy"] = has_copy(training, None, copies.first)

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bregdask._audit import quality
+from bregdask._model.conformal import novelties
 from bregdask._model.heads import Head, Linear, Neighbors, Uniform
 from bregdask._model.model import Member, joined, mean_distance
 from bregdask._model.target import Target, Votes
+from bregdask._results.scores import SCORES
 from bregdask._selection import halving, scores
 from bregdask._selection.candidates import Grid
 from bregdask._selection.estimate import Estimate, corrected
@@ -62,11 +64,15 @@ class Tuner:
         self._seen = np.concatenate([np.zeros(0, int), *self._rounds])  # by successive halving
         self._units = scores.assign_units(training.groups, self._seen, seed)
         self._searcher = Searcher(training, target, self._units, context)
-        self._quality = Linear(quality.near_k(target.strata))
+        self._quality = Linear(quality.near_k(target.strata) if target.has_classes else 1)
         # By the number of a pipeline, its sums over the rows that it was scored on, and how many.
         self._sums: dict[int, Arrays] = {}
         self._scored: dict[int, int] = {}
         self._leader: Request  # the search of the best finalist so far
+
+    @property
+    def _is_share(self) -> bool:
+        return SCORES[self._target.score].is_share
 
     def _weights(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The weight of these rows in each unit."""
@@ -113,20 +119,22 @@ class Tuner:
         numbers = range(len(self._pipelines))
         candidates = [candidate for number in numbers for candidate in self._candidates(number)]
         scored = np.array([self._scored[n] for n in numbers for _ in self._candidates(n)])
-        loss, score, plain, weight = (
-            np.concatenate([self._sums[number][name].sum(axis=0) for number in numbers])
-            for name in ("loss", "score", "plain", "weight")
-        )
-        chosen = int(np.where(scored == self._rows, loss, np.inf).argmin())
+        sums = {
+            name: np.concatenate([self._sums[number][name].sum(axis=0) for number in numbers])
+            for name in self._sums[0]
+        }
+        chosen = int(np.where(scored == self._rows, sums["loss"], np.inf).argmin())
+        score = sums["score"] / sums["weight"] * self._target.unit
+        self.winners_score = float(score[chosen])
         self.winner = candidates[chosen]
         return {
             "transform": np.array([each.pipeline.transform for each in candidates], object),
             "measure": np.array([each.pipeline.measure.name for each in candidates], object),
             "vote": np.array([each.vote for each in candidates], object),
             "k": np.array([each.k for each in candidates]),
-            "accuracy": plain / scored,
-            "candidate_score": score / weight,
-            "brier": loss / weight,
+            "accuracy": sums["right"] / scored if "right" in sums else None,
+            "candidate_score": score,
+            "brier": sums["loss"] / sums["weight"] if self._is_share else None,
             "scored_rows": scored,
             "chosen": chosen,
         }
@@ -177,7 +185,10 @@ class Tuner:
         # As many equally weighted rows as would give a mean as precise as the judging ones do.
         weights = scores.row_weights(self._target, judging[self._units])
         rows = float(weights.sum() ** 2 / (weights**2).sum())
-        return corrected(loss, score, self._weights(), judging, rows, self._seed)
+        totals = np.bincount(self._units, scores.denominators(self._target))
+        found = corrected(loss, score, totals, judging, rows, self._seed, is_share=self._is_share)
+        ends = (0, np.inf) if not SCORES[self._target.score].higher_is_better else (-np.inf, 1)
+        return Estimate(*np.clip(np.multiply(found, self._target.unit), *ends).tolist())
 
     def rows_under_winner(self) -> Arrays:
         """Each row's prediction, the evidence for it, its label quality and its nearest rows."""
@@ -192,7 +203,8 @@ class Tuner:
         for answer in answers:
             order = np.argsort(answer["rows"])
             described |= {name: values[order] for name, values in answer.items()}
-        if len(doubted := quality.doubted(support := described["label_quality"])):
+        described["novelty"] = novelties(described["mean_distance"])
+        if len(doubted := quality.doubted(support := described.get("label_quality", np.zeros(0)))):
             head = _Harmonic(quality.wide_k(self._target.strata))
             depth, work = min(head.k + 1, self._rows - 1), partial(_support, head)
             request = Request("doubts", pipeline.views(doubted), depth, work, joined, head.k)
@@ -222,7 +234,7 @@ class Tuner:
         found = np.concatenate([a["score"].sum(axis=0) / a["weight"].sum(axis=0) for a in answers])
         return {
             "step": np.array(["none", "transform", "measure", "k", "vote"], object),
-            "step_score": found[[0, 1, 2, 3, 5]],
+            "step_score": found[[0, 1, 2, 3, 5]] * self._target.unit,
             "step_rows": self._rows if rows is None else len(rows),
         }
 
@@ -231,8 +243,8 @@ def _describe(head: Head, near: Head, lists: Lists, target: Target, units: np.nd
     kept = {"neighbor": lists.nearest.position, "rdist": lists.rdist}
     return (
         _spacing(head.k, lists, target, units)
-        | _support(near, lists, target, units)
-        | target.judge(Votes.of([(head, 1, lists.nearest)]))
+        | (_support(near, lists, target, units) if target.has_classes else {})
+        | target.judge(Votes.of([(head, 1, lists.nearest)]), lists.rows)
         | {name: array[:, :_KEPT_NEIGHBOURS] for name, array in kept.items()}
     )
 

@@ -3,6 +3,8 @@
 A store is migrated in memory as it is opened, and its files are never changed.
 """
 
+from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "knn": _SEARCH | _EXACT,
     "duplicates": _EXACT,
     "model": _EXACT | {"copies": "count"},
+    "predictions": {"coverage": 0.9},  # It made no difference, since there were no sets.
     "pairs": _SEARCH,
     "pairwise": _SEARCH,
     "evaluate": _SEARCH | _EXACT | {"vote": "uniform", "temperature": 0.07, "retrieval": False},
@@ -111,4 +114,25 @@ def _model(dataset: xr.Dataset) -> xr.Dataset:
     member = {"member_candidate": [int(dataset["chosen"])], "member_weight": [1.0]}
     members = {name: ("member", values) for name, values in member.items()}
     alone = {"copy_group": ("sample", np.arange(dataset.sizes["sample"])), "interpolated_rows": 0}
-    return dataset.drop_vars(_INDEX, errors="ignore").assign(cells | members | alone)
+    return dataset.drop_vars(_INDEX, errors="ignore").assign(
+        cells | members | alone | _calibration(dataset)
+    )
+
+
+def _calibration(model: xr.Dataset) -> dict[str, Any]:
+    """It was fitted for the predicted class alone. With no scores, no class can be ruled out."""
+    import dask.array as da
+
+    classes, labels = model["known_class"].values, model.variables["label"].chunk(-1).data
+    how: dict[str, Any] = {"chunks": (len(classes),), "meta": np.zeros(0, int)}
+    return {
+        "class_size": ("known_class", da.map_blocks(partial(_sizes, classes), labels, **how)),
+        "odds_calibration": ("odds_term", np.zeros(4)),
+        "prior_weight": 0.1,
+        "conformal_score": ("quantile", np.zeros(0)),
+    }
+
+
+def _sizes(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    counts = Counter(map(str, labels.tolist()))
+    return np.array([max(counts[str(name)], 1) for name in classes.tolist()])

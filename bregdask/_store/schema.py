@@ -56,6 +56,7 @@ WHITENING = declare(
 GALLERY = declare(
     gallery_id=("gallery", "Id of each reference row, in source order"),
     gallery_label=("gallery", "Class of each reference row"),
+    gallery_target=("gallery", "A model's number for each of its training rows"),
 ) | _kept("gallery_kept", "gallery", "each reference row")
 OTHER = declare(other=("other", "Id of each reference row")) | _kept(
     "other_kept", "other", "each reference row"

@@ -1,6 +1,16 @@
 """scikit-learn estimators over bregdask's exact search, for any of its measures."""
 
-from bregdask.sklearn._neighbors import KNeighborsClassifier, KNeighborsTransformer
-from bregdask.sklearn._tuned import KNeighborsClassifierCV
+from bregdask.sklearn._neighbors import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    KNeighborsTransformer,
+)
+from bregdask.sklearn._tuned import KNeighborsClassifierCV, KNeighborsRegressorCV
 
-__all__ = ["KNeighborsClassifier", "KNeighborsClassifierCV", "KNeighborsTransformer"]
+__all__ = [
+    "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
+    "KNeighborsRegressor",
+    "KNeighborsRegressorCV",
+    "KNeighborsTransformer",
+]

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, is_regressor
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -30,7 +30,10 @@ class Classifier(ClassifierMixin):
 
 
 def labelled(estimator: BaseEstimator, X: Any, y: Any, **checks: Any) -> tuple[Any, Any]:
-    """The rows and labels that were given to `fit`, as arrays."""
+    """The rows and the labels or numbers that were given to `fit`, as arrays."""
+    if is_regressor(estimator):
+        X, y = validate_data(estimator, X, y, **ROWS, y_numeric=True, **checks)
+        return X, y.astype(np.float64)
     X, y = validate_data(estimator, X, _targets(y), **ROWS, **checks)
     check_classification_targets(y)
     return X, y

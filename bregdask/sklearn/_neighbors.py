@@ -1,4 +1,4 @@
-"""The estimators that search under one given measure: a classifier and a transformer."""
+"""The estimators that search under one given measure: to classify, predict or transform."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bregdask._api.parameters import documented
@@ -19,9 +19,10 @@ from bregdask._kernels.blocks import Matrix
 from bregdask._metrics.catalogue import resolve
 from bregdask._metrics.measure import Measure
 from bregdask._model.classes import Classes
-from bregdask._model.heads import Head, Uniform, head_named
-from bregdask._model.model import Member, Model
-from bregdask._model.target import Votes
+from bregdask._model.heads import Uniform, head_named
+from bregdask._model.model import Member, Model, Work
+from bregdask._model.numbers import Numbers
+from bregdask._model.target import Target, Votes
 from bregdask._options import (
     MAX_K,
     Neighbours,
@@ -37,6 +38,7 @@ from bregdask._preprocess.transforms.transform import Transform, is_supervised
 from bregdask._protocols.neighbors import require_rows
 from bregdask._protocols.prepare import prepare
 from bregdask._runtime.timekeeper import watched
+from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows, Rows
 from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, new_rows, threads
@@ -167,9 +169,38 @@ class _Neighbors(Estimator):
         return csr_matrix((values, positions.ravel(), starts), shape)
 
 
+@dataclass(eq=False, repr=False)
+class _Voting(_Neighbors):
+    _: KW_ONLY
+    vote: str = "uniform"
+    temperature: float = 0.07
+
+    def _check_vote(self, **others: Any) -> None:
+        _Choices.checked({"vote": self.vote, "temperature": self.temperature} | others)
+        head_named(self.vote, self.n_neighbors, self.temperature, self._measure())
+
+    def _vote(self, X: Any, work: Work, *, refusing: bool = True, least: int = 0) -> Arrays:
+        """Unless `refusing`, the rows on which the measure is undefined are answered too."""
+        check_is_fitted(self)
+        head = head_named(self.vote, _checked_k(self.n_neighbors), self.temperature)
+        with self._asked(X, head.k, checked=refusing) as (model, queries, context):
+            model = replace(model, members=[replace(model.members[0], head=head)])
+            if refusing or queries is None:
+                return model.vote(queries, work, context, least)[0]
+            defined = defined_under(model.members[0], X)
+            found = model.answer_all(
+                queries, defined, lambda m, q: m.vote(q, work, context, least)[0]
+            )
+            return found | {"defined": defined}
+
+
+def only(method: Callable[..., np.ndarray], target: Target, votes: Votes) -> Arrays:
+    return {"answer": method(target, votes)}
+
+
 @documented
 @dataclass(eq=False, repr=False)
-class KNeighborsClassifier(Classifier, _Neighbors):
+class KNeighborsClassifier(Classifier, _Voting):
     """A vote among the `n_neighbors` rows that are nearest under `measure`.
 
     All the rows that tie with the last neighbour share its place, and a tied vote goes to the class
@@ -193,50 +224,56 @@ class KNeighborsClassifier(Classifier, _Neighbors):
     """
 
     _: KW_ONLY
-    vote: str = "uniform"
-    temperature: float = 0.07
     balanced: bool = False
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = labelled(self, X, y)
-        _Choices.checked({n: getattr(self, n) for n in ("vote", "temperature", "balanced")})
-        head_named(self.vote, self.n_neighbors, self.temperature, self._measure())
+        self._check_vote(balanced=self.balanced)
         classes, codes = np.unique(y, return_inverse=True)
-        self._keep(X, y, Classes.of(classes, codes, balanced=self.balanced))
+        self._keep(X, y, Classes.of(classes, codes, "balanced-" * bool(self.balanced) + "accuracy"))
         self.classes_ = classes
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row of `X` or, for None, of each fitted row with itself left out."""
-        codes = self._vote(X, Classes.predict)
+        codes = self._vote(X, partial(only, Classes.predict))["answer"]
         return self.classes_[codes]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`."""
-        return self._vote(X, Classes.shares)
-
-    def _vote(
-        self, X: Any, method: Callable[..., np.ndarray], *, refusing: bool = True
-    ) -> np.ndarray:
-        """Unless `refusing`, the rows on which the measure is undefined are answered too."""
-        check_is_fitted(self)
-        head, work = self._head(), partial(_only, method)
-        with self._asked(X, head.k, checked=refusing) as (model, queries, context):
-            model = replace(model, members=[replace(model.members[0], head=head)])
-            if refusing or queries is None:
-                return model.vote(queries, work, context)[0]["answer"]
-            defined = defined_under(model.members[0], X)
-            found = model.answer_all(queries, defined, lambda m, q: m.vote(q, work, context)[0])
-            return found["answer"]
-
-    def _head(self) -> Head:
-        return head_named(self.vote, _checked_k(self.n_neighbors), self.temperature)
+        return self._vote(X, partial(only, Classes.shares))["answer"]
 
 
-def _only(
-    method: Callable[..., np.ndarray], target: Classes, votes: Votes
-) -> dict[str, np.ndarray]:
-    return {"answer": method(target, votes)}
+@documented
+@dataclass(eq=False, repr=False)
+class KNeighborsRegressor(RegressorMixin, _Voting):
+    """The weighted mean of the `n_neighbors` rows that are nearest under `measure`.
+
+    All the rows that tie with the last neighbour share its place. In scikit-learn, the order of the
+    rows decides. The target is one number for each row.
+
+    Parameters
+    ----------
+    vote
+        How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
+        ``dot`` allows only the first and the last.
+
+    Examples
+    --------
+    >>> from bregdask.sklearn import KNeighborsRegressor
+    >>> KNeighborsRegressor(2).fit([[0], [1], [5]], [10, 20, 90]).predict([[0.4]]).tolist()
+    [15.0]
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = labelled(self, X, y)
+        self._check_vote()
+        target = Numbers(y)
+        return self._keep(X, target.strata, target)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The number for each row of `X` or, for None, for each fitted row with itself left out."""
+        return self._vote(X, partial(only, Numbers.predict))["answer"]
 
 
 @documented

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 TABLE_ROWS = 25
 _EXPORT = "bregdask export RESULT --out FILE.csv"
+_ALL_INSIDE = "Every target lies in its interval."
 
 
 class Format(StrEnum):
@@ -90,7 +91,7 @@ def errors(
     """
     most = _rows(limit, form)
     frame = bregdask.errors(result, measure=measure, classes=classes, limit=most, every=every)
-    _print_rows(frame, form, "No sample is misclassified.")
+    _print_rows(frame, form, "No sample is misclassified." if "label" in frame else _ALL_INSIDE)
 
 
 def runs(

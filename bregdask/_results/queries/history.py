@@ -7,11 +7,11 @@ from os import fspath
 from typing import Any
 
 import fsspec
-import numpy as np
 import pandas as pd
 
 from bregdask._errors import InputError
 from bregdask._results.lookup import measure_names, one_measure
+from bregdask._results.scores import OTHERS, estimate_column
 from bregdask._store.store import Location, open_store, read_attributes
 
 DEPTH = 3
@@ -31,6 +31,7 @@ def runs(root: Location) -> pd.DataFrame:
     A frame with the columns `path`, `kind`, `date` (UTC: when it finished, or else began), `rows`,
     `best_measure`, `accuracy` and `state`: finished, unfinished or unreadable. A model has its
     winner's measure and its estimate, and predictions have an accuracy if their rows had labels.
+    Other scores add the columns `log_loss`, `r2` and `mae`.
 
     Examples
     --------
@@ -42,7 +43,9 @@ def runs(root: Location) -> pd.DataFrame:
     filesystem.invalidate_cache()
     if not filesystem.isdir(path):
         raise InputError(f"{root} is not a folder. Give the folder that holds the results.")
-    frame = pd.DataFrame(_walk(fspath(root), DEPTH), columns=COLUMNS)
+    rows = list(_walk(fspath(root), DEPTH))
+    others = [each.variable for each in OTHERS if any(each.variable in row for row in rows)]
+    frame = pd.DataFrame(rows, columns=[*COLUMNS[:-1], *others, COLUMNS[-1]])
     frame["date"] = pd.to_datetime(frame["date"], utc=True, format="ISO8601")
     frame = frame.astype({"rows": "Int64", "accuracy": float})
     return frame.sort_values(["date", "path"], ignore_index=True)
@@ -70,9 +73,12 @@ def _describe(url: str, attributes: dict[str, Any]) -> dict[str, Any]:
         if row["kind"] == "evaluate":
             name, best = one_measure(dataset, None)
             row |= {"best_measure": name, "accuracy": float(best["accuracy"])}
-        elif row["kind"] in ("model", "predictions"):
-            score = dataset.get("estimate" if row["kind"] == "model" else "accuracy", np.nan)
-            row |= {"best_measure": measure_names(dataset)[0], "accuracy": float(score)}
+        elif row["kind"] == "model":
+            row["best_measure"] = measure_names(dataset)[0]
+            row[estimate_column(dataset)] = float(dataset["estimate"])
+        elif row["kind"] == "predictions":
+            row["best_measure"] = measure_names(dataset)[0]
+            row |= {n: float(dataset[n]) for n in ("accuracy", "r2", "mae") if n in dataset}
     except InputError:
         return row | {"state": "unreadable"}
     return row | {"rows": dataset.sizes.get("sample"), "state": "finished"}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bregdask._errors import InputError, option, suggest
+from bregdask._errors import InputError, either, option, suggest
 from bregdask._results.kept import table_of
 from bregdask._results.labels import BLANK, is_right, matched
 from bregdask._results.lookup import (
@@ -19,6 +19,7 @@ from bregdask._results.lookup import (
     plain,
     take,
 )
+from bregdask._results.wording import amount
 
 _DOUBT = {"evaluate": "suspicion", "model": "label_quality", "predictions": "confidence"}
 
@@ -53,6 +54,9 @@ def errors(
     `label_quality` stands in place of `suspicion`, lowest first, and `neighbors` names the nearest
     few with their labels. For predictions it is `confidence`, highest first.
 
+    For a target, they are the rows outside their interval, the farthest first relative to its
+    width, with `target`, `predicted`, `error` (predicted minus target), `low` and `high`.
+
     Examples
     --------
     >>> len(bd.errors(bd.evaluate(digits, "cosine")))
@@ -68,6 +72,8 @@ def errors(
             "result of tune, or leave it out."
         )
     wrong = suspects(dataset, every=every)
+    if "low" in dataset:
+        return _of_numbers(dataset, name, wrong, classes, limit)
     if classes is not None:
         known = dataset["true_class" if kind == "evaluate" else "label"]
         labels = pd.Index(take(dataset["label"], wrong))
@@ -86,8 +92,43 @@ def errors(
     return frame
 
 
+def _of_numbers(
+    dataset: xr.Dataset, measure: str, wrong: np.ndarray, classes: Any, limit: int | None
+) -> pd.DataFrame:
+    if classes is not None:
+        raise InputError(
+            f"This result predicts a number, and has no classes. Leave out {either('classes=', '--class')}."
+        )
+    rows, is_model = wrong[:limit], dataset.attrs["kind"] == "model"
+    given = {
+        "measure": measure,
+        "error": take(dataset["predicted"], rows) - take(dataset["target"], rows),
+        "neighbors": _neighbours_in_words(dataset, rows) if is_model else None,
+    }
+    names = ["measure", "sample", "target", "predicted", "error", "low", "high", "nearest"]
+    nearest = take(dataset["neighbor"].isel(rank=0), rows)
+    frame = table_of(dataset, [*names, "neighbors"], given, sample=rows, nearest=nearest)
+    frame.attrs["total"] = len(wrong)
+    return frame
+
+
+def _outside(dataset: xr.Dataset, every: bool) -> np.ndarray:
+    if dataset.attrs["kind"] == "predictions" and "labelled_rows" not in dataset:
+        raise InputError(
+            "These predictions came without targets, so none is known to be wrong. Predict rows "
+            "that have their target's column."
+        )
+    truth, value, low, high = (dataset[n].values for n in ("target", "predicted", "low", "high"))
+    rows = np.flatnonzero((truth < low) | (truth > high) | every)
+    sizes = np.abs(value - truth)[rows]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return rows[np.lexsort((-sizes, -sizes / (high - value)[rows]))]
+
+
 def suspects(dataset: xr.Dataset, *, every: bool = False) -> np.ndarray:
     """The positions of the rows that `errors` lists, given one measure's part of a result."""
+    if "low" in dataset:
+        return _outside(dataset, every)
     kind = dataset.attrs["kind"]
     doubt = dataset[_DOUBT[kind]].values
     if kind == "evaluate":
@@ -120,9 +161,10 @@ def _wrong_predictions(predictions: xr.Dataset) -> np.ndarray:
 def _neighbours_in_words(model: xr.Dataset, rows: np.ndarray) -> np.ndarray:
     """Such as '12 (cat), 40 (cat), 7 (dog)'."""
     positions = take(model["neighbor"], rows)
-    ids, labels = take(model["sample"], positions), take(model["label"], positions)
+    ids, own = take(model["sample"], positions), "target" if "target" in model else "label"
+    labels, text = take(model[own], positions), amount if own == "target" else str
     lists = (zip(*pair, strict=True) for pair in zip(ids, labels, strict=True))
-    texts = [", ".join(f"{i} ({label})" for i, label in each if i is not None) for each in lists]
+    texts = [", ".join(f"{i} ({text(v)})" for i, v in each if i is not None) for each in lists]
     return np.array(texts, object)
 
 

@@ -27,7 +27,7 @@ def neighbors(result: Result, samples: Any, *, measure: str | None = None) -> pd
     -------
     A frame with the columns `measure`, `sample`, `label`, `rank` (from 1), `neighbor` (its id),
     `neighbor_label` and `score`, less the labels where the data has none. Any kept columns stand
-    beside the ids.
+    beside the ids. Numbers have `target` and `neighbor_target`, and predictions add `weight`.
 
     Examples
     --------
@@ -45,6 +45,9 @@ def neighbors(result: Result, samples: Any, *, measure: str | None = None) -> pd
         )
     positions = take(dataset["neighbor"], rows)
     which, rank = np.nonzero(positions >= 0)
-    names = ["measure", "sample", "label", "rank", "neighbor", "neighbor_label", "score"]
+    names = ["measure", "sample", "label", "target", "rank", "neighbor", "neighbor_label"]
+    names += ["neighbor_target", "score", *["weight"] * ("weight" in dataset)]
     given = {"measure": name, "rank": rank + 1, "score": take(dataset["score"], rows)[which, rank]}
+    if "weight" in dataset:
+        given["weight"] = take(dataset["weight"], rows)[which, rank]
     return table_of(dataset, names, given, sample=rows[which], neighbor=positions[which, rank])

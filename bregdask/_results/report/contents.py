@@ -7,11 +7,12 @@ import pandas as pd
 import xarray as xr
 
 from bregdask._results.kept import table_of
-from bregdask._results.lookup import locate, one_measure, parameter, plain, take, winner_of
+from bregdask._results.lookup import locate, one_measure, parameter, take
 from bregdask._results.queries.mistakes import errors
 from bregdask._results.report import figures
+from bregdask._results.report.model import of_model
 from bregdask._results.report.scatter import map_of
-from bregdask._results.summaries import duplicates, models, pairs, predictions, ranking
+from bregdask._results.summaries import duplicates, pairs, predictions, ranking
 from bregdask._results.summaries.summary import scored_by
 from bregdask._results.wording import SUSPECTS
 
@@ -54,52 +55,31 @@ def _confused_classes(dataset: xr.Dataset, wrong: pd.DataFrame) -> np.ndarray:
     return np.sort(pd.unique(np.append(involved[involved >= 0], every))[:CLASSES])
 
 
-def _of_model(model: xr.Dataset) -> dict[str, Any]:
-    summary, winner, pairing = models.of_model(model), winner_of(model), models.PAIRING
-    candidates, score = summary.tables["candidates"], parameter(model, "score").replace("-", "_")
-    chosen, best = (winner["transform"], winner["measure"]), candidates.drop_duplicates(pairing)
-    own = candidates[(candidates[pairing] == list(chosen)).all(axis="columns")]
-    by_k = own.pivot(index="k", columns="vote", values=score)
-    mark = winner["k"], by_k[winner["vote"]][winner["k"]]
-    # Each transform and measure in the order tried, and then those that were left out.
-    tried = pd.DataFrame({name: plain(model[name].values) for name in pairing}).drop_duplicates()
-    tried = tried.merge(best, on=pairing)
-    dropped = tried["scored_rows"] < model.sizes["sample"]
-    cells = list(zip(tried["transform"], tried["measure"], tried[score], dropped, strict=True))
-    for title in model.attrs.get("left_out", {}):
-        measure, _, transform = title.partition(" after ")
-        cells.append((transform or "none", measure, np.nan, False))
-    grid = pd.DataFrame(cells, columns=[*pairing, "score", "dropped"])
-    return {
-        "summary": summary,
-        "grid": figures.grid_figure(grid, chosen),
-        "by_k": figures.by_k_figure(dict(by_k.items()), mark) if len(by_k) > 1 else None,
-        "map": map_of(model),
-        "leaders": best.head(models.LEADERS_SHOWN),
-        "suspects": errors(model, limit=SUSPECTS),
-        "score": score.replace("_", " "),
-        "halved": dropped.any(),
-        "step_rows": int(model.get("step_rows", 0)),
-    }
-
-
 def _of_predictions(result: xr.Dataset) -> dict[str, Any]:
     summary = predictions.of_predictions(result)
-    values = {name: result[name].values for name in ("confidence", "novelty")}
+    novelty, of_classes = result["novelty"].values, "confidence" in result
+    if of_classes:
+        sureness = result["confidence"].values
+        values = {"Confidence": sureness}
+    else:
+        sureness = (result["low"] - result["high"]).values
+        values = {"Predicted": result["predicted"].values, "Width of the interval": -sureness}
+    finite = {name: v[np.isfinite(v)] for name, v in (values | {"Novelty": novelty}).items()}
     return {
         "summary": summary,
-        "images": {n: figures.histogram_figure(v, n.title(), "Rows") for n, v in values.items()},
-        "classes": summary.tables["classes"].head(predictions.CLASSES_SHOWN),
-        "suspects": errors(result, limit=SUSPECTS) if "accuracy" in result else None,
-        "unsure": _lowest(result, values["confidence"]),
-        "novel": _lowest(result, -values["novelty"]),
+        "of_classes": of_classes,
+        "images": {n: figures.histogram_figure(v, n, "Rows") for n, v in finite.items() if len(v)},
+        "main": next(iter(summary.tables.values())).head(predictions.CLASSES_SHOWN),
+        "suspects": errors(result, limit=SUSPECTS) if "labelled_rows" in result else None,
+        "unsure": _lowest(result, sureness),
+        "novel": _lowest(result, -novelty),
     }
 
 
 def _lowest(result: xr.Dataset, values: np.ndarray) -> pd.DataFrame:
     rows = pd.Series(values).nsmallest(SUSPECTS // 2).index.to_numpy()
     nearest = take(result["neighbor"].isel(rank=0), rows)
-    names = ("sample", "predicted", "confidence", "novelty", "nearest")
+    names = ("sample", "predicted", "confidence", "low", "high", "novelty", "nearest")
     return table_of(result, names, {}, sample=rows, nearest=nearest)
 
 
@@ -137,7 +117,7 @@ def _of_pairs(result: xr.Dataset) -> dict[str, Any]:
 # By kind of store, what its template is filled with.
 CONTENTS = {
     "evaluate": _of_evaluation,
-    "model": _of_model,
+    "model": of_model,
     "predictions": _of_predictions,
     "duplicates": _of_duplicates,
     "pairs": _of_pairs,

@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from bregdask._results.scores import Scoring
+from bregdask._results.statistics import wilson
 from bregdask._results.wording import printable
 
 BLUE, ORANGE, GREY, PALE = "#1f5fa8", "#e8a23c", "#5b6470", "#e9e6e1"
@@ -61,7 +63,9 @@ def ranking_figure(ranking: pd.DataFrame) -> str:
     return address(figure)
 
 
-def by_k_figure(curves: Mapping[str, pd.Series], winner: tuple[int, float] | None = None) -> str:
+def by_k_figure(
+    curves: Mapping[str, pd.Series], winner: tuple[int, float] | None = None, shares: bool = True
+) -> str:
     """Each curve is indexed by k. With a `winner`, k is on a logarithmic scale, as `tune` tries."""
     figure, axes = canvas(CHART_HEIGHT)
     for (name, rows), marker, size in zip(curves.items(), "os^Dv", (11, 8, 6, 3, 6), strict=False):
@@ -85,26 +89,30 @@ def by_k_figure(curves: Mapping[str, pd.Series], winner: tuple[int, float] | Non
         axes.set_xscale("log")
         axes.set_xticks(ticks, map(str, ticks))
         axes.minorticks_off()
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if shares:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y")
     figure.legend(loc="outside lower center", ncols=2)
     return address(figure)
 
 
-def grid_figure(cells: pd.DataFrame, winner: tuple[str, str]) -> str:
+def grid_figure(cells: pd.DataFrame, winner: tuple[str, str], scoring: Scoring) -> str:
     """`cells` has a `transform`, a `measure`, a `score` (NaN if left out) and `dropped`."""
     transforms, measures = (pd.Index(cells[name].unique()) for name in ("transform", "measure"))
     figure, axes = canvas(1.1 + 0.27 * len(measures))
-    best, span = cells["score"].max(), max(cells["score"].max() - cells["score"].min(), 0.01)
+    low, high = cells["score"].min(), cells["score"].max()
+    best = high if scoring.higher_is_better else low
+    span = max(high - low, 0.01 if scoring.higher_is_better else 0.01 * high) or 1
     for transform, measure, score, dropped in cells.itertuples(index=False):
         x, y = transforms.get_loc(transform), measures.get_loc(measure)
+        text = f"{100 * score:.1f}" if scoring.is_share else scoring.text(score)
         if np.isnan(score):
             text, colour = "left out", "white"
         elif dropped:
-            text, colour = f"({100 * score:.1f})", PALE
+            text, colour = f"({text})", PALE
         else:  # Shades change fastest near the best, where the choice is made.
-            shade = 0.5 - 0.42 * np.sqrt((best - score) / span)
-            text, colour = f"{100 * score:.1f}", matplotlib.colormaps["Blues"](shade)
+            shade = 0.5 - 0.42 * np.sqrt(abs(best - score) / span)
+            colour = matplotlib.colormaps["Blues"](shade)
         axes.add_patch(Rectangle((x, y), 1, 1, facecolor=colour, edgecolor="white"))
         axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", fontsize=8)
     corner = transforms.get_loc(winner[0]), measures.get_loc(winner[1])
@@ -119,6 +127,36 @@ def grid_figure(cells: pd.DataFrame, winner: tuple[str, str]) -> str:
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     figure.legend(handles=handles, loc="outside lower center", ncols=2)
+    return address(figure)
+
+
+def reliability_figure(confidence: np.ndarray, right: np.ndarray) -> str:
+    """In up to ten bins of equal size."""
+    figure, axes = canvas(CHART_HEIGHT)
+    bins = np.array_split(np.argsort(confidence), int(np.clip(len(right) // 30, 1, 10)))
+    said, found = (np.array([each[own].mean() for own in bins]) for each in (confidence, right))
+    low, high = np.transpose([wilson(right[own].sum(), len(own)) for own in bins])
+    ends = min(said.min(), low.min()), 1
+    axes.plot(ends, ends, color=GREY, linewidth=0.8, label="as promised")
+    axes.vlines(said, low, high, BLUE, linewidth=1, label="95% interval")
+    axes.plot(said, found, "o", color=BLUE, markersize=5)
+    axes.set(xlabel="Confidence", ylabel="Right")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside lower center", ncols=2)
+    return address(figure)
+
+
+def residual_figure(predicted: np.ndarray, truth: np.ndarray, inside: np.ndarray) -> str:
+    figure, axes = canvas(CHART_HEIGHT)
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    for own, colour, name in ((inside, BLUE, "within"), (~inside, ORANGE, "outside")):
+        dots = predicted[own], (predicted - truth)[own]
+        axes.scatter(*dots, 7, colour, lw=0, rasterized=True, label=f"{name} its 90% interval")
+    axes.set(xlabel="Predicted", ylabel="Predicted minus true")
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    figure.legend(loc="outside lower center", ncols=2, markerscale=2)
     return address(figure)
 
 

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bregdask._results import missed
 from bregdask._results.lookup import parameter, plain, winner_of
+from bregdask._results.scores import SCORES
 from bregdask._results.summaries.leakage import tell_of_copies
 from bregdask._results.summaries.summary import Section, Summary
-from bregdask._results.wording import classifier, count, percent
+from bregdask._results.wording import amount, classifier, count
 
 LEADERS_SHOWN = 10
 PAIRING = ["transform", "measure"]
@@ -23,24 +25,53 @@ def in_words(winner: Mapping[str, Any]) -> str:
 
 def candidates_of(model: xr.Dataset) -> pd.DataFrame:
     """Every candidate, those that went furthest in successive halving first, and then the best."""
-    names = ["transform", "measure", "vote", "k", "accuracy", "brier", "scored_rows"]
-    frame = pd.DataFrame({name: plain(model[name].values) for name in names})
-    if parameter(model, "score") != "accuracy":
-        frame.insert(5, "balanced_accuracy", model["candidate_score"].values)
-    return frame.sort_values(["scored_rows", "brier"], ascending=[False, True], ignore_index=True)
+    names = ["transform", "measure", "vote", "k", "accuracy", "candidate_score", "brier"]
+    scoring = SCORES[parameter(model, "score")]
+    columns = {name: plain(model[name].values) for name in [*names, "scored_rows"] if name in model}
+    frame = pd.DataFrame(
+        {scoring.variable if name == "candidate_score" else name: v for name, v in columns.items()}
+    )
+    by = "brier" if scoring.is_share else scoring.variable
+    ascending = [False, scoring.is_share or not scoring.higher_is_better]
+    return frame.sort_values(["scored_rows", by], ascending=ascending, ignore_index=True)
+
+
+def constant_answer(model: xr.Dataset) -> str:
+    """The one that scores the `baseline`."""
+    if (score := parameter(model, "score")) == "accuracy":
+        sizes = np.bincount(missed.codes_of(model)[0] + 1, missed.row_weights(model))[1:]
+        names = model["known_class"].values.tolist()
+        return f"always answering {str(names[sizes[: len(names)].argmax()])!r}"
+    answers = {"log-loss": "the shares of the classes", "r2": "the mean", "mae": "the median"}
+    return f"always answering {answers.get(score, 'one class')}"
+
+
+def _what_is_missed(model: xr.Dataset) -> str:
+    if "target" in model:
+        sizes = np.abs(model["predicted"].values - model["target"].values)
+        half, most = map(amount, np.quantile(sizes, [0.5, 0.9]))
+        return f" Half of the errors are within {half}, and nine in ten within {most}."
+    worst = missed.by_class(model).iloc[0]
+    if not worst["recall"] < 0.995:
+        return ""
+    return f" It misses {1 - worst['recall']:.0%} of the rows of {str(worst['class'])!r}."
 
 
 def of_model(model: xr.Dataset) -> Summary:
     winner, candidates = winner_of(model), candidates_of(model)
-    score = parameter(model, "score").replace("-", " ")
+    scoring, baseline = SCORES[parameter(model, "score")], float(model["baseline"])
     estimate, low, high = (float(model[f"estimate{end}"]) for end in ("", "_low", "_high"))
+    text, of = scoring.text, " with a number to predict"
+    if scoring.of_classes:
+        of = f" in {count(model.attrs['classes'], 'class', 'classes')}"
+    constant = constant_answer(model)
     summary = Summary(
-        f"{count(model.sizes['sample'], 'sample')} in "
-        f"{count(model.attrs['classes'], 'class', 'classes')}; "
+        f"{count(model.sizes['sample'], 'sample')}{of}; "
         f"{count(len(candidates), 'candidate')}, {parameter(model, 'protocol')}. "
         f"The {'winner' if len(candidates) > 1 else 'model'} is {in_words(winner)}.",
-        verdict=f"On new rows, expect {'an' if score == 'accuracy' else 'a'} {score} of "
-        f"{percent(estimate)} (95% interval {percent(low)} to {percent(high)}).",
+        verdict=f"On new rows, expect {scoring.article} {scoring.title} of {text(estimate)} "
+        f"(95% interval {text(low)} to {text(high)}), where {constant} gives {text(baseline)}."
+        + _what_is_missed(model),
     )
     if "step" in model.variables:
         summary.tables["choices"] = steps = _steps(model, winner)
@@ -51,22 +82,31 @@ def of_model(model: xr.Dataset) -> Summary:
     summary.sections.append(Section("The best transforms and measures", leaders, detail=True))
     _tell_of_safeguards(summary, model)
     if "test_rows" in model:
-        tested = float(model[f"test_{score.replace(' ', '_')}"])
+        tested = text(float(model[f"test_{scoring.variable}"]))
         rows = count(int(model["test_rows"]), "row")
-        summary.notes.append(f"On the test set of {rows}, its {score} is {percent(tested)}.")
-        tell_of_copies(summary, model, float(model["test_accuracy"]), test=True)
-    if low <= (baseline := float(model["baseline"])):
-        summary.warnings.append(
-            f"The model does not clearly beat always answering one class ({percent(baseline)})."
-        )
+        summary.notes.append(f"On the test set of {rows}, its {scoring.title} is {tested}.")
+        _tell_of_copies(summary, model, test=True)
+    if low <= baseline if scoring.higher_is_better else high >= baseline:
+        summary.warnings.append(f"The model does not clearly beat {constant} ({text(baseline)}).")
     return summary
+
+
+def _tell_of_copies(summary: Summary, model: xr.Dataset, *, test: bool) -> None:
+    if "accuracy" in model:
+        own = model["test_accuracy"] if test else model["accuracy"][int(model["chosen"])]
+        tell_of_copies(summary, model, float(own), test=test)
+    elif copied := int(model["test_copied_rows" if test else "copied_rows"]):
+        summary.warnings.append(
+            f"{count(copied, 'test row' if test else 'sample')} {'has' if copied == 1 else 'have'} "
+            "an exact copy in the training set, which flatters the score."
+        )
 
 
 def _tell_of_safeguards(summary: Summary, model: xr.Dataset) -> None:
     """What `tune` did so that its estimate holds."""
-    tell = summary.notes.append
+    tell, by = summary.notes.append, "target" if "target" in model else "label"
     for name in model.attrs.get("set_aside", []):
-        tell(f"Column {name!r} is set aside: it numbers the rows, which were sorted by label.")
+        tell(f"Column {name!r} is set aside: it numbers the rows, which were sorted by {by}.")
     if made := int(model["interpolated_rows"]):
         tell(
             f"{count(made, 'row')} lay between two others of the same class, as those that SMOTE "
@@ -79,17 +119,18 @@ def _tell_of_safeguards(summary: Summary, model: xr.Dataset) -> None:
             "A row's copies were left out with it, and they count once in the estimate."
         )
     elif parameter(model, "copies") == "count":
-        tell_of_copies(summary, model, model["accuracy"].values[int(model["chosen"])], test=False)
+        _tell_of_copies(summary, model, test=False)
     elif repeats := int(model["copied_rows"]):
         tell(f"{count(repeats, 'row')} have an exact copy, as new rows will by chance. They count.")
 
 
 def _steps(model: xr.Dataset, winner: Mapping[str, Any]) -> pd.DataFrame:
     scores, later = model["step_score"].values, model["step"].values.tolist()[1:]
+    scoring = SCORES[parameter(model, "score")]
     return pd.DataFrame(
         {
             "choice": ["euclidean 1-NN", *(f"{step} {winner[step]}" for step in later)],
-            parameter(model, "score").replace("-", "_"): scores,
-            "gain": np.diff(scores, prepend=np.nan),
+            scoring.variable: scores,
+            "gain" if scoring.is_share else "change": np.diff(scores, prepend=np.nan),
         }
     )

@@ -8,7 +8,7 @@ from bregdask._results.lookup import plain
 from bregdask._results.statistics import wilson
 from bregdask._results.summaries.models import in_words
 from bregdask._results.summaries.summary import Section, Summary
-from bregdask._results.wording import count, percent
+from bregdask._results.wording import amount, count, percent
 
 CLASSES_SHOWN = 12
 NOVEL = 0.99
@@ -16,6 +16,68 @@ _UNEVEN = 0.01
 
 
 def of_predictions(dataset: xr.Dataset) -> Summary:
+    summary = _of_classes(dataset) if "confidence" in dataset else _of_numbers(dataset)
+    novel, rows = int((dataset["novelty"].values > NOVEL).sum()), dataset.sizes["sample"]
+    # A training set of n rows has about one row in n + 1 beyond all its own.
+    usual = 1 - NOVEL + 1 / (dataset.sizes["gallery"] + 1)
+    if wilson(np.array(novel), rows)[0] > 3 * usual:
+        summary.warnings.append(
+            f"Novelty is above {NOVEL} for {count(novel, 'row')}. Such a row may be of a kind "
+            "that the training set lacks, and then its prediction does not hold."
+        )
+    return summary
+
+
+def _promise(dataset: xr.Dataset, noun: str, size: str) -> str:
+    held = (
+        f", and hold the truth for {float(dataset['covered']):.1%}" if "covered" in dataset else ""
+    )
+    return f"The {100 * float(dataset['coverage']):.6g}% {noun} {size} on average{held}."
+
+
+def _of_numbers(dataset: xr.Dataset) -> Summary:
+    rows = pd.DataFrame({name: dataset[name].values for name in ("predicted", "novelty")})
+    rows.insert(1, "width", (dataset["high"] - dataset["low"]).values)
+    fifth = (rows["predicted"].rank(method="first") - 1) * 5 // len(rows)
+    fifths = rows.groupby(fifth).mean().assign(rows=fifth.value_counts())[["rows", *rows]]
+    summary = Summary(
+        f"{count(len(rows), 'row')} predicted by {in_words(dataset.attrs['parameters'])}.",
+        {"fifths": fifths},
+        [Section("Means, from the lowest predictions to the highest", fifths)],
+        f"The mean prediction is {amount(rows['predicted'].mean())}.",
+    )
+    if "mae" in dataset:
+        r2 = float(dataset["r2"])
+        summary.verdict = (
+            f"On {count(int(dataset['labelled_rows']), 'row')} with a target, the mean absolute "
+            f"error is {amount(float(dataset['mae']))}{f' and R² is {r2:.3f}' * (not np.isnan(r2))}."
+        )
+    if np.isinf(width := rows["width"].mean()):
+        summary.warnings.append(
+            "The model has too few rows to bound an interval at this coverage. Ask for a lower "
+            "one, or tune it on more rows."
+        )
+    else:
+        summary.notes.append(_promise(dataset, "intervals", f"are {amount(width)} wide"))
+    return summary
+
+
+def _tell_of_sets(summary: Summary, dataset: xr.Dataset) -> None:
+    sets = dataset["plausible" if "plausible" in dataset else "top_plausible"]
+    sizes, listed = sets.sum(sets.dims[1]).values, sets.shape[1]
+    summary.notes.append(_promise(dataset, "sets", f"have {sizes.mean():.2f} classes"))
+    if empty := int((sizes == 0).sum()):
+        summary.notes.append(
+            f"Unlike the training rows, so with an empty set: {count(empty, 'row')}."
+        )
+    if listed < dataset.sizes["class"] and (full := int((sizes == listed).sum())):
+        summary.warnings.append(
+            f"For {count(full, 'row')}, all {listed} listed classes are plausible, and others may "
+            "be too. Ask for a lower coverage to get whole sets."
+        )
+
+
+def _of_classes(dataset: xr.Dataset) -> Summary:
     rows = pd.DataFrame(
         {n: plain(dataset[n].values) for n in ("predicted", "confidence", "novelty")}
     )
@@ -41,12 +103,6 @@ def of_predictions(dataset: xr.Dataset) -> Summary:
             summary.notes.append(
                 f"With the classes weighted equally, the accuracy is {percent(balanced)}."
             )
-    novel = int((rows["novelty"] > NOVEL).sum())
-    # A training set of n rows has about one row in n + 1 beyond all its own.
-    usual = 1 - NOVEL + 1 / (dataset.sizes["gallery"] + 1)
-    if wilson(np.array(novel), len(rows))[0] > 3 * usual:
-        summary.warnings.append(
-            f"Novelty is above {NOVEL} for {count(novel, 'row')}. Such a row may be of a kind "
-            "that the training set lacks, and then its confidence does not hold."
-        )
+    if "coverage" in dataset:
+        _tell_of_sets(summary, dataset)
     return summary

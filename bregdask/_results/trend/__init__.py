@@ -27,6 +27,8 @@ def trend(folder: Location, *, out: Location | None = None) -> pd.DataFrame:
     `date`, `rows`, `classes`, `measure`, `accuracy` with `accuracy_low` and `accuracy_high`,
     `accuracy_change` and its `p_value`. A model's accuracy is its estimate. Predictions add their
     `model`, their mean `confidence` and `novelty`, and a column ``share_CLASS`` for each class.
+    Other scores have the columns `log_loss`, `r2` and `mae`, with their intervals for a model.
+    Predicted numbers add their mean as `predicted`, and their intervals' mean `width`.
     `changed` names whatever has changed beyond chance, at the 1% level.
 
     Examples

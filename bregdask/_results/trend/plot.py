@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from bregdask._results.report.figures import house_style
+from bregdask._results.scores import OTHERS
 from bregdask._results.trend.summary import commonest_classes
 from bregdask._results.wording import printable
 from bregdask._store.plain_files import PNG_MARK, PNG_METADATA, write_own
@@ -22,6 +23,7 @@ LABEL_LENGTH = 32
 MARK = "#c0262d"
 _RING = "beyond chance"
 _MOST_DOTS = 60
+_MEANS = {"predicted": "Mean prediction", "width": "Mean width of the intervals"}
 
 
 def write_plot(frame: pd.DataFrame, url: str) -> None:
@@ -38,8 +40,14 @@ def _draw(frame: pd.DataFrame) -> Figure:
     panels: list[partial[None]] = []
     if frame["accuracy"].notna().any():
         panels.append(partial(_accuracy, frame.dropna(subset="accuracy")))
+    titles = {each.variable: each.title[0].upper() + each.title[1:] for each in OTHERS}
+    for name, title in (titles | _MEANS).items():
+        if name in results and np.isfinite(results[name]).any():
+            panels.append(partial(_amounts, results[np.isfinite(results[name])], name, title))
     for _, rows in results[results["kind"] == "predictions"].groupby("folder"):
-        panels += [partial(_shares, rows), partial(_certainty, rows)]
+        if "confidence" in rows and rows["confidence"].count():
+            panels.append(partial(_shares, rows))
+        panels.append(partial(_certainty, rows))
     panels += [partial(_counts, results, n) for n in ("rows", "classes") if results[n].count()]
     heights = [1 if panel.func is _counts else 2 for panel in panels]
     figure = Figure((9, 0.6 + 1.2 * sum(heights)), layout="constrained")
@@ -67,6 +75,12 @@ def _accuracy(frame: pd.DataFrame, axes: Axes) -> None:
     _titled(axes, "Accuracy, with its 95% interval")
 
 
+def _amounts(results: pd.DataFrame, column: str, title: str, axes: Axes) -> None:
+    for _, rows in results.groupby(["folder", "kind"], sort=False):
+        _line(axes, rows, rows[column], rows["name"].iloc[0], column)
+    axes.set_title(title, loc="left")
+
+
 def _shares(rows: pd.DataFrame, axes: Axes) -> None:
     for name, shares in commonest_classes(rows, CLASSES_SHOWN).items():
         _line(axes, rows, shares, str(name), "shares")
@@ -74,9 +88,10 @@ def _shares(rows: pd.DataFrame, axes: Axes) -> None:
 
 
 def _certainty(rows: pd.DataFrame, axes: Axes) -> None:
-    for name in ("confidence", "novelty"):
+    names = list(rows.filter(["confidence", "novelty"]).dropna(axis="columns", how="all"))
+    for name in map(str, names):
         _line(axes, rows, rows[name], name, name)
-    _titled(axes, "Mean confidence and novelty", rows["name"].iloc[0])
+    _titled(axes, f"Mean {' and '.join(map(str, names))}", rows["name"].iloc[0])
     axes.set_ylim(0, 1.05)
 
 

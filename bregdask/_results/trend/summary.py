@@ -4,6 +4,7 @@ from posixpath import dirname
 
 import pandas as pd
 
+from bregdask._results.scores import OTHERS
 from bregdask._results.summaries.summary import Section, Summary
 from bregdask._results.trend.table import SHARE
 from bregdask._results.wording import count, interval
@@ -37,11 +38,13 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
         table.insert(0, "result", names)
     ends = rows[["accuracy_low", "accuracy_high"]].values
     table["95% interval"] = [None if pd.isna(low) else interval(low, high) for low, high in ends]
+    table = table.join(rows.filter([each.variable for each in OTHERS]))
     if (rows["kind"] == "predictions").all():
-        table = table.drop(columns="measure").join(rows[["confidence", "novelty"]])
+        means = rows.filter(["confidence", "predicted", "width", "novelty"])
+        table = table.drop(columns="measure").join(means)
         table["class shares"] = [
-            ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
-            for shares in commonest_classes(rows, CLASSES_SHOWN).to_dict("records")
+            ", ".join(f"{name} {share:.0%}" for name, share in shares.dropna().items()) or None
+            for _, shares in commonest_classes(rows, CLASSES_SHOWN).iterrows()
         ]
     else:
         table["accuracy_change"] = rows["accuracy_change"]

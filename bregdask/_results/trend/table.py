@@ -12,6 +12,7 @@ import xarray as xr
 from bregdask._errors import InputError
 from bregdask._results.lookup import measure_names, one_measure, parameter, plain
 from bregdask._results.queries.history import runs
+from bregdask._results.scores import OTHERS, estimate_column
 from bregdask._results.statistics import holm, wilson
 from bregdask._results.summaries.ranking import INTERVAL
 from bregdask._results.trend import significance
@@ -23,7 +24,8 @@ _COLUMNS = [
     *("path", "kind", "date", "rows", "classes", "measure", "accuracy", *INTERVAL),
     *("accuracy_change", "p_value", "changed"),
 ]
-_OF_PREDICTIONS = ["model", "confidence", "novelty"]
+_OF_PREDICTIONS = ["model", "confidence", "predicted", "width", "novelty"]
+_ENDS = ("", "_low", "_high")
 
 logger = logging.getLogger("bregdask")
 
@@ -54,8 +56,10 @@ def trend_table(folder: Location) -> pd.DataFrame:
         common = {name: result[name] for name in ("path", "kind", "date", "rows")}
         rows += [common | point.row for point in points]
     shares = sorted({name for row in rows for name in row if name.startswith(SHARE)})
-    frame = pd.DataFrame(rows, columns=_COLUMNS + (_OF_PREDICTIONS + shares if shares else []))
-    predictions = frame["kind"] == "predictions"
+    optional = [each.variable + end for each in OTHERS for end in _ENDS] + _OF_PREDICTIONS
+    present = [name for name in optional if any(name in row for row in rows)]
+    frame = pd.DataFrame(rows, columns=_COLUMNS + present + shares)
+    predictions = [("confidence" in row) for row in rows]
     frame.loc[predictions, shares] = frame.loc[predictions, shares].fillna(0)
     numbers = dict.fromkeys(["accuracy", *INTERVAL, "accuracy_change", "p_value"], float)
     return frame.astype({"rows": "Int64", "classes": "Int64"} | numbers)
@@ -66,11 +70,12 @@ def _points(result: xr.Dataset) -> list[_Point]:
         case "evaluate":
             return [_of_measure(*one_measure(result, name)) for name in measure_names(result)]
         case "model":
-            ends = {f"accuracy{e}": float(result[f"estimate{e}"]) for e in ("", "_low", "_high")}
-            row = {"classes": result.attrs["classes"], "measure": measure_names(result)[0]}
+            name = estimate_column(result)
+            ends = {name + end: float(result[f"estimate{end}"]) for end in _ENDS}
+            row = {"classes": result.attrs.get("classes"), "measure": measure_names(result)[0]}
             return [_Point(row | ends)]
         case "predictions":
-            return [_of_predictions(result)]
+            return [_of_classes(result) if "confidence" in result else _of_numbers(result)]
     labels = result.get("label")
     return [_Point({"classes": None if labels is None else len(pd.unique(plain(labels.values)))})]
 
@@ -84,7 +89,17 @@ def _of_measure(name: str, one: xr.Dataset) -> _Point:
     return _Point(row | {"classes": one.sizes["true_class"], "measure": name}, name, correct)
 
 
-def _of_predictions(result: xr.Dataset) -> _Point:
+def _of_numbers(result: xr.Dataset) -> _Point:
+    values = {name: result[name].values for name in ("predicted", "novelty")}
+    values["width"] = (result["high"] - result["low"]).values
+    row = {"measure": measure_names(result)[0], "model": parameter(result, "model")}
+    if "mae" in result:
+        sizes = np.abs(values["predicted"] - result["target"].values)
+        values["mae"], row["r2"] = sizes[~np.isnan(sizes)], float(result["r2"])
+    return _Point(row | {name: float(each.mean()) for name, each in values.items()}, values=values)
+
+
+def _of_classes(result: xr.Dataset) -> _Point:
     counts = pd.Series(plain(result["predicted"].values)).value_counts().rename(index=str)
     values = {name: result[name].values for name in ("confidence", "novelty")}
     row = {"classes": len(counts), "measure": measure_names(result)[0]}
@@ -124,10 +139,11 @@ def _tests(old: _Point, new: _Point) -> dict[str, float]:
         # Each batch of predictions has other samples, whatever their ids.
         before = old.correct if old.counts is None else old.correct.set_axis(-1 - old.correct.index)
         tests["accuracy"] = significance.of_accuracy(before, new.correct)
-    elif "accuracy" in old.row and "accuracy" in new.row:
-        intervals = [(each.row["accuracy_low"], each.row["accuracy_high"]) for each in (old, new)]
-        change = new.row["accuracy"] - old.row["accuracy"]
-        tests["accuracy"] = significance.of_estimates(change, *intervals)
+    for name in ("accuracy", *(each.variable for each in OTHERS)):
+        if name not in tests and f"{name}_low" in old.row and f"{name}_low" in new.row:
+            intervals = [(each.row[f"{name}_low"], each.row[f"{name}_high"]) for each in (old, new)]
+            tests[name] = significance.of_estimates(new.row[name] - old.row[name], *intervals)
     if old.counts is not None and new.counts is not None:
         tests["shares"] = significance.of_shares(old.counts, new.counts)
-    return tests | {n: significance.of_values(old.values[n], v) for n, v in new.values.items()}
+    shared = (name for name in new.values if name in old.values)
+    return tests | {n: significance.of_values(old.values[n], new.values[n]) for n in shared}

@@ -70,6 +70,8 @@ class Job(Running):
     copies_source: ClassVar[bool] = False  # whether the source, as it is read, is the result
     # Given this, an `out` such as x.csv is refused: "--out x.csv names a file, and ...".
     table_advice: ClassVar[str] = ""
+    # Options that the input settles if they are None, with the values that it may give them.
+    settled_by_input: ClassVar[dict[str, tuple[Any, ...]]] = {}
 
     # Datasets and costs that Python gave for options. Their fields then only describe them.
     _objects: dict[str, Any] = PrivateAttr(default_factory=dict)

@@ -41,7 +41,7 @@ def difference(job: Job, found: dict[str, Any], data: str | None = None) -> str 
     changes = [
         f"{name} was {stored.get(name)!r} and is now {value!r}"
         for name, value in settings(job).items()
-        if name not in stored or stored[name] != value
+        if name not in stored or stored[name] not in _meanings(job, name, value)
     ]
     if changes:
         return f"another job ({'; '.join(changes)})"
@@ -50,6 +50,10 @@ def difference(job: Job, found: dict[str, Any], data: str | None = None) -> str 
     ):
         return f"this job on data{either(', or a cost of yours,', '')} that has since changed"
     return None
+
+
+def _meanings(job: Job, name: str, value: Any) -> list[Any]:
+    return [None, *job.settled_by_input.get(name, ())] if value is None else [value]
 
 
 def _model_was_edited(job: Job, found: dict[str, Any], data: str) -> bool:

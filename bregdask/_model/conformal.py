@@ -1,0 +1,36 @@
+"""Conformal limits from left-out training rows, and the rows that are too novel for them."""
+
+import numpy as np
+
+from bregdask._results.scores import UNLIKE
+
+_UNKNOWN = 0.999  # the novelty from which the neighbours are taken to say nothing
+_MOST_SCORES = 4095
+
+
+def kept(scores: np.ndarray) -> np.ndarray:
+    """In ascending order: all of them, or among many, evenly spaced ones."""
+    count = min(len(scores), _MOST_SCORES)
+    ranks = -(-np.arange(1, count + 1) * (len(scores) + 1) // (count + 1))
+    return np.sort(scores)[ranks - 1]
+
+
+def limit(scores: np.ndarray, misses: float) -> float:
+    """A new row's score is above it with a chance of at most `misses`. Too few scores give none."""
+    allowed = int(misses * (len(scores) + 1) + 1e-9)
+    return float(scores[-allowed]) if allowed >= 1 else np.inf
+
+
+def novelties(distances: np.ndarray) -> np.ndarray:
+    """Of the training rows themselves, given their mean distances."""
+    return np.searchsorted(np.sort(distances), distances) / len(distances)
+
+
+def remoteness(novelty: np.ndarray) -> np.ndarray:
+    """Novelty on a scale that spreads the farthest rows out, from 0 to about 5."""
+    return -np.log(2 - UNLIKE - novelty)
+
+
+def distrust(novelty: np.ndarray) -> np.ndarray:
+    """0 for a row that is like the training rows, rising to 1 for one that is not at all."""
+    return np.clip((novelty - UNLIKE) / (_UNKNOWN - UNLIKE), 0, 1)
