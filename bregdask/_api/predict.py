@@ -207,8 +207,10 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         self._require_kept(rows["kept_column"].values.tolist() if "kept" in rows else [])
         # The training set's scale applies to rows that have not been given one of their own.
         scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
-        stored, how = StoredModel(model), {"scale": scale, "coverage": self.coverage}
-        variables = predictions(stored, rows, self.invalid, context, **how)
+        stored = StoredModel(model)
+        variables = predictions(
+            stored, rows, self.invalid, context, scale=scale, coverage=self.coverage
+        )
         variables |= stored.target.assessed(variables)
         result = schema.build(self.kind, variables, parameters=winner_of(model))
         return result.assign(gallery_variables(model))

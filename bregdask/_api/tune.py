@@ -178,17 +178,17 @@ class TuneJob(LabelledCommand, Planning):
                 f"{option('score', score)} does not suit {'labels' if of_classes else 'a target'}. "
                 f"Give {' or '.join(option('score', name) for name in suited)}."
             )
+        if self.fail_below is not None and self.score in ("log-loss", "mae"):
+            raise InputError(
+                f"{option('fail_below')} needs a score for which higher is better, and "
+                f"{self.score} is not one. Leave it out, or give another {option('score')}."
+            )
         return score
 
     def resolve_measures(self) -> list[Measure]:
         """The score is checked here too, since this comes before anything is read."""
         if self.label or self.labels or self.target:
             self._score(not self.target)
-        if self.fail_below is not None and self.score in ("log-loss", "mae"):
-            raise InputError(
-                f"{option('fail_below')} needs a score for which higher is better, and "
-                f"{self.score} is not one. Leave it out, or give another {option('score')}."
-            )
         return list({m.name: m for _, m in self._grid().pairings(features=3)}.values())
 
     def size(self, rows: list[int], width: int) -> Size:

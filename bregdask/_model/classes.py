@@ -77,7 +77,7 @@ class Classes(Target):
     @property
     def baseline(self) -> float:
         shares = np.bincount(self.values, self.weights) / len(self.values)
-        return -shares @ np.log(shares) if self.score == "log-loss" else shares.max()
+        return float(-shares @ np.log(shares) if self.score == "log-loss" else shares.max())
 
     def _weighed(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For a balanced score, a neighbour counts for more the rarer its class is."""

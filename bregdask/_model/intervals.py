@@ -9,9 +9,10 @@ from bregdask._model import conformal
 from bregdask._model.target import Fitted
 from bregdask._tasks.checkpoints import Arrays
 
-# The constant, three weights and the power of remoteness. None may narrow an interval.
-_BOUNDS = [(0.02, None), (0, None), (0, None), (0, None), (0, 1)]
-_START = np.array([0.4, 0.2, 0.3, 0.1, 0.05])
+# Weights of a constant, two spreads and the prediction's size; the power of their sum, and that of
+# remoteness. None may narrow an interval.
+_BOUNDS = [(0.02, None), (0, None), (0, None), (0, None), (0.5, 1.5), (0, 1)]
+_START = np.array([0.4, 0.2, 0.3, 0.1, 1, 0.05])
 _PULL = 2  # towards the start, which matters only among few rows
 
 
@@ -23,13 +24,15 @@ def fit(judged: Arrays, truth: np.ndarray) -> dict[str, Any]:
     x, own, far = signs / means, errors / unit, conformal.remoteness(judged["novelty"])
 
     def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
-        linear, gap = np.einsum("ij,j->i", x, w[:-1]), _PULL * (w - _START) / len(x)
-        ratio = own / (scale := linear * np.exp(w[-1] * far))
-        slope = np.r_[np.einsum("ij,i->j", x, (1 - ratio) / linear), (far * (1 - ratio)).sum()]
-        return (ratio + np.log(scale)).mean() + gap @ (w - _START) / 2, slope / len(x) + gap
+        linear, gap = np.einsum("ij,j->i", x, w[:-2]), _PULL * (w - _START) / len(x)
+        log_scale = w[-2] * (log := np.log(linear)) + w[-1] * far
+        slack = 1 - (ratio := own * np.exp(-log_scale))
+        of_weights = np.einsum("ij,i->j", x, slack * w[-2] / linear)
+        slope = np.r_[of_weights, (slack * log).sum(), (slack * far).sum()] / len(x)
+        return (ratio + log_scale).mean() + gap @ (w - _START) / 2, slope + gap
 
     w = scipy.optimize.minimize(loss, _START, jac=True, bounds=_BOUNDS, tol=1e-13).x
-    weights = np.r_[w[:-1] * unit / means, w[-1]]
+    weights = np.r_[w[:-2] / means, w[-2:]]
     return {
         "calibration": weights,
         "conformal_score": conformal.kept(errors / _scale(judged, weights)),
@@ -45,7 +48,7 @@ def _signs(judged: Arrays) -> np.ndarray:
 
 def _scale(judged: Arrays, weights: np.ndarray) -> np.ndarray:
     far = conformal.remoteness(judged["novelty"])
-    return (_signs(judged) * weights[:-1]).sum(axis=1) * np.exp(weights[-1] * far)
+    return (_signs(judged) * weights[:-2]).sum(axis=1) ** weights[-2] * np.exp(weights[-1] * far)
 
 
 def ends(judged: Arrays, fitted: Fitted, coverage: float) -> tuple[np.ndarray, np.ndarray]:

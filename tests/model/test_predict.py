@@ -114,7 +114,15 @@ def test_another_model_or_other_rows_are_another_job(model, tmp_path):
 def test_a_table_can_be_written_from_python(model, tmp_path):
     found = bd.predict(model, NEW, out=tmp_path / "p.parquet")
     table = pd.read_parquet(tmp_path / "p.parquet")
-    assert list(table) == ["sample", "predicted", "confidence", "novelty", "nearest"]
+    assert list(table) == [
+        "sample",
+        "predicted",
+        "confidence",
+        "novelty",
+        "nearest",
+        "plausible",
+        *(f"probability_{n}" for n in range(3)),
+    ]
     assert table["nearest"].tolist() == [f"r{n}" for n in found["neighbor"].values[:, 0]]
     with pytest.raises(bd.InputError, match="already exists"):
         bd.predict(model, NEW, out=tmp_path / "p.parquet")

@@ -16,7 +16,13 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bregdask as bd
 from bregdask import InputError
-from bregdask.sklearn import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsTransformer
+from bregdask.sklearn import (
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    KNeighborsRegressor,
+    KNeighborsRegressorCV,
+    KNeighborsTransformer,
+)
 
 X, Y = make_blobs(150, 4, centers=2, cluster_std=6, random_state=0)
 LABELS = np.array(["b", "a"])[Y]
@@ -33,8 +39,10 @@ SMALL = {"measures": ["euclidean"], "preprocessing": ["none"], "votes": ["distan
         KNeighborsClassifier(3, preprocessing="standard", vote="linear"),
         KNeighborsTransformer(),
         KNeighborsClassifierCV(**SMALL),
+        KNeighborsRegressor(),
+        KNeighborsRegressorCV(**SMALL),
     ],
-    ids=["classifier", "weighted", "transformer", "tuned"],
+    ids=["classifier", "weighted", "transformer", "tuned", "regressor", "tuned-regressor"],
 )
 @pytest.mark.slow
 def test_scikit_learn_accepts_the_estimator(estimator):

@@ -100,7 +100,7 @@ def model():
 def test_the_page_of_a_model_fits_and_keeps_labels_as_text(tab, model, tmp_path, width):
     bd.report(model, tmp_path / "model.html")
     tab.visit(tmp_path / "model.html", width)
-    assert tab.value("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    assert tab.value("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
     assert tab.value("document.documentElement.scrollWidth") <= width
     assert tab.value("document.scripts.length") == 0
     text = tab.value("document.body.innerText")
@@ -111,7 +111,7 @@ def test_the_figures_of_a_model_mark_what_was_left_out_or_dropped(model, render)
     loser = model["transform"] != model["transform"].values[model["chosen"]]
     halved = model.assign(scored_rows=model["scored_rows"].where(~loser, 50))
     html = render(halved)
-    grid, by_k, _ = figure_texts(html)
+    *_, grid, by_k = figure_texts(html)
     assert {"none", "rank", "cosine", "angle-entropy", "(dropped by successive halving)"} <= set(
         grid
     )

@@ -96,7 +96,8 @@ def test_it_is_up_to_date_and_holds_what_the_same_job_gives_today(name, tmp_path
     assert len(old.data_vars) >= 5
     stored = xr.open_zarr(f"{name}.zarr").variables
     gone = {"transform_offset", "transform_scale"} if "transform_values" in old else set()
-    gone |= {"map_vector"} | ({"confidence"} if name.partition("-")[2] in REVOTED else set())
+    # Confidence is now fitted on more signs, and kept in step with the other classes' chances.
+    gone |= {"map_vector", "calibration", "confidence"}
     if name.removeprefix("model-") in REVOTED + RESAMPLED:
         gone |= {*old.data_vars} - {"features", "label", "group", "kept", "baseline", "has_copy"}
     assert_alike(old, today, {*old.variables} & {*stored, "features"} - gone)
@@ -109,9 +110,17 @@ def assert_predicts_what_it_did(name, *models, **options):
     old, made = (bd.open_result(f"{kind}-{name}.zarr") for kind in ("predictions", "model"))
     reading = {key: value for key, value in made.reading.items() if key != "scale"}
     rows = bd.read_features(specimens.NEW_ROWS[name], **reading)
-    same = ["predicted", "neighbor", "score"] + ["confidence"] * (name not in REVOTED)
+    same = set(old.data_vars if options else ["predicted", "neighbor", "score"]) - {"confidence"}
     for model in models:
-        assert_alike(old, bd.predict(model, rows, **options), old.data_vars if options else same)
+        assert_alike(old, new := bd.predict(model, rows, **options), same)
+        # Its confidence holds, unless the row is novel or another class would be likelier.
+        chances, usual = np.sort(new["probability"]), new["novelty"].values <= 0.995
+        clear = usual & (chances[:, -1] > chances[:, -2] * 1.001)
+        if name not in REVOTED:
+            assert clear.mean() > 0.6
+            assert_alike(old.isel(sample=clear), new.isel(sample=clear), ["confidence"])
+        np.testing.assert_allclose(chances.sum(axis=1), 1)
+        assert new["plausible"].values[usual].all()
 
 
 @pytest.mark.parametrize("name", specimens.NEW_ROWS)

@@ -96,9 +96,8 @@ def _of_numbers(
     dataset: xr.Dataset, measure: str, wrong: np.ndarray, classes: Any, limit: int | None
 ) -> pd.DataFrame:
     if classes is not None:
-        raise InputError(
-            f"This result predicts a number, and has no classes. Leave out {either('classes=', '--class')}."
-        )
+        flag = either("classes=", "--class")
+        raise InputError(f"This result predicts a number, and has no classes. Leave out {flag}.")
     rows, is_model = wrong[:limit], dataset.attrs["kind"] == "model"
     given = {
         "measure": measure,

@@ -47,10 +47,10 @@ def _of_numbers(dataset: xr.Dataset) -> Summary:
         f"The mean prediction is {amount(rows['predicted'].mean())}.",
     )
     if "mae" in dataset:
-        r2 = float(dataset["r2"])
+        also = "" if np.isnan(r2 := float(dataset["r2"])) else f" and R² is {r2:.3f}"
         summary.verdict = (
             f"On {count(int(dataset['labelled_rows']), 'row')} with a target, the mean absolute "
-            f"error is {amount(float(dataset['mae']))}{f' and R² is {r2:.3f}' * (not np.isnan(r2))}."
+            f"error is {amount(float(dataset['mae']))}{also}."
         )
     if np.isinf(width := rows["width"].mean()):
         summary.warnings.append(
@@ -64,7 +64,7 @@ def _of_numbers(dataset: xr.Dataset) -> Summary:
 
 def _tell_of_sets(summary: Summary, dataset: xr.Dataset) -> None:
     sets = dataset["plausible" if "plausible" in dataset else "top_plausible"]
-    sizes, listed = sets.sum(sets.dims[1]).values, sets.shape[1]
+    sizes, listed = sets.sum(sets.dims[1:]).values, sets.shape[1]
     summary.notes.append(_promise(dataset, "sets", f"have {sizes.mean():.2f} classes"))
     if empty := int((sizes == 0).sum()):
         summary.notes.append(
