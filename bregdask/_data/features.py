@@ -259,7 +259,10 @@ def as_features(
     elif features is not None:
         raise InputError("features= names a matrix of an AnnData. For other data, leave it out.")
     x = as_frame(x)
-    mixed = is_frame(x) and not all(map(is_plain, x.dtypes))
+    roles = [title for title in given.values() if isinstance(title, str)]
+    for title in roles if is_frame(x) else ():
+        _column(x, title)
+    mixed = is_frame(x) and any(not is_plain(d) for t, d in x.dtypes.items() if t not in roles)
     as_table = any(map(_listed, (keep, categorical, text, date)))
     x = as_frame(x, lazy=not (missing or mixed or as_table))
     dropped = [] if drop is None else _listed(drop)
@@ -271,7 +274,6 @@ def as_features(
     named = [] if numeric is None else _listed(numeric)
     for title in named if is_frame(x) else ():
         _column(x, title)  # A frame's columns go by their names alone.
-    roles = [title for title in given.values() if isinstance(title, str)]
     declared, notes = list(map(str, listed["date"])), {}
     is_table = isinstance(x, pd.DataFrame) and not has_lists(x)
     if (infer and is_table) or (listed["date"] and day_first is None):

@@ -26,7 +26,7 @@ def like_model(features: xr.Dataset, model: xr.Dataset) -> xr.Dataset:
 
 
 def without_columns(features: xr.Dataset, positions: Sequence[int]) -> xr.Dataset:
-    kept = [at for at in range(features.sizes["feature"]) if at not in positions]
+    kept = sorted(set(range(features.sizes["feature"])) - set(positions))
     features = features.isel(feature=kept)
     if features["features"].chunks:
         features["features"] = features["features"].chunk(feature=-1)

@@ -45,7 +45,7 @@ class Text(Transform):
         parts = [_counted(texts[part]) for part in _batches(texts)]
         for part, x in zip(_batches(texts), parts, strict=True):
             np.add.at(frequency, x.indices, counts[part].repeat(np.diff(x.indptr)))
-        buckets = np.flatnonzero(frequency > 1) if frequency.max() > 1 else frequency.nonzero()[0]
+        buckets = np.flatnonzero(frequency)
         buckets = np.sort(buckets[np.argsort(-frequency[buckets], kind="stable")[:_MOST_NGRAMS]])
         weights = 1 + np.log((1 + len(sample)) / (1 + frequency[buckets].astype(float)))
         found = cls(buckets.astype(np.int32), weights, np.zeros((len(buckets), 1), "f4"))

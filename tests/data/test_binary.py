@@ -202,7 +202,9 @@ def test_other_columns_beside_a_list_are_no_features(tmp_path, refusal, caplog):
     features = bd.read_features(tmp_path / "x.parquet", label="y", drop="w")
     np.testing.assert_array_equal(features["features"], X)
     assert "left out 'n'" in caplog.text
-    assert "column 'y' holds string" in refusal(tmp_path / "x.parquet", drop="v,w")
+    assert "column 'y': 'b' is not a number" in refusal(
+        tmp_path / "x.parquet", drop="v,w", missing="median"
+    )
 
 
 LABEL_FILES = {

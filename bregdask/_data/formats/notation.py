@@ -92,6 +92,7 @@ class Notation:
     # Of the columns that are not written as programs do, such as $ or %, and else "".
     units: dict[Name, str] = field(default_factory=dict)
     unseen: set[Name] = field(default_factory=set)  # columns that have had only gaps so far
+    ungrouped: set[Name] = field(default_factory=set)  # with fractions, and no sign of thousands
 
     @classmethod
     def of(cls, heads: Mapping[Name, list[str]], decimal: str | None, name: str) -> "Notation":
@@ -104,6 +105,8 @@ class Notation:
             elif re.search(r"[^-+0-9.eE]|\.\d*\.", "e".join(cells)):
                 numbers = {cell: each for cell in cells if (each := spelt(cell))}
                 marked |= numbers
+                if not decimal and _is_ungrouped(numbers.values()):
+                    found.ungrouped.add(title)
                 units = Counter(
                     BOOLEAN if is_boolean(cell) else numbers[cell][1]
                     for cell in cells
@@ -114,7 +117,12 @@ class Notation:
                 unit = max(units, key=units.__getitem__, default="")
                 if unit or not all(re.fullmatch(r"[-+]?\d*,?\d*([eE].*)?", c) for c in numbers):
                     found.units[title] = unit
-            elif len(marked) < 10_000:
+            elif "." in "".join(cells):
+                if not decimal and not all(
+                    re.match(_UNCLEAR, c.lstrip("+-")) for c in cells if "." in c
+                ):
+                    found.ungrouped.add(title)
+                cells = cells if len(marked) < 10_000 else []
                 marked |= {cell: (cell.lstrip("+-"), "") for cell in cells if "." in cell}
         if not decimal:
             found.decimal, found.sure = _decimal_mark(marked, name)
@@ -123,7 +131,9 @@ class Notation:
     def read(self, texts: pa.Array, title: Name) -> tuple[np.ndarray, dict[int, Fault]]:
         """A column's numbers, with NaN for a gap; and the cells that are neither."""
         texts = pc.utf8_trim_whitespace(texts)
-        values, valid, units = _parsed(texts, self.decimal, self.sure)
+        values, valid, units = _parsed(
+            texts, self.decimal, self.sure and title not in self.ungrouped
+        )
         if title in self.unseen and valid.any():
             self.unseen.remove(title)
             self.units[title] = units[valid.argmax()].as_py()
@@ -158,6 +168,14 @@ class Notation:
 
 
 _MARKS = {".": "point", ",": "comma"}
+
+
+def _is_ungrouped(numbers: Iterable[tuple[str, str]]) -> bool:
+    """Whether 1.250 beside these is more likely a slip of the decimal mark than a thousand."""
+    marks = [
+        len(re.findall("[.,]", digits)) for digits, _ in numbers if not re.match(_UNCLEAR, digits)
+    ]
+    return max(marks, default=0) == 1
 
 
 def _unlike(cell: str, column: Name, unit: str) -> Fault:
