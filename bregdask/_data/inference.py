@@ -22,7 +22,7 @@ from bregdask._preprocess.spellings import canonical
 FEW_CATEGORIES = 64  # Up to so many each get a feature. More are known by their letters.
 _TRACKED, _TRACKED_LENGTH = 5000, 100  # values of a column that are counted, and their characters
 _MOSTLY, _DISTINCT = 0.8, 0.95
-_FEWEST_IDS = 10  # Fewer numbers differ by chance.
+_FEWEST_IDS = 10  # Fewer values may all differ by chance.
 
 
 class Cells:
@@ -30,13 +30,13 @@ class Cells:
 
     def __init__(self, title: Name, is_date: bool) -> None:
         self.title, self.is_date = title, is_date
-        self.filled = self.numbers = self.dates = 0
+        self.rows = self.filled = self.numbers = self.dates = 0
         self.counts: Counter[str] = Counter()  # of the first values that came
         # The first date that shows the day to come first or last, and one that could be either.
         self.shown: dict[bool | None, str] = {}
 
     def add(self, texts: pa.Array) -> None:
-        texts = pc.utf8_trim_whitespace(texts)
+        texts, self.rows = pc.utf8_trim_whitespace(texts), self.rows + len(texts)
         texts, sizes = texts.filter(~are_gaps(texts)).value_counts().flatten()
         if not len(counts := sizes.to_numpy()):
             return
@@ -80,7 +80,9 @@ class Cells:
         codes = sum(bool(re.fullmatch(r"\S*[0-9@]\S*", text)) for text in values)
         if unique and counted > 1 and (named or codes >= _MOSTLY * len(values)):
             return "keep", "it is an id"
-        if distinct <= FEW_CATEGORIES and not (unique and counted >= _FEWEST_IDS):
+        if distinct == 1 and self.filled == self.rows > 1:
+            return "drop", "every cell is the same"
+        if distinct <= FEW_CATEGORIES and (counted >= 2 * distinct or distinct < _FEWEST_IDS):
             return "categorical", ""
         return "text", "categories" if counted >= 3 * distinct else ""
 
@@ -97,7 +99,7 @@ class Survey:
             if option_of(role) in ("infer", "date"):
                 cells = self.columns.setdefault(title, Cells(title, option_of(role) == "date"))
                 cells.add(texts[role])
-                self.has_gaps |= bool(are_gaps(pc.utf8_trim_whitespace(texts[role])).any())
+                self.has_gaps |= cells.filled < cells.rows
 
     def outcome(self, day_first: bool | None, source: str) -> dict[str, Any]:
         """As JSON can hold it: each column's title, option and note; the order in dates; and

@@ -28,6 +28,7 @@ def customers(rows=120, seed=0):
             f"{random.choice(mood[c])}, {' '.join(random.choice(filler, 3))}" for c in churn
         ],
         "blank": "",
+        "country": "Peru",
         "churn": churn,
     }
     return pd.DataFrame(table)
@@ -38,7 +39,7 @@ def types_of(model):
 
 
 TYPES = {"spent": "number", "age": "number", "plan": "category", "joined": "date", "review": "text"}
-TYPES |= dict.fromkeys(["customer", "blank", "churn"], "unused")
+TYPES |= dict.fromkeys(["customer", "blank", "country", "churn"], "unused")
 
 
 def test_a_table_goes_from_its_file_to_predictions(tmp_path, command, out):
@@ -131,7 +132,7 @@ def test_a_date_has_the_cycles_that_its_rows_differ_in():
     mondays = pd.date_range("2020-01-06", periods=120, freq="7D")
     found = bd.as_features(pd.DataFrame({"d": mondays}), infer=True)
     assert found["feature"].values.tolist() == ["d: days", "d: year sine", "d: year cosine"]
-    angles = 2 * np.pi * (mondays.dayofyear - 1) / 365.25
+    angles = 2 * np.pi * (mondays.day_of_year - 1) / 365.25
     np.testing.assert_allclose(found["features"][:, 1], np.sin(angles), atol=0.02)
 
 
