@@ -84,7 +84,7 @@ def _style(column: str, of_numbers: bool) -> Callable[[Any], str]:
         return p_value
     if pattern := next((each for each, names in _FORMATS.items() if column in names), None):
         return pattern.format
-    shares = ("accuracy", "recall", "precision", "balanced", "k=", "confidence")
+    shares = ("accuracy", "recall", "precision", "balanced", "k=", "confidence", "grouped_accuracy")
     return percent if column.startswith(shares) else printable
 
 
