@@ -6,6 +6,7 @@ from bregdask._results.scores import UNLIKE
 
 _UNKNOWN = 0.999  # the novelty from which the neighbours are taken to say nothing
 _MOST_SCORES = 4095
+_ROUNDING = 2.0**-32
 
 
 def kept(scores: np.ndarray) -> np.ndarray:
@@ -21,9 +22,14 @@ def limit(scores: np.ndarray, misses: float) -> float:
     return float(scores[-allowed]) if allowed >= 1 else np.inf
 
 
-def novelties(distances: np.ndarray) -> np.ndarray:
-    """Of the training rows themselves, given their mean distances."""
-    return np.searchsorted(np.sort(distances), distances) / len(distances)
+def just_below(distances: np.ndarray) -> np.ndarray:
+    """So that a distance which differs from one of these only by rounding is not below it."""
+    return distances * (1 - _ROUNDING * np.sign(distances))
+
+
+def novelties(ascending: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Of rows at these mean distances, given those of the training rows."""
+    return np.searchsorted(ascending, just_below(distances)) / len(ascending)
 
 
 def remoteness(novelty: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from bregdask._data.alignment import aligned, widened
 from bregdask._data.set_aside import like_model
 from bregdask._errors import InputError
 from bregdask._metrics.rules import FINITE
+from bregdask._model.conformal import just_below, novelties
 from bregdask._model.model import Model, mean_distance
 from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target, Votes
@@ -135,8 +136,8 @@ def judged_votes(target: Target, votes: Votes) -> Arrays:
 def _novelty(stored: StoredModel, distance: np.ndarray) -> np.ndarray:
     rows = stored.dataset.sizes["sample"]
     with suppress(KeyError, InputError):  # There is no index, or it is damaged.
-        return _count_below(stored.index["index_distance"], distance) / rows
-    return np.searchsorted(np.sort(stored.dataset["mean_distance"].values), distance) / rows
+        return _count_below(stored.index["index_distance"], just_below(distance)) / rows
+    return novelties(np.sort(stored.dataset["mean_distance"].values), distance)
 
 
 def _count_below(ascending: xr.Variable, values: np.ndarray) -> np.ndarray:

@@ -203,7 +203,8 @@ class Tuner:
         for answer in answers:
             order = np.argsort(answer["rows"])
             described |= {name: values[order] for name, values in answer.items()}
-        described["novelty"] = novelties(described["mean_distance"])
+        distances = described["mean_distance"]
+        described["novelty"] = novelties(np.sort(distances), distances)
         if len(doubted := quality.doubted(support := described.get("label_quality", np.zeros(0)))):
             head = _Harmonic(quality.wide_k(self._target.strata))
             depth, work = min(head.k + 1, self._rows - 1), partial(_support, head)

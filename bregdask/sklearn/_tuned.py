@@ -15,7 +15,7 @@ from bregdask._api.calling import listed
 from bregdask._api.parameters import documented
 from bregdask._api.tune import Copies, tune
 from bregdask._data.features import as_features
-from bregdask._model import intervals
+from bregdask._model import conformal, intervals
 from bregdask._model.classes import Classes
 from bregdask._model.model import Work
 from bregdask._model.numbers import Numbers
@@ -114,7 +114,7 @@ class _Tuned(Estimator):
         """The evidence for each prediction, as `bregdask.predict` finds it."""
         check_is_fitted(self)
         judged = self._vote(X, judged_votes, least_depth(self.best_estimator_.n_neighbors))
-        novelty = np.searchsorted(self._distances, judged["mean_distance"]) / len(self._distances)
+        novelty = conformal.novelties(self._distances, judged["mean_distance"])
         return judged | {"novelty": np.where(judged.get("defined", True), novelty, 1)}
 
 

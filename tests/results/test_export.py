@@ -42,6 +42,10 @@ def exported(tmp_path):
             header, *lines = csv.reader(file)
         cells = [["" if v is None else str(v) for v in row.values()] for row in table.to_pylist()]
         assert (header, len(lines)) == (table.column_names, rows)
+        if "plausible" in header:  # A spreadsheet would run a set such as -1|7.
+            at = header.index("plausible")
+            for row in cells:
+                row[at] = "'" * row[at].startswith("-1|") + row[at]
         assert lines == cells
         return table.to_pydict()
 
@@ -110,7 +114,16 @@ def test_a_model(exported):
 def test_predictions_are_the_table_that_predict_writes(exported, tmp_path):
     found = bd.predict(bd.tune(FEATURES, **ONE), FEATURES, out=tmp_path / "own.csv")
     table = exported(found)
-    assert list(table) == ["sample", "text", "predicted", "confidence", "novelty", "nearest"]
+    assert list(table) == [
+        "sample",
+        "text",
+        "predicted",
+        "confidence",
+        "novelty",
+        "nearest",
+        "plausible",
+        *(f"probability_{name}" for name in found["class"].values),
+    ]
     assert (tmp_path / "own.csv").read_bytes() == (tmp_path / "r.csv").read_bytes()
 
 

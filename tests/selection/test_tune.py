@@ -189,6 +189,7 @@ def test_a_test_set_is_scored_and_has_no_part_in_the_choice():
     model = bd.tune(FEATURES, test=test, **FEW)
     tested = ["test_accuracy", "test_balanced_accuracy", "test_rows"]
     tested += ["test_copied_rows", "test_accuracy_without_copies"]
+    tested += ["test_log_loss", "test_covered"]
     xr.testing.assert_equal(model.drop_vars(tested), bd.tune(FEATURES, **FEW))
     assert model["test_accuracy"] == (bd.predict(model, test)["predicted"] == test["label"]).mean()
     assert model["test_rows"] == 80
