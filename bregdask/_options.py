@@ -87,6 +87,10 @@ Target = Annotated[
     Traits("X", incidental=True),
     Field(ge=0, le=1, description="Store the result, then fail if it scores less than this."),
 ]
+Infer = Annotated[
+    bool,
+    Field(description="Work out each column's type, fill gaps and set ids aside. On for tune."),
+]
 MAX_ROWS = 2**31 - 2  # positions are int32
 MAX_COLUMNS = 100_000
 MAX_K = 10_000
@@ -189,8 +193,18 @@ class Reading(Options):
     categorical: Annotated[list[str], Traits("COLUMN")] = Field(
         [], description="Column that gives one 0/1 feature for each category. May be repeated."
     )
+    text: Annotated[list[str], Traits("COLUMN")] = Field(
+        [], description="Column of names or prose, known by its words and letters. May be repeated."
+    )
+    date: Annotated[list[str], Traits("COLUMN")] = Field(
+        [], description="Column of dates, perhaps with times of day. May be repeated."
+    )
     numeric: Annotated[list[str], Traits("COLUMN")] = Field(
         [], description="Column that is a feature, even if it looks like an id. May be repeated."
+    )
+    infer: Infer = False
+    day_first: bool | None = Field(
+        None, description="Whether 01/02/2024 is in February. Default: as other dates show."
     )
     missing: Literal["median"] | None = Field(
         None, description="Give an empty, NA, NaN or ? feature the reference set's median."

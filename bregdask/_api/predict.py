@@ -126,8 +126,9 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             if any(others):
                 inherited.pop(column, None)
         reading = rows.reading.model_copy(update=inherited)
-        width = len(numeric_columns(model)) + len(model.attrs.get("set_aside", []))
-        return [replace(rows, reading=reading, lenient=True, width=width)]
+        reading, wanted = reading.model_copy(update={"infer": False}), numeric_columns(model)
+        width = len(wanted) + len(model.attrs.get("set_aside", []))
+        return [replace(rows, reading=reading, lenient=True, width=width, wanted=wanted)]
 
     def read_by_workers(self, inputs: list[Input]) -> list[str]:
         from bregdask._store.paths import absolute
@@ -293,8 +294,8 @@ def predict(
     model
         A result of `tune`, or its path.
     x
-        A feature set, or anything that `as_features` takes. Named columns are matched by name. A
-        data frame may have the training set's label, id, group and dropped columns as well.
+        A feature set, or anything that `as_features` takes. Named columns are matched by name, and
+        read as the training set's were. Any that the model does not use are left out.
     coverage
         The share of new rows whose truth lies in their set or interval.
     out
@@ -315,14 +316,16 @@ def predict(
     (['1', '7', '4'], 0.95)
     """
     from bregdask._data.features import as_features_like
+    from bregdask._preprocess.encoding import numeric_columns
     from bregdask._results.export import tables_of
     from bregdask._results.lookup import opened
 
+    known = opened(model, "model")
     given: dict[str, Any] = {
         "model": model,
-        "x": as_features_like(x, opened(model, "model").attrs["reading"]),
+        "coverage": coverage,
+        "x": as_features_like(x, known.attrs["reading"], numeric_columns(known)),
     }
-    given["coverage"] = coverage
     if (out := options["out"]) is None or not fspath(out).lower().endswith(ENDINGS):
         return call(PredictJob, given | {"options": options}, x="sources")
     from bregdask._runtime.runner import spare

@@ -5,6 +5,9 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from functools import partial
+from inspect import signature
+from itertools import chain, product
 from numbers import Integral
 from os import PathLike, fspath
 from typing import Any, Literal, Never
@@ -19,9 +22,19 @@ from bregdask._data.data_warnings import named_like_labels, refuse_respelt
 from bregdask._data.duplicate_groups import duplicate_groups
 from bregdask._data.formats import expand
 from bregdask._data.formats.changes import Snapshot
-from bregdask._data.formats.columns import ANSWERS, LISTED, ROLES, Request, find, is_position
+from bregdask._data.formats.columns import (
+    ANSWERS,
+    LISTED,
+    ROLES,
+    TYPED,
+    Request,
+    extra_columns,
+    find,
+    is_position,
+)
 from bregdask._data.formats.rows import file_row, row_location
 from bregdask._data.formats.stored import how_read, is_exact
+from bregdask._data.inference import notes_of
 from bregdask._data.ingest import digest_of, in_place, ingest
 from bregdask._data.memory import frames
 from bregdask._data.memory.arrays import (
@@ -29,12 +42,16 @@ from bregdask._data.memory.arrays import (
     as_vector,
     from_anndata,
     from_array,
+    has_lists,
     is_anndata,
     is_frame,
+    is_plain,
 )
+from bregdask._data.memory.types import survey_of, with_numbers
 from bregdask._data.wording import some
 from bregdask._errors import InputError, suggest
 from bregdask._options import Reading
+from bregdask._preprocess.columns import Name
 from bregdask._preprocess.encoding import Encoding, is_encoded, numeric_columns
 from bregdask._store.integrity import open_pinned
 from bregdask._store.paths import absolute, public_name, resolve
@@ -60,10 +77,11 @@ def read_features(
         which is removed when Python exits.
     **reading
         The source options of the command line: ``label``, ``target``, ``id``, ``group``, ``drop``,
-        ``keep``, ``categorical``, ``numeric``, ``missing``, ``features``, ``labels``, ``ids``,
-        ``groups``, ``group_by_file``, ``classes``, ``exact_labels``, ``scale``, ``invalid``,
-        ``header``, ``separator``, ``decimal``, ``encoding``, ``multiline`` and ``absent_chunks``.
-        An integer gives a column by its position from 1.
+        ``keep``, ``categorical``, ``text``, ``date``, ``numeric``, ``infer``, ``day_first``,
+        ``missing``, ``features``, ``labels``, ``ids``, ``groups``, ``group_by_file``, ``classes``,
+        ``exact_labels``, ``scale``, ``invalid``, ``header``, ``separator``, ``decimal``,
+        ``encoding``, ``multiline`` and ``absent_chunks``. An integer gives a column by its
+        position from 1.
 
     Returns
     -------
@@ -143,9 +161,15 @@ def as_features(
     target: Any = None,
     ids: Any = None,
     groups: Any = None,
+    drop: str | Sequence[str] = (),
     keep: str | Sequence[str] | Mapping[str, Any] = (),
     categorical: str | Sequence[str] | Mapping[str, Any] = (),
+    text: str | Sequence[str] | Mapping[str, Any] = (),
+    date: str | Sequence[str] | Mapping[str, Any] = (),
     numeric: str | int | Sequence[str | int] = (),
+    infer: bool = False,
+    day_first: bool | None = None,
+    decimal: Literal[".", ","] | None = None,
     missing: Literal["median"] | None = None,
     features: str | None = None,
     exact_labels: bool = False,
@@ -169,14 +193,26 @@ def as_features(
         A distinct name for each sample, in the same form. Default: row numbers from 0.
     groups
         The group of each sample, in the same form. No neighbour comes from a sample's own group.
+    drop
+        Columns of a frame to leave out.
     keep
         Text that travels with each sample into results, and is no feature: the names of a frame's
         columns, or a mapping from a name to the values.
     categorical
         Columns that give one 0/1 feature for each category, in the same form. This copies `x`.
+    text
+        Columns of names or prose, in the same form.
+    date
+        Columns of dates, in the same form.
     numeric
         Columns that are features even if they look like ids, so that `tune` never sets them aside:
         their names, or for an array their positions from 1.
+    infer
+        Work out the type of each other column of a frame, fill gaps and set ids aside.
+    day_first
+        Whether 01/02/2024 is in February. Default: as other dates show.
+    decimal
+        The decimal mark of numbers that a frame holds as text. Default: detected.
     missing
         ``"median"`` gives a missing value its column's median, or in a test or query set the
         reference set's. In a categorical column it is a category. This reads `x`, and copies it
@@ -200,19 +236,9 @@ def as_features(
     'dog'
     """
     for key in unknown:
-        known = [
-            "labels",
-            "target",
-            "ids",
-            "groups",
-            *LISTED,
-            "numeric",
-            "missing",
-            "features",
-            "exact_labels",
-        ]
+        known = list(signature(as_features).parameters)[1:-1]
         raise InputError(f"There is no option {key!r}. {suggest(key, known)}")
-    _reading({"missing": missing})
+    _reading({"missing": missing, "infer": infer, "day_first": day_first, "decimal": decimal})
     if labels is not None and target is not None:
         raise InputError("target= gives numbers to predict, and labels classes. Keep one of them.")
     given = {"label": labels, "target": target, "sample": ids, "group": groups}
@@ -225,31 +251,68 @@ def as_features(
             "features": features,
         }
         given |= {k: _column(x.obs, t, "obs has") for k, t in given.items() if isinstance(t, str)}
-        keep, categorical = (
-            _columns(x.obs, keep, "keep"),
-            _columns(x.obs, categorical, "categorical"),
+        keep, categorical, text, date = map(
+            partial(_columns, x.obs), (keep, categorical, text, date), LISTED
         )
         x = from_anndata(x, features)
         x.attrs["reading"] = {name: v for name, v in names.items() if isinstance(v, str)}
     elif features is not None:
         raise InputError("features= names a matrix of an AnnData. For other data, leave it out.")
-    x = as_frame(x, lazy=not (missing or _listed(keep) or _listed(categorical)))
-    kept, categories = _columns(x, keep, "keep"), _columns(x, categorical, "categorical")
-    for role in ANSWERS:
-        if isinstance(title := given[role], str) and title in categories:
-            raise InputError(f"Column {title!r} is the {role}. Take it out of categorical=.")
+    x = as_frame(x)
+    mixed = is_frame(x) and not all(map(is_plain, x.dtypes))
+    as_table = any(map(_listed, (keep, categorical, text, date)))
+    x = as_frame(x, lazy=not (missing or mixed or as_table))
+    dropped = [] if drop is None else _listed(drop)
+    if dropped and not is_frame(x):
+        raise InputError("drop= names the columns of a data frame. Cut other data beforehand.")
+    x = x.drop(columns=[_column(x, title).name for title in dropped]) if dropped else x
+    options = {"keep": keep, "categorical": categorical, "text": text, "date": date}
+    listed = {name: _columns(x, columns, name) for name, columns in options.items()}
     named = [] if numeric is None else _listed(numeric)
     for title in named if is_frame(x) else ():
         _column(x, title)  # A frame's columns go by their names alone.
+    roles = [title for title in given.values() if isinstance(title, str)]
+    declared, notes = list(map(str, listed["date"])), {}
+    is_table = isinstance(x, pd.DataFrame) and not has_lists(x)
+    if (infer and is_table) or (listed["date"] and day_first is None):
+        table = (
+            x if is_table else pd.DataFrame(index=range(len(next(iter(listed["date"].values())))))
+        )
+        settled = [*roles, *named, *(title for each in listed.values() for title in each)]
+        outcome = survey_of(table, settled, listed["date"], infer).outcome(day_first, "The frame")
+        listed["drop"] = {}
+        for title, name, _ in outcome["columns"]:
+            listed.get(name, {})[title] = x[title]
+        dropped += (empty := list(listed.pop("drop")))
+        x = x.drop(columns=empty) if empty else x
+        day_first, notes = outcome["day_first"], {"inferred": notes_of(outcome)}
+        missing = "median" if infer and is_table and outcome["fills"] else missing
+    for role, name in product(ANSWERS, TYPED):
+        if isinstance(title := given[role], str) and title in listed[name]:
+            raise InputError(f"Column {title!r} is the {role}. Take it out of {name}=.")
+    others = [title for each in listed.values() for title in each if title not in named]
+    whole = x
+    if isinstance(x, pd.DataFrame):
+        unused = [title for title in x if title in others and title not in roles]
+        x = x.drop(columns=unused) if unused else x
+        if is_table:
+            x, notes["units"] = with_numbers(x, roles, decimal)
     exact = exact_labels or (isinstance(x, xr.Dataset) and is_exact(x))
-    if kept or categories or missing:
-        found = _encoded(x, given, kept, categories, missing, exact)
+    if missing or any(listed.values()):
+        found = _encoded(x, given, listed, missing, exact, day_first)
     else:
         found = _with_roles(x, given)
+    how = {"drop": [*map(str, dropped)], "decimal": decimal}
+    how |= {"numeric": [str(title) for title in named if title in listed["keep"]]}
+    if how := {name: value for name, value in how.items() if value}:
+        found = found.assign_attrs(reading=how_read(found) | how)
+    notes = {name: value for name, value in notes.items() if value}
+    found = found.assign_attrs(notes, **{"numeric": declared} if declared else {})
     if isinstance(x, pd.DataFrame):
         frames.refuse_totals(found, exact)
-        if isinstance(labels, str) or isinstance(target, str):
-            frames.refuse_second_label(x, [*given.values(), *kept, *categories, *named])
+    if is_frame(x):
+        answers = target if labels is None else labels
+        frames.refuse_second_label(whole, answers, [answers, ids, groups, *others, *named])
     if exact:
         refuse_respelt(found.attrs.get("respelt", {}), "the feature set")
         found = found.assign_attrs(reading=how_read(found) | {"exact_labels": True})
@@ -282,26 +345,30 @@ def _with_numeric(features: xr.Dataset, named: list[Any]) -> xr.Dataset:
 
 
 def _encoded(
-    x: Any, given: dict[str, Any], kept: dict, categories: dict, missing: str | None, exact: bool
+    x: Any,
+    given: dict[str, Any],
+    listed: dict[str, dict[Any, Any]],
+    missing: str | None,
+    exact: bool,
+    day_first: bool | None,
 ) -> xr.Dataset:
-    """The feature set, with its kept columns, categories and medians."""
+    """The feature set, with its kept columns, categories, text, dates and medians."""
     numbers = slice(None)
-    if isinstance(x, pd.DataFrame):
-        roles = [title for title in given.values() if isinstance(title, str)]
-        x = x.drop(columns=[t for t in x if t in (*kept, *categories) and t not in roles])
-        x = frames.with_gaps_as_nan(x, roles) if missing else x
-        if categories and set(x) <= set(roles):  # A set cannot be made without any feature.
-            x, numbers = x.assign(**{"": 0}), slice(0)
+    typed = {f"{name}:{t}": values for name in TYPED for t, values in listed[name].items()}
+    roles = {title for title in given.values() if isinstance(title, str)}
+    if isinstance(x, pd.DataFrame) and typed and set(x) <= roles:
+        x, numbers = x.assign(**{"": 0}), slice(0)  # A set cannot be made without any feature.
     features = _with_roles(x, given).isel(feature=numbers)
-    if categories or missing:
+    if typed or missing:
         if sparse_rows(features.variables["features"]) is not None:
             raise InputError("categorical= and missing= are for tables, and these rows are sparse.")
-        features = frames.with_encoding(features, categories, bool(missing), exact)
-    if kept:
-        features = frames.with_kept(features, kept)
-    how = {"keep": [*map(str, kept)], "categorical": [*map(str, categories)], "missing": missing}
-    reading = features.attrs.get("reading", {}) | {name: v for name, v in how.items() if v}
-    return features.assign_attrs(reading=reading)
+        features = frames.with_encoding(features, typed, bool(missing), exact, day_first)
+    if listed["keep"]:
+        features = frames.with_kept(features, listed["keep"])
+    how: dict[str, Any] = {name: [*map(str, columns)] for name, columns in listed.items()}
+    how = {name: value for name, value in (how | {"missing": missing}).items() if value}
+    how |= {} if day_first is None else {"day_first": day_first}
+    return features.assign_attrs(reading=how_read(features) | how)
 
 
 def _columns(x: Any, given: Any, name: str) -> dict[Any, Any]:
@@ -364,14 +431,21 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
     return features.assign({key: added.variables[key] for key in vectors})
 
 
-def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
-    """`as_features`, where a frame may have the columns that another set's `reading` names."""
+def as_features_like(
+    x: Any, reading: dict[str, Any], wanted: Sequence[Name] | None = None, *, grouped: bool = False
+) -> xr.Dataset:
+    """`as_features`, where a frame may have the columns that another set's `reading` names.
+
+    `wanted` are a model's numeric columns, and then any others are left out.
+    """
     exact = reading.get("exact_labels", False)
     if is_anndata(x):
         label, key = (t if (t := reading.get(role)) in x.obs else None for role in ("label", "id"))
         labels = label and x.obs[label].astype(object).fillna("")
         keep = [title for title in reading.get("keep", []) if title in x.obs]
-        how: dict[str, Any] = {n: reading.get(n) for n in ("categorical", "missing", "features")}
+        how: dict[str, Any] = {
+            n: reading.get(n) for n in (*TYPED, "day_first", "missing", "features")
+        }
         found = as_features(x, labels, ids=key, keep=keep, exact_labels=exact, **how)
         return _with_any_targets(found, x.obs.get(reading.get("target")))
     if not is_frame(x := as_frame(x)):
@@ -391,18 +465,28 @@ def as_features_like(x: Any, reading: dict[str, Any]) -> xr.Dataset:
     targets, unused = x[answers[0]] if answers else None, unused + answers
     if lists := titles(reading.get("features")):
         unused = [title for title in x if title not in lists]
-    keep, categorical = (titles(*reading.get(name, [])) for name in LISTED)
-    x = x.drop(columns=list({*unused, *filter(None, [group])} - {label, key, *keep, *categorical}))
+    numbered = {str(title): title for title in x if not isinstance(title, str)}
+    listed: dict[str, Any] = {name: titles(*reading.get(name, [])) for name in LISTED}
+    for name in TYPED:
+        listed[name] += [numbered[spec] for spec in reading.get(name, []) if spec in numbered]
+    both_ways = titles(*reading.get("numeric", []))
+    settled = {label, key, group if grouped else None, *chain(*listed.values())}
+    x = x.drop(columns=list({*unused, *filter(None, [group])} - settled))
+    if wanted is not None:
+        rest = [title for title in x if title not in settled or title in both_ways]
+        x = x.drop(columns=[rest[at] for at in extra_columns(rest, wanted, "The frame")])
     if label is not None and pd.isna(np.asarray(x[label])).any():
         x[label] = x[label].astype(object).fillna("")
     found = as_features(
         x,
         label,
         ids=key,
-        keep=keep,
-        categorical=categorical,
+        groups=group if grouped else None,
+        **listed,
+        day_first=reading.get("day_first"),
+        decimal=reading.get("decimal"),
         # The reference set has settled what these are.
-        numeric=[t for t in named_like_labels(x) if t not in (label, key, *keep, *categorical)],
+        numeric=[t for t in named_like_labels(x) if t not in settled] + both_ways,
         missing=reading.get("missing"),
         exact_labels=exact,
     )
@@ -437,7 +521,11 @@ def describe(features: xr.Dataset) -> str:
             parts.append("no labels")
     encoding = Encoding.of(features) if is_encoded(features) else Encoding([], [])
     if categorical := encoding.categorical:
-        parts.append(f"{encoding.is_category.sum():,} categories of {some(categorical, 10)}")
+        count = sum(map(set(categorical).__contains__, encoding.columns))
+        parts.append(f"{count:,} categories of {some(categorical, 10)}")
+    for kind, noun in (("text", "text"), ("date", "dates")):
+        if own := [title for title, each in encoding.derived.items() if each == kind]:
+            parts.append(f"{noun} in {some(own, 10)}")
     if "imputed" in features:
         parts.append("medians for missing values")
     if empty := encoding.without_values():

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import xarray as xr
 
-from bregdask._data.formats.columns import fold
+from bregdask._data.formats.columns import extra_columns, fold
 from bregdask._preprocess.encoding import Encoding, numeric_columns
 
 
 def like_model(features: xr.Dataset, model: xr.Dataset) -> xr.Dataset:
-    """Less the columns that the model set aside. Columns without names go by their places."""
+    """Less the columns that the model does not use. Those without names go by their places."""
+    own, wanted = numeric_columns(features), numeric_columns(model)
+    if not isinstance(own, range) and (extra := extra_columns(own, wanted, "The new rows")):
+        return without_columns(features, extra)  # The columns of numbers come first.
     names, places = (model.attrs.get(key, []) for key in ("set_aside", "set_aside_positions"))
     if not names or (width := len(numeric_columns(features))) == len(numeric_columns(model)):
         return features

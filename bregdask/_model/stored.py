@@ -26,7 +26,11 @@ from bregdask._store.schema import ENCODING, INDEX, WHITENING, build
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows
 
-OF_COLUMNS = ("column_numbers", "index_range")  # attributes by which new columns are matched
+OF_COLUMNS = (
+    "column_numbers",
+    "index_range",
+    "units",
+)  # attributes by which new columns are matched
 
 
 def member_variables(members: Sequence[Member], candidates: Sequence[int]) -> dict[str, Any]:

@@ -116,6 +116,7 @@ class Work:
     def _compute(self, work: str, stage: str) -> dict[str, Any]:
         job, data, width = self.job, {}, None
         for each in self.inputs:
+            each = each.typed_like(data[self.inputs[0].option]) if data else each
             data[each.option] = self._features(each, work, width)
             width = len(numeric_columns(data[self.inputs[0].option]))
         if data:
@@ -169,6 +170,7 @@ class Work:
                     self.keeper,
                     optional_label=source.lenient,
                     width=source.width if width is None else width,
+                    wanted=source.wanted,
                     checkpoint=saved,
                 )
 

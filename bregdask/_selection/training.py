@@ -14,6 +14,7 @@ from bregdask._audit.copy_groups import find_copies, with_groups
 from bregdask._audit.counters import counters
 from bregdask._audit.quantities import refuse_quantity
 from bregdask._data.alignment import aligned, widened
+from bregdask._data.column_types import column_variables
 from bregdask._data.features import locate
 from bregdask._data.formats.stored import how_read
 from bregdask._data.set_aside import without_columns
@@ -131,6 +132,7 @@ def train(
         prepared, measures=[member.measure], fit=None, transform=None, left_out=left_out
     )
     variables |= fitted.variables() | member_variables([member], [variables["chosen"]])
+    variables |= column_variables(features, set_aside)
     variables |= {
         "features": held,
         "feature": features.indexes["feature"] if unnamed else features["feature"].values,

@@ -16,7 +16,7 @@ from bregdask._store.schema import ENCODING
 from bregdask._tasks.graphs import task
 from bregdask._tasks.rows import Rows, chunked, read
 
-_BY_ROW = ("features", "sample", "label", "target", "group", "kept", "imputed", "index")
+_BY_ROW = ("features", "sample", "label", "target", "group", "kept", "imputed", "cells", "index")
 _CHECKSUM_VALUES = 2**21
 
 

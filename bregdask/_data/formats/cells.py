@@ -2,8 +2,6 @@
 
 import re
 
-from bregdask._errors import InputError, option
-
 Cells = list[str]
 
 NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
@@ -24,29 +22,6 @@ def count_numbers(cells: Cells) -> int:
 def filled(cells: Cells) -> int:
     """The cells up to the last one that is not empty."""
     return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
-
-
-def decimal_mark(cells: Cells, name: str) -> str:
-    commas = [cell for cell in cells if "," in cell and NUMBER.fullmatch(cell)]
-    if not commas or sum("." in cell for cell in cells) > len(commas):
-        return "."
-    if all(map(_THOUSANDS.fullmatch, commas)):
-        raise InputError(
-            f"{name}: the comma in {commas[0]!r} could mark decimals or thousands. For decimals "
-            f"add {option('decimal', ',')}; otherwise export the numbers without thousands "
-            f"separators."
-        )
-    return ","
-
-
-def refuse_unclear_points(cells: Cells, name: str) -> None:
-    """Where semicolons stand between cells, a point often marks thousands."""
-    points = [cell for cell in cells if "." in cell and is_value(cell)]
-    if points and all(map(_THOUSANDS.fullmatch, points)):
-        raise InputError(
-            f"{name}: the point in {points[0].strip()!r} could mark decimals or thousands. For "
-            f"decimals add {option('decimal', '.')}, and for thousands {option('decimal', ',')}."
-        )
 
 
 def show(cells: Cells) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bregdask._data.formats.columns import Columns, Request, assign, find
-from bregdask._data.formats.rows import Fault
+from bregdask._data.formats.faults import Fault
 from bregdask._data.wording import some
 from bregdask._errors import InputError, option, suggest
 from bregdask._preprocess.columns import Name, check_width

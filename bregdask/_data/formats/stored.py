@@ -17,10 +17,17 @@ from bregdask._data.formats.columns import (
     fold,
     is_position,
 )
+from bregdask._data.formats.notation import Notation
 from bregdask._data.formats.rows import Batch, Source, as_text
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import Name, option_of
-from bregdask._preprocess.encoding import Encoding, chunks_with_gaps, is_encoded, numeric_columns
+from bregdask._preprocess.encoding import (
+    DERIVED,
+    Encoding,
+    chunks_with_gaps,
+    is_encoded,
+    numeric_columns,
+)
 from bregdask._store.paths import public_name
 from bregdask._store.sparse_array import chunks_of, sparse_rows
 from bregdask._store.store import open_store
@@ -56,7 +63,7 @@ def open_feature_store(url: str, request: Request) -> Source:
             "Give the source that it was made from."
         )
     names, titles = numeric_columns(features), features.attrs.get("columns", {})
-    categorical = Encoding.of(features).categorical if is_encoded(features) else []
+    encoding = Encoding.of(features) if is_encoded(features) else Encoding([], [])
     sparse = sparse_rows(features.variables["features"]) is not None
     stored = {role: role for role in (*ANSWERS, "group") if role in features}
     for own, other in (ANSWERS, ANSWERS[::-1]):  # Its labels may be wanted as numbers, or so.
@@ -79,7 +86,8 @@ def open_feature_store(url: str, request: Request) -> Source:
     dropped = features.attrs.get("dropped", ())
     done = [spec for spec in dropped if request.optional or not is_position(spec)]
     kept = features["kept_column"].values.tolist() if "kept" in features else []
-    held: dict[str, list[Name]] = {"keep": kept, "categorical": categorical}
+    held: dict[str, list[Name]] = {"keep": kept, "categorical": encoding.categorical}
+    held |= {name: [t for t, kind in encoding.derived.items() if kind == name] for name in DERIVED}
     listed, request = _listed(held, request.without(*stored, drop=done))
     columns = assign(names, request, name, sparse=sparse) if names else Columns([], [], {}, {})
     columns.titles |= {role: titles.get(role, role) for role in stored} | listed
@@ -107,6 +115,8 @@ def open_feature_store(url: str, request: Request) -> Source:
         reading={k: v for k, v in how_read(features).items() if k not in {*ANSWERS} - {*stored}},
         sparse=sparse,
         other_matrices=features.attrs.get("other_matrices", []),
+        notation=Notation(units=dict(features.attrs.get("units", {}))),
+        inferred=features.attrs.get("inferred", {}),
         respelt=features.attrs.get("respelt", {}),
         index_range=features.attrs.get("index_range") if names == columns.features else None,
     )
@@ -151,4 +161,7 @@ def _chunks(
             if option_of(role) == "categorical":
                 own = encoding.is_category & [column == title for column in encoding.columns]
                 texts[role] = categories[own][values[:, own].argmax(axis=1)]
+            elif option_of(role) in DERIVED:
+                at = list(encoding.derived).index(title)
+                texts[role] = features.variables["cells"][chunk, at].values
         yield chunk, numbers, texts

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import issparse
 
-from bregdask._data.formats.rows import Fault, file_row, row_location
-from bregdask._data.formats.text.parsing import as_numbers
+from bregdask._data.formats.faults import Fault
+from bregdask._data.formats.notation import Notation, is_number
+from bregdask._data.formats.rows import file_row, row_location
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import GAPS, Name
 
@@ -50,21 +51,18 @@ def not_finite(x: Any, allow_nan: bool) -> list[tuple[int, int]]:
 
 
 def targets_of(
-    texts: pa.Array, title: Name, decimal: str, optional: bool
+    texts: pa.Array, title: Name, notation: Notation, optional: bool
 ) -> tuple[np.ndarray, dict[int, Fault]]:
     """The numbers, and the rows that have none. A new row may have a gap, which is NaN."""
-    texts = pc.utf8_trim_whitespace(texts)
-    plain = texts
-    if decimal == ",":
-        plain = pc.replace_substring(pc.replace_substring(texts, ".", "?"), ",", ".")
-    values, _ = as_numbers(plain)
-    faults = {}
+    values, faults = notation.read(texts, title)
     for at in np.flatnonzero(~np.isfinite(values)).tolist():
-        if (cell := texts[at].as_py()) not in GAPS:
+        if (cell := texts[at].as_py().strip()) in GAPS:
+            faults |= {} if optional else {at: Fault("the target is missing", title, "Fill it in")}
+        elif not is_number(cell):
             remedy = f"Correct it, give a column of classes to {option('label')}"
             faults[at] = Fault(f"the target {cell[:60]!r} is not a finite number", title, remedy)
-        elif not optional:
-            faults[at] = Fault("the target is missing", title, "Fill it in")
+        elif at not in faults:
+            faults[at] = Fault(f"the target {cell[:60]!r} is not finite", title, "Correct it")
     return values, faults
 
 

@@ -14,7 +14,7 @@ from bregdask._results.summaries.leakage import tell_of_copies
 from bregdask._results.summaries.summary import Section, Summary
 from bregdask._results.wording import amount, classifier, count
 
-LEADERS_SHOWN = 10
+LEADERS_SHOWN, NUMBERS_SHOWN = 10, 20
 PAIRING = ["transform", "measure"]
 
 
@@ -78,6 +78,7 @@ def of_model(model: xr.Dataset) -> Summary:
         title = f"What each choice gained, on {count(int(model['step_rows']), 'sample')}"
         summary.sections.append(Section(title, steps))
     summary.tables["candidates"] = candidates
+    _tell_of_columns(summary, model)
     leaders = candidates.drop_duplicates(PAIRING).head(LEADERS_SHOWN)
     summary.sections.append(Section("The best transforms and measures", leaders, detail=True))
     _tell_of_safeguards(summary, model)
@@ -100,6 +101,20 @@ def _tell_of_copies(summary: Summary, model: xr.Dataset, *, test: bool) -> None:
             f"{count(copied, 'test row' if test else 'sample')} {'has' if copied == 1 else 'have'} "
             "an exact copy in the training set, which flatters the score."
         )
+
+
+def _tell_of_columns(summary: Summary, model: xr.Dataset) -> None:
+    """What each column became, unless all but the label are plain numbers."""
+    if "column_type" not in model:
+        return
+    names = {"column": "column", "type": "column_type", "note": "column_note"}
+    columns = pd.DataFrame({title: plain(model[name].values) for title, name in names.items()})
+    if (columns["note"] != "").sum() > 1:
+        summary.tables["columns"] = columns
+        if (plain_numbers := columns["note"] == "").sum() > NUMBERS_SHOWN:
+            others = [count(int(plain_numbers.sum()), "other column"), "number", ""]
+            columns = pd.concat([columns[~plain_numbers], pd.DataFrame([others], columns=[*names])])
+        summary.sections.append(Section("What each column became", columns))
 
 
 def _tell_of_safeguards(summary: Summary, model: xr.Dataset) -> None:

@@ -7,7 +7,10 @@ import numpy as np
 import xarray as xr
 from scipy.sparse import issparse, vstack
 
+from bregdask._data.formats import expand, open_source
+from bregdask._data.formats.dates import read_dates
 from bregdask._data.formats.rows import Source, fills_gaps
+from bregdask._data.ingest.survey import settled, surveyed
 from bregdask._kernels.blocks import Matrix
 from bregdask._kernels.cells.trial import SAMPLE_ROWS
 from bregdask._metrics.rules import FINITE, defined_rows
@@ -51,15 +54,21 @@ def sample_of(source: Input | xr.Dataset) -> Sample:
         return _joined(list(_from_features(source)))
     if source.in_place is not None:
         return sample_of(source.in_place)
-    opened = source.opened()
+    request = source.request()
+    request = settled(request, surveyed(source.sources, request, batches=1))
+    opened = [open_source(url, request) for url in expand(source.sources)]
     chunks = [(rows * source.reading.scale, texts) for rows, texts in _from_files(opened)]
     columns = opened[0].columns
-    missing, exact = fills_gaps(opened, source.reading), source.reading.exact_labels
+    missing, exact = fills_gaps(opened, request.reading), source.reading.exact_labels
     learner = Learner(columns.features, columns.titles, missing, exact)
-    if learner.is_needed:  # The sample gets categories and medians of its own.
+    if learner.is_needed:  # The sample gets categories, words and medians of its own.
+        for _, texts in chunks:
+            for role, title in columns.listed("date").items():
+                texts[role] = read_dates(texts[role], title, request.reading.day_first)[0]
         chunks = [(learner.add(rows, texts), texts) for rows, texts in chunks]
-        encoder = learner.finish((x for x, _ in chunks), sum(len(x) for x, _ in chunks))
-        chunks = [(encoder.apply(x), texts) for x, texts in chunks]
+        rows, cells = sum(len(x) for x, _ in chunks), learner.cells(chunks[0][1])
+        encoder = learner.finish((x for x, _ in chunks), rows, cells)
+        chunks = [(encoder.apply(x, None, learner.cells(texts)), texts) for x, texts in chunks]
     return _joined(chunks)
 
 

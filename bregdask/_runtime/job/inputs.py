@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -17,6 +19,7 @@ from bregdask._data.formats.rows import Source
 from bregdask._metrics.measure import Measure
 from bregdask._metrics.rules import defined_rows
 from bregdask._options import Reading
+from bregdask._preprocess.columns import Name
 from bregdask._protocols.subset import Subset
 from bregdask._store import paths
 from bregdask._store.sparse import feature_names
@@ -34,6 +37,7 @@ class Input:
     given: xr.Dataset | None = None  # from Python, in place of the sources
     lenient: bool = False  # whether it may lack the label, id, group and dropped columns
     width: int | None = None  # the reference set's features, if it is no earlier input of the job
+    wanted: Sequence[Name] | None = None  # a model's numeric columns
 
     @property
     def role(self) -> str:
@@ -65,7 +69,10 @@ class Input:
                 n for n in ("missing", "features", "exact_labels") if not getattr(self.reading, n)
             )
             changes |= {name: how[name] for name in unset if name in how}
-            changes |= {name: [*how.get(name, []), *getattr(self.reading, name)] for name in LISTED}
+            changes |= {
+                name: [*how.get(name, []), *getattr(self.reading, name)]
+                for name in (*LISTED, "numeric")
+            }
         return self.reading.model_copy(update=changes)
 
     @property
@@ -75,7 +82,18 @@ class Input:
         return any(source.sparse for source in self.opened())
 
     def request(self, width: int | None = None) -> Request:
-        return Request(self.reading, self.lenient, self.width if width is None else width)
+        width = self.width if width is None else width
+        return Request(self.reading, self.lenient, width, self.wanted)
+
+    def typed_like(self, first: xr.Dataset) -> "Input":
+        """With the types that were found for the columns of the job's first input."""
+        how, own = first.attrs.get("reading", {}), self.reading
+        changes = {name: how[name] for name in ("missing", "day_first") if name in how}
+        for name in ("drop", *LISTED) if own.infer else ():
+            changes[name] = list(dict.fromkeys([*getattr(own, name), *how.get(name, [])]))
+        other = copy(self)
+        other.reading = own.model_copy(update=changes | {"infer": False})
+        return other
 
     def opened(self, width: int | None = None) -> list[Source]:
         """The sources, of which only the tops have been read."""

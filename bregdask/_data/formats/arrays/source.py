@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from bregdask._data.formats.columns import (
+    TYPED,
     Request,
     assign,
     fold,
@@ -129,8 +130,9 @@ def from_matrix(matrix: Array, beside: dict[str, Array], request: Request) -> So
                     else "Choose another array."
                 )
             )
-    if matrix.sparse and any(option_of(role) == "categorical" for role in beside):
-        raise not_for_sparse("categorical", matrix.name)
+    for name in map(option_of, beside):
+        if matrix.sparse and name in TYPED:
+            raise not_for_sparse(name, matrix.name)
     names = matrix.names or range(1, width + 1)
     columns = assign(names, request, matrix.name, sparse=matrix.sparse)
     columns.titles |= {role: array.name.rpartition("/")[2] for role, array in beside.items()}
@@ -148,7 +150,9 @@ def from_matrix(matrix: Array, beside: dict[str, Array], request: Request) -> So
 
 def read_vector(array: Array, step: int = 2**16) -> Iterator[np.ndarray]:
     """The values of an array with one for each sample, so many at a time."""
-    if len(_checked(array).shape) == 2 and array.shape[0] == 1:
+    if _checked(array).sparse and 1 in array.shape:
+        return (block.toarray().ravel() for block in array.blocks(step))
+    if len(array.shape) == 2 and array.shape[0] == 1:
         ((row,),) = array.blocks(1)
         return sliced(row, step)
     if not array.shape or array.shape[1:] not in ((), (1,)):

@@ -1,6 +1,5 @@
 """ARFF whose rows list only their values that are not 0, as in {0 1.5, 2 2, 3 oak}."""
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -10,23 +9,21 @@ from scipy.sparse import coo_array
 
 from bregdask._data.formats.cells import NUMBER, Cells
 from bregdask._data.formats.columns import Request, assign
+from bregdask._data.formats.faults import Fault
 from bregdask._data.formats.lists import refuse_features
-from bregdask._data.formats.rows import Batch, Fault
+from bregdask._data.formats.notation import Notation, as_numbers
+from bregdask._data.formats.rows import Batch
 from bregdask._data.formats.text.arff import (
-    QUOTED,
     Arff,
     Attribute,
+    omitted_value,
     read_header,
     refuse_class,
-    unquoted,
+    sparse_entries,
 )
 from bregdask._data.formats.text.dialect import Row, RowError
 from bregdask._data.formats.text.layout import Layout
-from bregdask._data.formats.text.parsing import as_numbers
 from bregdask._errors import InputError, option
-
-_ENTRY = re.compile(rf"""\s*(\d{{1,18}})\s+({QUOTED}|[^\s,'"{{}}]+)\s*(?:,|(?=\}}))""")
-_END = re.compile(r"\s*\}\s*(,?\s*\{[^{}]*\})?\s*(%.*)?")  # perhaps with a weight or a comment
 
 
 class _Unsplit(Arff):
@@ -42,7 +39,7 @@ def sparse_arff_layout(lines: Iterator[str], request: Request, name: str) -> Lay
     names = [each.name for each in attributes]
     columns = assign(names, request, name, sparse=True)
     for at in columns.positions:
-        omitted = _omitted(attributes[at])
+        omitted = omitted_value(attributes[at])
         if not NUMBER.fullmatch(omitted) or float(omitted.replace(",", ".")):
             raise InputError(
                 f"{name}: the attribute {names[at]!r} is {attributes[at].kind[:40]}, and a sparse "
@@ -52,14 +49,7 @@ def sparse_arff_layout(lines: Iterator[str], request: Request, name: str) -> Lay
             )
     refuse_class(attributes[-1], columns, request, name)
     parse = partial(_parse, attributes)
-    return Layout(_Unsplit(","), ".", skip, len(names), 0, columns, parse_sparse=parse)
-
-
-def _omitted(attribute: Attribute) -> str:
-    """A nominal attribute's first value, 0 for a number, and nothing for text."""
-    if first := re.match(rf"\{{\s*({QUOTED}|[^,}}]*)", attribute.kind):
-        return unquoted(first[1].strip())
-    return "0" if re.match("numeric|real|integer", attribute.kind, re.IGNORECASE) else ""
+    return Layout(_Unsplit(","), Notation(), skip, len(names), 0, columns, parse_sparse=parse)
 
 
 def _entries(line: str, width: int) -> list[tuple[int, str]]:
@@ -67,15 +57,7 @@ def _entries(line: str, width: int) -> list[tuple[int, str]]:
         if len(cells := Arff(",").cells(line)) != width:
             raise RowError(f"the row has {len(cells)} cell(s), and there are {width} attributes")
         return list(enumerate(map(str.strip, cells)))
-    entries, at = [], 1
-    while entry := _ENTRY.match(line, at):
-        if (index := int(entry[1])) >= width:
-            raise RowError(f"the index {index} is past that of the last attribute, {width - 1}")
-        entries.append((index, unquoted(entry[2])))
-        at = entry.end()
-    if not _END.fullmatch(line, at):
-        raise RowError(f"an index and a value, or }}, should stand at {line[at : at + 40]!r}")
-    return entries
+    return sparse_entries(line, width)
 
 
 def _parse(attributes: list[Attribute], given: Iterable[tuple[int, Row]], layout: Layout) -> Batch:
@@ -93,9 +75,9 @@ def _parse(attributes: list[Attribute], given: Iterable[tuple[int, Row]], layout
     cells = pa.array([cell for _, cell in entries], pa.string())
     texts = {}
     for role, at in columns.roles.items():
-        column = np.full(len(lines), _omitted(attributes[at]), object)
+        column = np.full(len(lines), omitted_value(attributes[at]), object)
         column[rows[indices == at]] = cells.filter(indices == at).to_pylist()
-        texts[role] = pa.array(np.where(column == "?", "", column), pa.string())
+        texts[role] = layout.dialect.with_gaps(pa.array(column, pa.string()))
     wanted = np.flatnonzero(np.isin(indices, np.asarray(columns.positions)))
     values, valid = as_numbers(cells.take(wanted))
     for at in wanted[~valid][::-1].tolist():

@@ -17,6 +17,7 @@ from bregdask._data.formats.cells import Cells, count_numbers, filled
 from bregdask._data.formats.columns import Request, fold
 from bregdask._data.formats.files import naming_damage, open_seekable, require
 from bregdask._data.formats.lists import is_list
+from bregdask._data.formats.notation import spelt
 from bregdask._data.formats.rows import Batch, Source, batch_rows
 from bregdask._data.formats.text.dialect import Dialect, Row
 from bregdask._data.formats.text.layout import HEAD_ROWS, layout_of
@@ -163,7 +164,7 @@ def _open(opener: Opener, url: str, request: Request) -> Source:
         batches,
         exact,
         is_table=True,
-        decimal=layout.decimal,
+        notation=layout.notation,
     )
 
 
@@ -208,7 +209,7 @@ def _rows(sheet: Sheet, decimal: str) -> Iterator[tuple[int, Cells]]:
 
 
 def _has_numbers(cells: Cells) -> bool:
-    return bool(count_numbers(cells)) or any(map(is_list, cells))
+    return bool(count_numbers(cells)) or any(is_list(cell) or spelt(cell) for cell in cells)
 
 
 def _start(cells: Cells) -> int:

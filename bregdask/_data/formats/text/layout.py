@@ -13,13 +13,11 @@ from bregdask._data.formats.cells import (
     NUMBER,
     Cells,
     count_numbers,
-    decimal_mark,
     filled,
-    is_value,
-    refuse_unclear_points,
     show,
 )
-from bregdask._data.formats.columns import Columns, Request, find, fold, is_position
+from bregdask._data.formats.columns import TYPED, Columns, Request, find, fold, is_position
+from bregdask._data.formats.heads import with_types
 from bregdask._data.formats.lists import (
     assign_with_lists,
     is_list,
@@ -27,7 +25,8 @@ from bregdask._data.formats.lists import (
     usual_length,
     with_length,
 )
-from bregdask._data.formats.rows import TEXT_REMEDY, Batch
+from bregdask._data.formats.notation import Notation, is_boolean, refuse_unclear_points, spelt
+from bregdask._data.formats.rows import Batch
 from bregdask._data.formats.text.dialect import Dialect, QuotingError, bad_quoting, find_dialect
 from bregdask._data.formats.text.header import find_start
 from bregdask._data.formats.text.words import Words, find_words
@@ -42,7 +41,7 @@ log = logging.getLogger("bregdask")
 @dataclass
 class Layout:
     dialect: Dialect
-    decimal: str
+    notation: Notation
     skip: int  # the lines before the first sample
     width: int  # the cells in a row, not counting empty ones that trail every row
     trailing: int  # those empty ones
@@ -51,7 +50,6 @@ class Layout:
     missing: bool = False  # whether a gap in a feature is NaN, and no fault
     rows: int | None = None  # if the file says how many it has
     parse_sparse: Callable[..., Batch] | None = None  # as `parse_rows`, if zeros are left out
-    thousands: bool = False  # whether a point marks thousands, as the user has given the comma
     unclear_points: bool = False  # whether no cell so far has shown what a point stands for
 
 
@@ -82,7 +80,9 @@ def layout_of(
     plain = rows
     if any(re.search(r"[\[({]", "".join(cells)) for cells in rows):
         plain = [["0.5" if is_list(cell) else cell for cell in cells] for cells in rows]
-    typical = _typical(plain, bool(request.reading.categorical), name)
+    plain, reading = _without_units(plain), request.reading
+    worded = reading.infer or any(getattr(reading, each) for each in TYPED)
+    typical = _typical(plain, worded or any(map(is_boolean, rows[-1])), name)
     width = len(typical)
     start, headed = find_start(plain, typical, dialect.separator == " ", request, name)
     header = rows[start] if headed else None
@@ -133,23 +133,21 @@ def layout_with_names(
                 f"features, or else with {option('drop')}."
             )
         columns = with_length(columns, length)
-        return Layout(dialect, ".", skip, len(names), 0, columns, title, missing)
-    for at, title in zip(columns.positions, columns.features, strict=True):
-        if (cells := written(at)) and not any(map(is_value, cells)):
-            raise InputError(
-                f"{name}: column {title!r} holds text, such as {cells[0][:60]!r}, and features "
-                f"must be numbers. {TEXT_REMEDY}. If it is several cells in one, set "
-                f"{option('separator')}."
-            )
-    numeric = [*columns.positions, *(at for r, at in columns.roles.items() if r == "target")]
-    features = [cells[at] for cells in body for at in numeric]
+        return Layout(dialect, Notation(), skip, len(names), 0, columns, title, missing)
+    advice = f" If it is several cells in one, set {option('separator')}."
+    columns = with_types(
+        columns, {at: written(at) for at in columns.positions}, request, name, advice
+    )
+    heads = {names[at]: written(at) for at in columns.positions}
+    if "target" in columns.roles:
+        heads[columns.titles["target"]] = written(columns.roles["target"])
     given = decimal or request.reading.decimal
-    decimal = given or decimal_mark(features, name)
-    if unclear := dialect.separator == ";" and decimal == "." and not given:
-        refuse_unclear_points(features, name)
-        unclear = not any("." in cell for cell in features)
-    layout = Layout(dialect, decimal, skip, len(names), 0, columns, missing=missing)
-    return replace(layout, thousands=given == ",", unclear_points=unclear)
+    notation = Notation.of(heads, given, name)
+    if unclear := dialect.separator == ";" and notation.decimal == "." and not notation.sure:
+        refuse_unclear_points((cell for cells in heads.values() for cell in cells), name)
+    return Layout(
+        dialect, notation, skip, len(names), 0, columns, missing=missing, unclear_points=unclear
+    )
 
 
 def _rows(lines: list[str], dialect: Dialect, name: str) -> tuple[list[Cells], list[int]]:
@@ -182,6 +180,27 @@ def _with_brackets(rows: list[Cells], title: str | None) -> list[Cells]:
     return rows
 
 
+def _without_units(rows: list[Cells]) -> list[Cells]:
+    """With plain numbers in the columns of money and the like, so that a header stands out."""
+    last = rows[len(rows) // 2 :][-20:]
+    unusual = {
+        at
+        for row in last
+        for at, cell in enumerate(row)
+        if not NUMBER.fullmatch(cell) and spelt(cell)
+    }
+
+    def bare(cell: str) -> str:
+        found = None if NUMBER.fullmatch(cell) else spelt(cell)
+        return re.sub(r"\D", "", found[0]) + ".5" if found else cell
+
+    return (
+        [[bare(c) if at in unusual else c for at, c in enumerate(row)] for row in rows]
+        if unusual
+        else rows
+    )
+
+
 def _picks_first(names: Sequence[Name], request: Request) -> bool:
     return any(0 in find(names, spec) for _, spec in request.specs())
 
@@ -194,7 +213,7 @@ def _typical(rows: list[Cells], categorical: bool, name: str) -> Cells:
     if not numeric:
         raise InputError(
             f"{name} has no rows of numbers; it starts with {show(rows[0])}. Give a table with a "
-            f"row of features for each sample, name columns of text with {option('categorical')}, "
+            f"row of features for each sample, add {option('infer', True)} for columns of text, "
             f"or set {option('separator')}."
         )
     # Later rows count twice, as they are clear of any title.
