@@ -8,6 +8,7 @@ import pandas as pd
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import Name
 from bregdask._preprocess.encoding import Encoding
+from bregdask._preprocess.fitting import strata_of
 from bregdask._protocols.subset import Subset
 
 _FEWEST_ROWS = 50  # among fewer, a counter cannot be told from a feature
@@ -15,16 +16,18 @@ _SAMPLED_ROWS, _SAMPLED_VALUES = 2**14, 2**22
 _DISTINCT = 0.95  # of its values
 # How far rows that are next to each other in the column share a label: 0 by chance, and 1 always.
 _TELLING, _PERFECT = 0.5, 0.9
+_SORTED = 0.85  # among slices of a number, which a real feature often follows closely
 
 
 def counters(rows: Subset, labels: np.ndarray, *, spare: bool = True) -> dict[Name, int]:
-    """The columns to set aside, with their positions.
+    """The columns to set aside, with their positions. The labels are codes, or else numbers.
 
     One that may be a feature stops the run, and so does any if the caller can `spare` none.
     Then only a column that counts, or is in order through the file, is doubted.
     """
     if rows.rows.held_sparse or len(rows) < _FEWEST_ROWS:
         return {}
+    least, labels = _SORTED if labels.dtype.kind == "f" else _TELLING, strata_of(labels)
     random, width = np.random.default_rng(0), rows.rows.width
     count = min(len(rows), _SAMPLED_ROWS, max(_SAMPLED_VALUES // width, 256))
     chosen = np.sort(random.choice(len(rows), count, replace=False))
@@ -57,9 +60,9 @@ def counters(rows: Subset, labels: np.ndarray, *, spare: bool = True) -> dict[Na
         if not (spare or counts or in_order):
             continue
         kind = encoding.derived.get(names[at], "numeric")
-        if spare and counts and kind == "numeric" and telling > _TELLING and len(found) + 1 < width:
+        if spare and counts and kind == "numeric" and telling > least and len(found) + 1 < width:
             found[names[at]] = int(at)
-        elif telling > (_TELLING if distinct and (counts or in_order or far[at]) else _PERFECT):
+        elif telling > (least if distinct and (counts or in_order or far[at]) else _PERFECT):
             raise InputError(
                 f"Column {names[at]!r} looks like an id or a timestamp, and gives the label away, "
                 "as it does where rows were sorted by label. That would not hold for new rows. "

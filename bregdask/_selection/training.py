@@ -86,7 +86,7 @@ def train(
     first = _target_of(prepared, score)
     if isinstance(first, Classes) and not (how := how_read(features)).get("exact_labels"):
         refuse_quantity(first.names, first.sizes, how.get("label"))
-    look = partial(counters, prepared.reference, first.strata)
+    look = partial(counters, prepared.reference, first.values)
     if set_aside := context.monitor.stage("look for ids", look):
         features = without_columns(features, list(set_aside.values()))
         prepared = replace(prepared, reference=replace(prepared.reference, features=features))

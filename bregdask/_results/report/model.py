@@ -29,15 +29,19 @@ def of_model(model: xr.Dataset) -> dict[str, Any]:
         (scoring.text(float(model["baseline"])), "without a model", models.constant_answer(model)),
     ]
     own = _of_classes(model) if scoring.of_classes else _of_numbers(model)
-    return own | _of_search(model, summary.tables["candidates"]) | {
-        "summary": summary,
-        "title": _title(model),
-        "cards": [*cards, own["card"]],
-        "of_classes": scoring.of_classes,
-        "explained": [_explained(model, *each) for each in own["examples"]],
-        "map": map_of(model),
-        "suspects": errors(model, limit=SUSPECTS // 2),
-    }  # fmt: skip
+    return (
+        own
+        | _of_search(model, summary.tables["candidates"])
+        | {
+            "summary": summary,
+            "title": _title(model),
+            "cards": [*cards, own["card"]],
+            "of_classes": scoring.of_classes,
+            "explained": [_explained(model, *each) for each in own["examples"]],
+            "map": map_of(model),
+            "suspects": errors(model, limit=SUSPECTS // 2),
+        }
+    )
 
 
 def _title(model: xr.Dataset) -> str:
