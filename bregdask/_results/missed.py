@@ -17,25 +17,16 @@ def codes_of(model: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     return own, predicted
 
 
-def row_weights(model: xr.Dataset) -> np.ndarray:
-    """Copies count once, as in the estimate."""
-    groups = model["copy_group"].values
-    return 1 / np.bincount(groups)[groups]
-
-
 def by_class(model: xr.Dataset) -> pd.DataFrame:
     """Indexed by position along `known_class`. The classes that are missed most come first."""
-    (own, predicted), each = codes_of(model), row_weights(model)
-    count = model.sizes["known_class"]
+    (own, predicted), count = codes_of(model), model.sizes["known_class"]
 
-    def total(codes: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return np.bincount(codes + 1, weights, count + 1)[1 : count + 1]
-
-    right = total(own, each * (own == predicted))
-    with np.errstate(invalid="ignore"):
-        shares = {"recall": right / total(own, each), "precision": right / total(predicted, each)}
-    table = pd.DataFrame({"class": plain(model["known_class"].values), "rows": total(own, None)})
-    table = table.assign(**shares)
+    rows, chosen, right = (
+        np.bincount(codes + 1, minlength=count + 1)[1 : count + 1]
+        for codes in (own, predicted, own[own == predicted])
+    )
+    table = pd.DataFrame({"class": plain(model["known_class"].values), "rows": rows})
+    table = table.assign(recall=right / table["rows"], precision=pd.Series(right) / chosen)
     return table.iloc[np.lexsort((-table["rows"], table["recall"], table["rows"] < _FEWEST_ROWS))]
 
 

@@ -4,10 +4,11 @@ import shutil
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from results.browser import chromium
 from results.handmade import HOSTILE, evaluation, maps_of
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import bregdask as bd
 
@@ -105,6 +106,33 @@ def test_the_page_of_a_model_fits_and_keeps_labels_as_text(tab, model, tmp_path,
     assert tab.value("document.scripts.length") == 0
     text = tab.value("document.body.innerText")
     assert all(name in text for name in [*HOSTILE, f"{float(model['estimate']):.2%}"])
+
+
+@pytest.mark.parametrize("score", ["accuracy", "mae"])
+def test_a_models_page_leads_with_the_data_the_baseline_and_the_misses(tab, tmp_path, score):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 2))
+    bill = np.exp(8 + x[:, 0] + random.normal(size=200) / 2)
+    left = np.where(bill > 6000, "yes", "no")
+    table = pd.DataFrame(x, columns=["a", "b"]).assign(left=left, bill=bill)
+    table.to_csv(path := tmp_path / "customers.csv", index=False)
+    if score == "mae":
+        rows = bd.read_features(path, target="bill", drop=["left"])
+        sizes = abs(KNeighborsRegressor(9).fit(x, bill).predict(None) - bill)
+        wanted = [f"the median gives {abs(bill - np.median(bill)).mean():,.0f}"]
+        wanted += ["Predicting bill in customers.csv", f"are within {np.median(sizes):.1f}"]
+    else:
+        rows = bd.read_features(path, label="left", drop=["bill"])
+        found = KNeighborsClassifier(9).fit(x, left).predict(None)[left == "yes"]
+        wanted = [f"'no' gives {np.mean(left == 'no'):.2%}", "Predicting left in customers.csv"]
+        wanted += [f"misses {np.mean(found == 'no'):.0%} of the rows of 'yes'"]
+    one = {"measures": "euclidean", "transforms": "none", "votes": "uniform", "k": 9}
+    bd.report(bd.tune(rows, score=score, **one), tmp_path / "model.html")
+    tab.visit(tmp_path / "model.html", 390)
+    header = tab.value("document.querySelector('header').innerText")
+    assert [text for text in wanted if text not in header] == []
+    tables = "[document.documentElement, ...document.querySelectorAll('.scroll')]"
+    assert not any(tab.value(f"{tables}.map(each => each.scrollWidth > each.clientWidth)"))
 
 
 def test_the_figures_of_a_model_mark_what_was_left_out_or_dropped(model, render):

@@ -18,6 +18,7 @@ from bregdask._results.summaries import models
 from bregdask._results.wording import SUSPECTS, amount, count
 
 _CLASSES = 12
+_COLUMNS = 40
 _DOTS = 1500
 
 
@@ -28,6 +29,9 @@ def of_model(model: xr.Dataset) -> dict[str, Any]:
         (scoring.text(float(model["estimate"])), f"{scoring.title} to expect", " to ".join(ends)),
         (scoring.text(float(model["baseline"])), "without a model", models.constant_answer(model)),
     ]
+    if "test_rows" in model:
+        tested, rows = float(model[f"test_{scoring.variable}"]), int(model["test_rows"])
+        cards.append((scoring.text(tested), "on the test set", count(rows, "row")))
     own = _of_classes(model) if scoring.of_classes else _of_numbers(model)
     return (
         own
@@ -39,7 +43,7 @@ def of_model(model: xr.Dataset) -> dict[str, Any]:
             "of_classes": scoring.of_classes,
             "explained": [_explained(model, *each) for each in own["examples"]],
             "map": map_of(model),
-            "suspects": errors(model, limit=SUSPECTS // 2),
+            "suspects": errors(model, limit=SUSPECTS),
         }
     )
 
@@ -142,6 +146,7 @@ def _of_search(model: xr.Dataset, candidates: pd.DataFrame) -> dict[str, Any]:
         "by_k": figures.by_k_figure(curves, mark, scoring.is_share) if len(by_k) > 1 else None,
         "leaders": best.head(models.LEADERS_SHOWN),
         "scoring": scoring,
+        "most_columns": _COLUMNS,
         "halved": dropped.any(),
         "step_rows": int(model.get("step_rows", 0)),
     }

@@ -39,7 +39,8 @@ def candidates_of(model: xr.Dataset) -> pd.DataFrame:
 def constant_answer(model: xr.Dataset) -> str:
     """The one that scores the `baseline`."""
     if (score := parameter(model, "score")) == "accuracy":
-        sizes = np.bincount(missed.codes_of(model)[0] + 1, missed.row_weights(model))[1:]
+        groups = model["copy_group"].values  # Copies count once, as in the baseline.
+        sizes = np.bincount(missed.codes_of(model)[0] + 1, 1 / np.bincount(groups)[groups])[1:]
         names = model["known_class"].values.tolist()
         return f"always answering {str(names[sizes[: len(names)].argmax()])!r}"
     answers = {"log-loss": "the shares of the classes", "r2": "the mean", "mae": "the median"}
