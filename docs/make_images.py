@@ -7,6 +7,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
+import pandas as pd
 from PIL import Image
 
 import bregdask as bd
@@ -15,21 +16,18 @@ ROOT = Path(__file__).resolve().parent.parent
 WIDTH = 960
 # Each picture's report, and the first and last of the report's parts that it shows.
 PICTURES = {
-    "model": ("model", "header", "section:nth-of-type(1) table"),
-    "candidates": ("model", "section:nth-of-type(2) .grid", "section:nth-of-type(2) .grid"),
+    "model": ("model", "header", "section:nth-of-type(1) .grid"),
+    "candidates": ("model", "section:nth-last-of-type(2) .grid", "section:nth-last-of-type(2) .grid"),
     "map": ("model", "img.map", "img.map"),
     "predictions": ("predictions", "header", "section:nth-of-type(1) .grid"),
 }
 
 
 def write_reports() -> None:
-    runpy.run_path(str(ROOT / "examples" / "breast_cancer.py"))
-    columns = {"id": "case", "label": "diagnosis"}
-    model = bd.tune(bd.read_features("biopsies.csv", **columns))
+    runpy.run_path(str(ROOT / "examples" / "penguins.py"))
+    model = bd.tune(bd.read_features("penguins.csv", id="Bird", label="Sex", infer=True))
     bd.report(model, "model.html")
-    bd.report(
-        bd.predict(model, bd.read_features("new-biopsies.csv", **columns)), "predictions.html"
-    )
+    bd.report(bd.predict(model, pd.read_csv("new-penguins.csv"), coverage=0.97), "predictions.html")
 
 
 def write_pictures() -> None:
