@@ -3,7 +3,7 @@
     BREGDASK_DATA=FOLDER python benchmarks/mixed.py [SPLITS [TABLE...]]
 
 FOLDER/mixed/classification and FOLDER/mixed/regression hold CSV files with a column named target.
-Each is split 65 to 35 at random. The peer needs `pip install mapie`.
+Each is split 65 to 35 at random.
 """
 
 import os
@@ -96,7 +96,8 @@ def ours(train: pd.DataFrame, test: pd.DataFrame, of_classes: bool) -> dict[str,
 def main(splits: str = "3", *names: str) -> None:
     folder, rows = Path(os.environ.get("BREGDASK_DATA", ""), "mixed"), []
     if not (paths := sorted(folder.glob("*/*.csv*"))):
-        sys.exit(f"Set BREGDASK_DATA; there is no table under {folder}.")
+        print(f"Not run: set BREGDASK_DATA; there is no table under {folder}.")
+        return
     for path in paths:
         name, kind = path.name.partition(".")[0], path.parent.name
         for seed in range(int(splits)) if name in names or not names else ():
