@@ -1,5 +1,6 @@
 """What the report of each kind of result holds."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,16 @@ from bregdask._results.kept import table_of
 from bregdask._results.lookup import locate, one_measure, parameter, take
 from bregdask._results.queries.mistakes import errors
 from bregdask._results.report import figures
+<<<<<<< HEAD
 from bregdask._results.report.model import of_model
+=======
+from bregdask._results.report.copies import Sources, with_values
+from bregdask._results.report.neighbors import of_neighbors
+>>>>>>> main
 from bregdask._results.report.scatter import map_of
 from bregdask._results.summaries import duplicates, pairs, predictions, ranking
 from bregdask._results.summaries.summary import scored_by
+from bregdask._results.summaries.verdict import finding, verdict
 from bregdask._results.wording import SUSPECTS
 
 CURVES = 5
@@ -26,6 +33,9 @@ def _of_evaluation(dataset: xr.Dataset) -> dict[str, Any]:
     ranked = ranking.distinct_ranking(dataset)
     summary = ranking.summary_of(dataset, ranked)
     titles, wrong = ranked["measure"], errors(dataset)
+    if summary.verdict == verdict(ranked, dataset.sizes["sample"]):  # Else copies come first.
+        summary.headline = f"{summary.verdict} {summary.headline}"
+        summary.verdict = finding(ranked, float(dataset["baseline"]))
     shown = _confused_classes(dataset, wrong)
     first = locate(dataset["measure"], titles.index[:MATRICES])
     matrices = dataset["confusion"].isel(measure=first, true_class=shown, predicted_class=shown)
@@ -83,7 +93,7 @@ def _lowest(result: xr.Dataset, values: np.ndarray) -> pd.DataFrame:
     return table_of(result, names, {}, sample=rows, nearest=nearest)
 
 
-def _of_duplicates(result: xr.Dataset) -> dict[str, Any]:
+def _of_duplicates(result: xr.Dataset, sources: Sources | None = None) -> dict[str, Any]:
     threshold, spread, tables = parameter(result, "threshold"), None, {}
     if "nearest_score" in result:
         scores, name = result["nearest_score"].values, f"Score {scored_by(result)}"
@@ -93,10 +103,12 @@ def _of_duplicates(result: xr.Dataset) -> dict[str, Any]:
         for which, some in (("", groups), (" whose labels disagree", groups[groups["conflict"]])):
             if len(some):
                 tables[f"The largest groups{which}"] = duplicates.described(result, some.head(ROWS))
+    repeats = duplicates.repeats_of(result, ROWS)
     return {
         "summary": duplicates.of_duplicates(result),
         "spread": spread,
-        "repeats": duplicates.repeats_of(result, ROWS),
+        "repeats": with_values(repeats, sources) if sources and len(repeats) else repeats,
+        "valued": sources is not None,
         "exact": threshold is None,
         "tables": tables,
     }
@@ -115,7 +127,8 @@ def _of_pairs(result: xr.Dataset) -> dict[str, Any]:
 
 
 # By kind of store, what its template is filled with.
-CONTENTS = {
+CONTENTS: dict[str, Callable[..., dict[str, Any]]] = {
+    "knn": of_neighbors,
     "evaluate": _of_evaluation,
     "model": of_model,
     "predictions": _of_predictions,
