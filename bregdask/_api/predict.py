@@ -323,9 +323,9 @@ def predict(
     known = opened(model, "model")
     given: dict[str, Any] = {
         "model": model,
+        "coverage": coverage,
         "x": as_features_like(x, known.attrs["reading"], numeric_columns(known)),
     }
-    given["coverage"] = coverage
     if (out := options["out"]) is None or not fspath(out).lower().endswith(ENDINGS):
         return call(PredictJob, given | {"options": options}, x="sources")
     from bregdask._runtime.runner import spare

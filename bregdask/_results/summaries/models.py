@@ -39,7 +39,8 @@ def candidates_of(model: xr.Dataset) -> pd.DataFrame:
 def constant_answer(model: xr.Dataset) -> str:
     """The one that scores the `baseline`."""
     if (score := parameter(model, "score")) == "accuracy":
-        sizes = np.bincount(missed.codes_of(model)[0] + 1, missed.row_weights(model))[1:]
+        groups = model["copy_group"].values  # Copies count once, as in the baseline.
+        sizes = np.bincount(missed.codes_of(model)[0] + 1, 1 / np.bincount(groups)[groups])[1:]
         names = model["known_class"].values.tolist()
         return f"always answering {str(names[sizes[: len(names)].argmax()])!r}"
     answers = {"log-loss": "the shares of the classes", "r2": "the mean", "mae": "the median"}
@@ -92,6 +93,17 @@ def of_model(model: xr.Dataset) -> Summary:
     return summary
 
 
+def _tell_of_copies(summary: Summary, model: xr.Dataset, *, test: bool) -> None:
+    if "accuracy" in model:
+        own = model["test_accuracy"] if test else model["accuracy"][int(model["chosen"])]
+        tell_of_copies(summary, model, float(own), test=test)
+    elif copied := int(model["test_copied_rows" if test else "copied_rows"]):
+        summary.warnings.append(
+            f"{count(copied, 'test row' if test else 'sample')} {'has' if copied == 1 else 'have'} "
+            "an exact copy in the training set, which flatters the score."
+        )
+
+
 def _tell_of_columns(summary: Summary, model: xr.Dataset) -> None:
     """What each column became, unless all but the label are plain numbers."""
     if "column_type" not in model:
@@ -104,17 +116,6 @@ def _tell_of_columns(summary: Summary, model: xr.Dataset) -> None:
             others = [count(int(plain_numbers.sum()), "other column"), "number", ""]
             columns = pd.concat([columns[~plain_numbers], pd.DataFrame([others], columns=[*names])])
         summary.sections.append(Section("What each column became", columns))
-
-
-def _tell_of_copies(summary: Summary, model: xr.Dataset, *, test: bool) -> None:
-    if "accuracy" in model:
-        own = model["test_accuracy"] if test else model["accuracy"][int(model["chosen"])]
-        tell_of_copies(summary, model, float(own), test=test)
-    elif copied := int(model["test_copied_rows" if test else "copied_rows"]):
-        summary.warnings.append(
-            f"{count(copied, 'test row' if test else 'sample')} {'has' if copied == 1 else 'have'} "
-            "an exact copy in the training set, which flatters the score."
-        )
 
 
 def _tell_of_safeguards(summary: Summary, model: xr.Dataset) -> None:
