@@ -210,10 +210,11 @@ class Encoder(Transform):
         if self.encoding.medians is not None:
             steps["imputed"] = self.gaps, bool
         made: dict[str, Any] = self.encoding.arrays()
+        own: dict[Any, xr.Variable] = {}
         if cells is not None:
-            made["cells"] = (cells[:, list(self.order)] if self.order else cells).to_base_variable()
+            own["cells"] = (cells[:, list(self.order)] if self.order else cells).to_base_variable()
         if not x.chunks and not x.encoding:  # Only stored variables have one.
-            arrays = [None if each is None else each.values for each in given]
+            arrays: list[Any] = [None if each is None else each.values for each in given]
             made |= {name: step(*arrays) for name, (step, _) in steps.items()}
         else:
             width = len(self.source)
@@ -235,9 +236,8 @@ class Encoder(Transform):
                     meta=np.empty((0, 0), dtype),
                     name=f"encode-{uuid4().hex}",
                 )
-        cells = {"cells": made.pop("cells")} if "cells" in made else {}
         others = features.drop_dims(["feature", "derived", "ngram"], errors="ignore")
-        return others.assign(dict(build("features", made).variables) | cells)
+        return others.assign(dict(build("features", made).variables) | own)
 
 
 class Categories:

@@ -114,7 +114,8 @@ class Work:
                 raise ChangedError.of("The input")
 
     def _compute(self, work: str, stage: str) -> dict[str, Any]:
-        job, data, width = self.job, {}, None
+        job, width = self.job, None
+        data: dict[str, xr.Dataset] = {}
         for each in self.inputs:
             each = each.typed_like(data[self.inputs[0].option]) if data else each
             data[each.option] = self._features(each, work, width)

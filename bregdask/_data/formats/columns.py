@@ -184,7 +184,7 @@ def assign(
     if request.wanted is not None:
         extra = set(extra_columns([names[at] for at in positions], request.wanted, source))
         positions = [at for number, at in enumerate(positions) if number not in extra]
-    categorical = {}
+    categorical: dict[int, str] = {}
     for role, at in roles.items():
         if (name := option_of(role)) in TYPED and categorical.setdefault(at, name) != name:
             raise InputError(

@@ -97,7 +97,8 @@ class Notation:
     @classmethod
     def of(cls, heads: Mapping[Name, list[str]], decimal: str | None, name: str) -> "Notation":
         """From the first cells of each column of numbers, and any mark that the user gave."""
-        found, marked = cls(decimal or ".", bool(decimal)), {}
+        found = cls(decimal or ".", bool(decimal))
+        marked: dict[str, tuple[str, str]] = {}  # the cells that may show the decimal mark
         for title, cells in heads.items():
             cells = [cell for cell in map(str.strip, cells) if cell not in GAPS]
             if not cells:

@@ -173,7 +173,7 @@ def test_a_scheduled_prediction_takes_the_newest_model_and_is_checked_against_it
     assert "lacks 'b'" in cli("serve jobs.toml --check").err
 
 
-def test_predict_advises_dropping_a_column_only_if_the_model_can_do_without(tuned, cli):
+def test_predict_needs_the_columns_of_the_model_and_no_others(tuned, cli):
     rows = TABLE[100:].assign(a=np.arange(30))
     rows.to_csv("rising.csv", index=False)
     assert "--drop" not in cli("predict model.zarr rising.csv --out p.csv --no-prefect").err
@@ -183,7 +183,8 @@ def test_predict_advises_dropping_a_column_only_if_the_model_can_do_without(tune
         assert "column 'b'" in refusal
         assert "Give it a number, or leave such rows out" in refusal
     rows.assign(remark=[1] * 29 + ["high"]).to_csv("extra.csv", index=False)
-    assert "--drop" in cli("predict model.zarr extra.csv --out q.csv --no-prefect").err
+    cli("predict model.zarr extra.csv --out q.csv --no-prefect")
+    assert pd.read_csv("q.csv").equals(pd.read_csv("p.csv"))
 
 
 def test_a_warning_that_is_logged_and_stored_is_printed_once(cli):
