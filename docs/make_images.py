@@ -17,7 +17,11 @@ WIDTH = 960
 # Each picture's report, and the first and last of the report's parts that it shows.
 PICTURES = {
     "model": ("model", "header", "section:nth-of-type(1) .grid"),
-    "candidates": ("model", "section:nth-last-of-type(2) .grid", "section:nth-last-of-type(2) .grid"),
+    "candidates": (
+        "model",
+        "section:nth-last-of-type(2) .grid",
+        "section:nth-last-of-type(2) .grid",
+    ),
     "map": ("model", "img.map", "img.map"),
     "predictions": ("predictions", "header", "section:nth-of-type(1) .grid"),
 }

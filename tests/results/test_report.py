@@ -8,12 +8,8 @@ import pandas as pd
 import pytest
 from results.browser import chromium
 from results.handmade import HOSTILE, evaluation, maps_of
-<<<<<<< HEAD
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-=======
 from scipy.sparse import csr_array
-from sklearn.neighbors import KNeighborsClassifier
->>>>>>> main
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import bregdask as bd
 

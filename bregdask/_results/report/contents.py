@@ -11,12 +11,9 @@ from bregdask._results.kept import table_of
 from bregdask._results.lookup import locate, one_measure, parameter, take
 from bregdask._results.queries.mistakes import errors
 from bregdask._results.report import figures
-<<<<<<< HEAD
-from bregdask._results.report.model import of_model
-=======
 from bregdask._results.report.copies import Sources, with_values
+from bregdask._results.report.model import of_model
 from bregdask._results.report.neighbors import of_neighbors
->>>>>>> main
 from bregdask._results.report.scatter import map_of
 from bregdask._results.summaries import duplicates, pairs, predictions, ranking
 from bregdask._results.summaries.summary import scored_by
