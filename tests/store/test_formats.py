@@ -86,9 +86,8 @@ def test_show_and_export_read_it(name, tmp_path):
 @pytest.mark.parametrize("name", specimens.JOBS)
 @pytest.mark.sweep
 def test_it_is_up_to_date_and_holds_what_the_same_job_gives_today(name, tmp_path):
-    line = (
-        f"{specimens.JOBS[name]} --no-prefect {'--copies count' * name.startswith('model')} --out"
-    )
+    as_then = "--copies count --no-infer" * name.startswith("model")
+    line = f"{specimens.JOBS[name]} --no-prefect {as_then} --out"
     printed = cli(f"{line} {name}.zarr")
     assert "is up to date" in printed.out + printed.err
     cli(f"{line} {tmp_path / 'today.zarr'}")
