@@ -37,6 +37,7 @@ def write_reports() -> None:
 def write_pictures() -> None:
     chromium = runpy.run_path(str(next((ROOT / "tests").rglob("browser.py"))))["chromium"]
     with chromium("chromium", Path("profile").resolve()) as tab:
+        tab.call("Emulation.setScrollbarsHidden", hidden=True)  # A screenshot would drop them.
         for name, (report, *parts) in PICTURES.items():
             tab.visit(Path(f"{report}.html").resolve(), WIDTH)
             first, last = (
