@@ -42,8 +42,8 @@ def calls(what):
     """The arguments and the result of each call."""
     made, real = [], resolve_name(f"bregdask.{WATCHED[what]}")
 
-    def watched(*arguments):
-        made.append((arguments, result := real(*arguments)))
+    def watched(*arguments, **options):
+        made.append((arguments, result := real(*arguments, **options)))
         return result
 
     with patched({WATCHED[what]: watched}):
