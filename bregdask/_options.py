@@ -38,6 +38,7 @@ class Traits:
     metavar: str | None = None  # stands for the value in --help
     flag: str | None = None  # if it is not the name with hyphens
     positional: bool = False
+    negated: bool = False  # it has a --no- form, even if it is off by default
     commas: bool = False  # A,B gives two items
     path: bool = False  # the job reads it, and the fingerprint stands for it
     feature_set: bool = False  # it is read as the sources are
@@ -89,6 +90,7 @@ Target = Annotated[
 ]
 Infer = Annotated[
     bool,
+    Traits(negated=True),
     Field(description="Work out each column's type, fill gaps and set ids aside. On for tune."),
 ]
 MAX_ROWS = 2**31 - 2  # positions are int32

@@ -33,7 +33,7 @@ def _parameter(model: type[Options], name: str) -> tuple[Any, Any]:
     default = ... if field.is_required() else field.default
     if traits.commas or get_origin(kind) is list:
         kind, default = list[str] | None, None
-    if kind == bool | None or default is True:
+    if kind == bool | None or default is True or traits.negated:
         spelling += f"/--no-{spelling[2:]}"
     metavar = "" if kind in (bool, bool | None) else traits.metavar
     option = typer.Option(spelling, help=help, metavar=metavar, rich_help_panel=_panel(name))

@@ -80,7 +80,7 @@ def test_a_numeric_class_that_is_not_named_stops_the_run(write, refusal):
         ("1,2,3,?", "row 4 (line 13), column 'kind': the label is missing"),
         ("1,2,oak", "row 4 (line 13): the row has 3 cell(s)"),
         ("1,2,3,'oak", "row 4 (line 13): a quotation mark is not closed"),
-        ("{0 1, 3 oak}", "row 4 (line 13): the row is sparse"),
+        ("{0 1, 9 oak}", "row 4 (line 13): the index 9 is past"),
     ],
 )
 def test_a_bad_row_of_arff(write, refusal, row, expected):
