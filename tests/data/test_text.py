@@ -249,7 +249,7 @@ def test_a_broken_first_sample_is_not_taken_for_a_header(write, refusal, first):
         ("1,#DIV/0!,3,tea", ", column 'y': '#DIV/0!' is not a number"),
         ("1,1_000,3,tea", ", column 'y': '1_000' is not a number"),
         ("1,0x1F,3,tea", ", column 'y': '0x1F' is not a number"),
-        ('1,"1,234.5",3,tea', ", column 'y': '1,234.5' is not a number. Use no thousands"),
+        ('1,"1.234,5",3,tea', ", column 'y': '1.234,5' is not a number. Use one decimal"),
         ("1,2,3, ", ", column 'kind': the label is missing"),
         ("1,2,tea", ": the row has 3 cell(s) where the others have 4"),
         ("1,2,3,4,tea", ": the row has 5 cell(s) where the others have 4"),

@@ -204,7 +204,13 @@ def _digits_read(lines: list[str], separator: str) -> int:
     """How much of the start of these lines would be numbers with this separator."""
     dialect = Dialect(separator, padded=True)
     cells = (cell for line in lines for cell in next(dialect._reader([line[:2000]])))
-    return sum(len(cell.strip()) for cell in cells if NUMBER.fullmatch(cell) or spelt(cell))
+    return sum(len(cell.strip()) for cell in cells if _is_one_number(cell))
+
+
+def _is_one_number(cell: str) -> bool:
+    """253 364 is more likely two."""
+    found = None if NUMBER.fullmatch(cell) else spelt(cell)
+    return " " not in found[0] if found else bool(NUMBER.fullmatch(cell))
 
 
 def _sniff(lines: list[str]) -> str:
