@@ -50,6 +50,7 @@ bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/measures.py
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python benchmarks/mixed.py
 	$(BIN)/python benchmarks/spoiled.py
 	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/labels.py

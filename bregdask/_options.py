@@ -38,6 +38,7 @@ class Traits:
     metavar: str | None = None  # stands for the value in --help
     flag: str | None = None  # if it is not the name with hyphens
     positional: bool = False
+    negated: bool = False  # it has a --no- form, even if it is off by default
     commas: bool = False  # A,B gives two items
     path: bool = False  # the job reads it, and the fingerprint stands for it
     feature_set: bool = False  # it is read as the sources are
@@ -87,6 +88,11 @@ Target = Annotated[
     Traits("X", incidental=True),
     Field(ge=0, le=1, description="Store the result, then fail if it scores less than this."),
 ]
+Infer = Annotated[
+    bool,
+    Traits(negated=True),
+    Field(description="Work out each column's type, fill gaps and set ids aside. On for tune."),
+]
 MAX_ROWS = 2**31 - 2  # positions are int32
 MAX_COLUMNS = 100_000
 MAX_K = 10_000
@@ -94,6 +100,13 @@ Recall = Annotated[
     float,
     Traits("R"),
     Field(gt=0, le=1, description="Find at least this share of the true neighbours. 1 is exact."),
+]
+Coverage = Annotated[
+    float,
+    Traits("P"),
+    Field(
+        gt=0, lt=1, description="The share of new rows whose truth lies in their set or interval."
+    ),
 ]
 Seed = Annotated[int, Field(ge=0, description="Seed of a search with a recall below 1.")]
 Neighbours = Annotated[int, Field(ge=1, le=MAX_K, description="Neighbours for each sample.")]
@@ -168,6 +181,7 @@ class Reading(Options):
     label: Column = Field(
         None, description="Column of class labels: its header, first, last or a position from 1."
     )
+    target: Column = Field(None, description="Column of numbers to predict, in place of a label.")
     id: Column = Field(None, description="Column of sample ids. Default: row numbers from 0.")
     group: Column = Field(
         None, description="Column of groups. No neighbour comes from a sample's own group."
@@ -181,8 +195,18 @@ class Reading(Options):
     categorical: Annotated[list[str], Traits("COLUMN")] = Field(
         [], description="Column that gives one 0/1 feature for each category. May be repeated."
     )
+    text: Annotated[list[str], Traits("COLUMN")] = Field(
+        [], description="Column of names or prose, known by its words and letters. May be repeated."
+    )
+    date: Annotated[list[str], Traits("COLUMN")] = Field(
+        [], description="Column of dates, perhaps with times of day. May be repeated."
+    )
     numeric: Annotated[list[str], Traits("COLUMN")] = Field(
         [], description="Column that is a feature, even if it looks like an id. May be repeated."
+    )
+    infer: Infer = False
+    day_first: bool | None = Field(
+        None, description="Whether 01/02/2024 is in February. Default: as other dates show."
     )
     missing: Literal["median"] | None = Field(
         None, description="Give an empty, NA, NaN or ? feature the reference set's median."

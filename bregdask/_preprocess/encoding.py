@@ -1,8 +1,8 @@
-"""How a table's columns become features: categories as 0 or 1, and medians for missing values.
+"""How a table's columns become features: categories, text, dates, and medians for missing values.
 
 A `Learner` sees the rows a chunk at a time and gives an `Encoder`, which is a transform. A feature
-set holds its encoded values, its `Encoding`, and which values were missing. So a test set that was
-read on its own can be encoded again as its training set was.
+set holds its encoded values, its `Encoding`, which values were missing, and the cells of its text
+and dates. So a test set that was read on its own can be encoded again as its training set was.
 """
 
 import re
@@ -21,7 +21,9 @@ import xarray as xr
 
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import GAPS, Name, check_width, option_of
+from bregdask._preprocess.dates import PARTS, Dates
 from bregdask._preprocess.spellings import canonical, commonest
+from bregdask._preprocess.text import Text
 from bregdask._preprocess.transforms.transform import Transform
 from bregdask._store.schema import ENCODING, KINDS, build
 from bregdask._store.sparse import feature_names
@@ -29,30 +31,35 @@ from bregdask._store.store import chunk_rows
 
 MAX_CATEGORIES = 10_000
 MISSING_CATEGORY = "NA"
+FITTED_ROWS = 20_000  # Text and dates are fitted on so many.
 
 
 class Encoding(NamedTuple):
-    """Each of these has an entry for each feature."""
+    """Each of the first three has an entry for each feature."""
 
     columns: list[Name]  # where it comes from
-    categories: list[str]  # the category that it marks, or "" for a column of numbers
+    categories: list[str]  # the category that it marks, its part of a text or date, or else ""
     medians: np.ndarray | None = None  # NaN for a category, and for a column without any value
+    derived: Mapping[Name, str] = {}  # the columns of text and of dates, each with that word
+    fits: Mapping[Name, Text | Dates] = {}  # of those; read from a set only when they are wanted
 
     @classmethod
-    def of(cls, features: xr.Dataset) -> Self:
+    def of(cls, features: xr.Dataset, *, fitted: bool = False) -> Self:
         columns = features["feature"].values.tolist()
         categories = [""] * len(columns)
         if "feature_level" in features:
             categories = features["feature_level"].values.tolist()
-            columns = [
-                int(name[1:]) if re.fullmatch(r"#[0-9]+", name) else name
-                for name in features["feature_column"].values.tolist()
-            ]
+            columns = _titles(features["feature_column"])
         medians = features["feature_median"].values if "feature_median" in features else None
-        return cls(columns, categories, medians)
+        if "derived_column" not in features:
+            return cls(columns, categories, medians)
+        titles, types = _titles(features["derived_column"]), features["derived_type"].values
+        derived = dict(zip(titles, types.tolist(), strict=True))
+        return cls(columns, categories, medians, derived, _fits(features) if fitted else {})
 
     @property
     def is_category(self) -> np.ndarray:
+        """Or a part of a text or of a date."""
         return np.array(list(map(bool, self.categories)))
 
     @property
@@ -61,7 +68,8 @@ class Encoding(NamedTuple):
 
     @property
     def categorical(self) -> list[Name]:
-        return list(dict.fromkeys(name for name, category in self.pairs() if category))
+        names = (name for name, category in self.pairs() if category and name not in self.derived)
+        return list(dict.fromkeys(names))
 
     def pairs(self) -> list[tuple[Name, str]]:
         return list(zip(self.columns, self.categories, strict=True))
@@ -78,12 +86,70 @@ class Encoding(NamedTuple):
         found = {"feature": np.array(self.columns)}
         if any(self.categories):
             texts = {
-                "feature": [f"{c}={name}" if name else str(c) for c, name in self.pairs()],
-                "feature_column": [c if isinstance(c, str) else f"#{c}" for c in self.columns],
+                "feature": [
+                    f"{c}{': ' if c in self.derived else '='}{name}" if name else str(c)
+                    for c, name in self.pairs()
+                ],
+                "feature_column": _specs(self.columns),
                 "feature_level": self.categories,
             }
             found = {name: np.array(values, object) for name, values in texts.items()}
+        found |= self._fitted_arrays() if self.derived else {}
         return found if self.medians is None else found | {"feature_median": self.medians}
+
+    def _fitted_arrays(self) -> dict[str, np.ndarray]:
+        fits = [self.fits[title] for title in self.derived]
+        found = {
+            "derived_column": np.array(_specs(self.derived), object),
+            "derived_type": np.array(list(self.derived.values()), object),
+            "derived_median": np.array(
+                [f.median if isinstance(f, Dates) else np.nan for f in fits]
+            ),
+            "derived_ngrams": np.array(
+                [len(f.buckets) if isinstance(f, Text) else 0 for f in fits]
+            ),
+        }
+        if texts := [fit for fit in fits if isinstance(fit, Text) and len(fit.buckets)]:
+            width = max(len(fit.parts) for fit in texts)
+            padded = [np.pad(f.projection, ((0, 0), (0, width - len(f.parts)))) for f in texts]
+            found["ngram_bucket"] = np.concatenate([fit.buckets for fit in texts])
+            found["ngram_weight"] = np.concatenate([fit.weights for fit in texts])
+            found["ngram_projection"] = np.concatenate(padded)
+        return found
+
+
+def _specs(titles: Iterable[Name]) -> list[str]:
+    return [title if isinstance(title, str) else f"#{title}" for title in titles]
+
+
+def _titles(specs: xr.DataArray) -> list[Name]:
+    return [int(s[1:]) if re.fullmatch(r"#[0-9]+", s) else s for s in specs.values.tolist()]
+
+
+def _fits(features: xr.Dataset) -> dict[Name, Text | Dates]:
+    types, medians, counts = (features[f"derived_{n}"].values for n in ("type", "median", "ngrams"))
+    names = ("ngram_bucket", "ngram_weight", "ngram_projection")
+    ngrams = [features[name].values for name in names if name in features]
+    found: dict[Name, Text | Dates] = {}
+    for at, title in enumerate(_titles(features["derived_column"])):
+        if types[at] == "date":
+            found[title] = Dates(medians[at], PARTS)
+        elif counts[at]:
+            found[title] = Text(*(each[counts[:at].sum() :][: counts[at]] for each in ngrams))
+        else:
+            found[title] = Text.of(pa.array([], pa.string()))
+    return found
+
+
+def fitted_rows(rows: int) -> np.ndarray:
+    """The positions of those that text and dates are fitted on."""
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, FITTED_ROWS), replace=False))
+
+
+def fitted(derived: Mapping[Name, str], cells: np.ndarray) -> dict[Name, Text | Dates]:
+    """`cells` has a column for each, and some of the rows."""
+    columns = zip(derived.items(), cells.astype(object).T, strict=True)
+    return {t: DERIVED[kind].of(pa.array(each, pa.string())) for (t, kind), each in columns}
 
 
 def is_encoded(features: xr.Dataset) -> bool:
@@ -103,39 +169,65 @@ class Encoder(Transform):
     source: np.ndarray  # for each feature, the matrix's column
     match: np.ndarray  # for a category, the value there that stands for it
     scale: float = 1
+    order: Sequence[int] | None = None  # of the columns of text and dates, among the cells
 
-    def gaps(self, x: np.ndarray, imputed: np.ndarray | None = None) -> np.ndarray:
+    def gaps(
+        self, x: np.ndarray, imputed: np.ndarray | None = None, cells: Any = None
+    ) -> np.ndarray:
         missing = np.isnan(x) if imputed is None else np.isnan(x) | imputed
         return missing[:, self.source] & ~self.encoding.is_category
 
-    def apply(self, x: np.ndarray, imputed: np.ndarray | None = None) -> np.ndarray:
+    def apply(
+        self, x: np.ndarray, imputed: np.ndarray | None = None, cells: Any = None
+    ) -> np.ndarray:
         values = x[:, self.source].astype(np.float64, order="C")
         with np.errstate(over="ignore"):
             values = np.where(self.encoding.is_category, values == self.match, values * self.scale)
         if self.encoding.medians is not None:
             np.copyto(values, self.encoding.medians, where=self.gaps(x, imputed))
+        for number, (title, fit) in enumerate(self.encoding.fits.items()):
+            own = {
+                at: part for at, (name, part) in enumerate(self.encoding.pairs()) if name == title
+            }
+            parts = PARTS if isinstance(fit, Dates) else fit.parts
+            found = fit.apply(cells[:, self.order[number] if self.order else number].astype(object))
+            values[:, list(own)] = found[:, [parts.index(part) for part in own.values()]]
         return values
 
     def variables(self) -> dict[str, tuple[list[str], np.ndarray, dict[str, str]]]:
         return {
-            name: (["feature"], array, {"long_name": KINDS["features"][name].meaning})
+            name: (list(declared.dims), array, {"long_name": declared.meaning})
             for name, array in self.encoding.arrays().items()
+            for declared in [KINDS["features"][name]]
         }
 
     def encoded(self, features: xr.Dataset) -> xr.Dataset:
         """The set with its values encoded. One that is lazy stays so."""
-        given = [features.variables[n] for n in ("features", "imputed") if n in features.variables]
+        given = [features.variables.get(name) for name in ("features", "imputed", "cells")]
+        x, _, cells = given
+        assert x is not None
         steps = {"features": (self.apply, float)}
         if self.encoding.medians is not None:
             steps["imputed"] = self.gaps, bool
         made: dict[str, Any] = self.encoding.arrays()
-        if not given[0].chunks and not given[0].encoding:  # Only stored variables have one.
-            made |= {name: step(*(v.values for v in given)) for name, (step, _) in steps.items()}
+        own: dict[Any, xr.Variable] = {}
+        if cells is not None:
+            own["cells"] = (cells[:, list(self.order)] if self.order else cells).to_base_variable()
+        if not x.chunks and not x.encoding:  # Only stored variables have one.
+            arrays: list[Any] = [None if each is None else each.values for each in given]
+            made |= {name: step(*arrays) for name, (step, _) in steps.items()}
         else:
             width = len(self.source)
-            chunks = {"sample": chunk_rows(8 * max(width, given[0].shape[1])), "feature": -1}
+            rows = chunk_rows(8 * max(width, x.shape[1]))
             # A name of its own, or a cluster would take changed data for what it has already.
-            arrays = [v.to_base_variable().chunk(chunks, name=uuid4().hex).data for v in given]
+            arrays = [
+                None
+                if each is None
+                else each.to_base_variable()
+                .chunk({"sample": rows, each.dims[1]: -1}, name=uuid4().hex)
+                .data
+                for each in given
+            ]
             for name, (step, dtype) in steps.items():
                 made[name] = da.map_blocks(
                     step,
@@ -144,7 +236,8 @@ class Encoder(Transform):
                     meta=np.empty((0, 0), dtype),
                     name=f"encode-{uuid4().hex}",
                 )
-        return features.drop_dims("feature").assign(build("features", made).variables)
+        others = features.drop_dims(["feature", "derived", "ngram"], errors="ignore")
+        return others.assign(dict(build("features", made).variables) | own)
 
 
 class Categories:
@@ -198,7 +291,8 @@ class Categories:
 
 
 # The columns that are read as text and become features, by the option that names them.
-COLUMN_TYPES = {"categorical": Categories}
+DERIVED: dict[str, type[Text] | type[Dates]] = {"text": Text, "date": Dates}
+COLUMN_TYPES = {"categorical": Categories, **DERIVED}
 
 
 class Learner:
@@ -214,39 +308,54 @@ class Learner:
         self.numeric, self.missing = numeric, missing
         roles = {title: role for role, title in titles.items() if option_of(role) in COLUMN_TYPES}
         self.columns = {
-            role: COLUMN_TYPES[option_of(role)](title, missing, exact)
+            role: Categories(title, missing, exact)
             for title, role in roles.items()
+            if option_of(role) not in DERIVED
         }
+        self.derived = {role: title for title, role in roles.items() if role not in self.columns}
 
     @property
     def is_needed(self) -> bool:
-        return self.missing or bool(self.columns)
+        return self.missing or bool(self.columns or self.derived)
 
     def gaps(self, texts: Mapping[str, pa.Array]) -> dict[int, Name]:
         """The rows that cannot be added since a cell is empty, each with that cell's column."""
         found: dict[int, Name] = {}
-        for role, column in () if self.missing else self.columns.items():
+        needed = {role: column.title for role, column in self.columns.items()}
+        needed |= {role: title for role, title in self.derived.items() if option_of(role) == "date"}
+        for role, title in () if self.missing else needed.items():
             empty = pc.equal(pc.utf8_trim_whitespace(texts[role]), "")
-            found |= dict.fromkeys(pc.indices_nonzero(empty).to_pylist(), column.title)
+            found |= dict.fromkeys(pc.indices_nonzero(empty).to_pylist(), title)
         return found
 
     def add(self, numbers: np.ndarray, texts: Mapping[str, pa.Array]) -> np.ndarray:
         """The chunk as one matrix, which the caller keeps for `finish` and for the encoder."""
         codes = [column.add(texts[role]) for role, column in self.columns.items()]
+        if not codes and not numbers.shape[1]:  # A matrix without columns cannot be stored.
+            codes = [np.zeros(len(numbers))]
         return np.column_stack([numbers, *codes]) if codes else numbers
 
-    def finish(self, chunks: Iterable[np.ndarray], rows: int) -> Encoder:
-        """`chunks` has all the rows that `add` gave. Exact medians need to see them again."""
+    def cells(self, texts: Mapping[str, pa.Array]) -> np.ndarray | None:
+        """The chunk's text and dates, which the caller keeps likewise."""
+        columns = [texts[role].to_numpy(zero_copy_only=False) for role in self.derived]
+        return np.stack(columns, axis=1) if columns else None
+
+    def finish(self, chunks: Iterable[np.ndarray], rows: int, cells: Any = None) -> Encoder:
+        """`chunks` has all the rows that `add` gave, for exact medians. `cells` has some."""
         width, medians = len(self.numeric), None
         found = [(name, "", at, 0) for at, name in enumerate(self.numeric)]
         for at, column in enumerate(self.columns.values(), width):
             found += [(column.title, name, at, code) for name, code in column.features()]
+        derived = {title: option_of(role) for role, title in self.derived.items()}
+        fits = fitted(derived, cells) if derived else {}
+        found += [(title, part, 0, 0) for title, fit in fits.items() for part in fit.parts]
         check_width(len(found), "With a feature for each category, the table")
         titles, categories, source, match = map(list, zip(*found, strict=True))
         if self.missing:
             medians = np.full(len(found), np.nan)
             medians[:width] = _medians((chunk[:, :width] for chunk in chunks), rows, width)
-        return Encoder(Encoding(titles, categories, medians), np.array(source), np.array(match))
+        encoding = Encoding(titles, categories, medians, derived, fits)
+        return Encoder(encoding, np.array(source), np.array(match))
 
     def state(self) -> list[Any]:
         """What has been learnt so far, as JSON can hold it."""

@@ -90,7 +90,9 @@ class Work:
             made = self._compute(work, stage)
             self._require_same_objects()
         recorded = {
-            "parameters": made.get("parameters", {}) | self.attributes["parameters"],
+            "parameters": (own := made.get("parameters", {}))
+            | self.attributes["parameters"]
+            | {name: own[name] for name in self.job.settled_by_input},
             "versions": versions(),
             "timings": self.keeper.timings,
             "created": now(),
@@ -112,8 +114,10 @@ class Work:
                 raise ChangedError.of("The input")
 
     def _compute(self, work: str, stage: str) -> dict[str, Any]:
-        job, data, width = self.job, {}, None
+        job, width = self.job, None
+        data: dict[str, xr.Dataset] = {}
         for each in self.inputs:
+            each = each.typed_like(data[self.inputs[0].option]) if data else each
             data[each.option] = self._features(each, work, width)
             width = len(numeric_columns(data[self.inputs[0].option]))
         if data:
@@ -167,6 +171,7 @@ class Work:
                     self.keeper,
                     optional_label=source.lenient,
                     width=source.width if width is None else width,
+                    wanted=source.wanted,
                     checkpoint=saved,
                 )
 

@@ -41,12 +41,20 @@ SKIPPED = declare(
 SAMPLES = declare(
     sample=("sample", "The user's id, or else the row number in the source from 0"),
     label=("sample", "Class of the sample"),
+    target=("sample", "The number to predict; NaN for a new row that came without one"),
     group=("sample", "Group of the sample"),
 ) | _kept("kept", "sample", "the sample")
 ENCODING = declare(
     feature_column=("feature", "The column that the feature comes from; #3 if it has no header"),
-    feature_level=("feature", "The category that the feature marks; empty for a column of numbers"),
+    feature_level=("feature", "Its category, or its part of a text or date; empty for a number"),
     feature_median=("feature", "What a missing value becomes; NaN for a category"),
+    derived_column=("derived", "Each column of text or dates"),
+    derived_type=("derived", "Which of the two it is"),
+    derived_median=("derived", "What a missing date becomes, in days since 1970"),
+    derived_ngrams=("derived", "How many entries along ngram belong to the column"),
+    ngram_bucket=("ngram", "The hash of a word or of a few letters"),
+    ngram_weight=("ngram", "Its inverse document frequency"),
+    ngram_projection=("ngram component", "Its part in each component of its column"),
 )
 WHITENING = declare(
     whitening_mean=("feature", "Mean of the rows that the whitening was fitted on"),
@@ -55,6 +63,7 @@ WHITENING = declare(
 GALLERY = declare(
     gallery_id=("gallery", "Id of each reference row, in source order"),
     gallery_label=("gallery", "Class of each reference row"),
+    gallery_target=("gallery", "A model's number for each of its training rows"),
 ) | _kept("gallery_kept", "gallery", "each reference row")
 OTHER = declare(other=("other", "Id of each reference row")) | _kept(
     "other_kept", "other", "each reference row"
@@ -98,6 +107,7 @@ _FEATURES = SPARSE | declare(
     features=("sample feature", "The feature values"),
     feature=("feature", "The column's header, or else its position from 1"),
     imputed=("sample feature", "Whether the value was missing, and is the median"),
+    cells=("sample derived", "The text of those columns, with dates in ISO 8601"),
     index=("sample", "The index of a data frame, where it repeats and so gives no ids"),
     source_row=("sample", "Row number in the joined sources, from 0"),
     source_line=("sample", "Line in its text file, from 1; 0 for other sources"),

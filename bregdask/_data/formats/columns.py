@@ -17,8 +17,13 @@ from bregdask._options import Reading
 from bregdask._preprocess.columns import Name, check_width, option_of
 from bregdask._store.sparse_array import SparseArray, canonical, check_sparse_width
 
-ROLES = ("id", "label", "group")
-LISTED = ("keep", "categorical")  # Each column of these has a role of its own, such as keep:note.
+ANSWERS = ("label", "target")  # A set has one of these at most.
+ROLES = ("id", *ANSWERS, "group")
+TYPED = ("categorical", "text", "date")  # They are read as text, and become features.
+LISTED = ("keep", *TYPED)  # Each column of these has a role of its own, such as keep:note.
+_ID = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid)|idx|index|row([ _]?(no|num|number))?)|.*[a-z](Id|ID)"
+)
 
 log = logging.getLogger("bregdask")
 
@@ -30,11 +35,19 @@ class Request:
     reading: Reading
     optional: bool = False
     width: int | None = None  # the reference set's numeric columns, which tell if `last` is one
+    wanted: Sequence[Name] | None = None  # a model's numeric columns. Any others are left out.
+    numbers: Sequence[Name] = ()  # the columns that a survey found to be mostly numbers
+    dates: Sequence[Name] = ()  # and those of dates, which the user has not named
 
     @property
     def for_reference(self) -> bool:
         """Whether the source is no test or query set, which may be in another format."""
         return not self.optional and self.width is None
+
+    @property
+    def answer(self) -> str:
+        """The role of the column that a format sets apart for the label."""
+        return "target" if self.reading.target else "label"
 
     def specs(self) -> list[tuple[str, str]]:
         """Each role that an option gives to a column, and what the user typed for it."""
@@ -69,6 +82,21 @@ class Columns:
         roles = {title: role for role, title in self.titles.items() if option_of(role) == name}
         return {role: title for title, role in roles.items()}
 
+    def with_unknown(self, positions: Collection[int], name: str) -> "Columns":
+        """With these features read as text, for a survey to find their types."""
+        titles = dict(zip(self.positions, self.features, strict=True))
+        unknown = {at: title for at, title in titles.items() if at in positions}
+        for title, count in Counter(self.features).items():
+            if count > 1 and title in unknown.values():
+                raise InputError(f"{name} has {count} columns {title!r}. Rename one.")
+        return replace(
+            self,
+            features=[title for at, title in titles.items() if at not in unknown],
+            positions=[at for at in titles if at not in unknown],
+            roles=self.roles | {f"infer:{title}": at for at, title in unknown.items()},
+            titles=self.titles | {f"infer:{title}": title for title in unknown.values()},
+        )
+
     def split(self, x: Any) -> tuple[Any, dict[str, np.ndarray]]:
         """The features of these dense or sparse rows, and each column that has a role."""
         x = canonical(x) if (sparse := issparse(x)) else x
@@ -83,6 +111,10 @@ class Columns:
 def fold(name: Name) -> str:
     """Text with the differences of case, spacing and Unicode form taken out."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def is_named_like_id(title: Name) -> bool:
+    return isinstance(title, str) and _ID.fullmatch(title.strip()) is not None
 
 
 def is_position(spec: str) -> bool:
@@ -100,9 +132,14 @@ def assign(
     """Give each column its role. Columns in `index` number the rows, and are never features."""
     (check_sparse_width if sparse else check_width)(len(names), source)
     specs = request.specs()
-    specs += [("numeric", spec) for spec in request.reading.numeric if request.for_reference]
+    kept = {at for role, spec in specs if option_of(role) == "keep" for at in find(names, spec)}
+    specs += [
+        ("numeric", spec)
+        for spec in request.reading.numeric
+        if request.for_reference or (kept and kept & set(find(names, spec)))
+    ]
     if sparse:
-        for name in ("categorical", "missing"):
+        for name in (*TYPED, "missing"):
             if getattr(request.reading, name):
                 raise not_for_sparse(name, source)
         unnamed = isinstance(names, range) and not any(is_position(spec) for _, spec in specs)
@@ -123,7 +160,8 @@ def assign(
     chosen = _choose(names, specs, source, request.optional)
     numeric = sorted(at for at, options in chosen.items() if "numeric" in options)
     for at in numeric:
-        if others := [option(option_of(role)) for role in chosen.pop(at) if role != "numeric"]:
+        chosen[at] = [role for role in chosen[at] if role != "numeric"]
+        if others := [option(option_of(role)) for role in chosen[at] if option_of(role) != "keep"]:
             raise InputError(
                 f"{source}: column {names[at]!r} is given to both {option('numeric')} and "
                 f"{others[0]}. Keep one of them."
@@ -142,11 +180,21 @@ def assign(
             f"To keep it as ids, add {option('id', at + 1)}."
         )
     positions = [at for at in range(len(names)) if at not in chosen and at not in index]
-    categorical = {at for role, at in roles.items() if option_of(role) == "categorical"}
-    if roles.get("label") in categorical:
+    positions = sorted(positions + numeric)
+    if request.wanted is not None:
+        extra = set(extra_columns([names[at] for at in positions], request.wanted, source))
+        positions = [at for number, at in enumerate(positions) if number not in extra]
+    categorical: dict[int, str] = {}
+    for role, at in roles.items():
+        if (name := option_of(role)) in TYPED and categorical.setdefault(at, name) != name:
+            raise InputError(
+                f"{source}: column {names[at]!r} is given to both {option(categorical[at])} and "
+                f"{option(name)}. Keep one of them."
+            )
+    for role in (role for role in ANSWERS if roles.get(role) in categorical):
         raise InputError(
-            f"{source}: column {names[roles['label']]!r} is the label, so as a feature it would "
-            f"give the answer away. Take it out of {option('categorical')}."
+            f"{source}: column {names[roles[role]]!r} is the {role}, so as a feature it would "
+            f"give the answer away. Take it out of {option(categorical[roles[role]])}."
         )
     for title, count in Counter(names[at] for at in categorical).items():
         if count > 1:
@@ -162,6 +210,18 @@ def assign(
     return Columns(features, positions, roles, titles, dropped, [names[at] for at in numeric])
 
 
+def extra_columns(names: Sequence[Name], wanted: Sequence[Name], source: str) -> list[int]:
+    """The positions of those that a model has no use for, if all that it needs are named."""
+    if len(names) <= len(wanted) or not all(isinstance(name, str) for name in (*names, *wanted)):
+        return []
+    needed, own = set(map(fold, wanted)), list(map(fold, names))
+    extra = [at for at, name in enumerate(own) if name not in needed] if needed <= {*own} else []
+    if extra:
+        shown = some([names[at] for at in extra], 8)
+        log.info(f"{source}: left out {shown}, which the model does not use.")
+    return extra
+
+
 def not_for_sparse(name: str, source: str) -> InputError:
     return InputError(
         f"{source} is sparse, and {option(name)} is for tables. Leave it out: a value that is not "
@@ -173,18 +233,20 @@ def _specs_for_queries(
     names: Sequence[Name], specs: list[tuple[str, str]], spare: int, source: str
 ) -> list[tuple[str, str]]:
     """The options that still apply to a file with so many columns to spare beside the features."""
-    needed = [(role, spec) for role, spec in specs if option_of(role) == "categorical"]
+    needed = [(role, spec) for role, spec in specs if option_of(role) in TYPED]
     if spare <= sum(1 if find(names, spec) else spec.count(",") + 1 for _, spec in needed):
         gone = [
             (role, spec) for role, spec in specs if is_position(spec) and (role, spec) not in needed
         ]
         width = len(names) + len({spec for _, spec in gone})
     else:
-        gone = [(role, spec) for role, spec in specs if role == "label" and is_position(spec)]
+        gone = [(role, spec) for role, spec in specs if role in ANSWERS and is_position(spec)]
         width = len(names) + 1
         if not gone or spare != len(_choose([*names, width], specs, source, True)) - 1:
             return specs
-        log.warning(f"{source} has one column fewer than the reference set, taken for the label.")
+        log.warning(
+            f"{source} has one column fewer than the reference set, taken for the {gone[0][0]}."
+        )
     absent = {at + 1 for _, spec in gone for at in find(range(1, width + 1), spec)}
 
     def moved(spec: str) -> str:

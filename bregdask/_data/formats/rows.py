@@ -1,38 +1,21 @@
 """What every reader gives: a source, and its rows in batches."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bregdask._data.formats.columns import Columns
-from bregdask._errors import InputError, option
+from bregdask._data.formats.faults import Fault
+from bregdask._data.formats.notation import Notation
+from bregdask._errors import InputError
 from bregdask._options import Reading
 
 BATCH_BYTES = 8 * 2**20
-TEXT_REMEDY = (
-    f"Make a feature of each of its values with {option('categorical')}, name it with "
-    f"{option('label')}, {option('id')}, {option('group')} or {option('keep')}, or leave it out "
-    f"with {option('drop')}"
-)
-
-
-class Fault(NamedTuple):
-    """Why a row cannot be used."""
-
-    problem: str
-    column: str | int | None = None
-    remedy: str = "Correct the row"
-
-
-def gap_fault(problem: str, column: str | int) -> Fault:
-    """For a feature that is missing."""
-    remedy = f"Fill it in, add {option('missing', 'median')}"
-    return Fault(problem, column, f"{remedy}, leave the column out with {option('drop')}")
 
 
 @dataclass
@@ -64,8 +47,11 @@ class Source:
     other_matrices: list[str] = field(
         default_factory=list
     )  # of an AnnData whose X was read unasked
+    barcodes: Sequence[str] = ()  # the ids of cells, if the file gave them unasked
     is_table: bool = False  # whether it may have rows of totals, as a spreadsheet does
     respelt: dict[str, str] = field(default_factory=dict)  # in making a feature store
+    notation: Notation = field(default_factory=Notation)  # of the numbers that are held as text
+    inferred: dict[str, str] = field(default_factory=dict)  # in making a feature store
 
 
 def fills_gaps(sources: list[Source], reading: Reading) -> bool:

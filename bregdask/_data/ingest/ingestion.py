@@ -18,17 +18,28 @@ from bregdask._data.data_warnings import (
     warn_about_classes,
     warn_about_columns,
 )
-from bregdask._data.formats.arrays.source import sliced
-from bregdask._data.formats.columns import LISTED, ROLES, Request, is_position, order_like
+from bregdask._data.formats.arrays.source import Stream, sliced
+from bregdask._data.formats.columns import (
+    ANSWERS,
+    LISTED,
+    ROLES,
+    TYPED,
+    Request,
+    fold,
+    is_position,
+    order_like,
+)
+from bregdask._data.formats.dates import read_dates
+from bregdask._data.formats.faults import Fault, gap_fault
 from bregdask._data.formats.labels import read_labels
-from bregdask._data.formats.rows import Batch, Fault, Source, fills_gaps, gap_fault, row_location
+from bregdask._data.formats.rows import Batch, Source, fills_gaps, row_location
 from bregdask._data.ingest.appender import Appender
-from bregdask._data.ingest.row_checks import is_blank, not_finite, refuse_repeated_ids
+from bregdask._data.ingest.row_checks import is_blank, not_finite, refuse_repeated_ids, targets_of
 from bregdask._data.totals import Chunk, Totals, find_totals, named_rows, sum_and_tail
 from bregdask._errors import InputError, option, suggest
 from bregdask._options import MAX_ROWS
-from bregdask._preprocess.columns import Name
-from bregdask._preprocess.encoding import Learner
+from bregdask._preprocess.columns import Name, option_of
+from bregdask._preprocess.encoding import Learner, fitted_rows
 from bregdask._preprocess.spellings import canonical, commonest
 from bregdask._store import paths, store
 from bregdask._store.paths import public_name
@@ -37,7 +48,7 @@ from bregdask._store.sparse_array import as_csr
 _RAW = "_raw"  # holds the numbers and the codes of the categories, until all rows are seen
 _TALLIES = ("files", "read", "kept", "skipped", "next_row", "first_fault", "sums", "first_total")
 _PARSING = ("header", "separator", "decimal", "encoding", "multiline")
-_REPEATABLE = {*ROLES, *LISTED, *_PARSING, "drop", "missing", "scale", "features"}
+_REPEATABLE = {*ROLES, *LISTED, *_PARSING, "drop", "missing", "day_first", "scale", "features"}
 
 log = logging.getLogger("bregdask")
 
@@ -53,8 +64,15 @@ class Ingestion:
     """The state of the pass. `guard` is called before each write, and raises to forbid it."""
 
     def __init__(
-        self, sources: list[Source], request: Request, url: str, guard: Callable[[], None]
+        self,
+        sources: list[Source],
+        request: Request,
+        url: str,
+        guard: Callable[[], None],
+        inferred: dict[str, str],
     ) -> None:
+        self.sources, self.for_model = sources, request.wanted is not None
+        self.inferred = inferred | {t: note for s in sources for t, note in s.inferred.items()}
         self.reading = reading = request.reading
         self.optional = request.optional
         # Where only some sources have a header, the others are in the order of the first that does.
@@ -67,8 +85,10 @@ class Ingestion:
         self.all_needed = len(self.names) == request.width
         named = {name for source in sources for name in source.columns.numeric}
         self.numeric = [name for name in self.names if name in named] if named else []
+        dates = self.model.columns.listed("date").values()
+        self.dates = [title for title in dates if title not in request.dates]
         if self.model.is_table and request.for_reference:
-            labelled = "label" in self.model.columns.titles or bool(reading.labels)
+            labelled = request.answer in self.model.columns.titles or bool(reading.labels)
             unsettled = (name for name in self.names if name not in named)
             refuse_labels(unsettled, self.model.name, labelled=labelled)
         self.kept_columns = self.model.columns.listed("keep")
@@ -150,7 +170,17 @@ class Ingestion:
         first_batch = self.next_row == start
         self.read, self.next_row = self.read + count, int(rows[-1]) + 1
 
+        undated: dict[int, Fault] = {}
+        for role, title in self.learner.derived.items():
+            if option_of(role) == "date":
+                texts[role], wrong = read_dates(texts[role], title, self.reading.day_first)
+                undated |= wrong
         values, faults = self._check(values, texts)
+        faults |= undated
+        if "target" in texts:
+            title = self.titles["target"]
+            targets, wrong = targets_of(texts["target"], title, source.notation, self.optional)
+            texts["target"], faults = pa.array(targets), faults | wrong
         faults |= batch.faults
         keep = self._in_classes(texts.get("label"), count)
         if source.is_table:
@@ -202,10 +232,10 @@ class Ingestion:
     def _named(self, batch: Batch) -> dict[int, str]:
         """The rows that are called a total or the like, or lack the label or id that all need."""
         texts = batch.texts
-        needed = [texts[r] for r in (("id",) if self.optional else ("id", "label")) if r in texts]
+        needed = [texts[r] for r in (("id",) if self.optional else ("id", *ANSWERS)) if r in texts]
         blank = [at for each in needed for at in np.flatnonzero(is_blank(each)).tolist()]
         return dict.fromkeys(blank, "") | named_rows(
-            each for role, each in texts.items() if role not in self.learner.columns
+            each for role, each in texts.items() if option_of(role) not in TYPED
         )
 
     def _write(
@@ -215,11 +245,15 @@ class Ingestion:
             self.out.append_sparse(values)
         else:
             (self.raw or self.out).append(features=self.learner.add(values, texts))
+        if self.raw and self.learner.derived and len(rows):
+            self.raw.append_text("cells", *(texts[role] for role in self.learner.derived))
         self.out.append(source_row=rows, source_line=lines)
         if "id" not in texts:
             self.out.append(sample=rows)
+        if "target" in texts:
+            self.out.append(target=texts["target"].to_numpy())
         for role in ROLES:
-            if role in texts:
+            if role in texts and role != "target":
                 self.out.append_text("sample" if role == "id" else role, texts[role])
         if self.kept_columns:
             self.out.append_text("kept", *(texts[role] for role in self.kept_columns))
@@ -317,19 +351,22 @@ class Ingestion:
                 f"{self.first_fault} Correct the file, or the options that it is read with."
             )
         if self.raw:
-            self._encode(self.raw.close()["features"])
+            self._encode(self.raw.close())
         elif not isinstance(self.names, range) or not self.sparse:
             self.out.append(feature=np.array(self.names))
         if self.kept_columns:
             self.out.append(kept_column=np.array(list(map(str, self.kept_columns.values()))))
         # Beside categories, the names of all features are text.
-        numeric = list(map(str, self.numeric)) if self.learner.columns else self.numeric
+        typed = self.learner.columns or self.learner.derived
+        numeric = list(map(str, self.numeric + self.dates)) if typed else self.numeric
         labels = {} if self.exact else commonest(self.class_sizes)
         notes = {
             "numeric": numeric,
             "respelt": self.respelt
             | note_spellings(labels, "the labels")
             | note_categories(self.learner),
+            "inferred": self.inferred,
+            "units": self._units(),
             "other_matrices": self.model.other_matrices,
             "index_range": self.model.index_range,
         }
@@ -361,17 +398,46 @@ class Ingestion:
         if not self.optional:
             warn_about_classes(self.class_sizes)
 
-    def _encode(self, raw: Any) -> None:
-        """Write the features, now that the categories and the medians can be known."""
+    def _units(self) -> dict[str, str]:
+        """Of the columns that have one. Joined sources must agree on it."""
+        found: dict[str, str] = {}
+        for source in self.sources:
+            own = {str(title): unit for title, unit in source.notation.units.items() if unit}
+            found = own | found
+        for source in self.sources if found else ():
+            own = {fold(title): unit for title, unit in source.notation.units.items()}
+            own |= {fold(t): "unseen" for t in source.notation.unseen}
+            for title, unit in found.items():
+                other = own.get(fold(title), "")
+                if other not in (unit, "unseen") and (other or unit == "%"):
+                    raise InputError(
+                        f"{source.name}: column {title!r} is in {other or 'plain numbers'}, and in "
+                        f"another source it is in {unit}. Write both alike."
+                    )
+        return found
+
+    def _encode(self, stored: Any) -> None:
+        """Write the features, now that the categories, the words and the medians can be known."""
+        raw, cells, sample = stored["features"], stored.get("cells"), None
+        if cells is not None:  # Rows for a model are encoded by its fits, and need none.
+            sample = cells.oindex[fitted_rows(0 if self.for_model else self.kept), :]
 
         def chunks() -> Iterator[np.ndarray]:
             return (raw.blocks[number] for number in range(raw.cdata_shape[0]))
 
-        encoder = self.learner.finish(chunks(), self.kept)
+        encoder = self.learner.finish(chunks(), self.kept, sample)
         gaps = self.missing and any(np.isnan(chunk).any() for chunk in chunks())
+        texts, step = None, store.chunk_rows(8 * len(encoder.source))
+        if cells is not None:
+            texts = Stream(cells.blocks[n].ravel() for n in range(cells.cdata_shape[0]))
+            step = min(step, cells.chunks[0])
         for chunk in chunks():
-            for rows in sliced(chunk, store.chunk_rows(8 * len(encoder.source))):
-                self.out.append(features=encoder.apply(rows))
+            for rows in sliced(chunk, step):
+                own = None
+                if texts:
+                    own = texts.take(len(rows) * cells.shape[1]).reshape(len(rows), -1)
+                    self.out.append(cells=own)
+                self.out.append(features=encoder.apply(rows, None, own))
                 if gaps:
                     self.out.append(imputed=encoder.gaps(rows))
         self.out.append(**encoder.encoding.arrays())
@@ -395,6 +461,8 @@ class Ingestion:
         for name in LISTED:
             titles = list(columns.listed(name).values())
             how[name] = [t if isinstance(t, str) else f"#{t}" for t in titles]
+        both_ways = [t for t in self.kept_columns.values() if t in self.names]  # and are features
+        how["numeric"] = [t if isinstance(t, str) else f"#{t}" for t in both_ways]
         if self.missing:
             how["missing"] = "median"
         if self.exact:

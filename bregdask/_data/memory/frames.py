@@ -1,8 +1,7 @@
 """What reading does to a table's columns and labels, for data that is already in memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,32 +11,46 @@ import xarray as xr
 
 from bregdask._data.data_warnings import named_like_labels, note_categories, note_spellings
 from bregdask._data.formats.arrays.source import sliced
+from bregdask._data.formats.dates import read_dates
+from bregdask._data.formats.notation import Notation
 from bregdask._data.formats.rows import batch_rows
 from bregdask._data.formats.stored import kept_texts
+from bregdask._data.ingest.row_checks import targets_of
+from bregdask._data.memory.types import refuse, texts_of
 from bregdask._data.totals import Chunk, find_totals, named_rows, sum_and_tail
 from bregdask._errors import InputError, option
-from bregdask._preprocess.columns import GAPS
-from bregdask._preprocess.encoding import Encoder, Encoding, Learner, is_encoded, medians_of
+from bregdask._preprocess.columns import option_of
+from bregdask._preprocess.encoding import (
+    Encoder,
+    Encoding,
+    Learner,
+    fitted_rows,
+    is_encoded,
+    medians_of,
+)
 from bregdask._preprocess.spellings import commonest
 from bregdask._store.schema import build
 
 
-def with_gaps_as_nan(frame: pd.DataFrame, besides: Collection[str]) -> pd.DataFrame:
-    """pandas takes a column of numbers for text if it has a ?, or nothing but None."""
-    frame = frame.copy(deep=False)
-    for at, dtype in enumerate(frame.dtypes):
-        if pd.api.types.is_string_dtype(dtype) and frame.columns[at] not in besides:
-            column = frame.iloc[:, at].astype(object)
-            with suppress(TypeError, ValueError):
-                gaps = column.isna() | column.isin(GAPS)
-                frame.isetitem(at, column.mask(gaps, np.nan).astype(float))
-    return frame
+def as_targets(values: np.ndarray, optional: bool = False) -> np.ndarray:
+    """In float64. Text is read as a file's is."""
+    if values.dtype.kind in "biuf" and np.isfinite(values).all():
+        return values.astype(np.float64, copy=False)
+    texts = texts_of(values, "target", len(values))
+    notation = Notation.of({"target": texts[:200].to_pylist()}, None, "The targets")
+    targets, faults = targets_of(texts, "target", notation, optional)
+    for at, fault in sorted(faults.items()):
+        raise InputError(f"Row {at}: {fault.problem}. Correct it, or leave the row out.")
+    return targets
 
 
 def with_kept(features: xr.Dataset, columns: Mapping[Any, Any]) -> xr.Dataset:
     """The set with these columns beside any that it keeps already."""
     rows, kept = features.sizes["sample"], kept_texts(features)
-    kept |= {str(title): _texts(values, title, rows) for title, values in columns.items()}
+    kept |= {
+        str(title): texts_of(values, title, rows).to_numpy(zero_copy_only=False)
+        for title, values in columns.items()
+    }
     variables = {
         "kept": np.stack([column.astype(object) for column in kept.values()], axis=1),
         "kept_column": np.array(list(kept), object),
@@ -47,20 +60,27 @@ def with_kept(features: xr.Dataset, columns: Mapping[Any, Any]) -> xr.Dataset:
 
 
 def with_encoding(
-    features: xr.Dataset, columns: Mapping[Any, Any], missing: bool, exact: bool
+    features: xr.Dataset,
+    columns: Mapping[Any, Any],
+    missing: bool,
+    exact: bool,
+    day_first: bool | None,
 ) -> xr.Dataset:
-    """The set with a feature for each category of these columns, and with medians if `missing`."""
+    """The set with the features of these columns, by role, and with medians if `missing`."""
     if not columns:  # A lazy set stays so, and one that has categories keeps them.
-        encoding = Encoding.of(features)._replace(medians=medians_of(features))
+        encoding = Encoding.of(features, fitted=True)._replace(medians=medians_of(features))
         width = len(encoding.columns)
         return Encoder(encoding, np.arange(width), np.ones(width)).encoded(features)
     if is_encoded(features):
         raise InputError("This feature set has categories or medians already. Give the table.")
-    rows, titles = features.sizes["sample"], {f"categorical:{t}": str(t) for t in columns}
-    texts = {
-        f"categorical:{title}": pa.array(_texts(values, str(title), rows), pa.string())
-        for title, values in columns.items()
-    }
+    rows, titles = features.sizes["sample"], {role: role.partition(":")[2] for role in columns}
+    for title, count in Counter(titles.values()).items():
+        if count > 1:
+            raise InputError(f"Column {title!r} is given two types. Keep one of them.")
+    texts = {role: texts_of(values, titles[role], rows) for role, values in columns.items()}
+    for role in (role for role in texts if option_of(role) == "date"):
+        texts[role], faults = read_dates(texts[role], titles[role], day_first)
+        refuse(faults)
     learner = Learner(features["feature"].values.tolist(), titles, missing, exact)
     if gaps := learner.gaps(texts):
         raise InputError(
@@ -69,8 +89,10 @@ def with_encoding(
         )
     x = learner.add(features["features"].values, texts)
     features = _noted(features, note_categories(learner))
-    raw = features.drop_dims("feature").assign(build("features", {"features": x}).variables)
-    return learner.finish([x], rows).encoded(raw)
+    cells = learner.cells(texts)
+    raw = build("features", {"features": x, "cells": cells})
+    encoder = learner.finish([x], rows, None if cells is None else cells[fitted_rows(rows)])
+    return encoder.encoded(features.drop_dims("feature").assign(raw.variables))
 
 
 def with_one_spelling(features: xr.Dataset) -> xr.Dataset:
@@ -135,11 +157,3 @@ def refuse_second_label(frame: Any, labels: Any, settled: list[Any]) -> None:
             f"Column {title!r} {fault}, and would be a feature. Drop it from the frame, or if it "
             f"is a feature, add {option('numeric', title)}."
         )
-
-
-def _texts(values: Any, title: Any, rows: int) -> np.ndarray:
-    """With the empty string for a missing one."""
-    if not pd.api.types.is_list_like(values) or len(values) != rows:
-        raise InputError(f"Column {title!r} needs one value for each of the {rows:,} samples.")
-    column = pd.Series(list(values), dtype=object)
-    return np.array(list(map(str, column.where(column.notna(), ""))), object)

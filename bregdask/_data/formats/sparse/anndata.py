@@ -18,7 +18,7 @@ from bregdask._data.formats.arrays.source import (
     read_vector,
     unreadable,
 )
-from bregdask._data.formats.columns import Request, fold, is_position
+from bregdask._data.formats.columns import ROLES, Request, fold, is_position
 from bregdask._data.formats.rows import Source, as_text
 from bregdask._data.formats.sparse.compressed_rows import checked_shape, compressed
 from bregdask._errors import InputError, option, suggest
@@ -82,7 +82,7 @@ class AnnDataFile:
         )
         features, beside, dropped = set(map(fold, matrix.names or ())), {}, []
         for role, spec in request.specs():
-            parts = [spec] if role in ("id", "label", "group") or spec in known else spec.split(",")
+            parts = [spec] if role in ROLES or spec in known else spec.split(",")
             for part in parts:
                 title = known.get(part) or known.get(fold(part).removeprefix("obs/"))
                 spared = request.optional or (request.width and option_of(role) == "keep")
@@ -97,14 +97,17 @@ class AnnDataFile:
                     own = role if part == spec else f"{option_of(role)}:{part}"
                     beside[own] = self._column("obs", title)
                     request = request.without(role)
+        barcodes: list[str] = []
         if not (reading.id or reading.ids):
             ids = self._column("obs", index)
-            if pd.Index(_whole(ids)).is_unique:
-                beside["id"] = ids
+            if pd.Index(names := _whole(ids)).is_unique:
+                beside["id"], barcodes = ids, names
             else:
                 log.warning(f"{self.name}: obs_names repeat, so the ids are the row numbers.")
         source = from_matrix(matrix, beside, request.without(drop=dropped))
-        return replace(source, other_matrices=other_matrices(keys, reading.features))
+        return replace(
+            source, barcodes=barcodes, other_matrices=other_matrices(keys, reading.features)
+        )
 
     def _matrix(self, key: str) -> Array:
         node, name = self.root[key], f"{self.name}/{key}"

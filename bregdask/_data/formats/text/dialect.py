@@ -3,13 +3,18 @@
 import csv
 import importlib.util
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from bregdask._data.formats.cells import NUMBER, Cells, filled
 from bregdask._data.formats.columns import fold
 from bregdask._data.formats.lists import is_list
+from bregdask._data.formats.notation import spelt
 from bregdask._errors import InputError, option
 from bregdask._options import Reading
 
@@ -76,6 +81,10 @@ class Dialect:
         except QuotingError:
             return next(self._reader([line], quoting=csv.QUOTE_NONE))
 
+    def with_gaps(self, texts: pa.Array) -> pa.Array:
+        """With the empty string for those that are `absent`."""
+        return pc.if_else(pc.equal(texts, self.absent), "", texts) if self.absent else texts
+
     def plain(self, content: bytes) -> bytes | None:
         """Whole lines as Arrow can parse them, or None if they must go row by row."""
         unusual = self.padded or self.multiline is False
@@ -124,6 +133,8 @@ def find_dialect(lines: list[str], reading: Reading) -> Dialect:
     with_digits = [line for line in lines if re.search(r"\d", line)] or lines
     last = with_digits[len(with_digits) // 2 :][-20:]  # clear of any title
     separator = reading.separator or _around(reading.features, lines) or _sniff(last)
+    if separator == " " and not reading.separator:
+        separator = _between_words(lines) or separator
     separator = {"tab": "\t", "space": " "}.get(separator, separator)
     bare = [_QUOTED.sub('""', line) for line in last]
     padded = all(line.endswith(" \n") for line in bare[:-1] or bare) or all(
@@ -175,11 +186,31 @@ def _is_aligned(lines: list[str]) -> bool:
     )
 
 
+def _between_words(lines: list[str]) -> str | None:
+    """Prose has numbers between spaces too, but only the separator makes its rows equally long."""
+
+    def evenness(mark: str) -> float:
+        rows = [cells for cells in Dialect(mark, mark == " ")._reader(lines) if filled(cells)]
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        return max(widths.values(), default=0) / max(len(rows), 1)
+
+    if (spaces := evenness(" ")) > 0.8:
+        return None
+    best = max("\t;|,", key=evenness)
+    return best if evenness(best) > max(0.9, spaces) else None
+
+
 def _digits_read(lines: list[str], separator: str) -> int:
     """How much of the start of these lines would be numbers with this separator."""
     dialect = Dialect(separator, padded=True)
     cells = (cell for line in lines for cell in next(dialect._reader([line[:2000]])))
-    return sum(len(cell.strip()) for cell in cells if NUMBER.fullmatch(cell))
+    return sum(len(cell.strip()) for cell in cells if _is_one_number(cell))
+
+
+def _is_one_number(cell: str) -> bool:
+    """253 364 is more likely two."""
+    found = None if NUMBER.fullmatch(cell) else spelt(cell)
+    return " " not in found[0] if found else bool(NUMBER.fullmatch(cell))
 
 
 def _sniff(lines: list[str]) -> str:

@@ -5,7 +5,6 @@ names each fault and keeps count of the lines.
 """
 
 import io
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -15,16 +14,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from bregdask._data.formats.cells import is_value, refuse_unclear_points
+from bregdask._data.formats.cells import is_value
+from bregdask._data.formats.faults import Fault
 from bregdask._data.formats.lists import is_list, split_lists, whole_lists
-from bregdask._data.formats.rows import Batch, Fault, gap_fault
+from bregdask._data.formats.notation import (
+    Notation,
+    are_gaps,
+    as_numbers,
+    is_number,
+    refuse_unclear_points,
+)
+from bregdask._data.formats.rows import Batch
 from bregdask._data.formats.text.dialect import QuotingError, Row, bad_quoting
 from bregdask._data.formats.text.layout import HEAD_ROWS, Layout
 from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import GAPS, Name
-
-_FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
-_GROUPED = r"^\s*[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?\s*$"
 
 
 def parse_block(
@@ -66,7 +70,11 @@ def _parse_clean(block: str, layout: Layout, before: int) -> Batch | None:
         return None
     lines = block.count("\n") + (not block.endswith("\n"))
     names = [str(at) for at in range(layout.width + layout.trailing)]
-    types = {names[at]: pa.float64() for at in columns.positions}
+    titles = dict(zip(columns.positions, columns.features, strict=True))
+    types = {
+        names[at]: pa.string() if title in layout.notation.units else pa.float64()
+        for at, title in titles.items()
+    }
     types |= {names[at]: pa.string() for at in columns.roles.values()}
     types |= dict.fromkeys(names[layout.width :], pa.null())
     try:
@@ -78,11 +86,18 @@ def _parse_clean(block: str, layout: Layout, before: int) -> Batch | None:
                 column_types=types,
                 include_columns=list(types),
                 null_values=GAPS if layout.missing else [""],
-                decimal_point=layout.decimal,
+                decimal_point=layout.notation.decimal,
             ),
         )
-        numbers = table.select(range(len(columns.positions))).to_batches()
-        values = np.concatenate([part.to_tensor(layout.missing).to_numpy() for part in numbers])
+        numbers = table.select(range(len(titles)))
+        for number, (at, title) in enumerate(titles.items()):
+            if types[names[at]] == pa.string():
+                read, faults = layout.notation.read(numbers[number].combine_chunks(), title)
+                if faults or not (layout.missing or np.isfinite(read).all()):
+                    return None
+                numbers = numbers.set_column(number, names[at], pa.array(read))
+        parts = numbers.to_batches()
+        values = np.concatenate([part.to_tensor(layout.missing).to_numpy() for part in parts])
     except (pa.ArrowException, ValueError):
         return None
     if len(values) != lines or (layout.missing and np.isnan(values).all(axis=1).any()):
@@ -99,7 +114,9 @@ def _refuse_swallowed_rows(lines: list[str], first: int, layout: Layout, name: s
         if len(cells) < layout.width or any(map(str.strip, cells[layout.width :])):
             return False
         features = (cells[at].strip() for at in layout.columns.positions)
-        return all(not cell or is_value(cell) or is_list(cell) for cell in features)
+        return all(
+            not cell or is_value(cell) or is_number(cell) or is_list(cell) for cell in features
+        )
 
     whole = [is_row(line) for line in lines if line.strip()]
     if whole[0] and whole[-1] and 2 * sum(whole) > len(whole):
@@ -129,14 +146,11 @@ def parse_rows(rows: Iterable[tuple[int, Row]], layout: Layout) -> Batch:
     table = pa.array(cells, pa.string())
     starts = np.arange(len(lines)) * width
     written = table.take(np.add.outer(starts, np.array(columns.positions, int)).ravel())
-    if layout.thousands:
-        grouped = pc.match_substring_regex(written, _GROUPED)
-        written = pc.if_else(grouped, pc.replace_substring(written, ".", ""), written)
     if layout.listed:
         values = parse_lists(written, layout.listed, len(columns.features), faults, layout.missing)
     else:
         values = _numbers(
-            written, len(lines), columns.features, layout.decimal, faults, layout.missing
+            written, len(lines), columns.features, layout.notation, faults, layout.missing
         )
     texts = {role: table.take(starts + at) for role, at in columns.roles.items()}
     return _batch(values, texts, faults, np.array(lines, int), layout)
@@ -154,7 +168,9 @@ def parse_lists(
         values[whole] = items.cast(pa.float64()).to_numpy().reshape(-1, width)
         return values
     found: dict[int, Fault] = {}
-    values[whole] = _numbers(items, len(rows), list(range(1, width + 1)), ".", found, missing)
+    values[whole] = _numbers(
+        items, len(rows), list(range(1, width + 1)), Notation(), found, missing
+    )
     faults.update({rows[at]: fault for at, fault in found.items()})
     return values
 
@@ -163,48 +179,28 @@ def _numbers(
     written: pa.Array,
     rows: int,
     names: Sequence[Name],
-    decimal: str,
+    notation: Notation,
     faults: dict[int, Fault],
     missing: bool,
 ) -> np.ndarray:
+    """All at once as programs write them, and then each column that has anything else."""
     plain = written = pc.utf8_trim_whitespace(written)
-    if decimal == ",":  # a point is then no part of a number
+    if notation.decimal == ",":  # a point is then no part of a plain number
         plain = pc.replace_substring(pc.replace_substring(written, ".", "?"), ",", ".")
-    (values, usable), shape = as_numbers(plain), (rows, len(names))
-    if missing:
-        usable |= pc.is_in(written, pa.array(GAPS, written.type)).to_numpy(zero_copy_only=False)
-    wrong = ~usable.reshape(shape)
-    for at in np.flatnonzero(wrong.any(axis=1)).tolist():
-        column = int(wrong[at].argmax())
-        cell = written[at * shape[1] + column].as_py()
-        faults.setdefault(at, _not_a_number(cell, names[column], decimal))
-    return values.reshape(shape)
-
-
-def as_numbers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The number that each text spells, or else NaN; and whether it spells one."""
-    with suppress(pa.ArrowInvalid):
-        return texts.cast(pa.float64()).to_numpy(), np.ones(len(texts), bool)
-    valid = pc.match_substring_regex(texts, _FLOAT)
-    values = pc.if_else(valid, texts, "nan").cast(pa.float64())
-    return values.to_numpy(), valid.to_numpy(zero_copy_only=False)
-
-
-def _not_a_number(cell: str, column: Name, decimal: str) -> Fault:
-    if cell in GAPS:
-        return gap_fault(f"{cell!r} is not a number" if cell else "the cell is empty", column)
-    other = "," if decimal == "." else "."
-    remedy = (
-        f"Correct it, give the column to {option('categorical')}, {option('keep')} or "
-        f"{option('drop')}"
-    )
-    if cell == "...":
-        remedy = "NumPy leaves out the middle of a long array: save its tolist() instead"
-    elif decimal == "," and re.match(_GROUPED, cell):
-        remedy = f"If the point marks thousands, add {option('decimal', ',')}. Otherwise correct it"
-    elif other in cell and cell.strip("+-").replace(other, "").replace(decimal, "").isdecimal():
-        remedy = f"Use no thousands separators, and one {option('decimal')} mark (now {decimal!r})"
-    return Fault(f"{cell[:60]!r} is not a number", column, remedy)
+    values, usable = (each.reshape(rows, len(names)).copy() for each in as_numbers(plain))
+    gaps = are_gaps(written).reshape(usable.shape) & ~usable
+    unusual = ~(usable | gaps).all(axis=0)
+    unusual |= np.array([bool(notation.units.get(name)) for name in names], bool)
+    found: dict[tuple[int, int], Fault] = {}
+    for at in np.flatnonzero(unusual).tolist():
+        values[:, at], own = notation.read(written[at :: len(names)], names[at])
+        found |= {(row, at): fault for row, fault in own.items()}
+    for row in [] if missing else np.flatnonzero(gaps.any(axis=1)).tolist():
+        at = int(gaps[row].argmax())
+        found[row, at] = notation.fault(written[row * len(names) + at].as_py(), names[at])
+    for row, at in sorted(found):
+        faults.setdefault(row, found[row, at])
+    return values
 
 
 def _batch(
@@ -214,8 +210,12 @@ def _batch(
     lines: np.ndarray,
     layout: Layout,
 ) -> Batch:
+    if unseen := layout.notation.unseen:  # Those that have had plain numbers by now are settled.
+        filled = ~np.isnan(values).all(axis=0)
+        unseen -= {
+            title for title, some in zip(layout.columns.features, filled, strict=True) if some
+        }
     if layout.dialect.padded:
         texts = {role: pc.utf8_trim_whitespace(text) for role, text in texts.items()}
-    if absent := layout.dialect.absent:
-        texts = {role: pc.if_else(pc.equal(text, absent), "", text) for role, text in texts.items()}
+    texts = {role: layout.dialect.with_gaps(text) for role, text in texts.items()}
     return Batch(values, texts, 0, faults, lines)

@@ -1,0 +1,120 @@
+"""Names and prose as features: hashed n-grams and words, TF-IDF, and their leading components.
+
+The hash is our own, so that a stored projection outlives any library's version.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array, vstack
+
+from bregdask._preprocess.columns import GAPS
+from bregdask._preprocess.transforms.transform import Transform
+
+COMPONENTS = 30
+_BUCKET_BITS, _MOST_NGRAMS = 20, 2**14
+_ROWS_PER_COMPONENT = 20
+_LONGEST = 20_000  # characters that are read of a cell
+_BATCH_BYTES, _FITTED_BYTES = 2**19, 2**23
+_BASE, _MIXER = np.uint64(0x100000001B3), np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Transform):
+    """Takes a column's cells. One with no known n-gram, such as an empty one, gives zeros."""
+
+    buckets: np.ndarray  # of the n-grams that count
+    weights: np.ndarray  # their inverse document frequencies
+    projection: np.ndarray  # n-gram × component
+
+    @classmethod
+    def of(cls, sample: pa.Array) -> Self:
+        if not len(sample):
+            return cls(np.zeros(0, np.int32), np.zeros(0), np.zeros((0, 1), np.float32))
+        from sklearn.utils.extmath import randomized_svd
+
+        texts, counts = _plain(sample).value_counts().flatten()
+        order = pc.sort_indices(texts).to_numpy()  # The order of the rows then has no say.
+        order = order[np.random.default_rng(0).permutation(len(order))]
+        order = order[pc.binary_length(texts).to_numpy()[order].cumsum() <= _FITTED_BYTES]
+        texts, counts = texts.take(order), counts.to_numpy()[order]
+        frequency = np.zeros(2**_BUCKET_BITS, np.float32)
+        parts = [_counted(texts[part]) for part in _batches(texts)]
+        for part, x in zip(_batches(texts), parts, strict=True):
+            np.add.at(frequency, x.indices, counts[part].repeat(np.diff(x.indptr)))
+        buckets = np.flatnonzero(frequency)
+        buckets = np.sort(buckets[np.argsort(-frequency[buckets], kind="stable")[:_MOST_NGRAMS]])
+        weights = 1 + np.log((1 + len(sample)) / (1 + frequency[buckets].astype(float)))
+        found = cls(buckets.astype(np.int32), weights, np.zeros((len(buckets), 1), "f4"))
+        if not len(buckets):
+            return found
+        x = vstack(list(map(found._weighted, parts)), "csr") * np.sqrt(counts)[:, None]
+        wanted = min(COMPONENTS, max(4, len(sample) // _ROWS_PER_COMPONENT), *x.shape)
+        _, sizes, axes = randomized_svd(x.tocsr(), wanted, n_iter=4, random_state=0)
+        projection = np.ascontiguousarray(axes[sizes > 1e-6 * sizes[0]].T, np.float32)
+        return cls(found.buckets, weights, projection)
+
+    @property
+    def parts(self) -> list[str]:
+        return [f"component {at + 1}" for at in range(self.projection.shape[1])]
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        coded = pa.array(x, pa.large_string()).dictionary_encode()
+        found = np.zeros((len(coded.dictionary), self.projection.shape[1]))
+        if len(self.buckets):
+            texts, projection = _plain(coded.dictionary), self.projection.astype(np.float64)
+            for part in _batches(texts):
+                found[part] = self._weighted(_counted(texts[part])) @ projection
+        return found[coded.indices.to_numpy()]
+
+    def _weighted(self, counts: csr_array) -> csr_array:
+        """TF-IDF of the known n-grams, in rows of length 1."""
+        x = counts[:, self.buckets]
+        x.data = (1 + np.log(x.data)) * self.weights[x.indices]
+        rows = np.arange(x.shape[0]).repeat(np.diff(x.indptr))
+        x.data /= np.sqrt(np.bincount(rows, x.data**2))[rows]
+        return x
+
+
+def _plain(texts: pa.Array) -> pa.Array:
+    """In lower case, with one space before and after each word and no other signs."""
+    texts = pc.utf8_trim_whitespace(texts.cast(pa.large_string()))
+    texts = pc.if_else(pc.is_in(texts, pa.array(GAPS, texts.type)), "", texts)
+    texts = pc.utf8_lower(pc.utf8_normalize(pc.utf8_slice_codeunits(texts, 0, _LONGEST), "NFKC"))
+    texts = pc.utf8_replace_slice(pc.utf8_replace_slice(texts, 0, 0, " "), 2**30, 2**30, " ")
+    return pc.replace_substring_regex(texts, r"[^\pL\pN\pM\p{So}]+", " ")
+
+
+def _batches(texts: pa.Array) -> list[slice]:
+    numbers = pc.binary_length(texts).to_numpy().cumsum() // _BATCH_BYTES
+    starts = np.unique(numbers, return_index=True)[1].tolist()
+    return [slice(*ends) for ends in zip(starts, [*starts[1:], len(texts)], strict=False)]
+
+
+def _counted(texts: pa.Array) -> csr_array:
+    """By bucket, how often each text has each word, and each run of three or four bytes."""
+    _, offsets, content = texts.buffers()
+    ends = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
+    letters = np.frombuffer(content, np.uint8)[ends[0] : ends[-1]].astype(np.uint64)
+    rows, spaces = np.arange(len(texts)).repeat(np.diff(ends)), np.flatnonzero(letters == 32)
+    place = np.arange(len(letters)) - spaces.repeat(np.diff(spaces, append=len(letters)))
+    powers = np.full(place.max() + 1, _BASE).cumprod()
+    is_word = np.diff(spaces, append=len(letters)) > 1
+    words = _mixed(np.add.reduceat(letters * powers[place], spaces)[is_word])
+    found = [(rows[spaces[is_word]], words)]
+    grams = letters[:-1] << np.uint64(8) | letters[1:]
+    for length in (3, 4):
+        grams = grams[:-1] << np.uint64(8) | letters[length - 1 :]
+        same = rows[length - 1 :] == rows[: len(grams)]
+        found.append((rows[length - 1 :][same], _mixed(grams[same])))
+    rows, hashes = map(np.concatenate, zip(*found, strict=True))
+    buckets = (hashes >> np.uint64(64 - _BUCKET_BITS)).astype(np.int64)
+    return csr_array((np.ones(len(rows)), (rows, buckets)), (len(texts), 2**_BUCKET_BITS))
+
+
+def _mixed(values: np.ndarray) -> np.ndarray:
+    values = values * _MIXER
+    return (values ^ values >> np.uint64(32)) * _MIXER
