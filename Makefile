@@ -51,6 +51,8 @@ bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/mixed.py
+	$(BIN)/python benchmarks/columns.py text
+	$(BIN)/python benchmarks/columns.py growth
 	$(BIN)/python benchmarks/spoiled.py
 	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/labels.py

@@ -3,7 +3,10 @@
     BREGDASK_DATA=FOLDER python benchmarks/mixed.py [SPLITS [TABLE...]]
 
 FOLDER/mixed/classification and FOLDER/mixed/regression hold CSV files with a column named target.
-Each is split 65 to 35 at random.
+They are adult, credit_g, hypothyroid, splice, concrete and airfoil (UCI repository), telco and
+attrition (IBM), hpc_jobs (Kuhn and Johnson), clothing_reviews (Brooks), diamonds (ggplot2),
+california (Pace and Barry), ames (De Cock), insurance (Lantz) and cps_wages (Bierens and Ginther),
+without repeated rows and cut to 6,000. Each is split 65 to 35 at random.
 """
 
 import os

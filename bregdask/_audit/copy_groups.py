@@ -34,7 +34,7 @@ def find_copies(
 ) -> Copies:
     """Unless they are `wanted`, each row is a group of its own. Labels may be codes or numbers."""
     rows, between = replace(rows, transform=None, sparse=rows.held_sparse), np.zeros(0, int)
-    keys = labels
+    keys = given = labels
     if labels.dtype.kind == "f":  # The rules about classes do not apply.
         keys, labels = np.unique(labels, return_inverse=True)[1], np.zeros(len(rows), np.int32)
     order = content_order(hashes := row_hashes(rows), keys)
@@ -49,7 +49,7 @@ def find_copies(
         place = np.searchsorted(distinct, first[order])
         shuffled = place[np.sort(np.unique(place, return_index=True)[1])]
         probes = Probes(rows.take(distinct), shuffled, context, tag)
-        if (pairs := distinct[near_copies(probes, chance)]).size:
+        if (pairs := distinct[near_copies(probes, chance, given[distinct])]).size:
             wider = joined_by(np.hstack([links, pairs, equal[:, np.isin(first, pairs)]]), len(rows))
             group = wider if _leaves_enough(wider, labels) else group
         between = np.flatnonzero(np.isin(first, distinct[interpolated(probes, labels[distinct])]))

@@ -6,11 +6,12 @@ from bregdask._audit.chance import CHANCE, Chance
 from bregdask._audit.probes import USUAL_K, Probes
 
 _NEAR = 0.12  # of the distance to the k-th distinct neighbour
+_FEWEST_CONFLICTS = 10
 _COMMON = 0.03  # all rows are searched only if this share of the probes has a copy
 
 
-def near_copies(probes: Probes, chance: Chance) -> np.ndarray:
-    """The pairs, as two rows of numbers."""
+def near_copies(probes: Probes, chance: Chance, labels: np.ndarray) -> np.ndarray:
+    """The pairs, as two rows of numbers. Labels are codes or numbers."""
     distance = probes.distance
     many = (distance[:, USUAL_K - 1] < _NEAR * distance[:, -1]).mean() >= 0.5
     k = distance.shape[1] if many else USUAL_K
@@ -24,8 +25,18 @@ def near_copies(probes: Probes, chance: Chance) -> np.ndarray:
     if not radius and (close & (nearest < ratio * farthest)).mean() < _COMMON:
         return np.zeros((2, 0), int)
     found = probes.among(None, k, "all")
-    rows, ranks = np.nonzero(found["distance"] < (ratio * found["distance"][:, -1:]).clip(radius))
+    near = found["distance"] < (ratio * found["distance"][:, -1:]).clip(radius)
+    rows, ranks = np.nonzero(near & _share_labels(found["neighbor"], near, labels))
     return np.array([rows, found["neighbor"][rows, ranks]])
+
+
+def _share_labels(neighbor: np.ndarray, near: np.ndarray, labels: np.ndarray) -> bool:
+    """Copies do. Rows that only have all their categories in common disagree as others do."""
+    rows = np.flatnonzero(near[:, 0] & ~near[:, -1])
+    nearest, next_apart = neighbor[rows, 0], neighbor[rows, near[rows].sum(axis=1)]
+    gaps = np.abs(labels[np.array([nearest, next_apart])] - labels[rows])
+    own, others = gaps if labels.dtype.kind == "f" else gaps > 0
+    return bool(np.count_nonzero(own) < _FEWEST_CONFLICTS or own.sum() < others.sum() / 2)
 
 
 def _a_step_apart(probes: Probes, chosen: np.ndarray, chance: Chance) -> np.ndarray:

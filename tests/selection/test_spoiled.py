@@ -224,3 +224,15 @@ def test_a_column_that_could_be_a_feature_stops_the_run_until_it_is_settled():
 )
 def test_other_columns_are_kept(values):
     assert bd.tune(bd.as_features(with_column(values), "kind"), **FEW).sizes["feature"] == 7
+
+
+def test_customers_with_the_same_categories_are_no_copies_unless_they_were_copied(data):
+    table = pd.read_csv(data / "mixed/classification/telco.csv.gz").iloc[:3000, 1:]
+    equal = table.drop(columns="target").duplicated(keep=False).sum()
+    groups = bd.tune(table, label="target", **FEW)["copy_group"].values
+    assert (np.bincount(groups)[groups] > 1).sum() <= equal < 30
+
+    again = table.assign(MonthlyCharges=table["MonthlyCharges"] + 0.01)
+    both = pd.concat([table, again], ignore_index=True)
+    groups = bd.tune(both, label="target", **FEW)["copy_group"].values
+    assert (groups[3000:] == groups[:3000]).mean() > 0.95
