@@ -5,7 +5,7 @@ parameter and, with hyphens, its flag. This module stays light: `bregdask --help
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +14,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PrivateAttr,
     ValidationError,
     WithJsonSchema,
     field_validator,
@@ -249,6 +250,18 @@ class Reading(Options):
     absent_chunks: Annotated[Literal["error", "fill"], Traits(incidental=True)] = Field(
         "error", description="Stop at a chunk that an array does not store, or read its fill value."
     )
+
+    _inherited: Collection[str] = PrivateAttr(())  # the options that were another file's
+
+    def inheriting(self, options: dict[str, Any]) -> Self:
+        found = self.model_copy(update=options)
+        found._inherited = set(options)
+        return found
+
+    def decimal_beside(self, separator: str) -> str | None:
+        """Another file's mark is no guide to one whose separator usually goes with the other."""
+        unusual = (self.decimal, separator) in ((",", ","), (".", ";"))
+        return None if unusual and "decimal" in self._inherited else self.decimal
 
     def files(self) -> dict[str, str]:
         """The files that give each row its label, group or id."""

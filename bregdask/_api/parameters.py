@@ -7,6 +7,7 @@ from functools import wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
+from bregdask._errors import InputError
 from bregdask._options import Invalid, Planning, Reading, Running
 from bregdask._registry import TRANSFORMS
 
@@ -33,6 +34,7 @@ class Computing(Checking, total=False):
 
 
 _FIELDS = Reading.model_fields | Running.model_fields | Planning.model_fields
+_READ_FIRST = Reading.model_fields.keys()
 _TRANSFORMS = TRANSFORMS.in_words('``"{}"``')
 _MEANINGS = {
     "measure": """A name such as ``"angle-entropy"``, or the `angle`, `tangent` or `divergence` of a
@@ -90,6 +92,11 @@ def _spelt_out(function: Any, group: type) -> Any:
 
     @wraps(function)
     def spelt_out(*arguments: Any, **keywords: Any) -> Any:
+        for name in keywords.keys() & (_READ_FIRST - signature.parameters.keys()):
+            raise InputError(
+                f"{name}= says how rows are read. Give it to bregdask.as_features or "
+                f"read_features, and their result to {function.__name__}."
+            )
         (given := signature.bind(*arguments, **keywords)).apply_defaults()
         return function(**given.arguments)
 

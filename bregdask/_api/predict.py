@@ -107,6 +107,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
     def inputs(self) -> list[Input]:
         """The rows are read as the training set was, but for any option that is given again."""
+        from bregdask._data.formats.columns import ANSWERS
         from bregdask._preprocess.encoding import numeric_columns
 
         model, (rows,) = self._model(), super().inputs()
@@ -125,7 +126,8 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         ):
             if any(others):
                 inherited.pop(column, None)
-        reading = rows.reading.model_copy(update=inherited)
+        inherited = {n: v for n, v in inherited.items() if n not in ANSWERS or v not in self.drop}
+        reading = rows.reading.inheriting(inherited)
         reading, wanted = reading.model_copy(update={"infer": False}), numeric_columns(model)
         width = len(wanted) + len(model.attrs.get("set_aside", []))
         return [replace(rows, reading=reading, lenient=True, width=width, wanted=wanted)]

@@ -18,7 +18,7 @@ from bregdask._model.model import Model, mean_distance
 from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target, Votes
 from bregdask._options import Invalid
-from bregdask._preprocess.encoding import is_encoded
+from bregdask._preprocess.encoding import is_encoded, off_topic
 from bregdask._preprocess.transforms.scalers import Multiply
 from bregdask._preprocess.transforms.transform import chain
 from bregdask._protocols.neighbors import ranked_scores, variables_of
@@ -65,6 +65,7 @@ def predictions(
     if not defined.all():  # The model's measure has no value there.
         found["novelty"][~defined] = 1
         found["score"][~defined] = found["separation"][~defined] = np.nan
+    found["novelty"][off_topic(rows.features, rows.positions)] = 1
     told = {name: found[name] for name in (*_LISTS, "weight", "novelty")}
     found = stored.target.variables(found, stored.dataset.variables, coverage) | told
     if tested:

@@ -105,6 +105,9 @@ class Encoding(NamedTuple):
             "derived_median": np.array(
                 [f.median if isinstance(f, Dates) else np.nan for f in fits]
             ),
+            "derived_unknown": np.array(
+                [f.unknown_words if isinstance(f, Text) else [np.nan] * 2 for f in fits]
+            ),
             "derived_ngrams": np.array(
                 [len(f.buckets) if isinstance(f, Text) else 0 for f in fits]
             ),
@@ -135,9 +138,23 @@ def _fits(features: xr.Dataset) -> dict[Name, Text | Dates]:
         if types[at] == "date":
             found[title] = Dates(medians[at], PARTS)
         elif counts[at]:
-            found[title] = Text(*(each[counts[:at].sum() :][: counts[at]] for each in ngrams))
+            buckets, weights, axes = (each[counts[:at].sum() :][: counts[at]] for each in ngrams)
+            found[title] = Text(buckets, weights, axes, features["derived_unknown"].values[at])
         else:
             found[title] = Text.of(pa.array([], pa.string()))
+    return found
+
+
+def off_topic(features: xr.Dataset, positions: np.ndarray) -> np.ndarray:
+    """Whether some text in each of these rows is unlike those that its column was fitted on."""
+    found = np.zeros(len(positions), bool)
+    fits = Encoding.of(features, fitted=True).fits if "cells" in features else {}
+    for at, fit in enumerate(fits.values()):
+        if not isinstance(fit, Text):
+            continue
+        for start in range(0, len(positions), FITTED_ROWS):
+            cells = features.variables["cells"][positions[start : start + FITTED_ROWS], at].values
+            found[start : start + FITTED_ROWS] |= fit.is_off_topic(cells.astype(object))
     return found
 
 

@@ -17,6 +17,9 @@ from bregdask._preprocess.transforms.transform import Transform
 COMPONENTS = 30
 _BUCKET_BITS, _MOST_NGRAMS = 20, 2**14
 _ROWS_PER_COMPONENT = 20
+_FEWEST_TEXTS, _FEWEST_WORDS, _MOST_UNKNOWN = 100, 5, 0.5  # for a column to be prose
+_NO_PROSE = np.array([0.5, np.inf])
+_FAMILIAR = 0.999  # of its texts, the share that is not off topic
 _LONGEST = 20_000  # characters that are read of a cell
 _BATCH_BYTES, _FITTED_BYTES = 2**19, 2**23
 _BASE, _MIXER = np.uint64(0x100000001B3), np.uint64(0x9E3779B97F4A7C15)
@@ -29,11 +32,13 @@ class Text(Transform):
     buckets: np.ndarray  # of the n-grams that count
     weights: np.ndarray  # their inverse document frequencies
     projection: np.ndarray  # n-gram × component
+    # Of prose, the usual share of unknown words, and the most by which a text exceeds that.
+    unknown_words: np.ndarray
 
     @classmethod
     def of(cls, sample: pa.Array) -> Self:
         if not len(sample):
-            return cls(np.zeros(0, np.int32), np.zeros(0), np.zeros((0, 1), np.float32))
+            return cls(np.zeros(0, np.int32), np.zeros(0), np.zeros((0, 1), np.float32), _NO_PROSE)
         from sklearn.utils.extmath import randomized_svd
 
         texts, counts = _plain(sample).value_counts().flatten()
@@ -48,14 +53,32 @@ class Text(Transform):
         buckets = np.flatnonzero(frequency)
         buckets = np.sort(buckets[np.argsort(-frequency[buckets], kind="stable")[:_MOST_NGRAMS]])
         weights = 1 + np.log((1 + len(sample)) / (1 + frequency[buckets].astype(float)))
-        found = cls(buckets.astype(np.int32), weights, np.zeros((len(buckets), 1), "f4"))
+        found = cls(buckets.astype(np.int32), weights, np.zeros((len(buckets), 1), "f4"), _NO_PROSE)
         if not len(buckets):
             return found
         x = vstack(list(map(found._weighted, parts)), "csr") * np.sqrt(counts)[:, None]
         wanted = min(COMPONENTS, max(4, len(sample) // _ROWS_PER_COMPONENT), *x.shape)
         _, sizes, axes = randomized_svd(x.tocsr(), wanted, n_iter=4, random_state=0)
         projection = np.ascontiguousarray(axes[sizes > 1e-6 * sizes[0]].T, np.float32)
-        return cls(found.buckets, weights, projection)
+        # A word that no other text has would be unknown to a fit without this one.
+        shared = np.bincount(np.concatenate([x.indices for x in parts]))[buckets] > 1
+        unknown, words = _unknown_words(texts, buckets[shared])
+        usual = (unknown.sum() + 1) / (words.sum() + 2)
+        if usual > _MOST_UNKNOWN or len(texts) < _FEWEST_TEXTS or np.median(words) < _FEWEST_WORDS:
+            return cls(found.buckets, weights, projection, _NO_PROSE)
+        most = np.quantile(_excess(unknown, words, usual), _FAMILIAR, method="higher")
+        return cls(found.buckets, weights, projection, np.array([usual, most]))
+
+    def is_off_topic(self, x: np.ndarray) -> np.ndarray:
+        """Whether each cell has more unknown words than the fitted prose has, or only those.
+
+        Its components cannot show that: they hold only what it has in common with the others.
+        """
+        usual, most = self.unknown_words
+        if np.isinf(most):
+            return np.zeros(len(x), bool)
+        unknown, words = _unknown_words(_plain(pa.array(x, pa.large_string())), self.buckets)
+        return (_excess(unknown, words, usual) > most) | ((unknown == words) & (words > 0))
 
     @property
     def parts(self) -> list[str]:
@@ -94,7 +117,19 @@ def _batches(texts: pa.Array) -> list[slice]:
     return [slice(*ends) for ends in zip(starts, [*starts[1:], len(texts)], strict=False)]
 
 
-def _counted(texts: pa.Array) -> csr_array:
+def _unknown_words(texts: pa.Array, known: np.ndarray) -> np.ndarray:
+    """Of each text, the distinct words that are in no `known` bucket, and all."""
+    parts = [_counted(texts[part], lengths=()) for part in _batches(texts)]
+    words = np.concatenate([np.diff(x.indptr) for x in parts])
+    return np.array([words - np.concatenate([np.diff(x[:, known].indptr) for x in parts]), words])
+
+
+def _excess(unknown: np.ndarray, words: np.ndarray, usual: float) -> np.ndarray:
+    """In binomial standard deviations, so that long and short texts compare."""
+    return (unknown - usual * words) / np.sqrt(usual * (1 - usual) * np.maximum(words, 1))
+
+
+def _counted(texts: pa.Array, lengths: tuple[int, ...] = (3, 4)) -> csr_array:
     """By bucket, how often each text has each word, and each run of three or four bytes."""
     _, offsets, content = texts.buffers()
     ends = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
@@ -106,7 +141,7 @@ def _counted(texts: pa.Array) -> csr_array:
     words = _mixed(np.add.reduceat(letters * powers[place], spaces)[is_word])
     found = [(rows[spaces[is_word]], words)]
     grams = letters[:-1] << np.uint64(8) | letters[1:]
-    for length in (3, 4):
+    for length in lengths:
         grams = grams[:-1] << np.uint64(8) | letters[length - 1 :]
         same = rows[length - 1 :] == rows[: len(grams)]
         found.append((rows[length - 1 :][same], _mixed(grams[same])))

@@ -51,6 +51,10 @@ ENCODING = declare(
     derived_column=("derived", "Each column of text or dates"),
     derived_type=("derived", "Which of the two it is"),
     derived_median=("derived", "What a missing date becomes, in days since 1970"),
+    derived_unknown=(
+        "derived unknown_term",
+        "Of prose, the usual share of unknown words, and the excess that is off topic",
+    ),
     derived_ngrams=("derived", "How many entries along ngram belong to the column"),
     ngram_bucket=("ngram", "The hash of a word or of a few letters"),
     ngram_weight=("ngram", "Its inverse document frequency"),

@@ -39,7 +39,12 @@ class _Renamed(Options):
     """The options that `tune` knows by other names, so that a message gives the user's own."""
 
     preprocessing: list[TransformName]
-    scoring: Scoring | Literal["r2", "mae"]
+    scoring: Scoring
+
+
+class _RenamedForNumbers(Options):
+    preprocessing: list[TransformName]
+    scoring: Literal["r2", "mae"]
 
 
 class _Interval(Options):
@@ -65,7 +70,7 @@ class _Tuned(Estimator):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Rows that share a value of `groups` are left out together."""
         X, y = labelled(self, X, y, ensure_min_samples=2)
-        own = _Renamed.checked(
+        own = (_RenamedForNumbers if is_regressor(self) else _Renamed).checked(
             {"preprocessing": listed(self.preprocessing), "scoring": self.scoring}
         )
         score: Any = own.scoring.replace("_", "-")

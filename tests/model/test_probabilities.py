@@ -1,5 +1,7 @@
 """Calibrated probabilities and conformal sets."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,3 +123,37 @@ def test_a_label_that_was_edited_into_a_new_class_is_refused(model):
     edited = model.assign(label=("sample", np.where(Y == "b", "z", Y)))
     with pytest.raises(bd.InputError, match="'z' is not one of the classes"):
         bd.predict(edited, NEW[:20])
+
+
+def test_off_topic_text_gets_an_empty_set_and_no_confidence(tmp_path):
+    random = np.random.default_rng(0)
+    words = ["".join(random.choice(list("abcdefghij"), 6)) for _ in range(900)]
+    chances = 1 / np.arange(1, 801) / (1 / np.arange(1, 801)).sum()
+    texts = [" ".join(random.choice(words[:800], 15, p=chances)) for _ in range(700)]
+    table = pd.DataFrame({"text": texts, "y": [words[3] in text for text in texts]})
+    table.loc[:20, "text"] = ""
+    one = {"measures": "euclidean", "transforms": "none", "votes": "uniform", "k": 9}
+    model = bd.tune(table[:500], label="y", out=tmp_path / "m", **one)
+    foreign = [" ".join(words[800:810] + words[:3]), "今天天气很好"]
+    found = bd.predict(model, pd.DataFrame({"text": [*foreign, "", *texts[500:]]}))
+    empty = ~found["plausible"].values.any(axis=1)
+    assert empty[:3].tolist() == [True, True, False]
+    assert found["confidence"][:2].max() < 0.51
+    assert empty[3:].mean() < 0.03
+
+
+def test_new_rows_are_not_misread_by_what_the_model_was_given(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("de.csv").write_text("qty;y\n" + "".join(f"{n}.250;{n * 3},5\n" for n in range(1, 10)))
+    Path("us.csv").write_text('qty,y\n"8,250",TBD\n')
+    Path("more.csv").write_text("qty;y\n8.250;TBD\n")
+    one = "--measure euclidean --transform none --vote uniform -k 1 --no-prefect"
+    cli(f"tune de.csv --target y --decimal , --numeric qty {one} --out m.zarr", code=0)
+    rest = "--drop y --out p.csv --overwrite --no-prefect"
+    assert "could mark decimals or thousands" in cli(f"predict m.zarr us.csv {rest}", code=2).err
+    for rows in ("more.csv", "us.csv --decimal ."):
+        cli(f"predict m.zarr {rows} {rest}", code=0)
+        assert pd.read_csv("p.csv")["predicted"].tolist() == [24.5]
+    assert bd.predict("m.zarr", {"qty": 8250})["predicted"].values.tolist() == [24.5]
+    with pytest.raises(bd.InputError, match=r"Give it to bregdask\.as_features"):
+        bd.predict("m.zarr", {"qty": 8250}, day_first=True)

@@ -40,8 +40,10 @@ def is_frame(x: Any) -> bool:
 def as_frame(x: Any, *, lazy: bool = True) -> Any:
     """A frame of Polars or a table of Arrow as one of pandas, and one of Dask too unless `lazy`.
 
-    So are records: a list of dictionaries, one for each row.
+    So are records: a list of dictionaries, one for each row, or a single one of plain values.
     """
+    if isinstance(x, dict) and x and all(map(pd.api.types.is_scalar, x.values())):
+        x = [x]
     if isinstance(x, list | tuple) and x and all(isinstance(row, Mapping) for row in x):
         return pd.DataFrame(list(x))
     if is_frame(x):
