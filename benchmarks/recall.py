@@ -1,10 +1,11 @@
 """`--recall 0.95` on wide text vectors: each row's 10 nearest under `cosine`, building included.
 
-    python benchmarks/recall.py [--avx2] [--data NAME...] [peers] [growth] [intervals]
+    python benchmarks/recall.py [peers] [growth] [intervals] [--data NAME...] [--peers ...] [--avx2]
 
 peers      Beside pynndescent, FAISS's HNSW and IVF, and pipnn, each at the cheapest of its settings
            that reaches the recall. They get unit rows in float32. FAISS's time for all the queries
            is scaled up from 10,000. A peer is stopped once it has taken longer than a quicker one.
+           FEWEST_NEIGHBOURS=40 skips those of pynndescent's settings that are known to fall short.
 growth     The time and the peak memory for 200,000 passages and for two million.
 intervals  Whether the stored interval holds the recall of all rows, over 10 seeds.
 """
@@ -24,6 +25,7 @@ import numpy as np
 from embeddings import passages, sentences, words
 from peers import without_self
 from search import best_time, environment, peak_megabytes
+from workloads import _cached
 
 K, RECALL, CHECKED_ROWS, TIMED_QUERIES = 10, 0.95, 4000, 10_000
 DATA = {"sentences": sentences, "words": words, "passages": passages}
@@ -42,8 +44,12 @@ def unit(x: np.ndarray, dtype: type) -> np.ndarray:
 def recall_by(x: np.ndarray) -> Callable[[np.ndarray], float]:
     """That of the checked rows' neighbours, by a float64 brute force. A tied row counts."""
     x, rows = unit(x, np.float64), checked(x)
-    kth = [np.partition(x[some] @ x.T, -K - 1)[:, -K - 1].copy() for some in np.split(rows, 80)]
-    least = np.concatenate(kth)[:, None] - 1e-12
+
+    def kth() -> np.ndarray:
+        parts = (np.partition(x[some] @ x.T, -K - 1)[:, -K - 1] for some in np.split(rows, 40))
+        return np.concatenate([part.copy() for part in parts])
+
+    least = _cached(f"kth-{len(x)}-{x[rows].sum():.6f}", kth)[:, None] - 1e-12
     return lambda found: float(np.mean(np.einsum("ij,ikj->ik", x[rows], x[found]) >= least))
 
 
@@ -62,7 +68,7 @@ def nn_descent(x: np.ndarray, limit: float) -> Iterator[Attempt]:
         return NNDescent(rows, "dot", n_neighbors=count, n_jobs=-1).neighbor_graph[0][:, : K + 1]
 
     graph(x[:8192].copy(), 15)  # compiles
-    for count in (15, 20, 25, 30, 35, 40, 50, 60, 80):
+    for count in range(int(os.environ.get("FEWEST_NEIGHBOURS", "15")), 100, 5):
         seconds, found = timed(partial(graph, x, count), limit)
         yield f"{count} neighbours", seconds, without_self(found)[checked(x)]
 
@@ -136,7 +142,7 @@ def apart(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
-def peers(data: str) -> None:
+def peers(data: str, names: list[str]) -> None:
     (own, recall, _), best = apart(ours, DATA[data], RECALL), 0.0
 
     def show(name: str, seconds: float, recall: float, setting: str = "") -> None:
@@ -146,8 +152,9 @@ def peers(data: str) -> None:
         )
 
     show("bregdask", own, recall)
-    show("bregdask, exact", *apart(ours, DATA[data], 1)[:2])
-    for name, attempts in PEERS:
+    if "exact" in names:
+        show("bregdask, exact", *apart(ours, DATA[data], 1)[:2])
+    for name, attempts in (peer for peer in PEERS if peer[0] in names):
         try:
             setting, seconds, recall = apart(cheapest, attempts, data, best)
         except BrokenProcessPool:
@@ -182,12 +189,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["peers", "growth", "intervals"])
     parser.add_argument("--data", nargs="+", default=list(DATA))
+    parser.add_argument("--peers", nargs="+", default=["exact", *dict(PEERS)])
     parser.add_argument("--avx2", action="store_true", help="hold everyone to AVX2")
     arguments = parser.parse_args()
     os.environ.update(environment(arguments.avx2))
-    for part in (peers, intervals):
-        for name in arguments.data if part.__name__ in arguments.parts else []:
-            print(f"{name}: {part.__name__}", flush=True)
+    for title, part in ("peers", partial(peers, names=arguments.peers)), ("intervals", intervals):
+        for name in arguments.data if title in arguments.parts else []:
+            print(f"{name}: {title}", flush=True)
             part(name)
     if "growth" in arguments.parts:
         growth()
