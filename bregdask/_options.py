@@ -187,6 +187,12 @@ class Reading(Options):
     group: Column = Field(
         None, description="Column of groups. No neighbour comes from a sample's own group."
     )
+    same: Column = Field(
+        None, description="Column in which a row's neighbours must have the same value as it."
+    )
+    time: Column = Field(
+        None, description="Column of dates or numbers. Neighbours come only from earlier rows."
+    )
     drop: Annotated[list[str], Traits("COLUMN")] = Field(
         [], description="Column to leave out. May be repeated."
     )

@@ -55,5 +55,6 @@ STRATEGIES = Registry(
         "large-k": "bregdask._neighbors.brute.large_k:LargeK",
         "pruned": "bregdask._neighbors.pruned.strategy:Pruned",
         "ivf": "bregdask._neighbors.ivf.strategy:Ivf",
+        "filtered": "bregdask._neighbors.filtered.strategy:Filtered",
     }
 )

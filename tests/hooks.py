@@ -99,6 +99,14 @@ def small_cells(rows=16, fan_out=3):
     )
 
 
+def small_parts(scanned=12, cells=False):
+    """A filtered search's task takes so many rows at a time, and if asked puts them in cells."""
+    settings = {"in_task.SCANNED_ROWS": scanned, "parts._GROWTH": 2, "sides._MOST_PASSES": 2}
+    if cells:
+        settings |= {"in_task._cells_pay": lambda *_: True, "in_task.cell_size": lambda *_: 16}
+    return patched({f"_neighbors.filtered.{name}": value for name, value in settings.items()})
+
+
 def index_for_few_rows(**settings):
     return patched(
         {f"_neighbors.stored.{n}": v for n, v in (settings | {"_FEWEST_ROWS": 0}).items()}

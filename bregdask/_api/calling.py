@@ -55,12 +55,13 @@ def with_columns(arguments: dict[str, Any]) -> dict[str, Any]:
     label, target, group, key, drop, keep = (
         arguments.pop(name) for name in ("label", "target", "group", "id", "drop", "keep")
     )
+    filters = {name: arguments.pop(name) for name in ("same", "time")}
     x = as_frame(arguments["features"])
     # Rows of plain numbers with gaps are skipped, if that is asked for.
     skips = (
         arguments["options"]["invalid"] == "skip" and is_frame(x) and all(map(is_plain, x.dtypes))
     )
-    how = {"ids": key, "groups": group, "drop": drop, "keep": keep}
+    how = {"ids": key, "groups": group, "drop": drop, "keep": keep} | filters
     how["infer"] = arguments["infer"] and not skips
     arguments["features"] = first = as_features(x, label, target=target, **how)
     if arguments["test"] is not None:
@@ -75,16 +76,18 @@ def _job(command: type[Command], values: dict[str, Any]) -> Command:
     import xarray as xr
 
     from bregdask._data.features import as_features, as_features_like
-    from bregdask._data.formats.columns import LISTED
+    from bregdask._data.formats.columns import FILTERS, LISTED
 
     objects: dict[str, Any] = {}
+    filters = {name: value for name in FILTERS if (value := values.pop(name, None)) is not None}
     for name, value in values.items():
         traits = command.traits(name)
         if traits.feature_set and (value is not None or traits.positional):
             first = next((each for each in objects.values() if isinstance(each, xr.Dataset)), None)
             how = {} if first is None else first.attrs.get("reading", {})
-            as_table = how.keys() & {*LISTED, "missing", "features", "exact_labels"}
-            objects[name] = as_features_like(value, how) if as_table else as_features(value)
+            as_table = how.keys() & {*LISTED, *FILTERS, "missing", "features", "exact_labels"}
+            own = filters if first is None else {}
+            objects[name] = as_features_like(value, how) if as_table else as_features(value, **own)
             values[name] = [_OBJECT] if traits.positional else _OBJECT
         elif traits.measure:
             values[name] = list(map(_name, value)) if isinstance(value, list) else _name(value)

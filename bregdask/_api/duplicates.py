@@ -154,6 +154,8 @@ def duplicates(
     threshold: float | None = None,
     *,
     against: Any = None,
+    same: Any = None,
+    time: Any = None,
     transform: str = "none",
     taps: Sequence[float] | None = None,
     recall: float = 1,
@@ -182,6 +184,7 @@ def duplicates(
     -------
     A dataset. Going down the rows, `duplicate_of` is the position of the first kept row within the
     threshold, or -1 if this row is kept; with `against`, of the first such row of that set.
+    With `time`, the rows are taken from the earliest on.
     `duplicate_group` is the lowest position among the rows that a chain of close pairs joins.
 
     Examples

@@ -158,6 +158,12 @@ class EvaluateJob(LabelledCommand, Planning):
             raise InputError("A test set and a hold-out are both given. Choose one.")
         require_labels(features)
         require_test_labels(test)
+        filters = [role for role in ("same", "time") if role in features]
+        if filters and self.classifier != "knn":
+            raise InputError(
+                f"{option(filters[0])} needs neighbours, not class means. "
+                f"Leave out {option('classifier')}."
+            )
         split = None if self.holdout is None else partial(holdout.split, self.holdout, self.seed)
         measures, optional = self.resolve_measures(), not self.measures
         prepared = prepare(
@@ -259,6 +265,8 @@ def evaluate(
     k: int = 1,
     test: Any = None,
     *,
+    same: Any = None,
+    time: Any = None,
     holdout: float | None = None,
     seed: int = 0,
     recall: float = 1,
@@ -285,7 +293,8 @@ def evaluate(
     test
         A labelled feature set to classify, with `features` as the reference set.
     holdout
-        Classify this fraction of each class instead, by the rest. Groups stay whole.
+        Classify this fraction of each class instead, by the rest. Groups stay whole. With `time`,
+        the latest rows are classified.
     seed
         The seed of the hold-out, of the folds of a transform that reads the labels, and of a
         search with a `recall` below 1.

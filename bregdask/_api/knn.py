@@ -87,6 +87,8 @@ def nearest_neighbors(
     k: int = 1,
     queries: Any = None,
     *,
+    same: Any = None,
+    time: Any = None,
     transform: str = "none",
     taps: Sequence[float] | None = None,
     recall: float = 1,

@@ -44,6 +44,9 @@ _MEANINGS = {
         {_TRANSFORMS}.""",
     "preprocessing": f"""A transform that `fit` fits, and that is applied before the measure:
         {_TRANSFORMS}. Some are learnt from `y`.""",
+    "same": """A frame's column, or a value for each row. A row's neighbours must have the same
+        value. Other sets need that column too, or `same` from `as_features`.""",
+    "time": """Dates or numbers, in the same form. A row's neighbours must be strictly earlier.""",
     "temperature": "The temperature of the ``softmax`` vote.",
     "invalid": """``"skip"`` leaves out the rows on which a measure is undefined and records them.
         ``"error"`` raises `InputError` at the first.""",

@@ -258,6 +258,8 @@ def tune(
     label: Any = None,
     target: Any = None,
     group: Any = None,
+    same: Any = None,
+    time: Any = None,
     id: Any = None,
     drop: Sequence[str] | str = (),
     keep: Sequence[str] | str = (),
@@ -292,6 +294,9 @@ def tune(
         The number to predict, in the same form, in place of a label.
     group
         The group of each row, in the same form. Groups are kept apart.
+    time
+        A date or a number for each row, in the same form. Neighbours must be earlier, and the
+        estimate is for later rows.
     id
         A distinct name for each row, in the same form.
     drop

@@ -4,6 +4,8 @@ Exact copies are searched once. Among the distinct rows, one search for pairs us
 everything. A crowd of near copies has too many pairs to hold, so such a search gives up and its
 rows are split in two. Rows that are settled take no further part, and so most of a crowd's pairs
 are never looked at. The triangle inequality then names the few that could still join two groups.
+
+Rows come in the order of their times, if they have any, and then of their positions.
 """
 
 import math
@@ -14,8 +16,9 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
-from bregdask._audit.copies import first_copies
+from bregdask._audit.copies import equal_rows, first_copies
 from bregdask._audit.copy_groups import joined_by
+from bregdask._kernels.filters import TIME
 from bregdask._metrics.measure import Measure
 from bregdask._neighbors.index import Index
 from bregdask._neighbors.pairs import TooManyPairsError
@@ -49,34 +52,26 @@ def find_duplicates(
     """The variables of a `duplicates` result. Each row must be a group of its own."""
     sides = [side.transformed(None).rows for side in (reference, queries) if side is not None]
     first = context.monitor.stage("find the exact copies", lambda: first_copies(sides))
-    is_first = first == np.arange(len(first))
-    known = np.flatnonzero(is_first[: len(reference)])
-    new = np.flatnonzero(is_first[len(reference) :])
-    nearest = _nearest_scores(
-        measure, reference.take(known), queries and queries.take(new), context
-    )
     closest = float(measure.score_range[measure.higher_is_closer])
     finder = _Finder(
         measure, reference, queries, closest if threshold is None else threshold, context
     )
+    known, repeated, stand_in = equal_rows(first, reference, queries, finder.order)
+    exact, distinct = repeated != KEPT, np.flatnonzero(stand_in == np.arange(len(stand_in)))
+    new = queries and queries.take(distinct[~exact[distinct]])
+    nearest = _nearest_scores(measure, reference.take(known), new, context)
 
+    if threshold is not None and queries is None:
+        finder.within(distinct)
+    elif threshold is not None:
+        finder.match(distinct, known)
+    original, score = finder.original[stand_in], finder.score[stand_in]
+    of_kept = exact & (original == KEPT)
+    original[of_kept], score[of_kept] = repeated[of_kept], closest
+    variables = {"duplicate_of": original, "score": score, "nearest_score": nearest}
     if queries is None:
-        if threshold is not None:
-            finder.within(known)
-        original, score = finder.original[first], finder.score[first]
-        of_kept = ~is_first & (original == KEPT)
-        original[of_kept], score[of_kept] = first[of_kept], closest
-        variables = {"duplicate_group": finder.group[first], "exact_copy": ~is_first}
-    else:
-        own = first[len(reference) :]
-        exact = own < len(reference)
-        original, score = np.where(exact, own, KEPT), np.where(exact, closest, np.nan)
-        if threshold is not None:
-            _, places, numbers = np.unique(own, return_index=True, return_inverse=True)
-            finder.match(np.sort(places), known)
-            original, score = finder.original[places[numbers]], finder.score[places[numbers]]
-        variables = {"exact_copy": exact}
-    return variables | {"duplicate_of": original, "score": score, "nearest_score": nearest}
+        variables["duplicate_group"] = finder.groups_with_copies(repeated, stand_in)
+    return variables | {"exact_copy": exact}
 
 
 def label_conflicts(
@@ -99,7 +94,8 @@ def _nearest_scores(
         return None
     drawn = np.random.default_rng(0).choice(len(asked), min(len(asked), PROBES), replace=False)
     found = Index(measure, reference).query(asked.take(np.sort(drawn)), 1, context, "nearest")
-    return measure.scores(np.sort(found.compute()["rdist"][:, 0]))
+    nearest = np.sort(found.compute()["rdist"][:, 0])
+    return measure.scores(nearest[np.isfinite(nearest)]) if np.isfinite(nearest[0]) else None
 
 
 def _room(rows: int) -> int:
@@ -124,7 +120,27 @@ class _Finder:
         self._reference, self._queries, self._searches = reference, queries, count()
         rows = len(reference if queries is None else queries)
         self.original, self.score = np.full(rows, KEPT), np.full(rows, np.nan)
-        self.group = np.arange(rows)
+        self.group, self._timed = np.arange(rows), reference.is_timed
+        self._mutual = measure.metric.symmetric and not self._timed  # whether pairs go both ways
+        self.order = self._place = np.arange(len(reference))
+        if self._timed:
+            self.order = np.argsort(reference.filters[:, TIME], kind="stable")
+            self._place = np.argsort(self.order)
+
+    def groups_with_copies(self, repeated: np.ndarray, stand_in: np.ndarray) -> np.ndarray:
+        """Each row's `group`, once those that were not searched have joined their stand-ins'."""
+        if not self._timed:
+            return self.group[stand_in]
+        copies = np.flatnonzero(repeated != KEPT)
+        self._join(self.group[stand_in[copies]], self.group[repeated[copies]])
+        # Equal rows of one time are no pair, but what is paired with one is with all.
+        paired = np.flatnonzero(np.bincount(self.group)[self.group[stand_in]] > 1)
+        self._join(self.group[paired], self.group[stand_in[paired]])
+        return self.group
+
+    def _split(self, rows: np.ndarray, count: int) -> list[np.ndarray]:
+        """So many that come first, and the rest."""
+        return list(map(np.sort, np.split(self.order[np.sort(self._place[rows])], [count])))
 
     def within(self, rows: np.ndarray) -> None:
         if not self._settle(rows):
@@ -137,7 +153,7 @@ class _Finder:
         if not self._is_crowded(rows) and (pairs := self._pairs(rows)) is not None:
             self._keep_first(pairs)
             return True
-        earlier, later = np.split(rows, [min(first, len(rows) // 2)])
+        earlier, later = self._split(rows, min(first, len(rows) // 2))
         self._settle(earlier, first)
         self.match(later, self._kept(earlier))
         self._settle(self._kept(later), first * _GROWTH)
@@ -158,7 +174,8 @@ class _Finder:
         """
         measure, copies = self._measure, rows[self.original[rows] != KEPT]
         steps = measure.limit(self.score[copies]), float(measure.limit(self._threshold))
-        if (spans := measure.metric.by_way_of(*steps)) is None or np.isinf(spans).any():
+        spans = measure.metric.by_way_of(*steps) if self._mutual else None
+        if spans is None or np.isinf(spans).any():
             return rows, None
         if not len(copies):
             return copies, None
@@ -176,8 +193,8 @@ class _Finder:
 
     def _keep_first(self, pairs: _Pairs) -> None:
         """Going down the rows, keep each one that is close to no earlier kept row."""
-        later, earlier, score = pairs
-        if self._measure.metric.symmetric:  # Each pair came once, with the lower row on the left.
+        later, earlier, score = self._place[pairs.left], self._place[pairs.right], pairs.score
+        if self._mutual:  # Each pair came once, with the lower row on the left.
             later, earlier = earlier, later
         order = np.flatnonzero(earlier < later)
         order = order[np.argsort(earlier[order], kind="stable")]
@@ -190,7 +207,7 @@ class _Finder:
             if kept[row]:
                 kept[later[slice(*earlier.searchsorted([row, row + 1]))]] = False
         chosen = kept[earlier]
-        self._assign(_Pairs(later[chosen], earlier[chosen], score[chosen]))
+        self._assign(_Pairs(self.order[later[chosen]], self.order[earlier[chosen]], score[chosen]))
 
     def _assign(self, pairs: _Pairs) -> None:
         """Each left row repeats the right row of its first pair."""
@@ -202,10 +219,11 @@ class _Finder:
         if not len(rows):
             return
         if (pairs := self._pairs(rows, among)) is None:
-            for half in np.array_split(among, 2):
+            for half in self._split(among, -(-len(among) // 2)):
                 self.match(self._kept(rows), half)
         else:
-            self._assign(pairs)
+            order = np.argsort(self._place[pairs.right]) if self._timed else slice(None)
+            self._assign(_Pairs(*(column[order] for column in pairs)))
 
     def _connect(self, rows: np.ndarray, others: np.ndarray | None = None) -> None:
         """Join the groups of close pairs among `rows`, or else between them and `others`."""
@@ -226,13 +244,13 @@ class _Finder:
         parts: list[tuple[np.ndarray, np.ndarray | None]]
         if inner.max() > max(len(rows) * len(theirs) // 4, _room(0)):  # Its pairs are not wanted.
             parts = [(inside, theirs[~largest[theirs]]), (outside, others)]
-            parts += [(outside, inside)] * (others is None and not self._measure.metric.symmetric)
+            parts += [(outside, inside)] * (others is None and not self._mutual)
         elif self._pairs(rows, others, apart=True) is not None:
             return
         elif others is None:
             first, second = self._halves(rows)
             parts = [(first, None), (second, None), (first, second)]
-            parts += [(second, first)] * (not self._measure.metric.symmetric)
+            parts += [(second, first)] * (not self._mutual)
         elif len(rows) >= len(others):
             parts = [(half, others) for half in self._halves(rows)]
         else:

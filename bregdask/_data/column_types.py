@@ -41,6 +41,8 @@ def column_variables(features: xr.Dataset, set_aside: Collection[Name]) -> dict[
     }
     for role in ("label", "target", "id", "group"):
         unused |= {reading[role]: f"it is the {role}"} if role in reading else {}
+    for role, note in (("same", "neighbours have the same"), ("time", "neighbours are earlier")):
+        unused |= {reading[role]: note} if role in reading else {}
     for name, note in (("keep", "it is kept"), ("drop", "it was dropped")):
         unused |= {spec: inferred.get(spec.lstrip("#"), note) for spec in reading.get(name, [])}
     found |= {name: ("unused", note) for name, note in unused.items() if name not in found}

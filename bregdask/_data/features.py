@@ -24,6 +24,7 @@ from bregdask._data.formats import expand
 from bregdask._data.formats.changes import Snapshot
 from bregdask._data.formats.columns import (
     ANSWERS,
+    FILTERS,
     LISTED,
     ROLES,
     TYPED,
@@ -76,12 +77,12 @@ def read_features(
         A new or empty folder for the feature store. By default it goes to a temporary one,
         which is removed when Python exits.
     **reading
-        The source options of the command line: ``label``, ``target``, ``id``, ``group``, ``drop``,
-        ``keep``, ``categorical``, ``text``, ``date``, ``numeric``, ``infer``, ``day_first``,
-        ``missing``, ``features``, ``labels``, ``ids``, ``groups``, ``group_by_file``, ``classes``,
-        ``exact_labels``, ``scale``, ``invalid``, ``header``, ``separator``, ``decimal``,
-        ``encoding``, ``multiline`` and ``absent_chunks``. An integer gives a column by its
-        position from 1.
+        The source options of the command line: ``label``, ``target``, ``id``, ``group``, ``same``,
+        ``time``, ``drop``, ``keep``, ``categorical``, ``text``, ``date``, ``numeric``, ``infer``,
+        ``day_first``, ``missing``, ``features``, ``labels``, ``ids``, ``groups``,
+        ``group_by_file``, ``classes``, ``exact_labels``, ``scale``, ``invalid``, ``header``,
+        ``separator``, ``decimal``, ``encoding``, ``multiline`` and ``absent_chunks``. An integer
+        gives a column by its position from 1.
 
     Returns
     -------
@@ -161,6 +162,8 @@ def as_features(
     target: Any = None,
     ids: Any = None,
     groups: Any = None,
+    same: Any = None,
+    time: Any = None,
     drop: str | Sequence[str] = (),
     keep: str | Sequence[str] | Mapping[str, Any] = (),
     categorical: str | Sequence[str] | Mapping[str, Any] = (),
@@ -193,6 +196,10 @@ def as_features(
         A distinct name for each sample, in the same form. Default: row numbers from 0.
     groups
         The group of each sample, in the same form. No neighbour comes from a sample's own group.
+    same
+        A value for each sample, in the same form. Its neighbours must have that value too.
+    time
+        A date or a number for each sample, in the same form. Its neighbours must be earlier.
     drop
         Columns of a frame to leave out.
     keep
@@ -242,12 +249,15 @@ def as_features(
     if labels is not None and target is not None:
         raise InputError("target= gives numbers to predict, and labels classes. Keep one of them.")
     given = {"label": labels, "target": target, "sample": ids, "group": groups}
+    given |= {"same": same, "time": time}
     if is_anndata(x):
         names = {
             "label": labels,
             "target": target,
             "id": ids,
             "group": groups,
+            "same": same,
+            "time": time,
             "features": features,
         }
         given |= {k: _column(x.obs, t, "obs has") for k, t in given.items() if isinstance(t, str)}
@@ -304,6 +314,10 @@ def as_features(
         found = _encoded(x, given, listed, missing, exact, day_first)
     else:
         found = _with_roles(x, given)
+    if time is not None:
+        found = frames.with_times(
+            found, time if isinstance(time, str) else "time", day_first, decimal
+        )
     how = {"drop": [*map(str, dropped)], "decimal": decimal}
     how |= {"numeric": [str(title) for title in named if title in listed["keep"]]}
     if how := {name: value for name, value in how.items() if value}:
@@ -314,7 +328,9 @@ def as_features(
         frames.refuse_totals(found, exact)
     if is_frame(x):
         answers = target if labels is None else labels
-        frames.refuse_second_label(whole, answers, [answers, ids, groups, *others, *named])
+        frames.refuse_second_label(
+            whole, answers, [answers, ids, groups, same, time, *others, *named]
+        )
     if exact:
         refuse_respelt(found.attrs.get("respelt", {}), "the feature set")
         found = found.assign_attrs(reading=how_read(found) | {"exact_labels": True})
@@ -422,6 +438,8 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
             features = features.drop_vars(other).assign_attrs(reading=reading)
     if "target" in vectors:
         vectors["target"] = frames.as_targets(vectors["target"])
+    if "time" in vectors and vectors["time"].dtype == object:
+        vectors["time"] = vectors["time"].astype(str)
     if not vectors:
         return features
     added = build("features", vectors)
@@ -448,6 +466,7 @@ def as_features_like(
         how: dict[str, Any] = {
             n: reading.get(n) for n in (*TYPED, "day_first", "missing", "features")
         }
+        how |= {role: title for role in FILTERS if (title := reading.get(role)) in x.obs}
         found = as_features(x, labels, ids=key, keep=keep, exact_labels=exact, **how)
         return _with_any_targets(found, x.obs.get(reading.get("target")))
     if not is_frame(x := as_frame(x)):
@@ -472,7 +491,8 @@ def as_features_like(
     for name in TYPED:
         listed[name] += [numbered[spec] for spec in reading.get(name, []) if spec in numbered]
     both_ways = titles(*reading.get("numeric", []))
-    settled = {label, key, group if grouped else None, *chain(*listed.values())}
+    filters = {role: title for role in FILTERS for title in titles(reading.get(role))[:1]}
+    settled = {label, key, group if grouped else None, *chain(filters.values(), *listed.values())}
     x = x.drop(columns=list({*unused, *filter(None, [group])} - settled))
     if wanted is not None:
         rest = [title for title in x if title not in settled or title in both_ways]
@@ -484,7 +504,7 @@ def as_features_like(
         label,
         ids=key,
         groups=group if grouped else None,
-        **listed,
+        **listed | filters,
         day_first=reading.get("day_first"),
         decimal=reading.get("decimal"),
         # The reference set has settled what these are.
@@ -521,6 +541,12 @@ def describe(features: xr.Dataset) -> str:
             parts.append(f"target column {titles['target']!r}" if "target" in titles else "targets")
         elif role == "label":
             parts.append("no labels")
+    for role, words in (
+        ("same", "neighbours have the same"),
+        ("time", "neighbours have an earlier"),
+    ):
+        if role in features:
+            parts.append(f"{words} {titles[role]!r}" if role in titles else f"with {role}=")
     encoding = Encoding.of(features) if is_encoded(features) else Encoding([], [])
     if categorical := encoding.categorical:
         count = sum(map(set(categorical).__contains__, encoding.columns))

@@ -21,6 +21,7 @@ from bregdask._preprocess.spellings import canonical
 
 FEW_CATEGORIES = 64  # Up to so many each get a feature. More are known by their letters.
 _TRACKED, _TRACKED_LENGTH = 5000, 100  # values of a column that are counted, and their characters
+_DAY_OR_MONTH = r"^\D*\d\d?[-/.] ?\d\d?[-/.]"
 _MOSTLY, _DISTINCT = 0.8, 0.95
 _FEWEST_IDS = 10  # Fewer values may all differ by chance.
 
@@ -92,6 +93,7 @@ class Survey:
 
     def __init__(self) -> None:
         self.columns: dict[Name, Cells] = {}
+        self.times: dict[Name, Cells] = {}  # They only show the order in dates.
         self.has_gaps = False
 
     def add(self, texts: Mapping[str, pa.Array], titles: Mapping[str, Name]) -> None:
@@ -100,6 +102,9 @@ class Survey:
                 cells = self.columns.setdefault(title, Cells(title, option_of(role) == "date"))
                 cells.add(texts[role])
                 self.has_gaps |= cells.filled < cells.rows
+            elif role == "time":
+                unclear = texts[role].filter(pc.match_substring_regex(texts[role], _DAY_OR_MONTH))
+                self.times.setdefault(title, Cells(title, True)).add(unclear)
 
     def outcome(self, day_first: bool | None, source: str) -> dict[str, Any]:
         """As JSON can hold it: each column's title, option and note; the order in dates; and
@@ -111,7 +116,7 @@ class Survey:
         inferred = {title for title, name, _ in found if name == "date"}
         dates = [each for each in self.columns.values() if each.is_date or each.title in inferred]
         if day_first is None:
-            day_first = _day_first(dates, source)
+            day_first = _day_first([*dates, *self.times.values()], source)
         # New rows of a mixed table may well have gaps, even if these have none.
         fills = self.has_gaps or any(name in TYPED for _, name, _ in found)
         return {"columns": found, "day_first": day_first, "fills": fills}

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
+from bregdask._kernels.filters import SAME, unfiltered
 from bregdask._kernels.jit import kernel
 from bregdask._kernels.sketch import Sketch
 from bregdask._kernels.sparse.rowwise import arrays_of
@@ -21,15 +22,16 @@ class SourceRows(NamedTuple):
     groups: np.ndarray  # rows of one group are never paired
     sorted_labels: np.ndarray  # sorted within each vector, to count by bisection
     sorted_keys: np.ndarray  # likewise, from `keys_of`
+    filters: np.ndarray  # the rows of one vector agree in SAME
 
     def reordered(self, order: np.ndarray) -> "SourceRows":
         """The source_rows of `vectors[order]`."""
         if len(order) == len(self.rows):
-            return SourceRows(self.starts, *(column.take(order) for column in self[1:]))
+            return SourceRows(self.starts, *(column.take(order, axis=0) for column in self[1:]))
         counts = np.diff(self.starts)[order]
         starts = np.r_[0, counts.cumsum()].astype(np.int32)
         taken = np.arange(len(self.rows)) + np.repeat(self.starts[order] - starts[:-1], counts)
-        return SourceRows(starts, *(column.take(taken) for column in self[1:]))
+        return SourceRows(starts, *(column.take(taken, axis=0) for column in self[1:]))
 
 
 class Block(NamedTuple):
@@ -102,25 +104,34 @@ def labels_in(keys: np.ndarray) -> np.ndarray:
     return keys & 0xFFFFFFFF
 
 
-def make_block(vectors: Matrix, labels: np.ndarray, groups: np.ndarray) -> Block:
+def make_block(
+    vectors: Matrix, labels: np.ndarray, groups: np.ndarray, filters: np.ndarray | None = None
+) -> Block:
     """Gather equal rows of C-ordered float64 `vectors`. Labels and groups are int32 codes."""
+    filters = unfiltered(len(labels)) if filters is None else filters
     if issparse(vectors):
         numbers, count = _number_distinct(*arrays_of(vectors))
     else:
         starts = np.arange(len(vectors) + 1) * vectors.shape[1]
         numbers, count = _number_distinct(starts, None, vectors.ravel())
+    if count < len(numbers) and filters.size:
+        pairs = np.column_stack([numbers, filters[:, SAME]]).view(np.float64).ravel()
+        numbers, count = _number_distinct(np.arange(len(pairs) + 1), None, pairs)
     if count == len(numbers):
         starts, keys = np.arange(count + 1, dtype=np.int32), keys_of(groups, labels)
-        return Block(vectors, SourceRows(starts, numbers, labels, groups, labels, keys))
-    source_rows = source_rows_of(numbers, labels, groups)
+        return Block(vectors, SourceRows(starts, numbers, labels, groups, labels, keys, filters))
+    source_rows = source_rows_of(numbers, labels, groups, filters)
     return Block(vectors[source_rows.rows[source_rows.starts[:-1]]], source_rows)
 
 
-def source_rows_of(numbers: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> SourceRows:
+def source_rows_of(
+    numbers: np.ndarray, labels: np.ndarray, groups: np.ndarray, filters: np.ndarray
+) -> SourceRows:
     """The rows that have each number."""
     keys = keys_of(groups, labels)
     rows = np.argsort(numbers, kind="stable").astype(np.int32)
     starts = np.r_[0, np.bincount(numbers).cumsum()].astype(np.int32)
     sorted_labels = labels[np.lexsort((labels, numbers))]
     sorted_keys = keys[np.lexsort((keys, numbers))]
-    return SourceRows(starts, rows, labels[rows], groups[rows], sorted_labels, sorted_keys)
+    codes = labels[rows], groups[rows], sorted_labels, sorted_keys, filters[rows]
+    return SourceRows(starts, rows, *codes)

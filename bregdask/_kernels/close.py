@@ -7,6 +7,7 @@ import numpy as np
 from bregdask._kernels.blocks import Block, SourceRows
 from bregdask._kernels.cells.cells import CellBlock
 from bregdask._kernels.cells.search import within
+from bregdask._kernels.filters import sees
 from bregdask._kernels.jit import kernel
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.screens.cpu import CpuScan
@@ -21,7 +22,8 @@ Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 def pairs_within(metric: Metric, a: Block, b: Block | None, threshold: float) -> Iterator[Pairs]:
     """Rows of `a`, rows of `b` and their reduced distances, in batches of bounded size.
 
-    Without `b`, the pairs within `a`, each once and in either order. The metric must be symmetric.
+    Without `b`, the pairs within `a`, each once and in either order. The metric must be symmetric,
+    and so must the filters, which rules out times.
     """
     if sparse.goes_by_lists(metric, a):
         pair = SparsePair(metric, a, b)
@@ -69,5 +71,5 @@ def _expand(
             start = m + 1 if triangle and u[p] == v[p] else b.starts[v[p]]
             for n in range(start, b.starts[v[p] + 1]):
                 out[count, 0], out[count, 1], out[count, 2] = a.rows[m], b.rows[n], p
-                count += a.groups[m] != b.groups[n]
+                count += (a.groups[m] != b.groups[n]) & sees(a.filters, m, b.filters, n)
     return out[:count], len(u), 0

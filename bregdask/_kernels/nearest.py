@@ -1,5 +1,6 @@
 """Each row's k nearest within one pair of blocks."""
 
+from functools import partial
 from typing import NamedTuple
 
 from bregdask._kernels.blocks import Block
@@ -38,9 +39,12 @@ def search_pair(metric: Metric, a: Operand, b: Operand | None) -> list[Update]:
     Without `b`, search `a` for its own rows. Both of these need a symmetric metric.
     """
     assert a.best is not None
-    scanner = SparsePair if sparse.goes_by_lists(metric, a.block) else CpuScan
-    scan, among = scanner(metric, a.block, b and b.block), ((b or a).span, a.span)
-    sides, bests = scan.sides, [a.best] if b is None or b.best is None else [a.best, b.best]
+    bests = [a.best] if b is None or b.best is None else [a.best, b.best]
+    dense = partial(CpuScan, mutual=len(bests) == 2)
+    scan = (SparsePair if sparse.goes_by_lists(metric, a.block) else dense)(
+        metric, a.block, b and b.block
+    )
+    sides, among = scan.sides, ((b or a).span, a.span)
     updates = [Update(best, sides[n], among[n]) for n, best in enumerate(bests)]
 
     def collector(n: int, best: TopK) -> Collector:

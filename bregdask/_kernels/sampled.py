@@ -53,4 +53,4 @@ def _part(block: Block, places: np.ndarray) -> Block:
     """A block of the rows at these places in its `source_rows`."""
     rows = block.source_rows
     vectors = block.vectors[np.searchsorted(rows.starts, places, "right") - 1]
-    return make_block(vectors, rows.labels[places], rows.groups[places])
+    return make_block(vectors, rows.labels[places], rows.groups[places], rows.filters[places])

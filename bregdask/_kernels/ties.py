@@ -3,6 +3,7 @@
 import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
+from bregdask._kernels.filters import ALWAYS, BEFORE, SAME, sees
 from bregdask._kernels.jit import inlined, kernel
 from bregdask._kernels.ranks import first_from
 
@@ -55,6 +56,29 @@ def count_tied(reference: SourceRows, vector: int, group: int, label: int) -> tu
     tied = stop - start - _count(reference.sorted_keys, start, stop, own, own + 2**32)
     alike = _count(reference.sorted_labels, start, stop, label, label + 1)
     return tied, alike - _count(reference.sorted_keys, start, stop, own + label, own + label + 1)
+
+
+@inlined
+def count_seen(reference: SourceRows, vector: int, queries: SourceRows, m: int) -> tuple[int, int]:
+    """As `count_tied` for query `m`, of the rows that it sees. They may differ in any filter."""
+    group, label, filters = queries.groups[m], queries.labels[m], queries.filters
+    if filters.shape[1] == 0:
+        return count_tied(reference, vector, group, label)
+    tied = alike = 0
+    for n in range(np.uint32(reference.starts[vector]), np.uint32(reference.starts[vector + 1])):
+        seen = sees(filters, m, reference.filters, n) & (reference.groups[n] != group)
+        tied, alike = tied + seen, alike + (seen & (reference.labels[n] == label))
+    return tied, alike
+
+
+@inlined
+def sees_whole(reference: SourceRows, vector: int, queries: SourceRows, m: int) -> bool:
+    """Whether it is plain that query `m` sees every row behind a vector."""
+    filters = queries.filters
+    if filters.shape[1] == 0:
+        return True
+    same = reference.filters[reference.starts[vector], SAME]
+    return filters[m, BEFORE] == ALWAYS and filters[m, SAME] == same
 
 
 @inlined

@@ -14,11 +14,20 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
+from bregdask._kernels.filters import is_asking, sees
 from bregdask._kernels.jit import inlined, kernel
 from bregdask._kernels.memory import make_room, prefetch
 from bregdask._kernels.screens.scan import Batch, Side
 from bregdask._kernels.sorting import merge_neighbours, sort_neighbours
-from bregdask._kernels.ties import before, count_tied, lowest_tied, round_all, rounded
+from bregdask._kernels.ties import (
+    before,
+    count_seen,
+    count_tied,
+    lowest_tied,
+    round_all,
+    rounded,
+    sees_whole,
+)
 
 LARGE_K = 96  # from here on, sorting and merging are quicker than insertion
 
@@ -132,8 +141,8 @@ def offer(
     Numba compiles this apart with and without `buffers`, so the tests for them cost nothing.
     """
     held, indices, ties, ties_correct = best
-    starts, _, labels, _, _, _ = queries
-    their_starts, their_rows, their_labels, _, _, _ = reference
+    starts, _, labels, _, _, _, filters = queries
+    their_starts, their_rows, their_labels, _, _, _, their_filters = reference
     k = held.shape[1]
     if buffers is not None:
         waiting, waiting_indices, used, lowest = buffers
@@ -156,6 +165,8 @@ def offer(
             thresholds[u] = min(thresholds[u], farthest)
             continue
         # One row to one row. The screen has seen to it that their groups differ.
+        if not sees(filters, m, their_filters, n):  # It was wanted the other way round.
+            continue
         least = held[m, 0] if buffers is None else lowest[m]
         if lowest_tied(value) <= least:
             key, nearest = rounded(value), rounded(least)
@@ -199,9 +210,14 @@ def _offer_many(
         waiting, waiting_indices, used, lowest = buffers
     key, farthest = rounded(value), -np.inf
     for m in range(queries.starts[u], queries.starts[u + 1]):
+        if not is_asking(queries.filters, m):
+            continue
         nearest = rounded(held[m, 0]) if buffers is None else lowest[m]
         if key <= nearest:
-            tied, correct = count_tied(reference, v, queries.groups[m], queries.labels[m])
+            if sees_whole(reference, v, queries, m):
+                tied, correct = count_tied(reference, v, queries.groups[m], queries.labels[m])
+            else:
+                tied, correct = count_seen(reference, v, queries, m)
             stand = key == nearest or tied == 0
             ties[m], ties_correct[m] = ties[m] * stand + tied, ties_correct[m] * stand + correct
             if buffers is not None:
@@ -211,6 +227,8 @@ def _offer_many(
             if not before(value, index, held[m, -1], indices[m, -1]):
                 break
             if reference.groups[n] == queries.groups[m]:
+                continue
+            if not sees(queries.filters, m, reference.filters, n):
                 continue
             if buffers is None:
                 _insert(held, indices, m, value, index)
@@ -225,16 +243,16 @@ def _offer_many(
 
 def thresholds_of(best: TopK, queries: SourceRows) -> np.ndarray:
     """By vector, the rounded value of the farthest neighbour that any of its rows holds."""
-    return _farthest(best.rdist, queries.starts)
+    return _farthest(best.rdist, queries.starts, queries.filters)
 
 
 @kernel
-def _farthest(held: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def _farthest(held: np.ndarray, starts: np.ndarray, filters: np.ndarray) -> np.ndarray:
     out = np.empty(len(starts) - 1)
     for u in range(len(out)):
         farthest = -np.inf
         for m in range(starts[u], starts[u + 1]):
-            farthest = max(farthest, held[m, -1])
+            farthest = max(farthest, held[m, -1] if is_asking(filters, m) else -np.inf)
         out[u] = rounded(farthest)
     return out
 

@@ -96,6 +96,23 @@ def blank(rows: int, k: int) -> Arrays:
     return TopK.empty(rows, k)._asdict()
 
 
+def in_source_order(chunks: list[Arrays]) -> Arrays:
+    """After a shuffle, one block from the lists of some consecutive `positions`."""
+    first = min(chunk["positions"].min() for chunk in chunks)
+    rows, k = sum(len(chunk["key"]) for chunk in chunks), chunks[0]["neighbor"].shape[1]
+    best = TopK(np.empty((rows, k)), np.empty((rows, k), np.int32), *np.empty((2, rows), np.int32))
+    for chunk in chunks:
+        places = chunk["positions"] - np.intp(first)
+        for name, column in best._asdict().items():
+            _as_items(column)[places] = _as_items(chunk[name])
+    return best._asdict()
+
+
+def _as_items(column: np.ndarray) -> np.ndarray:
+    """A view with each row as one item, which NumPy moves in one step."""
+    return column.reshape(len(column), -1).view(f"V{column[0].nbytes}")[:, 0]
+
+
 def _restored(stored: dict[str, xr.Variable]) -> Arrays:
     arrays = {name: variable.values for name, variable in stored.items()}
     arrays.setdefault("ties_correct", np.zeros_like(arrays["ties"]))

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bregdask._kernels.filters import SAME
 from bregdask._metrics.measure import Measure
 from bregdask._neighbors import memory, stored
+from bregdask._neighbors.filtered.parts import sees_everything
 from bregdask._neighbors.found import Earlier, Found
 from bregdask._neighbors.pairs import Wanted, in_order
 from bregdask._neighbors.search import Search
-from bregdask._neighbors.strategy import Strategy, resumed
+from bregdask._neighbors.strategy import started
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows
 
@@ -42,7 +44,7 @@ class Index:
         Searches that share a context need tags of their own. With `earlier`, only pairs with a row
         that was added since need be searched.
         """
-        return _started(self.search(queries, k, context, tag=tag, earlier=earlier)).nearest()
+        return started(self.search(queries, k, context, tag=tag, earlier=earlier)).nearest()
 
     def pairs(
         self,
@@ -52,19 +54,30 @@ class Index:
         context: Context,
         tag: str = "pairs",
     ) -> dict[str, Any]:
-        """Lazy `left`, `right` and `score` of the pairs that reach a threshold, in that order."""
-        strategy = _started(self.search(queries, 1, context, tag=tag, threshold=threshold))
+        """Lazy `left`, `right` and `score` of the pairs that reach a threshold, in that order.
+
+        Where rows have times, the later of a pair is on the left.
+        """
+        if queries is None and self.reference.is_timed:
+            queries = self.reference
+        strategy = started(self.search(queries, 1, context, tag=tag, threshold=threshold))
         return in_order(strategy.pairs(Wanted(self.measure, threshold, most)))
 
     def search(self, queries: LabelledRows | None, k: int, context: Context, **how: Any) -> Search:
         """A search that has not begun, for `strategy.choose` to plan."""
+        if (
+            queries
+            and queries.is_filtered
+            and sees_everything(self.reference.filters, queries.filters)
+        ):
+            queries = queries.unfiltered()
         own: dict[str, Any] = {"saved": self.saved, "cache": self._cache}
         return Search(self.measure, self.reference, queries, k, context, **own | how)
 
     def add(self, more: LabelledRows) -> "Index":
         """An index of these rows and then `more`, which has the same transform and codes."""
         own = self.reference
-        codes = np.append(own.labels, more.labels), np.append(own.groups, more.groups)
+        codes = map(np.concatenate, zip(own.codes(), more.codes(), strict=True))
         return Index(self.measure, LabelledRows(own.rows.followed_by(more.rows), *codes))
 
     def hold(self, k: int, context: Context) -> None:
@@ -73,16 +86,12 @@ class Index:
 
     def save(self, context: Context) -> dict[str, Any]:
         """Variables with which a few queries read few rows of a store. None if that cannot pay."""
+        if self.reference.is_filtered and self.reference.filters[:, SAME].any():
+            return {}  # A query reads the rows that have its value.
         unforced = replace(context.exact, strategy="auto")
         return stored.variables(
             self.measure,
-            self.reference,
+            self.reference.unfiltered(),
             lambda probes, k: self.query(probes, k, unforced, "index-probes").compute()["rdist"],
             context,
         )
-
-
-def _started(search: Search) -> Strategy:
-    strategy = resumed(search)
-    search.context.note(search.measure.name, strategy.name)
-    return strategy

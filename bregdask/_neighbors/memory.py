@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from bregdask._kernels.blocks import Block, make_block
 from bregdask._kernels.cells import trial
@@ -15,7 +16,8 @@ from bregdask._kernels.cells.clustering import cluster
 from bregdask._kernels.cells.search import improve
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.nearest import nearest_in_block
-from bregdask._kernels.topk import TopK, offer
+from bregdask._kernels.topk import TopK, offer, thresholds_of
+from bregdask._metrics.measure import Measure
 from bregdask._neighbors.costs import Cost, list_cycles, pair_cycles, reading_cycles
 from bregdask._neighbors.found import Found
 from bregdask._neighbors.pruned.partition import obstacle_to_cells
@@ -32,7 +34,7 @@ _LARGEST_QUERY_CELL = 96
 _FEWEST_TRIED = 4096  # in a smaller reference set, every search is quick
 # Up to these sizes one task may do a whole search, though it has one thread and no checkpoints.
 _MOST_VALUES, _MOST_PAIRS, _MOST_NEIGHBOURS = 2**21, 2**27, 2**20
-Mapped = tuple[np.ndarray, np.ndarray, np.ndarray]  # vectors, labels and groups
+Mapped = tuple[np.ndarray, ...]  # vectors, labels, groups and filters
 
 
 class _InMemory(Strategy):
@@ -62,7 +64,11 @@ class _InMemory(Strategy):
         raise NotImplementedError
 
     def _mapped(self, side: LabelledRows) -> Mapped:
-        return self.search.measure.vectors(side.rows.load()), side.labels.copy(), side.groups.copy()
+        return vectors_and_codes(self.search.measure, side)
+
+
+def vectors_and_codes(measure: Measure, side: LabelledRows) -> Mapped:
+    return measure.vectors(side.rows.load()), *map(np.copy, side.codes())
 
 
 class MemoryBrute(_InMemory):
@@ -111,8 +117,9 @@ class MemoryBrute(_InMemory):
 
 def nearest_among(metric: Metric, queries: Block, reference: Block, k: int) -> TopK:
     """For very few queries, every exact value costs less than preparing the screen would."""
-    few = len(queries.vectors) * metric.effort <= _PACKED_VALUE_CYCLES
+    few = queries.vectors.shape[0] * metric.effort <= _PACKED_VALUE_CYCLES
     # It is the screen that keeps a group's rows apart.
+    few = few and not issparse(queries.vectors)
     if not few or metric.uses_threshold or queries.source_rows.groups.max() >= 0:
         return nearest_in_block(metric, queries, reference, k)
     best, thresholds = (
@@ -136,19 +143,8 @@ class MemoryPruned(_InMemory):
     def _build(self, mapped: Mapped) -> tuple[CellBlock, trial.Estimate, int]:
         """The cells, and a query's work in them when it has so many neighbours."""
         vectors, k, metric = mapped[0], self.search.k, self.search.measure.metric
-        rows, width = vectors.shape
-        estimate = trial.Estimate(budget := rows * pair_cycles(metric, width), rows)
-        if rows >= _FEWEST_TRIED:
-            sample = np.random.default_rng(0).choice(rows, min(rows, trial.SAMPLE_ROWS), False)
-            estimate = trial.estimate(
-                metric,
-                lambda count: vectors[sample[:count]],
-                np.arange(len(sample), dtype=np.int32),
-                rows,
-                k,
-                budget,
-            )
-        return make_cells(metric, *mapped, cell_size(width, k)), estimate, k
+        cells = cells_of(metric, mapped, cell_size(vectors.shape[1], k))
+        return cells, tried(metric, vectors, k, trial.SAMPLE_ROWS), k
 
     @cached_property
     def _query_cell(self) -> int:
@@ -181,7 +177,7 @@ class MemoryPruned(_InMemory):
         best = TopK.empty(search.asked, search.k)
 
         def fill(part: np.ndarray) -> None:
-            found = self._searched((mapped[0][part], mapped[1][part], mapped[2][part]))
+            found = self._searched(tuple(each[part] for each in mapped))
             for whole, own in zip(best, found, strict=True):
                 whole[part] = own
 
@@ -190,10 +186,30 @@ class MemoryPruned(_InMemory):
         return Found.of(best)
 
     def _searched(self, mapped: Mapped) -> TopK:
-        queries = make_cells(self.search.measure.metric, *mapped, self._query_cell)
-        best = TopK.empty(len(mapped[0]), self.search.k)
-        improve(queries, self.held[0], best, np.full(len(queries.cells.vectors), np.inf))
-        return _placed(best, queries.source_rows.rows)
+        queries = cells_of(self.search.measure.metric, mapped, self._query_cell)
+        return nearest_in_cells(queries, self.held[0], self.search.k)
+
+
+def tried(metric: Metric, vectors: np.ndarray, k: int, sampled: int) -> trial.Estimate:
+    """A query's work in cells of these vectors, going by so many of them."""
+    rows, width = vectors.shape
+    budget = rows * pair_cycles(metric, width)
+    if rows < _FEWEST_TRIED:
+        return trial.Estimate(budget, rows)
+    sample = np.random.default_rng(0).choice(rows, min(rows, sampled), False)
+    groups = np.arange(len(sample), dtype=np.int32)
+    return trial.estimate(metric, lambda count: vectors[sample[:count]], groups, rows, k, budget)
+
+
+def cells_of(metric: Metric, mapped: Mapped, size: int) -> CellBlock:
+    vectors, labels, groups, filters = mapped
+    return make_cells(metric, vectors, labels, groups, size, filters=filters)
+
+
+def nearest_in_cells(queries: CellBlock, reference: CellBlock, k: int) -> TopK:
+    best = TopK.empty(len(queries.source_rows.rows), k)
+    improve(queries, reference, best, thresholds_of(best, queries.source_rows))
+    return _placed(best, queries.source_rows.rows)
 
 
 def hold(search: Search) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -14,6 +15,7 @@ from bregdask._metrics.measure import Measure
 from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
 from bregdask._tasks.graphs import compute, task
+from bregdask._tasks.shuffle import count_keys, joined, plan_shuffle, shuffle
 
 _COLUMNS = {"left": np.int64, "right": np.int64, "score": np.float64}
 _CHUNK = 2**20
@@ -87,6 +89,19 @@ def saved_round(
     counts = compute(*(task("count", _count, block) for block in found))
     wanted.count(sum(counts))
     return list(zip(found, counts, strict=True))
+
+
+def by_left_row(search: Search, wanted: Wanted, found: list[Handle], chunks: int) -> Parts:
+    """From blocks in which each pair's `key` is the chunk of its left row."""
+    if not found:
+        return []
+    counts = np.array(compute(*(task("count", partial(count_keys, chunks), b) for b in found)))
+    if not counts.any():
+        return []
+    passes, checkpoints = plan_shuffle(counts, wanted.most), search.context.checkpoints
+    blocks = shuffle(f"{search.tag}-found", lambda: found, passes, lambda _: joined, checkpoints)
+    each = zip(blocks, passes[-1], strict=True)
+    return [[(block, int(counts[:, part.keys.start].sum()))] for block, part in each]
 
 
 def _count(block: Any) -> int:

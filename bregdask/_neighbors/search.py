@@ -37,6 +37,7 @@ class Search:
     saved: Mapping[Any, xr.Variable] = field(default_factory=dict)  # from `Index.save`
     cache: dict[type, Any] = field(default_factory=dict)  # what each strategy keeps in the index
     one_of_many: bool = False  # whether the caller would run it inside a task, beside others
+    is_part: bool = False  # of a filtered search, and so not to be cut again
     # The numbers of reference rows and of queries, where the rows given only stand for them.
     shape: tuple[int, int | None] = (0, None)
     layout: list[int] | None = None  # that of the plan with which an interrupted run began
@@ -48,6 +49,15 @@ class Search:
     @property
     def for_pairs(self) -> bool:
         return self.threshold is not None
+
+    @property
+    def is_filtered(self) -> bool:
+        return (self.queries or self.reference).is_filtered
+
+    @property
+    def goes_by_parts(self) -> bool:
+        """Whether to cut it by its filters, unless a strategy is named."""
+        return self.is_filtered and not self.is_part and self.earlier is None
 
     @property
     def asked(self) -> int:

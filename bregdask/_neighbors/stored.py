@@ -53,7 +53,8 @@ class StoredCells(Strategy):
         saved, queries = self.search.saved, self.search.queries
         if not saved:
             return "it needs the index that tune stores with a large model"
-        return "it leaves out no rows" if queries is None or queries.groups.max() >= 0 else None
+        barred = queries is None or queries.groups.max() >= 0 or queries.is_filtered
+        return "it leaves out no rows" if barred else None
 
     def cost(self, budget: float) -> Cost | None:
         """This is only known once the queries have searched their own cells."""

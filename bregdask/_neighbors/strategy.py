@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
@@ -17,6 +17,7 @@ from bregdask._registry import STRATEGIES
 
 SUGGESTED_RECALL = 0.95
 _LONG_SECONDS = 30
+_BY_PARTS = "filtered"
 
 logger = logging.getLogger("bregdask")
 
@@ -63,9 +64,12 @@ class Strategy:
         raise NotImplementedError
 
 
-def choose(search: Search, among: Iterable[str] = STRATEGIES) -> tuple[Strategy, Cost]:
+def choose(search: Search, among: Collection[str] = STRATEGIES) -> tuple[Strategy, Cost]:
     """The strategy that the context names, or else the cheapest. The first of equals wins."""
-    if (named := search.context.strategy) != "auto":
+    named = search.context.strategy
+    if named == "auto" and search.goes_by_parts and _BY_PARTS in among:
+        named = _BY_PARTS
+    if named != "auto" and not (named == _BY_PARTS and search.is_part):
         strategy = STRATEGIES.load(named)(search)
         if reason := _obstacle(strategy):
             raise InputError(
@@ -91,6 +95,13 @@ def _cheapest(search: Search, among: Iterable[str], *, exact: bool) -> tuple[Str
             if cost is not None and cost.cycles < budget:
                 best, budget = (strategy, cost), cost.cycles
     return best
+
+
+def started(search: Search) -> Strategy:
+    """As `resumed`, and on record."""
+    strategy = resumed(search)
+    search.context.note(search.measure.name, strategy.name)
+    return strategy
 
 
 def resumed(search: Search) -> Strategy:
@@ -119,7 +130,7 @@ def resumed(search: Search) -> Strategy:
 def suggested(search: Search) -> Cost | None:
     """That of an exact search at a lower recall, if its job has the option and that would pay."""
     context = search.context
-    if not context.suggests_recall or context.recall < 1 or search.earlier:
+    if not context.suggests_recall or context.recall < 1 or search.earlier or search.goes_by_parts:
         return None
     lower = replace(search, context=replace(context, recall=SUGGESTED_RECALL, dry=True))
     return (_cheapest(lower, STRATEGIES, exact=False) or (None, None))[1]

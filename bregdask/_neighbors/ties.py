@@ -15,6 +15,7 @@ from bregdask._kernels.census import count_at
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.ties import round_all
 from bregdask._neighbors.brute.blocks import block_of
+from bregdask._neighbors.filtered.parts import seen_rows
 from bregdask._neighbors.found import Found
 from bregdask._neighbors.index import Index
 from bregdask._tasks.checkpoints import Arrays, fetch
@@ -73,8 +74,10 @@ def last_ties(
             if name.startswith(f"{own}-"):
                 context.checkpoints.discard(name)
     if len(waiting):
-        reference = replace(index.reference, labels=codes.coarse)
-        sides = replace(index, reference=reference).search(asked.take(waiting), 1, context).sides
+        reference, asked = replace(index.reference, labels=codes.coarse), asked.take(waiting)
+        if asked.is_filtered:
+            reference = reference.take(seen_rows(reference.filters, asked.filters))
+        sides = replace(index, reference=reference).search(asked, 1, context).sides
         counted = _counted(index, *sides, keys[waiting], shape[1], here).tocoo()
         counts += csr_array((counted.data, (waiting[counted.row], counted.col)), shape)
     return counts
@@ -104,7 +107,7 @@ def _counted(
             source = own.rows.load() if here else side.rows.source(chunk)
             yield (
                 chunk,
-                run("map-rows", partial(block_of, index.measure, own.labels, own.groups), source),
+                run("map-rows", partial(block_of, index.measure, own.codes()), source),
             )
 
     known, totals = [block for _, block in blocks(reference)], []

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bregdask._errors import InputError, option
 from bregdask._kernels.blocks import groups_in, keys_of, labels_in
+from bregdask._kernels.filters import BEFORE, NEVER, TIME
 from bregdask._metrics.measure import Measure
 from bregdask._neighbors.found import Found
 from bregdask._neighbors.index import Index
@@ -19,6 +21,7 @@ from bregdask._tasks.graphs import task
 from bregdask._tasks.rows import LabelledRows, Rows, chunked
 
 FOLDS = 5
+PAST = -1  # the fold of the rows that come before every block of time
 
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
@@ -37,6 +40,36 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarra
     return folds[groups]
 
 
+def time_blocks(filters: np.ndarray, past: float) -> np.ndarray:
+    """Each row's fold: `PAST` for that share of the earliest, and then up to five blocks in turn.
+
+    Rows of one time stay together.
+    """
+    times = filters[:, TIME]
+    ordered = np.sort(times)
+    if ordered[0] == ordered[-1]:
+        raise InputError(
+            "Every row has the same time, so none can be scored from earlier ones. Give a finer "
+            f"column to {option('time')}, or leave it out."
+        )
+    starts = ordered[(np.linspace(past, 1, FOLDS, endpoint=False) * len(times)).astype(int)]
+    starts = np.unique(np.maximum(starts, ordered[ordered > ordered[0]][0]))
+    return (np.searchsorted(starts, times, "right") - 1).astype(np.int8)
+
+
+def fitted_on(folds: np.ndarray, fold: int) -> np.ndarray:
+    """The rows whose labels may be read before those of a fold are scored."""
+    return folds < fold if folds.min() == PAST else folds != fold
+
+
+def from_before_blocks(filters: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """The filters under which a row sees only those before its block, and the past sees none."""
+    starts = [filters[folds == fold, TIME].min() for fold in range(folds.max() + 1)]
+    blocked = filters.copy()
+    blocked[:, BEFORE] = np.array([*starts, NEVER])[folds]
+    return blocked
+
+
 class View(NamedTuple):
     """A fitted transform and measure, and the reference rows that they score; None for all."""
 
@@ -46,12 +79,15 @@ class View(NamedTuple):
 
 
 class Fits:
-    """Transforms, fitted in one pass to all the rows and, if they read `y`, without each fold."""
+    """Transforms, fitted in one pass to all the rows and, if they read `y`, without each fold.
+
+    Where the folds are blocks of time, they are fitted without any later fold too.
+    """
 
     def __init__(self, rows: Rows, y: np.ndarray, names: list[str], folds: np.ndarray) -> None:
         requests, self._folds = [(names, np.ones(len(rows), bool))], folds
         if supervised := list(filter(is_supervised, names)):
-            requests += [(supervised, folds != fold) for fold in range(folds.max() + 1)]
+            requests += [(supervised, fitted_on(folds, fold)) for fold in range(folds.max() + 1)]
         self._whole, *self._without = fit_transforms(rows, y, requests) if names else [{}]
         self.whitening = cache(lambda transform: fit_whitening(replace(rows, transform=transform)))
 
@@ -59,9 +95,11 @@ class Fits:
         return self._view(self._whole.get(name), measure, None)
 
     def folds(self, name: str, measure: Measure) -> list[View]:
-        """Empty for a transform that needs none."""
+        """Empty for a transform that needs none. The first lists the past too."""
         each = (
-            (fits[name], self._folds == n) for n, fits in enumerate(self._without) if name in fits
+            (fits[name], np.maximum(self._folds, 0) == n)
+            for n, fits in enumerate(self._without)
+            if name in fits
         )
         return [self._view(transform, measure, np.flatnonzero(own)) for transform, own in each]
 

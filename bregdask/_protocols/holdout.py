@@ -5,17 +5,22 @@ import numpy as np
 from bregdask._errors import InputError, option
 from bregdask._kernels.blocks import groups_in, keys_of, labels_in
 from bregdask._protocols.codes import encode
+from bregdask._protocols.filters import Filters
+from bregdask._protocols.folds import PAST, time_blocks
 from bregdask._protocols.subset import Subset
 
 
 def split(fraction: float, seed: int, rows: Subset) -> tuple[Subset, Subset]:
-    """The reference set and the test set."""
+    """The reference set and the test set, which is the latest rows if they have times."""
 
     def codes(name: str) -> np.ndarray:
         return encode((rows.features.variables[name], rows.positions))[1][0]
 
-    groups = codes("group") if "group" in rows.features else None
-    tested = hold_out(codes("label"), groups, fraction, seed)
+    if "time" in rows.features:
+        tested = time_blocks(Filters(rows).own, 1 - fraction) != PAST
+    else:
+        groups = codes("group") if "group" in rows.features else None
+        tested = hold_out(codes("label"), groups, fraction, seed)
     return rows.take(~tested), rows.take(tested)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from bregdask._data.alignment import aligned, learnt_from, require_medians, widened
+from bregdask._data.formats.columns import FILTERS
 from bregdask._errors import InputError, option
 from bregdask._metrics.measure import Measure, Whitening
 from bregdask._metrics.rules import FINITE, MODERATE
@@ -18,7 +19,8 @@ from bregdask._preprocess.encoding import is_encoded
 from bregdask._preprocess.fitting import fit_transform, fit_whitening
 from bregdask._preprocess.transforms.transform import Transform, is_supervised
 from bregdask._protocols.codes import by_spelling, encode
-from bregdask._protocols.folds import Fits, View, assign_folds
+from bregdask._protocols.filters import Filters
+from bregdask._protocols.folds import FOLDS, Fits, View, assign_folds, time_blocks
 from bregdask._protocols.subset import Subset, require_labels, skipped_rows
 from bregdask._store.schema import ENCODING
 from bregdask._tasks.context import Context
@@ -87,17 +89,24 @@ class Prepared:
         own = np.arange(len(self.reference), dtype=np.int32)
         return [own, np.full(len(self.samples), -1, np.int32)]
 
+    @cached_property
+    def _filters(self) -> list[np.ndarray]:
+        filters = Filters(self.reference)
+        return [filters.own] if self.queries is None else [filters.own, filters.of(self.queries)]
+
     def labelled_rows(
         self, labels: list[np.ndarray] | None = None
     ) -> tuple[LabelledRows, LabelledRows | None]:
         """The reference set and the queries, as a search takes them."""
         labels = labels or [np.zeros(len(side), np.int32) for side in self._sides]
-        reference, *queries = map(LabelledRows, (s.rows for s in self._sides), labels, self._groups)
+        rows = (side.rows for side in self._sides)
+        reference, *queries = map(LabelledRows, rows, labels, self._groups, self._filters)
         return reference, queries[0] if queries else None
 
     def variables(self) -> dict[str, Any]:
         """What every result holds besides its own variables."""
-        samples = {name: self.samples.column(name) for name in ("sample", "label", "group")}
+        names = "sample", "label", "group", *FILTERS
+        samples = {name: self.samples.column(name) for name in names}
         fit: dict[str, Any] = {} if self.transform is None else self.transform.variables()
         if self.fit is not None:
             fit |= {"whitening_mean": self.fit.mean, "whitening_matrix": self.fit.matrix}
@@ -234,9 +243,20 @@ def _fit_transform(name: str, reference: Subset) -> Transform:
 def _fold_views(prepared: Prepared, measures: Sequence[Measure], seed: int) -> list[list[View]]:
     assert prepared.transform is not None
     reference = prepared.labelled_rows(prepared.codes("label")[1])[0].transformed(None)
-    name, folds = prepared.transform.name, assign_folds(reference.labels, reference.groups, seed)
-    fits = Fits(reference.rows, reference.labels, [name], folds)
-    return [fits.folds(name, measure) for measure in measures]
+    name = prepared.transform.name
+    if not reference.is_timed:
+        folds = assign_folds(reference.labels, reference.groups, seed)
+        fits = Fits(reference.rows, reference.labels, [name], folds)
+        return [fits.folds(name, measure) for measure in measures]
+    # Nothing comes before the first block, so it gets a transform that reads no labels.
+    folds = time_blocks(reference.filters, 1 / (FOLDS + 1))
+    fits = Fits(reference.rows, reference.labels, [name, "standard"], folds)
+    first, views = np.flatnonzero(folds < 0), []
+    for measure in measures:
+        second, *later = fits.folds(name, measure)
+        plain = fits.whole("standard", measure)._replace(scored=first)
+        views.append([plain, second._replace(scored=np.flatnonzero(folds == 0)), *later])
+    return views
 
 
 def too_narrow(measure: Measure, features: int) -> str | None:

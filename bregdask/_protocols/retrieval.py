@@ -3,20 +3,15 @@
 import numpy as np
 
 from bregdask._errors import InputError, option
-from bregdask._kernels.blocks import keys_of
+from bregdask._neighbors.filtered.parts import count_allowed
 from bregdask._options import MAX_K
 from bregdask._tasks.rows import LabelledRows
 
 
 def relevant_rows(reference: LabelledRows, queries: LabelledRows | None) -> np.ndarray:
-    """For each query, the reference rows that are of its class and outside its group."""
+    """For each query, the reference rows that are of its class and may be its neighbours."""
     asked = queries or reference
-    keys, wanted = (keys_of(side.groups, side.labels) for side in (reference, asked))
-    keys.sort()
-    barred = np.searchsorted(keys, wanted, "right") - np.searchsorted(keys, wanted, "left")
-    relevant = (
-        np.bincount(reference.labels, minlength=asked.labels.max() + 1)[asked.labels] - barred
-    )
+    relevant = count_allowed(reference, asked, [reference.labels, asked.labels])
     if relevant.max() > MAX_K:
         raise InputError(
             f"{option('retrieval', True)} must find {relevant.max():,} neighbours for the largest "

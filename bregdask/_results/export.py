@@ -19,8 +19,11 @@ from bregdask._store.store import CHUNK_ROWS
 Columns = dict[str, Any]
 _CHUNK_VALUES = 2**21
 _PER_SAMPLE = {
-    "evaluate": ("label", "group", "predicted", "suspicion", "has_copy"),
-    "model": ("label", "target", "group", "predicted", "low", "high", "label_quality", "has_copy"),
+    "evaluate": ("label", "group", "same", "time", "predicted", "suspicion", "has_copy"),
+    "model": (
+        *("label", "target", "group", "same", "time"),
+        *("predicted", "low", "high", "label_quality", "has_copy"),
+    ),
     "predictions": ("predicted", "low", "high", "confidence", "novelty"),
 }
 _MOST_PROBABILITIES = 20
@@ -192,7 +195,7 @@ def _of_vectors(result: xr.Dataset, spill: _Spill) -> Iterator[Columns]:
     if "features" in result:
         names = list(map(str, result["feature"].values.tolist()))
     for rows in _slices(len(matrix), len(names)):
-        columns = _read(result, rows, "sample", "label", "group")
+        columns = _read(result, rows, "sample", "label", "group", "same", "time")
         columns = beside_ids(columns, sample=_read(result, rows, "kept"))
         for name, values in zip(names, matrix[rows].values.T.copy(), strict=True):
             columns[unused(name, "feature", columns)] = values

@@ -16,6 +16,8 @@ from bregdask._store.schema import FORMAT_VERSION, INDEX
 # These are facts about those jobs, and stay as they are when a default changes.
 _READING: dict[str, Any] = {
     "target": None,
+    "same": None,
+    "time": None,
     "ids": None,
     "keep": [],
     "categorical": [],

@@ -43,6 +43,8 @@ SAMPLES = declare(
     label=("sample", "Class of the sample"),
     target=("sample", "The number to predict; NaN for a new row that came without one"),
     group=("sample", "Group of the sample"),
+    same=("sample", "The value that its neighbours must have too"),
+    time=("sample", "What its neighbours must come before: a number, or a date in ISO 8601"),
 ) | _kept("kept", "sample", "the sample")
 ENCODING = declare(
     feature_column=("feature", "The column that the feature comes from; #3 if it has no header"),

@@ -16,7 +16,19 @@ from bregdask._store.schema import ENCODING
 from bregdask._tasks.graphs import task
 from bregdask._tasks.rows import Rows, chunked, read
 
-_BY_ROW = ("features", "sample", "label", "target", "group", "kept", "imputed", "cells", "index")
+_BY_ROW = (
+    "features",
+    "sample",
+    "label",
+    "target",
+    "group",
+    "kept",
+    "imputed",
+    "cells",
+    "index",
+    "same",
+    "time",
+)
 _CHECKSUM_VALUES = 2**21
 
 
@@ -28,7 +40,7 @@ class Digests:
         self._known: dict[int, tuple[xr.Dataset, dict[range, bytes]]] = {}
 
     def of(self, features: xr.Dataset, rows: int | None = None) -> str:
-        """Covers the values, ids, labels, targets, groups and kept text of the first `rows` rows.
+        """Covers the values, ids, labels and every other column of the first `rows` rows.
 
         By default it covers all, and also the categories and medians that were learnt from them.
         """

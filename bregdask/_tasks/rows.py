@@ -1,7 +1,7 @@
 """Chosen rows of a feature array, as tasks that each read one chunk of them."""
 
 from collections.abc import Callable, Sequence, Sized
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Protocol
 
@@ -12,6 +12,7 @@ from dask.delayed import Delayed
 from scipy.sparse import issparse, vstack
 
 from bregdask._errors import InputError
+from bregdask._kernels.filters import ALWAYS, BEFORE, unfiltered
 from bregdask._kernels.metrics import Jaccard
 from bregdask._metrics.catalogue import sparse_names
 from bregdask._metrics.measure import Measure
@@ -175,11 +176,19 @@ class Rows:
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """One side of a search. Labels and groups are int32 codes; a group's rows are never paired."""
+    """One side of a search. Labels and groups are int32 codes; a group's rows are never paired.
+
+    Any `filters` say which reference rows each query sees, as in `_kernels/filters.py`.
+    """
 
     rows: Rows
     labels: np.ndarray
     groups: np.ndarray
+    filters: np.ndarray = field(default_factory=partial(unfiltered, 0))
+
+    def __post_init__(self) -> None:
+        if not self.filters.shape[1]:
+            object.__setattr__(self, "filters", unfiltered(len(self.rows)))
 
     @classmethod
     def of(cls, rows: Rows, *, queries: bool = False) -> "LabelledRows":
@@ -192,8 +201,25 @@ class LabelledRows:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.filters.shape[1])
+
+    @property
+    def is_timed(self) -> bool:
+        return self.is_filtered and bool((self.filters[:, BEFORE] != ALWAYS).any())
+
+    def codes(self, chunk: range | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The labels, groups and filters of these rows, by default all, as a block takes them."""
+        part = slice(None) if chunk is None else slice(chunk.start, chunk.stop)
+        return self.labels[part], self.groups[part], self.filters[part]
+
     def take(self, chosen: np.ndarray) -> "LabelledRows":
-        return LabelledRows(self.rows.take(chosen), self.labels[chosen], self.groups[chosen])
+        codes = (each[chosen] for each in self.codes())
+        return LabelledRows(self.rows.take(chosen), *codes)
+
+    def unfiltered(self) -> "LabelledRows":
+        return LabelledRows(self.rows, self.labels, self.groups)
 
     def in_form(self, sparse: bool) -> "LabelledRows":
         return replace(self, rows=replace(self.rows, sparse=sparse))

@@ -13,7 +13,7 @@ from shapes import SHAPES, gaussian
 
 import bregdask as bd
 
-GENERAL = [name for name in hooks.STRATEGIES if name not in ("stored-cells", "ivf")]
+GENERAL = [name for name in hooks.STRATEGIES if name not in ("stored-cells", "ivf", "filtered")]
 X = gaussian(np.random.default_rng(0), 300, 3)
 
 

@@ -18,7 +18,8 @@ from bregdask._preprocess.columns import Name, check_width, option_of
 from bregdask._store.sparse_array import SparseArray, canonical, check_sparse_width
 
 ANSWERS = ("label", "target")  # A set has one of these at most.
-ROLES = ("id", *ANSWERS, "group")
+FILTERS = ("same", "time")  # They say which rows may be a row's neighbours.
+ROLES = ("id", *ANSWERS, "group", *FILTERS)
 TYPED = ("categorical", "text", "date")  # They are read as text, and become features.
 LISTED = ("keep", *TYPED)  # Each column of these has a role of its own, such as keep:note.
 _ID = re.compile(

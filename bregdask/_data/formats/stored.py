@@ -9,6 +9,7 @@ import xarray as xr
 
 from bregdask._data.formats.columns import (
     ANSWERS,
+    FILTERS,
     LISTED,
     Columns,
     Request,
@@ -65,7 +66,7 @@ def open_feature_store(url: str, request: Request) -> Source:
     names, titles = numeric_columns(features), features.attrs.get("columns", {})
     encoding = Encoding.of(features) if is_encoded(features) else Encoding([], [])
     sparse = sparse_rows(features.variables["features"]) is not None
-    stored = {role: role for role in (*ANSWERS, "group") if role in features}
+    stored = {role: role for role in (*ANSWERS, "group", *FILTERS) if role in features}
     for own, other in (ANSWERS, ANSWERS[::-1]):  # Its labels may be wanted as numbers, or so.
         wanted = getattr(request.reading, other) or (other == "label" and request.reading.labels)
         if wanted and stored.pop(own, None) and fold(wanted) in (own, fold(titles.get(own, own))):

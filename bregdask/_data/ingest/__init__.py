@@ -12,7 +12,7 @@ import xarray as xr
 
 from bregdask._data.formats import expand, open_source
 from bregdask._data.formats.changes import Snapshot
-from bregdask._data.formats.columns import ANSWERS, ROLES, Request, order_like
+from bregdask._data.formats.columns import ANSWERS, FILTERS, ROLES, Request, order_like
 from bregdask._data.formats.files import folder_kind
 from bregdask._data.formats.rows import Batch, Source
 from bregdask._data.formats.stored import is_exact
@@ -176,6 +176,7 @@ def _open_all(sources: list[str], request: Request, monitor: Monitor = _SILENT) 
         order_like(source.columns.features, first.columns.features, source.name, first.name)
         for role in set(source.columns.titles) ^ set(first.columns.titles):
             what = f"{role}s" if role in ROLES else f"the column {role.partition(':')[2]!r}"
+            what = f"a column for {option(role)}" if role in FILTERS else what
             raise InputError(
                 f"Only one of {first.name} and {source.name} has {what}. Joined sources need "
                 "them all, or none."

@@ -33,6 +33,7 @@ from bregdask._data.formats.dates import read_dates
 from bregdask._data.formats.faults import Fault, gap_fault
 from bregdask._data.formats.labels import read_labels
 from bregdask._data.formats.rows import Batch, Source, fills_gaps, row_location
+from bregdask._data.formats.times import read_times
 from bregdask._data.ingest.appender import Appender
 from bregdask._data.ingest.row_checks import is_blank, not_finite, refuse_repeated_ids, targets_of
 from bregdask._data.totals import Chunk, Totals, find_totals, named_rows, sum_and_tail
@@ -177,6 +178,10 @@ class Ingestion:
                 undated |= wrong
         values, faults = self._check(values, texts)
         faults |= undated
+        if "time" in texts:
+            how = self.titles["time"], self.reading.day_first, source.notation
+            texts["time"], wrong = read_times(texts["time"], *how)
+            faults |= wrong
         if "target" in texts:
             title = self.titles["target"]
             targets, wrong = targets_of(texts["target"], title, source.notation, self.optional)
@@ -264,13 +269,13 @@ class Ingestion:
     ) -> tuple[np.ndarray, dict[int, Fault]]:
         """The values as they are stored, and the rows with a missing text or value."""
         faults: dict[int, Fault] = {}
-        for role in ("id",) if self.optional else ROLES:
+        for role in ("id", "same") if self.optional else ROLES:
             if role in texts:
-                title = self.titles.get(role)
+                title, noun = self.titles.get(role), "value" if role == "same" else role
                 fault = (
                     Fault(f"the {role} is missing from {title}", None, "Fill it in")
                     if role in self.beside
-                    else Fault(f"the {role} is missing", title, "Fill it in")
+                    else Fault(f"the {noun} is missing", title, "Fill it in")
                 )
                 faults |= dict.fromkeys(np.flatnonzero(is_blank(texts[role])).tolist(), fault)
         for at, title in self.learner.gaps(texts).items():

@@ -21,22 +21,25 @@ def surveyed(
     For a forecast it may see just the first `batches` of each file, and the order in dates is moot.
     """
     reading = request.reading
-    if not reading.infer and not (reading.date and reading.day_first is None):
+    if not reading.infer and not ((reading.date or reading.time) and reading.day_first is None):
         return None
     opened = [open_source(url, request) for url in expand(sources)]
     mixed = any(map(_is_mixed, opened))
     # Rows of plain numbers with gaps are skipped, if that is asked for.
     fills = reading.infer and (mixed or reading.invalid == "error")
-    if any(source.sparse for source in opened) or not (mixed or (fills and not reading.missing)):
+    fills &= not any(source.sparse for source in opened)
+    timed = reading.day_first is None and any("time" in each.columns.titles for each in opened)
+    if not (mixed or timed or (fills and not reading.missing)):
         return None
     survey, lenient = Survey(), request.changed(missing="median")
     for url, source in zip(expand(sources), opened, strict=True):
-        if source.is_table or _is_mixed(source):
-            source = open_source(url, lenient)
+        if source.is_table or _is_mixed(source) or timed:
+            source = open_source(url, lenient) if fills or _is_mixed(source) else source
             for batch in islice(source.batches(), batches):
                 survey.add(batch.texts, source.columns.titles)
-                sound = np.delete(batch.values, list(batch.faults), axis=0)
-                survey.has_gaps |= bool(np.isnan(sound).any())
+                if fills:
+                    sound = np.delete(batch.values, list(batch.faults), axis=0)
+                    survey.has_gaps |= bool(np.isnan(sound).any())
     outcome = survey.outcome(
         bool(reading.day_first) if batches else reading.day_first, opened[0].name
     )

@@ -267,7 +267,7 @@ def _require_matrix(x: Any) -> Any:
 
 def as_vector(values: Any, variable: str, rows: int) -> np.ndarray:
     """The ids, labels or groups of so many rows, in the type they were given."""
-    noun = "id" if variable == "sample" else variable
+    noun = {"sample": "id", "same": "same= value"}.get(variable, variable)
     vector = np.asarray(values := _from_tensor(_whole(values)))
     if vector.shape not in ((rows,), (rows, 1)):
         raise InputError(

@@ -14,7 +14,9 @@ from bregdask._data.formats.arrays.source import sliced
 from bregdask._data.formats.dates import read_dates
 from bregdask._data.formats.notation import Notation
 from bregdask._data.formats.rows import batch_rows
-from bregdask._data.formats.stored import kept_texts
+from bregdask._data.formats.stored import how_read, kept_texts
+from bregdask._data.formats.times import read_times
+from bregdask._data.inference import Survey
 from bregdask._data.ingest.row_checks import targets_of
 from bregdask._data.memory.types import refuse, texts_of
 from bregdask._data.totals import Chunk, find_totals, named_rows, sum_and_tail
@@ -42,6 +44,26 @@ def as_targets(values: np.ndarray, optional: bool = False) -> np.ndarray:
     for at, fault in sorted(faults.items()):
         raise InputError(f"Row {at}: {fault.problem}. Correct it, or leave the row out.")
     return targets
+
+
+def with_times(
+    features: xr.Dataset, title: str, day_first: bool | None, decimal: str | None
+) -> xr.Dataset:
+    """Numbers stay as they are, and other times are read as a file's are."""
+    values = features["time"].values
+    if values.dtype.kind == "m":
+        values = values / np.timedelta64(1, "s")
+    elif values.dtype.kind == "M":
+        values = np.asarray(pa.array(values.astype("M8[us]")).cast(pa.string()))
+    elif values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+        texts, survey = texts_of(values, title, len(values)), Survey()
+        survey.add({"time": texts}, {"time": title})
+        if (day_first := survey.outcome(day_first, "The frame")["day_first"]) is not None:
+            features = features.assign_attrs(reading=how_read(features) | {"day_first": day_first})
+        texts, faults = read_times(texts, title, day_first, Notation(decimal or ".", bool(decimal)))
+        refuse(faults)
+        values = np.asarray(texts)
+    return features.assign(build("features", {"time": values}).variables)
 
 
 def with_kept(features: xr.Dataset, columns: Mapping[Any, Any]) -> xr.Dataset:

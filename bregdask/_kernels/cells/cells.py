@@ -7,6 +7,7 @@ import numpy as np
 from bregdask._kernels.blocks import SourceRows, make_block
 from bregdask._kernels.cells.clustering import cluster
 from bregdask._kernels.exact import MANHATTAN
+from bregdask._kernels.filters import vector_filters
 from bregdask._kernels.jit import bound_kernel
 from bregdask._kernels.memory import aligned
 from bregdask._kernels.metrics import Metric
@@ -44,6 +45,7 @@ class Cells(NamedTuple):
     words: np.ndarray  # (tile, feature, lane): (point − centre) / radius
     bias: np.ndarray  # padded: minus half the squared norm of the words; 0 under Manhattan
     groups: np.ndarray  # padded
+    filters: np.ndarray  # (term, vector)
 
 
 class CellBlock(NamedTuple):
@@ -78,9 +80,10 @@ def make_cells(
     groups: np.ndarray,
     size: int,
     positions: np.ndarray | None = None,
+    filters: np.ndarray | None = None,
 ) -> CellBlock:
     """Cells of up to `size` vectors, from rows at these ascending positions, or the first ones."""
-    block = make_block(vectors, labels, groups)
+    block = make_block(vectors, labels, groups, filters)
     mapped = metric.cell_points(block.vectors)
     order, starts = cluster(
         mapped.points, size, _TILED if mapped.points.shape[1] >= _WIDE else size
@@ -93,6 +96,7 @@ def make_cells(
     padded = np.r_[0, (-(-np.diff(starts) // LANES) * LANES).cumsum()].astype(np.int32)
     groups, manhattan = vector_groups(rows, COLUMNS_MIXED), metric.cell_kind == MANHATTAN
     layout = _laid_out(mapped.points, groups, starts, padded, manhattan)
+    layout += (vector_filters(rows.filters, rows.starts),)
     cells = Cells(np.array([metric.cell_kind]), vectors, *mapped, *layout)
     if positions is not None:
         rows = rows._replace(rows=positions.take(rows.rows))
@@ -103,7 +107,7 @@ def make_cells(
 def _laid_out(
     points: np.ndarray, groups: np.ndarray, starts: np.ndarray, padded: np.ndarray, manhattan: bool
 ) -> tuple[np.ndarray, ...]:
-    """The fields of `Cells` from `lengths` on."""
+    """The fields of `Cells` from `lengths` to `groups`."""
     count, width = len(starts) - 1, points.shape[1]
     centres, radii, lengths = np.empty((width, count)), np.empty(count), np.empty(len(points))
     words = np.zeros((padded[-1] // LANES + TILES_AT_ONCE, width, LANES), np.float32)

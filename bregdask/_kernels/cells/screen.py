@@ -7,6 +7,7 @@ import numpy as np
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.cells.bounds import Cell, Scratch, float32_error
 from bregdask._kernels.cells.cells import LANES, SMALLEST_WORD
+from bregdask._kernels.filters import sees_all
 from bregdask._kernels.jit import borrowing, borrowing_bound, cpu_features, inlined
 from bregdask._kernels.ranks import count_up_to, rough_kth
 from bregdask._kernels.screens.choice import CELL_TILE
@@ -93,6 +94,7 @@ def set_first_cutoffs(
     gathered: tuple[np.ndarray, np.ndarray, np.ndarray],
     their_groups: np.ndarray,
     source_rows: SourceRows,
+    filters: tuple[np.ndarray, np.ndarray],
     vectors: np.ndarray,
     values: np.ndarray,
     keys: np.ndarray,
@@ -117,6 +119,9 @@ def set_first_cutoffs(
                 for j in range(cell.size):
                     if has_group(source_rows, vectors[r], their_groups[j]):
                         keys[j] = _NEVER
+            for j in range(cell.size if len(filters[0]) else 0):
+                seen = sees_all(filters[0], vectors[r], filters[1], np.uint64(cell.first + j))
+                keys[j] = keys[j] if seen else _NEVER
             if count_up_to(keys, cell.size, high) < k:
                 continue
             high = low if k == 1 else rough_kth(keys, cell.size, k, low, high)

@@ -36,6 +36,7 @@ from bregdask._kernels.cells.screen import (
     set_first_cutoffs,
 )
 from bregdask._kernels.exact import MANHATTAN
+from bregdask._kernels.filters import sees_some
 from bregdask._kernels.jit import borrowing, bound_kernel, kernel
 from bregdask._kernels.points import is_mapped, rescored
 from bregdask._kernels.screens.scan import Batch
@@ -217,15 +218,27 @@ def _visit(
         for r in range(taken):
             chosen[r] += own.first
         if ranked := unbounded and 0 < k < other.size:
-            theirs = b.groups[b.padded_starts[target] :], a_rows, chosen
+            theirs = b.groups[b.padded_starts[target] :], a_rows, (a.filters, b.filters), chosen
             set_first_cutoffs(tags, rows, other, k, gathered, *theirs, values, keys)
         before, count = count, screen(tags, rows, other, scratch, masks, found, count)
+        if len(a.filters):
+            count = _seen(a.filters, b.filters, found, before, count)
         for r in range(0, taken, HEIGHT):
             work[1] += HEIGHT * LANES * scratch.reached[r]
         work[2] += count - before
         if ranked and is_mapped(b.kind[0]):
             return visited - 1, count, True
     return visited, count, False
+
+
+@borrowing
+def _seen(ours: np.ndarray, theirs: np.ndarray, found: np.ndarray, kept: int, count: int) -> int:
+    """Keep the candidates from `kept` on that their queries see. Returns the new count."""
+    for p in range(kept, count):
+        i, j = found[0, np.uint32(p)], found[1, np.uint32(p)]
+        found[0, np.uint32(kept)], found[1, np.uint32(kept)] = i, j
+        kept += sees_some(ours, np.uint32(i), theirs, np.uint32(j))
+    return kept
 
 
 @borrowing

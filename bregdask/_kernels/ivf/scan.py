@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
+from bregdask._kernels.filters import sees, unfiltered
 from bregdask._kernels.jit import borrowing, call, cgutils, intrinsic, kernel
 from bregdask._kernels.memory import aligned_empty, prefetch
 from bregdask._kernels.screens.choice import choose_for_pairs
@@ -33,6 +34,7 @@ class InvertedLists(NamedTuple):
     positions: np.ndarray
     cells: np.ndarray
     starts: np.ndarray
+    filters: np.ndarray
 
     @classmethod
     def of(
@@ -42,21 +44,30 @@ class InvertedLists(NamedTuple):
         bias: np.ndarray,
         groups: np.ndarray,
         positions: np.ndarray,
+        filters: np.ndarray | None = None,
     ) -> "InvertedLists":
         order = np.argsort(cell)
         cells, starts = np.unique(cell[order], return_index=True)
         order = np.pad(order, (0, _SPARE))
         bias, groups, positions = (x[order].astype(np.int32) for x in (bias, groups, positions))
         total, ends = codes.sum(axis=1, dtype=np.int32)[order], np.r_[starts, len(cell)]
-        return cls(
-            codes.take(order, 0), bias, total, groups, positions, cells.astype(np.int64), ends
-        )
+        filters = unfiltered(len(order)) if filters is None else filters.take(order, 0)
+        cells = cells.astype(np.int64)
+        return cls(codes.take(order, 0), bias, total, groups, positions, cells, ends, filters)
 
 
 class Shortlists:
-    """For each query, the `places` closest codes that reach its `floor` and are in other groups."""
+    """For each query, the `places` closest codes that reach its `floor` and may be its own."""
 
-    def __init__(self, codes: np.ndarray, groups: np.ndarray, places: int, floor: Any) -> None:
+    def __init__(
+        self,
+        codes: np.ndarray,
+        groups: np.ndarray,
+        places: int,
+        floor: Any,
+        filters: np.ndarray | None = None,
+    ) -> None:
+        self.filters = unfiltered(len(codes)) if filters is None else filters
         self._backend, self._groups = choose_for_pairs(codes.shape[1]), groups
         self._words = (codes.view(np.uint8) + np.uint8(self._backend.unsigned_shift)).view(np.int32)
         self._padded = aligned_empty(
@@ -70,7 +81,8 @@ class Shortlists:
         backend = self._backend
         columns = aligned_empty((self._words.shape[1], backend.columns), self._words.dtype)
         bias = lists.bias - backend.unsigned_shift * lists.total
-        queries = self._words, self._groups, *_by_cell(probes, lists.cells[0], lists.cells[-1] + 1)
+        asking = _by_cell(probes, lists.cells[0], lists.cells[-1] + 1)
+        queries = self._words, self._groups, self.filters, *asking
         keys = self._padded, self._keys.shape[1] - 1
         _scan(backend.tag, lists._replace(bias=bias), *queries, columns, *keys)
 
@@ -151,6 +163,7 @@ def _scan(
     lists: InvertedLists,
     words: np.ndarray,
     groups: np.ndarray,
+    filters: np.ndarray,
     asking: np.ndarray,
     starts: np.ndarray,
     columns: np.ndarray,
@@ -164,6 +177,7 @@ def _scan(
     never, zeros = np.full(height, _NEVER, np.int32), np.zeros(width, np.int32)
     cutoffs, own = np.empty(width, np.int32), np.empty(width, np.int32)
     edge, positions = (_at(columns), _at(zeros), _at(cutoffs), _at(own)), lists.positions
+    theirs = lists.filters
     for n, cell in enumerate(lists.cells - lists.cells[0]):
         stop = lists.starts[n + 1]
         for first in range(starts[cell], starts[cell + 1], width):
@@ -196,7 +210,7 @@ def _scan(
                     waiting ^= (masks[r] == 0) << r
                     query = asking[first + column]
                     key = np.int64(values[r, column]) << 32 | (_NEVER - positions[top + r])
-                    if key > keys[query, np.uint32(last)]:
+                    if key > keys[query, np.uint32(last)] and sees(filters, query, theirs, top + r):
                         _insert(keys, np.int64(query) * places, places, key)
                         cutoffs[column] = keys[query, np.uint32(last)] >> 32
     # Only their addresses were used, which would not keep them alive.

@@ -89,11 +89,12 @@ def _centres(points: Points, order: np.ndarray) -> np.ndarray:
 class CpuScan:
     """Queries as rows against a reference set as columns. Without `b`, each pair in `a`, once.
 
-    The caller sets each side's thresholds, and may lower them in place between batches.
+    The caller sets each side's thresholds, and may lower them in place between batches. It says
+    whether the search is `mutual`, with the columns as queries too.
     """
 
-    def __init__(self, metric: Metric, a: Block, b: Block | None) -> None:
-        self.metric, self.triangle = metric, b is None
+    def __init__(self, metric: Metric, a: Block, b: Block | None, *, mutual: bool = False) -> None:
+        self.metric, self.triangle, self._mutual = metric, b is None, mutual or b is None
         self._levels = _levels(metric, a, b or a)
         left, right, _, _, refinement, _ = self._levels[0]
 
@@ -131,7 +132,10 @@ class CpuScan:
                 self.rows.thresholds,
                 self.columns.thresholds,
                 *self._groups,
+                self.rows.filters,
+                self.columns.filters,
                 self.triangle,
+                self._mutual,
             )
         return self._packed[id(level)]
 
@@ -160,16 +164,12 @@ class CpuScan:
             return
         backend = self._levels[0].backend
         closeness = loops.fused_closeness if backend.step else _blas_closeness
-        unbounded = np.isinf(self.rows.thresholds).reshape(-1, PANEL).any(axis=1)
+        unbounded = np.isposinf(self.rows.thresholds).reshape(-1, PANEL).any(axis=1)
         for a in np.flatnonzero(unbounded).tolist():
             # The last panel may be nearly empty.
             b = min(int(self._partners(a, 0)), max(0, len(self.columns.order) // PANEL - 1))
-            i, j = loops.closest_columns(
-                closeness(backend.tag, self._operands(self._levels[0]), a, b),
-                self._groups[0][a * PANEL :],
-                self._groups[1][b * PANEL :],
-                k,
-            )
+            operands = self._operands(self._levels[0])
+            i, j = loops.closest_columns(closeness(backend.tag, operands, a, b), operands, a, b, k)
             yield self._rescore(i + a * PANEL, j + b * PANEL)
 
     def _waves(self) -> Iterator[np.ndarray]:

@@ -28,7 +28,7 @@ def screen_crowds(
 ) -> Generator[Batch, None, np.ndarray]:
     """Screen the tiles whose columns are mostly of one crowd, and return the others.
 
-    `whole` has the thresholds and groups of all the slots, which hold the points in these `orders`.
+    `whole` has the thresholds and codes of all the slots, which hold the points in these `orders`.
     """
     left = np.ones(len(tiles), bool)
     for centre, panels in _crowds(points[1], orders[1], np.unique(tiles[:, 1])):
@@ -48,9 +48,10 @@ def screen_crowds(
             packed.append(pack(about, in_order, magnitudes(about), backend))
         words = as_rows(packed[0], backend), packed[-1], interleave(packed[-1], backend)
         groups = whole.row_groups[i], whole.column_groups[j]
+        filters = whole.row_filters.take(i, axis=1), whole.column_filters.take(j, axis=1)
         while len(own):
             thresholds = whole.row_thresholds[i], whole.column_thresholds[j]
-            part = Operands(*words, *thresholds, *groups, whole.triangle)
+            part = Operands(*words, *thresholds, *groups, *filters, whole.triangle, whole.mutual)
             done, count = run(
                 backend.tag, part, own, CAPACITY, np.zeros(len(own), bool), found, None, None
             )

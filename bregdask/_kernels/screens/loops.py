@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bregdask._kernels.filters import seen_bits, sees_some
 from bregdask._kernels.jit import inlined, kernel
 from bregdask._kernels.ranks import rough_kth
 from bregdask._kernels.screens.bounds import edge_terms
@@ -18,7 +19,7 @@ _TRIED_TILES = 64  # a coarse screen may waste the time of this many register ti
 
 
 class Operands(NamedTuple):
-    """Two packed blocks. Thresholds and groups are by slot."""
+    """Two packed blocks. Thresholds, groups and filters are by slot."""
 
     rows: Packed
     columns: Packed
@@ -27,7 +28,10 @@ class Operands(NamedTuple):
     column_thresholds: np.ndarray
     row_groups: np.ndarray
     column_groups: np.ndarray
+    row_filters: np.ndarray
+    column_filters: np.ndarray
     triangle: bool  # one block with itself, so only the pairs on or above the diagonal
+    mutual: bool  # whether the columns are queries too
 
 
 @kernel
@@ -81,6 +85,7 @@ def fused_screen(
     masks = np.zeros(height, np.int64)
     at = np.int64(masks.ctypes.data)
     left, right, count = found[0], found[1], 0
+    ours, theirs, mutual = operands.row_filters, operands.column_filters, operands.mutual
     thresholds = operands.row_thresholds, operands.column_thresholds
     for t in range(len(tiles)):
         if count >= BATCH:
@@ -105,6 +110,10 @@ def fused_screen(
                         spared += steps
                         continue
                 if tile_survivors(tag, strip, _advance(column_edge, j, steps), steps, at):
+                    for r in range(height if len(ours) else 0):
+                        if masks[r]:
+                            slots = a * PANEL + i + r, b * PANEL + j
+                            masks[r] &= seen_bits(ours, slots[0], theirs, slots[1], width, mutual)
                     waiting = 0
                     for r in range(height):
                         waiting |= (masks[r] != 0) << r
@@ -174,6 +183,7 @@ def blas_screen(
     """`fused_screen` for any CPU."""
     terms = np.empty((2, 2, PANEL), np.float32)
     column_cutoff, count = terms[1, 1], 0
+    ours, theirs, mutual = operands.row_filters, operands.column_filters, operands.mutual
     thresholds = operands.row_thresholds, operands.column_thresholds
     for t in range(len(tiles)):
         if count >= BATCH:
@@ -189,8 +199,10 @@ def blas_screen(
             group = operands.row_groups[a * PANEL + i]
             for j in range(i if operands.triangle and a == b else 0, len(line)):
                 if line[j] >= min(cutoff, column_cutoff[j]):
-                    found[0, count], found[1, count] = a * PANEL + i, b * PANEL + j
-                    count += group != operands.column_groups[b * PANEL + j]
+                    row, column = a * PANEL + i, b * PANEL + j
+                    found[0, count], found[1, count] = row, column
+                    seen = len(ours) == 0 or seen_bits(ours, row, theirs, column, 1, mutual) != 0
+                    count += seen & (group != operands.column_groups[column])
         if refinement is not None:
             count = refine(refinement, *thresholds, found, before, count)
         if count - before > budget:
@@ -200,9 +212,14 @@ def blas_screen(
 
 @kernel
 def closest_columns(
-    closeness: np.ndarray, row_groups: np.ndarray, column_groups: np.ndarray, k: int
+    closeness: np.ndarray, operands: Operands, a: int, b: int, k: int
 ) -> np.ndarray:
-    """For each row, k or a few more columns of other groups with high closeness, as pairs."""
+    """For each row of tile (a, b), k or a few more of the closest that it may have, as pairs."""
+    row_groups, column_groups = (
+        operands.row_groups[a * PANEL :],
+        operands.column_groups[b * PANEL :],
+    )
+    ours, theirs = operands.row_filters, operands.column_filters
     width, most = closeness.shape[1], k + k // 4
     pairs, count = np.empty((2, len(closeness) * most + width), np.int32), 0
     keys, chosen = np.empty(width, np.int32), pairs[1]
@@ -214,6 +231,9 @@ def closest_columns(
             key = np.int32(bits ^ (bits >> 31 & _NEVER))
             keys[j] = key = key if row_groups[i] != column_groups[j] else np.int32(_NEVER)
             low, high = min(low, key), max(high, key if key < _NEVER else np.int32(-_NEVER))
+        for j in range(width if len(ours) else 0):
+            seen = sees_some(ours, a * PANEL + i, theirs, np.uint64(b * PANEL + j))
+            keys[j] = keys[j] if seen else np.int32(_NEVER)
         high = rough_kth(keys, width, k, low, high)
         start = count
         for j in range(width):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.blocks import Block, SourceRows
+from bregdask._kernels.filters import vector_filters
 from bregdask._kernels.screens.pack import PANEL
 
 ROWS_MIXED, COLUMNS_MIXED = -2, -3  # Real groups are -1 or more, so these match nothing.
@@ -22,6 +23,8 @@ class Side:
         self.source_rows = block.source_rows.reordered(self.order)
         self.panels = -(-len(magnitudes) // PANEL)
         self.thresholds = np.full(self.panels * PANEL, -np.inf)
+        rows = self.source_rows
+        self.filters = vector_filters(rows.filters, rows.starts, len(self.thresholds))
 
     def groups(self, mixed: int) -> np.ndarray:
         out = np.full(len(self.thresholds), mixed, np.int32)

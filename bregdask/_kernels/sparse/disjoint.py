@@ -12,11 +12,12 @@ import numpy as np
 
 from bregdask._kernels.blocks import SourceRows, source_rows_of
 from bregdask._kernels.exact import DOT
+from bregdask._kernels.filters import sees_all, sees_some
 from bregdask._kernels.jit import borrowing, kernel
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED, vector_groups
 from bregdask._kernels.sparse.lists import Lists, make_lists
 from bregdask._kernels.sparse.operands import SparsePair, Vectors, share_a_feature, widened
-from bregdask._kernels.ties import count_tied, has_group, rounded
+from bregdask._kernels.ties import count_seen, has_group, rounded
 from bregdask._kernels.topk import TopK
 
 _BATCH = 2**18
@@ -27,6 +28,7 @@ class _Side(NamedTuple):
     vectors: Vectors
     source_rows: SourceRows
     groups: np.ndarray
+    filters: np.ndarray
 
 
 class _Levels(NamedTuple):
@@ -50,7 +52,12 @@ class Disjoint:
     def __init__(self, pair: SparsePair, side: int) -> None:
         self._pair, self._thresholds = pair, pair.sides[side].thresholds
         self._queries, self._reference = (
-            _Side(pair.vectors[n], rows := pair.sides[n].source_rows, vector_groups(rows, mixed))
+            _Side(
+                pair.vectors[n],
+                rows := pair.sides[n].source_rows,
+                vector_groups(rows, mixed),
+                pair.sides[n].filters,
+            )
             for n, mixed in ((side, ROWS_MIXED), (1 - side, COLUMNS_MIXED))
         )
         self._levels = _levels(pair.kind, self._reference.vectors, pair.sides[1 - side].order)
@@ -76,7 +83,7 @@ class Disjoint:
         numbers, rows = np.empty(len(levels.slots), np.int32), reference.source_rows
         numbers[levels.slots] = np.repeat(np.arange(len(levels.extremes)), np.diff(levels.starts))
         by_level = source_rows_of(
-            np.repeat(numbers, np.diff(rows.starts)), rows.labels, rows.groups
+            np.repeat(numbers, np.diff(rows.starts)), rows.labels, rows.groups, rows.filters
         )
         lists = make_lists(
             reference.vectors, levels.slots, self._pair.features, 0, self._pair.dtype
@@ -142,13 +149,18 @@ def _visit(
                     cuts.level[i], cuts.stop[i], cuts.rdist[i] = level, place, rounded(least)
                     break
                 j = levels.slots[place]
+                if not sees_some(queries.filters, i, reference.filters, j):
+                    continue
                 if queries.groups[i] == reference.groups[j] or share_a_feature(
                     queries.vectors, i, reference.vectors, j
                 ):
                     continue
                 found[0, count], found[1, count] = i, j
                 count += 1
-                in_level += not has_group(queries.source_rows, i, theirs.groups[theirs.starts[j]])
+                if sees_all(queries.filters, i, reference.filters, j):
+                    in_level += not has_group(
+                        queries.source_rows, i, theirs.groups[theirs.starts[j]]
+                    )
             taken += in_level
             if taken >= k:
                 limit = min(limit, widened(most, 2 * margin))
@@ -167,7 +179,7 @@ def _count(
     best: TopK,
 ) -> None:
     """A level's rows, less those of the vectors that were visited or share a feature."""
-    vectors, rows, _ = queries
+    vectors, rows, _, _ = queries
     others, last_met = np.empty(len(levels.slots), np.int64), np.full(len(levels.slots), -1)
     for i in chosen:
         level, stop = cuts.level[i], cuts.stop[i]
@@ -184,9 +196,9 @@ def _count(
         for m in range(rows.starts[i], rows.starts[i + 1]):
             if rounded(best.rdist[m, 0]) != cuts.rdist[i]:
                 continue
-            tied, alike = count_tied(by_level, level, rows.groups[m], rows.labels[m])
+            tied, alike = count_seen(by_level, level, rows, m)
             for j in others[:total]:
-                fewer = count_tied(reference.source_rows, j, rows.groups[m], rows.labels[m])
+                fewer = count_seen(reference.source_rows, j, rows, m)
                 tied, alike = tied - fewer[0], alike - fewer[1]
             best.ties[m] += tied
             best.ties_correct[m] += alike

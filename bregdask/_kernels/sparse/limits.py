@@ -13,6 +13,7 @@ import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.exact import DOT, JACCARD
+from bregdask._kernels.filters import sees_all, sees_some
 from bregdask._kernels.jit import borrowing, kernel
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED, vector_groups
 from bregdask._kernels.sparse.operands import SparsePair, Vectors, share_a_feature, widened
@@ -28,6 +29,7 @@ class Limits(NamedTuple):
     vectors: Vectors
     source_rows: SourceRows
     groups: np.ndarray
+    filters: np.ndarray
     factor: np.ndarray
     slack: np.ndarray  # for the rounding of an overlap
     heap: np.ndarray  # (slot, k) upper bounds, the largest first; k is 0 under a fixed threshold
@@ -68,6 +70,7 @@ def limits_of(pair: SparsePair, side: int, nearest: np.ndarray | None) -> Limits
         vectors,
         rows,
         vector_groups(rows, (ROWS_MIXED, COLUMNS_MIXED)[side]),
+        pair.sides[side].filters,
         factor,
         slack,
         heap[:, ::-1].copy(),
@@ -107,10 +110,10 @@ def _set_limit(kind: int, side: Limits, i: int, limit: float) -> None:
 
 
 @borrowing
-def _lower(rules: Rules, side: Limits, i: int, most: float, group: int) -> None:
-    """Take in an upper bound, if its vector has a row for every row behind slot `i`."""
-    heap, k, place = side.heap, side.heap.shape[1], 0
-    if k == 0 or not most < heap[i, 0]:
+def _lower(rules: Rules, side: Limits, i: int, most: float, other: Limits, j: int) -> None:
+    """Take in an upper bound, if vector `j` has a row for every row behind slot `i`."""
+    heap, k, place, group = side.heap, side.heap.shape[1], 0, other.groups[j]
+    if k == 0 or not most < heap[i, 0] or not sees_all(side.filters, i, other.filters, j):
         return
     if side.groups[i] < -1 <= group and has_group(side.source_rows, i, group):
         return
@@ -138,6 +141,8 @@ def consider(
     """Add a pair that shares a feature and may be within a limit. Returns the new count."""
     if j >= len(columns.limit) or rows.groups[i] == columns.groups[j]:
         return count
+    forth = sees_some(rows.filters, i, columns.filters, j)
+    back = rules.both and sees_some(columns.filters, j, rows.filters, i)
     sizes = rows.vectors.size[i] + columns.vectors.size[j]
     if rules.kind == DOT:
         value, error = -overlap, rows.slack[i] * columns.factor[j]
@@ -147,12 +152,13 @@ def consider(
         value = sizes - 2 * (overlap + rows.factor[i] * columns.factor[j])
         error = rows.slack[i] + columns.slack[j]
     least, most = value - error, value + error + 1e-300
-    if least > rows.limit[i] and not (rules.both and least <= columns.limit[j]):
+    if (not forth or least > rows.limit[i]) and not (back and least <= columns.limit[j]):
         return count
     if overlap == 0 and not share_a_feature(rows.vectors, i, columns.vectors, j):
         return count
     found.i[count], found.j[count], found.least[count] = i, j, least
-    _lower(rules, rows, i, most, columns.groups[j])
-    if rules.both and not (rules.triangle and i == j):
-        _lower(rules, columns, j, most, rows.groups[i])
+    if forth:
+        _lower(rules, rows, i, most, columns, j)
+    if back and not (rules.triangle and i == j):
+        _lower(rules, columns, j, most, rows, i)
     return count + 1

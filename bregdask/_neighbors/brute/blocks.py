@@ -71,8 +71,7 @@ def mapped(
         return kept
     blocks: list[Any] = []
     for chunk in chunks:
-        part = slice(chunk.start, chunk.stop)
-        work = partial(block_of, search.measure, labelled.labels[part], labelled.groups[part])
+        work = partial(block_of, search.measure, labelled.codes(chunk))
         source = labelled.rows.source(chunk)
         direct = isinstance(source, partial) and basis is None and not keep
         blocks.append(partial(work, source) if direct else task("map-rows", work, source, basis))
@@ -84,9 +83,9 @@ def mapped(
 
 
 def block_of(
-    measure: Measure, labels: np.ndarray, groups: np.ndarray, source: Any, basis: Any = None
+    measure: Measure, codes: tuple[np.ndarray, ...], source: Any, basis: Any = None
 ) -> Arrays:
-    block = make_block(measure.vectors(read(source)), labels.copy(), groups.copy())
+    block = make_block(measure.vectors(read(source)), *map(np.copy, codes))
     if basis is not None:
         block = block._replace(sketch=sketch(block.vectors, Basis(**fetch(basis))))
     return block.arrays()

@@ -3,7 +3,6 @@
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 from dask.delayed import Delayed
 
 from bregdask._kernels.blocks import Block
@@ -72,8 +71,7 @@ class LargeK(Strategy):
 
         def searched(number: int) -> Delayed:
             chunk = chunks[number]
-            own = asked.take(np.arange(chunk.start, chunk.stop))
-            mapping = partial(block_of, search.measure, own.labels, own.groups)
+            mapping = partial(block_of, search.measure, asked.codes(chunk))
             work = partial(_search, search.measure.metric, search.k, mapping)
             return task("search", work, asked.rows.source(chunk), whole)
 

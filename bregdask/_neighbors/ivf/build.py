@@ -64,9 +64,7 @@ def build(search: Search, plan: Plan) -> list[Handle]:
     keys = max(-(-3 * plan.reference // most), min(plan.threads, len(plan.reference_blocks)))
 
     def coded(chunk: range) -> Any:
-        work = partial(
-            _coded, search.measure, keys, chunk, reference.groups[chunk.start : chunk.stop]
-        )
+        work = partial(_coded, search.measure, keys, chunk, *reference.codes(chunk)[1:])
         return task("encode", work, reference.rows.source(chunk), fitted)
 
     codes = checkpoints.load(f"{tag}-codes") or checkpoints.save(
@@ -129,14 +127,20 @@ def encoded(measure: Measure, quantizer: Quantizer, x: np.ndarray) -> np.ndarray
 
 
 def _coded(
-    measure: Measure, keys: int, chunk: range, groups: np.ndarray, source: Any, fitted: Any
+    measure: Measure,
+    keys: int,
+    chunk: range,
+    groups: np.ndarray,
+    filters: np.ndarray,
+    source: Any,
+    fitted: Any,
 ) -> Arrays:
     """A key stands for some consecutive cells."""
     quantizer, centroids, _ = InvertedFile.of(fitted)
     codes = encoded(measure, quantizer, read(source))
     cell = centroids.homes(codes).T.ravel()
     own = {"codes": codes, "bias": quantizer.bias(codes).astype(np.int32), "groups": groups}
-    own["positions"] = np.arange(chunk.start, chunk.stop, dtype=np.int32)
+    own |= {"positions": np.arange(chunk.start, chunk.stop, dtype=np.int32), "filters": filters}
     twice = {name: np.concatenate([column, column]) for name, column in own.items()}
     return twice | {"cell": cell, "key": cell // -(-len(centroids.codes) // keys)}
 

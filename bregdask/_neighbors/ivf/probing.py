@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
+from bregdask._kernels.filters import are_asking, unfiltered
 from bregdask._kernels.ivf.quantizer import LOWEST
 from bregdask._kernels.ivf.scan import Shortlists
 from bregdask._kernels.topk import TopK, offer
@@ -30,12 +31,13 @@ class Probing:
     probes: int
     places: int  # in a shortlist
 
-    def shortlists(self, file: InvertedFile, codes: np.ndarray, groups: np.ndarray) -> Shortlists:
+    def shortlists(
+        self, file: InvertedFile, codes: np.ndarray, groups: np.ndarray, filters: np.ndarray
+    ) -> Shortlists:
         floor = LOWEST if self.wanted is None else file.quantizer.floor(codes, self.wanted.limit)
-        found, probes = (
-            Shortlists(codes, groups, self.places, floor),
-            file.probes(codes, self.probes),
-        )
+        found = Shortlists(codes, groups.copy(), self.places, floor, filters.copy())
+        probes = file.probes(codes, self.probes)
+        probes[~are_asking(filters)] = -1
         for lists in file.lists():
             found.scan(lists, probes)
         return found
@@ -48,7 +50,8 @@ class Probing:
         positions, closeness, last = found.positions, found.closeness, self.places - 1
         if self.wanted is not None:
             return positions[:, last] >= 0
-        return (positions[:, self.k - 1] < 0) | (closeness[:, 0] == closeness[:, last])
+        short, tied = positions[:, self.k - 1] < 0, closeness[:, 0] == closeness[:, last]
+        return (short | tied) & are_asking(found.filters)
 
 
 class _Reference(NamedTuple):
@@ -75,10 +78,8 @@ def searcher(search: Search, probing: Probing, file: list[Any], chunks: list[ran
     asked = queries or reference
 
     def make(number: int) -> Any:
-        own = slice((chunk := chunks[number]).start, chunk.stop)
-        work = partial(
-            _search, probing, queries is None, own.start, asked.labels[own], asked.groups[own]
-        )
+        chunk = chunks[number]
+        work = partial(_search, probing, queries is None, chunk.start, *asked.codes(chunk))
         return task("search", work, asked.rows.source(chunk), about, rows, *file)
 
     return make
@@ -94,6 +95,7 @@ def _search(
     first: int,
     labels: np.ndarray,
     groups: np.ndarray,
+    filters: np.ndarray,
     source: Any,
     reference: _Reference,
     rows: Sequence[Any],
@@ -101,7 +103,7 @@ def _search(
 ) -> Arrays:
     """A `TopK` or some pairs, and the positions of the queries that are `unsettled`."""
     file, vectors = InvertedFile.of(*handles), probing.measure.vectors(read(source))
-    found = probing.shortlists(file, file.quantizer.encode(vectors), groups.copy())
+    found = probing.shortlists(file, file.quantizer.encode(vectors), groups, filters)
     unsettled, positions = probing.unsettled(found), found.positions
     positions[unsettled] = -1
     if probing.wanted is not None and unordered:  # A pair counts for its lower row.
@@ -119,9 +121,10 @@ def _search(
 
 
 def _alone(rows: np.ndarray, labels: np.ndarray) -> SourceRows:
-    """Each row behind a vector of its own. Groups have been seen to."""
+    """Each row behind a vector of its own. Groups and filters have been seen to."""
     starts, labels = np.arange(len(rows) + 1, dtype=np.int32), labels.astype(np.int32)
-    return SourceRows(starts, rows.astype(np.int32), labels, labels, labels, np.zeros(0, np.int64))
+    codes = labels, labels, labels, np.zeros(0, np.int64), unfiltered(len(rows))
+    return SourceRows(starts, rows.astype(np.int32), *codes)
 
 
 def _rescored(

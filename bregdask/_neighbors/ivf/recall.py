@@ -71,7 +71,13 @@ def sample_size(search: Search) -> int:
 
 
 def least_setting(
-    most: Probing, recall: float, truth: Truth, groups: np.ndarray, source: Any, *handles: Any
+    most: Probing,
+    recall: float,
+    truth: Truth,
+    groups: np.ndarray,
+    filters: np.ndarray,
+    source: Any,
+    *handles: Any,
 ) -> Setting | None:
     """The fewest probes and places that reach a recall, if the `most` do.
 
@@ -85,7 +91,7 @@ def least_setting(
     needed = np.minimum(*(_rank(probes, query, cell) for cell in homes.T)) + 1
     enough = int(np.quantile(needed, 1 - (1 - recall) / 8, method="higher"))
     tried = replace(most, probes=min(enough, probes.shape[1]))
-    found = tried.shortlists(file, codes, groups.copy())
+    found = tried.shortlists(file, codes, groups, filters)
     place, unsettled = _rank(found.positions, query, truth.right), tried.unsettled(found)[query]
     if most.wanted is None:
         met = place[(needed <= tried.probes) & ~unsettled]

@@ -69,7 +69,7 @@ class Run:
         probes = cells if self._thorough else max(_FEWEST_TRIED_PROBES, cells // 8)
         most = self._probing(probes, _PAIR_PLACES if self._wanted else 4 * search.k + 32)
         own = self._asked.take(truth.asked)
-        work = partial(least_setting, most, search.context.recall, truth, own.groups)
+        work = partial(least_setting, most, search.context.recall, truth, own.groups, own.filters)
         source = own.rows.source(range(len(own)))
         return compute(task("calibrate", work, source, *build(self._own, self._plan)))[0]
 
@@ -95,7 +95,7 @@ class Run:
     def _exactly(self, asked: np.ndarray, step: str) -> Strategy:
         search, tag = self._search, f"{self._tag}-{step}"
         context = replace(search.context.exact, monitor=Monitor())
-        own: dict[str, Any] = {"shape": (0, None), "layout": None, "cache": {}}
+        own: dict[str, Any] = {"shape": (0, None), "layout": None, "cache": {}, "is_part": True}
         return resumed(
             replace(search, queries=self._asked.take(asked), context=context, tag=tag, **own)
         )

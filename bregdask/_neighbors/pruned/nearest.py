@@ -16,6 +16,7 @@ from bregdask._kernels.cells.cells import CellBlock
 from bregdask._kernels.cells.search import improve
 from bregdask._kernels.cells.tree import count_reaching, reaching
 from bregdask._kernels.topk import TopK, thresholds_of
+from bregdask._neighbors.found import in_source_order
 from bregdask._neighbors.pruned.partition import Block, Partition, tree_of
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
 from bregdask._tasks.graphs import compute, task
@@ -69,7 +70,7 @@ def nearest_by_cells(partition: Partition) -> list[Handle]:
         passes = plan_shuffle(np.array([block.counts for block in queries]), plan.block_rows)
         blocks = partial(search.in_batches, "far", len(queries), far)
         return shuffle(
-            f"{search.tag}-found", blocks, passes, lambda part: _in_source_order, checkpoints
+            f"{search.tag}-found", blocks, passes, lambda part: in_source_order, checkpoints
         )
 
     found = search.run(work)
@@ -120,19 +121,3 @@ def _with_keys(starts: np.ndarray, tree: Any, queries: CellBlock, thresholds: np
         "positions": positions,
         "key": np.searchsorted(starts, positions, "right").astype(np.int32) - 1,
     }
-
-
-def _in_source_order(chunks: list[Arrays]) -> Arrays:
-    first = min(chunk["positions"].min() for chunk in chunks)
-    rows, k = sum(len(chunk["key"]) for chunk in chunks), chunks[0]["neighbor"].shape[1]
-    best = TopK(np.empty((rows, k)), np.empty((rows, k), np.int32), *np.empty((2, rows), np.int32))
-    for chunk in chunks:
-        places = chunk["positions"] - np.intp(first)
-        for name, column in best._asdict().items():
-            _as_items(column)[places] = _as_items(chunk[name])
-    return best._asdict()
-
-
-def _as_items(column: np.ndarray) -> np.ndarray:
-    """A view with each row as one item, which NumPy moves in one step."""
-    return column.reshape(len(column), -1).view(f"V{column[0].nbytes}")[:, 0]

@@ -11,12 +11,11 @@ import numpy as np
 from bregdask._kernels.cells.cells import CellBlock
 from bregdask._kernels.cells.tree import count_reaching, reaching
 from bregdask._kernels.close import Pairs, pairs_in_cells
-from bregdask._neighbors.pairs import Parts, Wanted, saved_round
+from bregdask._neighbors.pairs import Parts, Wanted, by_left_row, saved_round
 from bregdask._neighbors.pruned.partition import Partition, tree_of
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.graphs import compute, task
 from bregdask._tasks.rows import chunked
-from bregdask._tasks.shuffle import count_keys, joined, plan_shuffle, shuffle
 
 
 def pairs_by_cells(partition: Partition, wanted: Wanted) -> Parts:
@@ -43,18 +42,7 @@ def pairs_by_cells(partition: Partition, wanted: Wanted) -> Parts:
             tasks = [searched(*steps[step]) for step in chunk]
             saved = saved_round(search, wanted, f"{search.tag}-round-{chunk.start}", tasks)
             found += [block for block, count in saved if count]
-        if not found:
-            return []
-        by_chunk = np.array(
-            compute(*(task("count", partial(count_keys, len(starts)), b) for b in found))
-        )
-        passes, checkpoints = plan_shuffle(by_chunk, wanted.most), search.context.checkpoints
-        name = f"{search.tag}-found"
-        blocks = shuffle(name, lambda: found, passes, lambda part: joined, checkpoints)
-        return [
-            [(b, int(by_chunk[:, part.keys.start].sum()))]
-            for b, part in zip(blocks, passes[-1], strict=True)
-        ]
+        return by_left_row(search, wanted, found, len(starts))
 
     return search.run(work)
 

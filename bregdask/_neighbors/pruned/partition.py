@@ -78,7 +78,7 @@ class Partition:
 
         def mapped() -> list[Handle]:
             def mapping(chunk: range) -> Delayed:
-                codes = (each[chunk.start : chunk.stop] for each in (rows.labels, rows.groups))
+                codes = rows.codes(chunk)
                 work = partial(_mapped, search.measure, chunk, chunk.start >= old, *codes)
                 return task(
                     "map-rows", work, rows.rows.source(chunk), self.tree, extra and extra(chunk)
@@ -165,6 +165,7 @@ def _mapped(
     new: bool,
     labels: np.ndarray,
     groups: np.ndarray,
+    filters: np.ndarray,
     source: Any,
     tree: Any,
     extra: Any,
@@ -176,6 +177,7 @@ def _mapped(
         "vectors": vectors,
         "labels": labels,
         "groups": groups,
+        "filters": filters,
         "positions": np.arange(chunk.start, chunk.stop, dtype=np.int32),
     }
 
@@ -187,6 +189,6 @@ def _as_cells(metric: Metric, size: int, chunks: list[Arrays]) -> Arrays:
     vectors, labels, groups, positions = map(
         arrays.pop, ("vectors", "labels", "groups", "positions")
     )
-    block = make_cells(metric, vectors, labels, groups, size, positions)
+    block = make_cells(metric, vectors, labels, groups, size, positions, arrays.pop("filters"))
     order = np.searchsorted(positions, block.source_rows.rows) if arrays else None
     return block.arrays() | {name: column[order] for name, column in arrays.items()}

@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 
 from bregdask._errors import InputError
 from bregdask._kernels.blocks import Matrix, make_block
+from bregdask._kernels.filters import ALWAYS, BEFORE, unfiltered
 from bregdask._kernels.nearest import nearest_in_block
 from bregdask._metrics.measure import Measure
 from bregdask._metrics.rules import defined_rows
@@ -56,7 +57,9 @@ class Planner:
         if searching.queries is not None:
             count = min(searching.queries, _MOST_QUERIES, len(index.reference))
             drawn = np.random.default_rng(0).choice(len(index.reference), count, replace=False)
-            queries = LabelledRows.of(index.reference.take(np.sort(drawn)).rows, queries=True)
+            taken = index.reference.take(np.sort(drawn))
+            taken.filters[:, BEFORE:] = ALWAYS
+            queries = replace(LabelledRows.of(taken.rows, queries=True), filters=taken.filters)
         search = index.search(queries, searching.k, context, threshold=searching.threshold)
         shape = searching.reference, searching.queries
         search = replace(search, shape=shape, one_of_many=searching.one_of_many)
@@ -103,7 +106,7 @@ def _stand_in(measure: Measure, sample: Sample) -> tuple[Measure, Sample]:
     x = np.random.default_rng(0).lognormal(0, 0.5, (4096, max(sample.length, len(measure.taps))))
     own = np.arange(len(x), dtype=np.int32)
     return measure.fit(fit_whitening(Rows.of(x))) if measure.fit else measure, Sample(
-        x, 0 * own, own
+        x, 0 * own, own, unfiltered(len(x))
     )
 
 

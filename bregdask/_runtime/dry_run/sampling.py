@@ -13,6 +13,7 @@ from bregdask._data.formats.rows import Source, fills_gaps
 from bregdask._data.ingest.survey import settled, surveyed
 from bregdask._kernels.blocks import Matrix
 from bregdask._kernels.cells.trial import SAMPLE_ROWS
+from bregdask._kernels.filters import ALWAYS, unfiltered
 from bregdask._metrics.rules import FINITE, defined_rows
 from bregdask._preprocess.encoding import Learner
 from bregdask._runtime.job.inputs import Input
@@ -29,6 +30,7 @@ class Sample(NamedTuple):
     values: Matrix
     labels: np.ndarray
     groups: np.ndarray
+    filters: np.ndarray  # only by value, since times hardly change the work
 
     def take(self, rows: np.ndarray) -> "Sample":
         return Sample(*(column[rows] for column in self))
@@ -88,7 +90,9 @@ def _from_features(features: xr.Dataset) -> Iterator[Chunk]:
     for start in range(0, rows, step):
         part = features.isel(sample=slice(start, start + min(step, 8 * each)))
         chosen = _drawn(part.sizes["sample"], each)
-        texts = {role: part[role].values[chosen] for role in ("label", "group") if role in part}
+        texts = {
+            role: part[role].values[chosen] for role in ("label", "group", "same") if role in part
+        }
         values = (part["features"].values if sparse is None else part["features"].data)[chosen]
         yield values if sparse is None else as_csr(values), texts
 
@@ -116,6 +120,9 @@ def _joined(chunks: list[Chunk]) -> Sample:
         return np.unique(column, return_inverse=True)[1].astype(np.int32)
 
     own = np.arange(values.shape[0], dtype=np.int32)
-    sample = Sample(values, codes("label", 0 * own), codes("group", own))
+    filters = unfiltered(len(own))
+    if (same := codes("same", 0 * own)).any():
+        filters = np.column_stack([same, 0 * own, np.full_like(own, ALWAYS)])
+    sample = Sample(values, codes("label", 0 * own), codes("group", own), filters)
     finite = defined_rows([FINITE], values)
     return sample.take(finite[_drawn(len(finite), _wanted(sample.length))])

@@ -1,0 +1,1 @@
+"""The strategy that cuts a search with `--same` or `--time` into parts."""
