@@ -45,6 +45,7 @@ bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/search.py
 	$(BIN)/python benchmarks/recall.py
 	$(BIN)/python benchmarks/divergences.py
+	$(BIN)/python benchmarks/filters.py patches log-normal
 	$(BIN)/python benchmarks/fitted.py
 	$(BIN)/python benchmarks/sparse_rows.py
 	$(BIN)/python benchmarks/measures.py

@@ -215,7 +215,8 @@ class LabelledRows:
         return self.labels[part], self.groups[part], self.filters[part]
 
     def take(self, chosen: np.ndarray) -> "LabelledRows":
-        codes = (each[chosen] for each in self.codes())
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        codes = (each.take(chosen, axis=0) for each in self.codes())
         return LabelledRows(self.rows.take(chosen), *codes)
 
     def unfiltered(self) -> "LabelledRows":

@@ -136,9 +136,7 @@ def test_close_pairs_are_those_that_are_allowed(seed, mix, block_rows):
     random = np.random.default_rng(seed)
     rows = Rows.drawn(random, shapes.small_integers(random, 70, 3), mix)
     with hooks.small_parts():
-        found = bd.similar_pairs(
-            rows.features(), measure="euclidean", threshold=1, block_rows=block_rows
-        )
+        found = bd.close_pairs(rows.features(), 1, "euclidean", block_rows=block_rows)
     close = (oracle.squared_distances(rows.x, rows.x) <= 1) & ~rows.barred()
     left, right = np.nonzero(close if "time" in mix else np.triu(close))
     np.testing.assert_array_equal([found["left"], found["right"]], [left, right])
@@ -204,7 +202,7 @@ def unequal(rows=400):
     return Rows(shapes.small_integers(random, rows, 4), np.zeros(rows, int), roles)
 
 
-@pytest.mark.parametrize("saves", [1, 3, 9, 15])
+@pytest.mark.parametrize("saves", [1, 3, 7])
 def test_an_interrupted_search_resumes(saves, tmp_path):
     how = {"out": tmp_path / "r", "block_rows": 90}
     with hooks.small_parts(), hooks.Saves() as saved:

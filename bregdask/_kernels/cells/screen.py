@@ -122,6 +122,10 @@ def set_first_cutoffs(
             for j in range(cell.size if len(filters[0]) else 0):
                 seen = sees_all(filters[0], vectors[r], filters[1], np.uint64(cell.first + j))
                 keys[j] = keys[j] if seen else _NEVER
+            if group == ROWS_MIXED or len(filters[0]):
+                low = np.int32(_NEVER)
+                for j in range(cell.size):
+                    low = min(low, keys[j])
             if count_up_to(keys, cell.size, high) < k:
                 continue
             high = low if k == 1 else rough_kth(keys, cell.size, k, low, high)

@@ -39,8 +39,10 @@ def nearest_here(metric: Metric, reference: Mapped, queries: Mapped | None, k: i
 
 
 def renumbered(neighbor: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Places among these rows as the rows' own numbers. No neighbour stays -1."""
-    return np.where(neighbor < 0, np.int32(-1), rows.astype(np.int32, copy=False)[neighbor])
+    """Places among these ascending rows as the rows' own numbers. No neighbour stays -1."""
+    if rows[-1] == len(rows) - 1:
+        return neighbor
+    return np.append(rows, -1).astype(np.int32).take(neighbor)
 
 
 def pairs_here(

@@ -128,10 +128,8 @@ def by_time(part: Part, reference: np.ndarray, queries: np.ndarray, fewest: int)
 
 def posed(part: Part, reference: np.ndarray, queries: np.ndarray | None) -> Posed:
     """Without filters where they bar nothing, and as one set where that halves the pairs."""
-    theirs, ours = (
-        reference[part.reference],
-        (reference if queries is None else queries)[part.queries],
-    )
+    theirs = reference.take(part.reference, axis=0)
+    ours = (reference if queries is None else queries).take(part.queries, axis=0)
     if sees_everything(theirs, ours):
         theirs, ours = unfiltered(len(theirs)), unfiltered(len(ours))
     if queries is None and np.array_equal(*part):
@@ -140,7 +138,7 @@ def posed(part: Part, reference: np.ndarray, queries: np.ndarray | None) -> Pose
         role = np.zeros(len(reference), np.int8)
         role[part.reference], role[part.queries] = 1, 2
         if len(both := np.flatnonzero(role)) ** 2 < 2 * len(theirs) * len(ours):
-            filters = reference[both]
+            filters = reference.take(both, axis=0)
             filters[role[both] == 1, BEFORE] = NEVER
             return Posed(both, filters, None, filters)
     return Posed(part.reference, theirs, part.queries, ours)

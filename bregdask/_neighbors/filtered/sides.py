@@ -61,7 +61,7 @@ def sides_by_value(search: Search, size: int) -> Iterator[Sides]:
         chosen, tag = [getattr(part, name) for part in parts], f"{search.tag}-part-{name}"
         each = _gathered(side.rows, chosen, size, tag, search.context.checkpoints)
         for own, rows in zip(chosen, each, strict=True):
-            yield LabelledRows(rows, *(codes[own] for codes in side.codes()))
+            yield LabelledRows(rows, *(codes.take(own, axis=0) for codes in side.codes()))
 
     asked = rows_of(queries, "queries") if queries else [None] * len(parts)
     return map(Sides, parts, rows_of(reference, "reference"), asked)
