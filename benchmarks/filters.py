@@ -72,9 +72,8 @@ def check(x: np.ndarray, found: np.ndarray, filters: dict[str, np.ndarray]) -> N
         own = found[row][found[row] >= 0]
         true, listed = (((x[rows] - x[row]) ** 2).sum(axis=1) for rows in (allowed, own))
         true = np.sort(true)[: found.shape[1]]
-        if not (
-            allowed[own].all() and len(own) == len(true) and np.allclose(listed, true, 1e-9, 0)
-        ):
+        alike = len(own) == len(true) and np.allclose(listed, true, 1e-9, 0)
+        if not (alike and allowed[own].all()):
             sys.exit("bregdask returned a wrong neighbour.")
 
 

@@ -71,12 +71,13 @@ class Classes(Target):
     def weights(self) -> np.ndarray:
         each = np.ones(len(self.values)) if self.copies is None else 1 / self.copies
         if self.balanced:
-            each /= np.bincount(self.values, each)[self.values]
+            each /= np.where(each, np.bincount(self.values, each)[self.values], 1)
         return each / each.mean() if self.balanced or self.copies is not None else each
 
     @property
     def baseline(self) -> float:
         shares = np.bincount(self.values, self.weights) / len(self.values)
+        shares = shares[shares > 0]
         return float(-shares @ np.log(shares) if self.score == "log-loss" else shares.max())
 
     def _weighed(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -90,11 +91,22 @@ class Classes(Target):
     def scores(self, head: Head, ks: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
         """An accuracy is picked by the Brier score. For a log loss, the prior gets one vote."""
         votes = head.tally(self._balanced(nearest), ks, own := self.values[rows])
-        right = 1.0 * (votes.winner == own[:, None])
+        right = 1.0 * (self._or_largest(votes.winner) == own[:, None])
+        right *= self.weights[rows, None] > 0
         if self.score != "log-loss":
             return {"loss": votes.brier, "score": right, "right": right}
+        ks = ks * (votes.winner != NONE)
         loss = -np.log((ks * votes.own_share + self.prior[own, None]) / (ks + 1))
         return {"loss": loss, "score": loss, "right": right}
+
+    def _or_largest(self, winner: np.ndarray) -> np.ndarray:
+        """A row with no neighbour gets the largest class."""
+        return np.where(winner == NONE, self.sizes.argmax(), winner)
+
+    def _chances(self, judged: Arrays, fitted: Fitted) -> np.ndarray:
+        """Of the listed classes. For a row with no neighbour, they are their shares of the rows."""
+        found = calibration.probabilities(judged, self.prior, fitted, self.balanced)
+        return np.where(judged["predicted"][:, None] == NONE, self.prior[judged["classes"]], found)
 
     def _tally(self, votes: Votes) -> Tally:
         return tally_all(votes.value, self._weighed(votes.value, votes.weight))
@@ -140,7 +152,7 @@ class Classes(Target):
         with np.errstate(invalid="ignore"):
             lead = np.where(other == own, unanimous, (other - own) / (abs(other) + abs(own)))
         signs = np.column_stack([vote.winner_share, wide.own_share[:, 0], lead])
-        listed = self._listed(votes, np.maximum(vote.winner, 0), rows)
+        listed = self._listed(votes, self._or_largest(vote.winner), rows)
         return {"predicted": vote.winner, "evidence": np.nan_to_num(signs)} | listed
 
     def _listed(self, votes: Votes, winner: np.ndarray, rows: np.ndarray | None) -> Arrays:
@@ -173,16 +185,21 @@ class Classes(Target):
         return {"classes": classes.astype(np.int32), "near": near}
 
     def calibrate(self, judged: Arrays, estimate: float) -> dict[str, Any]:
-        right = judged["predicted"] == self.values
-        accuracy = estimate if self.score == "accuracy" else right.mean()
-        fitted = calibration.fit(judged, self.prior, self.values, accuracy)
+        right, voted = judged["predicted"] == self.values, judged["predicted"] != NONE
+        accuracy = estimate if self.score == "accuracy" else right[voted].mean()
+        if self.score == "accuracy" and not voted.all():  # The estimate covers the others too.
+            hits = self._or_largest(judged["predicted"]) == self.values
+            flattery = max(np.average(hits, weights=self.weights) - estimate, 0)
+            accuracy = max(right[voted].mean() - flattery, 0)
+        evidence = {name: each[voted] for name, each in judged.items()}
+        fitted = calibration.fit(evidence, self.prior, self.values[voted], accuracy)
         confidence, own = self._left_out(judged, fitted)
         return fitted | {
-            "conformal_score": conformal.kept(np.where(right, 0, 1 - own)),
+            "conformal_score": conformal.kept(np.where(right, 0, 1 - own)[voted]),
             "known_class": self.names,
             "class_size": self.sizes,
             "predicted": class_names(judged["predicted"], self.names),
-            "confidence": confidence,
+            "confidence": np.where(voted, confidence, np.nan),
         }
 
     def _left_out(self, judged: Arrays, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
@@ -193,7 +210,7 @@ class Classes(Target):
         listed = {
             n: np.take_along_axis(a, last, 1) for n, a in (("classes", classes), ("near", near))
         }
-        found = calibration.probabilities(judged | listed, self.prior, fitted, self.balanced)
+        found = self._chances(judged | listed, fitted)
         return found[:, 0], np.where(right, found[:, 0], found[:, 2])
 
     def calibrated_score(self, judged: Arrays, fitted: Fitted) -> float | None:
@@ -202,16 +219,20 @@ class Classes(Target):
         return np.average(-np.log(self._left_out(judged, fitted)[1]), weights=self.weights)
 
     def variables(self, judged: Arrays, fitted: Fitted, coverage: float) -> dict[str, Any]:
-        """A set has the predicted class and all above a limit, unless the row is too novel."""
-        chances = calibration.probabilities(judged, self.prior, fitted, self.balanced)
+        """A set has the predicted class and all above a limit, unless the row is too novel.
+
+        For a row with no neighbour, it has the largest classes.
+        """
+        chances, alone = self._chances(judged, fitted), judged["predicted"] == NONE
         scores, classes = np.asarray(fitted["conformal_score"]), judged["classes"]
         empty = min(1 - UNLIKE, (1 - coverage) / 2)  # the share of usual rows that get no class
         limit = conformal.limit(scores, 1 - coverage - max(empty, 1 / (len(scores) + 1)))
         plausible = (1 - chances <= limit) | (classes == classes[:, :1])
         plausible &= judged["novelty"][:, None] <= 1 - empty
+        plausible[alone] = (chances.cumsum(axis=1) - chances)[alone] < coverage
         found = {
-            "predicted": class_names(judged["predicted"], self.names),
-            "confidence": chances[:, 0] * (judged["predicted"] != NONE),
+            "predicted": class_names(self._or_largest(judged["predicted"]), self.names),
+            "confidence": chances[:, 0],
             "class": self.names,
         }
         if len(self.names) > MOST_CLASSES:
@@ -224,7 +245,7 @@ class Classes(Target):
 
     def probabilities(self, judged: Arrays, fitted: Fitted) -> np.ndarray:
         """Of every class, however many there are."""
-        chances = calibration.probabilities(judged, self.prior, fitted, self.balanced)
+        chances = self._chances(judged, fitted)
         every = self._unlisted(judged["classes"], chances)[:, None] * self.prior
         np.put_along_axis(every, judged["classes"], chances, axis=1)
         return every

@@ -28,8 +28,8 @@ def just_below(distances: np.ndarray) -> np.ndarray:
 
 
 def novelties(ascending: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """Of rows at these mean distances, given those of the training rows."""
-    return np.searchsorted(ascending, just_below(distances)) / len(ascending)
+    """Of rows at these mean distances, given those of the training rows that have one."""
+    return np.searchsorted(ascending, just_below(distances)) / np.searchsorted(ascending, np.inf)
 
 
 def remoteness(novelty: np.ndarray) -> np.ndarray:

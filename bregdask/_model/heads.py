@@ -90,7 +90,8 @@ class Head:
             weights = replace(self, k=own[-1])._of_places(neighbors)
             last, values = np.minimum(own, weights.shape[1]) - 1, neighbors.value[:, : own[-1]]
             sums = (weights * (values - nearest)).cumsum(axis=1)
-            columns.append(sums[:, last] / weights.cumsum(axis=1)[:, last])
+            with np.errstate(invalid="ignore"):  # A row may have no neighbour.
+                columns.append(sums[:, last] / weights.cumsum(axis=1)[:, last])
         return nearest + np.hstack(columns)
 
 

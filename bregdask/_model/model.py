@@ -131,7 +131,7 @@ class Model:
 
 def _has_ties(lists: Arrays) -> bool:
     keys = round_all(lists["rdist"].flatten()).reshape(lists["rdist"].shape)
-    return bool((keys[:, 1:] == keys[:, :-1]).any())
+    return bool(((keys[:, 1:] == keys[:, :-1]) & (lists["neighbor"][:, 1:] >= 0)).any())
 
 
 def _counted(

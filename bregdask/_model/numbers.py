@@ -89,6 +89,11 @@ class Numbers(Target):
             best = values[np.searchsorted(weights.cumsum(), weights.sum() / 2)]
         return best, np.average(self._loss(values - best), weights=weights)
 
+    @cached_property
+    def _mean(self) -> float:
+        """The answer for a row with no neighbour. The order of the rows has no say."""
+        return float(np.sort(self.values).mean())
+
     def _loss(self, errors: np.ndarray) -> np.ndarray:
         return np.abs(errors) if self.score == "mae" else errors**2
 
@@ -107,7 +112,8 @@ class Numbers(Target):
 
     def scores(self, head: Head, ks: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
         """The loss is that of each row as a share of the constant answer's mean loss."""
-        errors = head.means(nearest, ks) - self.values[rows, None]
+        means = np.where(nearest.position[:, :1] < 0, self._mean, head.means(nearest, ks))
+        errors = means - self.values[rows, None]
         loss = self._loss(errors) / self._constant[1]
         gain = self.denominators(rows)[:, None] - loss
         return {"loss": loss, "score": loss if self.score == "mae" else gain}
@@ -127,10 +133,16 @@ class Numbers(Target):
         return {"predicted": predicted, "evidence": spreads}
 
     def calibrate(self, judged: Arrays, estimate: float) -> dict[str, Any]:
-        fitted = intervals.fit(judged, self.values)
-        return fitted | self.variables(judged, fitted, COVERAGE)
+        alone = np.isnan(judged["predicted"])
+        fitted = intervals.fit({n: each[~alone] for n, each in judged.items()}, self.values[~alone])
+        fitted["target_mean"] = self._mean
+        own = self.variables(judged, fitted, COVERAGE)
+        return fitted | {name: np.where(alone, np.nan, each) for name, each in own.items()}
 
     def variables(self, judged: Arrays, fitted: Fitted, coverage: float) -> dict[str, Any]:
+        if (alone := np.isnan(judged["predicted"])).any():
+            mean = np.where(alone, float(fitted["target_mean"]), judged["predicted"])
+            judged = judged | {"predicted": mean, "evidence": np.nan_to_num(judged["evidence"])}
         low, high = intervals.ends(judged, fitted, coverage)
         return {"predicted": judged["predicted"], "low": low, "high": high}
 

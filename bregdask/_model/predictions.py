@@ -10,6 +10,7 @@ import xarray as xr
 
 from bregdask._audit.copies import has_copy
 from bregdask._data.alignment import aligned, widened
+from bregdask._data.formats.columns import FILTERS
 from bregdask._data.set_aside import like_model
 from bregdask._errors import InputError
 from bregdask._metrics.rules import FINITE
@@ -72,7 +73,7 @@ def predictions(
         found["has_copy"] = context.monitor.stage(
             "find the exact copies", partial(has_copy, known, asked)
         )
-    found |= {name: rows.column(name) for name in ("sample", "label", "target", "group")}
+    found |= {name: rows.column(name) for name in ("sample", "label", "target", "group", *FILTERS)}
     found |= {"coverage": coverage, "higher_is_closer": first.measure.higher_is_closer}
     return found | rows.kept() | skipped_rows([rows])
 
@@ -137,7 +138,10 @@ def judged_votes(target: Target, votes: Votes) -> Arrays:
 def _novelty(stored: StoredModel, distance: np.ndarray) -> np.ndarray:
     rows = stored.dataset.sizes["sample"]
     with suppress(KeyError, InputError):  # There is no index, or it is damaged.
-        return _count_below(stored.index["index_distance"], just_below(distance)) / rows
+        ascending = stored.index["index_distance"]
+        if "time" in stored.dataset:  # The earliest rows have no distance.
+            rows = _count_below(ascending, np.array([np.inf]))[0]
+        return _count_below(ascending, just_below(distance)) / rows
     return novelties(np.sort(stored.dataset["mean_distance"].values), distance)
 
 

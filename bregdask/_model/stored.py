@@ -1,13 +1,14 @@
 """A model as the variables of a dataset, and back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bregdask._data.formats.columns import FILTERS
 from bregdask._errors import InputError
 from bregdask._metrics.catalogue import resolve
 from bregdask._metrics.measure import Whitening
@@ -18,6 +19,7 @@ from bregdask._model.numbers import Numbers
 from bregdask._model.target import Target
 from bregdask._neighbors.staleness import is_current, noting_sources
 from bregdask._protocols.codes import encode
+from bregdask._protocols.filters import Filters
 from bregdask._protocols.subset import Subset
 from bregdask._registry import TRANSFORMS
 from bregdask._results.labels import matched
@@ -97,7 +99,7 @@ class StoredModel:
     def training_set(self, *, grouped: bool = False) -> xr.Dataset:
         """As a feature set."""
         names = ["features", "feature", "sample", "label", "target", "known_class", *ENCODING]
-        names += ["group"] * grouped
+        names += [*FILTERS, *["group"] * grouped]
         found = self.dataset.drop_vars(set(self.dataset.variables) - set(names))
         found.attrs = build("features", {}).attrs | {"files": [{"name": "the model", "start": 0}]}
         found.attrs |= {key: v for key, v in self.dataset.attrs.items() if key in OF_COLUMNS}
@@ -106,10 +108,17 @@ class StoredModel:
 
     def model(self, training: LabelledRows | None = None) -> Model:
         """`training` is its own rows, where they have groups or have been widened."""
-        training = training or LabelledRows.of(Subset.of(self.training_set()).rows)
+        if training is None:
+            rows = Subset.of(self.training_set())
+            training = replace(LabelledRows.of(rows.rows), filters=self.filters.own)
         first, *others = self.members
         indexes = [first.index(training, self.index), *(each.index(training) for each in others)]
         return Model(self.members, indexes, self)
+
+    @cached_property
+    def filters(self) -> Filters:
+        """What gives new rows their `LabelledRows.filters`."""
+        return Filters(Subset.of(self.training_set()))
 
     def take(self, positions: np.ndarray | slice) -> Target:
         """The target of these training rows."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bregdask._errors import InputError, option
 from bregdask._kernels.filters import SAME
 from bregdask._metrics.measure import Measure
 from bregdask._neighbors import memory, stored
@@ -65,14 +66,17 @@ class Index:
 
     def search(self, queries: LabelledRows | None, k: int, context: Context, **how: Any) -> Search:
         """A search that has not begun, for `strategy.choose` to plan."""
-        if (
-            queries
-            and queries.is_filtered
-            and sees_everything(self.reference.filters, queries.filters)
-        ):
-            queries = queries.unfiltered()
+        if queries and not queries.is_filtered and self._has_values:
+            raise InputError(f"Neighbours must have a row's value of {option('same')}. Give one.")
+        if queries and queries.is_filtered:
+            barred = not sees_everything(self.reference.filters, queries.filters)
+            queries = queries if barred else queries.unfiltered()
         own: dict[str, Any] = {"saved": self.saved, "cache": self._cache}
         return Search(self.measure, self.reference, queries, k, context, **own | how)
+
+    @property
+    def _has_values(self) -> bool:
+        return self.reference.is_filtered and bool(self.reference.filters[:, SAME].any())
 
     def add(self, more: LabelledRows) -> "Index":
         """An index of these rows and then `more`, which has the same transform and codes."""
@@ -86,7 +90,7 @@ class Index:
 
     def save(self, context: Context) -> dict[str, Any]:
         """Variables with which a few queries read few rows of a store. None if that cannot pay."""
-        if self.reference.is_filtered and self.reference.filters[:, SAME].any():
+        if self._has_values:
             return {}  # A query reads the rows that have its value.
         unforced = replace(context.exact, strategy="auto")
         return stored.variables(

@@ -15,7 +15,7 @@ from bregdask._kernels.census import count_at
 from bregdask._kernels.metrics import Metric
 from bregdask._kernels.ties import round_all
 from bregdask._neighbors.brute.blocks import block_of
-from bregdask._neighbors.filtered.parts import seen_rows
+from bregdask._neighbors.filtered.parts import by_value
 from bregdask._neighbors.found import Found
 from bregdask._neighbors.index import Index
 from bregdask._tasks.checkpoints import Arrays, fetch
@@ -24,6 +24,7 @@ from bregdask._tasks.graphs import compute, reduce_in_order, task
 from bregdask._tasks.rows import LabelledRows
 
 _FEW_ROWS = 2**15  # among so few, counting is quicker than a longer search
+_PARTS = 16  # roughly, in which rows with filters are counted. Each is a pass over the source
 _FURTHER = 48  # neighbours in the longer search
 
 
@@ -73,13 +74,15 @@ def last_ties(
         for name in context.checkpoints.names():
             if name.startswith(f"{own}-"):
                 context.checkpoints.discard(name)
-    if len(waiting):
-        reference, asked = replace(index.reference, labels=codes.coarse), asked.take(waiting)
-        if asked.is_filtered:
-            reference = reference.take(seen_rows(reference.filters, asked.filters))
-        sides = replace(index, reference=reference).search(asked, 1, context).sides
-        counted = _counted(index, *sides, keys[waiting], shape[1], here).tocoo()
-        counts += csr_array((counted.data, (waiting[counted.row], counted.col)), shape)
+    known = replace(index.reference, labels=codes.coarse)
+    parts = [(known, waiting)] if len(waiting) else []
+    if parts and asked.is_filtered:
+        cut = by_value(known.filters, asked.filters[waiting], max(len(known) // _PARTS, _FEW_ROWS))
+        parts = [(known.take(part.reference), waiting[part.queries]) for part in cut]
+    for reference, rows in parts:
+        sides = replace(index, reference=reference).search(asked.take(rows), 1, context).sides
+        counted = _counted(index, *sides, keys[rows], shape[1], here).tocoo()
+        counts += csr_array((counted.data, (rows[counted.row], counted.col)), shape)
     return counts
 
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bregdask._data.alignment import source_name
-from bregdask._data.data_warnings import note_spellings
 from bregdask._data.features import locate
 from bregdask._data.formats.columns import FILTERS
 from bregdask._data.formats.stored import how_read, is_exact
@@ -27,7 +26,7 @@ class Filters:
         self._roles = [role for role in FILTERS if role in features]
         self._key: Callable[[str], object] = str if is_exact(features) else canonical
         self._values: dict[object, int] = {}
-        self.own = self._blank(len(reference))
+        self.own, self.respelt = self._blank(len(reference)), dict[str, str]()
         if "same" in features:
             names, codes = _coded(reference)
             numbers = [self._values.setdefault(self._key(n), len(self._values)) for n in names]
@@ -35,8 +34,8 @@ class Filters:
                 np.array(numbers)[codes],
                 dict(zip(numbers, names, strict=True)),
             )
-            respelt = {n: usual[at] for n, at in zip(names, numbers, strict=True) if n != usual[at]}
-            note_spellings(respelt, f"the values of {option('same')}")
+            each = zip(names, numbers, strict=True)
+            self.respelt = {name: usual[at] for name, at in each if name != usual[at]}
         if "time" in features:
             self._times, self.own[:, TIME] = np.unique(times_of(reference), return_inverse=True)
             self.own[:, BEFORE] = self.own[:, TIME]

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from bregdask._data.alignment import aligned, learnt_from, require_medians, widened
+from bregdask._data.data_warnings import note_spellings
 from bregdask._data.formats.columns import FILTERS
 from bregdask._errors import InputError, option
 from bregdask._metrics.measure import Measure, Whitening
@@ -90,9 +91,12 @@ class Prepared:
         return [own, np.full(len(self.samples), -1, np.int32)]
 
     @cached_property
+    def filters(self) -> Filters:
+        return Filters(self.reference)
+
+    @cached_property
     def _filters(self) -> list[np.ndarray]:
-        filters = Filters(self.reference)
-        return [filters.own] if self.queries is None else [filters.own, filters.of(self.queries)]
+        return [self.filters.own, *map(self.filters.of, self._sides[1:])]
 
     def labelled_rows(
         self, labels: list[np.ndarray] | None = None
@@ -202,7 +206,9 @@ def prepare(
                 sides = [replace(stage("check the folds", work)[0], transform=learnt)]
             prepared = replace(prepared, views=views)
         if sum(map(len, sides)) == before:  # Else fit again, without the rows that were skipped.
-            return replace(prepared, skipped=skipped_rows(sides))
+            prepared = replace(prepared, skipped=skipped_rows(sides))
+            note_spellings(prepared.filters.respelt, f"the values of {option('same')}")
+            return prepared
 
 
 def _for_sparse_rows(

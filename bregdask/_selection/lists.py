@@ -51,7 +51,7 @@ class Searcher:
         self._training, self._monitor = training, context.monitor
         self._context = replace(context, monitor=Monitor())  # The caller names the stages.
         self._codes = target.codes
-        self._shared = shared((target, units, training.groups))
+        self._shared = shared((target, units, training.codes()[1:]))
 
     def answers(self, name: str, requests: Sequence[Request]) -> Iterator[Arrays]:
         checkpoints = self._context.checkpoints
@@ -111,11 +111,11 @@ class Searcher:
 
 
 def _in_one_task(request: Request, x: np.ndarray, constants: Any) -> Arrays:
-    target, _, groups = constants
+    target, _, codes = constants
     parts = []
     for transform, measure, scored in request.views:
         rows = Rows.of(x if transform is None else transform.apply(x))
-        training = LabelledRows(rows, target.strata, groups)
+        training = LabelledRows(rows, target.strata, *codes)
         queries = None if scored is None else training.take(scored)
         index, context = Index(measure, training), Context(strategy=_IN_A_TASK)
         found = index.query(queries, request.depth, context)

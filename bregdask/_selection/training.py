@@ -18,15 +18,16 @@ from bregdask._data.column_types import column_variables
 from bregdask._data.features import locate
 from bregdask._data.formats.stored import how_read
 from bregdask._data.set_aside import without_columns
-from bregdask._errors import InputError, either
+from bregdask._errors import InputError, either, option
 from bregdask._metrics.catalogue import resolve
 from bregdask._model.classes import Classes
 from bregdask._model.numbers import Numbers
 from bregdask._model.stored import OF_COLUMNS, member_variables
 from bregdask._model.target import Target
+from bregdask._neighbors.filtered.parts import count_allowed
 from bregdask._options import Invalid
 from bregdask._preprocess.fitting import strata_of
-from bregdask._protocols.folds import View, assign_folds
+from bregdask._protocols.folds import PAST, View, assign_folds, from_before_blocks, time_blocks
 from bregdask._protocols.neighbors import ranked_scores, require_rows
 from bregdask._protocols.prepare import TRANSFORMABLE, Prepared, checked, prepare
 from bregdask._protocols.subset import Subset, require_labels, require_test_labels, skipped_rows
@@ -43,6 +44,8 @@ from bregdask._tasks.rows import LabelledRows, require_dense
 
 log = logging.getLogger("bregdask")
 _LARGEST = 1e100  # of a target, whose squares are summed
+_PAST_SHARE = 0.5  # of rows with times, which only serve the later ones
+_FEWEST_SCORED = 3
 _INTERPOLATED = "the row lies between two others of its class, as one that SMOTE made does"
 
 
@@ -112,8 +115,14 @@ def train(
         log.info("Leaving out %s, undefined on this data.", ", ".join(left_out))
 
     prepared, training, target = rows[:3]
-    tuner = Tuner(grid, pipelines, training, target, rows.folds, rows.order, seed, context)
+    scored, folds = rows.folds != PAST, rows.folds
+    if not scored.all() and (prepared.grouped or not folds.max()):
+        # Halving takes one fold, and must leave some rows and groups for the estimate.
+        folds = np.where(scored, assign_folds(target.strata, training.groups, seed), PAST)
+    tuner = Tuner(grid, pipelines, training, target, folds, rows.order, seed, context)
     variables = tuner.search() | rows.variables
+    if variables["accuracy"] is not None:  # The past has no part in it.
+        variables["accuracy"][variables["scored_rows"] == len(scored)] /= scored.mean()
     estimate, judged, member = tuner.estimate(), tuner.rows_under_winner(), tuner.member
     if not prepared.reference.faults([euclidean], every=False)[0]:
         variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
@@ -121,7 +130,8 @@ def train(
     if (calibrated := target.calibrated_score(judged, variables)) is not None:
         estimate = Estimate(*(max(end + calibrated - tuner.winners_score, 0) for end in estimate))
     if target.has_classes:
-        variables |= leakage(variables["has_copy"], judged["predicted"] == target.values)
+        right = judged["predicted"] == target.values
+        variables |= leakage(variables["has_copy"][scored], right[scored])
     else:
         variables |= {"target": target.values, "copied_rows": variables["has_copy"].sum()}
     held = training.rows.untransformed()
@@ -146,7 +156,8 @@ def train(
         "score": ranked_scores(member.measure, judged["rdist"]),
         "higher_is_closer": member.measure.higher_is_closer,
     }
-    attributes = replace(fitted, fit=member.whitening).attributes(protocol=prepared.protocol)
+    protocol = prepared.protocol if scored.all() else "blocks of time"
+    attributes = replace(fitted, fit=member.whitening).attributes(protocol=protocol)
     attributes |= {key: features.attrs[key] for key in OF_COLUMNS if key in features.attrs}
     attributes |= {"reading": how_read(features)}
     if files := [each["name"] for each in features.attrs.get("files", [])][:1]:
@@ -214,12 +225,33 @@ def _training_rows(
     groups = groups if groups.any() else training.groups.copy()  # Copies may join them all.
     groups[copies.order] = pd.factorize(groups[copies.order])[0]
     sizes = np.bincount(copies.group)[copies.group]
+    folds = assign_folds(target.strata, groups, seed)
+    if training.is_timed:
+        folds = time_blocks(training.filters, _PAST_SHARE)
+        training = replace(training, filters=from_before_blocks(training.filters, folds))
+        sizes = np.where(folds == PAST, np.inf, sizes)  # which leaves them no part in a score
     target = replace(target, copies=sizes if sizes.max() > 1 else None)
+    if training.is_filtered:
+        _require_scores(replace(training, groups=groups), target, folds != PAST)
     _, firsts = np.unique(copies.group, return_index=True)
     variables = {"copy_group": firsts[copies.group], "interpolated_rows": 0}
     variables["has_copy"] = has_copy(training, None, copies.first)
-    folds = assign_folds(target.strata, groups, seed)
     return _Rows(prepared, replace(training, groups=groups), target, folds, copies.order, variables)
+
+
+def _require_scores(training: LabelledRows, target: Target, scored: np.ndarray) -> None:
+    alike = [np.zeros(len(training), int)] * 2
+    if np.count_nonzero(count_allowed(training, training, alike)) < _FEWEST_SCORED:
+        earlier = f" from before its block of {option('time')}" * training.is_timed
+        raise InputError(
+            f"Fewer than {_FEWEST_SCORED} rows have another that may be their neighbour{earlier}, "
+            f"so nothing can be scored. Give more rows, or a coarser column to {option('same')}."
+        )
+    if not target.has_classes and not np.ptp(values := target.values[scored]):
+        raise InputError(
+            f"The target is {values[0]:g} in all the later rows, on which models are scored. Give "
+            f"rows whose targets differ there, or leave out {option('time')}."
+        )
 
 
 def _pipelines(grid: Grid, rows: _Rows, context: Context) -> tuple[list[Pipeline], dict[str, str]]:

@@ -139,7 +139,9 @@ def suspects(dataset: xr.Dataset, *, every: bool = False) -> np.ndarray:
         labels, predicted = (plain(dataset[name].values) for name in ("label", "predicted"))
         if predicted.dtype == object:  # Among labels that are text, a number was compared as text.
             labels = np.array(list(map(str, labels)), object)
-        wrong = np.flatnonzero((labels != predicted) | every)
+        wrong = np.flatnonzero(
+            ((labels != predicted) & (dataset["neighbor"][:, 0].values >= 0)) | every
+        )
     else:
         wrong = _wrong_predictions(dataset)
     return wrong[np.argsort(doubt[wrong] if kind == "model" else -doubt[wrong], kind="stable")]

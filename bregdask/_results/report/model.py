@@ -69,16 +69,19 @@ def _of_classes(model: xr.Dataset) -> dict[str, Any]:
     np.add.at(matrix, (rows, columns), 1)
     names, right = model["known_class"].values[shown].tolist(), own == predicted
     sure = model.get("confidence", model["label_quality"]).values
+    voted = predicted >= 0
     examples = [
         ("A typical prediction", _middle(sure, right & (own != classes.index[0]))),
         ("A row of the hardest class", _middle(sure, right & (own == classes.index[0]))),
-        ("A mistake", _middle(sure, ~right)),
+        ("A mistake", _middle(sure, ~right & voted)),
     ]
     return {
         "card": (f"{1 - worst['recall']:.0%}", "missed", f"of the rows of {str(worst['class'])!r}"),
         "classes": classes.rename(columns={"recall": "found", "precision": "right_when_predicted"}),
         "mistakes": figures.confusion_figures(matrix[None, :-1, :-1], names)[0],
-        "calibration": figures.reliability_figure(sure, right) if "confidence" in model else None,
+        "calibration": figures.reliability_figure(sure[voted], right[voted])
+        if "confidence" in model
+        else None,
         "examples": [each for each in examples if each[1] is not None],
     }
 
@@ -86,14 +89,15 @@ def _of_classes(model: xr.Dataset) -> dict[str, Any]:
 def _of_numbers(model: xr.Dataset) -> dict[str, Any]:
     truth, predicted, low, high = (model[n].values for n in ("target", "predicted", "low", "high"))
     inside, width, sizes = (low <= truth) & (truth <= high), high - low, abs(predicted - truth)
-    drawn = np.random.default_rng(0).permutation(len(truth))[:_DOTS]
+    voted = ~np.isnan(predicted)
+    drawn = np.random.default_rng(0).permutation(np.flatnonzero(voted))[:_DOTS]
     examples = [
         ("A typical prediction", _middle(sizes, inside)),
-        ("An unsure one", _middle(width, inside & (width > np.sort(width)[len(width) * 4 // 5]))),
-        ("A miss", _middle(sizes, ~inside)),
+        ("An unsure one", _middle(width, inside & (width > np.sort(width)[voted.sum() * 4 // 5]))),
+        ("A miss", _middle(sizes, ~inside & voted)),
     ]
     return {
-        "card": (amount(np.median(sizes)), "typical error", "half of the errors are larger"),
+        "card": (amount(np.nanmedian(sizes)), "typical error", "half of the errors are larger"),
         "mistakes": figures.residual_figure(predicted[drawn], truth[drawn], inside[drawn]),
         "calibration": missed.by_width(model),
         "examples": [each for each in examples if each[1] is not None],

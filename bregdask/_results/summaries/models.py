@@ -40,7 +40,9 @@ def constant_answer(model: xr.Dataset) -> str:
     """The one that scores the `baseline`."""
     if (score := parameter(model, "score")) == "accuracy":
         groups = model["copy_group"].values  # Copies count once, as in the baseline.
-        sizes = np.bincount(missed.codes_of(model)[0] + 1, 1 / np.bincount(groups)[groups])[1:]
+        own, predicted = missed.codes_of(model)
+        scored = predicted >= 0 if "time" in model else 1
+        sizes = np.bincount(own + 1, scored / np.bincount(groups)[groups])[1:]
         names = model["known_class"].values.tolist()
         return f"always answering {str(names[sizes[: len(names)].argmax()])!r}"
     answers = {"log-loss": "the shares of the classes", "r2": "the mean", "mae": "the median"}
@@ -50,7 +52,7 @@ def constant_answer(model: xr.Dataset) -> str:
 def _what_is_missed(model: xr.Dataset) -> str:
     if "target" in model:
         sizes = np.abs(model["predicted"].values - model["target"].values)
-        half, most = map(amount, np.quantile(sizes, [0.5, 0.9]))
+        half, most = map(amount, np.nanquantile(sizes, [0.5, 0.9]))
         return f" Half of the errors are within {half}, and nine in ten within {most}."
     worst = missed.by_class(model).iloc[0]
     if not worst["recall"] < 0.995:
@@ -70,7 +72,8 @@ def of_model(model: xr.Dataset) -> Summary:
         f"{count(model.sizes['sample'], 'sample')}{of}; "
         f"{count(len(candidates), 'candidate')}, {parameter(model, 'protocol')}. "
         f"The {'winner' if len(candidates) > 1 else 'model'} is {in_words(winner)}.",
-        verdict=f"On new rows, expect {scoring.article} {scoring.title} of {text(estimate)} "
+        verdict=f"On {'later' if 'time' in model else 'new'} rows, expect "
+        f"{scoring.article} {scoring.title} of {text(estimate)} "
         f"(95% interval {text(low)} to {text(high)}), where {constant} gives {text(baseline)}."
         + _what_is_missed(model),
     )

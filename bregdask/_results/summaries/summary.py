@@ -13,6 +13,14 @@ from bregdask._store.schema import RECALL
 PREVIEW_ROWS = 10
 
 
+_GUESSED = " Each gets the answer that is best without any: the largest class, or the mean."
+_WITHOUT_NEIGHBOURS = {
+    "evaluate": " Each counts as wrong.",
+    "model": _GUESSED,
+    "predictions": _GUESSED,
+}
+
+
 class Section(NamedTuple):
     """A table as the terminal shows it."""
 
@@ -49,6 +57,12 @@ class Summary:
                 else f"The search found {found} of the true {sought} of random rows (95% "
                 f"interval: {low} to {high})."
             )
+        if alone := without_neighbours(dataset):
+            fate = _WITHOUT_NEIGHBOURS.get(dataset.attrs["kind"], "")
+            flags = " and ".join(f"--{name}" for name in ("same", "time") if name in dataset)
+            self.notes.append(
+                f"Under {flags}, no neighbour is left for {count(alone, 'row')}.{fate}"
+            )
         self.warnings += dataset.attrs.get("warnings", [])
         left_out = dataset.attrs.get("left_out", {})
         for reason in dict.fromkeys(left_out.values()):
@@ -63,6 +77,15 @@ class Summary:
                 f"Skipped {count(skipped, 'invalid row')}; the skipped_* variables list each one."
             )
         return self
+
+
+def without_neighbours(dataset: xr.Dataset) -> int:
+    """The samples that filters leave with none. A model's earliest rows are meant to have none."""
+    past = dataset.attrs["kind"] == "model" and "time" in dataset
+    if "neighbor" not in dataset or past or not {"same", "time"} & set(dataset.variables):
+        return 0
+    first = dataset["neighbor"].isel(rank=0, measure=0, missing_dims="ignore")
+    return int((first.values < 0).sum())
 
 
 def of_variables(dataset: xr.Dataset, headline: str) -> Summary:
