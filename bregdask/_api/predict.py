@@ -60,26 +60,8 @@ class _OfModel(BaseModel):
     )
 
 
-class PredictJob(SourceCommand, Planning, _OfModel):
-    """Predict new rows' classes with probabilities, or their numbers with intervals."""
-
-    name = "predict"
-    example = "model.zarr new.csv --out predictions.csv"
-    table_advice = "a table's name must end in .csv or .parquet"
-    kinds = schema.register(
-        predictions=schema.SAMPLES
-        | schema.SKIPPED
-        | schema.GALLERY
-        | _LISTS
-        | schema.SENSE
-        | _PREDICTIONS
-    )
-    artifact = "Predictions"
-
-    out: Annotated[str, Traits("FILE")] = Field(
-        description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
-    )
-    coverage: Coverage = 0.9
+class ModelCommand(SourceCommand, Planning, _OfModel):
+    """A command that reads a model, and rows like those that it was tuned on."""
 
     _pinned: Any = PrivateAttr(None)
 
@@ -173,6 +155,51 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
         return [member.measure for member in StoredModel(self._model()).members]
 
+    def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
+        from bregdask._runtime.recurring.retention import in_use
+
+        while True:
+            with in_use(job := self._with_latest_model()):
+                # If a newer one came before the lease on this one, this one may have been pruned.
+                if job.model == self._with_latest_model().model:
+                    return job._run(monitor, dated, how)
+
+    def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
+        return SourceCommand.run(self, monitor, dated=dated, **how)
+
+    def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:
+        SourceCommand.preflight_dated(self._with_latest_model(), only_new, roots)
+
+    def _with_latest_model(self) -> Self:
+        from bregdask._runtime.faults import explained
+        from bregdask._store.series import latest_sound
+
+        with explained(self.model):
+            newest = latest_sound(self.model.rstrip("/")) if "model" in self.paths() else None
+        return self.model_copy(update={"model": newest}) if newest else self
+
+
+class PredictJob(SourceCommand, Planning, _OfModel):
+    """Predict new rows' classes with probabilities, or their numbers with intervals."""
+
+    name = "predict"
+    example = "model.zarr new.csv --out predictions.csv"
+    table_advice = "a table's name must end in .csv or .parquet"
+    kinds = schema.register(
+        predictions=schema.SAMPLES
+        | schema.SKIPPED
+        | schema.GALLERY
+        | _LISTS
+        | schema.SENSE
+        | _PREDICTIONS
+    )
+    artifact = "Predictions"
+
+    out: Annotated[str, Traits("FILE")] = Field(
+        description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
+    )
+    coverage: Coverage = 0.9
+
     def size(self, rows: list[int], width: int) -> Size:
         from bregdask._model.classes import MOST_CLASSES
         from bregdask._results.lookup import winner_of
@@ -237,15 +264,6 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         lazy = [name for name in schema.GALLERY if large and name in result.data_vars]
         return result.drop_vars(lazy).compute().assign({n: result.variables[n] for n in lazy})
 
-    def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
-        from bregdask._runtime.recurring.retention import in_use
-
-        while True:
-            with in_use(job := self._with_latest_model()):
-                # If a newer one came before the lease on this one, this one may have been pruned.
-                if job.model == self._with_latest_model().model:
-                    return job._run(monitor, dated, how)
-
     def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
         if dated or not self.out.lower().endswith(ENDINGS):
             return SourceCommand.run(self, monitor, dated=dated, **how)
@@ -266,17 +284,6 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             first, names = job.inputs()[0].first(), numeric_columns(job._model())
         if first.index_range is None and "set_aside" not in job._model().attrs:
             order_like(first.columns.features, names, first.name, "the model")
-
-    def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:
-        SourceCommand.preflight_dated(self._with_latest_model(), only_new, roots)
-
-    def _with_latest_model(self) -> PredictJob:
-        from bregdask._runtime.faults import explained
-        from bregdask._store.series import latest_sound
-
-        with explained(self.model):
-            newest = latest_sound(self.model.rstrip("/")) if "model" in self.paths() else None
-        return self.model_copy(update={"model": newest}) if newest else self
 
     @staticmethod
     def summary(result: xr.Dataset, measure: str | None) -> Summary:
