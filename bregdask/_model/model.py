@@ -23,7 +23,7 @@ from bregdask._tasks.context import Context
 from bregdask._tasks.graphs import compute, shared, task
 from bregdask._tasks.rows import LabelledRows
 
-Work = Callable[[Any, Votes], Arrays]  # given a target, such as one of its own methods
+Work = Callable[..., Arrays]  # given a target and votes, such as one of its own methods
 Answer = Callable[["Model", LabelledRows], dict[str, Any]]  # arrays along the rows, maybe lazy
 
 
@@ -74,31 +74,44 @@ class Model:
         return queries and queries.transformed(chain(own, self.members[member].transform))
 
     def vote(
-        self, queries: LabelledRows | None, work: Work, context: Context, least: int = 0
+        self,
+        queries: LabelledRows | None,
+        work: Work,
+        context: Context,
+        least: int = 0,
+        rows: np.ndarray | None = None,
     ) -> tuple[Arrays, Found]:
         """What `work` makes of the rows' votes, and their neighbours under the first member.
 
-        The votes are counted where the neighbours were found, a chunk at a time.
+        The votes are counted where the neighbours were found, a chunk at a time. If the queries
+        are these training `rows`, `work` gets their numbers too.
         """
         depths = self.depths(least, leave_one_out=queries is None)
         found = [self.nearest(queries, k, context, number) for number, k in enumerate(depths)]
-        counting = partial(_counted, work, [(m.measure, m.head, m.weight) for m in self.members])
+        members = [(m.measure, m.head, m.weight) for m in self.members]
+
+        def counting(own: slice = slice(None)) -> Callable[..., Arrays]:
+            return partial(
+                _counted, work if rows is None else partial(work, rows=rows[own]), members
+            )
+
         lists: list[Any] = [each.at_hand for each in found]
-        if all(lists) and not any(map(_has_ties, lists)):
-            return counting(*self._only_neighbours(lists)), found[0]
+        if rows is None and all(lists) and not any(map(_has_ties, lists)):
+            return counting()(*self._only_neighbours(lists)), found[0]
         target = self.target.take(slice(None))
         ties = []
         for n, (index, own) in enumerate(zip(self.indexes, found, strict=True)):
             search = index, self._asked(queries, n), own
             ties.append(last_ties(*search, own.k - 1, target.codes, context, f"{self.tag}-{n}"))
         if all(lists):
-            return counting(ties, target, *lists), found[0]
-        rows, chunks = np.arange(found[0].chunks[-1].stop), found[0].chunks
-        cut = (each if each.chunks == chunks else each.take(rows, chunks) for each in found)
+            return counting()(ties, target, *lists), found[0]
+        every, chunks = np.arange(found[0].chunks[-1].stop), found[0].chunks
+        cut = (each if each.chunks == chunks else each.take(every, chunks) for each in found)
         tasks, node = [], shared(target)
         for chunk, *blocks in zip(chunks, *(each.blocks for each in cut), strict=True):
-            last = [None if each is None else each[chunk.start : chunk.stop] for each in ties]
-            tasks.append(task("vote", partial(counting, last), node, *blocks))
+            part = slice(chunk.start, chunk.stop)
+            last = [None if each is None else each[part] for each in ties]
+            tasks.append(task("vote", partial(counting(part), last), node, *blocks))
         return joined(context.monitor.stage("count the votes", partial(compute, *tasks))), found[0]
 
     def answer_all(

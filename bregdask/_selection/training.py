@@ -21,6 +21,7 @@ from bregdask._data.set_aside import without_columns
 from bregdask._errors import InputError, either
 from bregdask._metrics.catalogue import resolve
 from bregdask._model.classes import Classes
+from bregdask._model.evidence import evidence_variables
 from bregdask._model.numbers import Numbers
 from bregdask._model.stored import OF_COLUMNS, member_variables
 from bregdask._model.target import Target
@@ -83,7 +84,7 @@ def train(
             checked, [Subset.of(aligned(test, widened(features, test)))], [usable], invalid
         )
         context.monitor.stage("check the test set", work)
-    first = _target_of(prepared, score)
+    first = target_of(prepared, score)
     if isinstance(first, Classes) and not (how := how_read(features)).get("exact_labels"):
         refuse_quantity(first.names, first.sizes, how.get("label"))
     look = partial(counters, prepared.reference, first.values)
@@ -117,7 +118,7 @@ def train(
     estimate, judged, member = tuner.estimate(), tuner.rows_under_winner(), tuner.member
     if not prepared.reference.faults([euclidean], every=False)[0]:
         variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
-    variables |= target.calibrate(judged, estimate.value)
+    variables |= target.calibrate(judged, estimate.value) | evidence_variables(judged)
     if (calibrated := target.calibrated_score(judged, variables)) is not None:
         estimate = Estimate(*(max(end + calibrated - tuner.winners_score, 0) for end in estimate))
     if target.has_classes:
@@ -168,7 +169,7 @@ def _require_truth(features: xr.Dataset, test: xr.Dataset | None) -> None:
         raise InputError(f"The test set has no target. {remedy}.")
 
 
-def _target_of(prepared: Prepared, score: str) -> Target:
+def target_of(prepared: Prepared, score: str) -> Target:
     if (values := prepared.reference.column("target")) is None:
         names, (codes,) = prepared.codes("label")
         if len(names) == 1:
@@ -193,7 +194,7 @@ def _target_of(prepared: Prepared, score: str) -> Target:
 def _training_rows(
     prepared: Prepared, grid: Grid, score: str, seed: int, group_copies: bool, context: Context
 ) -> _Rows:
-    target: Any = _target_of(prepared, score)
+    target: Any = target_of(prepared, score)
     codes = target.values
     require_rows(max(grid.ks, default=1), len(codes), leave_one_out=True)
     tag = f"copies-{len(codes)}"

@@ -23,7 +23,7 @@ from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows
 
-_KEPT_NEIGHBOURS = 5  # of each training row, as the evidence for a doubt about its label
+KEPT_NEIGHBOURS = 5  # of each training row, as the evidence for a doubt about its label
 _COMPARED_ROWS = 4000
 _SPARE = 4  # neighbours past those that vote, within which most ties end
 
@@ -34,7 +34,7 @@ class Candidate(NamedTuple):
     k: int
 
 
-class _Harmonic(Head):
+class Harmonic(Head):
     """The wide vote of label quality, in which the r-th neighbour weighs 1 / (r + 1)."""
 
     def weigh(self, neighbors: Neighbors) -> np.ndarray:
@@ -197,7 +197,9 @@ class Tuner:
         work = partial(_describe, self.member.head, self._quality)
         requests = [self._leader._replace(work=work, join=joined, places=places)]
         if pipeline.folds:  # New rows will be measured under the fit on all rows.
-            requests.append(Request("whole", [pipeline.whole], k, partial(_spacing, k), joined, 0))
+            depth = min(max(k, KEPT_NEIGHBOURS), self._rows - 1)
+            work = partial(_spacing, k)
+            requests.append(Request("whole", [pipeline.whole], depth, work, joined, 0))
         answers = self._stage("judge each row", partial(self._answers, "rows", requests))
         described: Arrays = {}
         for answer in answers:
@@ -206,7 +208,7 @@ class Tuner:
         distances = described["mean_distance"]
         described["novelty"] = novelties(np.sort(distances), distances)
         if len(doubted := quality.doubted(support := described.get("label_quality", np.zeros(0)))):
-            head = _Harmonic(quality.wide_k(self._target.strata))
+            head = Harmonic(quality.wide_k(self._target.strata))
             depth, work = min(head.k + 1, self._rows - 1), partial(_support, head)
             request = Request("doubts", pipeline.views(doubted), depth, work, joined, head.k)
             title = "look further around doubtful labels"
@@ -241,12 +243,10 @@ class Tuner:
 
 
 def _describe(head: Head, near: Head, lists: Lists, target: Target, units: np.ndarray) -> Arrays:
-    kept = {"neighbor": lists.nearest.position, "rdist": lists.rdist}
     return (
         _spacing(head.k, lists, target, units)
         | (_support(near, lists, target, units) if target.has_classes else {})
         | target.judge(Votes.of([(head, 1, lists.nearest)]), lists.rows)
-        | {name: array[:, :_KEPT_NEIGHBOURS] for name, array in kept.items()}
     )
 
 
@@ -256,4 +256,6 @@ def _support(head: Head, lists: Lists, target: Target, units: np.ndarray) -> Arr
 
 
 def _spacing(k: int, lists: Lists, target: Target, units: np.ndarray) -> Arrays:
-    return {"rows": lists.rows, "mean_distance": mean_distance(lists.nearest, k)}
+    kept = {"neighbor": lists.nearest.position, "rdist": lists.rdist}
+    found = {name: array[:, :KEPT_NEIGHBOURS] for name, array in kept.items()}
+    return found | {"rows": lists.rows, "mean_distance": mean_distance(lists.nearest, k)}

@@ -135,7 +135,7 @@ def _of_search(model: xr.Dataset, candidates: pd.DataFrame) -> dict[str, Any]:
     # Each transform and measure in the order tried, and then those that were left out.
     tried = pd.DataFrame({name: plain(model[name].values) for name in pairing}).drop_duplicates()
     tried = tried.merge(best, on=pairing)
-    dropped, scores = tried["scored_rows"] < model.sizes["sample"], tried[scoring.variable]
+    dropped, scores = tried["scored_rows"] < tried["scored_rows"].max(), tried[scoring.variable]
     cells = list(zip(tried["transform"], tried["measure"], scores, dropped, strict=True))
     for title in model.attrs.get("left_out", {}):
         measure, _, transform = title.partition(" after ")
