@@ -13,6 +13,7 @@ from ._api.results import report as report
 from ._api.results import save as save
 from ._api.textures import textures as textures
 from ._api.tune import tune as tune
+from ._api.update import update as update
 from ._data.features import as_features as as_features
 from ._data.features import read_features as read_features
 from ._errors import InputError as InputError

@@ -15,6 +15,7 @@ from bregdask._api.pairwise import PairwiseJob
 from bregdask._api.predict import PredictJob
 from bregdask._api.textures import TexturesJob
 from bregdask._api.tune import TuneJob
+from bregdask._api.update import UpdateJob
 
 _ALL: list[type[Command]] = [
     IngestJob,
@@ -26,6 +27,7 @@ _ALL: list[type[Command]] = [
     EvaluateJob,
     TuneJob,
     PredictJob,
+    UpdateJob,
     DiagnoseJob,
 ]
 COMMANDS = {command.name: command for command in _ALL}

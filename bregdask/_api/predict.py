@@ -155,6 +155,30 @@ class ModelCommand(SourceCommand, Planning, _OfModel):
 
         return [member.measure for member in StoredModel(self._model()).members]
 
+    def searches(self, size: Size, width: int) -> list[Searching]:
+        from bregdask._model.predictions import least_depth
+        from bregdask._model.stored import StoredModel
+
+        stored, found = StoredModel(self._model()), []
+        model, features = stored.model(), stored.training_set()
+        for member, index, k in zip(
+            model.members, model.indexes, model.depths(least_depth(stored.voters)), strict=True
+        ):
+            shape = (
+                size.reference,
+                size.queries,
+                k,
+                member.transform.name if member.transform else "none",
+            )
+            found.append(Searching(member.measure, *shape, features=features, of=index))
+        return found
+
+    def _scale(self, rows: xr.Dataset) -> float:
+        """The training set's applies to rows that have not been given one of their own."""
+        from bregdask._data.formats.stored import how_read
+
+        return 1 if "scale" in how_read(rows) else self._model().attrs["reading"].get("scale", 1)
+
     def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
         from bregdask._runtime.recurring.retention import in_use
 
@@ -179,7 +203,7 @@ class ModelCommand(SourceCommand, Planning, _OfModel):
         return self.model_copy(update={"model": newest}) if newest else self
 
 
-class PredictJob(SourceCommand, Planning, _OfModel):
+class PredictJob(ModelCommand):
     """Predict new rows' classes with probabilities, or their numbers with intervals."""
 
     name = "predict"
@@ -208,26 +232,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         classes = min(model.sizes.get("known_class", 0), MOST_CLASSES)
         return Size(model.sizes["sample"], rows[0], rows[0] * (32 * k + 48 + 9 * classes), k=k)
 
-    def searches(self, size: Size, width: int) -> list[Searching]:
-        from bregdask._model.predictions import least_depth
-        from bregdask._model.stored import StoredModel
-
-        stored, found = StoredModel(self._model()), []
-        model, features = stored.model(), stored.training_set()
-        for member, index, k in zip(
-            model.members, model.indexes, model.depths(least_depth(stored.voters)), strict=True
-        ):
-            shape = (
-                size.reference,
-                size.queries,
-                k,
-                member.transform.name if member.transform else "none",
-            )
-            found.append(Searching(member.measure, *shape, features=features, of=index))
-        return found
-
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
-        from bregdask._data.formats.stored import how_read
         from bregdask._model.predictions import gallery_variables, predictions
         from bregdask._model.stored import StoredModel
         from bregdask._results.lookup import SAMPLES, winner_of
@@ -235,9 +240,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         # The result may read these long after this call.
         model, rows = self._model(pinned=(*SAMPLES, "target")), data["sources"]
         self._require_kept(rows["kept_column"].values.tolist() if "kept" in rows else [])
-        # The training set's scale applies to rows that have not been given one of their own.
-        scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
-        stored = StoredModel(model)
+        stored, scale = StoredModel(model), self._scale(rows)
         variables = predictions(
             stored, rows, self.invalid, context, scale=scale, coverage=self.coverage
         )

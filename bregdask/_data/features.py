@@ -430,6 +430,7 @@ def _with_roles(x: Any, given: dict[str, Any]) -> xr.Dataset:
         raise InputError(f"The id {repeated!r} occurs more than once. Give each sample its own.")
     if given["sample"] is not None:
         features = features.drop_vars("index", errors="ignore")
+        added["sample"].attrs["named"] = True  # Whole numbers may else be those of the rows.
     return features.assign({key: added.variables[key] for key in vectors})
 
 

@@ -54,8 +54,7 @@ def predictions(
         stored = StoredModel(stored.with_index(context))  # made again, if it is stale
     training = stored.training_set(grouped=tested)
     features = like_model(features, stored.dataset)
-    # A transform or a whitening is fitted to a width.
-    if not any(member.transform or member.measure.varies for member in stored.members):
+    if stored.takes_any_width:
         training = widened(training, features)
     rows, defined = _checked(stored, features, training, scale, invalid, context)
     known, asked = Prepared([], Subset.of(training), rows).labelled_rows()

@@ -73,6 +73,11 @@ class StoredModel:
     def voters(self) -> int:
         return sum(member.head.k for member in self.members)
 
+    @property
+    def takes_any_width(self) -> bool:
+        """A transform or a whitening is fitted to one."""
+        return not any(member.transform or member.measure.varies for member in self.members)
+
     def _member(self, number: int, position: int) -> Member:
         dataset, suffix = self.dataset, _suffix(number)
         named = candidate_of(dataset, position)

@@ -29,7 +29,9 @@ def _parameter(model: type[Options], name: str) -> tuple[Any, Any]:
     kind: Any = field.annotation
     help = escape(field.description or "")
     if traits.positional:
-        return Annotated[kind, typer.Argument(metavar=spelling, help=help)], ...
+        if field.is_required():
+            return Annotated[kind, typer.Argument(metavar=spelling, help=help)], ...
+        return Annotated[kind | None, typer.Argument(metavar=f"[{spelling}]", help=help)], None
     default = ... if field.is_required() else field.default
     if traits.commas or get_origin(kind) is list:
         kind, default = list[str] | None, None

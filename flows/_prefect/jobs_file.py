@@ -64,7 +64,7 @@ def load(url: str, *, lenient: bool = False) -> list[Served]:
             served.append(_job(name, shared, table, folder))
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
-    models = {each.job.out for each in served if each.job.name == "tune"}
+    models = {each.job.out for each in served if each.job.kind == "model"}
     faults = []
     for each in served:
         try:

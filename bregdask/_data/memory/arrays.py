@@ -94,7 +94,10 @@ def from_array(x: Any) -> xr.Dataset:
     }
     if index is not None and index.nlevels == 1 and not index.hasnans:
         variables["sample" if index.is_unique else "index"] = _without_uuids(np.asarray(index))
-    return build("features", variables, **attributes)
+    features = build("features", variables, **attributes)
+    if index is not None and index.name not in (None, "sample"):  # Its numbers are no row numbers.
+        features["sample"].attrs["named"] = True
+    return features
 
 
 def is_anndata(x: Any) -> bool:

@@ -12,6 +12,7 @@ from bregdask._results.lookup import parameter, plain, winner_of
 from bregdask._results.scores import SCORES
 from bregdask._results.summaries.leakage import tell_of_copies
 from bregdask._results.summaries.summary import Section, Summary
+from bregdask._results.summaries.updates import tell_of_update
 from bregdask._results.wording import amount, classifier, count
 
 LEADERS_SHOWN, NUMBERS_SHOWN = 10, 20
@@ -83,6 +84,8 @@ def of_model(model: xr.Dataset) -> Summary:
     leaders = candidates.drop_duplicates(PAIRING).head(LEADERS_SHOWN)
     summary.sections.append(Section("The best transforms and measures", leaders, detail=True))
     _tell_of_safeguards(summary, model)
+    if "tuning_due" in model:
+        tell_of_update(summary, model)
     if "test_rows" in model:
         tested = text(float(model[f"test_{scoring.variable}"]))
         rows = count(int(model["test_rows"]), "row")
