@@ -38,14 +38,15 @@ def as_record(path: Location, measure: str | None = None) -> dict[str, Any]:
     return provenance(dataset) | {"sizes": dict(dataset.sizes)} | scalars | text | summary.tables
 
 
-def save(result: xr.Dataset, path: Location, *, overwrite: bool = False) -> None:
+def save(result: Any, path: Location, *, overwrite: bool = False) -> None:
     """Store a result or a feature set, so that `open_result` and the command line can read it.
 
     Parameters
     ----------
     result
         A dataset from one of the functions here. `pairwise` and `normals` return a bare array,
-        so give those `out` instead.
+        so give those `out` instead. A fitted classifier or regressor of `bregdask.sklearn` is
+        stored as a model, which `bregdask.sklearn.load` opens.
     path
         A path or an fsspec URL for the store.
     overwrite
@@ -63,6 +64,7 @@ def save(result: xr.Dataset, path: Location, *, overwrite: bool = False) -> None
     from bregdask._runtime.saving import save_dataset
     from bregdask._store.migrations import migrated
 
+    result = result._as_model() if hasattr(type(result), "_as_model") else result
     if not isinstance(result, xr.Dataset) or result.attrs.get("kind") not in KINDS:
         raise InputError(
             f"This {type(result).__name__} is no bregdask result. Give a dataset that a bregdask "

@@ -38,7 +38,7 @@ _LISTS = ("neighbor", "score", "separation")
 def predictions(
     stored: StoredModel,
     features: xr.Dataset,
-    invalid: Invalid,
+    invalid: Invalid | None,
     context: Context,
     *,
     scale: float = 1,
@@ -100,7 +100,7 @@ def _checked(
     features: xr.Dataset,
     training: xr.Dataset,
     scale: float,
-    invalid: Invalid,
+    invalid: Invalid | None,
     context: Context,
 ) -> tuple[Subset, np.ndarray]:
     """The rows to predict, as the training rows were read; and if each member is defined on each.

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bregdask._preprocess.transforms.transform import Transform
 
@@ -22,7 +21,7 @@ class Dates(Transform):
 
     @classmethod
     def of(cls, sample: pa.Array) -> Self:
-        days = _days(sample)
+        days = _days(sample.to_numpy(zero_copy_only=False))
         if not len(days := days[~np.isnan(days)]):
             return cls(0, PARTS[:1])
         # A cycle must come round again, and not always be at the same point.
@@ -35,12 +34,13 @@ class Dates(Transform):
         return cls(float(np.median(days)), parts)
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        days = _days(pa.array(x, pa.string()))
+        days = _days(x)
         angles = (2 * np.pi * (days % length) / length for length in _CYCLES.values())
-        waves = [np.nan_to_num(wave(angle)) for angle in angles for wave in (np.sin, np.cos)]
-        return np.column_stack([np.nan_to_num(days, nan=self.median), *waves])
+        found = np.array([days, *(wave(angle) for angle in angles for wave in (np.sin, np.cos))]).T
+        found[np.isnan(days)] = self.median, *[0] * (len(PARTS) - 1)
+        return found
 
 
-def _days(texts: pa.Array) -> np.ndarray:
-    moments = pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.timestamp("s"))
-    return moments.cast(pa.int64()).to_numpy(zero_copy_only=False) / 86400
+def _days(texts: np.ndarray) -> np.ndarray:
+    moments = texts.astype(object).astype("M8[s]")
+    return np.where(np.isnat(moments), np.nan, moments.view(np.int64) / 86400)

@@ -10,6 +10,7 @@ import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
@@ -192,24 +193,34 @@ class Encoder(Transform):
         self, x: np.ndarray, imputed: np.ndarray | None = None, cells: Any = None
     ) -> np.ndarray:
         missing = np.isnan(x) if imputed is None else np.isnan(x) | imputed
-        return missing[:, self.source] & ~self.encoding.is_category
+        return missing[:, self.source] & ~self._is_category
 
     def apply(
         self, x: np.ndarray, imputed: np.ndarray | None = None, cells: Any = None
     ) -> np.ndarray:
         values = x[:, self.source].astype(np.float64, order="C")
         with np.errstate(over="ignore"):
-            values = np.where(self.encoding.is_category, values == self.match, values * self.scale)
+            values = np.where(self._is_category, values == self.match, values * self.scale)
         if self.encoding.medians is not None:
             np.copyto(values, self.encoding.medians, where=self.gaps(x, imputed))
-        for number, (title, fit) in enumerate(self.encoding.fits.items()):
-            own = {
-                at: part for at, (name, part) in enumerate(self.encoding.pairs()) if name == title
-            }
-            parts = PARTS if isinstance(fit, Dates) else fit.parts
+        for number, (fit, features, parts) in enumerate(self._derived):
             found = fit.apply(cells[:, self.order[number] if self.order else number].astype(object))
-            values[:, list(own)] = found[:, [parts.index(part) for part in own.values()]]
+            values[:, features] = found[:, parts]
         return values
+
+    @cached_property
+    def _is_category(self) -> np.ndarray:
+        return self.encoding.is_category
+
+    @cached_property
+    def _derived(self) -> list[tuple[Text | Dates, np.ndarray, np.ndarray]]:
+        """For each column of text or dates, its fit, its features, and the fit's part for each."""
+        found = []
+        for title, fit in self.encoding.fits.items():
+            parts, pairs = PARTS if isinstance(fit, Dates) else fit.parts, self.encoding.pairs()
+            own = {at: parts.index(part) for at, (name, part) in enumerate(pairs) if name == title}
+            found.append((fit, np.array([*own], int), np.array([*own.values()], int)))
+        return found
 
     def variables(self) -> dict[str, tuple[list[str], np.ndarray, dict[str, str]]]:
         return {
@@ -268,7 +279,7 @@ class Categories:
     def add(self, texts: pa.Array) -> np.ndarray:
         """A number to stand for each cell until all rows have been seen."""
         distinct, counts = texts.value_counts().flatten()
-        spellings = list(map(self._spelt, distinct.to_pylist()))
+        spellings = list(map(self.spelt, distinct.to_pylist()))
         for text, count in zip(spellings, counts.to_pylist(), strict=True):
             self.seen[text] = self.seen.get(text, 0) + count
         known = self._codes()
@@ -295,7 +306,7 @@ class Categories:
         key = str if self.exact else canonical
         return {text: codes.setdefault(key(text), len(codes)) for text in self.seen}
 
-    def _spelt(self, text: str) -> str:
+    def spelt(self, text: str) -> str:
         """One spelling for what programs write in several ways: 3 and 3.0, or true and TRUE."""
         if self.missing and text.strip() in GAPS:
             return MISSING_CATEGORY

@@ -4,6 +4,7 @@ The hash is our own, so that a stored projection outlives any library's version.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -88,14 +89,17 @@ class Text(Transform):
         coded = pa.array(x, pa.large_string()).dictionary_encode()
         found = np.zeros((len(coded.dictionary), self.projection.shape[1]))
         if len(self.buckets):
-            texts, projection = _plain(coded.dictionary), self.projection.astype(np.float64)
-            for part in _batches(texts):
-                found[part] = self._weighted(_counted(texts[part])) @ projection
+            for part in _batches(texts := _plain(coded.dictionary)):
+                found[part] = self._weighted(_counted(texts[part])) @ self._wide_projection
         return found[coded.indices.to_numpy()]
+
+    @cached_property
+    def _wide_projection(self) -> np.ndarray:
+        return self.projection.astype(np.float64)
 
     def _weighted(self, counts: csr_array) -> csr_array:
         """TF-IDF of the known n-grams, in rows of length 1."""
-        x = counts[:, self.buckets]
+        x = _among(counts, self.buckets)
         x.data = (1 + np.log(x.data)) * self.weights[x.indices]
         rows = np.arange(x.shape[0]).repeat(np.diff(x.indptr))
         x.data /= np.sqrt(np.bincount(rows, x.data**2))[rows]
@@ -108,7 +112,9 @@ def _plain(texts: pa.Array) -> pa.Array:
     texts = pc.if_else(pc.is_in(texts, pa.array(GAPS, texts.type)), "", texts)
     texts = pc.utf8_lower(pc.utf8_normalize(pc.utf8_slice_codeunits(texts, 0, _LONGEST), "NFKC"))
     texts = pc.utf8_replace_slice(pc.utf8_replace_slice(texts, 0, 0, " "), 2**30, 2**30, " ")
-    return pc.replace_substring_regex(texts, r"[^\pL\pN\pM\p{So}]+", " ")
+    # Unicode's classes take a millisecond to compile.
+    kept = "a-z0-9" if pc.all(pc.string_is_ascii(texts)).as_py() else r"\pL\pN\pM\p{So}"
+    return pc.replace_substring_regex(texts, f"[^{kept}]+", " ")
 
 
 def _batches(texts: pa.Array) -> list[slice]:
@@ -121,7 +127,21 @@ def _unknown_words(texts: pa.Array, known: np.ndarray) -> np.ndarray:
     """Of each text, the distinct words that are in no `known` bucket, and all."""
     parts = [_counted(texts[part], lengths=()) for part in _batches(texts)]
     words = np.concatenate([np.diff(x.indptr) for x in parts])
-    return np.array([words - np.concatenate([np.diff(x[:, known].indptr) for x in parts]), words])
+    return np.array(
+        [words - np.concatenate([np.diff(_among(x, known).indptr) for x in parts]), words]
+    )
+
+
+def _among(counts: csr_array, buckets: np.ndarray) -> csr_array:
+    """The columns of these ascending buckets. SciPy would go through all, however few are used."""
+    if counts.nnz > _MOST_NGRAMS or not len(buckets):
+        return counts[:, buckets]
+    places = np.searchsorted(buckets, counts.indices.astype(buckets.dtype)).clip(
+        max=len(buckets) - 1
+    )
+    known = np.flatnonzero(buckets[places] == counts.indices)
+    parts = counts.data[known], places[known], np.searchsorted(known, counts.indptr)
+    return csr_array(parts, (counts.shape[0], len(buckets)))
 
 
 def _excess(unknown: np.ndarray, words: np.ndarray, usual: float) -> np.ndarray:

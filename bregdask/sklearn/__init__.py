@@ -5,6 +5,7 @@ from bregdask.sklearn._neighbors import (
     KNeighborsRegressor,
     KNeighborsTransformer,
 )
+from bregdask.sklearn._stored import load
 from bregdask.sklearn._tuned import KNeighborsClassifierCV, KNeighborsRegressorCV
 
 __all__ = [
@@ -13,4 +14,5 @@ __all__ = [
     "KNeighborsRegressor",
     "KNeighborsRegressorCV",
     "KNeighborsTransformer",
+    "load",
 ]

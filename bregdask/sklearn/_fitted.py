@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from dataclasses import replace
 from threading import Lock
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-import numpy as np
 from scipy.sparse import issparse
 
 from bregdask._data.features import as_features
 from bregdask._kernels.blocks import Matrix
 from bregdask._metrics.rules import violations
-from bregdask._model.model import Member, Model
+from bregdask._model.model import Member
 from bregdask._protocols.prepare import checked
 from bregdask._protocols.subset import Subset
+
+M = TypeVar("M")
 
 
 def _passes(x: Matrix, member: Member) -> bool:
@@ -30,28 +31,17 @@ def require_defined(member: Member, x: Matrix) -> None:
         checked([rows], [member.measure], None)
 
 
-def defined_under(member: Member, x: Matrix) -> np.ndarray:
-    """Whether its measure is defined on each row."""
-    defined = np.ones(x.shape[0], bool)
-    if _passes(x, member):
-        return defined
-    rows = replace(Subset.of(as_features(x)), transform=member.transform)
-    for fault in rows.faults([member.measure], every=True)[0]:
-        defined[fault.rows] = False
-    return defined
-
-
-class ModelCache:
+class ModelCache(Generic[M]):
     """Holds the model for one set of parameters. A copy or a pickle is empty, and makes its own."""
 
     def __init__(self) -> None:
         self._lock = Lock()
-        self._held: tuple[Any, Model] | None = None
+        self._held: tuple[Any, M] | None = None
 
     def __reduce__(self) -> tuple[type, tuple]:
         return type(self), ()
 
-    def get(self, key: Any, make: Callable[[], Model]) -> Model:
+    def get(self, key: Any, make: Callable[[], M]) -> M:
         with self._lock:
             if self._held is None or self._held[0] != key:
                 self._held = key, make()

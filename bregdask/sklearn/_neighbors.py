@@ -8,11 +8,14 @@ from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy.sparse import csr_matrix
+import pandas as pd
+import xarray as xr
+from scipy.sparse import csr_matrix, issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bregdask._api.parameters import documented
+from bregdask._api.tune import tune
 from bregdask._data.features import as_features
 from bregdask._errors import InputError
 from bregdask._kernels.blocks import Matrix
@@ -42,7 +45,7 @@ from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows, Rows
 from bregdask.sklearn._conventions import ROWS, Classifier, Estimator, labelled, new_rows, threads
-from bregdask.sklearn._fitted import ModelCache, defined_under, require_defined
+from bregdask.sklearn._fitted import ModelCache, require_defined
 
 
 class _Choices(Options):
@@ -97,7 +100,7 @@ class _Neighbors(Estimator):
             self._rows: Matrix = rows
             self._target: Any = target
             self._transform: Transform | None = transform
-            self._cache: ModelCache = ModelCache()
+            self._cache: ModelCache[Model] = ModelCache()
             self.n_samples_fit_: int = rows.shape[0]
             with suppress(InputError):  # Rows that the measure cannot take are refused by a search.
                 self._model()
@@ -123,15 +126,13 @@ class _Neighbors(Estimator):
         return Model([member], [index], self._target)
 
     @contextmanager
-    def _asked(
-        self, X: Any, k: int, *, checked: bool = True
-    ) -> Iterator[tuple[Model, LabelledRows | None, Context]]:
+    def _asked(self, X: Any, k: int) -> Iterator[tuple[Model, LabelledRows | None, Context]]:
         """The model, the checked rows and the context of one call."""
         x = None if X is None else new_rows(self, X)
         with threads(self.n_jobs), watched(**self._how()) as context:
             model = self._model()
             queries = None if x is None else LabelledRows.of(Rows.of(x), queries=True)
-            if x is not None and checked:
+            if x is not None:
                 require_defined(model.members[0], x)
             require_rows(k, self.n_samples_fit_, leave_one_out=x is None)
             yield model, queries, context
@@ -179,8 +180,7 @@ class _Voting(_Neighbors):
         _Choices.checked({"vote": self.vote, "temperature": self.temperature} | others)
         head_named(self.vote, self.n_neighbors, self.temperature, self._measure())
 
-    def _vote(self, X: Any, work: Work, *, refusing: bool = True, least: int = 0) -> Arrays:
-        """Unless `refusing`, the rows on which the measure is undefined are answered too."""
+    def _vote(self, X: Any, work: Work) -> Arrays:
         check_is_fitted(self)
         if X is None and is_supervised(self.preprocessing):
             raise InputError(
@@ -188,18 +188,37 @@ class _Voting(_Neighbors):
                 "one out would flatter it. Use cross_val_predict, or bregdask.evaluate."
             )
         head = head_named(self.vote, _checked_k(self.n_neighbors), self.temperature)
-        with self._asked(X, head.k, checked=refusing) as (model, queries, context):
+        with self._asked(X, head.k) as (model, queries, context):
             model = replace(model, members=[replace(model.members[0], head=head)])
-            if refusing or queries is None:
-                return model.vote(queries, work, context, least)[0]
-            defined = defined_under(model.members[0], X)
-            found = model.answer_all(
-                queries, defined, lambda m, q: m.vote(q, work, context, least)[0]
+            return model.vote(queries, work, context)[0]
+
+    def _as_model(self) -> xr.Dataset:
+        """For `bregdask.save`: what `tune` makes of these settings, which it calibrates."""
+        check_is_fitted(self)
+        rows, target = self._rows, self._target
+        names, every = getattr(self, "feature_names_in_", None), range(1, rows.shape[1] + 1)
+        how: dict[str, Any] = {"target": target.values}
+        if target.has_classes:
+            how = {"labels": target.names[target.values]}
+        if not issparse(rows):  # No column is to be set aside.
+            rows = rows if names is None else pd.DataFrame(rows, columns=names, copy=False)
+            how["numeric"] = list(every if names is None else names)
+        with threads(self.n_jobs):
+            return tune(
+                as_features(rows, **how, exact_labels=True),
+                measures=self.measure,
+                transforms=self.preprocessing,
+                votes=self.vote,
+                k=self.n_neighbors,
+                score=target.score,
+                copies="count",
+                temperature=self.temperature,
+                taps=self.taps,
+                **self._how(),
             )
-            return found | {"defined": defined}
 
 
-def only(method: Callable[..., np.ndarray], target: Target, votes: Votes) -> Arrays:
+def _only(method: Callable[..., np.ndarray], target: Target, votes: Votes) -> Arrays:
     return {"answer": method(target, votes)}
 
 
@@ -241,12 +260,12 @@ class KNeighborsClassifier(Classifier, _Voting):
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row of `X` or, for None, of each fitted row with itself left out."""
-        codes = self._vote(X, partial(only, Classes.predict))["answer"]
+        codes = self._vote(X, partial(_only, Classes.predict))["answer"]
         return self.classes_[codes]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`."""
-        return self._vote(X, partial(only, Classes.shares))["answer"]
+        return self._vote(X, partial(_only, Classes.shares))["answer"]
 
 
 @documented
@@ -278,7 +297,7 @@ class KNeighborsRegressor(RegressorMixin, _Voting):
 
     def predict(self, X: Any) -> np.ndarray:
         """The number for each row of `X` or, for None, for each fitted row with itself left out."""
-        return self._vote(X, partial(only, Numbers.predict))["answer"]
+        return self._vote(X, partial(_only, Numbers.predict))["answer"]
 
 
 @documented

@@ -1,30 +1,25 @@
 """`tune` as a scikit-learn classifier or regressor."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.base import RegressorMixin, is_regressor
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import is_regressor
 
 from bregdask._api.calling import listed
 from bregdask._api.parameters import documented
 from bregdask._api.tune import Copies, tune
 from bregdask._data.features import as_features
-from bregdask._model import conformal, intervals
-from bregdask._model.classes import Classes
-from bregdask._model.model import Work
-from bregdask._model.numbers import Numbers
-from bregdask._model.predictions import judged_votes, least_depth
-from bregdask._options import Coverage, Options, TransformName
+from bregdask._options import Options, TransformName
+from bregdask._protocols.subset import Subset
 from bregdask._results.lookup import winner_of
-from bregdask._tasks.checkpoints import Arrays
-from bregdask.sklearn._conventions import Classifier, Estimator, labelled, new_rows, threads
-from bregdask.sklearn._neighbors import KNeighborsClassifier, KNeighborsRegressor, only
+from bregdask.sklearn._conventions import labelled, new_rows, threads
+from bregdask.sklearn._neighbors import KNeighborsClassifier, KNeighborsRegressor
+from bregdask.sklearn._stored import ClassifierOfModel, OfModel, RegressorOfModel
 
 Scoring = Literal["accuracy", "balanced-accuracy", "balanced_accuracy", "log-loss", "log_loss"]
 _PARAMETERS = {
@@ -47,12 +42,8 @@ class _RenamedForNumbers(Options):
     scoring: Literal["r2", "mae"]
 
 
-class _Interval(Options):
-    coverage: Coverage
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
-class _Tuned(Estimator):
+class _Tuned(OfModel):
     measures: Any = None
     preprocessing: Sequence[str] | str | None = None
     votes: Sequence[str] | str | None = None
@@ -76,16 +67,9 @@ class _Tuned(Estimator):
         score: Any = own.scoring.replace("_", "-")
         names = getattr(self, "feature_names_in_", None)
         named = X if issparse(X) else pd.DataFrame(X, columns=names, copy=False)
-        shared: dict[str, Any] = {
-            "temperature": self.temperature,
-            "taps": self.taps,
-            "strategy": self.strategy,
-            "recall": self.recall,
-            "seed": self.seed,
-        }
         answers = {"target" if is_regressor(self) else "labels": y, "groups": groups}
         with threads(self.n_jobs):
-            self.model_ = model = tune(
+            model = tune(
                 as_features(named, **answers, numeric=list(self.numeric), exact_labels=True),
                 copies=self.copies,
                 measures=self.measures,
@@ -93,43 +77,45 @@ class _Tuned(Estimator):
                 votes=self.votes,
                 k=self.k,
                 score=score,
-                **shared,
+                **self._shared(),
             )
         self.best_params_ = {_PARAMETERS[name]: value for name, value in winner_of(model).items()}
         self.best_score_ = float(model["candidate_score"][int(model["chosen"])])
-        self.estimate_ = float(model["estimate"])
-        self.estimate_interval_ = float(model["estimate_low"]), float(model["estimate_high"])
         aside = model.attrs.get("set_aside_positions")
         self._used: Any = np.delete(np.arange(X.shape[1]), aside) if aside else slice(None)
-        rows = model["sample"].values  # Rows that SMOTE made are not among them.
-        best = self._estimator(**self.best_params_, **shared, n_jobs=self.n_jobs)
-        self.best_estimator_ = best.fit(X[rows][:, self._used], y[rows])
-        self._distances = np.sort(model["mean_distance"].values)
-        return self
+        if not is_regressor(self):
+            self.classes_ = np.unique(y[model["sample"].values])  # less any rows that SMOTE made
+        vars(self).pop("best_estimator_", None)
+        return self._keep(model)
 
-    def _estimator(self, **parameters: Any) -> Any:
-        raise NotImplementedError
+    def _how(self) -> dict[str, Any]:
+        return {"strategy": self.strategy, "recall": self.recall, "seed": self.seed}
 
-    def _vote(self, X: Any, work: Work, least: int = 0) -> Arrays:
-        check_is_fitted(self)
-        rows, best = new_rows(self, X)[:, self._used], self.best_estimator_
-        return best._vote(rows, work, refusing=self.measures is not None, least=least)
+    def _shared(self) -> dict[str, Any]:
+        return self._how() | {"temperature": self.temperature, "taps": self.taps}
 
-    def _judged(self, X: Any) -> Arrays:
-        """The evidence for each prediction, as `bregdask.predict` finds it."""
-        check_is_fitted(self)
-        judged = self._vote(X, judged_votes, least_depth(self.best_estimator_.n_neighbors))
-        novelty = conformal.novelties(self._distances, judged["mean_distance"])
-        return judged | {"novelty": np.where(judged.get("defined", True), novelty, 1)}
+    def _rows(self, X: Any) -> Any:
+        return new_rows(self, X)[:, self._used]
+
+    @cached_property
+    def best_estimator_(self) -> Any:
+        """The plain estimator with `best_params_`, which is fitted when it is first used."""
+        rows, model = Subset.of(self.model_).rows, self.model_
+        x = replace(rows, sparse=rows.held_sparse).gather()
+        how = self.best_params_ | self._shared() | {"n_jobs": self.n_jobs}
+        if is_regressor(self):
+            return KNeighborsRegressor(**how).fit(x, model["target"].values)
+        balanced = self.scoring.startswith("balanced")
+        return KNeighborsClassifier(**how, balanced=balanced).fit(x, model["label"].values)
 
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class KNeighborsClassifierCV(Classifier, _Tuned):
+class KNeighborsClassifierCV(ClassifierOfModel, _Tuned):
     """The `KNeighborsClassifier` whose transform, measure, k and vote `tune` finds best.
 
     `fit(X, y, groups=None)` scores every combination by leaving out one row, or one group. It sets
-    `best_params_` and `best_estimator_`, which makes the predictions. `best_score_` is the winner's
+    `best_params_`, and `best_estimator_` is the plain estimator with those. `best_score_` is its
     own score. `estimate_` is the score to expect on new rows, corrected for having picked the
     best, and `estimate_interval_` its 95% interval. `model_` is the result of `tune`, which
     `bregdask.predict`, `save`, `errors` and `report` take.
@@ -165,31 +151,14 @@ class KNeighborsClassifierCV(Classifier, _Tuned):
 
     scoring: Scoring = "accuracy"
 
-    def _estimator(self, **parameters: Any) -> KNeighborsClassifier:
-        return KNeighborsClassifier(**parameters, balanced=self.scoring.startswith("balanced"))
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return self.best_estimator_.classes_
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The class of each row of `X`, as `bregdask.predict` gives it with `model_`."""
-        codes = self._vote(X, partial(only, Classes.predict))["answer"]
-        return self.classes_[codes]
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's calibrated probability, in the order of `classes_`."""
-        judged = self._judged(X)
-        return self.best_estimator_._target.probabilities(judged, self.model_.variables)
-
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class KNeighborsRegressorCV(RegressorMixin, _Tuned):
+class KNeighborsRegressorCV(RegressorOfModel, _Tuned):
     """The `KNeighborsRegressor` whose transform, measure, k and vote `tune` finds best.
 
     `fit(X, y, groups=None)` scores every combination by leaving out one row, or one group. It sets
-    `best_params_` and `best_estimator_`, which makes the predictions. `best_score_` is the winner's
+    `best_params_`, and `best_estimator_` is the plain estimator with those. `best_score_` is its
     own score. `estimate_` is the score to expect on new rows, corrected for having picked the
     best, and `estimate_interval_` its 95% interval. `model_` is the result of `tune`, which
     `bregdask.predict`, `save`, `errors` and `report` take.
@@ -224,15 +193,3 @@ class KNeighborsRegressorCV(RegressorMixin, _Tuned):
     """
 
     scoring: Literal["r2", "mae"] = "r2"
-
-    def _estimator(self, **parameters: Any) -> KNeighborsRegressor:
-        return KNeighborsRegressor(**parameters)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The number for each row of `X`, as `bregdask.predict` gives it with `model_`."""
-        return self._vote(X, partial(only, Numbers.predict))["answer"]
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """The low and the high end of each row's conformal interval, as two columns."""
-        coverage = _Interval.checked({"coverage": coverage}).coverage
-        return np.column_stack(intervals.ends(self._judged(X), self.model_.variables, coverage))
