@@ -60,26 +60,8 @@ class _OfModel(BaseModel):
     )
 
 
-class PredictJob(SourceCommand, Planning, _OfModel):
-    """Predict new rows' classes with probabilities, or their numbers with intervals."""
-
-    name = "predict"
-    example = "model.zarr new.csv --out predictions.csv"
-    table_advice = "a table's name must end in .csv or .parquet"
-    kinds = schema.register(
-        predictions=schema.SAMPLES
-        | schema.SKIPPED
-        | schema.GALLERY
-        | _LISTS
-        | schema.SENSE
-        | _PREDICTIONS
-    )
-    artifact = "Predictions"
-
-    out: Annotated[str, Traits("FILE")] = Field(
-        description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
-    )
-    coverage: Coverage = 0.9
+class ModelCommand(SourceCommand, Planning, _OfModel):
+    """A command that reads a model, and rows like those that it was tuned on."""
 
     _pinned: Any = PrivateAttr(None)
 
@@ -173,14 +155,6 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
         return [member.measure for member in StoredModel(self._model()).members]
 
-    def size(self, rows: list[int], width: int) -> Size:
-        from bregdask._model.classes import MOST_CLASSES
-        from bregdask._results.lookup import winner_of
-
-        k = winner_of(model := self._model())["k"]
-        classes = min(model.sizes.get("known_class", 0), MOST_CLASSES)
-        return Size(model.sizes["sample"], rows[0], rows[0] * (32 * k + 48 + 9 * classes), k=k)
-
     def searches(self, size: Size, width: int) -> list[Searching]:
         from bregdask._model.predictions import least_depth
         from bregdask._model.stored import StoredModel
@@ -199,8 +173,66 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             found.append(Searching(member.measure, *shape, features=features, of=index))
         return found
 
-    def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
+    def _scale(self, rows: xr.Dataset) -> float:
+        """The training set's applies to rows that have not been given one of their own."""
         from bregdask._data.formats.stored import how_read
+
+        return 1 if "scale" in how_read(rows) else self._model().attrs["reading"].get("scale", 1)
+
+    def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
+        from bregdask._runtime.recurring.retention import in_use
+
+        while True:
+            with in_use(job := self._with_latest_model()):
+                # If a newer one came before the lease on this one, this one may have been pruned.
+                if job.model == self._with_latest_model().model:
+                    return job._run(monitor, dated, how)
+
+    def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
+        return SourceCommand.run(self, monitor, dated=dated, **how)
+
+    def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:
+        SourceCommand.preflight_dated(self._with_latest_model(), only_new, roots)
+
+    def _with_latest_model(self) -> Self:
+        from bregdask._runtime.faults import explained
+        from bregdask._store.series import latest_sound
+
+        with explained(self.model):
+            newest = latest_sound(self.model.rstrip("/")) if "model" in self.paths() else None
+        return self.model_copy(update={"model": newest}) if newest else self
+
+
+class PredictJob(ModelCommand):
+    """Predict new rows' classes with probabilities, or their numbers with intervals."""
+
+    name = "predict"
+    example = "model.zarr new.csv --out predictions.csv"
+    table_advice = "a table's name must end in .csv or .parquet"
+    kinds = schema.register(
+        predictions=schema.SAMPLES
+        | schema.SKIPPED
+        | schema.GALLERY
+        | _LISTS
+        | schema.SENSE
+        | _PREDICTIONS
+    )
+    artifact = "Predictions"
+
+    out: Annotated[str, Traits("FILE")] = Field(
+        description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
+    )
+    coverage: Coverage = 0.9
+
+    def size(self, rows: list[int], width: int) -> Size:
+        from bregdask._model.classes import MOST_CLASSES
+        from bregdask._results.lookup import winner_of
+
+        k = winner_of(model := self._model())["k"]
+        classes = min(model.sizes.get("known_class", 0), MOST_CLASSES)
+        return Size(model.sizes["sample"], rows[0], rows[0] * (32 * k + 48 + 9 * classes), k=k)
+
+    def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._model.predictions import gallery_variables, predictions
         from bregdask._model.stored import StoredModel
         from bregdask._results.lookup import SAMPLES, winner_of
@@ -208,9 +240,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         # The result may read these long after this call.
         model, rows = self._model(pinned=(*SAMPLES, "target")), data["sources"]
         self._require_kept(rows["kept_column"].values.tolist() if "kept" in rows else [])
-        # The training set's scale applies to rows that have not been given one of their own.
-        scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
-        stored = StoredModel(model)
+        stored, scale = StoredModel(model), self._scale(rows)
         variables = predictions(
             stored, rows, self.invalid, context, scale=scale, coverage=self.coverage
         )
@@ -237,15 +267,6 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         lazy = [name for name in schema.GALLERY if large and name in result.data_vars]
         return result.drop_vars(lazy).compute().assign({n: result.variables[n] for n in lazy})
 
-    def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
-        from bregdask._runtime.recurring.retention import in_use
-
-        while True:
-            with in_use(job := self._with_latest_model()):
-                # If a newer one came before the lease on this one, this one may have been pruned.
-                if job.model == self._with_latest_model().model:
-                    return job._run(monitor, dated, how)
-
     def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
         if dated or not self.out.lower().endswith(ENDINGS):
             return SourceCommand.run(self, monitor, dated=dated, **how)
@@ -266,17 +287,6 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             first, names = job.inputs()[0].first(), numeric_columns(job._model())
         if first.index_range is None and "set_aside" not in job._model().attrs:
             order_like(first.columns.features, names, first.name, "the model")
-
-    def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:
-        SourceCommand.preflight_dated(self._with_latest_model(), only_new, roots)
-
-    def _with_latest_model(self) -> PredictJob:
-        from bregdask._runtime.faults import explained
-        from bregdask._store.series import latest_sound
-
-        with explained(self.model):
-            newest = latest_sound(self.model.rstrip("/")) if "model" in self.paths() else None
-        return self.model_copy(update={"model": newest}) if newest else self
 
     @staticmethod
     def summary(result: xr.Dataset, measure: str | None) -> Summary:

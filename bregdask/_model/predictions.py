@@ -39,7 +39,7 @@ _LISTS = ("neighbor", "score", "separation")
 def predictions(
     stored: StoredModel,
     features: xr.Dataset,
-    invalid: Invalid,
+    invalid: Invalid | None,
     context: Context,
     *,
     scale: float = 1,
@@ -55,8 +55,7 @@ def predictions(
         stored = StoredModel(stored.with_index(context))  # made again, if it is stale
     training = stored.training_set(grouped=tested)
     features = like_model(features, stored.dataset)
-    # A transform or a whitening is fitted to a width.
-    if not any(member.transform or member.measure.varies for member in stored.members):
+    if stored.takes_any_width:
         training = widened(training, features)
     rows, defined = _checked(stored, features, training, scale, invalid, context)
     known, asked = Prepared([], Subset.of(training), rows).labelled_rows()
@@ -102,7 +101,7 @@ def _checked(
     features: xr.Dataset,
     training: xr.Dataset,
     scale: float,
-    invalid: Invalid,
+    invalid: Invalid | None,
     context: Context,
 ) -> tuple[Subset, np.ndarray]:
     """The rows to predict, as the training rows were read; and if each member is defined on each.
