@@ -36,6 +36,8 @@ TRANSFORMS = Registry(
         "rank": "bregdask._preprocess.transforms.scalers:Rank",
         "relevance": "bregdask._preprocess.transforms.supervised:Relevance",
         "within-class": "bregdask._preprocess.transforms.supervised:WithinClass",
+        "learned": "bregdask._preprocess.transforms.learned:Learned",
+        "additive": "bregdask._preprocess.transforms.learned:Additive",
     }
 )
 HEADS = Registry(
@@ -44,6 +46,7 @@ HEADS = Registry(
         "distance": "bregdask._model.heads:Distance",
         "linear": "bregdask._model.heads:Linear",
         "softmax": "bregdask._model.heads:Softmax",
+        "kriging": "bregdask._model.kriging:Kriging",
     }
 )
 STRATEGIES = Registry(

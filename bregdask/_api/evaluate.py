@@ -200,10 +200,7 @@ class EvaluateJob(LabelledCommand, Planning):
                 prepared, self.k, context, labels, previous
             )
             variables = dict.fromkeys(("gallery_id", "gallery_label"), classes[reference_labels])
-        for measure, own in zip(prepared.measures, found, strict=True):
-            own["distance"] = neighbors.distances(measure, own["separation"])
         variables |= neighbors.stacked(found)
-        weighting = Weighting(head, variables.pop("distance"))
         votes = partial(
             assess,
             variables["neighbor"],
@@ -215,7 +212,7 @@ class EvaluateJob(LabelledCommand, Planning):
             voters=self.k if voting else 1,
             leave_one_out=voting and prepared.queries is None,
             k=self.k,
-            weighting=None if self.vote == "uniform" else weighting,
+            weightings=[] if self.vote == "uniform" else Weighting.each(head, prepared, found),
             relevant=relevant,
         )
         stage = context.monitor.stage
@@ -301,7 +298,8 @@ def evaluate(
     classifier
         ``"knn"``, or ``"nearest-mean"``, where the reference set is the class means.
     vote
-        How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
+        How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"``, ``"softmax"`` or
+        ``"kriging"``.
     retrieval
         Add `map_at_r` and `r_precision`, searching as deep as the largest class needs.
     fail_below

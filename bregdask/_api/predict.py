@@ -162,7 +162,7 @@ class ModelCommand(SourceCommand, Planning, _OfModel):
         stored, found = StoredModel(self._model()), []
         model, features = stored.model(), stored.training_set()
         for member, index, k in zip(
-            model.members, model.indexes, model.depths(least_depth(stored.voters)), strict=True
+            model.members, model.indexes, model.depths(least_depth(model.members[0])), strict=True
         ):
             shape = (
                 size.reference,
@@ -226,9 +226,9 @@ class PredictJob(ModelCommand):
 
     def size(self, rows: list[int], width: int) -> Size:
         from bregdask._model.classes import MOST_CLASSES
-        from bregdask._results.lookup import winner_of
+        from bregdask._model.stored import StoredModel
 
-        k = winner_of(model := self._model())["k"]
+        k = StoredModel(model := self._model()).voters
         classes = min(model.sizes.get("known_class", 0), MOST_CLASSES)
         return Size(model.sizes["sample"], rows[0], rows[0] * (32 * k + 48 + 9 * classes), k=k)
 

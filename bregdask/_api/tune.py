@@ -47,6 +47,7 @@ _MODEL = COPIES | schema.declare(
     column=("column", "Each column of the source; #3 if it has no header"),
     column_type=("column", "What it became: number, category, text, date or unused"),
     column_note=("column", "Why it is unused, or how it was read"),
+    importance=("column", "How much the held-out score falls if its values are shuffled; or NaN"),
     transform=("candidate", "The candidate's transform"),
     measure=("candidate", "Its measure"),
     vote=("candidate", "Its vote"),
@@ -55,7 +56,8 @@ _MODEL = COPIES | schema.declare(
     accuracy=("candidate", "Its leave-one-out accuracy on those rows, among classes"),
     candidate_score=("candidate", "Its leave-one-out score on those rows, before calibration"),
     brier=("candidate", "For an accuracy, the Brier score of its vote shares; lower is better"),
-    chosen=("", "Position of the winner: the best brier, or else score, of those scored on all"),
+    chosen=("", "Position of the winner, by brier or else score; of a blend, its heaviest member"),
+    blend_score=("", "If a blend won, its leave-one-out score"),
     member_candidate=("member", "Position of each candidate that votes, the chosen one first"),
     member_weight=("member", "Its share of the vote"),
     estimate=("", "The score to expect on new or later rows, corrected for picking the best"),
@@ -132,7 +134,7 @@ class TuneJob(LabelledCommand, Planning):
     votes: Annotated[list[Vote], Traits("NAME", "--vote", commas=True)] = Field(
         [],
         description=f"A vote to try: {HEADS.in_words()}. May be repeated. "
-        "Default: all that suit the measure.",
+        "Default: all that suit the transform and the measure.",
     )
     k: Annotated[list[Annotated[int, Field(ge=1, le=MAX_K)]], Traits("K", commas=True)] = Field(
         [], description="A number of neighbours to try. May be repeated. Default: 12, up to 63."
@@ -313,11 +315,12 @@ def tune(
         One measure or several. Default: nine that suit most data, less those that these rows do
         not allow; for sparse rows, seven that leave them sparse.
     transforms
-        Any of ``"none"``, ``"standard"``, ``"range"``, ``"rank"``, ``"relevance"`` and
-        ``"within-class"``. Default: all, or for sparse rows only the first.
+        Any of ``"none"``, ``"standard"``, ``"range"``, ``"rank"``, ``"relevance"``,
+        ``"within-class"``, ``"learned"`` and ``"additive"``. Default: all, or for sparse rows only
+        the first.
     votes
-        Any of ``"uniform"``, ``"distance"``, ``"linear"`` and ``"softmax"``. Default: all that
-        suit the measure.
+        Any of ``"uniform"``, ``"distance"``, ``"linear"``, ``"softmax"`` and ``"kriging"``.
+        Default: all that suit the transform and the measure.
     k
         One number of neighbours or several. Default: twelve, from 1 to 63.
     score

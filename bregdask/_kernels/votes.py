@@ -154,6 +154,10 @@ def _tally(
                 done = voter if rank + size <= k else done
                 if sums[c] > sums[leader] * (1 - EQUAL if c < leader else 1 + EQUAL):
                     leader = c
+                elif amount < 0 and c == leader:  # as kriging's may be
+                    leader = 0
+                    for other in range(1, seen):
+                        leader = other if sums[other] > sums[leader] * (1 + EQUAL) else leader
             mine, before = numbers[own[row]], k
             best, ours = sums[leader], 0.0 if mine == NONE else sums[mine]
             if len(spans):

@@ -58,7 +58,9 @@ def _prior_weight(wrong: Arrays, prior: np.ndarray) -> float:
 
 def _signs(judged: Arrays, prior: np.ndarray) -> np.ndarray:
     shares = judged["evidence"]
-    odds = scipy.special.logit(0.01 + 0.98 * np.c_[shares[:, :2], prior[judged["classes"][:, 0]]])
+    odds = scipy.special.logit(
+        0.01 + 0.98 * np.c_[shares[:, :2].clip(0, 1), prior[judged["classes"][:, 0]]]
+    )
     return np.c_[np.ones(len(shares)), shares, odds, conformal.remoteness(judged["novelty"])]
 
 

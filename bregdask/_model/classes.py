@@ -89,14 +89,21 @@ class Classes(Target):
         return nearest._replace(voters=voters._replace(count=self._weighed(*voters[:2])))
 
     def scores(self, head: Head, ks: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
+        return self._scored(head.tally(self._balanced(nearest), ks, self.values[rows]), ks, rows)
+
+    def scores_of(self, votes: Votes, rows: np.ndarray) -> Arrays:
+        vote = tally_all(votes.value, self._weighed(votes.value, votes.weight), self.values[rows])
+        return self._scored(Tally(*(each[:, None] for each in vote)), votes.head.k, rows)
+
+    def _scored(self, votes: Tally, ks: Any, rows: np.ndarray) -> Arrays:
         """An accuracy is picked by the Brier score. For a log loss, the prior gets one vote."""
-        votes = head.tally(self._balanced(nearest), ks, own := self.values[rows])
+        own = self.values[rows]
         right = 1.0 * (self._or_largest(votes.winner) == own[:, None])
         right *= self.weights[rows, None] > 0
         if self.score != "log-loss":
             return {"loss": votes.brier, "score": right, "right": right}
         ks = ks * (votes.winner != NONE)
-        loss = -np.log((ks * votes.own_share + self.prior[own, None]) / (ks + 1))
+        loss = -np.log((ks * votes.own_share.clip(0, 1) + self.prior[own, None]) / (ks + 1))
         return {"loss": loss, "score": loss, "right": right}
 
     def _or_largest(self, winner: np.ndarray) -> np.ndarray:
@@ -117,17 +124,28 @@ class Classes(Target):
     def shares(self, votes: Votes) -> np.ndarray:
         """Each class's share of the vote, as (row, class). The winner of a tie gets a nudge."""
         shares, rows = np.zeros((len(votes.value), len(self.names))), np.arange(len(votes.value))
-        np.add.at(shares, (rows[:, None], votes.value), votes.weight)
+        np.add.at(shares, (rows[:, None], votes.value), self._clipped(votes))
         winner = tally_all(votes.value, votes.weight).winner
         behind = rows[shares.argmax(axis=1) != winner]
         shares[behind, winner[behind]] = shares[behind].max(axis=1) * (1 + 2.0**-40)
         return shares / shares.sum(axis=1, keepdims=True)
 
+    def _clipped(self, votes: Votes) -> np.ndarray:
+        """The weights, less those of any class whose total is negative."""
+        if votes.weight.min() >= 0:
+            return votes.weight
+        keys = np.arange(len(votes.value))[:, None] * len(self.names) + np.maximum(votes.value, 0)
+        if len(self.names) > MOST_CLASSES:
+            keys = np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
+        return votes.weight * (np.bincount(keys.ravel(), votes.weight.ravel())[keys] > 0)
+
     def parts(self, votes: Votes) -> np.ndarray:
         if not self.balanced:
             return votes.parts()
         parts, whole = votes.parts(), self._weighed(votes.value, shares_of(votes.weight))
-        own = self.values[votes.nearest.position[:, : parts.shape[1]]]
+        own = self.values[
+            np.hstack([each.position[:, : head.k] for head, _, each in votes.members])
+        ]
         total = whole.sum(axis=1, keepdims=True)
         return self._weighed(own, parts) / np.where(total, total, 1)
 
@@ -141,7 +159,7 @@ class Classes(Target):
         """
         vote, distance, voters = self._tally(votes), votes.nearest.distance, votes.nearest.voters
         wide = WIDE.tally(votes.nearest, np.array([WIDE.k]), vote.winner)
-        near = voters.places(max(votes.k, WIDE.k) + 1) > 0
+        near = voters.places(max(votes.head.k, WIDE.k) + 1) > 0
         distances = np.where(near, np.take_along_axis(distance, voters.rank, axis=1), np.nan)
         agrees = voters.label == vote.winner[:, None]
         own = np.fmin.reduce(np.where(agrees, distances, np.nan), axis=1)
@@ -157,9 +175,9 @@ class Classes(Target):
 
     def _listed(self, votes: Votes, winner: np.ndarray, rows: np.ndarray | None) -> Arrays:
         voted = np.c_[votes.value, votes.nearest.voters.label]
-        weights = np.maximum(votes.weight, 0), WIDE.weights(votes.nearest)
+        weights = self._clipped(votes), WIDE.weights(votes.nearest)
         amounts, count = np.hstack([shares_of(each) for each in weights]) / 2, len(self.names)
-        row, voter = np.nonzero(amounts > 0)
+        row, voter = np.nonzero(amounts)
         keys, every = row * count + voted[row, voter], np.arange(len(winner))
         if count <= MOST_CLASSES:
             classes = np.tile(np.arange(count), (len(winner), 1))
@@ -173,6 +191,7 @@ class Classes(Target):
             classes = np.zeros((len(winner), column.max() + 1), int)
             near = np.full(classes.shape, -1.0)
             classes[of, column], near[of, column] = cells % count, totals
+        near = np.where(near > -1, np.maximum(near, 0), near)  # but for rounding
         strength = self._weighed(classes, near) + 1e-15 * self.prior[classes]
         strength[(classes == winner[:, None]) & (near >= 0)] = np.inf
         most = 2 if rows is not None else count if count <= MOST_CLASSES else LISTED
@@ -181,7 +200,7 @@ class Classes(Target):
         if rows is not None:
             own = self.values[rows]
             classes = np.c_[classes, own]
-            near = np.c_[near, (amounts * (voted == own[:, None])).sum(axis=1)]
+            near = np.c_[near, (amounts * (voted == own[:, None])).sum(axis=1).clip(0)]
         return {"classes": classes.astype(np.int32), "near": near}
 
     def calibrate(self, judged: Arrays, estimate: float) -> dict[str, Any]:

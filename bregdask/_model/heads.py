@@ -11,6 +11,16 @@ from bregdask._metrics.measure import Measure, Score
 from bregdask._registry import HEADS
 
 
+class Points(NamedTuple):
+    """Where the neighbours lie, for a head that needs their distances from each other."""
+
+    vectors: np.ndarray
+    place: np.ndarray  # (row, rank): among those, or -1
+    rdist: np.ndarray
+    kernel: np.ndarray | None  # that the transform learned, for all the rows or for each
+    weights: dict[int, np.ndarray]  # by k, once they have been solved for
+
+
 class Neighbors(NamedTuple):
     """Some rows' neighbours as (row, rank), nearest first. Lists that run out are padded."""
 
@@ -19,6 +29,7 @@ class Neighbors(NamedTuple):
     voters: Voters  # the same rows and those that tie with the last, by their target's value
     mean: np.ndarray | None = None  # of a target of numbers, over each voter's tie
     variance: np.ndarray | float = 0.0  # likewise
+    points: Points | None = None
 
     @property
     def value(self) -> np.ndarray:
@@ -34,6 +45,7 @@ class Head:
     temperature: float = 0.07
 
     needs_zero: ClassVar[bool] = False  # whether it needs distances that start at 0
+    needs_points: ClassVar[bool] = False  # If so, it is a default on learned distances only.
     nested: ClassVar[bool] = False  # whether a neighbour's weight is the same for every k
 
     @property
@@ -53,6 +65,11 @@ class Head:
     def is_default(cls, measure: Measure) -> bool:
         """Whether `tune` tries it with this measure unasked."""
         return True
+
+    @classmethod
+    def default_ks(cls, ks: list[int]) -> list[int]:
+        """Those of the ascending `ks` that `tune` tries unasked."""
+        return ks
 
     def weights(self, neighbors: Neighbors) -> np.ndarray:
         """Of each voter. The rows that tie with the k-th neighbour share its place."""
@@ -157,7 +174,6 @@ def head_named(vote: str, k: int, temperature: float, measure: Measure | None = 
     kind = HEADS.load(vote)
     if measure is not None and not kind.takes(measure):
         others = (option("vote", name) for name in HEADS if HEADS.load(name).takes(measure))
-        raise InputError(
-            f"{measure.name} has no distance to weigh a {vote} vote by. Give {' or '.join(others)}."
-        )
+        lacks = f"{measure.name} has no {'Euclidean ' * kind.needs_points}distance"
+        raise InputError(f"{lacks} to weigh a {vote} vote by. Give {' or '.join(others)}.")
     return kind(k, temperature)

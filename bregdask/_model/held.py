@@ -29,7 +29,7 @@ class HeldModel(StoredModel):
 
     def held(self, context: Context) -> "HeldModel":
         model = self._model
-        for index, k in zip(model.indexes, model.depths(least_depth(self.voters)), strict=True):
+        for index, k in zip(model.indexes, model.depths(least_depth(self.members[0])), strict=True):
             index.hold(k, context)
         _ = self._fitted, self._distances, self._whole.codes, self.target
         if self.records:  # A first call loads the kernels.
@@ -88,7 +88,7 @@ class HeldModel(StoredModel):
 
     def _judged(self, x: np.ndarray, context: Context) -> Arrays:
         queries = LabelledRows.of(Rows.of(x), queries=True)
-        return self._model.vote(queries, _evidence, context, least_depth(self.voters))[0]
+        return self._model.vote(queries, _evidence, context, least_depth(self.members[0]))[0]
 
     def _is_defined_on(self, x: np.ndarray) -> bool:
         each = ((m.measure.rules, m.transform.apply(x) if m.transform else x) for m in self.members)
@@ -96,4 +96,4 @@ class HeldModel(StoredModel):
 
 
 def _evidence(target: Target, votes: Votes) -> Arrays:
-    return target.judge(votes) | {"mean_distance": mean_distance(votes.nearest, votes.first[0].k)}
+    return target.judge(votes) | {"mean_distance": mean_distance(votes.nearest, votes.head.k)}

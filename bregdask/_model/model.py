@@ -11,13 +11,14 @@ import xarray as xr
 from bregdask._kernels.ties import round_all
 from bregdask._metrics.catalogue import resolve
 from bregdask._metrics.measure import Measure, Whitening
-from bregdask._model.heads import Head, Neighbors
+from bregdask._model.heads import Head, Linear, Neighbors
 from bregdask._model.target import Target, Votes
 from bregdask._neighbors.found import Found
 from bregdask._neighbors.index import Index
 from bregdask._neighbors.ties import last_ties
+from bregdask._neighbors.together import together
 from bregdask._preprocess.transforms.scalers import Clip
-from bregdask._preprocess.transforms.transform import Transform, chain
+from bregdask._preprocess.transforms.transform import Transform, chain, kernel_of
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.context import Context
 from bregdask._tasks.graphs import compute, shared, task
@@ -36,6 +37,10 @@ class Member:
     head: Head
     weight: float = 1
     whitening: Whitening | None = None
+
+    @property
+    def kernel(self) -> np.ndarray | None:
+        return kernel_of(self.transform, self.measure)
 
     def index(
         self, training: LabelledRows, saved: Mapping[Any, xr.Variable] | None = None
@@ -80,39 +85,39 @@ class Model:
         context: Context,
         least: int = 0,
         rows: np.ndarray | None = None,
-    ) -> tuple[Arrays, Found]:
-        """What `work` makes of the rows' votes, and their neighbours under the first member.
+    ) -> tuple[Arrays, list[Found]]:
+        """What `work` makes of the rows' votes, and their neighbours under each member.
 
         The votes are counted where the neighbours were found, a chunk at a time. If the queries
         are these training `rows`, `work` gets their numbers too.
         """
         depths = self.depths(least, leave_one_out=queries is None)
         found = [self.nearest(queries, k, context, number) for number, k in enumerate(depths)]
-        members = [(m.measure, m.head, m.weight) for m in self.members]
+        members = [(m.measure, m.kernel, m.head, m.weight) for m in self.members]
 
         def counting(own: slice = slice(None)) -> Callable[..., Arrays]:
             return partial(
                 _counted, work if rows is None else partial(work, rows=rows[own]), members
             )
 
-        lists: list[Any] = [each.at_hand for each in found]
+        pointed = zip(self.members, self.indexes, strict=True)
+        cut = together(found, [index if m.head.needs_points else None for m, index in pointed])
+        lists: list[Any] = [each.at_hand for each in cut]
         if rows is None and all(lists) and not any(map(_has_ties, lists)):
-            return counting()(*self._only_neighbours(lists)), found[0]
+            return counting()(*self._only_neighbours(lists)), found
         target = self.target.take(slice(None))
         ties = []
         for n, (index, own) in enumerate(zip(self.indexes, found, strict=True)):
             search = index, self._asked(queries, n), own
             ties.append(last_ties(*search, own.k - 1, target.codes, context, f"{self.tag}-{n}"))
         if all(lists):
-            return counting()(ties, target, *lists), found[0]
-        every, chunks = np.arange(found[0].chunks[-1].stop), found[0].chunks
-        cut = (each if each.chunks == chunks else each.take(every, chunks) for each in found)
+            return counting()(ties, target, *lists), found
         tasks, node = [], shared(target)
-        for chunk, *blocks in zip(chunks, *(each.blocks for each in cut), strict=True):
+        for chunk, *blocks in zip(cut[0].chunks, *(each.blocks for each in cut), strict=True):
             part = slice(chunk.start, chunk.stop)
             last = [None if each is None else each[part] for each in ties]
             tasks.append(task("vote", partial(counting(part), last), node, *blocks))
-        return joined(context.monitor.stage("count the votes", partial(compute, *tasks))), found[0]
+        return joined(context.monitor.stage("count the votes", partial(compute, *tasks))), found
 
     def answer_all(
         self, queries: LabelledRows, defined: np.ndarray, answer: Answer
@@ -125,7 +130,10 @@ class Model:
             return answer(self, queries)
         first, training = self.members[0], self.indexes[0].reference.transformed(None)
         transform = chain(first.transform, None if training.rows.held_sparse else Clip())
-        member = Member(transform, resolve("manhattan"), first.head)
+        manhattan, k = resolve("manhattan"), first.head.k
+        member = Member(
+            transform, manhattan, first.head if first.head.takes(manhattan) else Linear(k)
+        )
         other = Model([member], [member.index(training)], self.target, "fallback")
         sides = (other, np.flatnonzero(~defined)), (self, np.flatnonzero(defined))
         parts = compute(*(answer(model, queries.take(rows)) for model, rows in sides if len(rows)))
@@ -149,13 +157,15 @@ def _has_ties(lists: Arrays) -> bool:
 
 def _counted(
     work: Work,
-    members: list[tuple[Measure, Head, float]],
+    members: list[tuple[Measure, Any, Head, float]],
     ties: list[Any],
     target: Target,
     *blocks: Any,
 ) -> Arrays:
     each = zip(members, map(fetch, blocks), ties, strict=True)
-    voters = [(head, weight, target.neighbors(m, *own)) for (m, head, weight), *own in each]
+    voters = [
+        (head, share, target.found_by(m, kernel, *own)) for (m, kernel, head, share), *own in each
+    ]
     return work(target, Votes.of(voters))
 
 

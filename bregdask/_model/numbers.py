@@ -111,9 +111,14 @@ class Numbers(Target):
         return self._loss(self.values[rows] - self._constant[0]) / self._constant[1]
 
     def scores(self, head: Head, ks: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
+        return self._scored(head.means(nearest, ks), rows, nearest)
+
+    def scores_of(self, votes: Votes, rows: np.ndarray) -> Arrays:
+        return self._scored(self.predict(votes)[:, None], rows, votes.nearest)
+
+    def _scored(self, means: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
         """The loss is that of each row as a share of the constant answer's mean loss."""
-        means = np.where(nearest.position[:, :1] < 0, self._mean, head.means(nearest, ks))
-        errors = means - self.values[rows, None]
+        errors = np.where(nearest.position[:, :1] < 0, self._mean, means) - self.values[rows, None]
         loss = self._loss(errors) / self._constant[1]
         gain = self.denominators(rows)[:, None] - loss
         return {"loss": loss, "score": loss if self.score == "mae" else gain}
@@ -128,7 +133,7 @@ class Numbers(Target):
         """The evidence is how far the voters' values lie from it, and those of a wide vote."""
         predicted, nearest = self.predict(votes), votes.nearest
         squares = (nearest.value - predicted[:, None]) ** 2 + nearest.variance
-        each = (shares_of(abs(head.weights(nearest))) * squares for head in (votes.first[0], WIDE))
+        each = (shares_of(abs(head.weights(nearest))) * squares for head in (votes.head, WIDE))
         spreads = np.sqrt(np.column_stack([own.cumsum(axis=1)[:, -1] for own in each]))
         return {"predicted": predicted, "evidence": spreads}
 

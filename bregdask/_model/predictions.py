@@ -15,14 +15,14 @@ from bregdask._data.set_aside import like_model
 from bregdask._errors import InputError
 from bregdask._metrics.rules import FINITE
 from bregdask._model.conformal import just_below, novelties
-from bregdask._model.model import Model, mean_distance
+from bregdask._model.model import Member, Model, mean_distance
 from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target, Votes
+from bregdask._model.union import LISTS, union
 from bregdask._options import Invalid
 from bregdask._preprocess.encoding import is_encoded, off_topic
 from bregdask._preprocess.transforms.scalers import Multiply
 from bregdask._preprocess.transforms.transform import chain
-from bregdask._protocols.neighbors import ranked_scores, variables_of
 from bregdask._protocols.prepare import Prepared, checked
 from bregdask._protocols.subset import Subset, skipped_rows
 from bregdask._results.scores import COVERAGE
@@ -32,8 +32,6 @@ from bregdask._store.store import INDEX_ROWS
 from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows
-
-_LISTS = ("neighbor", "score", "separation")
 
 
 def predictions(
@@ -66,7 +64,7 @@ def predictions(
         found["novelty"][~defined] = 1
         found["score"][~defined] = found["separation"][~defined] = np.nan
     found["novelty"][off_topic(rows.features, rows.positions)] = 1
-    told = {name: found[name] for name in (*_LISTS, "weight", "novelty")}
+    told = {name: found[name] for name in (*LISTS, "novelty")}
     found = stored.target.variables(found, stored.dataset.variables, coverage) | told
     if tested:
         found["has_copy"] = context.monitor.stage(
@@ -80,20 +78,20 @@ def predictions(
 def _voted(
     stored: StoredModel, context: Context, model: Model, rows: LabelledRows
 ) -> dict[str, Any]:
-    first = model.members[0]
-    judged, found = model.vote(rows, judged_votes, context, least_depth(stored.voters))
-    if (lists := found.at_hand) is None:
-        lists = variables_of(first.measure, found)
-    else:
-        own = {"neighbor": lists["neighbor"].astype(np.int64), "separation": lists["rdist"]}
-        lists = own | {"score": ranked_scores(first.measure, lists["rdist"])}
+    judged, found = model.vote(rows, judged_votes, context, least_depth(stored.members[0]))
     judged["novelty"] = _novelty(stored, judged.pop("mean_distance"))
-    return judged | {n: lists[n][:, : first.head.k] for n in _LISTS}
+    lists, most = union(model.members, found, judged.pop("weight")), stored.dataset.sizes["sample"]
+    if spare := sum(min(m.head.k, most) for m in stored.members) - lists["weight"].shape[1]:
+        # A stand-in has one member.
+        lists = {
+            n: np.pad(a, [(0, 0), (0, spare)], constant_values=LISTS[n]) for n, a in lists.items()
+        }
+    return judged | lists
 
 
-def least_depth(voters: int) -> int:
+def least_depth(first: Member) -> int:
     """The neighbours that the first member finds: one more than a prediction looks at."""
-    return max(voters + 1, Target.evidence_depth) + 1
+    return max(first.head.k + 1, Target.evidence_depth) + 1
 
 
 def _checked(
@@ -130,7 +128,7 @@ def _checked(
 
 
 def judged_votes(target: Target, votes: Votes) -> Arrays:
-    distance = mean_distance(votes.nearest, votes.first[0].k)
+    distance = mean_distance(votes.nearest, votes.head.k)
     return target.judge(votes) | {"weight": target.parts(votes), "mean_distance": distance}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bregdask._metrics.measure import Measure
-from bregdask._model.heads import Head, Linear, Neighbors
+from bregdask._model.heads import Head, Linear, Neighbors, Points
 from bregdask._neighbors.ties import Codes
 from bregdask._tasks.checkpoints import Arrays
 
@@ -21,31 +21,39 @@ class Votes(NamedTuple):
 
     value: np.ndarray  # (row, voter): the target's
     weight: np.ndarray  # (row, voter)
-    nearest: Neighbors  # under the first member, and perhaps more of them than vote
-    k: int  # of all the members
-    first: tuple[Head, float]  # the first member's head, and its weight in the model
+    members: Sequence[tuple[Head, float, Neighbors]]  # each with its weight in the model
 
     @classmethod
     def of(cls, members: Sequence[tuple[Head, float, Neighbors]]) -> "Votes":
-        """From each member's head, its weight in the model, and the neighbours that it found."""
         values = [neighbors.value for _, _, neighbors in members]
         weights = [head.weights(neighbors) for head, _, neighbors in members]
-        rest = members[0][2], sum(head.k for head, _, _ in members), members[0][:2]
         if len(members) == 1:
-            return cls(values[0], weights[0], *rest)
+            return cls(values[0], weights[0], members)
         for own, (_, share, _) in zip(weights, members, strict=True):
             own[:] = share * shares_of(own)
         order = np.argsort(np.hstack(weights) == 0, axis=1, kind="stable")  # Padding goes right.
         value, weight = (
             np.take_along_axis(np.hstack(each), order, 1) for each in (values, weights)
         )
-        return cls(value, weight, *rest)
+        return cls(value, weight, members)
+
+    @property
+    def head(self) -> Head:
+        """Of the first member."""
+        return self.members[0][0]
+
+    @property
+    def nearest(self) -> Neighbors:
+        """Under the first member, and perhaps more of them than vote."""
+        return self.members[0][2]
 
     def parts(self) -> np.ndarray:
-        """The share of the whole vote that each of the first member's k neighbours has."""
-        head, share = self.first
-        total = head.weights(self.nearest).sum(axis=1, keepdims=True)
-        return share * head.weights_by_rank(self.nearest) / np.where(total, total, 1)
+        """The share of the whole vote that each member's k neighbours have, member by member."""
+        found = []
+        for head, share, neighbors in self.members:
+            total = head.weights(neighbors).sum(axis=1, keepdims=True)
+            found.append(share * head.weights_by_rank(neighbors) / np.where(total, total, 1))
+        return np.hstack(found)
 
 
 def shares_of(weights: np.ndarray) -> np.ndarray:
@@ -77,6 +85,16 @@ class Target(ABC):
     def neighbors(self, measure: Measure, found: Arrays, last: csr_array | None) -> Neighbors:
         """From the lists that a search found, and the rows that tie with their `last` entries."""
 
+    def found_by(
+        self, measure: Measure, kernel: np.ndarray | None, found: Arrays, last: csr_array | None
+    ) -> Neighbors:
+        """The `neighbors`, with their points if the lists have those."""
+        nearest = self.neighbors(measure, found, last)
+        if "vectors" not in found:
+            return nearest
+        points = Points(found["vectors"], found["place"], found["rdist"], kernel, {})
+        return nearest._replace(points=points)
+
     @property
     @abstractmethod
     def strata(self) -> np.ndarray:
@@ -107,6 +125,10 @@ class Target(ABC):
 
         Among classes there is also `right`, which is 1 or 0.
         """
+
+    @abstractmethod
+    def scores_of(self, votes: Votes, rows: np.ndarray) -> Arrays:
+        """The same for one vote of any members, as (row, 1)."""
 
     @abstractmethod
     def predict(self, votes: Votes) -> np.ndarray:

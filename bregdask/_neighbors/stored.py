@@ -60,7 +60,11 @@ class StoredCells(Strategy):
         """This is only known once the queries have searched their own cells."""
         search, rows = self.search, self.search.shape[0]
         named = search.context.strategy != "auto"
-        most = rows if named else min(rows // 2, _MOST_VALUES // search.reference.rows.width)
+        most = (
+            rows
+            if named
+            else min(rows // 2, _MOST_VALUES // search.reference.rows.variable.shape[1])
+        )
         try:
             self._best, read_rows = self._searched(most)
         except InputError as error:

@@ -1,6 +1,5 @@
 """Each sample's nearest rows or class means under each measure, as a result's variables."""
 
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -119,17 +118,10 @@ def stacked(each: list[Variables]) -> Variables:
     }
 
 
-def distances(measure: Measure, rdist: da.Array) -> da.Array:
-    return _mapped("distance", measure.distances, rdist)
-
-
-def _mapped(name: str, work: Callable[[np.ndarray], np.ndarray], rdist: da.Array) -> da.Array:
-    return rdist.map_blocks(work, name=f"{name}-{rdist.name}", meta=np.empty((0, 0)))
-
-
 def variables_of(measure: Measure, found: Found) -> Variables:
     variables = found.variables()
-    score = _mapped("score", partial(ranked_scores, measure), variables["separation"])
+    rdist, work = variables["separation"], partial(ranked_scores, measure)
+    score = rdist.map_blocks(work, name=f"score-{rdist.name}", meta=np.empty((0, 0)))
     return variables | {"score": score, "higher_is_closer": measure.higher_is_closer}
 
 

@@ -233,7 +233,12 @@ def _split_off(tested: np.ndarray, rows: Subset) -> tuple[Subset, Subset]:
 
 def _fit_transform(name: str, reference: Subset) -> Transform:
     labels = np.zeros(len(reference), np.int32)
-    if is_supervised(name):
+    if is_supervised(name) and "label" not in reference.features and "target" in reference.features:
+        labels = np.array(reference.column("target"), np.float64)
+        if not (known := np.isfinite(labels)).any():
+            raise InputError(f"The transform {name} reads the target, and every row's is missing.")
+        reference, labels = reference.take(known), labels[known]
+    elif is_supervised(name):
         require_labels(
             reference.features, f"The transform {name} reads the labels, and there are none"
         )

@@ -50,6 +50,11 @@ def winner_of(model: xr.Dataset) -> dict[str, Any]:
     return candidate_of(model, int(model["chosen"]))
 
 
+def own_score(model: xr.Dataset) -> float:
+    """The winner's on the rows that picked it."""
+    return float(model.get("blend_score", model["candidate_score"][int(model["chosen"])]))
+
+
 def measure_names(dataset: xr.Dataset) -> list[str]:
     """The measures that a result holds neighbours under, in stored order."""
     if "measure" in dataset.dims:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from bregdask._metrics.catalogue import resolve
 from bregdask._metrics.measure import Measure
 from bregdask._metrics.rules import defined_rows
 from bregdask._model.heads import Head, head_named
+from bregdask._preprocess.transforms.transform import learns_distance
 from bregdask._registry import HEADS, TRANSFORMS
 
 GENERAL = ("euclidean", "manhattan", "cosine", "angle-modified-entropy")
@@ -17,7 +19,15 @@ OF_RAW_FEATURES = ("correlation", "whitened-cosine", "angle-entropy", "angle-tv"
 OF_SPARSE_ROWS = ("tangent-modified-entropy", "hellinger", "jaccard")
 # Neighbouring values differ by about a third, and a finer grid gains less than its noise.
 KS = (1, 2, 3, 5, 7, 9, 13, 19, 27, 37, 49, 63)
+BLENDS = (0.75, 0.25), (0.5, 0.5), (0.25, 0.75)  # of the two learned distances
 WIDEST_WHITENED = 1024  # past this, whitening costs more than the search, and is tried if named
+
+
+class Rule(NamedTuple):
+    """A vote with several k. The head has the last."""
+
+    head: Head
+    ks: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -43,22 +53,34 @@ class Grid:
         every = [
             (transform, measure)
             for transform in dict.fromkeys(transforms)
-            for measure in self.measures or self._default_measures(transform, narrow)
-            if self.votes_for(measure)
+            for measure in self._measures(transform, narrow)
+            if self.votes_for(measure, transform)
         ]
         return [pairing for pairing in every if _is_safe(*pairing, features)] or every
 
-    def votes_for(self, measure: Measure) -> list[str]:
-        defaults = [vote for vote in HEADS if HEADS.load(vote).is_default(measure)]
-        return [v for v in dict.fromkeys(self.votes or defaults) if HEADS.load(v).takes(measure)]
+    def votes_for(self, measure: Measure, transform: str = "none") -> list[str]:
+        learned, kinds = learns_distance(transform), {vote: HEADS.load(vote) for vote in HEADS}
+        defaults = [
+            v for v, k in kinds.items() if k.is_default(measure) and k.needs_points <= learned
+        ]
+        return [v for v in dict.fromkeys(self.votes or defaults) if kinds[v].takes(measure)]
+
+    def rules(self, measure: Measure, transform: str, most: int) -> dict[str, Rule]:
+        """By vote, for lists of up to `most` neighbours."""
+        found = {}
+        for vote in self.votes_for(measure, transform):
+            ks = np.unique(self.ks or HEADS.load(vote).default_ks([k for k in KS if k <= most]))
+            found[vote] = Rule(self.head(vote, int(ks[-1])), ks)
+        return found
 
     def head(self, vote: str, k: int) -> Head:
         return head_named(vote, k, self.temperature)
 
-    def ks_up_to(self, most: int) -> np.ndarray:
-        return np.unique(self.ks or [k for k in KS if k <= most])
-
-    def _default_measures(self, transform: str, narrow: bool) -> list[Measure]:
+    def _measures(self, transform: str, narrow: bool) -> Sequence[Measure]:
+        if learns_distance(transform) and not (self.transforms and self.measures):
+            return [m for m in self.measures or [resolve("euclidean")] if m.name == "euclidean"]
+        if self.measures:
+            return self.measures
         raw = OF_SPARSE_ROWS if self.sparse else OF_RAW_FEATURES
         measures = map(resolve, GENERAL + raw * (transform == "none"))
         return [measure for measure in measures if narrow or not measure.fit]

@@ -1,9 +1,9 @@
 """From neighbour lists to every figure of an evaluation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import dask
 import dask.array as da
@@ -11,8 +11,14 @@ import numpy as np
 
 from bregdask._kernels.votes import NONE, Voters
 from bregdask._model.classes import class_names
-from bregdask._model.heads import Head, Neighbors, Uniform
+from bregdask._model.heads import Head, Neighbors, Points, Uniform
+from bregdask._neighbors.index import Index
+from bregdask._neighbors.together import vectors_of
+from bregdask._preprocess.transforms.transform import kernel_of
+from bregdask._protocols.folds import View
+from bregdask._protocols.prepare import Prepared
 from bregdask._results.statistics import holm, mcnemar, skewness, wilson
+from bregdask._tasks.rows import LabelledRows
 
 # Neighbours, or cells of a confusion matrix, that are in memory at one time.
 BATCH_ENTRIES = 2**20
@@ -21,8 +27,40 @@ Batch = tuple[slice, np.ndarray, np.ndarray]
 
 
 class Weighting(NamedTuple):
+    """A head, and what it needs of one measure's lists."""
+
     head: Head
-    distance: da.Array  # shaped like the neighbours
+    rdist: da.Array  # shaped like the neighbours
+    views: Sequence[View]
+    reference: LabelledRows
+
+    @classmethod
+    def each(cls, head: Head, prepared: Prepared, found: list[dict[str, Any]]) -> list[Self]:
+        views = prepared.views or [[View(prepared.transform, m)] for m in prepared.measures]
+        reference, lists = prepared.labelled_rows()[0], zip(found, views, strict=True)
+        return [cls(head, own["separation"], folds, reference) for own, folds in lists]
+
+    def neighbors(self, batch: Batch, labels: np.ndarray) -> Neighbors:
+        rows, positions, rdist = batch
+        distances = self.views[0].measure.distances(rdist)
+        nearest = Neighbors(positions, distances, Voters.one_by_one(labels))
+        if not self.head.needs_points:
+            return nearest
+        vectors, places, kernels = [], np.empty_like(positions[:, : self.head.k]), None
+        for transform, measure, scored in self.views:
+            own = slice(None) if scored is None else np.isin(np.r_[rows], scored)
+            index = Index(measure, self.reference.transformed(transform))
+            if len(lists := positions[own, : self.head.k]):
+                more, found = vectors_of(index, lists)
+                places[own] = np.where(found < 0, -1, found + sum(map(len, vectors)))
+                vectors.append(more)
+            if (kernel := kernel_of(transform, measure)) is not None:
+                kernels = np.empty((len(positions), len(kernel))) if kernels is None else kernels
+                kernels[own] = kernel
+        # Folds may differ in the number of their features.
+        width = max(each.shape[1] for each in vectors)
+        padded = np.vstack([np.pad(each, [(0, 0), (0, width - each.shape[1])]) for each in vectors])
+        return nearest._replace(points=Points(padded, places, rdist, kernels, {}))
 
 
 def assess(
@@ -36,7 +74,7 @@ def assess(
     voters: int,
     leave_one_out: bool = False,
     k: int | None = None,
-    weighting: Weighting | None = None,
+    weightings: Sequence[Weighting] = (),
     relevant: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """The variables of an evaluation that follow from its neighbours, named as in the schema.
@@ -48,7 +86,7 @@ def assess(
     """
     each, k = [], k or neighbor.shape[2]
     for measure in range(len(neighbor)):
-        own = weighting and weighting._replace(distance=weighting.distance[measure])
+        own = weightings[measure] if weightings else None
         lists = _batches(neighbor[measure], own)
         figures = _walk(lists, truth, reference_classes, k, min(voters, k), own, leave_one_out)
         figures |= _by_class(truth, figures["predicted"], len(classes))
@@ -75,18 +113,18 @@ def assess(
 def predicted_codes(neighbor: da.Array, classes: np.ndarray, weighting: Weighting) -> np.ndarray:
     """Under one measure. `classes` has the reference rows' codes."""
     class_of, head, found = np.append(classes, NONE), weighting.head, []
-    for _, positions, distances in _batches(neighbor, weighting):
-        nearest = Neighbors(positions, distances, Voters.one_by_one(class_of[positions]))
+    for batch in _batches(neighbor, weighting):
+        nearest = weighting.neighbors(batch, class_of[batch[1]])
         found.append(head.tally(nearest, np.array([head.k])).winner[:, 0])
     return np.concatenate(found)
 
 
 def _batches(neighbor: da.Array, weighting: Weighting | None = None) -> Iterator[Batch]:
-    """The rows of one measure in order, a few whole blocks at a time, with their distances."""
+    """The rows of one measure in order, a few whole blocks at a time, with reduced distances."""
     ends = np.cumsum(neighbor.chunks[0])
     closes_batch = np.diff(ends * neighbor.shape[1] // BATCH_ENTRIES, append=-1) != 0
     for start, stop in pairwise([0, *ends[closes_batch]]):
-        distance = None if weighting is None else weighting.distance[start:stop]
+        distance = None if weighting is None else weighting.rdist[start:stop]
         positions, distance = dask.compute(neighbor[start:stop], distance)
         yield (
             slice(start, stop),
@@ -112,13 +150,17 @@ def _walk(
     predicted, first = np.empty(samples, np.int32), np.empty(samples, np.int64)
     margin = np.empty(samples, np.float32)
     right_at, first_hits = np.zeros(voters, np.int64), np.zeros(k, np.int64)
-    for rows, positions, distances in lists:
+    for batch in lists:
+        rows, positions, zeros = batch
         neighbor_labels, own = class_of[positions[:, :k]], truth[rows, None]
-        nearest = Neighbors(positions, distances, Voters.one_by_one(neighbor_labels))
+        if weighting:
+            nearest = weighting.neighbors(batch, neighbor_labels)
+        else:
+            nearest = Neighbors(positions, zeros, Voters.one_by_one(neighbor_labels))
         votes = head.tally(nearest, np.arange(1, voters + 1), truth[rows])
         hits, turnout = neighbor_labels == own, (neighbor_labels[:, :voters] != NONE).mean(axis=1)
         predicted[rows], first[rows] = votes.winner[:, -1], positions[:, 0]
-        margin[rows] = np.maximum(votes.winner_share - votes.own_share, 0)[:, -1] * turnout
+        margin[rows] = (votes.winner_share - votes.own_share).clip(0, 1)[:, -1] * turnout
         right_at += (votes.winner == own).sum(axis=0)
         first_hits += np.bincount(hits.argmax(axis=1)[hits.any(axis=1)], minlength=k)
         np.add.at(occurrences, positions[:, :k].ravel(), 1)

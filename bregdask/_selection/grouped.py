@@ -9,7 +9,7 @@ import numpy as np
 from bregdask._audit.copies import has_copy
 from bregdask._audit.copy_groups import find_copies, with_groups
 from bregdask._model.heads import Head
-from bregdask._protocols.neighbors import distances, nearest_rows
+from bregdask._protocols.neighbors import nearest_rows
 from bregdask._protocols.prepare import Prepared
 from bregdask._selection.evaluation import Weighting, predicted_codes
 from bregdask._tasks.context import Context
@@ -51,8 +51,7 @@ def _grouped(
         apart, head.k, context, labels, None, "of copies", head.depth, "grouped"
     )
     weights, accuracy = 1 / np.bincount(copies[asked])[copies[asked]], []
-    for measure, own in zip(prepared.measures, found, strict=True):
-        weighting = Weighting(head, distances(measure, own["separation"]))
+    for weighting, own in zip(Weighting.each(head, prepared, found), found, strict=True):
         count = partial(predicted_codes, own["neighbor"], labels[0], weighting)
         accuracy.append(
             np.average(

@@ -60,10 +60,16 @@ def survivors(losses: list[np.ndarray], weights: np.ndarray, *, last: bool) -> l
     return order[~behind[order]][:most].tolist()
 
 
-def finalists(ranked: list[int], folded: list[bool], rows: int) -> list[int]:
-    """On a long search, a pipeline with folds takes two places, as it takes twice the time."""
+def finalists(ranked: list[int], folded: list[bool], rows: int, blended: list[int]) -> list[int]:
+    """The `blended` pipelines go on together, if one does.
+
+    On a long search, a pipeline with folds takes two places, as it takes twice the time, and a
+    blend takes them all.
+    """
     if rows < _MANY_ROWS:
-        return ranked
+        return list({*ranked, *blended}) if {*ranked} & {*blended} else ranked
+    if ranked[0] in blended:
+        return blended
     chosen, places = [], _FINALISTS
     for number in ranked:
         if 1 + folded[number] <= places:

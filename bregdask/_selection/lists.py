@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bregdask._metrics.measure import Measure
-from bregdask._model.heads import Neighbors
-from bregdask._model.target import Target
+from bregdask._model.heads import Head, Neighbors
+from bregdask._model.target import Target, Votes
 from bregdask._monitor import Monitor
 from bregdask._neighbors.index import Index
 from bregdask._neighbors.strategy import choose
 from bregdask._neighbors.ties import last_ties
+from bregdask._neighbors.together import together
+from bregdask._preprocess.transforms.transform import kernel_of
 from bregdask._protocols.folds import View, search_views
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.context import Context
@@ -27,19 +29,27 @@ class Lists(NamedTuple):
     """The neighbours of some training rows."""
 
     rows: np.ndarray
-    rdist: np.ndarray
-    nearest: Neighbors
+    rdist: np.ndarray  # under the first member
+    members: list[Neighbors]
+
+    @property
+    def nearest(self) -> Neighbors:
+        return self.members[0]
+
+    def votes(self, blend: Sequence[tuple[Head, float]]) -> Votes:
+        """Given each member's head and weight."""
+        return Votes.of([(*own, each) for own, each in zip(blend, self.members, strict=True)])
 
 
 class Request(NamedTuple):
     """`work` turns lists, the target and the units into arrays. `join` makes one result of many."""
 
-    tag: str
-    views: list[View]
+    views: dict[str, list[View]]  # of each member, by a tag. They all have the same folds.
     depth: int
     work: Callable[[Lists, Any, np.ndarray], Arrays]
     join: Callable[[Sequence[Arrays]], Arrays]
     places: int  # that vote, and so are shared by the rows that tie for them
+    points: bool = False  # whether `work` needs the neighbours' vectors
 
 
 class Searcher:
@@ -58,10 +68,17 @@ class Searcher:
         if all(map(self._fits_one_task, requests)):
             source = self._training.rows.source(range(len(self._training)))
             rows = task("read-rows", read, source)
-            tasks = [task("search", partial(_in_one_task, r), rows, self._shared) for r in requests]
-            saved = checkpoints.load(name) or checkpoints.save(name, tasks)
+            tasks = []
             for request in requests:
-                self._context.note(request.views[0].measure.name, _IN_A_TASK)
+                folds, bare = (
+                    list(zip(*request.views.values(), strict=True)),
+                    request._replace(views={}),
+                )
+                self._context.note(folds[0][0].measure.name, _IN_A_TASK)
+                works = (partial(_in_one_task, bare, views) for views in folds)
+                parts = [task("search", work, rows, self._shared) for work in works]
+                tasks.append(task("join", request.join, parts))
+            saved = checkpoints.load(name) or checkpoints.save(name, tasks)
             yield from compute(*(task("fetch", fetch, handle) for handle in saved))
             return
         for number, request in enumerate(requests):
@@ -72,66 +89,86 @@ class Searcher:
 
     def forget(self, request: Request) -> None:
         """Let go of a request's lists. Until then, a request with the same tag reuses them."""
-        for number in range(len(request.views)):
-            self._context.checkpoints.discard(f"{request.tag}-{number}-found")
+        for tag, views in request.views.items():
+            for number in range(len(views)):
+                self._context.checkpoints.discard(f"{tag}-{number}-found")
 
     def _fits_one_task(self, request: Request) -> bool:
         if self._context.strategy != "auto":
             return False
-        scored = [view.scored for view in request.views if view.scored is not None]
+        views = next(iter(request.views.values()))
+        scored = [view.scored for view in views if view.scored is not None]
         shape = len(self._training), sum(map(len, scored)) or None
-        index = Index(request.views[0].measure, self._training)
+        index = Index(views[0].measure, self._training)
         search = index.search(None, request.depth, self._context, shape=shape, one_of_many=True)
         return choose(search, [_IN_A_TASK, "brute"])[0].name == _IN_A_TASK
 
     def _in_blocks(self, request: Request) -> Any:
-        each = search_views(
-            request.tag, request.views, self._training, request.depth, self._context
-        )
+        searched = [
+            zip(
+                views,
+                search_views(tag, views, self._training, request.depth, self._context),
+                strict=True,
+            )
+            for tag, views in request.views.items()
+        ]
         parts: list[Any] = []
-        for view, found in zip(request.views, each, strict=True):
-            rows, tag = self._training.transformed(view.transform), f"{request.tag}-{len(parts)}"
-            scored = np.arange(len(rows)) if view.scored is None else view.scored
-            search = Index(view.measure, rows), rows.take(scored), found
-            last = last_ties(*search, request.places, self._codes, self._context, tag)
-            for chunk, block in zip(found.chunks, found.blocks, strict=True):
-                own = slice(chunk.start, chunk.stop)
-                work = partial(
-                    _answer,
-                    request.work,
-                    view.measure,
-                    scored[own],
-                    None if last is None else last[own],
+        for fold, each in enumerate(zip(*searched, strict=True)):
+            views, found = zip(*each, strict=True)
+            scored = np.arange(len(self._training)) if views[0].scored is None else views[0].scored
+            indexes = [Index(v.measure, self._training.transformed(v.transform)) for v in views]
+            ties = [
+                last_ties(
+                    index,
+                    index.reference.take(scored),
+                    own,
+                    request.places,
+                    self._codes,
+                    self._context,
+                    f"{tag}-ties-{fold}",
                 )
-                parts.append(task("vote", work, block, self._shared))
+                for tag, index, own in zip(request.views, indexes, found, strict=True)
+            ]
+            cut = together(found, indexes if request.points else ())
+            for chunk, *blocks in zip(cut[0].chunks, *(own.blocks for own in cut), strict=True):
+                part = slice(chunk.start, chunk.stop)
+                last = [None if own is None else own[part] for own in ties]
+                work = partial(_answer, request.work, _distances(views), scored[part], last)
+                parts.append(task("vote", work, self._shared, *blocks))
         while len(parts) > 1:
             groups = (parts[start : start + 8] for start in range(0, len(parts), 8))
             parts = [task("join", request.join, group) for group in groups]
         return task("join", request.join, parts)
 
 
-def _in_one_task(request: Request, x: np.ndarray, constants: Any) -> Arrays:
-    target, _, codes = constants
-    parts = []
-    for transform, measure, scored in request.views:
+def _distances(views: Sequence[View]) -> list[tuple[Measure, Any]]:
+    return [(view.measure, kernel_of(view.transform, view.measure)) for view in views]
+
+
+def _in_one_task(request: Request, views: Sequence[View], x: np.ndarray, constants: Any) -> Arrays:
+    """One fold, under each member's view of it."""
+    (target, _, codes), context = constants, Context(strategy=_IN_A_TASK)
+    ties, blocks = [], []
+    for transform, measure, scored in views:
         rows = Rows.of(x if transform is None else transform.apply(x))
-        training = LabelledRows(rows, target.strata, *codes)
+        index = Index(measure, training := LabelledRows(rows, target.strata, *codes))
         queries = None if scored is None else training.take(scored)
-        index, context = Index(measure, training), Context(strategy=_IN_A_TASK)
         found = index.query(queries, request.depth, context)
-        last = last_ties(index, queries, found, request.places, target.codes, context, request.tag)
-        own = rows.positions if scored is None else scored
-        parts.append(_answer(request.work, measure, own, last, found.at_hand, constants))
-    return request.join(parts)
+        ties.append(last_ties(index, queries, found, request.places, target.codes, context, "ties"))
+        blocks.append(together([found], [index] * request.points)[0].at_hand)
+    own = np.arange(len(x)) if views[0].scored is None else views[0].scored
+    return _answer(request.work, _distances(views), own, ties, constants, *blocks)
 
 
 def _answer(
     work: Callable[..., Arrays],
-    measure: Measure,
+    distances: list[tuple[Measure, Any]],
     rows: np.ndarray,
-    last: Any,
-    block: Any,
+    ties: list[Any],
     constants: Any,
+    *blocks: Any,
 ) -> Arrays:
-    found, (target, units, _) = fetch(block), constants
-    return work(Lists(rows, found["rdist"], target.neighbors(measure, found, last)), target, units)
+    found, (target, units, _) = list(map(fetch, blocks)), constants
+    each = zip(distances, found, ties, strict=True)
+    members = [target.found_by(*distance, own, last) for distance, own, last in each]
+    return work(Lists(rows, found[0]["rdist"], members), target, units)

@@ -12,6 +12,7 @@ from scipy.sparse import csc_array
 
 from bregdask._model.heads import Head
 from bregdask._model.target import Target
+from bregdask._selection.candidates import Rule
 from bregdask._selection.lists import Lists
 from bregdask._tasks.checkpoints import Arrays
 
@@ -40,13 +41,19 @@ def denominators(target: Target, rows: np.ndarray | slice = slice(None)) -> np.n
 
 
 def score(
-    heads: Sequence[Head], ks: np.ndarray, lists: Lists, target: Target, units: np.ndarray
+    rules: Sequence[Sequence[Rule]],
+    blends: Sequence[Sequence[tuple[Head, float]]],
+    lists: Lists,
+    target: Target,
+    units: np.ndarray,
 ) -> Arrays:
     """As (unit, candidate): the `weight`, the weighted `loss` and `score`, and any `right`.
 
-    The candidates are each head in turn, with each k.
+    The candidates are each member's rules in turn, with each k, and then the blends of the members.
     """
-    each = [target.scores(head, ks, lists.rows, lists.nearest) for head in heads]
+    members = zip(rules, lists.members, strict=True)
+    each = [target.scores(*rule, lists.rows, nearest) for own, nearest in members for rule in own]
+    each += [target.scores_of(lists.votes(blend), lists.rows) for blend in blends]
     terms = {name: np.hstack([one[name] for one in each]) for name in each[0]}
     weights, rows = row_weights(target, lists.rows)[:, None], len(lists.rows)
     shape = units.max() + 1, rows

@@ -27,6 +27,7 @@ from bregdask._model.stored import OF_COLUMNS, member_variables
 from bregdask._model.target import Target
 from bregdask._neighbors.filtered.parts import count_allowed
 from bregdask._options import Invalid
+from bregdask._preprocess.encoding import Encoding
 from bregdask._preprocess.fitting import strata_of
 from bregdask._protocols.folds import PAST, View, assign_folds, from_before_blocks, time_blocks
 from bregdask._protocols.neighbors import ranked_scores, require_rows
@@ -124,7 +125,7 @@ def train(
     variables = tuner.search() | rows.variables
     if variables["accuracy"] is not None:  # The past has no part in it.
         variables["accuracy"][variables["scored_rows"] == len(scored)] /= scored.mean()
-    estimate, judged, member = tuner.estimate(), tuner.rows_under_winner(), tuner.member
+    estimate, judged, member = tuner.estimate(), tuner.rows_under_winner(), tuner.members[0]
     if not prepared.reference.faults([euclidean], every=False)[0]:
         variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
     variables |= target.calibrate(judged, estimate.value) | evidence_variables(judged)
@@ -142,8 +143,10 @@ def train(
     fitted = replace(
         prepared, measures=[member.measure], fit=None, transform=None, left_out=left_out
     )
-    variables |= fitted.variables() | member_variables([member], [variables["chosen"]])
-    variables |= column_variables(features, set_aside)
+    variables |= fitted.variables() | member_variables(tuner.members, tuner.positions)
+    if columns := column_variables(features, set_aside):
+        used = tuner.importances(pd.factorize(np.array(Encoding.of(features).columns, object))[0])
+        variables |= columns | {"importance": np.pad(used, (0, len(columns["column"]) - len(used)))}
     variables |= {
         "features": held,
         "feature": features.indexes["feature"] if unnamed else features["feature"].values,

@@ -44,6 +44,8 @@ class RowMap(Protocol):
 
     def apply(self, x: np.ndarray) -> np.ndarray: ...
 
+    def width(self, features: int) -> int: ...
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -69,7 +71,9 @@ class Rows:
 
     @property
     def width(self) -> int:
-        return self.variable.shape[1]
+        """After any transform."""
+        held = self.variable.shape[1]
+        return held if self.transform is None else self.transform.width(held)
 
     @property
     def held_sparse(self) -> bool:
@@ -101,7 +105,9 @@ class Rows:
         """
         if (counts := self._counts) is not None:
             return chunks_of(counts)
-        size = int(np.clip(_CHUNK_BYTES // (8 * self.width), 256, _CHUNK_ROWS))
+        size = int(
+            np.clip(_CHUNK_BYTES // (8 * max(self.width, self.variable.shape[1])), 256, _CHUNK_ROWS)
+        )
         return chunked(0, len(self), size)
 
     def source(self, chunk: range) -> Any:
@@ -115,7 +121,7 @@ class Rows:
             held = held if chosen is None else held[chosen]
             if self.sparse and self.transform is None:
                 return partial(SparseArray.tocsr, held)
-            require_dense("This", self.width)
+            require_dense("This", self.variable.shape[1])
             raw = partial(np.asarray, held)
         elif stretch.chunks is None:
             raw = partial(_load, stretch, chosen)
@@ -146,7 +152,7 @@ class Rows:
             return sparse[self.positions]
         plain = Rows(self.variable, self.positions)
         values = plain.map("read-rows", np.asarray, chunks := plain.chunks())
-        return concatenated(values, chunks, (self.width,), self.variable.dtype)
+        return concatenated(values, chunks, (plain.width,), self.variable.dtype)
 
     def followed_by(self, other: "Rows") -> "Rows":
         """Under this one's transform. Both must be dense, or both sparse."""

@@ -93,7 +93,10 @@ class _Neighbors(Estimator):
         _Choices.checked({"preprocessing": name} | self._how())
         with threads(self.n_jobs):
             if name != "none":
-                features = as_features(rows, labels)
+                numbers = isinstance(target, Numbers)
+                features = (
+                    as_features(rows, target=labels) if numbers else as_features(rows, labels)
+                )
                 transform = prepare(
                     [measure], features, None, None, Context(), transform=name
                 ).transform
@@ -233,8 +236,8 @@ class KNeighborsClassifier(Classifier, _Voting):
     Parameters
     ----------
     vote
-        How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
-        ``dot`` allows only the first and the last.
+        How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"``, ``"softmax"`` or
+        ``"kriging"``. ``dot`` allows only ``"uniform"`` and ``"softmax"``.
     balanced
         Whether `predict` weighs each neighbour by one over the size of its class.
         `predict_proba` stays as it is.
@@ -279,8 +282,8 @@ class KNeighborsRegressor(RegressorMixin, _Voting):
     Parameters
     ----------
     vote
-        How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
-        ``dot`` allows only the first and the last.
+        How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"``, ``"softmax"`` or
+        ``"kriging"``. ``dot`` allows only ``"uniform"`` and ``"softmax"``.
 
     Examples
     --------
@@ -292,8 +295,7 @@ class KNeighborsRegressor(RegressorMixin, _Voting):
     def fit(self, X: Any, y: Any) -> Self:
         X, y = labelled(self, X, y)
         self._check_vote()
-        target = Numbers(y)
-        return self._keep(X, target.strata, target)
+        return self._keep(X, y, Numbers(y))
 
     def predict(self, X: Any) -> np.ndarray:
         """The number for each row of `X` or, for None, for each fitted row with itself left out."""

@@ -16,7 +16,7 @@ from bregdask._api.tune import Copies, tune
 from bregdask._data.features import as_features
 from bregdask._options import Options, TransformName
 from bregdask._protocols.subset import Subset
-from bregdask._results.lookup import winner_of
+from bregdask._results.lookup import own_score, winner_of
 from bregdask.sklearn._conventions import labelled, new_rows, threads
 from bregdask.sklearn._neighbors import KNeighborsClassifier, KNeighborsRegressor
 from bregdask.sklearn._stored import ClassifierOfModel, OfModel, RegressorOfModel
@@ -80,7 +80,7 @@ class _Tuned(OfModel):
                 **self._shared(),
             )
         self.best_params_ = {_PARAMETERS[name]: value for name, value in winner_of(model).items()}
-        self.best_score_ = float(model["candidate_score"][int(model["chosen"])])
+        self.best_score_ = own_score(model)
         aside = model.attrs.get("set_aside_positions")
         self._used: Any = np.delete(np.arange(X.shape[1]), aside) if aside else slice(None)
         if not is_regressor(self):

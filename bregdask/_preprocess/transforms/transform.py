@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from bregdask._metrics.measure import Measure
 from bregdask._preprocess.transforms.moments import Moments
 from bregdask._registry import TRANSFORMS
 
@@ -30,6 +31,8 @@ class Transform:
     )
     sampled: ClassVar[bool] = False  # whether `fit` needs rows, besides their moments
     covariance: ClassVar[bool] = False  # whether it needs that too
+    # Whether it is fitted for Euclidean distances and kriging, and so has the field `kernel`.
+    learns_distance: ClassVar[bool] = False
     widest_default: ClassVar[float] = np.inf  # with more features, `tune` tries it only if named
 
     @classmethod
@@ -39,6 +42,10 @@ class Transform:
     def apply(self, x: np.ndarray) -> np.ndarray:
         """New float64 rows. A row's bits must not depend on the rows that are given with it."""
         raise NotImplementedError
+
+    def width(self, features: int) -> int:
+        """Of what it makes of rows with so many features."""
+        return features
 
     @classmethod
     def examples(cls, features: int) -> np.ndarray:
@@ -74,11 +81,25 @@ class Chain(Transform):
             x = step.apply(x)
         return x
 
+    def width(self, features: int) -> int:
+        for step in self.steps:
+            features = step.width(features)
+        return features
+
 
 def chain(*transforms: Transform | None) -> Transform | None:
     """None stands for leaving the rows as they are."""
     steps = tuple(filter(None, transforms))
     return Chain(steps) if len(steps) > 1 else next(iter(steps), None)
+
+
+def kernel_of(transform: Any, measure: Measure) -> np.ndarray | None:
+    """The kernel that was learned for these distances, if one was."""
+    return getattr(transform, "kernel", None) if measure.name == "euclidean" else None
+
+
+def learns_distance(name: str) -> bool:
+    return name != "none" and TRANSFORMS.load(name).learns_distance
 
 
 def is_supervised(name: str) -> bool:

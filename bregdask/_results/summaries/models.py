@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from bregdask._results import missed
-from bregdask._results.lookup import parameter, plain, winner_of
+from bregdask._results.lookup import candidate_of, parameter, plain, winner_of
 from bregdask._results.scores import SCORES
 from bregdask._results.summaries.leakage import tell_of_copies
 from bregdask._results.summaries.summary import Section, Summary
@@ -22,6 +22,14 @@ PAIRING = ["transform", "measure"]
 def in_words(winner: Mapping[str, Any]) -> str:
     rule = f"{winner['k']}-NN under {winner['measure']}"
     return classifier(rule, winner["transform"], winner["vote"] if winner["k"] > 1 else None)
+
+
+def model_in_words(model: xr.Dataset) -> str:
+    first, *others = (candidate_of(model, n) for n in model["member_candidate"].values.tolist())
+    if not others:
+        return in_words(first)
+    shares = zip(model["member_weight"].values, [first, *others], strict=True)
+    return "a blend: " + ", and ".join(f"{share:.0%} {in_words(each)}" for share, each in shares)
 
 
 def candidates_of(model: xr.Dataset) -> pd.DataFrame:
@@ -72,7 +80,7 @@ def of_model(model: xr.Dataset) -> Summary:
     summary = Summary(
         f"{count(model.sizes['sample'], 'sample')}{of}; "
         f"{count(len(candidates), 'candidate')}, {parameter(model, 'protocol')}. "
-        f"The {'winner' if len(candidates) > 1 else 'model'} is {in_words(winner)}.",
+        f"The {'winner' if len(candidates) > 1 else 'model'} is {model_in_words(model)}.",
         verdict=f"On {'later' if 'time' in model else 'new'} rows, expect "
         f"{scoring.article} {scoring.title} of {text(estimate)} "
         f"(95% interval {text(low)} to {text(high)}), where {constant} gives {text(baseline)}."
@@ -149,6 +157,8 @@ def _tell_of_safeguards(summary: Summary, model: xr.Dataset) -> None:
 def _steps(model: xr.Dataset, winner: Mapping[str, Any]) -> pd.DataFrame:
     scores, later = model["step_score"].values, model["step"].values.tolist()[1:]
     scoring = SCORES[parameter(model, "score")]
+    last = candidate_of(model, int(model["member_candidate"][-1]))
+    winner = {**winner, "blend": f"with {last['transform']}"}
     return pd.DataFrame(
         {
             "choice": ["euclidean 1-NN", *(f"{step} {winner[step]}" for step in later)],

@@ -11,7 +11,7 @@ from bregdask._model.model import Model, mean_distance
 from bregdask._model.predictions import least_depth
 from bregdask._model.target import Target, Votes
 from bregdask._protocols.neighbors import ranked_scores
-from bregdask._selection.tuner import KEPT_NEIGHBOURS, Harmonic
+from bregdask._selection.judging import KEPT_NEIGHBOURS, Harmonic
 from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
 
@@ -20,10 +20,10 @@ def judged_again(model: Model, target: Target, rows: np.ndarray, context: Contex
     """The evidence for these ascending rows, their label quality and their nearest rows."""
     first, training = model.members[0], model.indexes[0].reference.transformed(None)
     near = Linear(quality.near_k(target.strata) if target.has_classes else 1)
-    least = max(least_depth(sum(member.head.k for member in model.members)), near.depth + 1)
+    least = max(least_depth(first), near.depth + 1)
     queries = None if len(rows) == len(training) else training.take(rows)
     model = replace(model, tag="left-out")
-    judged, found = model.vote(queries, partial(_judged, near), context, least, rows)
+    judged, (found, *_) = model.vote(queries, partial(_judged, near), context, least, rows)
     lists = found.map("nearest", _nearest)
     judged["neighbor"] = np.concatenate([each["neighbor"] for each in lists], dtype=np.int64)
     judged["score"] = ranked_scores(first.measure, np.vstack([each["rdist"] for each in lists]))
@@ -38,7 +38,7 @@ def judged_again(model: Model, target: Target, rows: np.ndarray, context: Contex
 
 def _judged(near: Head, target: Target, votes: Votes, rows: np.ndarray) -> Arrays:
     judged = target.judge(votes, rows)
-    judged["mean_distance"] = mean_distance(votes.nearest, votes.first[0].k)
+    judged["mean_distance"] = mean_distance(votes.nearest, votes.head.k)
     return judged | (_support(near, target, votes, rows) if target.has_classes else {})
 
 
