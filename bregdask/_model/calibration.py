@@ -14,7 +14,8 @@ from bregdask._model.target import Fitted
 from bregdask._tasks.checkpoints import Arrays
 
 # On the intercept, the three shares, and the four logarithms, whose range is wider.
-_RIDGE = np.array([0, 0.05, 0.05, 0.05, 2, 2, 2, 2])
+_RIDGE = np.array([0, 0.5, 0.5, 0.5, 5, 10, 10, 20])
+_AS_VOTED = np.eye(8)[4]  # what that draws toward: the chance is the share of the vote
 _SHARES = 4
 _NUDGE = 1e-6  # by which the predicted class stays ahead
 _SUREST = 1 - 1e-9
@@ -32,10 +33,12 @@ def fit(judged: Arrays, prior: np.ndarray, own: np.ndarray, accuracy: float) -> 
 
     def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
         z = np.einsum("ij,j->i", x, w)
-        slope = np.einsum("ij,i->j", x, scipy.special.expit(z) - wanted) + _RIDGE * w
-        return ((np.logaddexp(0, z) - wanted * z).sum() + _RIDGE @ w**2 / 2) / rows, slope / rows
+        pull = _RIDGE * (w - _AS_VOTED)
+        slope = np.einsum("ij,i->j", x, scipy.special.expit(z) - wanted) + pull
+        whole = (np.logaddexp(0, z) - wanted * z).sum() + pull @ (w - _AS_VOTED) / 2
+        return whole / rows, slope / rows
 
-    w = scipy.optimize.minimize(loss, 0 * _RIDGE, jac=True, method="BFGS", tol=1e-8).x
+    w = scipy.optimize.minimize(loss, _AS_VOTED, jac=True, method="BFGS", tol=1e-8).x
     z, mean = np.einsum("ij,j->i", x, w), (accuracy * rows + 0.5) / (rows + 1)
     w[0] += scipy.optimize.brentq(lambda b: scipy.special.expit(z + b).mean() - mean, -1e3, 1e3)
     wrong = {name: judged[name][~right] for name in ("classes", "near")}

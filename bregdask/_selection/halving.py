@@ -53,11 +53,22 @@ def survivors(losses: list[np.ndarray], weights: np.ndarray, *, last: bool) -> l
     best = np.column_stack([each[used, each.sum(axis=0).argmin()] for each in losses])
     order = np.argsort(best.sum(axis=0), kind="stable")
     gaps, units = best - best[:, order[:1]], int(used.sum())
-    residuals = gaps - weights[used, None] * gaps.sum(axis=0) / weights.sum()
-    error = np.sqrt((residuals**2).sum(axis=0) * units / max(units - 1, 1))
+    error = _standard_errors(gaps, weights[used])
     behind = gaps.sum(axis=0) > scipy.special.stdtrit(max(units - 1, 1), _SURELY) * error
     most = _FINALISTS if last else max(_FINALISTS, len(losses) // 3)
     return order[~behind[order]][:most].tolist()
+
+
+def _standard_errors(gaps: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of the sums of these (unit, candidate)."""
+    residuals = gaps - weights[:, None] * gaps.sum(axis=0) / weights.sum()
+    return np.sqrt((residuals**2).sum(axis=0) * len(gaps) / max(len(gaps) - 1, 1))
+
+
+def handicapped(losses: np.ndarray, favourite: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """With which a candidate must be ahead of the favourite by a standard error to beat it."""
+    errors = _standard_errors(losses - favourite[:, None], weights)
+    return losses + np.rint(weights[:, None] / weights.sum() * errors)
 
 
 def finalists(ranked: list[int], folded: list[bool], rows: int, blended: list[int]) -> list[int]:

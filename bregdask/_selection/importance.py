@@ -15,7 +15,7 @@ from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows, Rows
 
 MOST_COLUMNS = 250
-_MOST_ROWS, _PREDICTIONS = 1000, 12_500  # for one column, and for them all
+_MOST_ROWS, _PREDICTIONS = 1000, 7500  # for one column, and for them all
 
 
 def importances(

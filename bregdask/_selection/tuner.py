@@ -131,12 +131,14 @@ class Tuner:
             options += [list(zip(own, shares, strict=True)) for shares in BLENDS]
             scored += [self._rows] * len(BLENDS)
         each = [self._sums[number] for number in [*numbers, *[_BLENDS] * blending]]
+        each = [{"handicapped": own["loss"] + np.inf} | own for own in each]  # if it dropped out
         sums = {name: np.concatenate([own[name].sum(axis=0) for own in each]) for name in each[0]}
-        best = int(np.where(np.equal(scored, self._rows), sums["loss"], np.inf).argmin())
+        best = int(sums["handicapped"].argmin())
         self.winner = sorted(options[best], key=lambda member: -member[1])
         self.positions = [candidates.index(candidate) for candidate, _ in self.winner]
         score, single = sums["score"] / sums["weight"] * self._target.unit, slice(len(candidates))
         self.winners_score = float(score[best])
+        self._last_steps = [score[self.positions[0]], score[best]][: len(self.winner)]
         pipelines = [self._pipelines[candidate.pipeline] for candidate in candidates]
         return {
             "transform": np.array([each.transform for each in pipelines], object),
@@ -172,17 +174,25 @@ class Tuner:
         return halving.finalists(running, folded, self._rows, self._blended)
 
     def _final(self) -> None:
-        """Only the leader's lists are kept, since the winner's are needed once more."""
+        """Only the leader's lists are kept, since the winner's are needed once more.
+
+        Of hundreds of other candidates some beat the learned ones by luck, so they get a handicap.
+        """
         pair = self._blended if set(self._blended) <= set(self._finalists) else []
-        teams = [[n] for n in self._finalists if n not in pair] + [pair] * bool(pair)
+        teams = [pair] * bool(pair) + [[n] for n in self._finalists if n not in pair]
         requests, least = [self._scoring("final", team, None) for team in teams], np.inf
         answers = self._searcher.answers("final", requests)
         for team, request, sums in zip(teams, requests, answers, strict=True):
+            sums = sums | {"handicapped": sums["loss"]}
+            if team is pair:
+                favourite = sums["loss"][:, sums["loss"].sum(axis=0).argmin()]
+            elif pair:
+                sums["handicapped"] = halving.handicapped(sums["loss"], favourite, self._weights())
             ends = np.cumsum([0, *(len(self._candidates(number)) for number in team), len(BLENDS)])
             for at, number in enumerate([*team, *[_BLENDS] * (team is pair)]):
                 self._sums[number] = {n: a[:, ends[at] : ends[at + 1]] for n, a in sums.items()}
                 self._scored[number] = self._rows
-            if (loss := sums["loss"].sum(axis=0).min()) < least:
+            if (loss := sums["handicapped"].sum(axis=0).min()) < least:
                 if least < np.inf:
                     self._searcher.forget(self._leader)
                 least, self._leader = loss, request
@@ -204,8 +214,10 @@ class Tuner:
         return [Member(*pipeline.whole[:2], *own, pipeline.whitening) for pipeline, own in each]
 
     def estimate(self) -> Estimate:
-        finalists = [sums for n, sums in self._sums.items() if self._scored[n] == self._rows]
-        loss, score = (np.hstack([sums[name] for sums in finalists]) for name in ("loss", "score"))
+        finalists = [self._sums[n] for n in [*self._finalists, _BLENDS] if n in self._sums]
+        loss, score = (
+            np.hstack([sums[name] for sums in finalists]) for name in ("handicapped", "score")
+        )
         judges = self._weights(self._seen) == 0
         # As many equally weighted rows as would give a mean as precise as the judging ones do.
         weights = scores.row_weights(self._target, judges[self._units])
@@ -255,7 +267,11 @@ class Tuner:
         transformed = replace(pipeline, whole=next(with_euclidean), folds=tuple(with_euclidean))
         nearest, others = [[Rule(Uniform(1), np.array([1]))]], self._numbers[1:]
         own = [Rule(Uniform(head.k), np.array([1, head.k])), Rule(head, np.array([head.k]))]
-        views, rules = self._views("step", self._numbers, rows), [own, *([] for _ in others)]
+        known = self._last_steps if rows is None else []
+        if known:
+            own, others = own[:1], []
+        views = self._views("step", [self._numbers[0], *others], rows)
+        rules = [own, *([] for _ in others)]
         requests = [
             self._request({"step-none": euclidean.views(rows)}, nearest),
             self._request({"step-transform": transformed.views(rows)}, nearest),
@@ -263,10 +279,11 @@ class Tuner:
         ]
         answers = self._stage("weigh each choice", partial(self._answers, "steps", requests))
         found = np.concatenate([a["score"].sum(axis=0) / a["weight"].sum(axis=0) for a in answers])
+        found = np.r_[found * self._target.unit, known]
         names = ["none", "transform", "measure", "k", "vote", "blend"]
         return {
             "step": np.array(names[: len(found)], object),
-            "step_score": found * self._target.unit,
+            "step_score": found,
             "step_rows": self._rows if rows is None else len(rows),
         }
 

@@ -11,6 +11,7 @@ from bregdask._preprocess.transforms.learned.process import Loss
 
 _POOL_VALUES, _POOL_ROWS = 2**21, 2**14  # among which neighbourhoods are found
 _NEIGHBOURHOODS, _NEIGHBOURS = 8, 64  # in a batch, and in each
+_STALE = 10  # steps for which batches are drawn at a time
 _RANK = 96  # of the map, at most
 _LEAST_NOISE = 1e-4
 _PRIORS = {"slopes": 0.5, "columns": 1, "categories": 0.5, "map": 0.1}  # standard deviations
@@ -47,10 +48,10 @@ def descend(curves: Curves, outputs: Outputs, recipe: Recipe) -> tuple[np.ndarra
     random, loss = np.random.default_rng(0), Loss(outputs)
     for step in range(recipe.steps):
         rises, matrix, scale, kernel = current()
-        if step % 8 == 0:
+        if step % _STALE == 0:
             points = np.c_[curves.heights(rises, pool) @ matrix, scale * scores[pool]]
-            points -= points[0]
-        rows = _neighbourhoods(points, random)
+            batches = _batches(points - points[0], random)
+        rows = batches[step % _STALE]
         heights = curves.heights(rises, flat := rows.ravel())
         z = np.c_[heights @ matrix, scale * scores[flat]]
         of_z, of_kernel = loss.gradients(rows, z.reshape(*rows.shape, -1), *kernel)
@@ -102,12 +103,13 @@ def _axes(heights: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.linalg.eigh(heights.T @ heights)[1][:, : -_RANK - 1 : -1])
 
 
-def _neighbourhoods(points: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """The rows nearest to some random ones. No row is in two."""
+def _batches(points: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As (step, neighbourhood, row), the rows nearest to random ones. A step has no row twice."""
     size = min(_NEIGHBOURS, len(points))
-    centres = points[random.integers(len(points), size=min(_NEIGHBOURHOODS, len(points) // size))]
-    squares, found = np.einsum("ij,ij->i", points, points) - 2 * centres @ points.T, []
-    for own in squares:
-        found.append(np.argpartition(own, size - 1)[:size])
-        squares[:, found[-1]] = np.inf
-    return np.array(found)
+    shape = _STALE, min(_NEIGHBOURHOODS, len(points) // size)
+    centres, found = points[random.integers(len(points), size=shape)], np.empty((*shape, size), int)
+    squares = np.einsum("ij,ij->i", points, points) - 2 * np.tensordot(centres, points, (2, 1))
+    for step, number in np.ndindex(shape):
+        found[step, number] = np.argpartition(squares[step, number], size - 1)[:size]
+        squares[step, :, found[step, number]] = np.inf
+    return found
