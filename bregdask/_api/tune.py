@@ -149,6 +149,12 @@ class TuneJob(LabelledCommand, Planning):
         description="group leaves a row's copies and near copies out with it. count is for data "
         "whose new rows will repeat old ones.",
     )
+    time_limit: Annotated[float | None, Traits("SECONDS")] = Field(
+        None,
+        gt=0,
+        allow_inf_nan=False,
+        description="Try only as many transforms and measures as should take so long.",
+    )
     temperature: Temperature = 0.07
     taps: Taps = None
     test: Source = Field(None, description="A labelled test set to score the winner on.")
@@ -174,7 +180,8 @@ class TuneJob(LabelledCommand, Planning):
                         "again. Register the cost under the entry point group bregdask.costs."
                     ) from None
         measures = {m.name: m for m in (resolve(name, self.taps) for name in self.measures)}
-        grid = Grid(self.transforms, [*measures.values()], self.votes, self.k, self.temperature)
+        named = self.transforms, [*measures.values()], self.votes, self.k
+        grid = Grid(*named, self.temperature, self.time_limit)
         for measure in grid.measures:
             if not grid.votes_for(measure):
                 head_named(self.votes[0], 1, self.temperature, measure)
@@ -238,7 +245,16 @@ class TuneJob(LabelledCommand, Planning):
         score = self._score("target" not in features)
         choices: dict[str, Any] = {"score": score, "group_copies": self.copies == "group"}
         model = train(self._grid(), features, test, seed=self.seed, **choices, **how)
-        own = {"measures", "transforms", "votes", "k", "copies", "temperature", "seed"}
+        own = {
+            "measures",
+            "transforms",
+            "votes",
+            "k",
+            "copies",
+            "time_limit",
+            "temperature",
+            "seed",
+        }
         model.attrs["parameters"] |= self.model_dump(include=own) | {"score": score}
         if test is not None:
             found = predictions(stored := StoredModel(model), test, tested=True, **how)
@@ -276,6 +292,7 @@ def tune(
     k: Sequence[int] | int | None = None,
     score: Score | None = None,
     copies: Copies = "group",
+    time_limit: float | None = None,
     temperature: float = 0.07,
     test: Any = None,
     seed: int = 0,
@@ -330,6 +347,9 @@ def tune(
     copies
         ``"group"`` leaves a row's copies and near copies out with it, and drops rows that SMOTE
         made. ``"count"`` is for data whose new rows will repeat old ones.
+    time_limit
+        Seconds for the search. It then tries only as many transforms and measures as should fit,
+        and the attribute `untried` names the others.
     test
         A labelled feature set to score the winner on. It has no part in the choice.
     seed

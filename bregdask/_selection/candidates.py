@@ -39,6 +39,7 @@ class Grid:
     votes: Sequence[str]
     ks: Sequence[int]
     temperature: float
+    time_limit: float | None = None  # in seconds
     sparse: bool = False  # whether the rows are, so that the defaults must leave them so
 
     def pairings(self, features: int) -> list[tuple[str, Measure]]:

@@ -15,7 +15,7 @@ from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows, Rows
 
 MOST_COLUMNS = 250
-_MOST_ROWS, _PREDICTIONS = 1000, 7500  # for one column, and for them all
+_MOST_ROWS, PREDICTIONS = 1000, 7500  # for one column, and for them all
 
 
 def importances(
@@ -32,7 +32,7 @@ def importances(
     columns, context = column.max() + 1, replace(context, monitor=Monitor())
     if columns > MOST_COLUMNS:
         return np.full(columns, np.nan)
-    wanted, sums, whole = min(_MOST_ROWS, _PREDICTIONS // columns), np.zeros(columns + 1), 0.0
+    wanted, sums, whole = min(_MOST_ROWS, PREDICTIONS // columns), np.zeros(columns + 1), 0.0
     for number, (members, scored) in enumerate(folds):
         if not len(rows := scored[target.weights[scored] > 0][:wanted]):
             continue

@@ -34,9 +34,10 @@ from bregdask._protocols.neighbors import ranked_scores, require_rows
 from bregdask._protocols.prepare import TRANSFORMABLE, Prepared, checked, prepare
 from bregdask._protocols.subset import Subset, require_labels, require_test_labels, skipped_rows
 from bregdask._results.summaries.leakage import leakage
+from bregdask._selection import budget
 from bregdask._selection.candidates import Grid
 from bregdask._selection.estimate import Estimate
-from bregdask._selection.pipelines import Pipeline, fit_pipelines
+from bregdask._selection.pipelines import Pipeline, fit_pipelines, title
 from bregdask._selection.tuner import Tuner
 from bregdask._store.schema import build
 from bregdask._store.sparse import feature_names
@@ -48,6 +49,7 @@ log = logging.getLogger("bregdask")
 _LARGEST = 1e100  # of a target, whose squares are summed
 _PAST_SHARE = 0.5  # of rows with times, which only serve the later ones
 _FEWEST_SCORED = 3
+_LATE = "there is no time for it"
 _INTERPOLATED = "the row lies between two others of its class, as one that SMOTE made does"
 
 
@@ -98,6 +100,7 @@ def train(
     rows = _training_rows(prepared, grid, score, seed, group_copies, context)
     pipelines, left_out = _pipelines(grid, rows, context)
     lost = {m.name: m for m in grid.measures}.keys() - {each.measure.name for each in pipelines}
+    lost -= {name.split()[0] for name, reason in left_out.items() if reason == _LATE}
     if lost or not pipelines:  # This says what is wrong with the rows, or skips them if allowed.
         pairings = grid.pairings(features.sizes["feature"])
         name, measure = next((p for p in pairings if p[1].name in lost), pairings[0])
@@ -111,9 +114,10 @@ def train(
         rows = _training_rows(prepared, grid, score, seed, group_copies, context)
         pipelines, left_out = _pipelines(grid, rows, context)
     if not pipelines:
-        title, reason = next(iter(left_out.items()))
-        raise InputError(f"{title} is undefined: {reason}. Use another measure or transform.")
-    if left_out:
+        name, reason = next(iter(left_out.items()))
+        raise InputError(f"{name} is undefined: {reason}. Use another measure or transform.")
+    untried = [name for name, reason in left_out.items() if reason == _LATE]
+    if left_out := {name: reason for name, reason in left_out.items() if reason != _LATE}:
         log.info("Leaving out %s, undefined on this data.", ", ".join(left_out))
 
     prepared, training, target = rows[:3]
@@ -168,6 +172,8 @@ def train(
         attributes["data"] = files
     if isinstance(target, Classes):
         attributes["classes"] = len(target.names)
+    if untried:
+        attributes["untried"] = untried
     if set_aside:
         attributes |= {"set_aside": [*set_aside], "set_aside_positions": [*set_aside.values()]}
     return build("model", variables, **attributes)
@@ -259,6 +265,13 @@ def _require_scores(training: LabelledRows, target: Target, scored: np.ndarray) 
 
 
 def _pipelines(grid: Grid, rows: _Rows, context: Context) -> tuple[list[Pipeline], dict[str, str]]:
+    """And the reason why each other one is left out."""
     pairings, own = grid.pairings(rows.training.rows.width), rows.prepared.reference
+    late = {}
+    if grid.time_limit is not None:
+        tried = budget.within(grid.time_limit, pairings, rows.training, context)
+        late = {title(*each): _LATE for n, each in enumerate(pairings) if n not in tried}
+        pairings = [pairings[number] for number in tried]
     work = partial(fit_pipelines, pairings, own, rows.target.values, rows.folds)
-    return context.monitor.stage("fit the transforms", work)
+    pipelines, left_out = context.monitor.stage("fit the transforms", work)
+    return pipelines, left_out | late

@@ -36,7 +36,7 @@ _EXACT = {"recall": 1, "seed": 0}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "knn": _SEARCH | _EXACT,
     "duplicates": _EXACT,
-    "model": _EXACT | {"copies": "count"},
+    "model": _EXACT | {"copies": "count", "time_limit": None},
     "predictions": {"coverage": 0.9},  # It made no difference, since there were no sets.
     "pairs": _SEARCH,
     "pairwise": _SEARCH,

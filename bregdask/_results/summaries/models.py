@@ -97,6 +97,9 @@ def of_model(model: xr.Dataset) -> Summary:
     _tell_of_safeguards(summary, model)
     if "tuning_due" in model:
         tell_of_update(summary, model)
+    if untried := model.attrs.get("untried"):
+        left = count(len(untried), "pair")
+        summary.notes.append(f"The time limit left out {left} of a transform and a measure.")
     if "test_rows" in model:
         tested = text(float(model[f"test_{scoring.variable}"]))
         rows = count(int(model["test_rows"]), "row")
