@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from bregdask._kernels.filters import SAME, unfiltered
+from bregdask._kernels.filters import SAME, stamps_of, unfiltered
 from bregdask._kernels.jit import kernel
 from bregdask._kernels.sketch import Sketch
 from bregdask._kernels.sparse.rowwise import arrays_of
@@ -23,6 +23,7 @@ class SourceRows(NamedTuple):
     sorted_labels: np.ndarray  # sorted within each vector, to count by bisection
     sorted_keys: np.ndarray  # likewise, from `keys_of`
     filters: np.ndarray  # the rows of one vector agree in SAME
+    stamps: np.ndarray  # with filters, a column in the order of each of the two that are sorted
 
     def reordered(self, order: np.ndarray) -> "SourceRows":
         """The source_rows of `vectors[order]`."""
@@ -119,7 +120,8 @@ def make_block(
         numbers, count = _number_distinct(np.arange(len(pairs) + 1), None, pairs)
     if count == len(numbers):
         starts, keys = np.arange(count + 1, dtype=np.int32), keys_of(groups, labels)
-        return Block(vectors, SourceRows(starts, numbers, labels, groups, labels, keys, filters))
+        codes = labels, groups, labels, keys, filters, stamps_of(filters).repeat(2, axis=1)
+        return Block(vectors, SourceRows(starts, numbers, *codes))
     source_rows = source_rows_of(numbers, labels, groups, filters)
     return Block(vectors[source_rows.rows[source_rows.starts[:-1]]], source_rows)
 
@@ -131,7 +133,7 @@ def source_rows_of(
     keys = keys_of(groups, labels)
     rows = np.argsort(numbers, kind="stable").astype(np.int32)
     starts = np.r_[0, np.bincount(numbers).cumsum()].astype(np.int32)
-    sorted_labels = labels[np.lexsort((labels, numbers))]
-    sorted_keys = keys[np.lexsort((keys, numbers))]
-    codes = labels[rows], groups[rows], sorted_labels, sorted_keys, filters[rows]
-    return SourceRows(starts, rows, *codes)
+    stamps = stamps_of(filters)
+    by_label, by_key = (np.lexsort((*stamps.T, each, numbers)) for each in (labels, keys))
+    codes = labels[rows], groups[rows], labels[by_label], keys[by_key], filters[rows]
+    return SourceRows(starts, rows, *codes, np.hstack([stamps[by_label], stamps[by_key]]))

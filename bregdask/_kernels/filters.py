@@ -19,6 +19,11 @@ def unfiltered(rows: int) -> np.ndarray:
     return np.empty((rows, 0), np.int32)
 
 
+def stamps_of(filters: np.ndarray) -> np.ndarray:
+    """As (row, 1), a number that sorts by SAME and then by TIME. Without filters, as (row, 0)."""
+    return filters[:, SAME : SAME + 1].astype(np.int64) << 32 | filters[:, TIME : TIME + 1]
+
+
 def are_asking(filters: np.ndarray) -> np.ndarray:
     return filters[:, BEFORE] != NEVER if filters.size else np.ones(len(filters), bool)
 
@@ -80,10 +85,10 @@ def sees_all(queries: np.ndarray, i: int, reference: np.ndarray, j: int) -> bool
 @borrowing
 def seen_bits(
     rows: np.ndarray, i: int, columns: np.ndarray, first: int, count: int, mutual: bool
-) -> int:
+) -> np.int64:
     """A bit for each of so many vectors that vector `i` sees some of, or if `mutual` is seen by."""
     same, before, time = rows[SAME, i], rows[BEFORE, i], rows[TIME, i] if mutual else ALWAYS
-    bits = 0
+    bits = np.int64(0)
     for c in range(count):
         j = np.uint64(first + c)
         in_time = (columns[TIME, j] < before) | (time < columns[BEFORE, j])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
-from bregdask._kernels.filters import ALWAYS, BEFORE, SAME, sees
+from bregdask._kernels.filters import BEFORE, SAME
 from bregdask._kernels.jit import inlined, kernel
 from bregdask._kernels.ranks import first_from
 
@@ -50,35 +50,48 @@ def _count(keys: np.ndarray, start: int, stop: int, low: int, high: int) -> int:
 
 
 @inlined
-def count_tied(reference: SourceRows, vector: int, group: int, label: int) -> tuple[int, int]:
-    """The rows behind a reference vector that are outside a group: all, and those with a label."""
-    start, stop, own = reference.starts[vector], reference.starts[vector + 1], np.int64(group) << 32
-    tied = stop - start - _count(reference.sorted_keys, start, stop, own, own + 2**32)
-    alike = _count(reference.sorted_labels, start, stop, label, label + 1)
-    return tied, alike - _count(reference.sorted_keys, start, stop, own + label, own + label + 1)
+def _stamped(stamps: np.ndarray, start: int, stop: int, queries: SourceRows, m: int) -> int:
+    """How many of the rows from `start` to `stop`, whose stamps ascend, query `m` sees."""
+    same = np.int64(queries.filters[m, SAME]) << 32
+    return (
+        _count(stamps, start, stop, same, same + queries.filters[m, BEFORE]) if start < stop else 0
+    )
+
+
+@kernel
+def count_labelled(
+    reference: SourceRows, vector: int, queries: SourceRows, m: int, label: int
+) -> int:
+    """The rows behind a reference vector that have a label, and that query `m` may have."""
+    start, stop = reference.starts[vector], reference.starts[vector + 1]
+    labels, keys = reference.sorted_labels, reference.sorted_keys
+    key = (np.int64(queries.groups[m]) << 32) + label
+    first, last = first_from(labels, start, stop, label), first_from(labels, start, stop, label + 1)
+    low, high = first_from(keys, start, stop, key), first_from(keys, start, stop, key + 1)
+    if queries.filters.shape[1] == 0:
+        return last - first - (high - low)
+    seen = _stamped(reference.stamps[:, 0], first, last, queries, m)
+    return seen - _stamped(reference.stamps[:, 1], low, high, queries, m)
 
 
 @inlined
-def count_seen(reference: SourceRows, vector: int, queries: SourceRows, m: int) -> tuple[int, int]:
-    """As `count_tied` for query `m`, of the rows that it sees. They may differ in any filter."""
-    group, label, filters = queries.groups[m], queries.labels[m], queries.filters
-    if filters.shape[1] == 0:
-        return count_tied(reference, vector, group, label)
-    tied = alike = 0
-    for n in range(np.uint32(reference.starts[vector]), np.uint32(reference.starts[vector + 1])):
-        seen = sees(filters, m, reference.filters, n) & (reference.groups[n] != group)
-        tied, alike = tied + seen, alike + (seen & (reference.labels[n] == label))
+def count_tied(reference: SourceRows, vector: int, queries: SourceRows, m: int) -> tuple[int, int]:
+    """The rows behind a reference vector that query `m` may have: all, and those with its label."""
+    start, stop, label = reference.starts[vector], reference.starts[vector + 1], queries.labels[m]
+    if queries.filters.shape[1] == 0:
+        own = np.int64(queries.groups[m]) << 32
+        tied = stop - start - _count(reference.sorted_keys, start, stop, own, own + 2**32)
+        alike = _count(reference.sorted_labels, start, stop, label, label + 1)
+        return tied, alike - _count(
+            reference.sorted_keys, start, stop, own + label, own + label + 1
+        )
+    tied, alike, place = 0, 0, np.int64(start)
+    while place < stop:
+        each = reference.sorted_labels[place]
+        rows = count_labelled(reference, np.int64(vector), queries, np.int64(m), each)
+        tied, alike = tied + rows, alike + rows * (each == label)
+        place = first_from(reference.sorted_labels, place, stop, each + 1)
     return tied, alike
-
-
-@inlined
-def sees_whole(reference: SourceRows, vector: int, queries: SourceRows, m: int) -> bool:
-    """Whether it is plain that query `m` sees every row behind a vector."""
-    filters = queries.filters
-    if filters.shape[1] == 0:
-        return True
-    same = reference.filters[reference.starts[vector], SAME]
-    return filters[m, BEFORE] == ALWAYS and filters[m, SAME] == same
 
 
 @inlined

@@ -19,15 +19,7 @@ from bregdask._kernels.jit import inlined, kernel
 from bregdask._kernels.memory import make_room, prefetch
 from bregdask._kernels.screens.scan import Batch, Side
 from bregdask._kernels.sorting import merge_neighbours, sort_neighbours
-from bregdask._kernels.ties import (
-    before,
-    count_seen,
-    count_tied,
-    lowest_tied,
-    round_all,
-    rounded,
-    sees_whole,
-)
+from bregdask._kernels.ties import before, count_tied, lowest_tied, round_all, rounded
 
 LARGE_K = 96  # from here on, sorting and merging are quicker than insertion
 
@@ -141,8 +133,8 @@ def offer(
     Numba compiles this apart with and without `buffers`, so the tests for them cost nothing.
     """
     held, indices, ties, ties_correct = best
-    starts, _, labels, _, _, _, filters = queries
-    their_starts, their_rows, their_labels, _, _, _, their_filters = reference
+    starts, _, labels, _, _, _, filters, _ = queries
+    their_starts, their_rows, their_labels, _, _, _, their_filters, _ = reference
     k = held.shape[1]
     if buffers is not None:
         waiting, waiting_indices, used, lowest = buffers
@@ -214,10 +206,7 @@ def _offer_many(
             continue
         nearest = rounded(held[m, 0]) if buffers is None else lowest[m]
         if key <= nearest:
-            if sees_whole(reference, v, queries, m):
-                tied, correct = count_tied(reference, v, queries.groups[m], queries.labels[m])
-            else:
-                tied, correct = count_seen(reference, v, queries, m)
+            tied, correct = count_tied(reference, v, queries, m)
             stand = key == nearest or tied == 0
             ties[m], ties_correct[m] = ties[m] * stand + tied, ties_correct[m] * stand + correct
             if buffers is not None:

@@ -32,7 +32,7 @@ def houses(rows, seed=0, first_day=0):
 
 
 def block_starts(times):
-    """For each row, the first time of its tenth of the later half; before that, the first of all."""
+    """For each row, the first time of its block: the earlier half, or a tenth of the rows."""
     ordered = np.sort(times)
     starts = ordered[[len(times) * tenth // 10 for tenth in (0, 5, 6, 7, 8, 9)]]
     return starts[np.searchsorted(starts, times, "right") - 1]

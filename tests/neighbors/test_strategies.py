@@ -47,6 +47,15 @@ def test_no_query_finds_a_row_of_its_group(strategy, count):
     oracle.assert_same(found, oracle.rank(oracle.squared_distances(X[:count], X), 3, excluded))
 
 
+@pytest.mark.parametrize("strategy", ["memory-pruned", "pruned"])
+def test_equal_queries_of_several_groups_each_find_their_one_nearest(strategy):
+    """The closest row is barred to one of the two, and so must not set the cutoff of both."""
+    known = bd.as_features([[0.0], [5.0], [9.0]], groups=[0, 2, 3])
+    asked = bd.as_features([[1.0], [1.0]], groups=[0, 1])
+    found = bd.nearest_neighbors(known, "euclidean", 1, asked, strategy=strategy)
+    assert found["neighbor"].values.tolist() == [[1], [0]]
+
+
 @pytest.mark.parametrize("strategy", GENERAL)
 def test_a_store_names_the_strategy_and_is_up_to_date_under_any_other(strategy, tmp_path):
     first = bd.nearest_neighbors(X, k=3, strategy=strategy, out=tmp_path / "r")

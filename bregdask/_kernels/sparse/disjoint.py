@@ -17,7 +17,7 @@ from bregdask._kernels.jit import borrowing, kernel
 from bregdask._kernels.screens.scan import COLUMNS_MIXED, ROWS_MIXED, vector_groups
 from bregdask._kernels.sparse.lists import Lists, make_lists
 from bregdask._kernels.sparse.operands import SparsePair, Vectors, share_a_feature, widened
-from bregdask._kernels.ties import count_seen, has_group, rounded
+from bregdask._kernels.ties import count_tied, has_group, rounded
 from bregdask._kernels.topk import TopK
 
 _BATCH = 2**18
@@ -196,9 +196,9 @@ def _count(
         for m in range(rows.starts[i], rows.starts[i + 1]):
             if rounded(best.rdist[m, 0]) != cuts.rdist[i]:
                 continue
-            tied, alike = count_seen(by_level, level, rows, m)
+            tied, alike = count_tied(by_level, level, rows, m)
             for j in others[:total]:
-                fewer = count_seen(reference.source_rows, j, rows, m)
+                fewer = count_tied(reference.source_rows, j, rows, m)
                 tied, alike = tied - fewer[0], alike - fewer[1]
             best.ties[m] += tied
             best.ties_correct[m] += alike

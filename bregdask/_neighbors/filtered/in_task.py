@@ -24,7 +24,7 @@ _SORTED_HERE = 1 / 3  # of `sorting_cycles`, since no row has to move between bl
 
 
 def nearest_here(metric: Metric, reference: Mapped, queries: Mapped | None, k: int) -> TopK:
-    theirs, ours = reference[-1], queries and queries[-1]
+    theirs, ours = reference[-1], queries[-1] if queries else None
     asked = theirs if ours is None else ours
     best = TopK.empty(len(asked), k)
     for part in by_value(theirs, ours, SCANNED_ROWS):
@@ -49,7 +49,7 @@ def pairs_here(
     metric: Metric, reference: Mapped, queries: Mapped | None, limit: float, rows: Part
 ) -> Iterator[Pairs]:
     """As `pairs_within`, numbered as these `rows`."""
-    for part in by_value(reference[-1], queries and queries[-1], SCANNED_ROWS):
+    for part in by_value(reference[-1], queries[-1] if queries else None, SCANNED_ROWS):
         theirs = make_block(*(each[part.reference] for each in reference))
         ours = queries and make_block(*(each[part.queries] for each in queries))
         blocks = (ours, theirs) if ours else (theirs, None if metric.symmetric else theirs)
@@ -66,7 +66,7 @@ def _sides(how: Posed, reference: Mapped, queries: Mapped | None) -> tuple[Mappe
 
 
 def _nearest(metric: Metric, reference: Mapped, queries: Mapped | None, k: int) -> TopK:
-    if _cells_pay(metric, reference[0], queries and queries[0], k):
+    if _cells_pay(metric, reference[0], queries[0] if queries else None, k):
         size = cell_size(reference[0].shape[1], k)
         cells = cells_of(metric, reference, size)
         if queries is None:

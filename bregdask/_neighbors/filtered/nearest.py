@@ -25,7 +25,7 @@ Lists = tuple[Handle, np.ndarray]  # a block, and the queries whose lists it has
 
 def nearest_by_parts(search: Search, plan: Plan) -> list[Handle]:
     """The final state of each chunk of queries. A small part is one task."""
-    size, found, small = plan.block_rows, [], []
+    size, found, small = plan.block_rows, list[Lists](), []
     for number, sides in enumerate(_in_periods(search, size)):
         if sides.size > size:
             found += _on_its_own(search, sides, str(number), size)
@@ -68,7 +68,7 @@ def _in_periods(search: Search, size: int) -> Iterator[Sides]:
             if max(map(len, period)) <= size:
                 yield Sides(period.of(part), reference.take(period[0]), asked.take(period[1]))
                 continue
-            how = posed(period, reference.filters, queries and queries.filters)
+            how = posed(period, reference.filters, queries.filters if queries else None)
             theirs, ours = (
                 replace(reference.take(how.reference), filters=how.reference_filters),
                 None,

@@ -55,7 +55,7 @@ def _with_vectors(
 def sides_by_value(search: Search, size: int) -> Iterator[Sides]:
     """A part has up to `size` rows, unless they have one value."""
     reference, queries = search.sides
-    parts = by_value(reference.filters, queries and queries.filters, size)
+    parts = by_value(reference.filters, queries.filters if queries else None, size)
 
     def rows_of(side: LabelledRows, name: str) -> Iterator[LabelledRows]:
         chosen, tag = [getattr(part, name) for part in parts], f"{search.tag}-part-{name}"

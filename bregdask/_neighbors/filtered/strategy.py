@@ -45,7 +45,8 @@ class Filtered(Strategy):
         reference, usual = self.search.reference, Brute(self.search).cost(budget)
         sides = [side.filters[:, SAME] for side in (reference, self.search.queries or reference)]
         values = max(side.max() for side in sides) + 1
-        share = np.dot(*(np.bincount(side, minlength=values) / len(side) for side in sides))
+        theirs, ours = (np.bincount(side, minlength=values) / len(side) for side in sides)
+        share = float(theirs @ ours)
         return Cost(
             usual.screening * share,
             usual.rescoring,
@@ -76,7 +77,7 @@ class Filtered(Strategy):
         if not len(seen):
             return TopK.empty(search.asked, search.k)
         theirs = vectors_and_codes(search.measure, reference.take(seen))
-        ours = queries and vectors_and_codes(search.measure, queries)
+        ours = vectors_and_codes(search.measure, queries) if queries else None
         best = nearest_here(search.measure.metric, theirs, ours, search.k)
         return best._replace(neighbor=renumbered(best.neighbor, seen))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
-from bregdask._kernels.filters import are_asking, unfiltered
+from bregdask._kernels.filters import are_asking, stamps_of, unfiltered
 from bregdask._kernels.ivf.quantizer import LOWEST
 from bregdask._kernels.ivf.scan import Shortlists
 from bregdask._kernels.topk import TopK, offer
@@ -123,7 +123,8 @@ def _search(
 def _alone(rows: np.ndarray, labels: np.ndarray) -> SourceRows:
     """Each row behind a vector of its own. Groups and filters have been seen to."""
     starts, labels = np.arange(len(rows) + 1, dtype=np.int32), labels.astype(np.int32)
-    codes = labels, labels, labels, np.zeros(0, np.int64), unfiltered(len(rows))
+    filters = unfiltered(len(rows))
+    codes = labels, labels, labels, np.zeros(0, np.int64), filters, stamps_of(filters)
     return SourceRows(starts, rows.astype(np.int32), *codes)
 
 
