@@ -21,11 +21,13 @@ from bregdask._data.set_aside import without_columns
 from bregdask._errors import InputError, either, option
 from bregdask._metrics.catalogue import resolve
 from bregdask._model.classes import Classes
+from bregdask._model.evidence import evidence_variables
 from bregdask._model.numbers import Numbers
 from bregdask._model.stored import OF_COLUMNS, member_variables
 from bregdask._model.target import Target
 from bregdask._neighbors.filtered.parts import count_allowed
 from bregdask._options import Invalid
+from bregdask._preprocess.encoding import Encoding
 from bregdask._preprocess.fitting import strata_of
 from bregdask._protocols.folds import PAST, View, assign_folds, from_before_blocks, time_blocks
 from bregdask._protocols.neighbors import ranked_scores, require_rows
@@ -86,7 +88,7 @@ def train(
             checked, [Subset.of(aligned(test, widened(features, test)))], [usable], invalid
         )
         context.monitor.stage("check the test set", work)
-    first = _target_of(prepared, score)
+    first = target_of(prepared, score)
     if isinstance(first, Classes) and not (how := how_read(features)).get("exact_labels"):
         refuse_quantity(first.names, first.sizes, how.get("label"))
     look = partial(counters, prepared.reference, first.values)
@@ -123,10 +125,10 @@ def train(
     variables = tuner.search() | rows.variables
     if variables["accuracy"] is not None:  # The past has no part in it.
         variables["accuracy"][variables["scored_rows"] == len(scored)] /= scored.mean()
-    estimate, judged, member = tuner.estimate(), tuner.rows_under_winner(), tuner.member
+    estimate, judged, member = tuner.estimate(), tuner.rows_under_winner(), tuner.members[0]
     if not prepared.reference.faults([euclidean], every=False)[0]:
         variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
-    variables |= target.calibrate(judged, estimate.value)
+    variables |= target.calibrate(judged, estimate.value) | evidence_variables(judged)
     if (calibrated := target.calibrated_score(judged, variables)) is not None:
         estimate = Estimate(*(max(end + calibrated - tuner.winners_score, 0) for end in estimate))
     if target.has_classes:
@@ -141,8 +143,10 @@ def train(
     fitted = replace(
         prepared, measures=[member.measure], fit=None, transform=None, left_out=left_out
     )
-    variables |= fitted.variables() | member_variables([member], [variables["chosen"]])
-    variables |= column_variables(features, set_aside)
+    variables |= fitted.variables() | member_variables(tuner.members, tuner.positions)
+    if columns := column_variables(features, set_aside):
+        used = tuner.importances(pd.factorize(np.array(Encoding.of(features).columns, object))[0])
+        variables |= columns | {"importance": np.pad(used, (0, len(columns["column"]) - len(used)))}
     variables |= {
         "features": held,
         "feature": features.indexes["feature"] if unnamed else features["feature"].values,
@@ -179,7 +183,7 @@ def _require_truth(features: xr.Dataset, test: xr.Dataset | None) -> None:
         raise InputError(f"The test set has no target. {remedy}.")
 
 
-def _target_of(prepared: Prepared, score: str) -> Target:
+def target_of(prepared: Prepared, score: str) -> Target:
     if (values := prepared.reference.column("target")) is None:
         names, (codes,) = prepared.codes("label")
         if len(names) == 1:
@@ -204,7 +208,7 @@ def _target_of(prepared: Prepared, score: str) -> Target:
 def _training_rows(
     prepared: Prepared, grid: Grid, score: str, seed: int, group_copies: bool, context: Context
 ) -> _Rows:
-    target: Any = _target_of(prepared, score)
+    target: Any = target_of(prepared, score)
     codes = target.values
     require_rows(max(grid.ks, default=1), len(codes), leave_one_out=True)
     tag = f"copies-{len(codes)}"
