@@ -72,6 +72,7 @@ _MODEL = COPIES | schema.declare(
         "",
         "Rows that were skipped since they lie between two others of their class",
     ),
+    time_block=("sample", "Its block of time, scored from the earlier ones; -1 before the first"),
     known_class=("known_class", "Every class of the training set, sorted"),
     class_size=("known_class", "Its rows"),
     predicted=("sample", "The left-out class or number; empty or NaN without a neighbour"),

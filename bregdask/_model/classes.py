@@ -98,7 +98,7 @@ class Classes(Target):
     def _scored(self, votes: Tally, ks: Any, rows: np.ndarray) -> Arrays:
         """An accuracy is picked by the Brier score. For a log loss, the prior gets one vote."""
         own = self.values[rows]
-        right = 1.0 * (self._or_largest(votes.winner) == own[:, None])
+        right = 1.0 * (self.or_largest(votes.winner) == own[:, None])
         right *= self.weights[rows, None] > 0
         if self.score != "log-loss":
             return {"loss": votes.brier, "score": right, "right": right}
@@ -106,7 +106,7 @@ class Classes(Target):
         loss = -np.log((ks * votes.own_share.clip(0, 1) + self.prior[own, None]) / (ks + 1))
         return {"loss": loss, "score": loss, "right": right}
 
-    def _or_largest(self, winner: np.ndarray) -> np.ndarray:
+    def or_largest(self, winner: np.ndarray) -> np.ndarray:
         """A row with no neighbour gets the largest class."""
         return np.where(winner == NONE, self.sizes.argmax(), winner)
 
@@ -170,7 +170,7 @@ class Classes(Target):
         with np.errstate(invalid="ignore"):
             lead = np.where(other == own, unanimous, (other - own) / (abs(other) + abs(own)))
         signs = np.column_stack([vote.winner_share, wide.own_share[:, 0], lead])
-        listed = self._listed(votes, self._or_largest(vote.winner), rows)
+        listed = self._listed(votes, self.or_largest(vote.winner), rows)
         return {"predicted": vote.winner, "evidence": np.nan_to_num(signs)} | listed
 
     def _listed(self, votes: Votes, winner: np.ndarray, rows: np.ndarray | None) -> Arrays:
@@ -207,7 +207,7 @@ class Classes(Target):
         right, voted = judged["predicted"] == self.values, judged["predicted"] != NONE
         accuracy = estimate if self.score == "accuracy" else right[voted].mean()
         if self.score == "accuracy" and not voted.all():  # The estimate covers the others too.
-            hits = self._or_largest(judged["predicted"]) == self.values
+            hits = self.or_largest(judged["predicted"]) == self.values
             flattery = max(np.average(hits, weights=self.weights) - estimate, 0)
             accuracy = max(right[voted].mean() - flattery, 0)
         evidence = {name: each[voted] for name, each in judged.items()}
@@ -250,7 +250,7 @@ class Classes(Target):
         plausible &= judged["novelty"][:, None] <= 1 - empty
         plausible[alone] = (chances.cumsum(axis=1) - chances)[alone] < coverage
         found = {
-            "predicted": class_names(self._or_largest(judged["predicted"]), self.names),
+            "predicted": class_names(self.or_largest(judged["predicted"]), self.names),
             "confidence": chances[:, 0],
             "class": self.names,
         }

@@ -68,7 +68,8 @@ class HeldModel(StoredModel):
         return list(dict.fromkeys(Encoding.of(self.dataset).columns))
 
     def model(self, training: LabelledRows | None = None) -> Model:
-        return super().model(training) if self.records is None else self._model
+        sparse = self._model.indexes[0].reference.rows.held_sparse  # They may have been widened.
+        return super().model(training) if sparse else self._model
 
     def take(self, positions: np.ndarray | slice) -> Target:
         whole = isinstance(positions, slice) and positions == slice(None)

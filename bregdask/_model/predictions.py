@@ -56,7 +56,9 @@ def predictions(
     if stored.takes_any_width:
         training = widened(training, features)
     rows, defined = _checked(stored, features, training, scale, invalid, context)
-    known, asked = Prepared([], Subset.of(training), rows).labelled_rows()
+    known, asked = Prepared(
+        [], Subset.of(training), rows, known_filters=stored.filters
+    ).labelled_rows()
     assert asked is not None
     model, first = stored.model(known), stored.members[0]
     found = model.answer_all(asked, defined, partial(_voted, stored, context))

@@ -9,7 +9,7 @@ import numpy as np
 
 from bregdask._errors import InputError, option
 from bregdask._kernels.blocks import groups_in, keys_of, labels_in
-from bregdask._kernels.filters import BEFORE, NEVER, TIME
+from bregdask._kernels.filters import ALWAYS, BEFORE, NEVER, TIME
 from bregdask._metrics.measure import Measure
 from bregdask._neighbors.found import Found
 from bregdask._neighbors.index import Index
@@ -54,7 +54,21 @@ def time_blocks(filters: np.ndarray, past: float) -> np.ndarray:
         )
     starts = ordered[(np.linspace(past, 1, FOLDS, endpoint=False) * len(times)).astype(int)]
     starts = np.unique(np.maximum(starts, ordered[ordered > ordered[0]][0]))
-    return (np.searchsorted(starts, times, "right") - 1).astype(np.int8)
+    return np.searchsorted(starts, times, "right") - 1
+
+
+def more_blocks(filters: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Given the first rows' blocks, those of all. The rows that are later than those start one."""
+    times = filters[:, TIME]
+    starts = np.r_[_starts(times[: len(folds)], folds), times[: len(folds)].max(initial=0) + 1]
+    return np.searchsorted(np.unique(starts), times, "right") - 1
+
+
+def _starts(times: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Each block's first time. For the past and any empty block, it is later than all."""
+    starts = np.full(folds.max(initial=0) + 2, ALWAYS)
+    np.minimum.at(starts, folds[folds != PAST], times[folds != PAST].astype(starts.dtype))
+    return starts
 
 
 def fitted_on(folds: np.ndarray, fold: int) -> np.ndarray:
@@ -64,9 +78,8 @@ def fitted_on(folds: np.ndarray, fold: int) -> np.ndarray:
 
 def from_before_blocks(filters: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """The filters under which a row sees only those before its block, and the past sees none."""
-    starts = [filters[folds == fold, TIME].min() for fold in range(folds.max() + 1)]
     blocked = filters.copy()
-    blocked[:, BEFORE] = np.array([*starts, NEVER])[folds]
+    blocked[:, BEFORE] = np.where(folds == PAST, NEVER, _starts(filters[:, TIME], folds)[folds])
     return blocked
 
 

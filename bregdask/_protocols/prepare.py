@@ -49,6 +49,7 @@ class Prepared:
     transform: Transform | None = None
     views: Sequence[list[View]] = ()  # for each measure, its folds if there are any
     groups: list[np.ndarray] | None = None  # each side's codes, in place of the given groups
+    known_filters: Filters | None = None  # of the reference set, if they were made before
 
     @property
     def samples(self) -> Subset:
@@ -92,7 +93,7 @@ class Prepared:
 
     @cached_property
     def filters(self) -> Filters:
-        return Filters(self.reference)
+        return self.known_filters or Filters(self.reference)
 
     @cached_property
     def _filters(self) -> list[np.ndarray]:

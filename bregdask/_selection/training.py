@@ -228,19 +228,24 @@ def _training_rows(
     groups = with_groups(copies.group, training.groups)
     groups = groups if groups.any() else training.groups.copy()  # Copies may join them all.
     groups[copies.order] = pd.factorize(groups[copies.order])[0]
-    sizes = np.bincount(copies.group)[copies.group]
     folds = assign_folds(target.strata, groups, seed)
     if training.is_timed:
         folds = time_blocks(training.filters, _PAST_SHARE)
         training = replace(training, filters=from_before_blocks(training.filters, folds))
-        sizes = np.where(folds == PAST, np.inf, sizes)  # which leaves them no part in a score
-    target = replace(target, copies=sizes if sizes.max() > 1 else None)
+    target = with_copies(target, copies.group, folds)
     if training.is_filtered:
         _require_scores(replace(training, groups=groups), target, folds != PAST)
     _, firsts = np.unique(copies.group, return_index=True)
     variables = {"copy_group": firsts[copies.group], "interpolated_rows": 0}
+    variables["time_block"] = folds if training.is_timed else None
     variables["has_copy"] = has_copy(training, None, copies.first)
     return _Rows(prepared, replace(training, groups=groups), target, folds, copies.order, variables)
+
+
+def with_copies(target: Any, groups: np.ndarray, folds: Any) -> Target:
+    """A row's copies share its part in a score, and a row of the past has none."""
+    sizes = np.where(folds == PAST, np.inf, np.bincount(groups)[groups])
+    return replace(target, copies=sizes if sizes.max() > 1 else None)
 
 
 def _require_scores(training: LabelledRows, target: Target, scored: np.ndarray) -> None:

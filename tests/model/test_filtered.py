@@ -11,6 +11,7 @@ from command_line import cli
 from filtered import Rows
 
 import bregdask as bd
+from bregdask.sklearn import load
 
 PLAIN = {"measures": "euclidean", "transforms": "none", "votes": "uniform", "copies": "count"}
 
@@ -177,6 +178,40 @@ def test_rows_without_a_time_come_after_all_and_use_the_models_index():
     assert found["novelty"][3] == 1
     early = bd.predict(model, new)["neighbor"].values
     assert (known["sold"].to_numpy()[early] < new[["sold"]].to_numpy()).all()
+
+
+@pytest.mark.parametrize("how", [{}, {"block_rows": 100}])
+def test_a_learned_cost_and_kriging_keep_to_the_filters_also_in_a_loaded_model(how):
+    known, new = houses(300), houses(60, 1, first_day=300)
+    new.loc[0, "area"] = "elsewhere"
+    with hooks.small_parts():
+        fixed = {"transforms": "learned", "votes": "kriging", "k": 8}
+        model = bd.tune(known, target="price", same="area", time="sold", **fixed, **how)
+    found = bd.predict(model, new)
+    row, rank = np.nonzero(found["neighbor"].values >= 0)
+    ours, theirs = new.iloc[row], known.iloc[found["neighbor"].values[row, rank]]
+    assert (ours["area"].to_numpy() == theirs["area"].to_numpy()).all()
+    assert (ours["sold"].to_numpy() > theirs["sold"].to_numpy()).all()
+    assert found["predicted"][0] == pytest.approx(known["price"].mean())
+    assert model["estimate_low"] - 0.1 < found["r2"] < model["estimate_high"] + 0.1
+    assert model["importance"].idxmax() == "size"
+    np.testing.assert_array_equal(load(model).predict(new), found["predicted"])
+
+
+@pytest.mark.parametrize("answer", ["target", "label"])
+def test_an_update_keeps_the_blocks_of_time_and_starts_one_for_later_rows(answer):
+    rows = pd.concat([houses(200), houses(5, 1), houses(20, 2, 700)], ignore_index=True)
+    rows["sold"] += pd.to_timedelta(rows.index, "s")
+    rows["price"] = rows["price"] if answer == "target" else rows["price"] > 400
+    model = bd.tune(rows[:200], **{answer: "price"}, same="area", time="sold", **PLAIN, k=3)
+    updated = bd.update(model, rows[200:])
+    times = rows["sold"].to_numpy()
+    starts = np.r_[times.min(), np.unique(block_starts(times[:200]))[1:], times[205:].min()]
+    barred = times >= starts[np.searchsorted(starts, times, "right") - 1, None]
+    barred |= rows[["area"]].to_numpy() != rows["area"].to_numpy()
+    orders, _ = naive.ranked(*[rows[["size", "garden"]]] * 2, barred=barred)
+    np.testing.assert_array_equal(updated["neighbor"], [[*o, *[-1] * 5][:5] for o in orders])
+    assert abs(updated["estimate"] - model["estimate"]) < 0.1
 
 
 def test_a_hold_out_is_the_latest_rows():

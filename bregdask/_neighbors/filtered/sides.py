@@ -99,7 +99,7 @@ def _gathered(
     for block, ((key,), sources, _) in zip(shuffled, passes[-1], strict=True):
         blocks[key].append(task("read-rows", _rows, block))
         lengths[key].append(range(counts[sources, key].sum()))
-    joining = partial(concatenated, rest=(rows.width,), dtype=rows.variable.dtype)
+    joining = partial(concatenated, rest=(plain.width,), dtype=rows.variable.dtype)
     form: dict[str, Any] = {"transform": rows.transform, "sparse": rows.sparse}
     return [replace(Rows.of(x), **form) for x in map(joining, blocks, lengths)]
 

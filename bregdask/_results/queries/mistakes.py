@@ -139,9 +139,8 @@ def suspects(dataset: xr.Dataset, *, every: bool = False) -> np.ndarray:
         labels, predicted = (plain(dataset[name].values) for name in ("label", "predicted"))
         if predicted.dtype == object:  # Among labels that are text, a number was compared as text.
             labels = np.array(list(map(str, labels)), object)
-        wrong = np.flatnonzero(
-            ((labels != predicted) & (dataset["neighbor"][:, 0].values >= 0)) | every
-        )
+        voted = (predicted != "") if predicted.dtype == object else ~pd.isna(predicted)
+        wrong = np.flatnonzero(((labels != predicted) & voted) | every)
     else:
         wrong = _wrong_predictions(dataset)
     return wrong[np.argsort(doubt[wrong] if kind == "model" else -doubt[wrong], kind="stable")]

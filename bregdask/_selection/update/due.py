@@ -31,7 +31,8 @@ def tested(stored: StoredModel, change: Change, context: Context) -> tuple[dict[
     found = predictions(stored, rows.features.isel(sample=rows.positions), "error", context)
     scores = stored.target.assessed(found)
     if "known_class" in old:
-        own = np.not_equal(*codes_of(old))
+        labels, predicted = codes_of(old)
+        own = (labels != predicted)[predicted >= 0]
         new = matched(found["predicted"], names)[0] != matched(found["label"], names)[0]
     else:
         own, new = (abs(np.asarray(each["predicted"] - each["target"])) for each in (old, found))

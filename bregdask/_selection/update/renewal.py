@@ -19,12 +19,13 @@ from bregdask._model.conformal import novelties
 from bregdask._model.evidence import evidence_variables, judged_rows
 from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target
+from bregdask._protocols.folds import PAST, from_before_blocks, more_blocks
 from bregdask._protocols.prepare import Prepared
 from bregdask._protocols.subset import Subset
 from bregdask._results.labels import matched
 from bregdask._results.scores import SCORES
 from bregdask._results.summaries.leakage import leakage
-from bregdask._selection.training import target_of
+from bregdask._selection.training import target_of, with_copies
 from bregdask._selection.update import lists
 from bregdask._selection.update.change import Change
 from bregdask._selection.update.judging import judged_again
@@ -54,6 +55,10 @@ def renewed(change: Change, model: xr.Dataset, context: Context) -> dict[str, An
     work = partial(find_copies, training.rows, target.values, context, **how)
     copies = context.monitor.stage("look for copies", work)
     training = replace(training, groups=_groups(copies.group, training.groups))
+    blocks = np.zeros(count, int)
+    if training.is_timed:  # They stay as they were, so that the old rows' evidence still holds.
+        blocks = more_blocks(training.filters, old["time_block"].values[change.staying])
+        training = replace(training, filters=from_before_blocks(training.filters, blocks))
     voting = replace(stored.model(training), target=target)
 
     judged = {name: change.carried(each) for name, each in judged_rows(old).items()}
@@ -101,8 +106,10 @@ def renewed(change: Change, model: xr.Dataset, context: Context) -> dict[str, An
     found |= {"has_copy": has_copy(training, None, copies.first), "pending_rows": pending}
     found |= {"copied_rows": found["has_copy"].sum(), "searched_rows": len(rows)}
     if target.has_classes:
-        found |= leakage(found["has_copy"], judged["predicted"] == target.values)
-    target = _with_copies(target, copies.group)
+        right = judged["predicted"] == target.values
+        found |= leakage(found["has_copy"][blocks != PAST], right[blocks != PAST])
+    found["time_block"] = blocks if "time_block" in old else None
+    target = with_copies(target, copies.group, blocks)
     work = partial(_calibrated, old, target, judged, held_out)
     return found | evidence_variables(judged) | context.monitor.stage("calibrate", work)
 
@@ -146,13 +153,8 @@ def _regrouped(change: Change, groups: np.ndarray) -> np.ndarray:
     return sizes[both] < np.maximum(np.bincount(before)[before], np.bincount(after)[after])
 
 
-def _with_copies(target: Any, groups: np.ndarray) -> Target:
-    sizes = np.bincount(groups)[groups]
-    return replace(target, copies=sizes if sizes.max() > 1 else None)
-
-
 def _held_out(target: Any, judged: Arrays, chosen: np.ndarray) -> tuple[Target, Arrays]:
-    if chosen.all() or chosen.sum() < _FEWEST_HELD_OUT:
+    if chosen.all() or np.count_nonzero(chosen & (judged["novelty"] < 1)) < _FEWEST_HELD_OUT:
         return target, judged
     copies = None if target.copies is None else target.copies[chosen]
     part = replace(target.take(np.flatnonzero(chosen)), copies=copies)
@@ -163,9 +165,9 @@ def _score(target: Target, judged: Arrays, fitted: Any = None) -> float:
     if fitted is not None and (calibrated := target.calibrated_score(judged, fitted)) is not None:
         return calibrated
     mean = partial(np.average, weights=target.weights)
-    if target.has_classes:
-        return mean(judged["predicted"] == target.values)
-    errors = judged["predicted"] - target.values
+    if isinstance(target, Classes):
+        return mean(target.or_largest(judged["predicted"]) == target.values)
+    errors = np.nan_to_num(judged["predicted"], nan=target.values.mean()) - target.values
     if target.score == "mae":
         return mean(abs(errors))
     return 1 - mean(errors**2) / mean((target.values - mean(target.values)) ** 2)
@@ -175,7 +177,8 @@ def _calibrated(
     old: xr.Dataset, target: Target, judged: Arrays, held_out: np.ndarray
 ) -> dict[str, Any]:
     """The estimate moves as far as the score of the held-out rows has, so its correction stays."""
-    earlier = _with_copies(StoredModel(old).take(slice(None)), old["copy_group"].values)
+    blocks = np.asarray(old.get("time_block", 0))
+    earlier = with_copies(StoredModel(old).take(slice(None)), old["copy_group"].values, blocks)
     before = _score(*_held_out(earlier, judged_rows(old), _flags(old, "held_out")), old.variables)
     own, evidence = _held_out(target, judged, held_out)
     scoring, ends = SCORES[target.score], np.array([float(old[name]) for name in _ESTIMATE])
