@@ -14,6 +14,8 @@ def matched(labels: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, list[s
     Those are numbered after the classes.
     """
     given, names = pd.factorize(plain(labels))
+    if names.dtype.kind == "f" and classes.dtype.kind in "biu" and np.isin(names, classes).all():
+        names = names.astype(classes.dtype)  # A NaN for no prediction has made floats of them.
     texts = pd.Series([str(name).strip() and str(name) for name in names.tolist()], dtype=object)
     known = pd.Index(list(map(str, classes.tolist())), dtype=object).get_indexer(texts)
     unknown = (known < 0) & (texts != "").to_numpy()

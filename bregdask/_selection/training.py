@@ -128,6 +128,8 @@ def train(
     estimate, judged, member = tuner.estimate(), tuner.rows_under_winner(), tuner.members[0]
     if not prepared.reference.faults([euclidean], every=False)[0]:
         variables |= tuner.steps(Pipeline("none", View(None, euclidean), None))
+        if variables["step_rows"] == len(scored):
+            variables["step_rows"] = scored.sum()
     variables |= target.calibrate(judged, estimate.value) | evidence_variables(judged)
     if (calibrated := target.calibrated_score(judged, variables)) is not None:
         estimate = Estimate(*(max(end + calibrated - tuner.winners_score, 0) for end in estimate))

@@ -24,7 +24,7 @@ def houses(rows, seed=0, first_day=0):
     return pd.DataFrame(
         {
             "size": size.round(1),
-            "garden": random.uniform(0, 50, rows).round(1),
+            "garden": random.uniform(0, 50, rows).round(5),
             "area": [f"area {each}" for each in area],
             "sold": pd.Timestamp("2021-01-01") + pd.to_timedelta(days, "D"),
             "price": (size * (2 + area % 3) + days / 20 + random.normal(0, 9, rows)).round(),
