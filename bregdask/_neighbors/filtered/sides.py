@@ -55,7 +55,7 @@ def _with_vectors(
 def sides_by_value(search: Search, size: int) -> Iterator[Sides]:
     """A part has up to `size` rows, unless they have one value."""
     reference, queries = search.sides
-    parts = by_value(reference.filters, queries and queries.filters, size)
+    parts = by_value(reference.filters, queries.filters if queries else None, size)
 
     def rows_of(side: LabelledRows, name: str) -> Iterator[LabelledRows]:
         chosen, tag = [getattr(part, name) for part in parts], f"{search.tag}-part-{name}"
@@ -99,7 +99,7 @@ def _gathered(
     for block, ((key,), sources, _) in zip(shuffled, passes[-1], strict=True):
         blocks[key].append(task("read-rows", _rows, block))
         lengths[key].append(range(counts[sources, key].sum()))
-    joining = partial(concatenated, rest=(rows.width,), dtype=rows.variable.dtype)
+    joining = partial(concatenated, rest=(plain.width,), dtype=rows.variable.dtype)
     form: dict[str, Any] = {"transform": rows.transform, "sparse": rows.sparse}
     return [replace(Rows.of(x), **form) for x in map(joining, blocks, lengths)]
 
