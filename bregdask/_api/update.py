@@ -31,6 +31,7 @@ _UPDATE = schema.declare(
     next_id=("", "The number that the next row without an id will get"),
     tuned_on=("sample", "Whether tune saw the row, or one that it replaced"),
     held_out=("sample", "Whether its evidence is from fits that never saw its label"),
+    time_block=("sample", "Its block of time, which only earlier ones judge; -1 for the first"),
     new_rows=("", "Added rows that the model was scored on before it saw them"),
     new_accuracy=("", "Accuracy on those"),
     new_balanced_accuracy=("", "Mean recall of their classes"),

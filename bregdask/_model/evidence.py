@@ -1,10 +1,11 @@
 """What `Target.judge` made of each training row, as a model keeps it to be calibrated again."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from bregdask._model.conformal import novelties
-from bregdask._results.labels import matched
+from bregdask._results.lookup import plain
 from bregdask._tasks.checkpoints import Arrays
 
 _NAMES = {"evidence": "evidence", "classes": "evidence_class", "near": "evidence_vote"}
@@ -18,6 +19,7 @@ def judged_rows(model: xr.Dataset) -> Arrays:
     """The way back. Of a model that kept no evidence, there is only what it predicted."""
     predicted, distances = model["predicted"].values, model["mean_distance"].values
     if "known_class" in model:
-        predicted = matched(predicted, model["known_class"].values)[0]
+        classes, predicted = plain(model["known_class"].values), plain(predicted)
+        predicted = pd.Index(classes.astype(predicted.dtype)).get_indexer(predicted)
     found = {key: model[name].values for key, name in _NAMES.items() if name in model}
     return found | {"predicted": predicted, "novelty": novelties(np.sort(distances), distances)}

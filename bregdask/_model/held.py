@@ -1,15 +1,17 @@
 """A stored model that this process holds, with its vectors, to answer many small calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bregdask._data.features import as_features_like
+from bregdask._data.formats.columns import FILTERS
 from bregdask._data.formats.stored import how_read
 from bregdask._data.memory.records import Records
+from bregdask._kernels.filters import ALWAYS, BEFORE, unfiltered
 from bregdask._metrics.rules import violations
 from bregdask._model.conformal import novelties
 from bregdask._model.model import Model, mean_distance
@@ -18,6 +20,7 @@ from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target, Votes
 from bregdask._preprocess.columns import Name
 from bregdask._preprocess.encoding import Encoding, numeric_columns
+from bregdask._protocols.subset import Subset
 from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows, Rows
@@ -28,12 +31,14 @@ class HeldModel(StoredModel):
     """Its dataset is in memory. Once it is `held`, threads may share it."""
 
     def held(self, context: Context) -> "HeldModel":
-        model = self._model
-        for index, k in zip(model.indexes, model.depths(least_depth(self.voters)), strict=True):
-            index.hold(k, context)
-        _ = self._fitted, self._distances, self._whole.codes, self.target
+        model, depths = self._model, self._model.depths(least_depth(self.voters))
+        for index, k in () if "same" in self.dataset else zip(model.indexes, depths, strict=True):
+            index.hold(k, context)  # Under `same`, a row searches only those with its value.
+        _ = self._fitted, self._distances, self._whole.codes, self.target, self._roles
         if self.records:  # A first call loads the kernels.
-            self._judged(self.dataset.variables["features"][:1].values, context)
+            filters = self.filters.own[:1].copy()
+            filters[:, BEFORE:] = ALWAYS
+            self._judged(self.dataset.variables["features"][:1].values, filters, context)
         return self
 
     @cached_property
@@ -55,15 +60,18 @@ class HeldModel(StoredModel):
 
     @cached_property
     def records(self) -> Records | None:
-        """None if its rows are sparse, or if not every one is a candidate for every new row."""
-        filtered = {"same", "time"} & self.dataset.variables.keys()
+        """None if its rows are sparse."""
         sparse = self._model.indexes[0].reference.rows.held_sparse
-        return None if filtered or sparse else Records(self.training_set())
+        return None if sparse else Records(self.training_set())
+
+    @cached_property
+    def _roles(self) -> list[str]:
+        return [role for role in FILTERS if role in self.dataset]
 
     @property
     def columns(self) -> Sequence[Name]:
         """Those that it reads."""
-        if self._model.indexes[0].reference.rows.held_sparse:
+        if self.records is None:
             return numeric_columns(self.dataset)
         return list(dict.fromkeys(Encoding.of(self.dataset).columns))
 
@@ -77,17 +85,25 @@ class HeldModel(StoredModel):
     def predictions(self, x: Any, context: Context, coverage: float) -> dict[str, Any]:
         """What the target tells of each row, as `predict` has it."""
         found = self.records and self.records.read(x)
-        if not found or not self._is_defined_on(found[0]):
+        filters = found and self._filters_of(x, len(found[0]))
+        if not found or filters is None or not self._is_defined_on(found[0]):
             reading = self.dataset.attrs["reading"]
             features = as_features_like(x, reading, numeric_columns(self.dataset))
             scale = 1 if "scale" in how_read(features) else reading.get("scale", 1)
             return predictions(self, features, None, context, scale=scale, coverage=coverage)
-        judged = self._judged(found[0], context)
+        judged = self._judged(found[0], filters, context)
         novelty = np.where(found[1], 1, novelties(self._distances, judged["mean_distance"]))
         return self.target.variables(judged | {"novelty": novelty}, self._fitted, coverage)
 
-    def _judged(self, x: np.ndarray, context: Context) -> Arrays:
-        queries = LabelledRows.of(Rows.of(x), queries=True)
+    def _filters_of(self, x: Any, rows: int) -> np.ndarray | None:
+        assert self.records is not None
+        if not self._roles:
+            return unfiltered(rows)
+        own = self.records.filters(x, self._roles)
+        return None if own is None else self.filters.of(Subset(own, np.arange(rows)))
+
+    def _judged(self, x: np.ndarray, filters: np.ndarray, context: Context) -> Arrays:
+        queries = replace(LabelledRows.of(Rows.of(x), queries=True), filters=filters)
         return self._model.vote(queries, _evidence, context, least_depth(self.voters))[0]
 
     def _is_defined_on(self, x: np.ndarray) -> bool:

@@ -76,6 +76,10 @@ class StoredModel:
         return sum(member.head.k for member in self.members)
 
     @property
+    def is_supervised(self) -> bool:
+        return any(member.transform and member.transform.supervised for member in self.members)
+
+    @property
     def takes_any_width(self) -> bool:
         """A transform or a whitening is fitted to one."""
         return not any(member.transform or member.measure.varies for member in self.members)

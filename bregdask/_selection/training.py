@@ -45,7 +45,7 @@ from bregdask._tasks.rows import LabelledRows, require_dense
 
 log = logging.getLogger("bregdask")
 _LARGEST = 1e100  # of a target, whose squares are summed
-_PAST_SHARE = 0.5  # of rows with times, which only serve the later ones
+PAST_SHARE = 0.5  # of rows with times, which only serve the later ones
 _FEWEST_SCORED = 3
 _INTERPOLATED = "the row lies between two others of its class, as one that SMOTE made does"
 
@@ -228,7 +228,7 @@ def _training_rows(
     sizes = np.bincount(copies.group)[copies.group]
     folds = assign_folds(target.strata, groups, seed)
     if training.is_timed:
-        folds = time_blocks(training.filters, _PAST_SHARE)
+        folds = time_blocks(training.filters, PAST_SHARE)
         training = replace(training, filters=from_before_blocks(training.filters, folds))
         sizes = np.where(folds == PAST, np.inf, sizes)  # which leaves them no part in a score
     target = replace(target, copies=sizes if sizes.max() > 1 else None)

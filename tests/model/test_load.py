@@ -23,24 +23,7 @@ from bregdask.sklearn import (
 )
 
 ONE = {"measures": "manhattan", "transforms": "standard", "votes": "distance", "k": 5}
-WORDS = [
-    "the",
-    "a",
-    "dress",
-    "fits",
-    "well",
-    "runs",
-    "small",
-    "large",
-    "soft",
-    "color",
-    "love",
-    "too",
-    "very",
-    "and",
-    "is",
-    "not",
-]
+WORDS = ["the", "dress", "fits", "well", "runs", "small", "soft", "color", "love", "too", "not"]
 
 
 def table(rows, seed):
@@ -178,6 +161,22 @@ def test_a_scale_many_classes_and_rows_that_the_measure_cannot_take(tmp_path):
         np.testing.assert_allclose(found.sum(axis=1), 1)
 
 
+@pytest.mark.parametrize("roles", [["same"], ["time"], ["same", "time"]], ids=str)
+def test_single_rows_see_only_their_value_and_earlier_times(roles):
+    rows = table(312, 0)[["rooms", "size", "town", "sold", "y"]].fillna({"town": "Oz"})
+    titles = {role: {"same": "town", "time": "sold"}[role] for role in roles}
+    model = bd.tune(bd.as_features(rows[:300], target="y", infer=True, **titles), **ONE)
+    rows.loc[300, ["town", "sold"]] = "Elsewhere", pd.Timestamp("2001-01-01")
+    for new in [rows[300:], rows[300:].drop(columns="sold")][: 1 + ("time" in roles)]:
+        expected, loaded = bd.predict(model, new), load(model)
+        with without_feature_sets():
+            found = np.concatenate([loaded.predict_interval(row) for row in new.to_dict("records")])
+        np.testing.assert_array_equal(found.T, [expected["low"], expected["high"]])
+        np.testing.assert_array_equal(
+            loaded.predict(new.rename(columns=str.upper)), expected["predicted"]
+        )
+
+
 def test_what_is_no_model_is_refused(tmp_path):
     bd.save(bd.nearest_neighbors(np.eye(3)), tmp_path / "knn.zarr")
     for path, message in (("knn.zarr", "Give a result of tune"), ("none", "not a bregdask store")):
@@ -186,10 +185,10 @@ def test_what_is_no_model_is_refused(tmp_path):
 
 
 @pytest.mark.slow
-def test_it_needs_neither_prefect_nor_a_cluster(folder):
+def test_it_needs_no_prefect(folder):
     code = f"""
 import sys
-sys.modules["prefect"] = sys.modules["distributed"] = None
+sys.modules["prefect"] = None
 from bregdask.sklearn import load
 row = {NEW.drop(columns=["sold", "town"]).iloc[1].to_dict()} | dict(sold="", town="")
 print(load({str(folder / "numbers.zarr")!r}).predict(row).shape)

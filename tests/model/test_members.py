@@ -17,6 +17,7 @@ from bregdask._neighbors.index import Index
 from bregdask._store.schema import build
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows, Rows
+from bregdask.sklearn import load
 
 X, Y = naive.mixed_units(260)
 X, NEW, Y = X[:200], X[200:], Y[:200]
@@ -44,11 +45,11 @@ def blend():
     return model.drop_vars(fitted).assign(build("model", variables).variables)
 
 
-def naive_shares(transform, measure, vote, k, weight):
-    new, old = (naive.transformed(transform, X, Y, x) for x in (NEW, X))
-    how = {"VI": np.linalg.inv(np.cov(old.T, bias=True))} if measure == "mahalanobis" else {}
+def naive_shares(transform, measure, vote, k, weight, rows=X, labels=Y):
+    new, fitted_on, old = (naive.transformed(transform, X, Y, x) for x in (NEW, X, rows))
+    how = {"VI": np.linalg.inv(np.cov(fitted_on.T, bias=True))} if measure == "mahalanobis" else {}
     distances = cdist(new, old, measure.replace("manhattan", "cityblock"), **how)
-    votes = [naive.shares(Y[row.argsort()], np.sort(row), k, vote) for row in distances]
+    votes = [naive.shares(labels[row.argsort()], np.sort(row), k, vote) for row in distances]
     return weight * np.array([[each.get(c, 0) for c in range(3)] for each in votes])
 
 
@@ -85,3 +86,14 @@ def test_added_rows_are_found_as_if_they_had_been_there(form):
     found = index.add(more).query(None, 4, Context()).compute()
     answer = oracle.leave_one_out(oracle.squared_distances(X, X), 4)
     np.testing.assert_array_equal(found["neighbor"], answer.neighbor)
+
+
+def test_an_update_keeps_every_member_and_a_loaded_model_asks_them_all(blend):
+    labels = np.arange(20) % 3
+    model = bd.update(blend, bd.as_features(NEW[:20], labels))
+    assert model["member_weight"].values.tolist() == [0.5, 0.3, 0.2]
+    rows, known, shares = np.r_[X, NEW[:20]], np.r_[Y, labels], 0
+    for member in MEMBERS:
+        shares += naive_shares(*member, rows=rows, labels=known)
+    np.testing.assert_array_equal(load(model).predict(NEW), shares.argmax(axis=1))
+    np.testing.assert_array_equal(bd.predict(model, NEW)["predicted"], shares.argmax(axis=1))

@@ -86,12 +86,15 @@ def test_after_any_updates_the_neighbours_are_those_of_brute_force(seed):
     np.testing.assert_array_equal(bd.predict(model, queries)["neighbor"], expected)
 
 
+@pytest.mark.parametrize("roles", [{}, {"same": "site", "time": "day"}], ids=["all", "filtered"])
 @pytest.mark.parametrize(
     "score", ["accuracy", "balanced-accuracy", "log-loss", "r2", "mae"], ids=str
 )
-def test_with_nothing_fitted_it_is_the_model_that_tune_makes_of_the_same_rows(score):
+def test_with_nothing_fitted_it_is_the_model_that_tune_makes_of_the_same_rows(score, roles):
     rows, how = table(260), ONE | {"id": "key", "score": score, "label": "y"}
-    rows.loc[240:, "y"] = "maybe"
+    rows["y"] = np.where(rows.index < 240, rows["y"] == "yes", 2)
+    if roles:
+        rows, how = rows.assign(site=rows.index % 3, day=rows.index // 2), how | roles
     rows.loc[250:, [*"abc"]] = rows.loc[:9, [*"abc"]].to_numpy()  # copies
     if score in ("r2", "mae"):
         rows["y"], how = (
@@ -106,6 +109,31 @@ def test_with_nothing_fitted_it_is_the_model_that_tune_makes_of_the_same_rows(sc
     close = {"estimate", "baseline", "mean_distance", "label_quality", "confidence", "low", "high"}
     for name in {*close, "conformal_score"} & set(expected.variables):
         np.testing.assert_allclose(found[name], expected[name], 1e-3, 1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize("transform", ["none", "relevance"])
+def test_later_rows_are_a_block_that_is_judged_by_earlier_rows_with_their_value(transform):
+    rows = table(260).assign(site=np.arange(260) % 3, day=np.arange(260) // 2)
+    rows.loc[250:, "day"] = np.arange(10) * 9  # which arrive late
+    roles = {"label": "y", "id": "key", "same": "site", "time": "day"}
+    model = bd.tune(rows[:200], **roles, **ONE | {"transforms": transform})
+    with only_what_changed():
+        model = bd.update(bd.update(model, rows[200:230]), rows[230:], remove=["r3", "r150"])
+    assert model["searched_rows"] < 100
+    rows = rows.drop([3, 150])
+    np.testing.assert_array_equal(model["same"], rows["site"])
+    days, sites = rows["day"].to_numpy(), rows["site"].to_numpy()
+    blocks = np.searchsorted([50, 60, 70, 80, 90, 100, 115], days, "right")
+    fitted_on = table(260)[:200]
+    fitted_on = fitted_on[[*"abc"]].to_numpy(), 1 * (fitted_on["y"] == "yes").to_numpy()
+    x = naive.transformed(transform, *fitted_on, rows[[*"abc"]].to_numpy())
+    distances = np.where(
+        (blocks[:, None] > blocks) & (sites[:, None] == sites), cdist(x, x), np.inf
+    )
+    expected = np.where(blocks[:, None] > 0, distances.argsort()[:, :5], -1)
+    np.testing.assert_array_equal(model["neighbor"], expected)
+    with pytest.raises(bd.InputError, match="all dates or all numbers"):
+        bd.update(model, rows[:1].assign(day="2024-01-01"))
 
 
 def test_a_large_model_searches_only_what_changed_until_a_tenth_has():

@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
+from bregdask._data.formats.columns import find
 from bregdask._data.formats.dates import read_dates
 from bregdask._data.formats.notation import Notation
 from bregdask._data.formats.stored import how_read, is_exact
@@ -24,6 +25,7 @@ from bregdask._preprocess.columns import Name
 from bregdask._preprocess.encoding import Categories, Encoder, Encoding
 from bregdask._preprocess.spellings import canonical
 from bregdask._preprocess.text import Text
+from bregdask._store.schema import build
 
 log = logging.getLogger("bregdask")
 
@@ -83,6 +85,26 @@ class Records:
                 return features, off_topic
         return None
 
+    def filters(self, x: Any, roles: list[str]) -> xr.Dataset | None:
+        """The rows' `same` and `time` as a feature set has them, likewise. Times may be absent."""
+        found: dict[str, Any] = {}
+        with suppress(ValueError, KeyError):
+            for role in roles:
+                title, records = self._reading[role], x if isinstance(x, list) else [x]
+                if role == "time" and all(_lacks(each, title) for each in records):
+                    continue
+                cells = _columns_of(x, [title])[title]
+                if any(map(pd.isna, cells)) or "" in (texts := list(map(str, cells))):
+                    raise _UnusualError
+                if all(isinstance(cell, _NUMBERS) for cell in cells):
+                    found[role] = np.array(cells)
+                elif role == "same":
+                    found[role] = np.array(texts, object)
+                else:
+                    found[role] = np.array(_iso(texts), object)
+            return build("features", found)
+        return None
+
     def _array(self, x: np.ndarray) -> tuple[np.ndarray, Any]:
         plain = len(self._numeric) == len(self._columns) and x.dtype.kind in "fi" and x.size
         if not plain or x.shape[1:] != (len(self._columns),) or "%" in self._units.values():
@@ -132,8 +154,8 @@ class Records:
         return codes
 
     def _dates(self, title: Name, texts: list[str]) -> list[str]:
-        if all(found := list(map(_ISO.fullmatch, texts))):
-            return [each[1] + (each[2] or "") for each in found if each]
+        with suppress(_UnusualError):
+            return _iso(texts)
         given, cells = self._reading.get("day_first"), pa.array(texts, pa.string())
         orders = (False, True) if given is None else (given,)
         first, *others = (read_dates(cells, title, day_first) for day_first in orders)
@@ -142,6 +164,18 @@ class Records:
         if first[1] or unclear or not (all(dates) or self._reading.get("missing")):
             raise _UnusualError
         return dates
+
+
+def _iso(texts: list[str]) -> list[str]:
+    found = [each[1] + (each[2] or " 00:00:00") for each in map(_ISO.fullmatch, texts) if each]
+    if len(found) < len(texts):
+        raise _UnusualError
+    np.array(found, "M8[s]")  # It refuses a day that there is not.
+    return found
+
+
+def _lacks(row: Any, title: str) -> bool:
+    return isinstance(row, np.ndarray) or not find(list(row), title)
 
 
 def _columns_of(x: Any, titles: list[Name]) -> dict[Name, Any]:

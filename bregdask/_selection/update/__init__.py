@@ -34,6 +34,11 @@ def updated(
     context: Context,
 ) -> xr.Dataset:
     """A model without its index. The new rows are first multiplied by `scale`."""
+    if stored.is_supervised and "evidence" not in stored.dataset:
+        raise InputError(
+            "The model's transform has read its labels, and the model lacks the held-out evidence "
+            "to be calibrated again. Run tune once more, and update that model."
+        )
     rows = None if features is None else usable_rows(stored, features, scale, invalid, context)
     old, stage = stored.dataset, context.monitor.stage
     outdated = [name for name in old.variables if str(name).startswith(("test_", "new_"))]
@@ -45,7 +50,7 @@ def updated(
             f"{k:,} that vote. Remove fewer, or run tune on the rest."
         )
     scores, worse = due.tested(stored, change, context)
-    model = change.applied(lazy=context.stored)
+    model = change.applied(lazy=context.stored).drop_vars("time_block", errors="ignore")
     if len(change.gone):
         model = stage("forget the rows", partial(forgotten, model))
     variables = renewed(change, model, context) | scores | change.counts

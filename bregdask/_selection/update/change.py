@@ -139,6 +139,7 @@ def usable_rows(
     if (sparse is None) == (sparse_rows(model.variables["features"]) is not None):
         features = _in_the_other_form(features)
     rows, first = _with_truth(Subset.of(features), invalid, model), stored.members[0].measure
+    stored.filters.of(rows)  # which refuses times of another kind
     rules = TRANSFORMABLE if any(member.transform for member in stored.members) else (FINITE,)
     checks = [(None, replace(first, rules=rules))]
     for transform, measure in checks + [(m.transform, m.measure) for m in stored.members]:

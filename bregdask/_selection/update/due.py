@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bregdask._model.evidence import judged_rows
 from bregdask._model.predictions import predictions
 from bregdask._model.stored import StoredModel
 from bregdask._results.labels import matched
-from bregdask._results.missed import codes_of
 from bregdask._selection.update.change import Change
 from bregdask._tasks.context import Context
 
@@ -31,7 +31,8 @@ def tested(stored: StoredModel, change: Change, context: Context) -> tuple[dict[
     found = predictions(stored, rows.features.isel(sample=rows.positions), "error", context)
     scores = stored.target.assessed(found)
     if "known_class" in old:
-        own = np.not_equal(*codes_of(old))
+        predicted = judged_rows(old)["predicted"]
+        own = (predicted != stored.take(slice(None)).values)[predicted >= 0]
         new = matched(found["predicted"], names)[0] != matched(found["label"], names)[0]
     else:
         own, new = (abs(np.asarray(each["predicted"] - each["target"])) for each in (old, found))

@@ -13,12 +13,12 @@ import xarray as xr
 
 from bregdask._audit.copies import has_copy
 from bregdask._audit.copy_groups import find_copies, with_groups
-from bregdask._errors import InputError
 from bregdask._model.classes import Classes
 from bregdask._model.conformal import novelties
 from bregdask._model.evidence import evidence_variables, judged_rows
 from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target
+from bregdask._protocols.folds import PAST, from_before_blocks
 from bregdask._protocols.prepare import Prepared
 from bregdask._protocols.subset import Subset
 from bregdask._results.labels import matched
@@ -26,8 +26,10 @@ from bregdask._results.scores import SCORES
 from bregdask._results.summaries.leakage import leakage
 from bregdask._selection.training import target_of
 from bregdask._selection.update import lists
+from bregdask._selection.update.blocks import blocks_of, continued
 from bregdask._selection.update.change import Change
 from bregdask._selection.update.judging import judged_again
+from bregdask._store.schema import KINDS
 from bregdask._tasks.checkpoints import Arrays
 from bregdask._tasks.context import Context
 
@@ -35,75 +37,70 @@ from bregdask._tasks.context import Context
 _FEW_ROWS, _MOST_PENDING = 4096, 0.1
 _FEWEST_HELD_OUT = 20  # to calibrate on
 _OF_DISTANCES = ("neighbor", "score", "mean_distance")  # which no label has a part in
+_BY_ROW = ("mean_distance", "label_quality")
 _ESTIMATE = ("estimate", "estimate_low", "estimate_high")
 
 
 def renewed(change: Change, model: xr.Dataset, context: Context) -> dict[str, Any]:
     """The variables that change with the rows, which `model` already has."""
     old, stored, count = change.old, StoredModel(model), model.sizes["sample"]
-    supervised = any(member.transform and member.transform.supervised for member in stored.members)
-    if supervised and "evidence" not in old:
-        raise InputError(
-            "The model's transform has read its labels, and it does not hold the evidence that "
-            "would be needed to calibrate it again. Run tune once more, and update that model."
-        )
-    prepared = _prepared(stored)
+    prepared, staying = _prepared(stored), len(change.staying)
     target: Any = target_of(prepared, stored.parameters["score"])
     training, _ = prepared.labelled_rows()
     how = {"wanted": stored.parameters["copies"] == "group"}
     work = partial(find_copies, training.rows, target.values, context, **how)
     copies = context.monitor.stage("look for copies", work)
     training = replace(training, groups=_groups(copies.group, training.groups))
-    voting = replace(stored.model(training), target=target)
 
     judged = {name: change.carried(each) for name, each in judged_rows(old).items()}
-    if "label_quality" in old:
-        judged["label_quality"] = model["label_quality"].values.copy()
+    judged |= {name: model[name].values.copy() for name in _BY_ROW if name in model}
     new_classes, outdated = _recoded(judged, change, target)
-    staying, (own, lost) = len(change.staying), lists.renumbered(change)
-    outdated[:staying] |= lost
-    stale = outdated | (np.arange(count) >= staying)
+    own, lost = lists.renumbered(change)
+    outdated |= np.append(lost, np.ones(count - staying, bool))
     pending = int(old.get("pending_rows", 0)) + sum(change.counts.values())
-    if (
-        count <= _FEW_ROWS
-        or pending > _MOST_PENDING * count
-        or new_classes
-        or "evidence" not in old
-    ):
-        stale[:], pending = True, 0
-    else:
+    whole = count <= _FEW_ROWS or pending > _MOST_PENDING * count
+    whole |= bool(new_classes) or "evidence" not in old
+    blocks = np.zeros(count, np.int32)
+    if training.is_timed:
+        before = blocks_of(old)[change.staying]
+        later = None if whole else continued(before, training.filters)
+        blocks, whole = (blocks_of(model), True) if later is None else (later, False)
+        outdated[:staying] |= (before == PAST) != (blocks[:staying] == PAST)
+        training = replace(training, filters=from_before_blocks(training.filters, blocks))
+
+    voting, stale = replace(stored.model(training), target=target), outdated | whole
+    if not whole:
         own, doubtful = lists.extended(own, voting.indexes[0], context)
         stale[:staying] |= doubtful | _regrouped(change, training.groups)
-        padding = (0, count - staying), (0, 0)
-        judged |= {name: np.pad(each, padding) for name, each in own.items()}
-        judged["mean_distance"] = model["mean_distance"].values.copy()
-
-    tuned_on, held_out = (_flags(old, name) for name in ("tuned_on", "held_out"))
-    tuned_on = np.append(
-        tuned_on[change.staying], tuned_on[change.replaced] & (change.replaced >= 0)
-    )
-    held_out = change.carried(held_out)
+        judged |= {name: np.pad(each, ((0, count - staying), (0, 0))) for name, each in own.items()}
+    tuned_on, held_out = _flags(old, "tuned_on"), change.carried(_flags(old, "held_out"))
+    tuned_on = np.append(tuned_on, False)[np.r_[change.staying, change.replaced]]
     if len(rows := np.flatnonzero(stale)):
         fresh = judged_again(voting, target, rows, context)
-        seen = supervised & np.isin(copies.group[rows], copies.group[tuned_on])
-        # No fit has favoured a class that it never saw.
-        seen &= ~np.isin(fresh["predicted"], new_classes)
-        taken = ~seen | outdated[rows] | (rows >= staying)
+        seen = stored.is_supervised & np.isin(copies.group[rows], copies.group[tuned_on])
+        seen &= ~np.isin(fresh["predicted"], new_classes)  # No fit has favoured such a class.
+        taken = ~seen | outdated[rows]
         held_out[rows[taken]] = ~seen[taken]
         for name, values in fresh.items():
             chosen = taken | (name in _OF_DISTANCES)
             judged.setdefault(name, values)[rows[chosen]] = values[chosen]
     judged["novelty"] = novelties(np.sort(judged["mean_distance"]), judged["mean_distance"])
 
-    _, firsts = np.unique(copies.group, return_index=True)
-    found = {name: judged.get(name) for name in (*_OF_DISTANCES, "label_quality")}
-    found |= {"copy_group": firsts[copies.group], "tuned_on": tuned_on, "held_out": held_out}
-    found |= {"has_copy": has_copy(training, None, copies.first), "pending_rows": pending}
-    found |= {"copied_rows": found["has_copy"].sum(), "searched_rows": len(rows)}
+    firsts, scored = np.unique(copies.group, return_index=True)[1], blocks != PAST
+    copied = has_copy(training, None, copies.first)
+    found = {name: judged.get(name) for name in (*_OF_DISTANCES, *_BY_ROW)} | {
+        "copy_group": firsts[copies.group],
+        "has_copy": copied,
+        "copied_rows": copied.sum(),
+        "tuned_on": tuned_on,
+        "held_out": held_out,
+        "time_block": blocks if training.is_timed else None,
+        "pending_rows": 0 if whole else pending,
+        "searched_rows": len(rows),
+    }
     if target.has_classes:
-        found |= leakage(found["has_copy"], judged["predicted"] == target.values)
-    target = _with_copies(target, copies.group)
-    work = partial(_calibrated, old, target, judged, held_out)
+        found |= leakage(copied[scored], (judged["predicted"] == target.values)[scored])
+    work = partial(_calibrated, old, _weighted(target, copies.group, blocks), judged, held_out)
     return found | evidence_variables(judged) | context.monitor.stage("calibrate", work)
 
 
@@ -146,13 +143,14 @@ def _regrouped(change: Change, groups: np.ndarray) -> np.ndarray:
     return sizes[both] < np.maximum(np.bincount(before)[before], np.bincount(after)[after])
 
 
-def _with_copies(target: Any, groups: np.ndarray) -> Target:
-    sizes = np.bincount(groups)[groups]
+def _weighted(target: Any, groups: np.ndarray, blocks: np.ndarray) -> Target:
+    """Copies count once in a score, and the past has no part in it."""
+    sizes = np.where(blocks == PAST, np.inf, np.bincount(groups)[groups])
     return replace(target, copies=sizes if sizes.max() > 1 else None)
 
 
 def _held_out(target: Any, judged: Arrays, chosen: np.ndarray) -> tuple[Target, Arrays]:
-    if chosen.all() or chosen.sum() < _FEWEST_HELD_OUT:
+    if chosen.all() or np.count_nonzero(target.weights[chosen]) < _FEWEST_HELD_OUT:
         return target, judged
     copies = None if target.copies is None else target.copies[chosen]
     part = replace(target.take(np.flatnonzero(chosen)), copies=copies)
@@ -163,9 +161,11 @@ def _score(target: Target, judged: Arrays, fitted: Any = None) -> float:
     if fitted is not None and (calibrated := target.calibrated_score(judged, fitted)) is not None:
         return calibrated
     mean = partial(np.average, weights=target.weights)
-    if target.has_classes:
-        return mean(judged["predicted"] == target.values)
-    errors = judged["predicted"] - target.values
+    # A row with no neighbour gets the largest class, or the mean.
+    if isinstance(target, Classes):
+        predicted = np.where(judged["predicted"] < 0, target.sizes.argmax(), judged["predicted"])
+        return mean(predicted == target.values)
+    errors = np.nan_to_num(judged["predicted"], nan=target.values.mean()) - target.values
     if target.score == "mae":
         return mean(abs(errors))
     return 1 - mean(errors**2) / mean((target.values - mean(target.values)) ** 2)
@@ -175,7 +175,9 @@ def _calibrated(
     old: xr.Dataset, target: Target, judged: Arrays, held_out: np.ndarray
 ) -> dict[str, Any]:
     """The estimate moves as far as the score of the held-out rows has, so its correction stays."""
-    earlier = _with_copies(StoredModel(old).take(slice(None)), old["copy_group"].values)
+    earlier = _weighted(
+        StoredModel(old).take(slice(None)), old["copy_group"].values, blocks_of(old)
+    )
     before = _score(*_held_out(earlier, judged_rows(old), _flags(old, "held_out")), old.variables)
     own, evidence = _held_out(target, judged, held_out)
     scoring, ends = SCORES[target.score], np.array([float(old[name]) for name in _ESTIMATE])
@@ -185,5 +187,5 @@ def _calibrated(
     ends = np.clip(ends + _score(own, evidence, fitted) - before, *limits)
     if own is not target:  # Every row gets a confidence or an interval, of its own.
         every = target.calibrate(judged, estimate)
-        fitted |= {name: every[name] for name in every if "sample" in old[name].dims}
+        fitted |= {name: every[name] for name in every if "sample" in KINDS["model"][name].dims}
     return fitted | dict(zip(_ESTIMATE, ends, strict=True)) | {"baseline": target.baseline}

@@ -9,6 +9,9 @@ import pytest
 from runtime import hooks
 from runtime.hooks import load_jobs
 
+from bregdask._monitor import Monitor
+from bregdask.sklearn import load
+
 EXAMPLE = Path(__file__).parents[3] / "deploy" / "jobs.toml"
 CLEAN = """\
 root = "résultats"
@@ -217,3 +220,17 @@ def test_one_jobs_bad_file_keeps_no_other_from_being_served(cli, monkeypatch):
     cli("serve jobs.toml --check", code=2)
     Path("data.csv").unlink()
     assert "job 'nightly'" in cli("serve jobs.toml", code=2).err
+
+
+def test_an_update_follows_a_tune_job_and_a_predict_job_follows_it():
+    jobs = {
+        "models": 'command="tune"; sources="data.csv"; label="kind"; k=1; transforms="none"',
+        "fresh": 'command="update"; model="results/models"; remove=2',
+        "inbox": 'command="predict"; model="results/fresh"; sources="data.csv"',
+    }
+    tables = "".join(f'; [jobs.{name}]; interval="1d"; {own}' for name, own in jobs.items())
+    models, fresh, _ = loaded(f'root="results"{tables}'.replace("; ", "\n"))
+    models.job.run(Monitor(), dated=True)
+    first, again = (fresh.job.run(Monitor(), dated=True) for _ in range(2))
+    assert (first.state, again.state) == ("finished", "up to date")
+    assert load("results/fresh").model_["sample"].values.tolist() == [0, 1, *range(3, 9)]
