@@ -31,7 +31,7 @@ class HeldModel(StoredModel):
     """Its dataset is in memory. Once it is `held`, threads may share it."""
 
     def held(self, context: Context) -> "HeldModel":
-        model, depths = self._model, self._model.depths(least_depth(self.voters))
+        model, depths = self._model, self._model.depths(least_depth(self.members[0]))
         for index, k in () if "same" in self.dataset else zip(model.indexes, depths, strict=True):
             index.hold(k, context)  # Under `same`, a row searches only those with its value.
         _ = self._fitted, self._distances, self._whole.codes, self.target, self._roles
@@ -104,7 +104,7 @@ class HeldModel(StoredModel):
 
     def _judged(self, x: np.ndarray, filters: np.ndarray, context: Context) -> Arrays:
         queries = replace(LabelledRows.of(Rows.of(x), queries=True), filters=filters)
-        return self._model.vote(queries, _evidence, context, least_depth(self.voters))[0]
+        return self._model.vote(queries, _evidence, context, least_depth(self.members[0]))[0]
 
     def _is_defined_on(self, x: np.ndarray) -> bool:
         each = ((m.measure.rules, m.transform.apply(x) if m.transform else x) for m in self.members)
@@ -112,4 +112,4 @@ class HeldModel(StoredModel):
 
 
 def _evidence(target: Target, votes: Votes) -> Arrays:
-    return target.judge(votes) | {"mean_distance": mean_distance(votes.nearest, votes.first[0].k)}
+    return target.judge(votes) | {"mean_distance": mean_distance(votes.nearest, votes.head.k)}
