@@ -262,13 +262,6 @@ class Classes(Target):
             order, listed = classes.argsort(), {"probability": chances, "plausible": plausible}
         return found | {name: np.take_along_axis(each, order, 1) for name, each in listed.items()}
 
-    def probabilities(self, judged: Arrays, fitted: Fitted) -> np.ndarray:
-        """Of every class, however many there are."""
-        chances = self._chances(judged, fitted)
-        every = self._unlisted(judged["classes"], chances)[:, None] * self.prior
-        np.put_along_axis(every, judged["classes"], chances, axis=1)
-        return every
-
     def _unlisted(self, classes: np.ndarray, chances: np.ndarray) -> np.ndarray:
         """Classes that a row does not list share the rest by size: this much times their prior."""
         sizes = self.sizes.sum() - self.sizes[classes].sum(axis=1)

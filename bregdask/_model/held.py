@@ -84,8 +84,8 @@ class HeldModel(StoredModel):
 
     def predictions(self, x: Any, context: Context, coverage: float) -> dict[str, Any]:
         """What the target tells of each row, as `predict` has it."""
-        found = self.records and self.records.read(x)
-        filters = found and self._filters_of(x, len(found[0]))
+        found = self.records.read(x) if self.records else None
+        filters = self._filters_of(x, len(found[0])) if found else None
         if not found or filters is None or not self._is_defined_on(found[0]):
             reading = self.dataset.attrs["reading"]
             features = as_features_like(x, reading, numeric_columns(self.dataset))

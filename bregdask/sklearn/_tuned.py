@@ -85,7 +85,7 @@ class _Tuned(OfModel):
         self._used: Any = np.delete(np.arange(X.shape[1]), aside) if aside else slice(None)
         if not is_regressor(self):
             self.classes_ = np.unique(y[model["sample"].values])  # less any rows that SMOTE made
-        vars(self).pop("best_estimator_", None)
+        self.__dict__.pop("best_estimator_", None)
         return self._keep(model)
 
     def _how(self) -> dict[str, Any]:
@@ -102,7 +102,7 @@ class _Tuned(OfModel):
         """The plain estimator with `best_params_`, which is fitted when it is first used."""
         rows, model = Subset.of(self.model_).rows, self.model_
         x = replace(rows, sparse=rows.held_sparse).gather()
-        how = self.best_params_ | self._shared() | {"n_jobs": self.n_jobs}
+        how: dict[str, Any] = self.best_params_ | self._shared() | {"n_jobs": self.n_jobs}
         if is_regressor(self):
             return KNeighborsRegressor(**how).fit(x, model["target"].values)
         balanced = self.scoring.startswith("balanced")

@@ -144,6 +144,15 @@ def test_it_has_errors_and_a_report(name, tmp_path):
     assert "exact copy" not in (tmp_path / "report.html").read_text()
 
 
+def test_an_old_model_is_updated_unless_its_transform_read_the_labels():
+    old = bd.open_result("model-standard.zarr")
+    new = bd.update("model-standard.zarr", remove=old["sample"][0])
+    np.testing.assert_array_equal(new["features"], old["features"][1:])
+    assert len(new["conformal_score"]) == new.sizes["sample"]
+    with pytest.raises(bd.InputError, match="Run tune once more"):
+        bd.update("model-within-class.zarr", remove=old["sample"][0])
+
+
 def test_a_map_is_drawn_from_the_vectors_that_format_1_kept(tmp_path):
     bd.report("evaluate-transformed.zarr", tmp_path / "report.html")
     assert '<img class="map"' in (tmp_path / "report.html").read_text("utf-8")

@@ -93,8 +93,8 @@ class Change:
         return old.drop_vars(list(variables)).assign(variables)
 
     def _features(self, lazy: bool) -> Any:
-        parts = [Subset.of(self.old).rows.take(self.staying), self.rows and self.rows.rows]
-        first, *more = filter(None, parts)
+        parts = [Subset.of(self.old).take(self.staying), self.rows]
+        first, *more = (part.rows for part in parts if part)
         held = (first.followed_by(*more) if more else first).untransformed()
         if lazy:
             return held

@@ -48,8 +48,8 @@ def renewed(change: Change, model: xr.Dataset, context: Context) -> dict[str, An
     target: Any = target_of(prepared, stored.parameters["score"])
     training, _ = prepared.labelled_rows()
     how = {"wanted": stored.parameters["copies"] == "group"}
-    work = partial(find_copies, training.rows, target.values, context, **how)
-    copies = context.monitor.stage("look for copies", work)
+    look = partial(find_copies, training.rows, target.values, context, **how)
+    copies = context.monitor.stage("look for copies", look)
     training = replace(training, groups=_groups(copies.group, training.groups))
 
     judged = {name: change.carried(each) for name, each in judged_rows(old).items()}
@@ -129,7 +129,7 @@ def _recoded(judged: Arrays, change: Change, target: Target) -> tuple[list[int],
     codes = np.append(matched(change.old["known_class"].values, target.names)[0], -1)
     for name in judged.keys() & {"predicted", "classes"}:
         judged[name] = codes[judged[name]].astype(np.int32)
-    listed = judged.get("classes", judged["predicted"][:, None])
+    listed: Any = judged.get("classes", judged["predicted"][:, None])
     new = np.setdiff1d(np.arange(len(target.names)), codes).tolist()
     return new, (listed >= len(target.names)).any(axis=1)
 
