@@ -133,8 +133,11 @@ class Rows:
 
     def load(self) -> np.ndarray:
         """The rows as one dense array in this process."""
-        whole = len(self) == self.variable.shape[0]
-        x = (self.variable if whole else self.variable[self.positions]).values
+        # For a few rows, xarray's indexing would outlast a search.
+        held: Any = (
+            self.variable._data if type(self.variable._data) is np.ndarray else self.variable
+        )
+        x = np.asarray(held if len(self) == len(held) else held[self.positions])
         return x if self.transform is None else self.transform.apply(x)
 
     def gather(self) -> Any:
