@@ -57,13 +57,6 @@ def time_blocks(filters: np.ndarray, past: float) -> np.ndarray:
     return np.searchsorted(starts, times, "right") - 1
 
 
-def more_blocks(filters: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Given the first rows' blocks, those of all. The rows that are later than those start one."""
-    times = filters[:, TIME]
-    starts = np.r_[_starts(times[: len(folds)], folds), times[: len(folds)].max(initial=0) + 1]
-    return np.searchsorted(np.unique(starts), times, "right") - 1
-
-
 def _starts(times: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Each block's first time. For the past and any empty block, it is later than all."""
     starts = np.full(folds.max(initial=0) + 2, ALWAYS)

@@ -93,8 +93,8 @@ class Change:
         return old.drop_vars(list(variables)).assign(variables)
 
     def _features(self, lazy: bool) -> Any:
-        parts = [Subset.of(self.old).rows.take(self.staying), self.rows and self.rows.rows]
-        first, *more = filter(None, parts)
+        parts = [Subset.of(self.old).take(self.staying), self.rows]
+        first, *more = (part.rows for part in parts if part)
         held = (first.followed_by(*more) if more else first).untransformed()
         if lazy:
             return held
@@ -139,6 +139,7 @@ def usable_rows(
     if (sparse is None) == (sparse_rows(model.variables["features"]) is not None):
         features = _in_the_other_form(features)
     rows, first = _with_truth(Subset.of(features), invalid, model), stored.members[0].measure
+    stored.filters.of(rows)  # which refuses times of another kind
     rules = TRANSFORMABLE if any(member.transform for member in stored.members) else (FINITE,)
     checks = [(None, replace(first, rules=rules))]
     for transform, measure in checks + [(m.transform, m.measure) for m in stored.members]:
