@@ -48,6 +48,11 @@ _PREDICTIONS = schema.declare(
     mae=("", "Their mean absolute error"),
     covered=("", "Share of those rows whose truth does lie in their set or interval"),
     labelled_rows=("", "Rows that came with a label or a target"),
+    drift=("", "Whether the rows differ from the training rows, beyond chance and by much"),
+    drift_p=("", "The p-value of there being no difference at all"),
+    column=("column", "Each column that the model uses, but for dates"),
+    column_drift=("column", "The share of rows that it moved for: 0 as by chance, 1 for all"),
+    column_change=("column", "How it moved, if that counts as drift; otherwise empty"),
 ) | {"class": schema.Variable(("class",), "Every class of the model, sorted")}
 _LISTS = {name: schema.NEIGHBOURS[name] for name in ("neighbor", "score", "separation")}
 

@@ -24,7 +24,7 @@ def column_variables(features: xr.Dataset, set_aside: Collection[Name]) -> dict[
         levels[title].append(level)
     found: dict[str, tuple[str, str]] = {}
     for title, own in levels.items():
-        name, kind = _name(title), encoding.derived.get(title)
+        name, kind = column_name(title), encoding.derived.get(title)
         if kind == "date":
             cycles = list(dict.fromkeys(part.split()[0] for part in own[1:]))
             found[name] = kind, ", ".join(["days since 1970", *(f"time of {c}" for c in cycles)])
@@ -37,7 +37,7 @@ def column_variables(features: xr.Dataset, set_aside: Collection[Name]) -> dict[
             unit = units.get(str(title), "")
             found[name] = "number", unit if unit in ("", BOOLEAN) else f"in {unit}"
     unused = {
-        _name(title): "it numbers the rows, which were sorted by label" for title in set_aside
+        column_name(title): "it numbers the rows, which were sorted by label" for title in set_aside
     }
     for role in ("label", "target", "id", "group"):
         unused |= {reading[role]: f"it is the {role}"} if role in reading else {}
@@ -49,5 +49,5 @@ def column_variables(features: xr.Dataset, set_aside: Collection[Name]) -> dict[
     return {name: np.array(values, object) for name, values in texts.items()}
 
 
-def _name(title: Name) -> str:
+def column_name(title: Name) -> str:
     return title if isinstance(title, str) else f"#{title}"

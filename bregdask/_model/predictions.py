@@ -14,6 +14,7 @@ from bregdask._data.set_aside import like_model
 from bregdask._errors import InputError
 from bregdask._metrics.rules import FINITE
 from bregdask._model.conformal import just_below, novelties
+from bregdask._model.drift import drift_variables
 from bregdask._model.model import Model, mean_distance
 from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target, Votes
@@ -72,6 +73,9 @@ def predictions(
         found["has_copy"] = context.monitor.stage(
             "find the exact copies", partial(has_copy, known, asked)
         )
+    else:
+        work = partial(drift_variables, training, stored.sample, rows.rows, told["novelty"])
+        found |= context.monitor.stage("test for drift", work)
     found |= {name: rows.column(name) for name in ("sample", "label", "target", "group")}
     found |= {"coverage": coverage, "higher_is_closer": first.measure.higher_is_closer}
     return found | rows.kept() | skipped_rows([rows])

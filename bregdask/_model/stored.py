@@ -1,6 +1,7 @@
 """A model as the variables of a dataset, and back."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from bregdask._errors import InputError
 from bregdask._metrics.catalogue import resolve
 from bregdask._metrics.measure import Whitening
 from bregdask._model.classes import Classes
+from bregdask._model.drift import sample_of
 from bregdask._model.heads import head_named
 from bregdask._model.model import Member, Model
 from bregdask._model.numbers import Numbers
@@ -155,6 +157,12 @@ class StoredModel:
             {name: variables[name] for name in INDEX} if whole and is_current(self.dataset) else {}
         )
 
+    def sample(self) -> np.ndarray:
+        """All that drift needs of the training rows. An index spares it a pass over them."""
+        with suppress(KeyError, InputError):  # There is no index, or it is damaged.
+            return self.index["index_sample"].values
+        return sample_of(Subset.of(self.dataset).rows)
+
     def with_index(self, context: Context) -> xr.Dataset:
         """The dataset, with a new index if it has none and is large enough to gain from one."""
         if self.index:
@@ -166,4 +174,5 @@ class StoredModel:
         if not (saved := self.model().indexes[0].save(context)):
             return dataset
         saved["index_distance"] = np.sort(dataset["mean_distance"].values)
+        saved["index_sample"] = self.sample()
         return noting_sources(dataset.assign(build("model", saved).variables))

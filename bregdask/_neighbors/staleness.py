@@ -29,10 +29,8 @@ def is_current(model: xr.Dataset) -> bool:
 
 def is_harmless(model: xr.Dataset) -> bool:
     """Whether it has an index that is never searched, and holds no rows but the model's own."""
-    if (
-        not {*INDEX, "features"} <= model.variables.keys()
-        or "made_from" in model["index_size"].attrs
-    ):
+    needed = {*INDEX, "features"} - {"index_sample"}
+    if not needed <= model.variables.keys() or "made_from" in model["index_size"].attrs:
         return False
     rows, copy = model.variables["features"], model.variables["index_features"]
     return len(rows) == len(copy) and checksum(rows[model["index_position"].values]) == checksum(

@@ -9,6 +9,7 @@ from bregdask._results.wording import amount, percent
 
 COVERAGE = 0.9  # of sets and intervals, unless another is asked for
 UNLIKE = 0.995  # the novelty above which a row counts as unlike the training rows
+DRIFT_ROWS = 10  # the fewest that are tested for drift
 
 
 class Scoring(NamedTuple):

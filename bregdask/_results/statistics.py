@@ -7,6 +7,8 @@ that the commands that just read a result start quickly.
 import numpy as np
 import scipy
 
+FEWEST_EXPECTED = 5  # in a table's cell, for the chi-square approximation to hold
+
 
 def wilson(correct: np.ndarray, total: float) -> tuple[np.ndarray, np.ndarray]:
     """The ends of the 95% Wilson score interval of `correct` successes in `total` trials."""
@@ -29,6 +31,18 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     adjusted = np.empty_like(p_values)
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1.0)
+
+
+def pooled(counts: np.ndarray) -> np.ndarray:
+    """Two samples' counts by class, with neighbouring rare classes joined for a chi-square test."""
+    counts = counts[np.argsort(counts.sum(axis=1), kind="stable")]
+    enough = FEWEST_EXPECTED * counts.sum() / counts.sum(axis=0).min()
+    table = [np.zeros(2)]
+    for row in counts:
+        if table[-1].sum() >= enough:
+            table.append(np.zeros(2))
+        table[-1] += row
+    return np.array(table)
 
 
 def skewness(counts: np.ndarray) -> float:

@@ -91,6 +91,7 @@ INDEX = declare(
     index_position=("index_row", "Position along sample of each cell's rows, cell after cell"),
     index_features=("index_row feature", "The features of those rows"),
     index_distance=("index_row", "The values of mean_distance, in ascending order"),
+    index_sample=("index_drawn feature", "The features of some random rows, to test for drift"),
 )
 RECALL = declare(
     search_recall=("", "Under a recall below 1, the share found of random rows' true neighbours"),

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-_FEWEST_EXPECTED = 5  # in a table's cell, for the chi-square approximation to hold
+from bregdask._results.statistics import pooled
 
 
 def of_accuracy(before: pd.Series, after: pd.Series) -> float:
@@ -15,8 +15,8 @@ def of_accuracy(before: pd.Series, after: pd.Series) -> float:
     """
     m, n = len(before), len(after)
     old, new = before.align(after, join="inner")
-    pooled = (before.sum() + after.sum()) / (m + n)
-    unpaired = pooled * (1 - pooled) * (m + n - 2 * len(old))
+    share = (before.sum() + after.sum()) / (m + n)
+    unpaired = share * (1 - share) * (m + n - 2 * len(old))
     variance = (unpaired + (old != new).sum()) / (m * n)
     return _of_difference(abs(after.mean() - before.mean()) - (1 / m + 1 / n) / 2, variance)
 
@@ -35,15 +35,8 @@ def _of_difference(size: float, variance: float) -> float:
 
 def of_shares(before: pd.Series, after: pd.Series) -> float:
     """The chi-square test of two counts by class, in which neighbouring rare classes are pooled."""
-    counts = pd.concat([before, after], axis=1).fillna(0).to_numpy()
-    counts = counts[np.argsort(counts.sum(axis=1), kind="stable")]
-    enough = _FEWEST_EXPECTED * counts.sum() / counts.sum(axis=0).min()
-    pooled = [np.zeros(2)]
-    for row in counts:
-        if pooled[-1].sum() >= enough:
-            pooled.append(np.zeros(2))
-        pooled[-1] += row
-    return float(scipy.stats.chi2_contingency(pooled).pvalue) if len(pooled) > 1 else 1.0
+    table = pooled(pd.concat([before, after], axis=1).fillna(0).to_numpy())
+    return float(scipy.stats.chi2_contingency(table).pvalue) if len(table) > 1 else 1.0
 
 
 def of_values(before: np.ndarray, after: np.ndarray) -> float:

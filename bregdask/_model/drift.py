@@ -1,0 +1,163 @@
+"""Whether new rows differ from the training rows, and in which columns.
+
+Each test gives a p-value and a size: the share of rows that lie elsewhere, adjusted for chance.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+import xarray as xr
+
+from bregdask._data.column_types import column_name
+from bregdask._preprocess.columns import Name
+from bregdask._preprocess.encoding import Encoding
+from bregdask._results.scores import DRIFT_ROWS, UNLIKE
+from bregdask._results.statistics import FEWEST_EXPECTED, pooled
+from bregdask._results.wording import amount
+from bregdask._store.sparse_array import sparse_rows
+from bregdask._tasks.graphs import compute
+from bregdask._tasks.rows import Rows
+
+LEVEL, SIZE = 0.01, 0.1
+_MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 4096, 256, 2**20  # of a sample
+_VALUES_A_TASK = 2**22
+
+
+class _Test(NamedTuple):
+    column: Name | None  # None for novelty
+    p: float
+    size: float
+    note: Callable[[], str] = str
+    partial: bool = False  # whether it saw so few of the rows that its size counts only with its p
+
+
+def sample_of(rows: Rows) -> np.ndarray:
+    """All that drift needs of some rows. In float32, so that rounding is no difference."""
+    most = int(np.clip(_MOST_VALUES // rows.width, _FEWEST_ROWS, _MOST_ROWS))
+    if len(rows) > most:
+        rows = rows.take(np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False)))
+    starts = np.unique(rows.positions * rows.width // _VALUES_A_TASK, return_index=True)[1]
+    chunks = [range(*ends) for ends in pairwise([*starts, len(rows)])]
+    return np.concatenate(compute(*rows.map("sample", _rounded, chunks)))
+
+
+def _rounded(x: np.ndarray) -> np.ndarray:
+    largest = np.finfo(np.float32).max
+    return np.clip(np.asarray(x, np.float64), -largest, largest).astype(np.float32)
+
+
+def drift_variables(
+    training: xr.Dataset, sample: Callable[[], np.ndarray], rows: Rows, novelty: np.ndarray
+) -> dict[str, Any]:
+    """`sample` gives the `sample_of` the training set, if that is needed."""
+    dense = sparse_rows(training.variables["features"]) is None
+    encoding = Encoding.of(training) if dense else Encoding([], [])
+    features: dict[Name, list[int]] = defaultdict(list)
+    for at, column in enumerate(encoding.columns):
+        if encoding.derived.get(column) != "date":  # New rows are always later.
+            features[column].append(at)
+    tests = []
+    if len(rows) >= DRIFT_ROWS:
+        # Later dates make every row a little novel, too.
+        least = UNLIKE if "date" in encoding.derived.values() else 0
+        tests.append(_of_novelty(novelty, training.sizes["sample"], least))
+        tests += _of_columns(encoding, features, sample(), sample_of(rows)) if features else []
+    sizes, notes = dict.fromkeys([None, *features], 0.0), dict.fromkeys(features, "")
+    drift = False
+    for test in sorted(tests, key=lambda test: test.size):
+        significant = test.p * len(tests) < LEVEL
+        if significant or not test.partial:
+            sizes[test.column] = test.size
+        if significant and test.size >= SIZE:
+            drift, notes[test.column] = True, test.note()
+    found = {"drift": drift, "drift_p": min([1.0, *(test.p * len(tests) for test in tests)])}
+    if not features:
+        return found
+    return found | {
+        "column": np.array(list(map(column_name, features)), object),
+        "column_drift": np.array([sizes[column] for column in features]),
+        "column_change": np.array([notes[column] for column in features], object),
+    }
+
+
+def _of_columns(
+    encoding: Encoding, features: dict[Name, list[int]], old: np.ndarray, new: np.ndarray
+) -> Iterator[_Test]:
+    old, new = (np.sort(np.ascontiguousarray(each.T)) for each in (old, new))
+    for column, own in features.items():
+        if column in encoding.derived:
+            for at in own:
+                yield _Test(column, *_kolmogorov(old[at], new[at]), lambda: "its words changed")
+        elif encoding.categories[own[0]]:
+            names = [encoding.categories[at] for at in own]
+            yield _of_categories(column, names, old[own], new[own])
+        else:
+            for at in own:
+                yield from _of_numbers(column, old[at], new[at])
+
+
+def _of_numbers(column: Name, old: np.ndarray, new: np.ndarray) -> Iterator[_Test]:
+    """Where most rows have one value, such as 0, that would hide a change in the others."""
+    yield _Test(column, *_kolmogorov(old, new), lambda: _moved(old, new))
+    usual = old[len(old) // 2]
+    rest = old[old != usual], new[new != usual]
+    if len(rest[0]) <= len(old) / 2 and min(map(len, rest)) >= DRIFT_ROWS:
+        note = f"where it is not {amount(usual)}, "
+        yield _Test(column, *_kolmogorov(*rest), lambda: note + _moved(*rest), partial=True)
+
+
+def _moved(old: np.ndarray, new: np.ndarray) -> str:
+    before, after = (
+        "{} to {}".format(*map(amount, np.quantile(each, [0.05, 0.95], method="nearest")))
+        for each in (old, new)
+    )
+    if before != after:
+        return f"most values were {before}, and are {after}"
+    return f"the mean was {amount(old.mean(dtype=float))}, and is {amount(new.mean(dtype=float))}"
+
+
+def _kolmogorov(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
+    """The two-sample Kolmogorov-Smirnov test of ascending values."""
+    steps = np.arange(len(new) + 1) / len(new)
+    below, upto = (np.searchsorted(old, new, side) / len(old) for side in ("left", "right"))
+    gap = max((steps[1:] - upto).max(), (below - steps[:-1]).max())
+    error = np.sqrt(1 / len(old) + 1 / len(new))
+    return scipy.special.kolmogorov(gap / error), _adjusted(gap, 0.8687 * error)
+
+
+def _of_categories(column: Name, names: list[str], *sides: np.ndarray) -> _Test:
+    """The chi-square test and the total variation distance, from each category's 0/1 feature."""
+    rows = np.array([each.shape[1] for each in sides])
+    counts = np.column_stack([np.count_nonzero(each, axis=1) for each in sides])
+    counts = np.vstack([counts, np.maximum(rows - counts.sum(axis=0), 0)])
+    # An unknown category is like one that the training set might as well have missed.
+    rare = counts.sum(axis=1) * rows[0] / rows.sum() < FEWEST_EXPECTED
+    rare[-1] = True
+    table = pooled(np.vstack([counts[~rare], counts[rare].sum(axis=0)]))
+    if len(table) == 1:
+        return _Test(column, 1, 0)
+    shares, gaps = table.sum(axis=1) / table.sum(), np.diff(table / table.sum(axis=0))[:, 0]
+    variances = shares * (1 / rows).sum()
+    p = scipy.special.chdtrc(len(table) - 1, (gaps**2 / variances).sum())
+    chance = np.sqrt(variances * (1 - shares) / (2 * np.pi)).sum()
+    at = np.abs(np.diff(counts / rows))[::-1].argmax()  # An unknown one wins a tie.
+    name, (before, after) = [*map(repr, names), "an unknown category"][~at], counts[~at] / rows
+    note = f"{name} was in {before:.0%} of the rows, and is in {after:.0%}"
+    return _Test(column, p, _adjusted(np.abs(gaps).sum() / 2, chance), lambda: note)
+
+
+def _of_novelty(novelty: np.ndarray, training_rows: int, least: float) -> _Test:
+    """The one-sided test of whether more rows are novel than of the training rows, from `least`."""
+    ascending, variance = np.sort(novelty), 1 / len(novelty) + 1 / training_rows
+    excess = ascending - np.arange(len(novelty)) / len(novelty)
+    gap = excess[ascending >= min(least, 1 - 1 / training_rows)].max(initial=0)
+    return _Test(None, np.exp(-2 * gap**2 / variance), _adjusted(gap, 0.6267 * np.sqrt(variance)))
+
+
+def _adjusted(gap: float, chance: float) -> float:
+    """0 for the gap that chance gives on average, and 1 for the largest."""
+    return float(max(gap - chance, 0) / (1 - chance))
