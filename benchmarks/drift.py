@@ -3,7 +3,7 @@
     BREGDASK_DATA=FOLDER python benchmarks/drift.py [SPLITS [BATCHES [TABLE...]]]
 
 The tables are those of mixed.py. Each is split in half at random, one half is tuned on, and batches
-of 400 rows are drawn from the other. The main column is the one of numbers with more than two values
+of 400 rows are drawn from the other. The main column is the one of numbers with over two values
 whose shuffling costs boosted trees most. Every batch is predicted as it is, and with that column
 multiplied by 2.5. The last lines time the test on a stored model of two million rows.
 """

@@ -19,6 +19,7 @@ class Error(Exception):
     """An error that the command line prints without a traceback, and exits with `exit_status`."""
 
     exit_status: int
+    outcome: Any = None  # of a job that stored a result before it failed
 
     def __init__(self, message: str) -> None:
         super().__init__(for_python(message))
@@ -45,6 +46,10 @@ class InputError(Error, ValueError):
     """
 
     exit_status = 2
+
+
+class BadFileError(InputError):
+    """A file that a recurring job cannot use, which is no reason to stop serving its others."""
 
 
 class TransientError(Error, RuntimeError):
@@ -87,10 +92,9 @@ class ChangedError(TransientError):
 
 
 class BelowTargetError(Error, RuntimeError):
-    """A result that is stored and sound, but scores less than `fail_below`."""
+    """A result that is stored and sound, but scores less than `fail_below`, or shows drift."""
 
     exit_status = 3
-    outcome: Any = None  # of the job, if it was stored
 
 
 def either(python: str, command_line: str) -> str:

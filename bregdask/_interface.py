@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from bregdask._api import COMMANDS, Command
 from bregdask._api.results import as_record, summarise
-from bregdask._errors import BelowTargetError, Error, OverlapError, for_command_line, suggest
+from bregdask._errors import BadFileError, Error, OverlapError, for_command_line, suggest
 from bregdask._monitor import Monitor, collected_warnings
 from bregdask._options import Options, Planning, Reading, Running, refuse_unknown
 from bregdask._papers import Experiment

@@ -3,7 +3,7 @@
 import csv
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -29,6 +29,9 @@ class Dating(Options):
         None, ge=1, description="Delete all but this many finished results. Default: keep all."
     )
     pinned: list[str] = Field([], description="Paths of results that keep_last never deletes.")
+    table: Literal["csv", "parquet"] | None = Field(
+        None, description="Also write each result as OUT/DATE.csv and OUT/latest.csv, or .parquet."
+    )
 
     @model_validator(mode="after")
     def _only_when_dated(self) -> Self:

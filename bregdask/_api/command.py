@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from bregdask._errors import BelowTargetError, InputError, option
+from bregdask._errors import BadFileError, BelowTargetError, Error, InputError, option
 from bregdask._monitor import Monitor
 from bregdask._options import Planning, Reading, Traits
 from bregdask._runtime.job import Job, Outcome
@@ -39,7 +40,7 @@ class Command(Job):
         return result.compute(**limit())
 
     def judge(self, result: xr.Dataset) -> None:
-        """Raise `BelowTargetError` if the result is not as good as `fail_below` asks."""
+        """Raise `BelowTargetError` if the result is not as good as the options ask."""
 
     def preflight(self) -> None:
         """Raise the mistakes that show without a cluster, before Prefect or a schedule starts."""
@@ -52,13 +53,23 @@ class Command(Job):
         from bregdask._runtime.recurring.dated import next_job
 
         if job := next_job(self, only_new, roots):
-            job.preflight()
+            job.resolve_measures()
+            try:
+                job.preflight()
+            except InputError as error:
+                raise (BadFileError(error.marked) if only_new else error) from None
 
     def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
         """Bring `out` up to date. Every way of starting a job that stores its result ends here.
 
         With `dated`, `out` is a folder of results named by their dates. `how` is for the runner.
         """
+        from bregdask._runtime.recurring.failures import recorded
+
+        with recorded(self, how.get("flow_run_id")) if dated else nullcontext():
+            return self._run(monitor, dated, how)
+
+    def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
         from bregdask._runtime.recurring.dated import run_dated
         from bregdask._runtime.recurring.retention import in_use
         from bregdask._runtime.runner import run
@@ -66,13 +77,21 @@ class Command(Job):
 
         with in_use(self):
             outcome = (run_dated if dated else run)(self, monitor, **how)
-        if outcome.has_result and self.value("fail_below") is not None:
-            try:
-                self.judge(open_store(outcome.url))
-            except BelowTargetError as error:
-                error.outcome = outcome
-                raise
+        judged = self.value("fail_below") is not None or self.value("fail_on_drift")
+        self._conclude(outcome, open_store(outcome.url) if judged and outcome.has_result else None)
         return outcome
+
+    def _conclude(self, outcome: Outcome, result: xr.Dataset | None) -> None:
+        """Fail a run that stored what it could, if that is not good enough or lacks some files."""
+        error: Error | None = BadFileError(outcome.refused) if outcome.refused else None
+        try:
+            if result is not None:
+                self.judge(result)
+        except BelowTargetError as below:
+            error = BadFileError(f"{below.marked}\n{outcome.refused}") if error else below
+        if error:
+            error.outcome = outcome
+            raise error
 
     def summary_of(self, outcome: Outcome) -> Summary:
         """What to show when the job has run."""

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, PrivateAttr
 from bregdask._api.calling import call
 from bregdask._api.command import SourceCommand
 from bregdask._api.parameters import Computing, Location, takes
-from bregdask._errors import InputError, option
+from bregdask._errors import BelowTargetError, InputError, option
 from bregdask._monitor import Monitor
 from bregdask._options import Coverage, Planning, Reading, Traits
 from bregdask._results.tables import ENDINGS, require_free, write_table
@@ -85,6 +85,11 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
     )
     coverage: Coverage = 0.9
+    fail_on_drift: Annotated[bool | None, Traits(incidental=True)] = Field(
+        None,
+        description="Store the result, then fail if the rows have drifted from the training rows. "
+        "Default: only in a scheduled job.",
+    )
 
     _pinned: Any = PrivateAttr(None)
 
@@ -205,17 +210,14 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         return found
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
-        from bregdask._data.formats.stored import how_read
         from bregdask._model.predictions import gallery_variables, predictions
         from bregdask._model.stored import StoredModel
         from bregdask._results.lookup import SAMPLES, winner_of
 
         # The result may read these long after this call.
         model, rows = self._model(pinned=(*SAMPLES, "target")), data["sources"]
-        self._require_kept(rows["kept_column"].values.tolist() if "kept" in rows else [])
-        # The training set's scale applies to rows that have not been given one of their own.
-        scale = 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
-        stored = StoredModel(model)
+        self._require_kept(rows)
+        stored, scale = StoredModel(model), _scale(rows, model)
         variables = predictions(
             stored, rows, self.invalid, context, scale=scale, coverage=self.coverage
         )
@@ -223,10 +225,20 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         result = schema.build(self.kind, variables, parameters=winner_of(model))
         return result.assign(gallery_variables(model))
 
-    def _require_kept(self, found: list[str]) -> None:
+    def check_sources(self) -> None:
+        from bregdask._model.predictions import check_rows
+        from bregdask._model.stored import StoredModel
+
+        model = self._model()
+        with self.inputs()[0].read() as rows:
+            self._require_kept(rows)
+            check_rows(StoredModel(model), rows, self.invalid, _scale(rows, model))
+
+    def _require_kept(self, rows: xr.Dataset) -> None:
         """The rows may lack a column that the training set kept, but not one that is asked for."""
         from bregdask._data.formats.columns import find, is_position
 
+        found = rows["kept_column"].values.tolist() if "kept" in rows else []
         for spec in self.keep:
             for part in [spec] if find(found, spec) else spec.split(","):
                 if not find(found, part) and not is_position(part):
@@ -242,22 +254,31 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         lazy = [name for name in schema.GALLERY if large and name in result.data_vars]
         return result.drop_vars(lazy).compute().assign({n: result.variables[n] for n in lazy})
 
-    def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
-        from bregdask._runtime.recurring.retention import in_use
+    def judge(self, result: xr.Dataset) -> None:
+        from bregdask._results.summaries.drift import finding
 
-        while True:
-            with in_use(job := self._with_latest_model()):
-                # If a newer one came before the lease on this one, this one may have been pruned.
-                if job.model == self._with_latest_model().model:
-                    return job._run(monitor, dated, how)
+        if self.fail_on_drift and (said := finding(result)):
+            raise BelowTargetError(f"{said} To accept that, give {option('fail_on_drift', False)}.")
 
     def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
-        if dated or not self.out.lower().endswith(ENDINGS):
-            return SourceCommand.run(self, monitor, dated=dated, **how)
+        from bregdask._runtime.recurring.retention import in_use
+
+        fails = dated if self.fail_on_drift is None else self.fail_on_drift
+        own = self.model_copy(update={"fail_on_drift": fails})
+        while True:
+            with in_use(job := own._with_latest_model()):
+                # If a newer one came before the lease on this one, this one may have been pruned.
+                if job.model != self._with_latest_model().model:
+                    continue
+                if dated or not self.out.lower().endswith(ENDINGS):
+                    return SourceCommand._run(job, monitor, dated, how)
+                return job._run_into_table(monitor, how)
+
+    def _run_into_table(self, monitor: Monitor, how: dict[str, Any]) -> Outcome:
         from bregdask._results.export import tables_of
         from bregdask._runtime.tables import run_into_table
 
-        return run_into_table(self, tables_of, monitor, **how)
+        return run_into_table(self, tables_of, self._conclude, monitor, **how)
 
     def preflight(self) -> None:
         from bregdask._data.formats.columns import order_like
@@ -290,9 +311,21 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         return of_predictions(result)
 
 
+def _scale(rows: xr.Dataset, model: xr.Dataset) -> float:
+    """The training set's applies to rows that have not been given one of their own."""
+    from bregdask._data.formats.stored import how_read
+
+    return 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
+
+
 @takes(Computing)
 def predict(
-    model: xr.Dataset | Location, x: Any, *, coverage: float = 0.9, **options: Unpack[Computing]
+    model: xr.Dataset | Location,
+    x: Any,
+    *,
+    coverage: float = 0.9,
+    fail_on_drift: bool | None = None,
+    **options: Unpack[Computing],
 ) -> xr.Dataset:
     """A model's class or number for each new row, how sure that is, and the neighbours behind it.
 
@@ -305,6 +338,8 @@ def predict(
         read as the training set's were. Any that the model does not use are left out.
     coverage
         The share of new rows whose truth lies in their set or interval.
+    fail_on_drift
+        Raise a `RuntimeError` if the rows have drifted, after storing any `out`.
     out
         A path or fsspec URL to store the result at, as with the other functions. If it ends in
         ``.csv`` or ``.parquet``, a table is written there, and the result stays in memory.
@@ -314,6 +349,7 @@ def predict(
     A dataset with `predicted` and `novelty` along `sample`, and the evidence in `neighbor`, `score`
     and `weight`. Classes come with `confidence`, `probability` and the set `plausible`, and numbers
     with the interval from `low` to `high`. Rows that have their truth give `accuracy` or `r2`.
+    `drift` says whether the rows differ from the training rows, and `column_drift` where.
 
     Examples
     --------
@@ -334,6 +370,7 @@ def predict(
         "x": as_features_like(x, known.attrs["reading"], numeric_columns(known)),
     }
     if (out := options["out"]) is None or not fspath(out).lower().endswith(ENDINGS):
+        given["fail_on_drift"] = fail_on_drift
         return call(PredictJob, given | {"options": options}, x="sources")
     from bregdask._runtime.runner import spare
 
@@ -341,4 +378,5 @@ def predict(
     require_free(fspath(out), options["overwrite"])
     result = call(PredictJob, given | {"options": options | {"out": None}}, x="sources")
     write_table(tables_of(result), fspath(out))
+    PredictJob.model_construct(fail_on_drift=fail_on_drift).judge(result)
     return result

@@ -13,6 +13,7 @@ import scipy
 import xarray as xr
 
 from bregdask._data.column_types import column_name
+from bregdask._model.model import Member
 from bregdask._preprocess.columns import Name
 from bregdask._preprocess.encoding import Encoding
 from bregdask._results.scores import DRIFT_ROWS, UNLIKE
@@ -51,9 +52,13 @@ def _rounded(x: np.ndarray) -> np.ndarray:
 
 
 def drift_variables(
-    training: xr.Dataset, sample: Callable[[], np.ndarray], rows: Rows, novelty: np.ndarray
+    training: xr.Dataset,
+    sample: Callable[[], np.ndarray],
+    member: Member,
+    rows: Rows,
+    novelty: np.ndarray,
 ) -> dict[str, Any]:
-    """`sample` gives the `sample_of` the training set, if that is needed."""
+    """`sample` gives the `sample_of` the training set. `novelty` is that under `member`."""
     dense = sparse_rows(training.variables["features"]) is None
     encoding = Encoding.of(training) if dense else Encoding([], [])
     features: dict[Name, list[int]] = defaultdict(list)
@@ -64,9 +69,12 @@ def drift_variables(
     if len(rows) >= DRIFT_ROWS:
         # Later dates make every row a little novel, too.
         least = UNLIKE if "date" in encoding.derived.values() else 0
-        tests.append(_of_novelty(novelty, training.sizes["sample"], least))
+        count, width = training["features"].shape
+        # A whitening or a supervised transform draws the rows that it was fitted on together.
+        learns = member.whitening or (member.transform and member.transform.supervised)
+        tests.append(_of_novelty(novelty, count, least, width**1.5 / (2 * count) if learns else 0))
         tests += _of_columns(encoding, features, sample(), sample_of(rows)) if features else []
-    sizes, notes = dict.fromkeys([None, *features], 0.0), dict.fromkeys(features, "")
+    sizes, notes = dict.fromkeys([None, *features], 0.0), dict.fromkeys([None, *features], "")
     drift = False
     for test in sorted(tests, key=lambda test: test.size):
         significant = test.p * len(tests) < LEVEL
@@ -90,8 +98,11 @@ def _of_columns(
     old, new = (np.sort(np.ascontiguousarray(each.T)) for each in (old, new))
     for column, own in features.items():
         if column in encoding.derived:
+            # Its components were fitted on the training rows, and so suit no others as well.
+            allowed = min(1 / 3, 10 / np.sqrt(old.shape[1]))
             for at in own:
-                yield _Test(column, *_kolmogorov(old[at], new[at]), lambda: "its words changed")
+                found = _kolmogorov(old[at], new[at], allowed)
+                yield _Test(column, *found, lambda: "it has other words")
         elif encoding.categories[own[0]]:
             names = [encoding.categories[at] for at in own]
             yield _of_categories(column, names, old[own], new[own])
@@ -120,13 +131,14 @@ def _moved(old: np.ndarray, new: np.ndarray) -> str:
     return f"the mean was {amount(old.mean(dtype=float))}, and is {amount(new.mean(dtype=float))}"
 
 
-def _kolmogorov(old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
-    """The two-sample Kolmogorov-Smirnov test of ascending values."""
+def _kolmogorov(old: np.ndarray, new: np.ndarray, allowed: float = 0) -> tuple[float, float]:
+    """The Kolmogorov-Smirnov test of whether ascending values differ by more than is `allowed`."""
     steps = np.arange(len(new) + 1) / len(new)
     below, upto = (np.searchsorted(old, new, side) / len(old) for side in ("left", "right"))
     gap = max((steps[1:] - upto).max(), (below - steps[:-1]).max())
     error = np.sqrt(1 / len(old) + 1 / len(new))
-    return scipy.special.kolmogorov(gap / error), _adjusted(gap, 0.8687 * error)
+    p = scipy.special.kolmogorov(max(gap - allowed, 0) / error)
+    return p, _adjusted(gap, allowed + 0.8687 * error)
 
 
 def _of_categories(column: Name, names: list[str], *sides: np.ndarray) -> _Test:
@@ -150,14 +162,15 @@ def _of_categories(column: Name, names: list[str], *sides: np.ndarray) -> _Test:
     return _Test(column, p, _adjusted(np.abs(gaps).sum() / 2, chance), lambda: note)
 
 
-def _of_novelty(novelty: np.ndarray, training_rows: int, least: float) -> _Test:
+def _of_novelty(novelty: np.ndarray, training_rows: int, least: float, allowed: float) -> _Test:
     """The one-sided test of whether more rows are novel than of the training rows, from `least`."""
     ascending, variance = np.sort(novelty), 1 / len(novelty) + 1 / training_rows
     excess = ascending - np.arange(len(novelty)) / len(novelty)
     gap = excess[ascending >= min(least, 1 - 1 / training_rows)].max(initial=0)
-    return _Test(None, np.exp(-2 * gap**2 / variance), _adjusted(gap, 0.6267 * np.sqrt(variance)))
+    p = np.exp(-2 * max(gap - allowed, 0) ** 2 / variance)
+    return _Test(None, p, _adjusted(gap, allowed + 0.6267 * np.sqrt(variance)))
 
 
 def _adjusted(gap: float, chance: float) -> float:
     """0 for the gap that chance gives on average, and 1 for the largest."""
-    return float(max(gap - chance, 0) / (1 - chance))
+    return float((gap - chance) / (1 - chance)) if gap > chance else 0.0

@@ -53,11 +53,7 @@ def predictions(
     """
     if context.strategy == "stored-cells" and "index_size" in stored.dataset:
         stored = StoredModel(stored.with_index(context))  # made again, if it is stale
-    training = stored.training_set(grouped=tested)
-    features = like_model(features, stored.dataset)
-    # A transform or a whitening is fitted to a width.
-    if not any(member.transform or member.measure.varies for member in stored.members):
-        training = widened(training, features)
+    features, training = _sides(stored, features, tested)
     rows, defined = _checked(stored, features, training, scale, invalid, context)
     known, asked = Prepared([], Subset.of(training), rows).labelled_rows()
     assert asked is not None
@@ -74,11 +70,23 @@ def predictions(
             "find the exact copies", partial(has_copy, known, asked)
         )
     else:
-        work = partial(drift_variables, training, stored.sample, rows.rows, told["novelty"])
+        work = partial(drift_variables, training, stored.sample, first, rows.rows, told["novelty"])
         found |= context.monitor.stage("test for drift", work)
     found |= {name: rows.column(name) for name in ("sample", "label", "target", "group")}
     found |= {"coverage": coverage, "higher_is_closer": first.measure.higher_is_closer}
     return found | rows.kept() | skipped_rows([rows])
+
+
+def check_rows(stored: StoredModel, features: xr.Dataset, invalid: Invalid, scale: float) -> None:
+    """Refuse what `predictions` would."""
+    _checked(stored, *_sides(stored, features, False), scale, invalid, Context())
+
+
+def _sides(stored: StoredModel, new: xr.Dataset, grouped: bool) -> tuple[xr.Dataset, xr.Dataset]:
+    new, training = like_model(new, stored.dataset), stored.training_set(grouped=grouped)
+    # A transform or a whitening is fitted to a width.
+    fitted = any(member.transform or member.measure.varies for member in stored.members)
+    return new, training if fitted else widened(training, new)
 
 
 def _voted(

@@ -17,6 +17,7 @@ HEADINGS = {
     "r_precision": "R-precision",
     "brier": "Brier",
     "r2": "R²",
+    "column_drift": "drift",
     "mae": "mean error",
     "balanced_accuracy": "balanced",
     "mean_reciprocal_rank": "MRR",
@@ -24,7 +25,7 @@ HEADINGS = {
 }
 _FORMATS = {
     "{:,}": ["rows", "kept_rows", "scored_rows", "correct"],
-    "{:.2f}": ["suspicion", "novelty", "hubness"],
+    "{:.2f}": ["suspicion", "novelty", "hubness", "column_drift"],
     "{:.3f}": ["label_quality", "weight"],
     "{:.4f}": ["brier", "r2", "log_loss", "map_at_r", "r_precision", "mean_reciprocal_rank"],
     "{:.4g}": ["distance", "similarity"],

@@ -27,7 +27,11 @@ def staged(job: J) -> J:
 
 
 def run_into_table(
-    job: Any, chunks: Callable[[xr.Dataset], Iterable[pa.Table]], monitor: Monitor, **how: Any
+    job: Any,
+    chunks: Callable[[xr.Dataset], Iterable[pa.Table]],
+    conclude: Callable[[Outcome, xr.Dataset], None],
+    monitor: Monitor,
+    **how: Any,
 ) -> Outcome:
     """The store is removed once the table is whole, so the outcome carries its summary."""
     outcome = run(staged(job), monitor, **how)
@@ -37,6 +41,9 @@ def run_into_table(
         monitor.stage(
             "write the table", lambda: write_table(chunks(open_store(outcome.url)), job.out)
         )
-        summary = job.summary_of(outcome)
-        paths.remove(outcome.url)
-    return replace(outcome, url=job.out, summary=summary)
+        final = replace(outcome, url=job.out, summary=job.summary_of(outcome))
+        try:
+            conclude(final, open_store(outcome.url))
+        finally:
+            paths.remove(outcome.url)
+    return final

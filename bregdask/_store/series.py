@@ -8,7 +8,12 @@ from bregdask._store import paths
 from bregdask._store.store import open_store, read_attributes
 
 DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z\.zarr")
+FAILED = "_failed"  # the folder with a record of each run that failed, named by its date too
 _NAME = "%Y-%m-%dT%H%M%SZ.zarr"
+
+
+def name_of(date: datetime) -> str:
+    return f"{date:{_NAME}}"
 
 
 def newest_first(root: str) -> list[str]:
@@ -62,4 +67,4 @@ def next_url(root: str) -> str:
     """A new result comes after all others, even in the same second or if the clock was set back."""
     dates = [datetime.now(UTC).replace(tzinfo=None)]
     dates += [datetime.strptime(n, _NAME) + timedelta(seconds=1) for n in newest_first(root)[:1]]
-    return f"{root}/{max(dates):{_NAME}}"
+    return f"{root}/{name_of(max(dates))}"

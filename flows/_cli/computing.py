@@ -12,8 +12,8 @@ import typer
 from bregdask import InputError
 from bregdask._interface import (
     COMMANDS,
-    BelowTargetError,
     Command,
+    Error,
     Experiment,
     Outcome,
     ProgressBar,
@@ -72,8 +72,9 @@ def _run(job: Command, retrying: Retrying | None) -> None:
         else:
             job.preflight()
             outcome = _run_flow(job.name, job.model_dump() | retrying.model_dump())
-    except BelowTargetError as error:
-        _show(job, error.outcome)
+    except Error as error:
+        if error.outcome:
+            _show(job, error.outcome)
         raise
     _show(job, outcome)
 

@@ -98,7 +98,7 @@ def runs(
     root: Annotated[str, Argument(help="A folder of results: a path or an fsspec URL.")],
     form: As = Format.table,
 ) -> None:
-    """List the results under a folder, unfinished ones too, oldest first.
+    """List the results under a folder, oldest first, with unfinished and failed runs.
 
     Example: bregdask runs results
     """
@@ -110,7 +110,7 @@ def trend(
     out: Annotated[str | None, Option(metavar="FILE.png", help="Also draw it here.")] = None,
     form: As = Format.table,
 ) -> None:
-    """Follow accuracy, class shares, confidence and novelty over time, and mark real changes.
+    """Follow accuracy, class shares, novelty and drift over time, and mark real changes.
 
     Example: bregdask trend results/nightly --out trend.png
     """

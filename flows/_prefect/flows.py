@@ -17,8 +17,8 @@ from pydantic import Field
 from bregdask import TransientError
 from bregdask._interface import (
     COMMANDS,
-    BelowTargetError,
     Command,
+    Error,
     Experiment,
     Options,
     Outcome,
@@ -27,7 +27,7 @@ from bregdask._interface import (
 )
 
 from .._parameters import Dating, Retrying, sign
-from .recording import STILL_GOING, Recorder, forwarded_log, publish_table
+from .recording import STILL_GOING, Recorder, forwarded_log, omit_tracebacks, publish_table
 
 logger = logging.getLogger("bregdask")
 
@@ -35,6 +35,7 @@ logger = logging.getLogger("bregdask")
 @cache
 def flow_named(name: str) -> Flow[..., Any]:
     """The flow of a computing command, or that of `reproduce`."""
+    omit_tracebacks()
     if name not in COMMANDS:
         return _as_flow(name, _reproduce, Experiment)
 
@@ -77,8 +78,9 @@ def _run(job: Command, dating: Dating, retrying: Retrying) -> Outcome | State:
     try:
         with forwarded_log(), collected_warnings() as warned:
             outcome = attempt()
-    except BelowTargetError as error:
-        _record(job, error.outcome, warned)
+    except Error as error:
+        if error.outcome and error.outcome.has_result:
+            _record(job, error.outcome, warned)
         raise
     return _record(job, outcome, warned) if outcome else Cancelled(message=STILL_GOING)
 

@@ -12,7 +12,15 @@ import fsspec
 from pydantic import Field
 
 from bregdask import InputError
-from bregdask._interface import COMMANDS, Command, Error, Options, refuse_unknown, suggest
+from bregdask._interface import (
+    COMMANDS,
+    BadFileError,
+    Command,
+    Error,
+    Options,
+    refuse_unknown,
+    suggest,
+)
 
 from .._parameters import Dating, Retrying, split_lists
 from .schedule import Schedule
@@ -71,7 +79,8 @@ def load(url: str, *, lenient: bool = False) -> list[Served]:
             each.job.preflight_dated(dict(each.dating).get("only_new", False), models)
         except Error as error:
             faults.append(type(error)(f"{url}, job {each.name!r}: {error}"))
-    if faults and (not lenient or len(faults) == len(served)):
+    stuck = sum(not isinstance(fault, BadFileError) for fault in faults)
+    if faults and (not lenient or stuck == len(served)):
         raise faults[0]
     for fault in faults:
         logger.warning("%s The job is served, and its runs will fail while that lasts.", fault)

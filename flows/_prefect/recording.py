@@ -24,7 +24,7 @@ from prefect.logging.handlers import APILogHandler
 from prefect.runtime import deployment, flow_run
 from prefect.states import Crashed
 
-from bregdask._interface import Monitor
+from bregdask._interface import Error, Monitor
 
 if TYPE_CHECKING:
     from bregdask._interface import Summary
@@ -121,6 +121,18 @@ def forwarded_log() -> Iterator[None]:
             undo.callback(logger.setLevel, logger.level)
             logger.setLevel(level)
         yield
+
+
+def omit_tracebacks() -> None:
+    """Have Prefect log the errors that are meant for users as their messages alone."""
+    for name in ("engine", "flow_runs", "task_runs"):
+        logging.getLogger(f"prefect.{name}").addFilter(_without_traceback)
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(error := record.exc_info[1], Error):
+        record.msg, record.args, record.exc_info = "%s", (error,), None
+    return True
 
 
 def publish_table(title: str, summary: "Summary", url: str) -> None:

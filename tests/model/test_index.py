@@ -96,6 +96,15 @@ def test_one_row_reads_a_few_chunks(path, how, chunks, tmp_path):
     assert found["gallery_id"][found["neighbor"][0, 0]] == f"r{nearest}"
 
 
+def test_drift_reads_only_the_indexs_sample_and_does_without_it(path, chunks, tmp_path):
+    chunks.clear()
+    found = bd.predict(path, NEW[:12] + 3 * X.std(), strategy="stored-cells")
+    assert found["drift"]
+    assert ("features" in chunks, chunks.count("index_sample")) == (False, 1)
+    shutil.rmtree(shutil.copytree(path, tmp_path / "model") / "index_sample" / "c")
+    xr.testing.assert_equal(bd.predict(tmp_path / "model", NEW[:12] + 3 * X.std()), found)
+
+
 def test_a_job_does_not_hash_the_rows_of_a_stored_model(path, chunks, tmp_path):
     stored = bd.predict(path, NEW[:2], out=tmp_path / "p")
     bd.predict(path, NEW[:2], out=tmp_path / "p.csv")

@@ -199,3 +199,89 @@ def test_a_run_does_not_take_the_date_of_one_that_met_a_bad_file():
     Path("predictions/handled.json").write_text(json.dumps(record))
     assert predict() == ["a0"]
     assert "2020-01-01" not in stored("predictions")[0]
+
+
+def ids_in(path):
+    table = (pd.read_csv if path.endswith("csv") else pd.read_parquet)(path)
+    return sorted({id.partition("-")[0] for id in table["sample"]})
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (b"id,x\nq,1\n", "lacks 'y'"),
+        pytest.param(b"id,x,y\nq,1,inf\n", "column 'y'", marks=pytest.mark.sweep),
+        (b"\x1f\x8b\x08 cut short", "b.csv"),
+    ],
+)
+def test_a_bad_file_fails_each_run_and_holds_up_no_other(content, reason):
+    tune(0)
+    write("inbox/a.csv")
+    Path("inbox/b.csv").write_bytes(content)
+    write("inbox/c.csv")
+    with pytest.raises(InputError, match=reason) as raised:
+        predict(table="csv")
+    [result] = stored("predictions")
+    assert str(raised.value).endswith(f"next run: 'b.csv'. The other new files are in {result}.")
+    assert ids_in("predictions/latest.csv") == ["a0", "c0"]
+    with pytest.raises(InputError, match=reason):
+        predict()
+    write("inbox/b.csv")
+    assert predict() == ["b0"]
+    found = bd.runs("predictions")
+    assert found["state"].tolist() == ["failed", "failed", "finished"]
+    assert found["rows"].fillna(0).tolist() == [8, 0, 4]
+    assert reason in found["reason"][1]
+
+
+def test_files_that_do_not_go_together_are_predicted_in_turn():
+    tune(0)
+    write("inbox/a.csv")
+    write("inbox/b.csv", id=["a0-0", "b-1", "b-2", "b-3"])
+    with pytest.raises(InputError, match="a0-0"):
+        predict()
+    assert [predict(), len(stored("predictions"))] == [["a0", "b"], 2]
+
+
+def test_drift_fails_a_dated_run_unless_it_is_accepted():
+    tune(0)
+    write("inbox/a.csv", rows=40, x=np.arange(40) + 5)
+    with pytest.raises(RuntimeError, match=r"drifted .* in 'x'"):
+        predict()
+    assert predict() == []
+    job = Job("predict", model="models", sources=["inbox/a.csv"], out="all", fail_on_drift=False)
+    assert bd.open_result(run_dated(job).url)["drift"]
+    assert bd.runs(".")["state"].tolist() == ["finished", "failed", "finished"]
+
+
+def test_each_result_gets_its_table_once_and_loses_it_when_pruned():
+    tune(0)
+    write("inbox/a.csv")
+    with pytest.raises(KeyboardInterrupt):
+        predict(AtStage("write the table", interrupt), table="parquet")
+    write("inbox/b.csv")
+    predict(table="parquet")
+    tables = sorted(map(str, Path("predictions").glob("*.parquet")))
+    assert list(map(ids_in, tables)) == [["a0"], ["b0"], ["b0"]]
+    os.remove("predictions/latest.parquet")  # Someone takes it away.
+    predict(table="parquet", keep_last=1)
+    assert list(map(str, Path("predictions").glob("*.parquet"))) == [tables[1]]
+
+
+def test_only_a_run_that_failed_for_good_is_listed_until_it_is_pruned(cli):
+    def lose():
+        raise TransientError("The store went away.")
+
+    for run in ("retried", "given up"):
+        with pytest.raises(TransientError):
+            ingest(0, AtStage("read", lose), flow_run_id=run)
+    assert bd.runs("stores")["state"].tolist().count("failed") == 2
+    ingest(0, flow_run_id="retried")
+    assert bd.trend("stores")["failed"].dropna().tolist() == ["The store went away."]
+    printed = cli("trend stores --out trend.png", code=0).out
+    assert "1 finished result. 1 run failed." in printed
+    assert "failed. The store went away." in printed
+    [record] = Path("stores/_failed").iterdir()
+    record.rename(record.with_name("2020-01-01T000000Z-old.json"))
+    ingest(1, keep_last=1)
+    assert bd.runs("stores")["state"].tolist() == ["finished"]

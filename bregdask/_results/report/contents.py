@@ -15,7 +15,7 @@ from bregdask._results.report.copies import Sources, with_values
 from bregdask._results.report.model import of_model
 from bregdask._results.report.neighbors import of_neighbors
 from bregdask._results.report.scatter import map_of
-from bregdask._results.summaries import duplicates, pairs, predictions, ranking
+from bregdask._results.summaries import drift, duplicates, pairs, predictions, ranking
 from bregdask._results.summaries.summary import scored_by
 from bregdask._results.summaries.verdict import finding, verdict
 from bregdask._results.wording import SUSPECTS
@@ -80,6 +80,7 @@ def _of_predictions(result: xr.Dataset) -> dict[str, Any]:
         "suspects": errors(result, limit=SUSPECTS) if "labelled_rows" in result else None,
         "unsure": _lowest(result, sureness),
         "novel": _lowest(result, -novelty),
+        "moved": drift.moved(result).head(drift.COLUMNS_SHOWN),
     }
 
 

@@ -6,6 +6,7 @@ import xarray as xr
 
 from bregdask._results.lookup import plain
 from bregdask._results.statistics import wilson
+from bregdask._results.summaries.drift import tell_of_drift
 from bregdask._results.summaries.models import in_words
 from bregdask._results.summaries.summary import Section, Summary
 from bregdask._results.wording import amount, count, percent
@@ -17,6 +18,7 @@ _UNEVEN = 0.01
 
 def of_predictions(dataset: xr.Dataset) -> Summary:
     summary = _of_classes(dataset) if "confidence" in dataset else _of_numbers(dataset)
+    tell_of_drift(summary, dataset)
     novel, rows = int((dataset["novelty"].values > NOVEL).sum()), dataset.sizes["sample"]
     # A training set of n rows has about one row in n + 1 beyond all its own.
     usual = 1 - NOVEL + 1 / (dataset.sizes["gallery"] + 1)

@@ -5,7 +5,7 @@ from os import fspath
 import pandas as pd
 
 from bregdask._errors import InputError, option
-from bregdask._results.trend.table import trend_table
+from bregdask._results.trend.table import is_record, trend_table
 from bregdask._store.store import Location
 
 
@@ -29,7 +29,9 @@ def trend(folder: Location, *, out: Location | None = None) -> pd.DataFrame:
     `model`, their mean `confidence` and `novelty`, and a column ``share_CLASS`` for each class.
     Other scores have the columns `log_loss`, `r2` and `mae`, with their intervals for a model.
     Predicted numbers add their mean as `predicted`, and their intervals' mean `width`.
-    `changed` names whatever has changed beyond chance, at the 1% level.
+    `changed` names whatever has changed beyond chance, at the 1% level. Predictions add `drift`,
+    and in `drifted` up to three columns that did. If any scheduled run failed, `failed` has its
+    reason, and one that stored no result has a row too.
 
     Examples
     --------
@@ -47,7 +49,7 @@ def trend(folder: Location, *, out: Location | None = None) -> pd.DataFrame:
     if out is not None:
         from bregdask._results.trend.plot import write_plot
 
-        if frame.empty:
+        if all(map(is_record, frame["path"])):
             raise InputError(f"There is no finished result under {folder} to plot.")
         write_plot(frame, fspath(out))
     return frame

@@ -1,8 +1,9 @@
-"""A trend as one image, with a panel for each quantity and a ring round each marked change."""
+"""A trend as one image: a panel for each quantity, rings round changes, and lines at failures."""
 
 import posixpath
 from functools import partial
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from matplotlib.ticker import PercentFormatter
 from bregdask._results.report.figures import house_style
 from bregdask._results.scores import OTHERS
 from bregdask._results.trend.summary import commonest_classes
+from bregdask._results.trend.table import is_record
 from bregdask._results.wording import printable
 from bregdask._store.plain_files import PNG_MARK, PNG_METADATA, write_own
 
@@ -23,6 +25,10 @@ LABEL_LENGTH = 32
 MARK = "#c0262d"
 _RING = "beyond chance"
 _MOST_DOTS = 60
+_EVENTS: dict[str, dict[str, Any]] = {
+    "drift": {"color": "#d98e04", "linestyle": "-"},
+    "failed": {"color": MARK, "linestyle": ":"},
+}
 _MEANS = {"predicted": "Mean prediction", "width": "Mean width of the intervals"}
 
 
@@ -33,6 +39,9 @@ def write_plot(frame: pd.DataFrame, url: str) -> None:
 
 
 def _draw(frame: pd.DataFrame) -> Figure:
+    events = frame.filter(_EVENTS).fillna(False).astype(bool)
+    marks = {str(name): frame["date"][happened] for name, happened in events.items()}
+    frame = frame[~frame["path"].map(is_record)]
     folders = frame["path"].map(posixpath.dirname)
     names = folders.map(posixpath.basename) if folders.nunique() > 1 else ""
     frame = frame.assign(folder=folders, name=names)
@@ -55,11 +64,14 @@ def _draw(frame: pd.DataFrame) -> Figure:
     for panel, axes in zip(panels, grid[:, 0], strict=True):
         panel(axes)
         axes.grid(axis="y")
+        for name, dates in marks.items():
+            for date in dates.unique():
+                axes.axvline(date, linewidth=1, gid=name, **_EVENTS[name])
         lines = sorted(axes.lines, key=lambda line: line.get_gid() == _RING)
         if named := {line.get_gid(): line for line in lines if line.get_gid()}:
             axes.legend(named.values(), named, loc="upper left", bbox_to_anchor=(1, 1))
-    axes.xaxis.set_major_locator(dates := AutoDateLocator())
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(dates))
+    axes.xaxis.set_major_locator(ticks := AutoDateLocator())
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
     axes.set_xlabel("Created (UTC)")
     return figure
 

@@ -1,26 +1,32 @@
 """A trend as the terminal shows it: a table for each folder and kind of result."""
 
-from posixpath import dirname
-
 import pandas as pd
 
 from bregdask._results.scores import OTHERS
 from bregdask._results.summaries.summary import Section, Summary
-from bregdask._results.trend.table import SHARE
+from bregdask._results.trend.table import SHARE, folder_of, is_record
 from bregdask._results.wording import count, interval
 from bregdask._store.series import DATED
 
-CLASSES_SHOWN = 4
+CLASSES_SHOWN, FAILURES_SHOWN = 4, 5
 
 
 def of_trend(frame: pd.DataFrame) -> Summary:
-    summary = Summary(f"{count(frame['path'].nunique(), 'finished result')}.")
-    for (folder, kind), rows in frame.groupby([frame["path"].map(dirname), "kind"]):
+    results = sum(not is_record(path) for path in frame["path"].unique())
+    summary = Summary(f"{count(results, 'finished result')}.")
+    for (folder, kind), rows in frame.groupby([frame["path"].map(folder_of), "kind"]):
         summary.sections.append(Section(f"{folder} ({kind})", _for_reading(rows)))
     if marked := frame["path"][frame["changed"] != ""].nunique():
         summary.verdict = f"{count(marked, 'result')} changed beyond chance from the one before."
-    elif len(frame) and frame["path"].nunique() > len(summary.sections):
+    elif results > len(summary.sections):
         summary.verdict = "No change is beyond chance."
+    if "failed" in frame:
+        failed = frame.dropna(subset="failed").drop_duplicates("path")
+        summary.headline += f" {count(len(failed), 'run')} failed."
+        summary.warnings += [
+            f"The run of {date:%Y-%m-%d %H:%M} failed. {' '.join(reason.splitlines())}"
+            for date, reason in failed[["date", "failed"]].tail(FAILURES_SHOWN).values
+        ]
     return summary
 
 
@@ -33,8 +39,8 @@ def commonest_classes(rows: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
     table = rows[["date", "rows", "classes", "measure", "accuracy"]].copy()
-    names = rows["path"].str.rpartition("/")[2]
-    if not all(map(DATED.fullmatch, names)):  # A job's names only repeat the dates.
+    names = rows["path"].str.rpartition("/")[2].mask(rows["path"].map(is_record))
+    if not all(map(DATED.fullmatch, names.dropna())):  # A job's names only repeat the dates.
         table.insert(0, "result", names)
     ends = rows[["accuracy_low", "accuracy_high"]].values
     table["95% interval"] = [None if pd.isna(low) else interval(low, high) for low, high in ends]
@@ -46,7 +52,11 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
             ", ".join(f"{name} {share:.0%}" for name, share in shares.dropna().items()) or None
             for _, shares in commonest_classes(rows, CLASSES_SHOWN).iterrows()
         ]
+        if "drift" in rows:
+            table["drift"] = rows["drifted"].replace("", "yes").where(rows["drift"].eq(True))
     else:
         table["accuracy_change"] = rows["accuracy_change"]
     table["beyond chance"] = rows["changed"]
+    if "failed" in rows:
+        table["run"] = rows["failed"].mask(rows["failed"].notna(), "failed")
     return table.dropna(axis="columns", how="all")

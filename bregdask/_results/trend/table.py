@@ -14,17 +14,20 @@ from bregdask._results.lookup import measure_names, one_measure, parameter, plai
 from bregdask._results.queries.history import runs
 from bregdask._results.scores import OTHERS, estimate_column
 from bregdask._results.statistics import holm, wilson
+from bregdask._results.summaries.drift import moved
 from bregdask._results.summaries.ranking import INTERVAL
 from bregdask._results.trend import significance
+from bregdask._store.series import FAILED
 from bregdask._store.store import Location, open_store
 
 LEVEL = 0.01  # A nightly job then gets a few false marks a year.
 SHARE = "share_"
+_COLUMNS_NAMED = 3
 _COLUMNS = [
     *("path", "kind", "date", "rows", "classes", "measure", "accuracy", *INTERVAL),
     *("accuracy_change", "p_value", "changed"),
 ]
-_OF_PREDICTIONS = ["model", "confidence", "predicted", "width", "novelty"]
+_OF_PREDICTIONS = ["model", "confidence", "predicted", "width", "novelty", "drift", "drifted"]
 _ENDS = ("", "_low", "_high")
 
 logger = logging.getLogger("bregdask")
@@ -41,22 +44,36 @@ class _Point:
     values: dict[str, np.ndarray] = field(default_factory=dict)
 
 
+def is_record(path: str) -> bool:
+    """Whether it stands for a run that failed without a result."""
+    return posixpath.basename(posixpath.dirname(path)) == FAILED
+
+
+def folder_of(path: str) -> str:
+    return posixpath.dirname(posixpath.dirname(path) if is_record(path) else path)
+
+
 def trend_table(folder: Location) -> pd.DataFrame:
     found, rows = runs(folder), []
     latest: dict[tuple[str, str], dict[str, _Point]] = {}
     for result in found[found["state"] != "unfinished"].to_dict("records"):
+        common = {name: result[name] for name in ("path", "kind", "date", "rows")}
+        common |= {"failed": result["reason"]} if result["state"] == "failed" else {}
+        if is_record(result["path"]):
+            rows.append(common | {"changed": ""})
+            continue
         try:
             points = _points(open_store(result["path"]))
         except InputError as error:  # Damaged, or pruned meanwhile.
             logger.warning("Leaving out a result: %s", error.marked)
             continue
-        earlier = latest.setdefault((posixpath.dirname(result["path"]), result["kind"]), {})
+        earlier = latest.setdefault((folder_of(result["path"]), result["kind"]), {})
         _mark(points, earlier)
         earlier |= {point.key: point for point in points}
-        common = {name: result[name] for name in ("path", "kind", "date", "rows")}
         rows += [common | point.row for point in points]
     shares = sorted({name for row in rows for name in row if name.startswith(SHARE)})
-    optional = [each.variable + end for each in OTHERS for end in _ENDS] + _OF_PREDICTIONS
+    optional = [each.variable + end for each in OTHERS for end in _ENDS]
+    optional += [*_OF_PREDICTIONS, "failed"]
     present = [name for name in optional if any(name in row for row in rows)]
     frame = pd.DataFrame(rows, columns=_COLUMNS + present + shares)
     predictions = [("confidence" in row) for row in rows]
@@ -75,7 +92,11 @@ def _points(result: xr.Dataset) -> list[_Point]:
             row = {"classes": result.attrs.get("classes"), "measure": measure_names(result)[0]}
             return [_Point(row | ends)]
         case "predictions":
-            return [_of_classes(result) if "confidence" in result else _of_numbers(result)]
+            point = _of_classes(result) if "confidence" in result else _of_numbers(result)
+            if "drift" in result:
+                drifted = ", ".join(moved(result)["column"].head(_COLUMNS_NAMED))
+                point.row |= {"drift": bool(result["drift"]), "drifted": drifted}
+            return [point]
     labels = result.get("label")
     return [_Point({"classes": None if labels is None else len(pd.unique(plain(labels.values)))})]
 

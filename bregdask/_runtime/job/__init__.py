@@ -29,6 +29,7 @@ class Outcome:
     plan: str | None = None
     summary: Any = field(default=None, repr=False, compare=False)  # if `url` is no store
     empty: bool = field(default=False, repr=False)  # with no new files, `url` is the job's folder
+    refused: str = field(default="", repr=False)  # why some new files are not in the result
 
     @property
     def has_result(self) -> bool:
@@ -142,6 +143,9 @@ class Job(Running):
     def details(self, inputs: list[Input]) -> list[Any]:
         """What else of its input shapes the result, in JSON's types."""
         return [names for each in inputs if (names := each.names())]
+
+    def check_sources(self) -> None:
+        """Read them through and raise their faults, without the search. For `only_new`."""
 
     def resolve_measures(self) -> list[Measure]:
         """The measures that the options name, with their parameters. An unknown one is refused."""

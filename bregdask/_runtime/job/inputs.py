@@ -2,10 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
@@ -23,7 +25,7 @@ from bregdask._preprocess.columns import Name
 from bregdask._protocols.subset import Subset
 from bregdask._store import paths
 from bregdask._store.sparse import feature_names
-from bregdask._store.store import read_attributes
+from bregdask._store.store import finish, open_store, read_attributes
 from bregdask._tasks.digests import Digests
 
 
@@ -103,6 +105,16 @@ class Input:
 
     def first(self) -> Source:
         return formats.open_source(formats.expand(self.sources)[0], self.request())
+
+    @contextmanager
+    def read(self) -> Iterator[xr.Dataset]:
+        """The feature set outside a run, for as long as it is needed."""
+        with TemporaryDirectory(prefix="bregdask-") as folder:
+            if self.in_place is None:
+                how: dict[str, Any] = {"optional_label": self.lenient, "width": self.width}
+                ingest.ingest(self.sources, self.reading, folder, wanted=self.wanted, **how)
+                finish(folder)
+            yield open_store(folder) if self.in_place is None else self.in_place
 
     def names(self) -> list[Any]:
         """Those that `digest` leaves out: of a feature set's columns, or of files as groups."""

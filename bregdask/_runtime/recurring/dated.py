@@ -3,6 +3,8 @@
 ROOT/_work/claims/   the lease of the one run at a time; see `lease`
 ROOT/_work/readers/  see `retention`
 ROOT/handled.json    see `new_files`
+ROOT/exported.json   see `exported`
+ROOT/_failed/        see `failures`
 """
 
 import logging
@@ -17,6 +19,7 @@ from bregdask._runtime.faults import explained
 from bregdask._runtime.job import Job, Outcome
 from bregdask._runtime.output import LEASES, WORK, leased
 from bregdask._runtime.output.lease import Lease
+from bregdask._runtime.recurring.exported import export_latest
 from bregdask._runtime.recurring.new_files import run_new_files, unhandled
 from bregdask._runtime.recurring.retention import prune
 from bregdask._runtime.runner import needs_repair, run, unchanged
@@ -35,6 +38,7 @@ def run_dated(
     only_new: bool = False,
     keep_last: int | None = None,
     pinned: Sequence[str] = (),
+    table: str | None = None,
 ) -> Outcome:
     """Run a job whose `out` is the root. Raises `OverlapError` if another run of it is going."""
     root = job.out.rstrip("/")
@@ -43,9 +47,13 @@ def run_dated(
         if Planning.of(job).dry_run:
             return step(job, root, monitor, flow_run_id)
         with _alone(root, monitor, flow_run_id):
+            if table:  # The last run may have stopped between its result and its table.
+                export_latest(root, table, monitor)
             outcome = step(job, root, monitor, flow_run_id)
+            if table:
+                export_latest(root, table, monitor)
             if keep_last:
-                prune(root, keep_last, pinned)
+                prune(root, keep_last, pinned, table)
     return outcome
 
 

@@ -10,13 +10,17 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bregdask._data.formats import expand, hash_files
 from bregdask._data.formats.files import NoFileError
+from bregdask._data.wording import some
 from bregdask._errors import InputError, TransientError
 from bregdask._monitor import Monitor
 from bregdask._options import Planning, Reading
+from bregdask._runtime.faults import UnfitClusterError, explained
 from bregdask._runtime.job import Job, Outcome
 from bregdask._runtime.runner import run, unchanged
 from bregdask._store import paths
@@ -24,6 +28,7 @@ from bregdask._store.series import is_finished, next_url
 
 RECORD = "handled.json"
 FORMAT_VERSION = 1
+_REASONS_SHOWN = 5
 
 Files = dict[str, dict[str, Any]]  # by URL
 
@@ -31,12 +36,30 @@ logger = logging.getLogger("bregdask")
 
 
 def run_new_files(job: Job, root: str, monitor: Monitor, flow_run_id: str | None) -> Outcome:
-    """Run the job on those of its sources that are new or have changed."""
+    """Run the job on those of its sources that are new or have changed, but for any bad ones."""
+    sources, handled = _sources(job), dict(_settled(_read(root), root)["files"])
+    look = partial(_new_among, sources, handled, monitor)
+    new, faults = monitor.stage("look for new files", look)
+    logger.info("New or changed files: %s of %s.", f"{len(new):,}", f"{len(sources):,}")
+    attempt = partial(_run_on, job, root, handled, monitor, flow_run_id)
+    try:
+        outcome = attempt(new)
+    except InputError as error:
+        job.resolve_measures()  # A fault of the model is no file's.
+        bad = dict.fromkeys(new, error.marked)
+        if len(new) > 1:
+            bad = monitor.stage("look for bad files", partial(_bad_among, job, [*new], monitor))
+        if not bad or isinstance(error, UnfitClusterError):
+            raise
+        outcome, faults = attempt({url: new[url] for url in new if url not in bad}), faults | bad
+    return replace(outcome, refused=_refusal(faults, outcome)) if faults else outcome
+
+
+def _run_on(
+    job: Job, root: str, handled: Files, monitor: Monitor, flow_run_id: str | None, new: Files
+) -> Outcome:
     stored = _read(root)
-    record = _settled(stored, root)
-    sources, handled = _sources(job), dict(record["files"])
-    new = monitor.stage("look for new files", lambda: _new_among(sources, handled, monitor))
-    record = record | {"files": handled}
+    record = _settled(stored, root) | {"files": handled}
     interrupted = record["pending"] and f"{root}/{record['pending']['result']}"
     job = job.model_copy(update={"sources": list(new)})
     if new:
@@ -48,7 +71,6 @@ def run_new_files(job: Job, root: str, monitor: Monitor, flow_run_id: str | None
         _write(root, record)
         if new and interrupted and interrupted != url:
             paths.remove(interrupted)
-    logger.info("New or changed files: %s of %s.", f"{len(new):,}", f"{len(sources):,}")
     if not new:
         return Outcome(root, "up to date", empty=True)
 
@@ -63,6 +85,36 @@ def run_new_files(job: Job, root: str, monitor: Monitor, flow_run_id: str | None
     if writes:
         _write(root, _settled(record, root))
     return outcome
+
+
+def _bad_among(job: Job, urls: list[str], monitor: Monitor) -> dict[str, str]:
+    """The files to leave for a later run, each with the reason."""
+
+    def fault_of(*some: str) -> str | None:
+        try:
+            with explained(some[0]):
+                job.model_copy(update={"sources": list(some)}).check_sources()
+        except InputError as error:
+            return error.marked
+        return None
+
+    bad: dict[str, str] = {}
+    for done, url in enumerate(urls):
+        monitor.progress(done, len(urls))
+        bad |= {url: fault} if (fault := fault_of(url)) else {}
+    # Files that are each sound may still not go together, if they share an id, say.
+    good = [url for url in urls if url not in bad]
+    while len(good) > 1 and (fault := fault_of(*good)):
+        good, later = good[: len(good) // 2], good[len(good) // 2 :]
+        bad |= dict.fromkeys(later, fault)
+    return bad
+
+
+def _refusal(faults: dict[str, str], outcome: Outcome) -> str:
+    reasons = list(dict.fromkeys(faults.values()))[:_REASONS_SHOWN]
+    names = some([paths.public_name(url).rpartition("/")[2] for url in faults])
+    others = f" The other new files are in {outcome.url}." * outcome.has_result
+    return "\n".join([*reasons, f"Left for the next run: {names}.{others}"])
 
 
 def unhandled(job: Job, root: str) -> list[str]:
@@ -89,19 +141,30 @@ def _sources(job: Job) -> list[str]:
     return sorted(found)
 
 
-def _new_among(sources: Sequence[str], handled: Files, monitor: Monitor) -> Files:
-    """A file is read only if its stamp is new. If it was merely touched, `handled` notes that."""
-    new: Files = {}
+def _new_among(
+    sources: Sequence[str], handled: Files, monitor: Monitor
+) -> tuple[Files, dict[str, str]]:
+    """The new files, and the reasons why others cannot be read.
+
+    A file is read only if its stamp is new. If it was merely touched, `handled` notes that.
+    """
+    new, faults = {}, {}
     for done, url in enumerate(sources):
         monitor.progress(done, len(sources))
         stamp, known = _stamp(url), handled.get(url, {})
         if stamp is None or stamp != known.get("stamp"):
-            version = {"stamp": stamp, "digest": hash_files([url], Reading.model_construct())}
+            try:
+                with explained(url):
+                    digest = hash_files([url], Reading.model_construct())
+            except InputError as error:
+                faults[url] = error.marked
+                continue
+            version = {"stamp": stamp, "digest": digest}
             if version["digest"] == known.get("digest"):
                 handled[url] = known | version
             else:
                 new[url] = version
-    return new
+    return new, faults
 
 
 def _stamp(url: str) -> str | None:

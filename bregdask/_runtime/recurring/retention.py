@@ -16,8 +16,9 @@ from bregdask._runtime.faults import explained
 from bregdask._runtime.job import Job
 from bregdask._runtime.output import LEASES, ROOT, WORK
 from bregdask._runtime.output.lease import Lease
+from bregdask._runtime.recurring.exported import table_of
 from bregdask._store import paths, schema
-from bregdask._store.series import DATED, latest_sound, newest_first
+from bregdask._store.series import DATED, FAILED, latest_sound, newest_first
 from bregdask._store.store import read_attributes
 
 READERS = f"{WORK}/readers"
@@ -39,15 +40,20 @@ def in_use(job: Job) -> Iterator[None]:
         yield
 
 
-def prune(root: str, keep_last: int, pinned: Sequence[str] = ()) -> None:
-    """Delete the finished results before the last few. Call it with the lease on `root`."""
-    spared, finished = _dated(pinned), 0
+def prune(root: str, keep_last: int, pinned: Sequence[str], table: str | None) -> None:
+    """Delete the finished results before the last few, with their tables and the failures.
+
+    Call it with the lease on `root`.
+    """
+    spared, finished, oldest_kept = _dated(pinned), 0, ""
     with suppress(Error):  # Models that failed do not push out the one that predict uses.
         spared += map(paths.absolute, filter(None, [latest_sound(root)]))
     for name in newest_first(root):
         url = f"{root}/{name}"
         attributes = read_attributes(url) or {}
         finished += bool(attributes.get("finished"))
+        if attributes.get("finished") and finished <= keep_last:
+            oldest_kept = name.removesuffix(".zarr")
         if attributes.get("pruned") or (attributes.get("finished") and finished > keep_last):
             readers = [
                 f"{root}/{READERS}/{entry}"
@@ -60,9 +66,14 @@ def prune(root: str, keep_last: int, pinned: Sequence[str] = ()) -> None:
             ):
                 logger.info("%s is in use, and is not pruned.", url)
                 continue
+            if table:
+                paths.remove(table_of(url, table))
             _delete(url, attributes["kind"])
             for folder in readers:
                 paths.remove(folder)
+            for record in paths.listdir(f"{root}/{FAILED}"):
+                if record < oldest_kept:
+                    paths.remove(f"{root}/{FAILED}/{record}")
             logger.info("Pruned %s.", url)
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Status
@@ -97,6 +98,59 @@ def test_a_schedule_fires_twice_and_goes_on_from_the_last_result(
     shown = {row["measure"]: row["accuracy"] for row in json.loads(table["data"])}
     stored = xr.open_zarr(second)["accuracy"].to_series().to_dict()
     assert shown == pytest.approx(stored, abs=1e-4)
+
+
+def test_three_nights_with_a_good_file_a_malformed_one_and_other_units(
+    api, programs, cluster, write_rows, cli
+):
+    rows = write_rows(600)
+    one = {"measures": "euclidean", "transforms": "none", "votes": "uniform", "k": 5}
+    bd.tune(rows[:300], label="kind", **one, out="model.zarr")
+    Path("inbox").mkdir()
+    Path("inbox/0.csv").write_text("w,x\n1,2\n")  # It does not keep the job from being served.
+    Path("jobs.toml").write_text(f"""
+        root = "results"
+        scheduler = "{cluster.scheduler_address}"
+        [jobs.nights]
+        command = "predict"
+        cron = "0 0 29 2 *"
+        model = "model.zarr"
+        sources = "inbox/*.csv"
+        only_new = true
+        table = "csv"
+    """)
+    serving, path = programs.start("bregdask serve jobs.toml"), "/deployments/name/bregdask-predict"
+    programs.until(lambda: api.answers(f"{path}/nights"), serving)
+
+    def night(last_words):
+        run = api.post(f"/deployments/{api.get(f'{path}/nights')['id']}/create_flow_run")["id"]
+        ending = programs.until(lambda: api.ending(run), serving)
+        programs.until(lambda: last_words in api.log(run), serving)
+        assert "Traceback" not in api.log(run)
+        message = api.get(f"/flow_runs/{run}")["state"]["message"]
+        return ending, message, len(pd.read_csv("results/nights/latest.csv"))
+
+    rows[300:400].to_csv("inbox/0.csv", index=False)
+    assert night("The rows show no drift")[::2] == ("COMPLETED", 100)
+
+    Path("inbox/1.csv").write_text("w,x,y,z\n1,2,3,4\n1,2,three,4\n")
+    rows[400:450].to_csv("inbox/2.csv", index=False)
+    ending, message, predicted = night("Finished in state Failed")
+    assert (ending, predicted) == ("FAILED", 50)
+    assert "1.csv" in message
+    assert "'three'" in message
+
+    Path("inbox/1.csv").unlink()
+    rows[450:].assign(y=rows["y"] * 2.5).to_csv("inbox/3.csv", index=False)
+    ending, message, predicted = night("Finished in state Failed")
+    assert (ending, predicted) == ("FAILED", 150)
+    assert "drifted from the training rows in 'y'" in message
+    programs.end(serving)
+    assert "Traceback" not in serving.log.read_text()
+
+    assert bd.runs("results")["state"].tolist() == ["finished", "failed", "failed"]
+    assert bd.trend("results")["drifted"].tolist() == ["", "", "y"]
+    assert "3 finished results. 2 runs failed." in cli("trend results").out
 
 
 @pytest.fixture
