@@ -88,7 +88,7 @@ class Command(Job):
             if result is not None:
                 self.judge(result)
         except BelowTargetError as below:
-            error = BadFileError(f"{below.marked}\n{outcome.refused}") if error else below
+            error = BadFileError(f"{below.marked} {outcome.refused}") if error else below
         if error:
             error.outcome = outcome
             raise error

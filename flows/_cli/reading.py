@@ -102,7 +102,11 @@ def runs(
 
     Example: bregdask runs results
     """
-    _print_rows(bregdask.runs(root), form, f"There is no bregdask store under {root}.")
+    frame = bregdask.runs(root)
+    reasons = frame.pop("reason").dropna() if form is Format.table and "reason" in frame else {}
+    _print_rows(frame, form, f"There is no bregdask store under {root}.")
+    for row, reason in list(reasons.items())[-TABLE_ROWS:]:
+        print_line(f"{frame['date'][row]:%Y-%m-%d %H:%M} failed: {reason}")
 
 
 def trend(

@@ -39,7 +39,7 @@ def write_plot(frame: pd.DataFrame, url: str) -> None:
 
 
 def _draw(frame: pd.DataFrame) -> Figure:
-    events = frame.filter(_EVENTS).fillna(False).astype(bool)
+    events = frame.filter(_EVENTS).astype(object).fillna(False).astype(bool)
     marks = {str(name): frame["date"][happened] for name, happened in events.items()}
     frame = frame[~frame["path"].map(is_record)]
     folders = frame["path"].map(posixpath.dirname)

@@ -24,7 +24,7 @@ def of_trend(frame: pd.DataFrame) -> Summary:
         failed = frame.dropna(subset="failed").drop_duplicates("path")
         summary.headline += f" {count(len(failed), 'run')} failed."
         summary.warnings += [
-            f"The run of {date:%Y-%m-%d %H:%M} failed. {' '.join(reason.splitlines())}"
+            f"The run of {date:%Y-%m-%d %H:%M} failed. {reason}"
             for date, reason in failed[["date", "failed"]].tail(FAILURES_SHOWN).values
         ]
     return summary

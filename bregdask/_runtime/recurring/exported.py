@@ -26,9 +26,8 @@ def export_latest(root: str, ending: str, monitor: Monitor) -> None:
     if url := latest(root)[0]:
         record = {"table": table_of(url, ending).rpartition("/")[2]}
         if paths.read_json(f"{root}/{RECORD}") != record:
-            monitor.stage(
-                "write the table", partial(_write, url, ending, f"{root}/latest.{ending}")
-            )
+            write = partial(_write, url, ending, f"{root}/latest.{ending}")
+            monitor.stage("write the table", write)
             paths.write_json(f"{root}/{RECORD}", record)
 
 

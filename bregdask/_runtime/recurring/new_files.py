@@ -114,7 +114,7 @@ def _refusal(faults: dict[str, str], outcome: Outcome) -> str:
     reasons = list(dict.fromkeys(faults.values()))[:_REASONS_SHOWN]
     names = some([paths.public_name(url).rpartition("/")[2] for url in faults])
     others = f" The other new files are in {outcome.url}." * outcome.has_result
-    return "\n".join([*reasons, f"Left for the next run: {names}.{others}"])
+    return " ".join([*reasons, f"Left for the next run: {names}.{others}"])
 
 
 def unhandled(job: Job, root: str) -> list[str]:
