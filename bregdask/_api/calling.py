@@ -7,6 +7,7 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
 from bregdask._api.command import Command
+from bregdask._errors import InputError
 from bregdask._monitor import collected_warnings, with_warnings
 
 if TYPE_CHECKING:
@@ -62,12 +63,33 @@ def with_columns(arguments: dict[str, Any]) -> dict[str, Any]:
     )
     how = {"ids": key, "groups": group, "drop": drop, "keep": keep}
     how["infer"] = arguments["infer"] and not skips
-    arguments["features"] = first = as_features(x, label, target=target, **how)
+    make = _with_known_targets if arguments["options"]["invalid"] == "skip" else as_features
+    arguments["features"] = first = make(x, label, target=target, **how)
     if arguments["test"] is not None:
         arguments["test"] = as_features_like(
             arguments["test"], first.attrs.get("reading", {}), grouped=True
         )
     return arguments
+
+
+def _with_known_targets(x: Any, label: Any, *, target: Any, **how: Any) -> xr.Dataset:
+    """`as_features`, less the rows whose target is missing."""
+    import numpy as np
+
+    from bregdask._data.features import as_features
+    from bregdask._data.memory.arrays import as_frame, is_frame
+    from bregdask._data.memory.frames import as_targets, without_rows
+
+    named = isinstance(target, str) and is_frame(x) and target in x
+    given = np.asarray(x[target] if named else target)
+    if given.ndim != 1 or not (gaps := np.isnan(values := as_targets(given, optional=True))).any():
+        return as_features(x, label, target=target, **how)
+    if named:
+        x = as_frame(x, lazy=False).assign(**{target: np.nan_to_num(values)})
+    found = as_features(x, label, target=target if named else np.nan_to_num(values), **how)
+    if gaps.all():
+        raise InputError("Every target is missing. Give rows that have one.")
+    return without_rows(found, gaps, "the target is missing")
 
 
 def _job(command: type[Command], values: dict[str, Any]) -> Command:

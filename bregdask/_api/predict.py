@@ -335,7 +335,8 @@ def predict(
         A result of `tune`, or its path.
     x
         A feature set, or anything that `as_features` takes. Named columns are matched by name, and
-        read as the training set's were. Any that the model does not use are left out.
+        read as the training set's were. Any that the model does not use are left out. A pandas
+        series is one row.
     coverage
         The share of new rows whose truth lies in their set or interval.
     fail_on_drift

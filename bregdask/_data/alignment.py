@@ -11,6 +11,7 @@ import xarray as xr
 
 from bregdask._data.data_warnings import refuse_respelt
 from bregdask._data.formats.columns import find, fold, order_like
+from bregdask._data.formats.notation import FRACTIONS
 from bregdask._data.formats.sparse.anndata import matrices_called
 from bregdask._data.formats.stored import how_read, is_exact
 from bregdask._data.wording import some
@@ -30,6 +31,7 @@ from bregdask._store.sparse import feature_names, numbered
 from bregdask._store.sparse_array import sparse_rows
 
 log = logging.getLogger("bregdask")
+_UNNAMED = "The second set"
 
 
 def aligned(other: xr.Dataset, like: xr.Dataset, scale: float = 1) -> xr.Dataset:
@@ -37,10 +39,10 @@ def aligned(other: xr.Dataset, like: xr.Dataset, scale: float = 1) -> xr.Dataset
 
     Its numbers are multiplied by `scale`, before any that is missing takes the median of `like`.
     """
-    names = source_name(other) or "The second set", source_name(like) or "the reference set"
+    names = source_name(other) or _UNNAMED, source_name(like) or "the reference set"
     _require_same_matrix(other, like, *names)
     if is_exact(like):
-        refuse_respelt(other.attrs.get("respelt", {}), source_name(other) or "the second set")
+        refuse_respelt(other.attrs.get("respelt", {}), _within(names[0]))
     _require_same_units(other, like, *names)
     exact = is_exact(like) or is_exact(other)
     other = widened(_labelled_like(other, like, exact), like)
@@ -66,6 +68,11 @@ def aligned(other: xr.Dataset, like: xr.Dataset, scale: float = 1) -> xr.Dataset
     return Encoder(wanted, source, np.ones(len(source)), scale).encoded(other)
 
 
+def _within(name: str) -> str:
+    """As it reads inside a sentence."""
+    return name.lower() if name == _UNNAMED else name
+
+
 def _require_same_matrix(other: xr.Dataset, like: xr.Dataset, name: str, reference: str) -> None:
     """The layers of an AnnData have the same columns, so nothing else would show a mix-up."""
     wanted = how_read(like).get("features")
@@ -82,21 +89,27 @@ def _require_same_units(other: xr.Dataset, like: xr.Dataset, name: str, referenc
     for title in sorted(units[0].keys() | units[1].keys()):
         own, wanted = (each.get(title, "") for each in units)
         unlike = bool(own and wanted and own != wanted)
-        if {own, wanted} == {"%", ""}:
-            plain, percent = (_peak(each, title) for each in (other, like)[:: 1 if wanted else -1])
-            unlike = 0 < plain < 1 < percent
+        of_excel = FRACTIONS in (own, wanted)
+        if {own, wanted} in ({"%", ""}, {FRACTIONS, ""}):
+            plain, marked = (_sizes(each, title) for each in (other, like)[:: 1 if wanted else -1])
+            unlike = 0 < plain.max() < 1 < marked.max()
+            if of_excel:
+                unlike = np.median(plain) > max(1, marked.max())
         if unlike:
+            mine, theirs = (u or ("%" if of_excel else FRACTIONS) for u in (own, wanted))
             raise InputError(
-                f"{name}: column {title!r} is in {own or 'fractions'}, and in {reference} it is in "
-                f"{wanted or 'fractions'}. Write both alike."
+                f"{name}: column {title!r} is in {mine}, and in {reference} it is in "
+                f"{theirs}. Write both alike."
+                + " Excel holds a cell that shows 8.9% as 0.089."
+                * of_excel
             )
 
 
-def _peak(features: xr.Dataset, title: str) -> float:
-    """Of a column's first values, leaving out medians."""
+def _sizes(features: xr.Dataset, title: str) -> np.ndarray:
+    """Of a column's first values, leaving out medians and zeros unless there is no other."""
     found = find(Encoding.of(features).columns, title)
-    rows = next(chunks_with_gaps(features))[1]
-    return float(np.nan_to_num(np.abs(rows[:, found[:1]])).max(initial=0))
+    sizes = np.abs(next(chunks_with_gaps(features))[1][:, found[:1]])
+    return sizes[sizes > 0] if (sizes > 0).any() else np.zeros(1)
 
 
 def _labelled_like(other: xr.Dataset, like: xr.Dataset, exact: bool) -> xr.Dataset:
@@ -154,7 +167,7 @@ def _encoder(own: Encoding, wanted: Encoding, name: str, reference: str, exact: 
     if len(own.categorical) != len(wanted.categorical):
         mine, theirs = (", ".join(map(repr, each.categorical)) or "none" for each in (own, wanted))
         raise InputError(
-            f"The categorical columns of {reference} are {theirs}, and {name} has {mine}. "
+            f"The categorical columns of {reference} are {theirs}, and {_within(name)} has {mine}. "
             f"Both need the same ones, read with {option('categorical')}."
         )
     cells = _derived_order(own, wanted, name, reference)
@@ -197,8 +210,8 @@ def _derived_order(own: Encoding, wanted: Encoding, name: str, reference: str) -
             for each in (own, wanted)
         )
         raise InputError(
-            f"The columns of text and dates of {reference} are {theirs}, and {name} has {mine}. "
-            f"Both need the same ones, read with {option('text')} and {option('date')}."
+            f"The columns of text and dates of {reference} are {theirs}, and {_within(name)} has "
+            f"{mine}. Both need the same ones, read with {option('text')} and {option('date')}."
         )
     return order
 

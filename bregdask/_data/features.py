@@ -47,7 +47,7 @@ from bregdask._data.memory.arrays import (
     is_frame,
     is_plain,
 )
-from bregdask._data.memory.types import survey_of, with_numbers
+from bregdask._data.memory.types import survey_of, with_booleans, with_numbers
 from bregdask._data.wording import some
 from bregdask._errors import InputError, suggest
 from bregdask._options import Reading
@@ -450,6 +450,8 @@ def as_features_like(
         }
         found = as_features(x, labels, ids=key, keep=keep, exact_labels=exact, **how)
         return _with_any_targets(found, x.obs.get(reading.get("target")))
+    if isinstance(x, pd.Series) and wanted is not None and not has_lists(x.to_frame()):
+        x = x.to_frame().T.infer_objects()  # One row, as `frame.iloc[0]` gives it.
     if not is_frame(x := as_frame(x)):
         return as_features(x)
 
@@ -477,6 +479,7 @@ def as_features_like(
     if wanted is not None:
         rest = [title for title in x if title not in settled or title in both_ways]
         x = x.drop(columns=[rest[at] for at in extra_columns(rest, wanted, "The frame")])
+        x = with_booleans(x, set(rest)) if isinstance(x, pd.DataFrame) else x
     if label is not None and pd.isna(np.asarray(x[label])).any():
         x[label] = x[label].astype(object).fillna("")
     found = as_features(

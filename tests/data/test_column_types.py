@@ -212,3 +212,14 @@ def test_a_dry_run_counts_on_the_encoded_columns(tmp_path, command, out):
     customers().to_csv(path := tmp_path / "t.csv", index=False)
     assert "120" in command("tune", path, *FLAGS, "--dry-run", label="churn", out=out)
     assert not out.exists()
+
+
+def test_dots_put_the_day_first_whatever_order_other_dates_have():
+    def read(*cells, **options):
+        found = bd.as_features(pd.DataFrame({"d": cells}), date="d", **options)
+        return found["features"].sel(feature="d: days").values.tolist()
+
+    assert read("01.02.2024") == [days(2024, 2, 1)]
+    assert read("01.02.24", "01/02/24", day_first=False) == [days(2024, 2, 1), days(2024, 1, 2)]
+    with pytest.raises(bd.InputError, match=r"'01\.31\.2024' is not a date\. Write it as"):
+        read("01.02.2024", "01.31.2024")

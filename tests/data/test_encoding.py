@@ -180,7 +180,7 @@ def test_mistakes_are_named(save, refusal, shrink):
     empty = bd.read_features(save(TRAINING.assign(bill=np.nan), "e"), **OPTIONS)
     with pytest.raises(bd.InputError, match=r"Column 'bill' of .* has no value, and so no median"):
         bd.nearest_neighbors(empty)
-    with pytest.raises(bd.InputError, match="are 'island', 'rank', and The second set has none"):
+    with pytest.raises(bd.InputError, match="are 'island', 'rank', and the second set has none"):
         bd.nearest_neighbors(bd.read_features(table, **OPTIONS), queries=np.ones((1, 2)))
     with pytest.raises(bd.InputError, match="column 'island': the value is missing"):
         bd.as_features(TRAINING, "species", categorical="island")

@@ -3,8 +3,10 @@
 import datetime
 import re
 import zipfile
+from contextlib import nullcontext
 
 import openpyxl
+import pandas as pd
 import pytest
 import xlwt
 from trees import KINDS, X, read
@@ -146,3 +148,23 @@ def test_a_formula_that_xlwt_wrote_stops_the_run(tmp_path, refusal, first):
             sheet.write(number, at, xlwt.Formula("A2") if number == 5 and at >= first else value)
     book.save(path := tmp_path / "t.xls")
     assert f"line 6, column {first + 1} (from 1): the formula" in refusal(path, label="kind")
+
+
+@pytest.mark.parametrize("style", ["0.0%", '0.0"%"'])
+@pytest.mark.parametrize("old", [False, True])
+def test_cells_shown_as_percentages_do_not_meet_plain_ones(tmp_path, old, style):
+    rates, path = [0.089, 0.12, 0.05], str(tmp_path / "book")
+    book = xlwt.Workbook() if old else openpyxl.Workbook()
+    sheet = book.add_sheet("a") if old else book.active
+    for at, cell in enumerate(["rate", *rates]):
+        if old:
+            sheet.write(at, 0, cell, xlwt.easyxf(num_format_str=style))
+        else:
+            sheet.cell(at + 1, 1, cell).number_format = style
+    book.save(path)
+    shown, plain = bd.read_features(path), pd.DataFrame({"rate": rates})
+    assert not bd.nearest_neighbors(shown, "euclidean", queries=plain)["score"].any()
+    for first, second in ((shown, plain * 100), (plain * 100, shown)):
+        refusal = pytest.raises(bd.InputError, match=r"'rate' is in .* shows 8\.9% as 0\.089")
+        with refusal if style == "0.0%" else nullcontext():
+            bd.nearest_neighbors(first, queries=second)

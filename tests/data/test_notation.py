@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from runtime import hooks
 
 import bregdask as bd
 
@@ -85,3 +86,19 @@ def test_sets_must_agree_on_a_unit(write, refusal):
         bd.nearest_neighbors(rates, queries=table_of([0.05, 0.2]), k=1)
     found = bd.nearest_neighbors(rates, queries=table_of([19.0, 5.0]), k=1, measure="euclidean")
     np.testing.assert_array_equal(found["neighbor"][:, 0], [2, 0])
+
+
+ONE = {"measures": "euclidean", "transforms": "none", "votes": "uniform", "k": 1}
+
+
+def test_a_model_of_booleans_takes_yes_and_no_and_a_series_as_one_row(tmp_path, cli, monkeypatch):
+    hooks.without_cluster(monkeypatch)
+    rows = pd.DataFrame({"x": ["TRUE", "FALSE"] * 3, "n": np.arange(6) / 99, "y": list("ab") * 3})
+    model = bd.tune(rows, label="y", **ONE, out=tmp_path / "model")
+    new = pd.DataFrame({"x": ["No", " YES"], "n": [0.0, 0.0]}, ["p", "q"])
+    assert bd.predict(model, new)["predicted"].values.tolist() == ["b", "a"]
+    assert bd.predict(model, new.loc["q"])["predicted"].to_series().to_dict() == {"q": "a"}
+    for name in ("csv", "parquet"):
+        SAVERS[name](new.reset_index(drop=True), path := tmp_path / name)
+        cli("predict", tmp_path / "model", path, "--no-prefect", "--out", f"{path}.csv", code=0)
+        assert pd.read_csv(f"{path}.csv")["predicted"].tolist() == ["b", "a"]

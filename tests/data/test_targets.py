@@ -82,3 +82,14 @@ def test_targets_in_memory_are_float64():
         assert found["target"].values.tolist() == Y.tolist()
         assert found["features"].values.tolist() == X.tolist()
     assert bd.as_features(X, target=[1, 2, 3, 4])["target"].dtype == np.float64
+
+
+def test_tune_skips_the_gaps_in_a_frames_target_and_names_label_for_words():
+    one = {"measures": "euclidean", "transforms": "none", "votes": "uniform", "k": 1}
+    gappy = TABLE.assign(price=[0.1, None, 3, 7])
+    for x, target in ((gappy, "price"), (X, gappy["price"])):
+        model = bd.tune(x, target=target, invalid="skip", **one)
+        assert model["target"].to_series().to_dict() == {0: 0.1, 2: 3, 3: 7}
+        assert model["skipped_row"].values.tolist() == [1]
+    with pytest.raises(bd.InputError, match=r"'yes' is not a finite number.* classes to label="):
+        bd.tune(TABLE.assign(price=["yes", "no"] * 2), target="price")

@@ -59,9 +59,16 @@ def readings(texts: pa.Array) -> Readings:
             one, two = fields["one"], fields["two"]
             found.day_first[own] = _moments(fields | {"day": one, "month": two})
             found.month_first[own] = _moments(fields | {"day": two, "month": one})
+            usual = own[_are_dotted(texts.take(own)) & ~np.isnat(found.day_first[own])]
+            found.month_first[usual] = found.day_first[usual]
         else:
             found.day_first[own] = found.month_first[own] = _moments(fields)
     return found
+
+
+def _are_dotted(texts: pa.Array) -> np.ndarray:
+    """As in 31.01.2024, where the day always comes first."""
+    return mask(pc.match_substring_regex(texts, r"^\D*\d\d?\. ?\d\d?\."))
 
 
 def _numbers(texts: pa.Array) -> np.ndarray:
@@ -90,6 +97,7 @@ def read_dates(
     coded = pc.utf8_trim_whitespace(texts).dictionary_encode()
     texts, codes = coded.dictionary, coded.indices.to_numpy()
     both = readings(texts)
+    both.month_first[_are_dotted(texts) & np.isnat(both.day_first)] = np.datetime64("NaT")
     chosen, other = both if day_first else both[::-1]
     wrong = np.isnat(chosen) & ~are_gaps(texts)
     faults = {}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from bregdask._data.formats.cells import is_value
 from bregdask._data.formats.columns import Columns, Request, is_named_like_id
 from bregdask._data.formats.faults import not_numbers
-from bregdask._data.formats.notation import is_number
+from bregdask._data.formats.notation import are_yes_no, is_number
 from bregdask._preprocess.columns import GAPS
 
 
@@ -23,6 +23,8 @@ def with_types(
         if request.reading.infer and title not in columns.numeric:
             unsure = (at in heads and not cells) or any(words) or is_named_like_id(title)
             unknown |= {at} if unsure or any(map(_is_none, cells)) else set()
+        elif request.wanted is not None and are_yes_no(cells):
+            continue  # The model has booleans there.
         elif cells and title not in request.numbers and not any(map(_is_numeric, cells)):
             textual[title] = f"text, such as {cells[0][:60]!r}"
     if textual:

@@ -15,6 +15,8 @@ from bregdask._errors import InputError, option
 from bregdask._preprocess.columns import GAPS, Name
 
 BOOLEAN = "true or false"  # stands where a unit does
+FRACTIONS = "fractions"  # the unit of numbers that a spreadsheet shows as percentages
+YES_NO = {"yes": "true", "no": "false"}  # Elsewhere than in a column of booleans, categories.
 _TRUE, _FALSE = ("true", "wahr", "vrai", "verdadero"), ("false", "falsch", "faux", "falso")
 _FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 _SPACE = " \u00a0\u202f"
@@ -57,6 +59,10 @@ def is_boolean(cell: str) -> bool:
     return cell.strip().lower() in _TRUE + _FALSE
 
 
+def are_yes_no(cells: Iterable[str]) -> bool:
+    return all(cell.strip().lower() in YES_NO for cell in cells)
+
+
 def is_number(cell: str) -> bool:
     return is_boolean(cell) or spelt(cell) is not None
 
@@ -95,7 +101,9 @@ class Notation:
     ungrouped: set[Name] = field(default_factory=set)  # with fractions, and no sign of thousands
 
     @classmethod
-    def of(cls, heads: Mapping[Name, list[str]], decimal: str | None, name: str) -> "Notation":
+    def of(
+        cls, heads: Mapping[Name, list[str]], decimal: str | None, name: str, yes_no: bool = False
+    ) -> "Notation":
         """From the first cells of each column of numbers, and any mark that the user gave."""
         found = cls(decimal or ".", bool(decimal))
         marked: dict[str, tuple[str, str]] = {}  # the cells that may show the decimal mark
@@ -103,6 +111,8 @@ class Notation:
             cells = [cell for cell in map(str.strip, cells) if cell not in GAPS]
             if not cells:
                 found.unseen.add(title)
+            elif yes_no and are_yes_no(cells):
+                found.units[title] = BOOLEAN
             elif re.search(r"[^-+0-9.eE]|\.\d*\.", "e".join(cells)):
                 numbers = {cell: each for cell in cells if (each := spelt(cell))}
                 marked |= numbers
@@ -132,6 +142,8 @@ class Notation:
     def read(self, texts: pa.Array, title: Name) -> tuple[np.ndarray, dict[int, Fault]]:
         """A column's numbers, with NaN for a gap; and the cells that are neither."""
         texts = pc.utf8_trim_whitespace(texts)
+        for word, boolean in YES_NO.items() if self.units.get(title) == BOOLEAN else ():
+            texts = pc.replace_substring_regex(texts, f"(?i)^{word}$", boolean)
         values, valid, units = _parsed(
             texts, self.decimal, self.sure and title not in self.ungrouped
         )

@@ -40,8 +40,16 @@ def as_targets(values: np.ndarray, optional: bool = False) -> np.ndarray:
     notation = Notation.of({"target": texts[:200].to_pylist()}, None, "The targets")
     targets, faults = targets_of(texts, "target", notation, optional)
     for at, fault in sorted(faults.items()):
-        raise InputError(f"Row {at}: {fault.problem}. Correct it, or leave the row out.")
+        raise InputError(f"Row {at}: {fault.problem}. {fault.remedy}, or leave the row out.")
     return targets
+
+
+def without_rows(features: xr.Dataset, chosen: np.ndarray, reason: str) -> xr.Dataset:
+    """The set less the rows of this mask, which it records as skipped."""
+    rows = np.flatnonzero(chosen)
+    skipped = {"skipped_row": rows, "skipped_source": np.full(len(rows), "", object)}
+    skipped["skipped_reason"] = np.full(len(rows), reason, object)
+    return features.isel(sample=~chosen).assign(build("features", skipped).variables)
 
 
 def with_kept(features: xr.Dataset, columns: Mapping[Any, Any]) -> xr.Dataset:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from bregdask._data.formats.cells import is_value
 from bregdask._data.formats.columns import is_named_like_id
 from bregdask._data.formats.faults import Fault
-from bregdask._data.formats.notation import Notation, is_number
+from bregdask._data.formats.notation import YES_NO, Notation, are_yes_no, is_number
 from bregdask._data.inference import Survey
 from bregdask._data.wording import some
 from bregdask._errors import InputError
@@ -73,6 +73,17 @@ def with_numbers(
         refuse(faults)
         frame.isetitem(at, np.array(values))
     return frame, {str(title): unit for title, unit in notation.units.items() if unit}
+
+
+def with_booleans(frame: pd.DataFrame, titles: Collection[Any]) -> pd.DataFrame:
+    """With true and false in those of these columns that say yes and no."""
+    frame = frame.copy(deep=False)
+    for at, (title, dtype) in enumerate(frame.dtypes.items()):
+        if title in titles and not pd.api.types.is_numeric_dtype(dtype):
+            cells = frame.iloc[:, at].astype("string").str.strip()
+            if are_yes_no(cells[~cells.isin(GAPS)].dropna().unique()):
+                frame.isetitem(at, cells.str.lower().map(YES_NO).array)
+    return frame
 
 
 def _are_words(cells: list[str]) -> bool:

@@ -57,7 +57,7 @@ def table_source(table: Table, request: Request, name: str) -> Source:
         at: heads[at] for at in heads if at in (*columns.positions, columns.roles.get("target"))
     }
     by_title: dict[Name, list[str]] = {schema.names[at]: cells for at, cells in heads.items()}
-    notation = Notation.of(by_title, request.reading.decimal, name)
+    notation = Notation.of(by_title, request.reading.decimal, name, request.wanted is not None)
     dtypes = {_dtype(schema.field(at), name) for at in columns.positions} or {np.dtype(np.uint8)}
     dtype = feature_dtype(np.result_type(*dtypes), name)
     if missing := bool(request.reading.missing):

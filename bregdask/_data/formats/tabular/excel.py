@@ -17,7 +17,7 @@ from bregdask._data.formats.cells import Cells, count_numbers, filled
 from bregdask._data.formats.columns import Request, fold
 from bregdask._data.formats.files import naming_damage, open_seekable, require
 from bregdask._data.formats.lists import is_list
-from bregdask._data.formats.notation import spelt
+from bregdask._data.formats.notation import FRACTIONS, spelt
 from bregdask._data.formats.rows import Batch, Source, batch_rows
 from bregdask._data.formats.text.dialect import Dialect, Row
 from bregdask._data.formats.text.layout import HEAD_ROWS, layout_of
@@ -34,6 +34,20 @@ class Sheet(NamedTuple):
 
 class _Unsaved(str):
     """Stands for the value of a formula that was saved without one."""
+
+
+class _Percentage(float):
+    """A fraction that is shown as a percentage."""
+
+
+class _PercentageText(str):
+    pass
+
+
+def _shown(value: Any, style: str) -> Any:
+    """A sign in quotes or after a backslash is only text."""
+    percent = "%" in style and "%" in re.sub(r'"[^"]*"|\\.', "", style)
+    return _Percentage(value) if percent and type(value) in (int, float) else value
 
 
 Opener = Callable[[str], AbstractContextManager[dict[str, Sheet]]]
@@ -57,6 +71,8 @@ def _xlsx(url: str) -> Iterator[dict[str, Sheet]]:
         formulas = None
         for number, row in enumerate(rows(sheet)):
             found = [cell.value for cell in row]
+            if number < HEAD_ROWS:
+                found = [_shown(cell.value, cell.number_format or "") for cell in row]
             for at, cell in enumerate(row):
                 if cell.value in unsaved and cell.data_type == "n" and hasattr(cell, "row"):
                     if formulas is None:
@@ -88,7 +104,10 @@ def _xls(url: str) -> Iterator[dict[str, Sheet]]:
         # xlwt saves empty text for each formula, and for no other cell.
         if cell.ctype == xlrd.XL_CELL_TEXT and not cell.value and by_xlwt:
             return _Unsaved("0")
-        return cell.value
+        if cell.ctype != xlrd.XL_CELL_NUMBER:
+            return cell.value
+        style = book.format_map.get(book.xf_list[cell.xf_index].format_key)
+        return _shown(cell.value, style.format_str or "" if style else "")
 
     def values(sheet: Any) -> Iterable[Iterable[Any]]:
         return (map(value, row) for row in sheet.get_rows())
@@ -97,7 +116,9 @@ def _xls(url: str) -> Iterator[dict[str, Sheet]]:
         content = file.read()
     by_xlwt = b"\x5c\x00\x70\x00None " in content[:4096]  # its record of who wrote the file
     try:
-        book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO())
+        book = xlrd.open_workbook(
+            file_contents=content, logfile=io.StringIO(), formatting_info=True
+        )
     except (xlrd.XLRDError, xlrd.compdoc.CompDocError, LookupError, struct.error) as error:
         raise InputError(
             f"{public_name(url)} is an Office file that cannot be read as a workbook ({error}). "
@@ -126,6 +147,9 @@ def _open(opener: Opener, url: str, request: Request) -> Source:
     margin = min([margin, *(_start(cells) for cells in rows if len(cells) == width)])
     rows = [_placed(cells, margin, width - margin) for cells in rows]
     layout = layout_of(rows, [number - 1 for number in numbers], Dialect(","), request, name)
+    for at, column in zip(layout.columns.positions, layout.columns.features, strict=True):
+        if any(isinstance(cells[at], _PercentageText) for cells in rows):
+            layout.notation.units.setdefault(column, FRACTIONS)
     exact = len(rows) < HEAD_ROWS
     count = sum(number > layout.skip for number in numbers)
     count = count if exact else max(count, sheets[title].height - layout.skip)
@@ -199,7 +223,8 @@ def _rows(sheet: Sheet, decimal: str) -> Iterator[tuple[int, Cells]]:
         if isinstance(value, str):
             return value
         if isinstance(value, float):
-            return repr(value).removesuffix(".0").replace(".", decimal)
+            digits = repr(value).removesuffix(".0").replace(".", decimal)
+            return _PercentageText(digits) if isinstance(value, _Percentage) else digits
         return "" if value is None else str(int(value) if isinstance(value, bool) else value)
 
     for number, values in enumerate(sheet.values(), 1):

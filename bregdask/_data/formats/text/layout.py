@@ -142,7 +142,7 @@ def layout_with_names(
     if "target" in columns.roles:
         heads[columns.titles["target"]] = written(columns.roles["target"])
     given = decimal or request.reading.decimal_beside(dialect.separator)
-    notation = Notation.of(heads, given, name)
+    notation = Notation.of(heads, given, name, request.wanted is not None)
     if unclear := dialect.separator == ";" and notation.decimal == "." and not notation.sure:
         refuse_unclear_points((cell for cells in heads.values() for cell in cells), name)
     return Layout(
