@@ -1,12 +1,13 @@
 """How often `predict` finds drift in mixed tables, with and without a change of units.
 
-    BREGDASK_DATA=FOLDER python benchmarks/drift.py [SPLITS [BATCHES [TABLE...]]] [--search]
+    BREGDASK_DATA=FOLDER python benchmarks/drift.py [SPLITS [BATCHES [TABLE...]]] [--search | --cost]
 
 The tables are those of mixed.py. Each is split in half at random, one half is tuned on, and batches
 of 400 rows are drawn from the other. The main column is the one of numbers with over two values
 whose shuffling costs boosted trees most. Every batch is predicted as it is, and with that column
-multiplied by 2.5. The last lines time the test on a stored model of two million rows.
-Models have one candidate, unless --search lets `tune` choose.
+multiplied by 2.5. Models have one candidate, unless --search lets `tune` choose.
+
+With --cost, it times the test on a stored model of two million rows instead.
 """
 
 import logging
@@ -89,9 +90,10 @@ def main(grid: dict[str, Any], splits: str = "5", batches: str = "4", *names: st
     print(shares.groupby(["table", "column"]).mean().round(2).to_string(na_rep=""), end="\n\n")
     for name, each in shares.items():
         print(f"{name}: {each.sum():.0f} of {each.count()}")
-    if not names:
-        cost()
 
 
 if __name__ == "__main__":
-    main({} if "--search" in sys.argv else ONE, *(a for a in sys.argv[1:] if a != "--search"))
+    if "--cost" in sys.argv:
+        cost()
+    else:
+        main({} if "--search" in sys.argv else ONE, *(a for a in sys.argv[1:] if a != "--search"))
