@@ -1,6 +1,6 @@
 """How often `predict` finds drift in mixed tables, with and without a change of units.
 
-    BREGDASK_DATA=FOLDER python benchmarks/drift.py [SPLITS [BATCHES [TABLE...]]] [--search | --cost]
+    BREGDASK_DATA=FOLDER python benchmarks/drift.py [SPLITS [BATCHES [TABLE...]]] [--search]
 
 The tables are those of mixed.py. Each is split in half at random, one half is tuned on, and batches
 of 400 rows are drawn from the other. The main column is the one of numbers with over two values

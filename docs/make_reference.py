@@ -47,7 +47,7 @@ many commands share are [at the end](#shared-options).
 | 0 | The result is finished, or was up to date |
 | 1 | A transient fault, such as a lost cluster or a full disk. The same command resumes |
 | 2 | Bad input. The message gives the remedy |
-| 3 | The result is stored, but scores less than `--fail-below`, or has drifted under `--fail-on-drift` |
+| 3 | The result is stored, but fails `--fail-below` or `--fail-on-drift` |
 | 130 | Ctrl-C. The same command resumes |"""
 VARIABLES = """\
 Every variable that each kind of store may hold. A variable is present only where it applies.

@@ -29,7 +29,7 @@ class Dating(Options):
         None, ge=1, description="Delete all but this many finished results. Default: keep all."
     )
     pinned: list[str] = Field([], description="Paths of results that keep_last never deletes.")
-    table: Literal["csv", "parquet"] | None = Field(
+    export: Literal["csv", "parquet"] | None = Field(
         None, description="Also write each result as OUT/DATE.csv and OUT/latest.csv, or .parquet."
     )
 

@@ -63,7 +63,7 @@ def with_columns(arguments: dict[str, Any]) -> dict[str, Any]:
     )
     how = {"ids": key, "groups": group, "drop": drop, "keep": keep}
     how["infer"] = arguments["infer"] and not skips
-    make = _with_known_targets if arguments["options"]["invalid"] == "skip" else as_features
+    make: Any = _with_known_targets if arguments["options"]["invalid"] == "skip" else as_features
     arguments["features"] = first = make(x, label, target=target, **how)
     if arguments["test"] is not None:
         arguments["test"] = as_features_like(

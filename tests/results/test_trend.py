@@ -80,7 +80,7 @@ def test_the_command_prints_each_format_and_draws(root, tmp_path, cli):
     with mock.patch.object(Figure, "savefig", autospec=True) as saving:
         bd.trend(root / "inbox", out=tmp_path / "inbox.png")
     legend = saving.call_args.args[0].axes[0].get_legend()
-    assert {text.get_text() for text in legend.texts} == {*NAMES, "beyond chance"}
+    assert {text.get_text() for text in legend.texts} == {*NAMES, "beyond chance", "drift"}
 
 
 def test_unfinished_and_damaged_results_are_left_out(tmp_path, caplog):

@@ -220,7 +220,7 @@ def test_a_bad_file_fails_each_run_and_holds_up_no_other(content, reason):
     Path("inbox/b.csv").write_bytes(content)
     write("inbox/c.csv")
     with pytest.raises(InputError, match=reason) as raised:
-        predict(table="csv")
+        predict(export="csv")
     [result] = stored("predictions")
     assert str(raised.value).endswith(f"next run: 'b.csv'. The other new files are in {result}.")
     assert ids_in("predictions/latest.csv") == ["a0", "c0"]
@@ -258,13 +258,13 @@ def test_each_result_gets_its_table_once_and_loses_it_when_pruned():
     tune(0)
     write("inbox/a.csv")
     with pytest.raises(KeyboardInterrupt):
-        predict(AtStage("write the table", interrupt), table="parquet")
+        predict(AtStage("write the table", interrupt), export="parquet")
     write("inbox/b.csv")
-    predict(table="parquet")
+    predict(export="parquet")
     tables = sorted(map(str, Path("predictions").glob("*.parquet")))
     assert list(map(ids_in, tables)) == [["a0"], ["b0"], ["b0"]]
     os.remove("predictions/latest.parquet")  # Someone takes it away.
-    predict(table="parquet", keep_last=1)
+    predict(export="parquet", keep_last=1)
     assert list(map(str, Path("predictions").glob("*.parquet"))) == [tables[1]]
 
 

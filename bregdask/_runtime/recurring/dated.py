@@ -38,7 +38,7 @@ def run_dated(
     only_new: bool = False,
     keep_last: int | None = None,
     pinned: Sequence[str] = (),
-    table: str | None = None,
+    export: str | None = None,
 ) -> Outcome:
     """Run a job whose `out` is the root. Raises `OverlapError` if another run of it is going."""
     root = job.out.rstrip("/")
@@ -47,13 +47,13 @@ def run_dated(
         if Planning.of(job).dry_run:
             return step(job, root, monitor, flow_run_id)
         with _alone(root, monitor, flow_run_id):
-            if table:  # The last run may have stopped between its result and its table.
-                export_latest(root, table, monitor)
+            if export:  # The last run may have stopped between its result and its table.
+                export_latest(root, export, monitor)
             outcome = step(job, root, monitor, flow_run_id)
-            if table:
-                export_latest(root, table, monitor)
+            if export:
+                export_latest(root, export, monitor)
             if keep_last:
-                prune(root, keep_last, pinned, table)
+                prune(root, keep_last, pinned, export)
     return outcome
 
 

@@ -40,7 +40,7 @@ def in_use(job: Job) -> Iterator[None]:
         yield
 
 
-def prune(root: str, keep_last: int, pinned: Sequence[str], table: str | None) -> None:
+def prune(root: str, keep_last: int, pinned: Sequence[str], export: str | None) -> None:
     """Delete the finished results before the last few, with their tables and the failures.
 
     Call it with the lease on `root`.
@@ -66,8 +66,8 @@ def prune(root: str, keep_last: int, pinned: Sequence[str], table: str | None) -
             ):
                 logger.info("%s is in use, and is not pruned.", url)
                 continue
-            if table:
-                paths.remove(table_of(url, table))
+            if export:
+                paths.remove(table_of(url, export))
             _delete(url, attributes["kind"])
             for folder in readers:
                 paths.remove(folder)

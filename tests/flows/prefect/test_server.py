@@ -117,7 +117,7 @@ def test_three_nights_with_a_good_file_a_malformed_one_and_other_units(
         model = "model.zarr"
         sources = "inbox/*.csv"
         only_new = true
-        table = "csv"
+        export = "csv"
     """)
     serving, path = programs.start("bregdask serve jobs.toml"), "/deployments/name/bregdask-predict"
     programs.until(lambda: api.answers(f"{path}/nights"), serving)
