@@ -158,6 +158,12 @@ class EvaluateJob(LabelledCommand, Planning):
             raise InputError("A test set and a hold-out are both given. Choose one.")
         require_labels(features)
         require_test_labels(test)
+        filters = [role for role in ("same", "time") if role in features]
+        if filters and self.classifier != "knn":
+            raise InputError(
+                f"{option(filters[0])} needs neighbours, not class means. "
+                f"Leave out {option('classifier')}."
+            )
         split = None if self.holdout is None else partial(holdout.split, self.holdout, self.seed)
         measures, optional = self.resolve_measures(), not self.measures
         prepared = prepare(
@@ -194,10 +200,7 @@ class EvaluateJob(LabelledCommand, Planning):
                 prepared, self.k, context, labels, previous
             )
             variables = dict.fromkeys(("gallery_id", "gallery_label"), classes[reference_labels])
-        for measure, own in zip(prepared.measures, found, strict=True):
-            own["distance"] = neighbors.distances(measure, own["separation"])
         variables |= neighbors.stacked(found)
-        weighting = Weighting(head, variables.pop("distance"))
         votes = partial(
             assess,
             variables["neighbor"],
@@ -209,7 +212,7 @@ class EvaluateJob(LabelledCommand, Planning):
             voters=self.k if voting else 1,
             leave_one_out=voting and prepared.queries is None,
             k=self.k,
-            weighting=None if self.vote == "uniform" else weighting,
+            weightings=[] if self.vote == "uniform" else Weighting.each(head, prepared, found),
             relevant=relevant,
         )
         stage = context.monitor.stage
@@ -259,6 +262,8 @@ def evaluate(
     k: int = 1,
     test: Any = None,
     *,
+    same: Any = None,
+    time: Any = None,
     holdout: float | None = None,
     seed: int = 0,
     recall: float = 1,
@@ -285,14 +290,16 @@ def evaluate(
     test
         A labelled feature set to classify, with `features` as the reference set.
     holdout
-        Classify this fraction of each class instead, by the rest. Groups stay whole.
+        Classify this fraction of each class instead, by the rest. Groups stay whole. With `time`,
+        the latest rows are classified.
     seed
         The seed of the hold-out, of the folds of a transform that reads the labels, and of a
         search with a `recall` below 1.
     classifier
         ``"knn"``, or ``"nearest-mean"``, where the reference set is the class means.
     vote
-        How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"`` or ``"softmax"``.
+        How neighbours are weighed: ``"uniform"``, ``"distance"``, ``"linear"``, ``"softmax"`` or
+        ``"kriging"``.
     retrieval
         Add `map_at_r` and `r_precision`, searching as deep as the largest class needs.
     fail_below

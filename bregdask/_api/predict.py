@@ -65,31 +65,8 @@ class _OfModel(BaseModel):
     )
 
 
-class PredictJob(SourceCommand, Planning, _OfModel):
-    """Predict new rows' classes with probabilities, or their numbers with intervals."""
-
-    name = "predict"
-    example = "model.zarr new.csv --out predictions.csv"
-    table_advice = "a table's name must end in .csv or .parquet"
-    kinds = schema.register(
-        predictions=schema.SAMPLES
-        | schema.SKIPPED
-        | schema.GALLERY
-        | _LISTS
-        | schema.SENSE
-        | _PREDICTIONS
-    )
-    artifact = "Predictions"
-
-    out: Annotated[str, Traits("FILE")] = Field(
-        description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
-    )
-    coverage: Coverage = 0.9
-    fail_on_drift: Annotated[bool | None, Traits(incidental=True)] = Field(
-        None,
-        description="Store the result, then fail if the rows have drifted from the training rows. "
-        "Default: only in a scheduled job.",
-    )
+class ModelCommand(SourceCommand, Planning, _OfModel):
+    """A command that reads a model, and rows like those that it was tuned on."""
 
     _pinned: Any = PrivateAttr(None)
 
@@ -183,14 +160,6 @@ class PredictJob(SourceCommand, Planning, _OfModel):
 
         return [member.measure for member in StoredModel(self._model()).members]
 
-    def size(self, rows: list[int], width: int) -> Size:
-        from bregdask._model.classes import MOST_CLASSES
-        from bregdask._results.lookup import winner_of
-
-        k = winner_of(model := self._model())["k"]
-        classes = min(model.sizes.get("known_class", 0), MOST_CLASSES)
-        return Size(model.sizes["sample"], rows[0], rows[0] * (32 * k + 48 + 9 * classes), k=k)
-
     def searches(self, size: Size, width: int) -> list[Searching]:
         from bregdask._model.predictions import least_depth
         from bregdask._model.stored import StoredModel
@@ -198,7 +167,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         stored, found = StoredModel(self._model()), []
         model, features = stored.model(), stored.training_set()
         for member, index, k in zip(
-            model.members, model.indexes, model.depths(least_depth(stored.voters)), strict=True
+            model.members, model.indexes, model.depths(least_depth(model.members[0])), strict=True
         ):
             shape = (
                 size.reference,
@@ -209,6 +178,70 @@ class PredictJob(SourceCommand, Planning, _OfModel):
             found.append(Searching(member.measure, *shape, features=features, of=index))
         return found
 
+    def _scale(self, rows: xr.Dataset) -> float:
+        """The training set's applies to rows that have not been given one of their own."""
+        from bregdask._data.formats.stored import how_read
+
+        return 1 if "scale" in how_read(rows) else self._model().attrs["reading"].get("scale", 1)
+
+    def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
+        from bregdask._runtime.recurring.retention import in_use
+
+        while True:
+            with in_use(job := self._with_latest_model()):
+                # If a newer one came before the lease on this one, this one may have been pruned.
+                if job.model == self._with_latest_model().model:
+                    return job._run_held(monitor, dated, how)
+
+    def _run_held(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
+        return SourceCommand._run(self, monitor, dated, how)
+
+    def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:
+        SourceCommand.preflight_dated(self._with_latest_model(), only_new, roots)
+
+    def _with_latest_model(self) -> Self:
+        from bregdask._runtime.faults import explained
+        from bregdask._store.series import latest_sound
+
+        with explained(self.model):
+            newest = latest_sound(self.model.rstrip("/")) if "model" in self.paths() else None
+        return self.model_copy(update={"model": newest}) if newest else self
+
+
+class PredictJob(ModelCommand):
+    """Predict new rows' classes with probabilities, or their numbers with intervals."""
+
+    name = "predict"
+    example = "model.zarr new.csv --out predictions.csv"
+    table_advice = "a table's name must end in .csv or .parquet"
+    kinds = schema.register(
+        predictions=schema.SAMPLES
+        | schema.SKIPPED
+        | schema.GALLERY
+        | _LISTS
+        | schema.SENSE
+        | _PREDICTIONS
+    )
+    artifact = "Predictions"
+
+    out: Annotated[str, Traits("FILE")] = Field(
+        description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
+    )
+    coverage: Coverage = 0.9
+    fail_on_drift: Annotated[bool | None, Traits(incidental=True)] = Field(
+        None,
+        description="Store the result, then fail if the rows have drifted from the training rows. "
+        "Default: only in a scheduled job.",
+    )
+
+    def size(self, rows: list[int], width: int) -> Size:
+        from bregdask._model.classes import MOST_CLASSES
+        from bregdask._model.stored import StoredModel
+
+        k = StoredModel(model := self._model()).voters
+        classes = min(model.sizes.get("known_class", 0), MOST_CLASSES)
+        return Size(model.sizes["sample"], rows[0], rows[0] * (32 * k + 48 + 9 * classes), k=k)
+
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._model.predictions import gallery_variables, predictions
         from bregdask._model.stored import StoredModel
@@ -217,7 +250,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         # The result may read these long after this call.
         model, rows = self._model(pinned=(*SAMPLES, "target")), data["sources"]
         self._require_kept(rows)
-        stored, scale = StoredModel(model), _scale(rows, model)
+        stored, scale = StoredModel(model), self._scale(rows)
         variables = predictions(
             stored, rows, self.invalid, context, scale=scale, coverage=self.coverage
         )
@@ -232,7 +265,7 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         model = self._model()
         with self.inputs()[0].read() as rows:
             self._require_kept(rows)
-            check_rows(StoredModel(model), rows, self.invalid, _scale(rows, model))
+            check_rows(StoredModel(model), rows, self.invalid, self._scale(rows))
 
     def _require_kept(self, rows: xr.Dataset) -> None:
         """The rows may lack a column that the training set kept, but not one that is asked for."""
@@ -260,25 +293,15 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         if self.fail_on_drift and (said := finding(result)):
             raise BelowTargetError(f"{said} To accept that, give {option('fail_on_drift', False)}.")
 
-    def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
-        from bregdask._runtime.recurring.retention import in_use
-
+    def _run_held(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
         fails = dated if self.fail_on_drift is None else self.fail_on_drift
-        own = self.model_copy(update={"fail_on_drift": fails})
-        while True:
-            with in_use(job := own._with_latest_model()):
-                # If a newer one came before the lease on this one, this one may have been pruned.
-                if job.model != self._with_latest_model().model:
-                    continue
-                if dated or not self.out.lower().endswith(ENDINGS):
-                    return SourceCommand._run(job, monitor, dated, how)
-                return job._run_into_table(monitor, how)
-
-    def _run_into_table(self, monitor: Monitor, how: dict[str, Any]) -> Outcome:
+        job = self.model_copy(update={"fail_on_drift": fails})
+        if dated or not self.out.lower().endswith(ENDINGS):
+            return SourceCommand._run(job, monitor, dated, how)
         from bregdask._results.export import tables_of
         from bregdask._runtime.tables import run_into_table
 
-        return run_into_table(self, tables_of, self._conclude, monitor, **how)
+        return run_into_table(job, tables_of, job._conclude, monitor, **how)
 
     def preflight(self) -> None:
         from bregdask._data.formats.columns import order_like
@@ -293,29 +316,11 @@ class PredictJob(SourceCommand, Planning, _OfModel):
         if first.index_range is None and "set_aside" not in job._model().attrs:
             order_like(first.columns.features, names, first.name, "the model")
 
-    def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:
-        SourceCommand.preflight_dated(self._with_latest_model(), only_new, roots)
-
-    def _with_latest_model(self) -> PredictJob:
-        from bregdask._runtime.faults import explained
-        from bregdask._store.series import latest_sound
-
-        with explained(self.model):
-            newest = latest_sound(self.model.rstrip("/")) if "model" in self.paths() else None
-        return self.model_copy(update={"model": newest}) if newest else self
-
     @staticmethod
     def summary(result: xr.Dataset, measure: str | None) -> Summary:
         from bregdask._results.summaries.predictions import of_predictions
 
         return of_predictions(result)
-
-
-def _scale(rows: xr.Dataset, model: xr.Dataset) -> float:
-    """The training set's applies to rows that have not been given one of their own."""
-    from bregdask._data.formats.stored import how_read
-
-    return 1 if "scale" in how_read(rows) else model.attrs["reading"].get("scale", 1)
 
 
 @takes(Computing)

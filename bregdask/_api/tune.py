@@ -47,6 +47,7 @@ _MODEL = COPIES | schema.declare(
     column=("column", "Each column of the source; #3 if it has no header"),
     column_type=("column", "What it became: number, category, text, date or unused"),
     column_note=("column", "Why it is unused, or how it was read"),
+    importance=("column", "How much the held-out score falls if its values are shuffled; or NaN"),
     transform=("candidate", "The candidate's transform"),
     measure=("candidate", "Its measure"),
     vote=("candidate", "Its vote"),
@@ -55,10 +56,11 @@ _MODEL = COPIES | schema.declare(
     accuracy=("candidate", "Its leave-one-out accuracy on those rows, among classes"),
     candidate_score=("candidate", "Its leave-one-out score on those rows, before calibration"),
     brier=("candidate", "For an accuracy, the Brier score of its vote shares; lower is better"),
-    chosen=("", "Position of the winner: the best brier, or else score, of those scored on all"),
+    chosen=("", "Position of the winner, by brier or else score; of a blend, its heaviest member"),
+    blend_score=("", "If a blend won, its leave-one-out score"),
     member_candidate=("member", "Position of each candidate that votes, the chosen one first"),
     member_weight=("member", "Its share of the vote"),
-    estimate=("", "The score to expect on new rows, corrected for having picked the best"),
+    estimate=("", "The score to expect on new or later rows, corrected for picking the best"),
     estimate_low=("", "Lower end of the estimate's 95% interval"),
     estimate_high=("", "Upper end of the estimate's 95% interval"),
     baseline=("", "The score of the best answer that is the same for every row"),
@@ -72,7 +74,7 @@ _MODEL = COPIES | schema.declare(
     ),
     known_class=("known_class", "Every class of the training set, sorted"),
     class_size=("known_class", "Its rows"),
-    predicted=("sample", "The class or number under the winner, leaving one out"),
+    predicted=("sample", "The left-out class or number; empty or NaN without a neighbour"),
     confidence=("sample", "The chance that this class is right"),
     low=("sample", "Lower end of this number's 90% interval"),
     high=("sample", "Upper end of that"),
@@ -83,11 +85,15 @@ _MODEL = COPIES | schema.declare(
         "sample",
         "Mean distance to the row's k neighbours, which novelty is set against",
     ),
+    evidence=("sample sign", "What the row's left-out vote showed, which calibration is fitted on"),
+    evidence_class=("sample role", "Its predicted class, that one's strongest rival, and its own"),
+    evidence_vote=("sample role", "Their shares of its votes"),
     calibration=("term", "The weights that give a class's confidence, or an interval's scale"),
     odds_calibration=("odds_term", "Further weights of confidence, on log odds and on novelty"),
     prior_weight=("", "How far size, beside votes, decides the probability of the other classes"),
     conformal_score=("quantile", "How far the left-out rows missed, in ascending order"),
     target_spread=("", "Half the width of the interval of a row unlike all the training rows"),
+    target_mean=("", "The prediction for a row that has no neighbour"),
     target_floor=("", "No interval reaches below this: 0 if no target is negative"),
     test_accuracy=("", "Accuracy on the test set"),
     test_balanced_accuracy=("", "Mean recall of the test set's classes"),
@@ -128,7 +134,7 @@ class TuneJob(LabelledCommand, Planning):
     votes: Annotated[list[Vote], Traits("NAME", "--vote", commas=True)] = Field(
         [],
         description=f"A vote to try: {HEADS.in_words()}. May be repeated. "
-        "Default: all that suit the measure.",
+        "Default: all that suit the transform and the measure.",
     )
     k: Annotated[list[Annotated[int, Field(ge=1, le=MAX_K)]], Traits("K", commas=True)] = Field(
         [], description="A number of neighbours to try. May be repeated. Default: 12, up to 63."
@@ -258,6 +264,8 @@ def tune(
     label: Any = None,
     target: Any = None,
     group: Any = None,
+    same: Any = None,
+    time: Any = None,
     id: Any = None,
     drop: Sequence[str] | str = (),
     keep: Sequence[str] | str = (),
@@ -292,6 +300,9 @@ def tune(
         The number to predict, in the same form, in place of a label.
     group
         The group of each row, in the same form. Groups are kept apart.
+    time
+        A date or a number for each row, in the same form. Neighbours must be earlier, and the
+        estimate is for later rows.
     id
         A distinct name for each row, in the same form.
     drop
@@ -304,11 +315,12 @@ def tune(
         One measure or several. Default: nine that suit most data, less those that these rows do
         not allow; for sparse rows, seven that leave them sparse.
     transforms
-        Any of ``"none"``, ``"standard"``, ``"range"``, ``"rank"``, ``"relevance"`` and
-        ``"within-class"``. Default: all, or for sparse rows only the first.
+        Any of ``"none"``, ``"standard"``, ``"range"``, ``"rank"``, ``"relevance"``,
+        ``"within-class"``, ``"learned"`` and ``"additive"``. Default: all, or for sparse rows only
+        the first.
     votes
-        Any of ``"uniform"``, ``"distance"``, ``"linear"`` and ``"softmax"``. Default: all that
-        suit the measure.
+        Any of ``"uniform"``, ``"distance"``, ``"linear"``, ``"softmax"`` and ``"kriging"``.
+        Default: all that suit the transform and the measure.
     k
         One number of neighbours or several. Default: twelve, from 1 to 63.
     score

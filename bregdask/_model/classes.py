@@ -71,12 +71,13 @@ class Classes(Target):
     def weights(self) -> np.ndarray:
         each = np.ones(len(self.values)) if self.copies is None else 1 / self.copies
         if self.balanced:
-            each /= np.bincount(self.values, each)[self.values]
+            each /= np.where(each, np.bincount(self.values, each)[self.values], 1)
         return each / each.mean() if self.balanced or self.copies is not None else each
 
     @property
     def baseline(self) -> float:
         shares = np.bincount(self.values, self.weights) / len(self.values)
+        shares = shares[shares > 0]
         return float(-shares @ np.log(shares) if self.score == "log-loss" else shares.max())
 
     def _weighed(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -88,13 +89,31 @@ class Classes(Target):
         return nearest._replace(voters=voters._replace(count=self._weighed(*voters[:2])))
 
     def scores(self, head: Head, ks: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
+        return self._scored(head.tally(self._balanced(nearest), ks, self.values[rows]), ks, rows)
+
+    def scores_of(self, votes: Votes, rows: np.ndarray) -> Arrays:
+        vote = tally_all(votes.value, self._weighed(votes.value, votes.weight), self.values[rows])
+        return self._scored(Tally(*(each[:, None] for each in vote)), votes.head.k, rows)
+
+    def _scored(self, votes: Tally, ks: Any, rows: np.ndarray) -> Arrays:
         """An accuracy is picked by the Brier score. For a log loss, the prior gets one vote."""
-        votes = head.tally(self._balanced(nearest), ks, own := self.values[rows])
-        right = 1.0 * (votes.winner == own[:, None])
+        own = self.values[rows]
+        right = 1.0 * (self._or_largest(votes.winner) == own[:, None])
+        right *= self.weights[rows, None] > 0
         if self.score != "log-loss":
             return {"loss": votes.brier, "score": right, "right": right}
-        loss = -np.log((ks * votes.own_share + self.prior[own, None]) / (ks + 1))
+        ks = ks * (votes.winner != NONE)
+        loss = -np.log((ks * votes.own_share.clip(0, 1) + self.prior[own, None]) / (ks + 1))
         return {"loss": loss, "score": loss, "right": right}
+
+    def _or_largest(self, winner: np.ndarray) -> np.ndarray:
+        """A row with no neighbour gets the largest class."""
+        return np.where(winner == NONE, self.sizes.argmax(), winner)
+
+    def _chances(self, judged: Arrays, fitted: Fitted) -> np.ndarray:
+        """Of the listed classes. For a row with no neighbour, they are their shares of the rows."""
+        found = calibration.probabilities(judged, self.prior, fitted, self.balanced)
+        return np.where(judged["predicted"][:, None] == NONE, self.prior[judged["classes"]], found)
 
     def _tally(self, votes: Votes) -> Tally:
         return tally_all(votes.value, self._weighed(votes.value, votes.weight))
@@ -105,17 +124,28 @@ class Classes(Target):
     def shares(self, votes: Votes) -> np.ndarray:
         """Each class's share of the vote, as (row, class). The winner of a tie gets a nudge."""
         shares, rows = np.zeros((len(votes.value), len(self.names))), np.arange(len(votes.value))
-        np.add.at(shares, (rows[:, None], votes.value), votes.weight)
+        np.add.at(shares, (rows[:, None], votes.value), self._clipped(votes))
         winner = tally_all(votes.value, votes.weight).winner
         behind = rows[shares.argmax(axis=1) != winner]
         shares[behind, winner[behind]] = shares[behind].max(axis=1) * (1 + 2.0**-40)
         return shares / shares.sum(axis=1, keepdims=True)
 
+    def _clipped(self, votes: Votes) -> np.ndarray:
+        """The weights, less those of any class whose total is negative."""
+        if votes.weight.min() >= 0:
+            return votes.weight
+        keys = np.arange(len(votes.value))[:, None] * len(self.names) + np.maximum(votes.value, 0)
+        if len(self.names) > MOST_CLASSES:
+            keys = np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
+        return votes.weight * (np.bincount(keys.ravel(), votes.weight.ravel())[keys] > 0)
+
     def parts(self, votes: Votes) -> np.ndarray:
         if not self.balanced:
             return votes.parts()
         parts, whole = votes.parts(), self._weighed(votes.value, shares_of(votes.weight))
-        own = self.values[votes.nearest.position[:, : parts.shape[1]]]
+        own = self.values[
+            np.hstack([each.position[:, : head.k] for head, _, each in votes.members])
+        ]
         total = whole.sum(axis=1, keepdims=True)
         return self._weighed(own, parts) / np.where(total, total, 1)
 
@@ -129,7 +159,7 @@ class Classes(Target):
         """
         vote, distance, voters = self._tally(votes), votes.nearest.distance, votes.nearest.voters
         wide = WIDE.tally(votes.nearest, np.array([WIDE.k]), vote.winner)
-        near = voters.places(max(votes.k, WIDE.k) + 1) > 0
+        near = voters.places(max(votes.head.k, WIDE.k) + 1) > 0
         distances = np.where(near, np.take_along_axis(distance, voters.rank, axis=1), np.nan)
         agrees = voters.label == vote.winner[:, None]
         own = np.fmin.reduce(np.where(agrees, distances, np.nan), axis=1)
@@ -140,14 +170,14 @@ class Classes(Target):
         with np.errstate(invalid="ignore"):
             lead = np.where(other == own, unanimous, (other - own) / (abs(other) + abs(own)))
         signs = np.column_stack([vote.winner_share, wide.own_share[:, 0], lead])
-        listed = self._listed(votes, np.maximum(vote.winner, 0), rows)
+        listed = self._listed(votes, self._or_largest(vote.winner), rows)
         return {"predicted": vote.winner, "evidence": np.nan_to_num(signs)} | listed
 
     def _listed(self, votes: Votes, winner: np.ndarray, rows: np.ndarray | None) -> Arrays:
         voted = np.c_[votes.value, votes.nearest.voters.label]
-        weights = np.maximum(votes.weight, 0), WIDE.weights(votes.nearest)
+        weights = self._clipped(votes), WIDE.weights(votes.nearest)
         amounts, count = np.hstack([shares_of(each) for each in weights]) / 2, len(self.names)
-        row, voter = np.nonzero(amounts > 0)
+        row, voter = np.nonzero(amounts)
         keys, every = row * count + voted[row, voter], np.arange(len(winner))
         if count <= MOST_CLASSES:
             classes = np.tile(np.arange(count), (len(winner), 1))
@@ -161,6 +191,7 @@ class Classes(Target):
             classes = np.zeros((len(winner), column.max() + 1), int)
             near = np.full(classes.shape, -1.0)
             classes[of, column], near[of, column] = cells % count, totals
+        near = np.where(near > -1, np.maximum(near, 0), near)  # but for rounding
         strength = self._weighed(classes, near) + 1e-15 * self.prior[classes]
         strength[(classes == winner[:, None]) & (near >= 0)] = np.inf
         most = 2 if rows is not None else count if count <= MOST_CLASSES else LISTED
@@ -169,20 +200,25 @@ class Classes(Target):
         if rows is not None:
             own = self.values[rows]
             classes = np.c_[classes, own]
-            near = np.c_[near, (amounts * (voted == own[:, None])).sum(axis=1)]
+            near = np.c_[near, (amounts * (voted == own[:, None])).sum(axis=1).clip(0)]
         return {"classes": classes.astype(np.int32), "near": near}
 
     def calibrate(self, judged: Arrays, estimate: float) -> dict[str, Any]:
-        right = judged["predicted"] == self.values
-        accuracy = estimate if self.score == "accuracy" else right.mean()
-        fitted = calibration.fit(judged, self.prior, self.values, accuracy)
+        right, voted = judged["predicted"] == self.values, judged["predicted"] != NONE
+        accuracy = estimate if self.score == "accuracy" else right[voted].mean()
+        if self.score == "accuracy" and not voted.all():  # The estimate covers the others too.
+            hits = self._or_largest(judged["predicted"]) == self.values
+            flattery = max(np.average(hits, weights=self.weights) - estimate, 0)
+            accuracy = max(right[voted].mean() - flattery, 0)
+        evidence = {name: each[voted] for name, each in judged.items()}
+        fitted = calibration.fit(evidence, self.prior, self.values[voted], accuracy)
         confidence, own = self._left_out(judged, fitted)
         return fitted | {
-            "conformal_score": conformal.kept(np.where(right, 0, 1 - own)),
+            "conformal_score": conformal.kept(np.where(right, 0, 1 - own)[voted]),
             "known_class": self.names,
             "class_size": self.sizes,
             "predicted": class_names(judged["predicted"], self.names),
-            "confidence": confidence,
+            "confidence": np.where(voted, confidence, np.nan),
         }
 
     def _left_out(self, judged: Arrays, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
@@ -193,7 +229,7 @@ class Classes(Target):
         listed = {
             n: np.take_along_axis(a, last, 1) for n, a in (("classes", classes), ("near", near))
         }
-        found = calibration.probabilities(judged | listed, self.prior, fitted, self.balanced)
+        found = self._chances(judged | listed, fitted)
         return found[:, 0], np.where(right, found[:, 0], found[:, 2])
 
     def calibrated_score(self, judged: Arrays, fitted: Fitted) -> float | None:
@@ -202,16 +238,20 @@ class Classes(Target):
         return np.average(-np.log(self._left_out(judged, fitted)[1]), weights=self.weights)
 
     def variables(self, judged: Arrays, fitted: Fitted, coverage: float) -> dict[str, Any]:
-        """A set has the predicted class and all above a limit, unless the row is too novel."""
-        chances = calibration.probabilities(judged, self.prior, fitted, self.balanced)
+        """A set has the predicted class and all above a limit, unless the row is too novel.
+
+        For a row with no neighbour, it has the largest classes.
+        """
+        chances, alone = self._chances(judged, fitted), judged["predicted"] == NONE
         scores, classes = np.asarray(fitted["conformal_score"]), judged["classes"]
         empty = min(1 - UNLIKE, (1 - coverage) / 2)  # the share of usual rows that get no class
         limit = conformal.limit(scores, 1 - coverage - max(empty, 1 / (len(scores) + 1)))
         plausible = (1 - chances <= limit) | (classes == classes[:, :1])
         plausible &= judged["novelty"][:, None] <= 1 - empty
+        plausible[alone] = (chances.cumsum(axis=1) - chances)[alone] < coverage
         found = {
-            "predicted": class_names(judged["predicted"], self.names),
-            "confidence": chances[:, 0] * (judged["predicted"] != NONE),
+            "predicted": class_names(self._or_largest(judged["predicted"]), self.names),
+            "confidence": chances[:, 0],
             "class": self.names,
         }
         if len(self.names) > MOST_CLASSES:
@@ -224,7 +264,7 @@ class Classes(Target):
 
     def probabilities(self, judged: Arrays, fitted: Fitted) -> np.ndarray:
         """Of every class, however many there are."""
-        chances = calibration.probabilities(judged, self.prior, fitted, self.balanced)
+        chances = self._chances(judged, fitted)
         every = self._unlisted(judged["classes"], chances)[:, None] * self.prior
         np.put_along_axis(every, judged["classes"], chances, axis=1)
         return every

@@ -89,6 +89,11 @@ class Numbers(Target):
             best = values[np.searchsorted(weights.cumsum(), weights.sum() / 2)]
         return best, np.average(self._loss(values - best), weights=weights)
 
+    @cached_property
+    def _mean(self) -> float:
+        """The answer for a row with no neighbour. The order of the rows has no say."""
+        return float(np.sort(self.values).mean())
+
     def _loss(self, errors: np.ndarray) -> np.ndarray:
         return np.abs(errors) if self.score == "mae" else errors**2
 
@@ -106,8 +111,14 @@ class Numbers(Target):
         return self._loss(self.values[rows] - self._constant[0]) / self._constant[1]
 
     def scores(self, head: Head, ks: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
+        return self._scored(head.means(nearest, ks), rows, nearest)
+
+    def scores_of(self, votes: Votes, rows: np.ndarray) -> Arrays:
+        return self._scored(self.predict(votes)[:, None], rows, votes.nearest)
+
+    def _scored(self, means: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
         """The loss is that of each row as a share of the constant answer's mean loss."""
-        errors = head.means(nearest, ks) - self.values[rows, None]
+        errors = np.where(nearest.position[:, :1] < 0, self._mean, means) - self.values[rows, None]
         loss = self._loss(errors) / self._constant[1]
         gain = self.denominators(rows)[:, None] - loss
         return {"loss": loss, "score": loss if self.score == "mae" else gain}
@@ -122,15 +133,21 @@ class Numbers(Target):
         """The evidence is how far the voters' values lie from it, and those of a wide vote."""
         predicted, nearest = self.predict(votes), votes.nearest
         squares = (nearest.value - predicted[:, None]) ** 2 + nearest.variance
-        each = (shares_of(abs(head.weights(nearest))) * squares for head in (votes.first[0], WIDE))
+        each = (shares_of(abs(head.weights(nearest))) * squares for head in (votes.head, WIDE))
         spreads = np.sqrt(np.column_stack([own.cumsum(axis=1)[:, -1] for own in each]))
         return {"predicted": predicted, "evidence": spreads}
 
     def calibrate(self, judged: Arrays, estimate: float) -> dict[str, Any]:
-        fitted = intervals.fit(judged, self.values)
-        return fitted | self.variables(judged, fitted, COVERAGE)
+        alone = np.isnan(judged["predicted"])
+        fitted = intervals.fit({n: each[~alone] for n, each in judged.items()}, self.values[~alone])
+        fitted["target_mean"] = self._mean
+        own = self.variables(judged, fitted, COVERAGE)
+        return fitted | {name: np.where(alone, np.nan, each) for name, each in own.items()}
 
     def variables(self, judged: Arrays, fitted: Fitted, coverage: float) -> dict[str, Any]:
+        if (alone := np.isnan(judged["predicted"])).any():
+            mean = np.where(alone, float(fitted["target_mean"]), judged["predicted"])
+            judged = judged | {"predicted": mean, "evidence": np.nan_to_num(judged["evidence"])}
         low, high = intervals.ends(judged, fitted, coverage)
         return {"predicted": judged["predicted"], "low": low, "high": high}
 

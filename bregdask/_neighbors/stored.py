@@ -53,13 +53,18 @@ class StoredCells(Strategy):
         saved, queries = self.search.saved, self.search.queries
         if not saved:
             return "it needs the index that tune stores with a large model"
-        return "it leaves out no rows" if queries is None or queries.groups.max() >= 0 else None
+        barred = queries is None or queries.groups.max() >= 0 or queries.is_filtered
+        return "it leaves out no rows" if barred else None
 
     def cost(self, budget: float) -> Cost | None:
         """This is only known once the queries have searched their own cells."""
         search, rows = self.search, self.search.shape[0]
         named = search.context.strategy != "auto"
-        most = rows if named else min(rows // 2, _MOST_VALUES // search.reference.rows.width)
+        most = (
+            rows
+            if named
+            else min(rows // 2, _MOST_VALUES // search.reference.rows.variable.shape[1])
+        )
         try:
             self._best, read_rows = self._searched(most)
         except InputError as error:

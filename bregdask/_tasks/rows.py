@@ -1,7 +1,7 @@
 """Chosen rows of a feature array, as tasks that each read one chunk of them."""
 
 from collections.abc import Callable, Sequence, Sized
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Protocol
 
@@ -12,6 +12,7 @@ from dask.delayed import Delayed
 from scipy.sparse import issparse, vstack
 
 from bregdask._errors import InputError
+from bregdask._kernels.filters import ALWAYS, BEFORE, unfiltered
 from bregdask._kernels.metrics import Jaccard
 from bregdask._metrics.catalogue import sparse_names
 from bregdask._metrics.measure import Measure
@@ -43,6 +44,8 @@ class RowMap(Protocol):
 
     def apply(self, x: np.ndarray) -> np.ndarray: ...
 
+    def width(self, features: int) -> int: ...
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -68,7 +71,9 @@ class Rows:
 
     @property
     def width(self) -> int:
-        return self.variable.shape[1]
+        """After any transform."""
+        held = self.variable.shape[1]
+        return held if self.transform is None else self.transform.width(held)
 
     @property
     def held_sparse(self) -> bool:
@@ -100,7 +105,9 @@ class Rows:
         """
         if (counts := self._counts) is not None:
             return chunks_of(counts)
-        size = int(np.clip(_CHUNK_BYTES // (8 * self.width), 256, _CHUNK_ROWS))
+        size = int(
+            np.clip(_CHUNK_BYTES // (8 * max(self.width, self.variable.shape[1])), 256, _CHUNK_ROWS)
+        )
         return chunked(0, len(self), size)
 
     def source(self, chunk: range) -> Any:
@@ -114,7 +121,7 @@ class Rows:
             held = held if chosen is None else held[chosen]
             if self.sparse and self.transform is None:
                 return partial(SparseArray.tocsr, held)
-            require_dense("This", self.width)
+            require_dense("This", self.variable.shape[1])
             raw = partial(np.asarray, held)
         elif stretch.chunks is None:
             raw = partial(_load, stretch, chosen)
@@ -145,7 +152,7 @@ class Rows:
             return sparse[self.positions]
         plain = Rows(self.variable, self.positions)
         values = plain.map("read-rows", np.asarray, chunks := plain.chunks())
-        return concatenated(values, chunks, (self.width,), self.variable.dtype)
+        return concatenated(values, chunks, (plain.width,), self.variable.dtype)
 
     def followed_by(self, other: "Rows") -> "Rows":
         """Under this one's transform. Both must be dense, or both sparse."""
@@ -175,11 +182,19 @@ class Rows:
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """One side of a search. Labels and groups are int32 codes; a group's rows are never paired."""
+    """One side of a search. Labels and groups are int32 codes; a group's rows are never paired.
+
+    Any `filters` say which reference rows each query sees, as in `_kernels/filters.py`.
+    """
 
     rows: Rows
     labels: np.ndarray
     groups: np.ndarray
+    filters: np.ndarray = field(default_factory=partial(unfiltered, 0))
+
+    def __post_init__(self) -> None:
+        if not self.filters.shape[1]:
+            object.__setattr__(self, "filters", unfiltered(len(self.rows)))
 
     @classmethod
     def of(cls, rows: Rows, *, queries: bool = False) -> "LabelledRows":
@@ -192,8 +207,26 @@ class LabelledRows:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.filters.shape[1])
+
+    @property
+    def is_timed(self) -> bool:
+        return self.is_filtered and bool((self.filters[:, BEFORE] != ALWAYS).any())
+
+    def codes(self, chunk: range | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The labels, groups and filters of these rows, by default all, as a block takes them."""
+        part = slice(None) if chunk is None else slice(chunk.start, chunk.stop)
+        return self.labels[part], self.groups[part], self.filters[part]
+
     def take(self, chosen: np.ndarray) -> "LabelledRows":
-        return LabelledRows(self.rows.take(chosen), self.labels[chosen], self.groups[chosen])
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        codes = (each.take(chosen, axis=0) for each in self.codes())
+        return LabelledRows(self.rows.take(chosen), *codes)
+
+    def unfiltered(self) -> "LabelledRows":
+        return LabelledRows(self.rows, self.labels, self.groups)
 
     def in_form(self, sparse: bool) -> "LabelledRows":
         return replace(self, rows=replace(self.rows, sparse=sparse))

@@ -94,7 +94,10 @@ def from_array(x: Any) -> xr.Dataset:
     }
     if index is not None and index.nlevels == 1 and not index.hasnans:
         variables["sample" if index.is_unique else "index"] = _without_uuids(np.asarray(index))
-    return build("features", variables, **attributes)
+    features = build("features", variables, **attributes)
+    if index is not None and index.name not in (None, "sample"):  # Its numbers are no row numbers.
+        features["sample"].attrs["named"] = True
+    return features
 
 
 def is_anndata(x: Any) -> bool:
@@ -267,7 +270,7 @@ def _require_matrix(x: Any) -> Any:
 
 def as_vector(values: Any, variable: str, rows: int) -> np.ndarray:
     """The ids, labels or groups of so many rows, in the type they were given."""
-    noun = "id" if variable == "sample" else variable
+    noun = {"sample": "id", "same": "same= value"}.get(variable, variable)
     vector = np.asarray(values := _from_tensor(_whole(values)))
     if vector.shape not in ((rows,), (rows, 1)):
         raise InputError(

@@ -14,7 +14,9 @@ from bregdask._data.formats.arrays.source import sliced
 from bregdask._data.formats.dates import read_dates
 from bregdask._data.formats.notation import Notation
 from bregdask._data.formats.rows import batch_rows
-from bregdask._data.formats.stored import kept_texts
+from bregdask._data.formats.stored import how_read, kept_texts
+from bregdask._data.formats.times import read_times
+from bregdask._data.inference import Survey
 from bregdask._data.ingest.row_checks import targets_of
 from bregdask._data.memory.types import refuse, texts_of
 from bregdask._data.totals import Chunk, find_totals, named_rows, sum_and_tail
@@ -50,6 +52,26 @@ def without_rows(features: xr.Dataset, chosen: np.ndarray, reason: str) -> xr.Da
     skipped = {"skipped_row": rows, "skipped_source": np.full(len(rows), "", object)}
     skipped["skipped_reason"] = np.full(len(rows), reason, object)
     return features.isel(sample=~chosen).assign(build("features", skipped).variables)
+
+
+def with_times(
+    features: xr.Dataset, title: str, day_first: bool | None, decimal: str | None
+) -> xr.Dataset:
+    """Numbers stay as they are, and other times are read as a file's are."""
+    values = features["time"].values
+    if values.dtype.kind == "m":
+        values = values / np.timedelta64(1, "s")
+    elif values.dtype.kind == "M":
+        values = np.asarray(pa.array(values.astype("M8[us]")).cast(pa.string()))
+    elif values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+        texts, survey = texts_of(values, title, len(values)), Survey()
+        survey.add({"time": texts}, {"time": title})
+        if (day_first := survey.outcome(day_first, "The frame")["day_first"]) is not None:
+            features = features.assign_attrs(reading=how_read(features) | {"day_first": day_first})
+        texts, faults = read_times(texts, title, day_first, Notation(decimal or ".", bool(decimal)))
+        refuse(faults)
+        values = np.asarray(texts)
+    return features.assign(build("features", {"time": values}).variables)
 
 
 def with_kept(features: xr.Dataset, columns: Mapping[Any, Any]) -> xr.Dataset:
