@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, PrivateAttr
 from bregdask._api.calling import call
 from bregdask._api.command import SourceCommand
 from bregdask._api.parameters import Computing, Location, takes
-from bregdask._errors import InputError, option
+from bregdask._errors import BelowTargetError, InputError, option
 from bregdask._monitor import Monitor
 from bregdask._options import Coverage, Planning, Reading, Traits
 from bregdask._results.tables import ENDINGS, require_free, write_table
@@ -48,6 +48,11 @@ _PREDICTIONS = schema.declare(
     mae=("", "Their mean absolute error"),
     covered=("", "Share of those rows whose truth does lie in their set or interval"),
     labelled_rows=("", "Rows that came with a label or a target"),
+    drift=("", "Whether the rows differ from the training rows, beyond chance and by much"),
+    drift_p=("", "The p-value of there being no difference at all"),
+    column=("column", "Each column that the model uses, but for dates"),
+    column_drift=("column", "The share of rows that it moved for: 0 as by chance, 1 for all"),
+    column_change=("column", "How it moved, if that counts as drift; otherwise empty"),
 ) | {"class": schema.Variable(("class",), "Every class of the model, sorted")}
 _LISTS = {name: schema.NEIGHBOURS[name] for name in ("neighbor", "score", "separation")}
 
@@ -179,17 +184,17 @@ class ModelCommand(SourceCommand, Planning, _OfModel):
 
         return 1 if "scale" in how_read(rows) else self._model().attrs["reading"].get("scale", 1)
 
-    def run(self, monitor: Monitor, *, dated: bool = False, **how: Any) -> Outcome:
+    def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
         from bregdask._runtime.recurring.retention import in_use
 
         while True:
             with in_use(job := self._with_latest_model()):
                 # If a newer one came before the lease on this one, this one may have been pruned.
                 if job.model == self._with_latest_model().model:
-                    return job._run(monitor, dated, how)
+                    return job._run_held(monitor, dated, how)
 
-    def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
-        return SourceCommand.run(self, monitor, dated=dated, **how)
+    def _run_held(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
+        return SourceCommand._run(self, monitor, dated, how)
 
     def preflight_dated(self, only_new: bool, roots: Collection[str]) -> None:
         SourceCommand.preflight_dated(self._with_latest_model(), only_new, roots)
@@ -223,6 +228,11 @@ class PredictJob(ModelCommand):
         description="The Zarr store to write, or a table whose name ends in .csv or .parquet."
     )
     coverage: Coverage = 0.9
+    fail_on_drift: Annotated[bool | None, Traits(incidental=True)] = Field(
+        None,
+        description="Store the result, then fail if the rows have drifted from the training rows. "
+        "Default: only in a scheduled job.",
+    )
 
     def size(self, rows: list[int], width: int) -> Size:
         from bregdask._model.classes import MOST_CLASSES
@@ -239,7 +249,7 @@ class PredictJob(ModelCommand):
 
         # The result may read these long after this call.
         model, rows = self._model(pinned=(*SAMPLES, "target")), data["sources"]
-        self._require_kept(rows["kept_column"].values.tolist() if "kept" in rows else [])
+        self._require_kept(rows)
         stored, scale = StoredModel(model), self._scale(rows)
         variables = predictions(
             stored, rows, self.invalid, context, scale=scale, coverage=self.coverage
@@ -248,10 +258,20 @@ class PredictJob(ModelCommand):
         result = schema.build(self.kind, variables, parameters=winner_of(model))
         return result.assign(gallery_variables(model))
 
-    def _require_kept(self, found: list[str]) -> None:
+    def check_sources(self) -> None:
+        from bregdask._model.predictions import check_rows
+        from bregdask._model.stored import StoredModel
+
+        model = self._model()
+        with self.inputs()[0].read() as rows:
+            self._require_kept(rows)
+            check_rows(StoredModel(model), rows, self.invalid, self._scale(rows))
+
+    def _require_kept(self, rows: xr.Dataset) -> None:
         """The rows may lack a column that the training set kept, but not one that is asked for."""
         from bregdask._data.formats.columns import find, is_position
 
+        found = rows["kept_column"].values.tolist() if "kept" in rows else []
         for spec in self.keep:
             for part in [spec] if find(found, spec) else spec.split(","):
                 if not find(found, part) and not is_position(part):
@@ -267,13 +287,21 @@ class PredictJob(ModelCommand):
         lazy = [name for name in schema.GALLERY if large and name in result.data_vars]
         return result.drop_vars(lazy).compute().assign({n: result.variables[n] for n in lazy})
 
-    def _run(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
+    def judge(self, result: xr.Dataset) -> None:
+        from bregdask._results.summaries.drift import finding
+
+        if self.fail_on_drift and (said := finding(result)):
+            raise BelowTargetError(f"{said} To accept that, give {option('fail_on_drift', False)}.")
+
+    def _run_held(self, monitor: Monitor, dated: bool, how: dict[str, Any]) -> Outcome:
+        fails = dated if self.fail_on_drift is None else self.fail_on_drift
+        job = self.model_copy(update={"fail_on_drift": fails})
         if dated or not self.out.lower().endswith(ENDINGS):
-            return SourceCommand.run(self, monitor, dated=dated, **how)
+            return SourceCommand._run(job, monitor, dated, how)
         from bregdask._results.export import tables_of
         from bregdask._runtime.tables import run_into_table
 
-        return run_into_table(self, tables_of, monitor, **how)
+        return run_into_table(job, tables_of, job._conclude, monitor, **how)
 
     def preflight(self) -> None:
         from bregdask._data.formats.columns import order_like
@@ -297,7 +325,12 @@ class PredictJob(ModelCommand):
 
 @takes(Computing)
 def predict(
-    model: xr.Dataset | Location, x: Any, *, coverage: float = 0.9, **options: Unpack[Computing]
+    model: xr.Dataset | Location,
+    x: Any,
+    *,
+    coverage: float = 0.9,
+    fail_on_drift: bool | None = None,
+    **options: Unpack[Computing],
 ) -> xr.Dataset:
     """A model's class or number for each new row, how sure that is, and the neighbours behind it.
 
@@ -307,9 +340,12 @@ def predict(
         A result of `tune`, or its path.
     x
         A feature set, or anything that `as_features` takes. Named columns are matched by name, and
-        read as the training set's were. Any that the model does not use are left out.
+        read as the training set's were. Any that the model does not use are left out. A pandas
+        series is one row.
     coverage
         The share of new rows whose truth lies in their set or interval.
+    fail_on_drift
+        Raise a `RuntimeError` if the rows have drifted, after storing any `out`.
     out
         A path or fsspec URL to store the result at, as with the other functions. If it ends in
         ``.csv`` or ``.parquet``, a table is written there, and the result stays in memory.
@@ -319,6 +355,7 @@ def predict(
     A dataset with `predicted` and `novelty` along `sample`, and the evidence in `neighbor`, `score`
     and `weight`. Classes come with `confidence`, `probability` and the set `plausible`, and numbers
     with the interval from `low` to `high`. Rows that have their truth give `accuracy` or `r2`.
+    `drift` says whether the rows differ from the training rows, and `column_drift` where.
 
     Examples
     --------
@@ -339,6 +376,7 @@ def predict(
         "x": as_features_like(x, known.attrs["reading"], numeric_columns(known)),
     }
     if (out := options["out"]) is None or not fspath(out).lower().endswith(ENDINGS):
+        given["fail_on_drift"] = fail_on_drift
         return call(PredictJob, given | {"options": options}, x="sources")
     from bregdask._runtime.runner import spare
 
@@ -346,4 +384,5 @@ def predict(
     require_free(fspath(out), options["overwrite"])
     result = call(PredictJob, given | {"options": options | {"out": None}}, x="sources")
     write_table(tables_of(result), fspath(out))
+    PredictJob.model_construct(fail_on_drift=fail_on_drift).judge(result)
     return result

@@ -15,6 +15,7 @@ from bregdask._data.set_aside import like_model
 from bregdask._errors import InputError
 from bregdask._metrics.rules import FINITE
 from bregdask._model.conformal import just_below, novelties
+from bregdask._model.drift import drift_variables
 from bregdask._model.model import Member, Model, mean_distance
 from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target, Votes
@@ -51,10 +52,7 @@ def predictions(
     """
     if context.strategy == "stored-cells" and "index_size" in stored.dataset:
         stored = StoredModel(stored.with_index(context))  # made again, if it is stale
-    training = stored.training_set(grouped=tested)
-    features = like_model(features, stored.dataset)
-    if stored.takes_any_width:
-        training = widened(training, features)
+    features, training = _sides(stored, features, tested)
     rows, defined = _checked(stored, features, training, scale, invalid, context)
     known, asked = Prepared(
         [], Subset.of(training), rows, known_filters=stored.filters
@@ -72,9 +70,22 @@ def predictions(
         found["has_copy"] = context.monitor.stage(
             "find the exact copies", partial(has_copy, known, asked)
         )
+    else:
+        work = partial(drift_variables, training, stored.sample, first, rows.rows, told["novelty"])
+        found |= context.monitor.stage("test for drift", work)
     found |= {name: rows.column(name) for name in ("sample", "label", "target", "group", *FILTERS)}
     found |= {"coverage": coverage, "higher_is_closer": first.measure.higher_is_closer}
     return found | rows.kept() | skipped_rows([rows])
+
+
+def check_rows(stored: StoredModel, features: xr.Dataset, invalid: Invalid, scale: float) -> None:
+    """Refuse what `predictions` would."""
+    _checked(stored, *_sides(stored, features, False), scale, invalid, Context())
+
+
+def _sides(stored: StoredModel, new: xr.Dataset, grouped: bool) -> tuple[xr.Dataset, xr.Dataset]:
+    new, training = like_model(new, stored.dataset), stored.training_set(grouped=grouped)
+    return new, widened(training, new) if stored.takes_any_width else training
 
 
 def _voted(

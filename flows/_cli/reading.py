@@ -98,11 +98,15 @@ def runs(
     root: Annotated[str, Argument(help="A folder of results: a path or an fsspec URL.")],
     form: As = Format.table,
 ) -> None:
-    """List the results under a folder, unfinished ones too, oldest first.
+    """List the results under a folder, oldest first, with unfinished and failed runs.
 
     Example: bregdask runs results
     """
-    _print_rows(bregdask.runs(root), form, f"There is no bregdask store under {root}.")
+    frame = bregdask.runs(root)
+    reasons = frame.pop("reason").dropna() if form is Format.table and "reason" in frame else {}
+    _print_rows(frame, form, f"There is no bregdask store under {root}.")
+    for row, reason in list(reasons.items())[-TABLE_ROWS:]:
+        print_line(f"{frame['date'][row]:%Y-%m-%d %H:%M} failed: {reason}")
 
 
 def trend(
@@ -110,7 +114,7 @@ def trend(
     out: Annotated[str | None, Option(metavar="FILE.png", help="Also draw it here.")] = None,
     form: As = Format.table,
 ) -> None:
-    """Follow accuracy, class shares, confidence and novelty over time, and mark real changes.
+    """Follow accuracy, class shares, novelty and drift over time, and mark real changes.
 
     Example: bregdask trend results/nightly --out trend.png
     """

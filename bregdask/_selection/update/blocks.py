@@ -10,7 +10,7 @@ from bregdask._selection.training import PAST_SHARE
 
 
 def blocks_of(model: xr.Dataset) -> np.ndarray:
-    """Those that `tune` cut, unless an update has stored others. Without times there is one."""
+    """The stored blocks, or else new ones. Without times there is one."""
     if "time" not in model:
         return np.zeros(model.sizes["sample"], np.int32)
     if "time_block" in model:
