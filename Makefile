@@ -51,10 +51,14 @@ bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/measures.py
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python benchmarks/boosting.py
 	$(BIN)/python benchmarks/mixed.py
 	$(BIN)/python benchmarks/columns.py text
 	$(BIN)/python benchmarks/columns.py growth
 	$(BIN)/python benchmarks/spoiled.py
+	$(BIN)/python benchmarks/drift.py
+	$(BIN)/python benchmarks/in_use.py update
+	$(BIN)/python benchmarks/in_use.py load
 	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/labels.py
 	$(BIN)/python benchmarks/cleaning.py

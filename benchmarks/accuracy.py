@@ -1,6 +1,6 @@
 """How accurate `tune` is beside scikit-learn, and how true its estimate and its confidence are.
 
-    BREGDASK_DATA=FOLDER python benchmarks/accuracy.py [tables chance confidence]
+    BREGDASK_DATA=FOLDER python benchmarks/accuracy.py [tables embeddings chance confidence]
 
 FOLDER/tables holds CSV files with a header and a column named label.
 """
@@ -12,7 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from embeddings import labelled_sentences
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.neighbors import KNeighborsClassifier
@@ -22,7 +24,7 @@ from workloads import UnavailableError
 
 import bregdask as bd
 
-MOST_ROWS, SPLITS, TRIALS = 1500, 3, 300
+MOST_ROWS, SPLITS, TRIALS = 1500, 3, 100
 
 
 def table_paths(pattern: str = "*") -> list[Path]:
@@ -48,7 +50,7 @@ def grid_search(jobs: int | None = None) -> GridSearchCV:
 
 def tables() -> None:
     """Each table is cut to 1,500 rows and split 65 to 35 three times."""
-    results = {}
+    results, leads = {}, []
     for path in table_paths():
         figures = []
         for seed in range(SPLITS):
@@ -64,9 +66,28 @@ def tables() -> None:
             uncorrected = model["accuracy"][model["chosen"]]
             figures.append([*theirs, ours, float(model["estimate"]), float(uncorrected)])
         results[path.stem] = 100 * np.mean(figures, axis=0)
+        leads.append(100 * (np.array(figures)[:, 2] - np.array(figures)[:, 1]))
     frame = pd.DataFrame(results, ["grid", "forest", "tune", "estimate", "uncorrected"]).T
     frame.loc["mean"] = frame.mean()
     print(frame.round(2).to_string())
+    error = np.sqrt(np.var(leads, axis=1, ddof=1).sum() / SPLITS) / len(leads)
+    print(f"The lead on the forest is {np.mean(leads):.2f} ± {error:.2f}.")
+
+
+def embeddings() -> None:
+    """Split as the tables are. The logistic regression's penalty is picked by three folds."""
+    x, y = labelled_sentences()
+    x, figures = x / np.linalg.norm(x, axis=1, keepdims=True), []
+    for seed in range(SPLITS):
+        old, new, labels, truth = train_test_split(x, y, test_size=0.35, random_state=seed)
+        peer = GridSearchCV(LogisticRegression(max_iter=300), {"C": [1, 3, 10, 30]}, cv=3)
+        model = bd.tune(bd.as_features(old, labels))
+        ours = float(bd.predict(model, bd.as_features(new, truth))["accuracy"])
+        with warnings.catch_warnings(action="ignore"):  # of classes with few rows
+            theirs = peer.fit(old, labels).score(new, truth)
+        figures.append([theirs, ours, float(model["estimate"]), ours - theirs])
+    frame = 100 * pd.DataFrame(figures, columns=["logistic", "tune", "estimate", "lead"])
+    print(frame.agg(["mean", "sem"]).round(2).to_string())
 
 
 def chance() -> None:
@@ -102,7 +123,7 @@ def confidence() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tables, chance, confidence)}
+    parts = {part.__name__: part for part in (tables, embeddings, chance, confidence)}
     for name in sys.argv[1:] or parts:
         try:
             parts[name]()

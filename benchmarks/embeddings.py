@@ -32,6 +32,13 @@ def sentences() -> np.ndarray:
     return _cached("sentences", lambda: _embed(glosses()[0]))
 
 
+def labelled_sentences(rows: int = 30_000) -> tuple[np.ndarray, np.ndarray]:
+    """Random ones of those, with their 45 classes."""
+    texts, classes = glosses()
+    some = np.random.default_rng(0).permutation(len(texts))[:rows]
+    return _cached(f"sentences-{rows}", lambda: _embed([texts[n] for n in some])), classes[some]
+
+
 def passages(rows: int = 350_000) -> np.ndarray:
     """Random windows of Linux's documentation, as means of WordLlama's token vectors of 256."""
     return _cached(f"passages-{rows}", lambda: _means(_windows(rows)))

@@ -1,15 +1,18 @@
 """The time of `tune` beside scikit-learn's grid search, and beside one search of ours.
 
-    BREGDASK_DATA=FOLDER python benchmarks/tuning.py [small letter large]
+    BREGDASK_DATA=FOLDER python benchmarks/tuning.py [small letter large mixed growth]
 
 The grid search is timed with one job and with one for each core, and its better time counts.
 """
 
 import sys
+import time
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from accuracy import grid_search, read_table, table_paths
+from boosting import splits
 from search import best_time
 from workloads import UnavailableError, clusters
 
@@ -55,8 +58,35 @@ def large() -> None:
         )
 
 
+def mixed() -> None:
+    """The first 4,000 rows of each real table that has so many."""
+    for name, _, of_classes, *parts in splits([0], []):
+        if len(table := pd.concat(parts)[:4000]) == 4000:
+            tune = partial(bd.tune, table, **{"label" if of_classes else "target": "target"})
+            print(
+                f"{name}, 4,000 × {table.shape[1] - 1}: {best_time(tune, 2)[0]:.1f} s", flush=True
+            )
+
+
+def growth() -> None:
+    """Made-up customers, whose class follows from two numbers and a category."""
+    random, last = np.random.default_rng(0), np.nan
+    for rows in (1000, 10_000, 100_000, 1_000_000):  # The first compiles.
+        table = pd.DataFrame(random.lognormal(size=(rows, 6)) * 10 ** np.arange(6)).add_prefix("x")
+        table["plan"] = random.choice(["basic", "plus", "pro", ""], rows)
+        table["region"] = random.choice(list("ABCDEFGH"), rows)
+        table.loc[random.random(rows) < 0.05, "x5"] = np.nan
+        score = np.log(table["x0"]) * np.log(table["x1"] / 10) + (table["plan"] == "pro")
+        table["churn"] = score + random.normal(size=rows) / 2 > 0.5
+        start = time.perf_counter()
+        model = bd.tune(table, label="churn")
+        seconds = time.perf_counter() - start
+        print(f"{rows:,} rows: {seconds:.1f} s, {seconds / last:.1f}×", model.attrs["timings"])
+        last = seconds
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (small, letter, large)}
+    parts = {part.__name__: part for part in (small, letter, large, mixed, growth)}
     for name in sys.argv[1:] or parts:
         try:
             parts[name]()

@@ -32,6 +32,7 @@ from bregdask._store.sparse_array import sparse_rows
 
 log = logging.getLogger("bregdask")
 _UNNAMED = "The second set"
+_WARNED_COLUMNS = 3  # with new categories, that get a warning of their own
 
 
 def aligned(other: xr.Dataset, like: xr.Dataset, scale: float = 1) -> xr.Dataset:
@@ -191,11 +192,13 @@ def _encoder(own: Encoding, wanted: Encoding, name: str, reference: str, exact: 
     unknown: dict[Name, list[str]] = defaultdict(list)
     for column, category in unused:
         unknown[column].append(category)
-    for column, categories in unknown.items():
+    for column, categories in [*unknown.items()][:_WARNED_COLUMNS]:
         log.warning(
             f"{name}: column {column!r} has categories that {reference} lacks "
             f"({len(categories):,}): {some(categories)}. Their rows have 0 for every category."
         )
+    if others := [str(column) for column in unknown][_WARNED_COLUMNS:]:
+        log.warning(f"{name}: so have further columns ({len(others):,}): {some(others)}.")
     return Encoder(wanted, source, match, order=cells)
 
 

@@ -46,7 +46,8 @@ class Weighting(NamedTuple):
         nearest = Neighbors(positions, distances, Voters.one_by_one(labels))
         if not self.head.needs_points:
             return nearest
-        vectors, places, kernels = [], np.empty_like(positions[:, : self.head.k]), None
+        vectors: list[np.ndarray] = []
+        places, kernels = np.empty_like(positions[:, : self.head.k]), None
         for transform, measure, scored in self.views:
             own = slice(None) if scored is None else np.isin(np.r_[rows], scored)
             index = Index(measure, self.reference.transformed(transform))

@@ -291,7 +291,8 @@ class Tuner:
         """Of each column, given that of each feature."""
         folds, views = [], self._views("", self._numbers).values()
         for own in zip(*views, strict=True):
-            members = [Member(*v[:2], *each) for v, each in zip(own, self._blend, strict=True)]
+            each = zip(own, self._blend, strict=True)
+            members = [Member(v.transform, v.measure, head, share) for v, (head, share) in each]
             scored = self._shuffled if own[0].scored is None else own[0].scored
             folds.append((members, self._shuffled[np.isin(self._shuffled, scored)]))
         work = partial(importances, folds, self._training, self._target, column, self._context)

@@ -24,7 +24,8 @@ class Curves:
         marks = ((x == 0) | (x == 1)).all(axis=0)
         pieces = int(np.clip(_ALL_PIECES // max((~marks).sum(), 1), 1, _MOST_PIECES))
         knots = np.array([_knots(values, pieces) for values in x.T]) * varies[:, None]
-        return cls(knots, *places(x, knots), _columns(x, marks))
+        piece, along = places(x, knots)
+        return cls(knots, piece, along, _columns(x, marks))
 
     def __len__(self) -> int:
         return len(self.piece)
@@ -73,8 +74,8 @@ class Curves:
         # A row on a knot counts half for each piece beside it.
         cells, size = self._cells(slice(None)), self.used.size
         mass = np.bincount(cells.ravel(), 1 - (self.along.ravel() % 1 == 0) / 2, size)
-        mass += np.bincount(cells[(self.along == 0) & (self.piece > 0)] - 1, minlength=size) / 2
-        between = np.sqrt(widths * mass.reshape(widths.shape) / len(self))
+        after = np.bincount(cells[(self.along == 0) & (self.piece > 0)] - 1, minlength=size) / 2
+        between = np.sqrt(widths * (mass + after).reshape(widths.shape) / len(self))
         return np.where(self.is_category[:, None], widths, between)
 
 
