@@ -9,6 +9,7 @@ from ._api.pairwise import close_pairs as close_pairs
 from ._api.pairwise import pairwise as pairwise
 from ._api.predict import predict as predict
 from ._api.results import export as export
+from ._api.results import neighbors as neighbors
 from ._api.results import report as report
 from ._api.results import save as save
 from ._api.textures import textures as textures
@@ -23,7 +24,6 @@ from ._metrics.costs import check_gradient as check_gradient
 from ._results.queries.changes import compare as compare
 from ._results.queries.history import runs as runs
 from ._results.queries.mistakes import errors as errors
-from ._results.queries.samples import neighbors as neighbors
 from ._results.trend import trend as trend
 from ._store.store import open_result as open_result
 

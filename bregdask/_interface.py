@@ -10,7 +10,7 @@ from bregdask._monitor import Monitor, collected_warnings
 from bregdask._options import Options, Planning, Reading, Running, refuse_unknown
 from bregdask._papers import Experiment
 from bregdask._results.tables import as_csv
-from bregdask._results.wording import as_text, printable
+from bregdask._results.wording import EXPLAINED, as_text, printable
 from bregdask._runtime.job import Outcome
 from bregdask._runtime.progress import ProgressBar
 

@@ -40,6 +40,12 @@ _PREDICTIONS = schema.declare(
     high=("sample", "Upper end of that"),
     coverage=("", "Share of new rows whose truth should lie in their set or interval"),
     weight=("sample rank", "The neighbour's part in the prediction, before calibration"),
+    near=(
+        "sample heaviest main",
+        "Positions along compared of the columns that make it near; or -1",
+    ),
+    far=("sample heaviest main", "Those of the columns with the most of its distance; or -1"),
+    compared=("compared", "Each column that the model uses"),
     novelty=("sample", "Share of training rows that lie nearer to their neighbours than this does"),
     accuracy=("", "Fraction of the labelled rows that were classified correctly"),
     balanced_accuracy=("", "Mean recall of their classes"),
@@ -240,7 +246,7 @@ class PredictJob(ModelCommand):
 
         k = StoredModel(model := self._model()).voters
         classes = min(model.sizes.get("known_class", 0), MOST_CLASSES)
-        return Size(model.sizes["sample"], rows[0], rows[0] * (32 * k + 48 + 9 * classes), k=k)
+        return Size(model.sizes["sample"], rows[0], rows[0] * (32 * k + 108 + 9 * classes), k=k)
 
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._model.predictions import gallery_variables, predictions
@@ -252,7 +258,7 @@ class PredictJob(ModelCommand):
         self._require_kept(rows)
         stored, scale = StoredModel(model), self._scale(rows)
         variables = predictions(
-            stored, rows, self.invalid, context, scale=scale, coverage=self.coverage
+            stored, rows, self.invalid, context, scale=scale, coverage=self.coverage, explained=True
         )
         variables |= stored.target.assessed(variables)
         result = schema.build(self.kind, variables, parameters=winner_of(model))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 from os import fspath
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,8 @@ from bregdask._options import Running
 from bregdask._store.schema import INDEX, KINDS, build
 
 if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
     import xarray as xr
 
     from bregdask._results.summaries.summary import Summary
@@ -95,6 +98,58 @@ def _with_index(model: xr.Dataset) -> xr.Dataset:
     return model if is_harmless(model) else model.drop_vars(INDEX, errors="ignore")
 
 
+def neighbors(
+    result: xr.Dataset | Location,
+    samples: Any,
+    *,
+    measure: str | None = None,
+    limit: int | None = None,
+) -> pd.DataFrame:
+    """The stored neighbours of some samples: nearest first, or for predictions heaviest first.
+
+    Parameters
+    ----------
+    result
+        A result of `nearest_neighbors`, `evaluate`, `tune` or `predict`, or its path. A model holds
+        the nearest few of each of its own rows, under its winner or a blend's heaviest member.
+    samples
+        One id, or a list of them.
+    measure
+        Whose neighbours to list. Default: the most accurate measure's.
+    limit
+        The most neighbours to list for each sample. Default: all.
+
+    Returns
+    -------
+    A frame with the columns `measure`, `sample`, `label`, `rank` (from 1), `neighbor` (its id),
+    `neighbor_label` and `score`, less the labels where the data has none. Any kept columns stand
+    beside the ids. Numbers have `target` and `neighbor_target`, and predictions add `weight`. For a
+    model of a table, and the five heaviest neighbours of each of its predictions, `near` and `far`
+    name the columns that make the neighbour so.
+
+    Examples
+    --------
+    >>> bd.neighbors(bd.nearest_neighbors(digits, k=3), 0)["neighbor"].tolist()
+    [877, 464, 1365]
+    """
+    from bregdask._results.lookup import opened
+    from bregdask._results.queries.samples import neighbors_of
+
+    dataset = opened(result, "knn", "evaluate", "model", "predictions")
+    return neighbors_of(dataset, samples, measure, limit, partial(_near_far, dataset))
+
+
+def _near_far(result: xr.Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Only a model holds the rows that this takes."""
+    if result.attrs["kind"] == "model" and "features" in result:
+        from bregdask._model.near_far import of_own_rows
+        from bregdask._model.stored import StoredModel
+
+        with suppress(InputError):  # Its measure has a cost that is not installed here.
+            return of_own_rows(StoredModel(result), rows)
+    return {}
+
+
 def report(
     result: xr.Dataset | Location, path: Location, *, rows: Any = None, against: Any = None
 ) -> int:
@@ -136,6 +191,7 @@ def report(
             index = StoredModel(dataset).model().indexes[0]
             found = map_variables(dataset, index.reference.rows, index.measure)
             dataset = dataset.assign(build("evaluate", found).variables)
+        return write_report(dataset, path, near_far=partial(_near_far, dataset))
     if dataset.attrs["kind"] == "duplicates":
         return write_report(dataset, path, sources=searched_rows(dataset, rows, against))
     return write_report(dataset, path)

@@ -17,6 +17,7 @@ from bregdask._metrics.rules import FINITE
 from bregdask._model.conformal import just_below, novelties
 from bregdask._model.drift import drift_variables
 from bregdask._model.model import Member, Model, mean_distance
+from bregdask._model.near_far import of_new_rows
 from bregdask._model.stored import StoredModel
 from bregdask._model.target import Target, Votes
 from bregdask._model.union import LISTS, union
@@ -44,11 +45,13 @@ def predictions(
     scale: float = 1,
     tested: bool = False,
     coverage: float = COVERAGE,
+    explained: bool = False,
 ) -> dict[str, Any]:
     """The neighbour lists may stay lazy.
 
     The rows are first multiplied by `scale`. If they are `tested`, none has a neighbour in its
-    group, and `has_copy` marks those that are among the training rows.
+    group, and `has_copy` marks those that are among the training rows. If they are `explained`,
+    their heaviest neighbours get `near` and `far` columns.
     """
     if context.strategy == "stored-cells" and "index_size" in stored.dataset:
         stored = StoredModel(stored.with_index(context))  # made again, if it is stale
@@ -66,6 +69,9 @@ def predictions(
     found["novelty"][off_topic(rows.features, rows.positions)] = 1
     told = {name: found[name] for name in (*LISTS, "novelty")}
     found = stored.target.variables(found, stored.dataset.variables, coverage) | told
+    if explained:
+        work = partial(of_new_rows, stored, rows.rows, defined, told)
+        found |= context.monitor.stage("find the near and far columns", work)
     if tested:
         found["has_copy"] = context.monitor.stage(
             "find the exact copies", partial(has_copy, known, asked)

@@ -97,6 +97,11 @@ def take(array: xr.DataArray, positions: np.ndarray) -> np.ndarray:
     return values
 
 
+def heaviest_first(weights: np.ndarray) -> np.ndarray:
+    """Each row's ranks by the size of their weights, of either sign, and then nearest first."""
+    return np.argsort(-np.abs(weights), axis=1, kind="stable")
+
+
 def require_unique(ids: pd.Index) -> None:
     """The samples of predictions and neighbours have their frame's index, even if it repeats."""
     if not ids.is_unique:

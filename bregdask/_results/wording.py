@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SUSPECTS = 20  # that a report lists, and marks on its map
+EXPLAINED = 5  # the heaviest neighbours of a prediction, whose near and far columns are stored
 HEADINGS = {
     "accuracy_without_copies": "without copies",
     "grouped_accuracy": "copies apart",

@@ -1,5 +1,6 @@
 """scikit-learn estimators over bregdask's exact search, for any of its measures."""
 
+from bregdask.sklearn._learned import LearnedCost
 from bregdask.sklearn._neighbors import (
     KNeighborsClassifier,
     KNeighborsRegressor,
@@ -14,5 +15,6 @@ __all__ = [
     "KNeighborsRegressor",
     "KNeighborsRegressorCV",
     "KNeighborsTransformer",
+    "LearnedCost",
     "load",
 ]

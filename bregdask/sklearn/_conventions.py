@@ -26,7 +26,7 @@ class Estimator(BaseEstimator):
 class Classifier(ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict` on these rows."""
-        return super().score(X, _targets(y), sample_weight)
+        return super().score(X, targets(y), sample_weight)
 
 
 def labelled(estimator: BaseEstimator, X: Any, y: Any, **checks: Any) -> tuple[Any, Any]:
@@ -34,7 +34,7 @@ def labelled(estimator: BaseEstimator, X: Any, y: Any, **checks: Any) -> tuple[A
     if is_regressor(estimator):
         X, y = validate_data(estimator, X, y, **ROWS, y_numeric=True, **checks)
         return X, y.astype(np.float64)
-    X, y = validate_data(estimator, X, _targets(y), **ROWS, **checks)
+    X, y = validate_data(estimator, X, targets(y), **ROWS, **checks)
     check_classification_targets(y)
     return X, y
 
@@ -48,7 +48,7 @@ def new_rows(estimator: Any, X: Any) -> Any:
     return validate_data(estimator, X, **ROWS, reset=False)
 
 
-def _targets(y: Any) -> Any:
+def targets(y: Any) -> Any:
     """Stores hold text as NumPy's variable-width strings, which scikit-learn does not take."""
     stored = isinstance(getattr(y, "dtype", None), np.dtypes.StringDType)
     return np.asarray(y).astype(object) if stored else y

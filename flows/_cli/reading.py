@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import bregdask
-from bregdask._interface import as_csv, as_record, summarise, summarise_trend
+from bregdask._interface import EXPLAINED, as_csv, as_record, summarise, summarise_trend
 
 from .printing import print_json, print_line, print_summary, print_table
 from .terminal import say
@@ -63,13 +63,23 @@ def neighbors(
     result: Store,
     samples: Annotated[list[str], Argument(help="Sample ids, or else row numbers from 0.")],
     measure: Measure = None,
+    limit: Annotated[
+        int | None,
+        Option(
+            min=0,
+            help=f"Most neighbours of each sample. Default: {EXPLAINED} in a table of predictions, "
+            "otherwise all.",
+        ),
+    ] = None,
     form: As = Format.table,
 ) -> None:
-    """List the nearest neighbours of some samples, with scores and labels.
+    """List the neighbours of some samples, with scores, labels, and what makes each near or far.
 
     Example: bregdask neighbors digits.zarr 5 37 --measure cosine
     """
-    frame = bregdask.neighbors(result, samples, measure=measure)
+    frame = bregdask.neighbors(result, samples, measure=measure, limit=limit)
+    if limit is None and form is Format.table and frame.attrs["weighted"]:
+        frame = bregdask.neighbors(result, samples, measure=measure, limit=EXPLAINED)
     _print_rows(frame, form, "No neighbour is stored for these samples.")
 
 

@@ -1,40 +1,26 @@
-"""Who is near a sample."""
+"""Who is near a sample, and why."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from bregdask._errors import InputError
+from bregdask._errors import InputError, option
 from bregdask._results.kept import table_of
-from bregdask._results.lookup import Result, listed, locate, one_measure, opened, take
+from bregdask._results.lookup import heaviest_first, listed, locate, one_measure, take
+
+# From some of a model's rows to the variables `near`, `far` and `compared`, if it has those.
+NearFar = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
 
-def neighbors(result: Result, samples: Any, *, measure: str | None = None) -> pd.DataFrame:
-    """The stored neighbours of one sample or several, given by id, nearest first.
-
-    Parameters
-    ----------
-    result
-        A result of `nearest_neighbors`, `evaluate`, `tune` or `predict`, or its path. A model holds
-        the nearest few of each of its own rows, under its winner.
-    samples
-        One id, or a list of them.
-    measure
-        Whose neighbours to list. Default: the most accurate measure's.
-
-    Returns
-    -------
-    A frame with the columns `measure`, `sample`, `label`, `rank` (from 1), `neighbor` (its id),
-    `neighbor_label` and `score`, less the labels where the data has none. Any kept columns stand
-    beside the ids. Numbers have `target` and `neighbor_target`, and predictions add `weight`.
-
-    Examples
-    --------
-    >>> bd.neighbors(bd.nearest_neighbors(digits, k=3), 0)["neighbor"].tolist()
-    [877, 464, 1365]
-    """
-    name, dataset = one_measure(opened(result, "knn", "evaluate", "model", "predictions"), measure)
+def neighbors_of(
+    result: xr.Dataset, samples: Any, measure: str | None, limit: int | None, near_far: NearFar
+) -> pd.DataFrame:
+    if limit is not None and limit < 0:
+        raise InputError(f"{option('limit')} is {limit}. Give 0 or more.")
+    name, dataset = one_measure(result, measure)
     wanted = listed(samples)
     rows = locate(dataset["sample"], wanted)
     if (rows < 0).any():
@@ -44,10 +30,33 @@ def neighbors(result: Result, samples: Any, *, measure: str | None = None) -> pd
             f"{dataset.sizes['sample']:,} ids, such as {str(first)!r} or {str(last)!r}."
         )
     positions = take(dataset["neighbor"], rows)
-    which, rank = np.nonzero(positions >= 0)
+    values = {n: take(dataset[n], rows) for n in ("score", "weight") if n in dataset}
+    order = heaviest_first(values.get("weight", np.zeros(positions.shape)))[:, :limit]
+    which, place = np.nonzero(np.take_along_axis(positions, order, axis=1) >= 0)
+    rank = order[which, place]
+    if "near" in dataset:
+        codes: Any = {n: take(dataset[n], rows) for n in ("near", "far")}
+        codes["compared"] = dataset["compared"].values
+    else:
+        codes = near_far(rows)
+    given = {n: each[which, rank] for n, each in values.items()} | in_words(codes, which, place)
     names = ["measure", "sample", "label", "target", "rank", "neighbor", "neighbor_label"]
-    names += ["neighbor_target", "score", *["weight"] * ("weight" in dataset)]
-    given = {"measure": name, "rank": rank + 1, "score": take(dataset["score"], rows)[which, rank]}
-    if "weight" in dataset:
-        given["weight"] = take(dataset["weight"], rows)[which, rank]
-    return table_of(dataset, names, given, sample=rows[which], neighbor=positions[which, rank])
+    names += ["neighbor_target", *given]
+    given |= {"measure": name, "rank": rank + 1}
+    frame = table_of(dataset, names, given, sample=rows[which], neighbor=positions[which, rank])
+    frame.attrs = {"total": int((positions >= 0).sum()), "weighted": "weight" in values}
+    return frame
+
+
+def in_words(codes: Mapping[str, np.ndarray], rows: Any, places: Any) -> dict[str, Any]:
+    """`near` and `far` for these pairs, as the names of columns. Only the first places have any."""
+    return {
+        kind: [
+            ", ".join(codes["compared"][at] for at in codes[kind][row, place] if at >= 0)
+            if place < codes[kind].shape[1]
+            else None
+            for row, place in zip(rows, places, strict=True)
+        ]
+        for kind in ("near", "far")
+        if kind in codes
+    }

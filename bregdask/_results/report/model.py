@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bregdask._preprocess.transforms.transform import is_supervised
 from bregdask._results import missed
 from bregdask._results.kept import table_of
-from bregdask._results.lookup import parameter, plain, take, winner_of
+from bregdask._results.lookup import candidate_of, parameter, plain, take, winner_of
 from bregdask._results.queries.mistakes import errors
+from bregdask._results.queries.samples import NearFar, in_words
 from bregdask._results.report import figures
+from bregdask._results.report.columns import of_columns
 from bregdask._results.report.scatter import map_of
 from bregdask._results.scores import SCORES
 from bregdask._results.summaries import models
@@ -22,7 +25,7 @@ _COLUMNS = 40
 _DOTS = 1500
 
 
-def of_model(model: xr.Dataset) -> dict[str, Any]:
+def of_model(model: xr.Dataset, near_far: NearFar) -> dict[str, Any]:
     summary, scoring = models.of_model(model), SCORES[parameter(model, "score")]
     ends = (scoring.text(float(model[f"estimate_{end}"])) for end in ("low", "high"))
     cards = [
@@ -35,17 +38,26 @@ def of_model(model: xr.Dataset) -> dict[str, Any]:
     own = _of_classes(model) if scoring.of_classes else _of_numbers(model)
     return (
         own
+        | of_columns(model)
         | _of_search(model, summary.tables["candidates"])
         | {
             "summary": summary,
             "title": _title(model),
             "cards": [*cards, own["card"]],
             "of_classes": scoring.of_classes,
-            "explained": [_explained(model, *each) for each in own["examples"]],
+            "explained": [_explained(model, near_far, *each) for each in own["examples"]],
+            "blended": model.sizes["member"] > 1,
+            "supervised": any(is_supervised(each["transform"]) for each in _members(model)),
+            "voters": sum(each["k"] for each in _members(model)),
+            "kriging": any(each["vote"] == "kriging" for each in _members(model)),
             "map": map_of(model),
             "suspects": errors(model, limit=SUSPECTS),
         }
     )
+
+
+def _members(model: xr.Dataset) -> list[dict[str, Any]]:
+    return [candidate_of(model, each) for each in model["member_candidate"].values.tolist()]
 
 
 def _title(model: xr.Dataset) -> str:
@@ -110,7 +122,7 @@ def _middle(values: np.ndarray, among: np.ndarray) -> int | None:
     return int(rows[np.argsort(values[rows], kind="stable")[len(rows) // 2]]) if len(rows) else None
 
 
-def _explained(model: xr.Dataset, title: str, row: int) -> dict[str, Any]:
+def _explained(model: xr.Dataset, near_far: NearFar, title: str, row: int) -> dict[str, Any]:
     def own(name: str) -> Any:
         return take(model[name], np.array([row])).tolist()[0]
 
@@ -124,10 +136,15 @@ def _explained(model: xr.Dataset, title: str, row: int) -> dict[str, Any]:
     positions = positions[:k][positions[:k] >= 0]
     kind = "similarity" if model["higher_is_closer"] else "distance"
     given = {kind: own("score")[: len(positions)]}
-    table = table_of(model, ["sample", "label", "target", kind], given, sample=positions)
-    some = f"The nearest {len(positions)} of the {k} rows" if k > len(positions) else "The rows"
-    text = f"For row {own('sample')}, the model says {said} {some} that it goes by:"
-    return {"title": title, "text": text, "neighbors": table.rename(columns={"sample": "row"})}
+    words = in_words(near_far(np.array([row])), [0] * len(positions), range(len(positions)))
+    given |= words
+    table = table_of(model, ["sample", "label", "target", *given], given, sample=positions)
+    return {
+        "title": title,
+        "text": f"For row {own('sample')}, the model says {said} Its nearest rows:",
+        "neighbors": table.rename(columns={"sample": "row"}),
+        "has_columns": bool(words),
+    }
 
 
 def _of_search(model: xr.Dataset, candidates: pd.DataFrame) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from bregdask._results.summaries.summary import Section, Summary
 from bregdask._results.summaries.updates import tell_of_update
 from bregdask._results.wording import amount, classifier, count
 
-LEADERS_SHOWN, NUMBERS_SHOWN = 10, 20
+LEADERS_SHOWN, NUMBERS_SHOWN, MAIN_SHOWN = 10, 20, 5
+_LEAST_IMPORTANCE = 0.02  # of the largest
 PAIRING = ["transform", "measure"]
 
 
@@ -58,6 +59,21 @@ def constant_answer(model: xr.Dataset) -> str:
     return f"always answering {answers.get(score, 'one class')}"
 
 
+def _beats_baseline(model: xr.Dataset) -> bool:
+    if SCORES[parameter(model, "score")].higher_is_better:
+        return not model["estimate_low"] <= model["baseline"]
+    return not model["estimate_high"] >= model["baseline"]
+
+
+def main_columns(model: xr.Dataset) -> pd.Series:
+    """Their importances, largest first. Those of a model that has learnt nothing are noise."""
+    if "importance" not in model or not _beats_baseline(model):
+        return pd.Series([], dtype=float)
+    every = pd.Series(model["importance"].values, plain(model["column"].values))
+    main = every[every > _LEAST_IMPORTANCE * max(every.max(), 0)]
+    return main.sort_values(ascending=False, kind="stable")
+
+
 def _what_is_missed(model: xr.Dataset) -> str:
     if "target" in model:
         sizes = np.abs(model["predicted"].values - model["target"].values)
@@ -94,6 +110,11 @@ def of_model(model: xr.Dataset) -> Summary:
     _tell_of_columns(summary, model)
     leaders = candidates.drop_duplicates(PAIRING).head(LEADERS_SHOWN)
     summary.sections.append(Section("The best transforms and measures", leaders, detail=True))
+    if len(main := main_columns(model).head(MAIN_SHOWN)):
+        named = ", ".join(f"{name} ({text(value)})" for name, value in main.items())
+        summary.notes.append(
+            f"Main columns, by what shuffling each costs in {scoring.title}: {named}."
+        )
     _tell_of_safeguards(summary, model)
     if "tuning_due" in model:
         tell_of_update(summary, model)
@@ -105,7 +126,7 @@ def of_model(model: xr.Dataset) -> Summary:
         rows = count(int(model["test_rows"]), "row")
         summary.notes.append(f"On the test set of {rows}, its {scoring.title} is {tested}.")
         _tell_of_copies(summary, model, test=True)
-    if low <= baseline if scoring.higher_is_better else high >= baseline:
+    if not _beats_baseline(model):
         summary.warnings.append(f"The model does not clearly beat {constant} ({text(baseline)}).")
     return summary
 
