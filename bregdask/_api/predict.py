@@ -42,9 +42,9 @@ _PREDICTIONS = schema.declare(
     weight=("sample rank", "The neighbour's part in the prediction, before calibration"),
     near=(
         "sample heaviest main",
-        "Positions along compared of the columns that make it near; or -1",
+        "Positions along compared of what makes it near; or -1",
     ),
-    far=("sample heaviest main", "Those of the columns with the most of its distance; or -1"),
+    far=("sample heaviest main", "Those of the others with the most of its distance; or -1"),
     compared=("compared", "Each column that the model uses"),
     novelty=("sample", "Share of training rows that lie nearer to their neighbours than this does"),
     accuracy=("", "Fraction of the labelled rows that were classified correctly"),

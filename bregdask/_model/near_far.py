@@ -65,7 +65,9 @@ def _variables(stored: StoredModel, rows: Rows, neighbor: Any) -> Arrays:
     neighbor = compute(neighbor)[0] if isinstance(neighbor, da.Array) else neighbor
     width, k = max(parts.columns.shape[0], training.width + 1), neighbor.shape[1]
     chunks = chunked(0, len(rows), max(_MOST_VALUES // (k * width), 1))
-    blocks = [partial(dict, neighbor=neighbor[chunk.start : chunk.stop]) for chunk in chunks]
+    blocks: list[Any] = [
+        partial(dict, neighbor=neighbor[chunk.start : chunk.stop]) for chunk in chunks
+    ]
     index = Index(resolve("euclidean"), LabelledRows.of(training))  # Its vectors are the rows.
     known = parts, parts.coordinates(stored.sample()[:: 1 + width // 1024].astype(np.float64))
     if len(chunks) == 1:

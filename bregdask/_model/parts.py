@@ -15,6 +15,8 @@ from bregdask._preprocess.transforms.learned import Learned
 from bregdask._preprocess.transforms.scalers import Rank, Scaler
 from bregdask._preprocess.transforms.supervised import WithinClass
 
+_BY_FEATURE = ("euclidean", "manhattan", "cosine")  # Their vectors have a value for each feature.
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -65,9 +67,6 @@ class Parts:
             below, sums = np.searchsorted(others, own), np.r_[0, others.cumsum()]
             means[:, at] = own * (2 * below - len(others)) + sums[-1] - 2 * sums[below]
         return means @ self.columns / len(sample)
-
-
-_BY_FEATURE = ("euclidean", "manhattan", "cosine")  # Their vectors have a value for each feature.
 
 
 def _alone(transform: Any, features: np.ndarray) -> tuple[Any, np.ndarray]:

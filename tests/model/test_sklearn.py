@@ -22,6 +22,7 @@ from bregdask.sklearn import (
     KNeighborsRegressor,
     KNeighborsRegressorCV,
     KNeighborsTransformer,
+    LearnedCost,
 )
 
 X, Y = make_blobs(150, 4, centers=2, cluster_std=6, random_state=0)
@@ -41,8 +42,9 @@ SMALL = {"measures": ["euclidean"], "preprocessing": ["none"], "votes": ["distan
         KNeighborsClassifierCV(**SMALL),
         KNeighborsRegressor(),
         KNeighborsRegressorCV(**SMALL),
+        LearnedCost(),
     ],
-    ids=["classifier", "weighted", "transformer", "tuned", "regressor", "tuned-regressor"],
+    ids=["classifier", "weighted", "transformer", "tuned", "regressor", "tuned-regressor", "cost"],
 )
 @pytest.mark.slow
 def test_scikit_learn_accepts_the_estimator(estimator):

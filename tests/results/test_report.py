@@ -102,7 +102,7 @@ def model():
 def test_the_page_of_a_model_fits_and_keeps_labels_as_text(tab, model, tmp_path, width):
     bd.report(model, tmp_path / "model.html")
     tab.visit(tmp_path / "model.html", width)
-    assert tab.value("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+    assert tab.value("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
     assert tab.value("document.documentElement.scrollWidth") <= width
     assert tab.value("document.scripts.length") == 0
     text = tab.value("document.body.innerText")
@@ -266,3 +266,67 @@ def test_the_map_holds_nothing_of_the_rows_but_who_is_near_whom(width):
     assert result["map_point"].shape == (40, 2)
     assert result["map_point"].any()
     np.testing.assert_array_equal(result["map_point"], mirrored["map_point"])
+
+
+@pytest.fixture(scope="module")
+def learned(tmp_path_factory):
+    """The price jumps where the first column passes 3,000. It was read in thousands."""
+    random = np.random.default_rng(0)
+    x = random.uniform(1000, 5000, (300, 3))
+    town = random.choice(["a", "b"], 300)
+    price = 3.0 * (x[:, 0] > 3000) + x[:, 1] / 2000 + (town == "a") + random.normal(size=300) / 10
+    table = pd.DataFrame(x, columns=["<b>$x$", "size", "noise"]).assign(town=town, price=price)
+    table.to_csv(path := tmp_path_factory.mktemp("prices") / "prices.csv", index=False)
+    rows = bd.read_features(path, target="price", categorical=["town"], scale=0.001)
+    return bd.tune(rows, transforms=["learned", "additive"], measures="euclidean", votes="kriging")
+
+
+def test_the_summary_names_the_main_columns(learned, cli, tmp_path):
+    bd.save(learned, tmp_path / "m.zarr")
+    named = ", ".join(
+        f"{name} ({float(learned['importance'].sel(column=name)):.3f})"
+        for name in ("<b>$x$", "size", "town")
+    )
+    line = f"Main columns, by what shuffling each costs in R²: {named}."
+    assert line in cli("show", tmp_path / "m.zarr", code=0).out.splitlines()
+
+
+@pytest.mark.parametrize("width", [1200, 390])
+def test_the_page_of_a_learned_model_explains_its_columns(tab, learned, tmp_path, width):
+    bd.report(learned, page := tmp_path / "model.html")
+    tab.visit(page, width)
+    assert tab.value("document.documentElement.scrollWidth") <= width
+    assert tab.value("document.querySelectorAll('b').length") == 0
+    titles = tab.value("[...document.querySelectorAll('h2')].map(each => each.innerText)")
+    assert titles[2:4] == ["Which columns matter", "Some predictions explained"]
+    bars, curves = figure_texts(page.read_text("utf-8"))[1:3]
+    assert [text for text in bars if text in learned["column"]] == ["<b>$x$", "size", "town"]
+    assert [text for text in curves if text in learned["column"]] == ["<b>$x$", "size"]
+    assert "4,000" in curves
+    text = tab.value("document.querySelectorAll('section')[3].innerText")
+    assert f"{learned['k'].values[learned['member_candidate']].sum()} rows" in text
+    assert "some weights are negative" in text
+    row = int(re.search(r"For row (\d+)", text)[1])
+    cells = "[...document.querySelectorAll('td[data-heading=near]')].map(each => each.textContent)"
+    assert tab.value(cells)[:5] == bd.neighbors(learned, row)["near"].tolist()
+
+
+def test_a_curve_is_steep_where_the_target_jumps(learned, render):
+    image = re.search(r'base64,([^"]+)" alt="Distance against', render(learned))[1]
+    paths = ElementTree.fromstring(base64.b64decode(image)).findall(".//{*}path[@clip-path]")
+    x, y = np.array(re.findall(r"[ML] (\S+) (\S+)", paths[0].get("d")), float).T
+    x, y = 1000 + 4000 * (x - x[0]) / np.ptp(x), (y[0] - y) / np.ptp(y)
+    assert np.diff(np.interp([2600, 3400], x, y))[0] > 0.5  # over a fifth of the range
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model.drop_vars("importance"),
+        lambda model: model.assign(importance=model["importance"] * np.nan),
+        lambda model: model.assign(estimate_low=model["baseline"]),
+    ],
+    ids=["earlier", "wide", "chance"],
+)
+def test_importances_that_are_unknown_or_noise_are_not_shown(learned, render, change):
+    assert not re.search("Which columns matter|Main columns", render(change(learned)))

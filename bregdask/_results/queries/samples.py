@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bregdask._errors import InputError, option
+from bregdask._errors import InputError
 from bregdask._results.kept import table_of
 from bregdask._results.lookup import heaviest_first, listed, locate, one_measure, take
 
@@ -19,7 +19,7 @@ def neighbors_of(
     result: xr.Dataset, samples: Any, measure: str | None, limit: int | None, near_far: NearFar
 ) -> pd.DataFrame:
     if limit is not None and limit < 0:
-        raise InputError(f"{option('limit')} is {limit}. Give 0 or more.")
+        raise InputError(f"limit is {limit}. Give 0 or more, or None for every neighbour.")
     name, dataset = one_measure(result, measure)
     wanted = listed(samples)
     rows = locate(dataset["sample"], wanted)

@@ -17,6 +17,7 @@ from bregdask._results.summaries.models import main_columns
 from bregdask._results.wording import amount
 
 _BARS, _CURVES = 12, 6
+_FIELDS = ("knots", "heights", "matrix", "effects")
 
 
 def of_columns(model: xr.Dataset) -> dict[str, Any]:
@@ -56,13 +57,10 @@ def _curves(model: xr.Dataset) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     }
 
 
-_FIELDS = ("knots", "heights", "matrix", "effects")
-
-
 def _importance_figure(main: pd.Series, scoring: Scoring) -> str:
     figure, axes = figures.canvas(0.7 + 0.25 * len(main))
     bars = axes.barh(range(len(main)), main, 0.7, color=figures.BLUE)
-    axes.bar_label(bars, map(scoring.text, main), padding=3, fontsize=8)
+    axes.bar_label(bars, [scoring.text(each) for each in main], padding=3, fontsize=8)
     axes.set_yticks(range(len(main)), [figures.shortened(name, 24) for name in main.index])
     axes.set(xlim=(0, 1.2 * main.max()), ylim=(len(main) - 0.4, -0.6))
     axes.set_xlabel(f"{'Fall' if scoring.higher_is_better else 'Rise'} in {scoring.title}")
@@ -75,12 +73,12 @@ def _importance_figure(main: pd.Series, scoring: Scoring) -> str:
 def _curves_figure(curves: dict[str, tuple[np.ndarray, np.ndarray]]) -> str:
     across = min(len(curves), 2)
     down = -(-len(curves) // across)
-    figure = Figure((figures.WIDTH, 0.4 + 1.25 * down), layout="constrained")
+    figure = Figure((figures.WIDTH, 0.7 + 1.2 * down), layout="constrained")
     panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
     for axes, (name, (knots, lengths)) in zip(panels, curves.items(), strict=False):
         axes.plot(knots, lengths, ".-", color=figures.BLUE, markersize=3, linewidth=1.2)
         axes.set_xlabel(figures.shortened(name, 28))
-        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         axes.xaxis.set_major_formatter(lambda value, _: amount(value, 6))
         axes.yaxis.set_major_locator(MaxNLocator(3))
     for axes in panels[len(curves) :]:
