@@ -20,7 +20,7 @@ from bregdask._results.lookup import heaviest_first
 from bregdask._results.wording import EXPLAINED
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.graphs import compute, shared, task
-from bregdask._tasks.rows import LabelledRows, Rows, chunked, read
+from bregdask._tasks.rows import Rows, chunked, read
 
 _MOST_COLUMNS, _MOST_UNNAMED = 250, 32
 _LISTED = 3  # columns of each kind, at most
@@ -28,6 +28,7 @@ _ALIKE = 0.25  # of a column's usual part, below which two rows are alike in it
 _LEAST_SHARE = (
     0.1  # of the distance for a far column, and of the most that one saves for a near one
 )
+_MOST_SAMPLED = 1024  # training rows, which give the usual parts
 _MOST_VALUES = 2**21  # of one task's pairs
 
 
@@ -35,46 +36,51 @@ def of_own_rows(stored: StoredModel, positions: np.ndarray) -> Arrays:
     """For these training rows and their stored neighbours."""
     ascending, order = np.unique(positions, return_inverse=True)
     rows, lists = Subset.of(stored.dataset).rows.take(ascending), stored.dataset["neighbor"]
-    found = _variables(stored, rows, lists.variable[ascending].values)
+    found = _variables(stored, stored.model().indexes[0], rows, lists.variable[ascending].values)
     return {name: each[order] if each.ndim > 1 else each for name, each in found.items()}
 
 
-def of_new_rows(stored: StoredModel, rows: Rows, defined: np.ndarray, lists: Arrays) -> Arrays:
+def of_new_rows(
+    stored: StoredModel, index: Index, rows: Rows, defined: np.ndarray, lists: Arrays
+) -> Arrays:
     """For the heaviest neighbours of the rows on which the model's measure is `defined`."""
     neighbor, weight = lists["neighbor"], lists["weight"]
     if isinstance(neighbor, da.Array):
         chunks = neighbor.chunks[0], min(EXPLAINED, neighbor.shape[1])
         lazy = da.map_blocks(_heaviest, neighbor, weight, chunks=chunks, dtype=neighbor.dtype)
-        return _variables(stored, rows, da.where(defined[:, None], lazy, -1))
-    return _variables(stored, rows, np.where(defined[:, None], _heaviest(neighbor, weight), -1))
+        return _variables(stored, index, rows, da.where(defined[:, None], lazy, -1))
+    return _variables(
+        stored, index, rows, np.where(defined[:, None], _heaviest(neighbor, weight), -1)
+    )
 
 
 def _heaviest(neighbor: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return np.take_along_axis(neighbor, heaviest_first(weight)[:, :EXPLAINED], axis=1)
 
 
-def _variables(stored: StoredModel, rows: Rows, neighbor: Any) -> Arrays:
+def _variables(stored: StoredModel, index: Index, rows: Rows, neighbor: Any) -> Arrays:
     """There are none where a column means little, or the distance is no sum over the columns."""
-    training = Subset.of(stored.dataset).rows
-    if training.held_sparse or rows.held_sparse or not len(rows):
+    training = index.reference.transformed(None)
+    if training.rows.held_sparse or rows.held_sparse or not len(rows):
         return {}
     column, titles = pd.factorize(np.array(Encoding.of(stored.dataset).columns, object))
     most = _MOST_COLUMNS if any(isinstance(title, str) for title in titles) else _MOST_UNNAMED
     if not 1 < len(titles) <= most or (parts := Parts.of(stored.members[0], column)) is None:
         return {}
     neighbor = compute(neighbor)[0] if isinstance(neighbor, da.Array) else neighbor
-    width, k = max(parts.columns.shape[0], training.width + 1), neighbor.shape[1]
+    width, k = max(parts.columns.shape[0], training.rows.width + 1), neighbor.shape[1]
     chunks = chunked(0, len(rows), max(_MOST_VALUES // (k * width), 1))
-    blocks: list[Any] = [
-        partial(dict, neighbor=neighbor[chunk.start : chunk.stop]) for chunk in chunks
-    ]
-    index = Index(resolve("euclidean"), LabelledRows.of(training))  # Its vectors are the rows.
-    known = parts, parts.coordinates(stored.sample()[:: 1 + width // 1024].astype(np.float64))
+    step = -(-len(sample := stored.sample()) // _MOST_SAMPLED)
+    known = parts, parts.coordinates(sample[::step].astype(np.float64))
     if len(chunks) == 1:
-        (found,) = together([Found([blocks[0]()], chunks, k)], [index])
-        codes = _codes(known, rows.load(), found.at_hand)
+        wanted, place = np.unique(neighbor[paired := neighbor >= 0], return_inverse=True)
+        lists = {"place": neighbor.copy(), "vectors": index.features(wanted).astype(np.float64)}
+        lists["place"][paired] = place
+        codes = _codes(known, rows.load(), lists)
     else:
-        (found,), node = together([Found(blocks, chunks, k)], [index]), shared(known)
+        blocks: list[Any] = [partial(dict, neighbor=neighbor[c.start : c.stop]) for c in chunks]
+        plain = Index(resolve("euclidean"), training)  # Its vectors are the rows.
+        (found,), node = together([Found(blocks, chunks, k)], [plain]), shared(known)
         each = zip(map(rows.source, chunks), found.blocks, strict=True)
         codes = np.concatenate(compute(*(task("near-far", _codes, node, *own) for own in each)))
     names = np.array(list(map(column_name, titles)), object)

@@ -70,7 +70,7 @@ def predictions(
     told = {name: found[name] for name in (*LISTS, "novelty")}
     found = stored.target.variables(found, stored.dataset.variables, coverage) | told
     if explained:
-        work = partial(of_new_rows, stored, rows.rows, defined, told)
+        work = partial(of_new_rows, stored, model.indexes[0], rows.rows, defined, told)
         found |= context.monitor.stage("find the near and far columns", work)
     if tested:
         found["has_copy"] = context.monitor.stage(

@@ -176,7 +176,11 @@ class StoredModel:
         )
 
     def sample(self) -> np.ndarray:
-        """All that drift needs of the training rows. An index spares it a pass over them."""
+        """Some training rows, to compare new ones with. An index spares a pass over them all."""
+        return self._sample
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
         with suppress(KeyError, InputError):  # There is no index, or it is damaged.
             return self.index["index_sample"].values
         return sample_of(Subset.of(self.dataset).rows)

@@ -78,6 +78,14 @@ class Index:
     def _has_values(self) -> bool:
         return self.reference.is_filtered and bool(self.reference.filters[:, SAME].any())
 
+    def features(self, positions: np.ndarray) -> np.ndarray:
+        """These ascending rows before any transform; if it can, from the cells last searched."""
+        if cells := self._cache.get(stored.StoredCells):
+            places = np.searchsorted(cells[0], positions).clip(max=len(cells[0]) - 1)
+            if np.array_equal(cells[0][places], positions):
+                return cells[1][places]
+        return self.reference.transformed(None).rows.take(positions).load()
+
     def add(self, more: LabelledRows) -> "Index":
         """An index of these rows and then `more`, which has the same transform and codes."""
         own = self.reference

@@ -110,11 +110,13 @@ class StoredCells(Strategy):
         search, ends, queries = self.search, self._sizes.cumsum(), self.search.queries
         assert queries is not None
         members = np.concatenate([np.arange(ends[c] - self._sizes[c], ends[c]) for c in cells])
-        x = Rows(search.saved["index_features"], members, search.reference.rows.transform).load()
+        x = Rows(search.saved["index_features"], members).load()
         positions = search.saved["index_position"][members].values
         order = np.argsort(positions)  # Ties go to the earliest row.
-        rows = search.reference.take(positions[order])
-        block = make_block(search.measure.vectors(x[order]), rows.labels, rows.groups)
+        rows, x = search.reference.take(positions[order]), x[order]
+        search.cache[StoredCells] = positions[order], x
+        x = x if rows.rows.transform is None else rows.rows.transform.apply(x)
+        block = make_block(search.measure.vectors(x), rows.labels, rows.groups)
         asked = make_block(self._vectors, queries.labels.copy(), queries.groups.copy())
         best = nearest_among(search.measure.metric, asked, block, search.k)
         return best._replace(neighbor=positions[order][best.neighbor])

@@ -2,6 +2,7 @@
 
 import json
 
+import hooks
 import numpy as np
 import pandas as pd
 import pytest
@@ -135,8 +136,18 @@ def test_a_row_without_a_distance_has_no_columns():
     old = OLD.drop(columns="town")
     model = bd.tune(old, label="kind", **PLAIN | {"measures": "cosine"})
     model.attrs["parameters"]["measures"] = []  # as if tune had picked it unasked
-    found = bd.predict(model, old[COLUMNS[:4]][:2] * [[0], [1]])
+    found = bd.predict(model, old[COLUMNS[:4]][:2].mul([0, 1], axis=0))
     assert (found["near"].values >= 0).any(axis=(1, 2)).tolist() == [False, True]
+    assert (bd.predict(model, 0 * old[COLUMNS[:4]][:1])["near"] == -1).all()
+
+
+def test_the_stored_cells_give_the_same_columns():
+    x = np.random.default_rng(1).normal(size=(1203, 3))
+    with hooks.index_for_any_model():
+        model = bd.tune(bd.as_features(x[3:], x[3:, 0] > 0), **PLAIN | {"transforms": "rank"})
+    found, brute = (bd.predict(model, x[:3], strategy=name) for name in ("stored-cells", "brute"))
+    assert len(np.unique(brute["near"], axis=0)) > 1
+    assert found[["near", "far"]].equals(brute[["near", "far"]])
 
 
 @pytest.mark.parametrize(

@@ -302,7 +302,7 @@ def test_the_page_of_a_learned_model_explains_its_columns(tab, learned, tmp_path
     bars, curves = figure_texts(page.read_text("utf-8"))[1:3]
     assert [text for text in bars if text in learned["column"]] == ["<b>$x$", "size", "town"]
     assert [text for text in curves if text in learned["column"]] == ["<b>$x$", "size"]
-    assert "4,000" in curves
+    assert "4000" in curves
     text = tab.value("document.querySelectorAll('section')[3].innerText")
     assert f"{learned['k'].values[learned['member_candidate']].sum()} rows" in text
     assert "some weights are negative" in text

@@ -79,7 +79,7 @@ def _curves_figure(curves: dict[str, tuple[np.ndarray, np.ndarray]]) -> str:
         axes.plot(knots, lengths, ".-", color=figures.BLUE, markersize=3, linewidth=1.2)
         axes.set_xlabel(figures.shortened(name, 28))
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-        axes.xaxis.set_major_formatter(lambda value, _: amount(value, 6))
+        axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}" if abs(x) < 1e4 else amount(x))
         axes.yaxis.set_major_locator(MaxNLocator(3))
     for axes in panels[len(curves) :]:
         axes.remove()

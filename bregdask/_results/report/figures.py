@@ -100,6 +100,7 @@ def grid_figure(cells: pd.DataFrame, winner: tuple[str, str], scoring: Scoring) 
     """`cells` has a `transform`, a `measure`, a `score` (NaN if left out) and `dropped`."""
     transforms, measures = (pd.Index(cells[name].unique()) for name in ("transform", "measure"))
     figure, axes = canvas(1.1 + 0.27 * len(measures))
+    figure.set_figwidth(max(WIDTH, 1.9 + 0.5 * len(transforms)))
     low, high = cells["score"].min(), cells["score"].max()
     best = high if scoring.higher_is_better else low
     span = max(high - low, 0.01 if scoring.higher_is_better else 0.01 * high) or 1
