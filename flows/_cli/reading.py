@@ -80,6 +80,11 @@ def neighbors(
     frame = bregdask.neighbors(result, samples, measure=measure, limit=limit)
     if limit is None and form is Format.table and frame.attrs["weighted"]:
         frame = bregdask.neighbors(result, samples, measure=measure, limit=EXPLAINED)
+    if form is Format.table and frame.attrs["explained"] and len(frame):
+        # Side by side, they would not fit a terminal.
+        print_table(frame[["sample", "neighbor", "near", "far"]].dropna(subset="near"))
+        print_line()
+        frame = frame.drop(columns=["near", "far"])
     _print_rows(frame, form, "No neighbour is stored for these samples.")
 
 

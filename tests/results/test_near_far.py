@@ -115,7 +115,9 @@ def test_predictions_list_their_heaviest_neighbours_first(kriging, tmp_path, cli
     assert found["far"][5:].isna().all()
 
     ask = "neighbors", tmp_path / "p.zarr", 125, 126
-    assert "The first 10 of 24. For more, give --limit." in cli(*ask, code=0).out
+    columns, table = cli(*ask, code=0).out.split("\n\n")
+    assert found["near"][0] in columns.splitlines()[2]
+    assert "The first 10 of 24. For more, give --limit." in table
     assert "The first 14 of 24" in cli(*ask, "--limit", 7, code=0).out
     assert len(json.loads(cli(*ask, "--format", "json", code=0).out)) == 24
     with pytest.raises(bd.InputError, match="limit is -1"):

@@ -45,6 +45,7 @@ def neighbors_of(
     given |= {"measure": name, "rank": rank + 1}
     frame = table_of(dataset, names, given, sample=rows[which], neighbor=positions[which, rank])
     frame.attrs = {"total": int((positions >= 0).sum()), "weighted": "weight" in values}
+    frame.attrs["explained"] = "near" in given
     return frame
 
 
