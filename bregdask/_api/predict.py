@@ -251,7 +251,7 @@ class PredictJob(ModelCommand):
     def compute(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         from bregdask._model.predictions import gallery_variables, predictions
         from bregdask._model.stored import StoredModel
-        from bregdask._results.lookup import SAMPLES, winner_of
+        from bregdask._results.lookup import SAMPLES, members_of, winner_of
 
         # The result may read these long after this call.
         model, rows = self._model(pinned=(*SAMPLES, "target")), data["sources"]
@@ -261,7 +261,8 @@ class PredictJob(ModelCommand):
             stored, rows, self.invalid, context, scale=scale, coverage=self.coverage, explained=True
         )
         variables |= stored.target.assessed(variables)
-        result = schema.build(self.kind, variables, parameters=winner_of(model))
+        blend = {"members": members_of(model)} if model.sizes["member"] > 1 else {}
+        result = schema.build(self.kind, variables, parameters=winner_of(model), **blend)
         return result.assign(gallery_variables(model))
 
     def check_sources(self) -> None:

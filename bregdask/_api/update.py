@@ -133,8 +133,8 @@ def update(
     --------
     >>> model = bd.tune(digits.isel(sample=slice(1500)), measures="cosine", transforms="none")
     >>> model = bd.update(model, digits.isel(sample=slice(1500, None)), remove=[3, 4])
-    >>> model.sizes["sample"], model["new_accuracy"].round(2).item(), model["tuning_due"].item()
-    (1795, 0.95, False)
+    >>> model.sizes["sample"], model["new_accuracy"].round(2).item()
+    (1795, 0.95)
     """
     from bregdask._data.features import as_features_like
     from bregdask._preprocess.encoding import numeric_columns

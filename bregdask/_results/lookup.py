@@ -46,6 +46,14 @@ def candidate_of(model: xr.Dataset, position: int) -> dict[str, Any]:
     return {name: model[name].values.tolist()[position] for name in names}
 
 
+def members_of(model: xr.Dataset) -> list[dict[str, Any]]:
+    """The candidates that vote, each with its weight."""
+    each = zip(
+        *(model[f"member_{n}"].values.tolist() for n in ("candidate", "weight")), strict=True
+    )
+    return [candidate_of(model, position) | {"weight": weight} for position, weight in each]
+
+
 def winner_of(model: xr.Dataset) -> dict[str, Any]:
     return candidate_of(model, int(model["chosen"]))
 

@@ -19,7 +19,7 @@ from bregdask._tasks.rows import LabelledRows
 Pairing = tuple[str, Measure]
 _USUAL = "standard", "euclidean"
 # Seconds on one thread: for a row's votes, for its kriging, for a search, and for a learned fit.
-_VOTE, _KRIGING, _SEARCH, _FIT, _FIT_A_FEATURE = 2e-5, 8e-5, 0.02, 0.3, 0.004
+_VOTE, _KRIGING, _SEARCH, _FIT, _FIT_A_FEATURE = 2e-5, 8e-5, 0.02, 0.15, 0.004
 _MARGIN = 1.5  # Threads seldom share the work evenly.
 
 

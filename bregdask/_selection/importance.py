@@ -29,7 +29,7 @@ def importances(
 
     The rows come from the first folds, as few as will do.
     """
-    columns, context = column.max() + 1, replace(context, monitor=Monitor())
+    columns, context = column.max() + 1, replace(context, monitor=Monitor(), strategies={})
     if columns > MOST_COLUMNS:
         return np.full(columns, np.nan)
     wanted, sums, whole = min(_MOST_ROWS, PREDICTIONS // columns), np.zeros(columns + 1), 0.0

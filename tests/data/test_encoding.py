@@ -224,3 +224,11 @@ def test_other_formats_of_tables(tmp_path, form):
 def test_a_dry_run_counts_the_categories(save, command, out, dropped, width):
     plan = command("knn", save(TRAINING, "g"), drop=dropped, out=out, dry_run=True, **OPTIONS)
     assert f"40 rows × {width} features" in plan
+
+
+def test_new_categories_in_many_columns_get_a_few_lines(caplog):
+    rows = pd.DataFrame({f"c{n}": [*"xyz"] for n in range(20)})
+    old, new = (bd.as_features(each, categorical=list(rows)) for each in (rows[:2], rows))
+    bd.nearest_neighbors(old, "euclidean", 1, new)
+    assert caplog.text.count("has categories that") == 3
+    assert "so have further columns (17): 'c3', " in caplog.text

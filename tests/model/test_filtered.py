@@ -198,15 +198,17 @@ def test_a_learned_cost_and_kriging_keep_to_the_filters_also_in_a_loaded_model(h
     np.testing.assert_array_equal(load(model).predict(new), found["predicted"])
 
 
-@pytest.mark.parametrize("answer", ["target", "label"])
-def test_an_update_keeps_the_blocks_of_time_and_starts_one_for_later_rows(answer):
-    rows = pd.concat([houses(200), houses(5, 1), houses(20, 2, 700)], ignore_index=True)
+@pytest.mark.parametrize(("answer", "few"), [("target", 0), ("label", 0), ("label", 1000)])
+def test_an_update_starts_a_block_of_time_for_later_rows_or_cuts_few_rows_again(answer, few):
+    rows = pd.concat([houses(200), houses(5, 1), houses(15, 2, 700)], ignore_index=True)
     rows["sold"] += pd.to_timedelta(rows.index, "s")
     rows["price"] = rows["price"] if answer == "target" else rows["price"] > 400
     model = bd.tune(rows[:200], **{answer: "price"}, same="area", time="sold", **PLAIN, k=3)
-    updated = bd.update(model, rows[200:])
+    with hooks.patched({"_selection.update.renewal._FEW_ROWS": few}):
+        updated = bd.update(model, rows[200:])
     times = rows["sold"].to_numpy()
     starts = np.r_[times.min(), np.unique(block_starts(times[:200]))[1:], times[205:].min()]
+    starts = np.unique(block_starts(times)) if few else starts
     barred = times >= starts[np.searchsorted(starts, times, "right") - 1, None]
     barred |= rows[["area"]].to_numpy() != rows["area"].to_numpy()
     orders, _ = naive.ranked(*[rows[["size", "garden"]]] * 2, barred=barred)

@@ -7,7 +7,6 @@ import numpy as np
 import oracle
 import pytest
 import scipy.sparse
-import xarray as xr
 from scipy.spatial.distance import cdist
 
 import bregdask as bd
@@ -60,7 +59,10 @@ def test_the_members_shares_are_added_by_weight(blend, how, tmp_path):
     np.testing.assert_array_equal(found["predicted"], sum(each).argmax(axis=1))
     assert (sum(each).argmax(axis=1) != each[0].argmax(axis=1)).any()
     first = bd.nearest_neighbors(X, "manhattan", 3, NEW, transform="standard")
-    xr.testing.assert_equal(found["neighbor"], first["neighbor"])
+    np.testing.assert_array_equal(found["neighbor"][:, :3], first["neighbor"])
+    marks, listed = np.eye(3)[Y[found["neighbor"]]], found["neighbor"].values
+    np.testing.assert_allclose(np.einsum("ij,ijc->ic", found["weight"], marks), sum(each), 0, 1e-9)
+    assert all(len(set(row[row >= 0])) == sum(row >= 0) for row in listed)
 
 
 def test_members_may_search_by_different_strategies(blend):

@@ -36,7 +36,7 @@ def root(tmp_path_factory):
     model = bd.tune(bd.as_features(x, y), **grid)
     bd.save(model, root / "models" / "z")
     bd.save(bd.tune(bd.as_features(*rows(1, 300, spread=3)), **grid), root / "models" / "y")
-    for name, new in (("z", rows(2, 300)), ("y", rows(3, 200)), ("x", rows(4, 300, (4, 1, 0), 2))):
+    for name, new in (("z", rows(2, 300)), ("y", rows(5, 200)), ("x", rows(4, 300, (4, 1, 0), 2))):
         bd.save(bd.predict(model, new[0]), root / "inbox" / name)
     return root
 

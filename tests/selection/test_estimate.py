@@ -46,5 +46,12 @@ def test_rows_that_chose_the_finalists_do_not_judge_them():
 
 def test_on_many_rows_a_pipeline_with_folds_takes_two_places_in_the_final():
     folded = [True, True, False]
-    assert halving.finalists([1, 0, 2], folded, 10_000) == [1, 0, 2]
-    assert halving.finalists([1, 0, 2], folded, 100_000) == [1, 2]
+    assert halving.finalists([1, 0, 2], folded, 10_000, []) == [1, 0, 2]
+    assert halving.finalists([1, 0, 2], folded, 100_000, []) == [1, 2]
+
+
+def test_the_blended_pipelines_reach_the_final_together():
+    folded = [False, False, True, True, False]
+    assert sorted(halving.finalists([0, 2, 1], folded, 10_000, [2, 3])) == [0, 1, 2, 3]
+    assert halving.finalists([0, 4, 1], folded, 10_000, [2, 3]) == [0, 4, 1]
+    assert halving.finalists([3, 0, 1], folded, 100_000, [2, 3]) == [2, 3]

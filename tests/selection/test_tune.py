@@ -67,11 +67,11 @@ def test_every_candidate_is_scored_as_a_naive_leave_one_out_would(groups, score)
 
 def test_the_default_search_finds_that_the_units_differ(model):
     tried = candidates(model)
-    assert set(tried["transform"]) == {"none", *naive.TRANSFORMS}
+    assert set(tried["transform"]) == {"none", "learned", "additive", *naive.TRANSFORMS}
     assert {"manhattan", "angle-modified-entropy", "angle-tv", "whitened-cosine"} <= set(
         tried["measure"]
     )
-    assert set(tried["vote"]) == set(naive.VOTES)
+    assert set(tried["vote"]) == {"kriging", *naive.VOTES}
     assert model["estimate_low"] < model["estimate"] < model["estimate_high"]
     assert model["step_score"][0] < 0.5 < 0.7 < model["estimate"]
 
@@ -82,7 +82,9 @@ def test_each_step_is_the_score_of_a_candidate(model):
         candidates(model).set_index(["transform", "measure", "vote", "k"]),
     )
     choices = {"transform": "none", "measure": "euclidean", "vote": "uniform", "k": 1}
-    for step, score in model["step_score"].to_series().items():
+    steps = model["step_score"].to_series()
+    assert steps.pop("blend") == pytest.approx(model["blend_score"].item())
+    for step, score in steps.items():
         choices |= {step: best[step]} if step != "none" else {}
         assert score == pytest.approx(tried.loc[tuple(choices.values()), "accuracy"])
 
@@ -118,7 +120,8 @@ def test_one_value_of_each_is_that_model_and_its_estimate_needs_no_correction():
         expected = bd.evaluate(FEATURES, "manhattan", **options).isel(measure=0)
     assert model["estimate"].item() == pytest.approx(expected["accuracy"].item())
     np.testing.assert_array_equal(model["predicted"], expected["predicted"])
-    np.testing.assert_array_equal(model["neighbor"], expected["neighbor"][:, :5])
+    whole = bd.nearest_neighbors(FEATURES, "manhattan", 5, transform="within-class")
+    np.testing.assert_array_equal(model["neighbor"], whole["neighbor"])
 
 
 def test_groups_keep_near_copies_from_flattering_the_estimate():
@@ -156,7 +159,7 @@ def test_a_cluster_of_processes_gives_the_same_model_and_predictions(early_halvi
 def test_halving_drops_the_losers_and_its_rows_do_not_judge_the_winner(early_halving):
     x, y = naive.mixed_units(500)
     with hooks.calls("estimate") as estimates, hooks.calls("folds") as dealt:
-        model = bd.tune(bd.as_features(x, y), k=[1, 9])
+        model = bd.tune(bd.as_features(x, y), transforms=["none", *naive.TRANSFORMS], k=[1, 9])
     tried = candidates(model)
     finalists = tried[tried["scored_rows"] == 500]
     assert set(tried["scored_rows"]) == {20, 80, 500}

@@ -42,7 +42,8 @@ def as_frame(x: Any, *, lazy: bool = True) -> Any:
 
     So are records: a list of dictionaries, one for each row, or a single one of plain values.
     """
-    if isinstance(x, dict) and x and all(map(pd.api.types.is_scalar, x.values())):
+    is_record = isinstance(x, dict) and not hasattr(x, "shape")  # SciPy's DOK is a dictionary too
+    if is_record and x and all(map(pd.api.types.is_scalar, x.values())):
         x = [x]
     if isinstance(x, list | tuple) and x and all(isinstance(row, Mapping) for row in x):
         return pd.DataFrame(list(x))

@@ -10,7 +10,7 @@ import xarray as xr
 from bregdask._preprocess.transforms.transform import is_supervised
 from bregdask._results import missed
 from bregdask._results.kept import table_of
-from bregdask._results.lookup import candidate_of, parameter, plain, take, winner_of
+from bregdask._results.lookup import members_of, parameter, plain, take, winner_of
 from bregdask._results.queries.mistakes import errors
 from bregdask._results.queries.samples import NearFar, in_words
 from bregdask._results.report import figures
@@ -47,17 +47,13 @@ def of_model(model: xr.Dataset, near_far: NearFar) -> dict[str, Any]:
             "of_classes": scoring.of_classes,
             "explained": [_explained(model, near_far, *each) for each in own["examples"]],
             "blended": model.sizes["member"] > 1,
-            "supervised": any(is_supervised(each["transform"]) for each in _members(model)),
-            "voters": sum(each["k"] for each in _members(model)),
-            "kriging": any(each["vote"] == "kriging" for each in _members(model)),
+            "supervised": any(is_supervised(each["transform"]) for each in members_of(model)),
+            "voters": sum(each["k"] for each in members_of(model)),
+            "kriging": any(each["vote"] == "kriging" for each in members_of(model)),
             "map": map_of(model),
             "suspects": errors(model, limit=SUSPECTS),
         }
     )
-
-
-def _members(model: xr.Dataset) -> list[dict[str, Any]]:
-    return [candidate_of(model, each) for each in model["member_candidate"].values.tolist()]
 
 
 def _title(model: xr.Dataset) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from bregdask._results import missed
-from bregdask._results.lookup import candidate_of, parameter, plain, winner_of
+from bregdask._results.lookup import members_of, parameter, plain, winner_of
 from bregdask._results.scores import SCORES
 from bregdask._results.summaries.leakage import tell_of_copies
 from bregdask._results.summaries.summary import Section, Summary
@@ -20,17 +20,18 @@ _LEAST_IMPORTANCE = 0.02  # of the largest
 PAIRING = ["transform", "measure"]
 
 
-def in_words(winner: Mapping[str, Any]) -> str:
+def _in_words(winner: Mapping[str, Any]) -> str:
     rule = f"{winner['k']}-NN under {winner['measure']}"
     return classifier(rule, winner["transform"], winner["vote"] if winner["k"] > 1 else None)
 
 
-def model_in_words(model: xr.Dataset) -> str:
-    first, *others = (candidate_of(model, n) for n in model["member_candidate"].values.tolist())
-    if not others:
-        return in_words(first)
-    shares = zip(model["member_weight"].values, [first, *others], strict=True)
-    return "a blend: " + ", and ".join(f"{share:.0%} {in_words(each)}" for share, each in shares)
+def model_in_words(dataset: xr.Dataset) -> str:
+    """Of a model, or of the one that made some predictions."""
+    named = dataset.attrs.get("members", [dataset.attrs["parameters"]])
+    members = members_of(dataset) if "member_candidate" in dataset else named
+    if len(members) == 1:
+        return _in_words(members[0])
+    return "a blend: " + ", and ".join(f"{m['weight']:.0%} {_in_words(m)}" for m in members)
 
 
 def candidates_of(model: xr.Dataset) -> pd.DataFrame:
@@ -181,7 +182,7 @@ def _tell_of_safeguards(summary: Summary, model: xr.Dataset) -> None:
 def _steps(model: xr.Dataset, winner: Mapping[str, Any]) -> pd.DataFrame:
     scores, later = model["step_score"].values, model["step"].values.tolist()[1:]
     scoring = SCORES[parameter(model, "score")]
-    last = candidate_of(model, int(model["member_candidate"][-1]))
+    last = members_of(model)[-1]
     winner = {**winner, "blend": f"with {last['transform']}"}
     return pd.DataFrame(
         {

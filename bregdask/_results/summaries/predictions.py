@@ -7,7 +7,7 @@ import xarray as xr
 from bregdask._results.lookup import plain
 from bregdask._results.statistics import wilson
 from bregdask._results.summaries.drift import tell_of_drift
-from bregdask._results.summaries.models import in_words
+from bregdask._results.summaries.models import model_in_words
 from bregdask._results.summaries.summary import Section, Summary, without_neighbours
 from bregdask._results.wording import amount, count, percent
 
@@ -44,7 +44,7 @@ def _of_numbers(dataset: xr.Dataset) -> Summary:
     fifth = (rows["predicted"].rank(method="first") - 1) * 5 // len(rows)
     fifths = rows.groupby(fifth).mean().assign(rows=fifth.value_counts())[["rows", *rows]]
     summary = Summary(
-        f"{count(len(rows), 'row')} predicted by {in_words(dataset.attrs['parameters'])}.",
+        f"{count(len(rows), 'row')} predicted by {model_in_words(dataset)}.",
         {"fifths": fifths},
         [Section("Means, from the lowest predictions to the highest", fifths)],
         f"The mean prediction is {amount(rows['predicted'].mean())}.",
@@ -90,7 +90,7 @@ def _of_classes(dataset: xr.Dataset) -> Summary:
     classes = classes.sort_values("rows", ascending=False, kind="stable").reset_index()
     title = f"The {CLASSES_SHOWN} commonest classes" * (len(classes) > CLASSES_SHOWN)
     summary = Summary(
-        f"{count(len(rows), 'row')} classified by {in_words(dataset.attrs['parameters'])}.",
+        f"{count(len(rows), 'row')} classified by {model_in_words(dataset)}.",
         {"classes": classes},
         [Section(title, classes.head(CLASSES_SHOWN))],
         f"The mean confidence is {percent(rows['confidence'].mean())}.",
