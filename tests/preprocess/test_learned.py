@@ -103,6 +103,6 @@ def test_a_search_under_it_is_exact(how):
 
 
 def test_copies_are_found_under_it():
-    x, y = np.vstack([X, X[:2] + 1e-9]), np.r_[Y, Y[:2]] > 0.5
+    x, y = np.vstack([X, X[:2] * (1 + 1e-9)]), np.r_[Y, Y[:2]] > 0.5
     found = bd.duplicates(bd.as_features(x, y), "euclidean", threshold=1e-6, transform="learned")
     assert found["duplicate_of"].values.tolist() == [-1] * len(X) + [0, 1]

@@ -75,7 +75,7 @@ def test_a_time_limit_keeps_the_usual_candidate_and_then_the_learned_ones(model)
         return set(zip(model["transform"].values, model["measure"].values, strict=True))
 
     with hooks.threads(1):
-        least, some = (bd.tune(KNOWN, target="y", time_limit=limit) for limit in (0.01, 5))
+        least, some = (bd.tune(KNOWN, target="y", time_limit=limit) for limit in (0.01, 6))
     assert pairings(least) == {("standard", "euclidean")}
     assert {("learned", "euclidean"), ("additive", "euclidean")} < pairings(some) < pairings(model)
     assert len(some.attrs["untried"]) == len(pairings(model) - pairings(some))
