@@ -7,8 +7,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/digits.py
-	$(BIN)/bregdask tune train.csv --label digit --out results/model.zarr --overwrite
-	$(BIN)/bregdask predict results/model.zarr new.csv --out results/predictions.csv --overwrite
+	$(BIN)/bregdask tune train.csv --label digit --out results/model.zarr --overwrite --prefect
+	$(BIN)/bregdask predict results/model.zarr new.csv --out results/predictions.csv --overwrite --prefect
 
 # Every process of the tests then finds most kernels compiled. The two halves can run side by side.
 kernels: usual-kernels other-kernels

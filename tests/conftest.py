@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import zlib
 from collections import defaultdict
@@ -19,6 +20,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+logging.getLogger("bregdask.compiling").disabled = True  # Which test compiles is left to chance.
 
 HERE = Path(__file__).parent
 # Public data, real processes, a Dask cluster and a browser.

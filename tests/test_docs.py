@@ -57,7 +57,7 @@ def run_command(line, capsys):
     words = shlex.split(line)
     if words[0] != "bregdask":
         return subprocess.run(line, shell=True, check=True, capture_output=True, text=True).stdout
-    is_flow = any(option.name == "no_prefect" for option in resolve(words)[0].params)
+    is_flow = any(option.name == "prefect" for option in resolve(words)[0].params)
     with pytest.raises(SystemExit) as stop:
         main(words[1:] + ["--no-prefect"] * is_flow)
     printed = capsys.readouterr()

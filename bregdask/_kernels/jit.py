@@ -4,6 +4,8 @@ Every private part of Numba that we rely on is reached through this module.
 """
 
 import hashlib
+import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
@@ -18,6 +20,9 @@ from numba.core.registry import cpu_target
 _SOURCES = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 ).digest()
+_QUIET_SECONDS = 20  # for which one message covers the kernels that follow
+
+logger = logging.getLogger("bregdask.compiling")
 
 
 class _InstalledLocator(caching.InTreeCacheLocator):
@@ -35,6 +40,8 @@ class _InstalledCache(caching.FunctionCache):
 class _Cache(caching.NullCache):
     """Numba's cache, and then the installed one. A kernel that cannot be saved still runs."""
 
+    _quiet_until = 0.0
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._caches: list[Any] = [_InstalledCache(function)]
         with suppress(RuntimeError):  # No folder is writable.
@@ -48,9 +55,15 @@ class _Cache(caching.NullCache):
             with suppress(OSError):
                 if (found := cache.load_overload(sig, target_context)) is not None:
                     return found
+        if time.monotonic() >= _Cache._quiet_until:
+            logger.info(
+                "Compiling code for this CPU, which can take a minute. Later runs reuse it."
+            )
+        _Cache._quiet_until = time.monotonic() + _QUIET_SECONDS
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
+        _Cache._quiet_until = time.monotonic() + _QUIET_SECONDS
         with suppress(OSError):
             self._caches[0].save_overload(sig, cres)
 

@@ -11,6 +11,7 @@ from bregdask import __version__
 from bregdask._interface import COMMANDS, Error, for_command_line
 
 from . import computing, reading
+from .demo import demo
 from .terminal import printed_log, say
 
 
@@ -28,6 +29,7 @@ def application(word: str | None = None) -> typer.Typer:
     readers = {command.__name__: command for command in reading.COMMANDS}
     asked = word in (*COMMANDS, *readers, "serve")
     computing.register(app, "Compute", [name for name in COMMANDS if name == word or not asked])
+    app.command(rich_help_panel="Compute", epilog="Example: bregdask demo")(demo)
     for command in readers.values():
         app.command(rich_help_panel="Read results")(command)
     app.command(rich_help_panel="Run unattended", epilog="Example: bregdask serve jobs.toml")(serve)

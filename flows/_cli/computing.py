@@ -1,8 +1,6 @@
-"""The commands that compute: each validates its job, runs it as a flow and prints the result."""
+"""The commands that compute: each validates its job, runs it and prints the result."""
 
 import inspect
-import os
-import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -21,21 +19,24 @@ from bregdask._interface import (
 
 from .._parameters import Retrying, sign, split_lists
 from . import flags
+from .as_flow import has_server, run_flow
 from .terminal import console, say
 
-NoPrefect = Annotated[
-    bool,
+Prefect = Annotated[
+    bool | None,
     typer.Option(
-        "--no-prefect",
+        "--prefect/--no-prefect",
         metavar="",
-        help="Run the same stages unrecorded, without Prefect's start-up time.",
+        show_default=False,
+        help="Run as a Prefect flow, on its embedded server if none is configured. "
+        "Default: only if one is.",
         rich_help_panel=flags.RUN_PANEL,
     ),
 ]
 Retries = Annotated[
     int,
     typer.Option(
-        help="Further attempts, a minute apart, after a transient fault. Needs Prefect.",
+        help="Further attempts, a minute apart, after a transient fault. Implies --prefect.",
         rich_help_panel=flags.RUN_PANEL,
     ),
 ]
@@ -51,18 +52,23 @@ def register(app: typer.Typer, panel: str, names: Iterable[str]) -> None:
 
 
 def _callback(command: type[Command]) -> Callable[..., None]:
-    def callback(*, no_prefect: bool, **values: Any) -> None:
+    def callback(*, prefect: bool | None, **values: Any) -> None:
         retrying = Retrying.taken_from(values)
-        if no_prefect and retrying.retries:
+        if prefect is False and retrying.retries:
             raise InputError("Prefect does the retrying. Leave out --retries or --no-prefect.")
         job = command.checked(split_lists(command, values))
         with _interruptible("Interrupted. Run the same command again to resume."):
-            _run(job, None if no_prefect or values.get("dry_run") else retrying)
+            is_flow = not values.get("dry_run") and (retrying.retries or _is_flow(prefect))
+            _run(job, retrying if is_flow else None)
 
     callback.__doc__ = inspect.getdoc(command)
-    extra = {"retries": (Retries, 0), "no_prefect": (NoPrefect, False)}
+    extra = {"retries": (Retries, 0), "prefect": (Prefect, None)}
     sign(callback, flags.parameters(command) | extra)
     return callback
+
+
+def _is_flow(asked: bool | None) -> bool:
+    return has_server() if asked is None else asked
 
 
 def _run(job: Command, retrying: Retrying | None) -> None:
@@ -71,7 +77,7 @@ def _run(job: Command, retrying: Retrying | None) -> None:
             outcome = job.run(ProgressBar(console))
         else:
             job.preflight()
-            outcome = _run_flow(job.name, job.model_dump() | retrying.model_dump())
+            outcome = run_flow(job.name, job.model_dump() | retrying.model_dump())
     except Error as error:
         if error.outcome:
             _show(job, error.outcome)
@@ -87,29 +93,6 @@ def _show(job: Command, outcome: Outcome) -> None:
     else:
         print_summary(job.summary_of(outcome), details=False)
         say(f"{outcome.url} is {outcome.state}.")
-
-
-def _run_flow(name: str, parameters: dict[str, Any]) -> Any:
-    # Prefect's log still reaches its server. The terminal gets the bar and one message.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
-    # The first start of the embedded server compiles Prefect and builds its database.
-    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "300")
-    # Without a clean exit the embedded server would be left running.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    bar = ProgressBar(console)
-
-    def start() -> Any:
-        from .._prefect import flows, server
-
-        server.connect()
-        return flows.flow_named(name)
-
-    flow = bar.stage("start Prefect", start)
-    from .._prefect.recording import watched_by
-
-    with watched_by(bar):
-        return flow(**parameters)
 
 
 @contextmanager
@@ -132,33 +115,33 @@ reproduce = typer.Typer(
 def gesture(
     csv: Annotated[str, typer.Argument(help="a1_raw.csv of Gesture Phase Segmentation.")],
     out: Folder,
-    no_prefect: NoPrefect = False,
+    prefect: Prefect = None,
 ) -> None:
     """Table 1: leave-one-out accuracy on gesture phases, beside the paper's."""
-    _reproduce("gesture", csv, out, no_prefect)
+    _reproduce("gesture", csv, out, prefect)
 
 
 @reproduce.command(epilog="Example: bregdask reproduce textures kth-tips --out table2")
 def textures(
     folder: Annotated[str, typer.Argument(help="KTH-TIPS, with one sub-folder for each class.")],
     out: Folder,
-    no_prefect: NoPrefect = False,
+    prefect: Prefect = None,
 ) -> None:
     """Table 2: accuracy on textures over repeated splits, beside the paper's."""
-    _reproduce("textures", folder, out, no_prefect)
+    _reproduce("textures", folder, out, prefect)
 
 
 @reproduce.command(epilog="Example: bregdask reproduce figures --out figures")
-def figures(out: Folder, no_prefect: NoPrefect = False) -> None:
+def figures(out: Folder, prefect: Prefect = None) -> None:
     """Redraw Figures 1 to 3."""
-    _reproduce("figures", None, out, no_prefect)
+    _reproduce("figures", None, out, prefect)
 
 
-def _reproduce(experiment: str, source: str | None, out: str, no_prefect: bool) -> None:
+def _reproduce(experiment: str, source: str | None, out: str, prefect: bool | None) -> None:
     job = Experiment.checked({"experiment": experiment, "source": source, "out": out})
     with _interruptible("Interrupted."):
-        if no_prefect:
-            print(job.run(ProgressBar(console)))
-        else:
+        if _is_flow(prefect):
             job.preflight()
-            print(_run_flow("reproduce", job.model_dump()))
+            print(run_flow("reproduce", job.model_dump()))
+        else:
+            print(job.run(ProgressBar(console)))

@@ -28,7 +28,7 @@ def connect() -> None:
     if not settings.api.url and not os.access(settings.home, os.W_OK):
         raise InputError(
             f"Prefect's embedded server keeps its database in {settings.home}, which cannot be "
-            "written to. Set PREFECT_HOME to a folder that can, or add --no-prefect."
+            "written to. Set PREFECT_HOME to a folder that can, or run without Prefect."
         )
     if silence := _silence():
         raise InputError(f"{silence}. {START_ONE}. Or add --no-prefect.")

@@ -46,7 +46,10 @@ def refuse(event, arguments):
             raise OSError(30, "Read-only file system")
 sys.addaudithook(refuse)
 """
-SCRIPT = "from bregdask._kernels.outer import outer as f; print(f(), len(f.stats.cache_hits))"
+SCRIPT = """
+import logging; logging.basicConfig(level="INFO")
+from bregdask._kernels.outer import outer as f; print(f(), len(f.stats.cache_hits))
+"""
 
 
 @pytest.fixture
@@ -82,3 +85,9 @@ def test_a_read_only_install_compiles_in_memory_or_uses_the_kernels_that_it_hold
     assert answer_and_hits(1) == (1, 0)
     assert answer_and_hits(1, writable="nothing") == (1, 1), MOVED
     assert answer_and_hits(1, writable="home") == (1, 1), MOVED
+
+
+def test_compiling_is_announced_once_and_a_cached_kernel_is_not(answer_and_hits, capfd):
+    for lines in (1, 0):
+        answer_and_hits(1)
+        assert capfd.readouterr().err.count("Compiling code") == lines

@@ -57,7 +57,7 @@ PLACES = {
     "serve_jobs": "bregdask_flows._prefect.serve:serve_jobs",
     "silent_seconds": "bregdask._runtime.cluster:SILENT_SECONDS",
     "answer_seconds": "bregdask._runtime.cluster:ANSWER_SECONDS",
-    "start_prefect": "bregdask_flows._cli.computing:_run_flow",
+    "start_prefect": "bregdask_flows._cli.computing:run_flow",
     "command_monitor": "bregdask_flows._cli.computing:ProgressBar",
     "function_monitor": "bregdask._runtime.progress:ProgressBar",
     "silent_progress": "bregdask._monitor:Monitor.progress",

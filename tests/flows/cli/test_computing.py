@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,7 +75,7 @@ def test_help_loads_nothing_heavy():
 def test_a_cheap_mistake_does_not_start_prefect(mistake, said, cli, write_rows, monkeypatch):
     hooks.replace(monkeypatch, start_prefect=lambda *_: pytest.fail("Prefect was started"))
     write_rows(9)
-    code, _, err = cli(f"evaluate {mistake} --out r.zarr")
+    code, _, err = cli(f"evaluate {mistake} --out r.zarr --prefect")
     assert code == 2
     assert said in err
 
@@ -82,14 +83,14 @@ def test_a_cheap_mistake_does_not_start_prefect(mistake, said, cli, write_rows, 
 def test_a_matrix_too_large_for_the_disk_does_not_start_prefect(cli, monkeypatch):
     hooks.replace(monkeypatch, start_prefect=lambda *_: pytest.fail("Prefect was started"))
     np.save("tall.npy", np.ones((10**7, 1), np.uint8))
-    code, _, err = cli("pairwise tall.npy --out r.zarr")
+    code, _, err = cli("pairwise tall.npy --out r.zarr --prefect")
     assert code == 2
     assert "800 TB" in err
 
 
 @pytest.mark.slow
 def test_checking_a_job_loads_no_prefect():
-    code, modules = loaded_by("evaluate missing.csv --out r.zarr")
+    code, modules = loaded_by("evaluate missing.csv --out r.zarr --prefect")
     assert code == 2
     assert "prefect" not in modules
 
@@ -103,6 +104,26 @@ def test_reading_a_result_loads_nothing_that_computes(line, cli, write_rows):
     assert code == 0
     assert "zarr" in modules
     assert not modules & {"numba", "dask.array", "scipy.sparse", "distributed", "prefect"}
+
+
+@pytest.mark.slow
+def test_with_no_server_configured_a_job_loads_no_prefect(write_rows, monkeypatch, tmp_path):
+    for name in ("PREFECT_API_URL", "PREFECT_HOME", "PREFECT_PROFILES_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_rows(9)
+    code, modules = loaded_by("ingest data.csv --label kind --out f.zarr")
+    assert code == 0
+    assert "prefect" not in modules
+
+
+@pytest.mark.slow
+def test_the_demo_explains_a_prediction_and_replaces_nothing(cli, monkeypatch):
+    monkeypatch.setattr("bregdask_flows._cli.computing.has_server", lambda: False)
+    printed = cli("demo", code=0).out
+    assert all(words in printed for words in ("On new rows", "45 labelled rows", "weight"))
+    assert Path("bregdask-demo/model.html").exists()
+    assert "Give another --out" in cli("demo", code=2).err
 
 
 def test_version(cli):

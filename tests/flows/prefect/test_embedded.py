@@ -22,7 +22,7 @@ def silent():
 def test_a_flow_runs_on_the_embedded_server(programs, write_rows):
     write_rows(30)
     code, out, err = programs.run(
-        "bregdask evaluate data.csv --label kind --measure cosine --out r.zarr"
+        "bregdask evaluate data.csv --label kind --measure cosine --out r.zarr --prefect"
     )
     assert code == 0, err
     assert "cosine" in out
@@ -39,6 +39,7 @@ def test_ctrl_c_ends_a_flow_and_its_server_with_one_line(programs, write_rows, s
     write_rows(9)
     waiting = programs.start(
         f"bregdask knn data.csv --label kind --out r.zarr --scheduler tcp://{silent} --wait 600"
+        " --prefect"
     )
     programs.until(lambda: list(Path("r.zarr/_work/claims").glob("*")), waiting)
     [server] = waiting.children()
@@ -60,11 +61,13 @@ def test_serve_needs_a_real_server(programs, write_rows):
     assert err.count("\n") == 1
 
 
-def test_a_server_that_does_not_answer_is_named(programs, write_rows, silent):
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_a_server_that_does_not_answer_is_named(programs, write_rows, silent, in_a_file):
     write_rows(9)
-    code, _, err = programs.run(
-        "bregdask ingest data.csv --label kind --out f.zarr", PREFECT_API_URL=f"http://{silent}/api"
-    )
+    named = {"PREFECT_API_URL": f"http://{silent}/api"}
+    if in_a_file:
+        Path("prefect.toml").write_text(f'[api]\nurl = "{named.popitem()[1]}"')
+    code, _, err = programs.run("bregdask ingest data.csv --label kind --out f.zarr", **named)
     assert code == 2
     assert err.startswith(f"Error: The Prefect server at {silent} does not answer")
     assert err.count("\n") == 1
