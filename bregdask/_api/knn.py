@@ -66,11 +66,13 @@ class KnnJob(SearchCommand):
         from bregdask._results.summaries.summary import of_variables, scored_by
         from bregdask._results.wording import count
 
+        name = result.attrs["parameters"].get("transform", "none")
+        after = "" if name == "none" else f", after the transform {name}"
         summary = of_variables(
             result,
             f"{count(result.sizes['rank'], 'nearest neighbour')} for each of "
             f"{count(result.sizes['sample'], 'sample')}, among "
-            f"{count(result.sizes['gallery'], 'row')}, {scored_by(result)}.",
+            f"{count(result.sizes['gallery'], 'row')}, {scored_by(result)}{after}.",
         )
         if tied := int((result["ties"].values > 1).sum()):
             summary.notes.append(

@@ -1,6 +1,6 @@
 """Numbers as a target."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bregdask._kernels.ties import round_all
-from bregdask._kernels.votes import NONE, Voters
+from bregdask._kernels.votes import EQUAL, NONE, Voters
 from bregdask._metrics.measure import Measure
 from bregdask._model import intervals
 from bregdask._model.heads import Head, Neighbors
@@ -24,7 +24,7 @@ _MOST_COUNTS, _FEWEST_BINS = 2**26, 64  # of the rows that tie in masses, by que
 
 @dataclass(frozen=True)
 class Numbers(Target):
-    """A prediction is the weighted mean of the neighbours' values."""
+    """A prediction is the weighted mean of the neighbours' values, or for `mae` their median."""
 
     values: np.ndarray  # float64
     score: str = "r2"
@@ -111,7 +111,14 @@ class Numbers(Target):
         return self._loss(self.values[rows] - self._constant[0]) / self._constant[1]
 
     def scores(self, head: Head, ks: np.ndarray, rows: np.ndarray, nearest: Neighbors) -> Arrays:
-        return self._scored(head.means(nearest, ks), rows, nearest)
+        if not self._takes_median(head):
+            return self._scored(head.means(nearest, ks), rows, nearest)
+        each = (replace(head, k=k).weights(nearest) for k in ks)
+        return self._scored(_medians(nearest.value, each), rows, nearest)
+
+    def _takes_median(self, head: Head) -> bool:
+        """Kriging's weights may be negative, and so have none."""
+        return self.score == "mae" and not head.needs_points
 
     def scores_of(self, votes: Votes, rows: np.ndarray) -> Arrays:
         return self._scored(self.predict(votes)[:, None], rows, votes.nearest)
@@ -125,9 +132,13 @@ class Numbers(Target):
 
     def predict(self, votes: Votes) -> np.ndarray:
         """NaN for a row with no neighbour."""
-        nearest = votes.value[:, :1]  # About this, equal values have an exact mean.
-        offset = (shares_of(votes.weight) * (votes.value - nearest)).cumsum(axis=1)[:, -1]
-        return np.where(votes.weight.any(axis=1), nearest[:, 0] + offset, np.nan)
+        if all(self._takes_median(head) for head, _, _ in votes.members):
+            found = _medians(votes.value, [votes.weight])[:, 0]
+        else:
+            nearest = votes.value[:, :1]  # About this, equal values have an exact mean.
+            offsets = shares_of(votes.weight) * (votes.value - nearest)
+            found = nearest[:, 0] + offsets.cumsum(axis=1)[:, -1]
+        return np.where(votes.weight.any(axis=1), found, np.nan)
 
     def judge(self, votes: Votes, rows: np.ndarray | None = None) -> Arrays:
         """The evidence is how far the voters' values lie from it, and those of a wide vote."""
@@ -140,9 +151,19 @@ class Numbers(Target):
     def calibrate(self, judged: Arrays, estimate: float) -> dict[str, Any]:
         alone = np.isnan(judged["predicted"])
         fitted = intervals.fit({n: each[~alone] for n, each in judged.items()}, self.values[~alone])
+        fitted["conformal_score"] *= self._optimism(judged["predicted"], estimate)
         fitted["target_mean"] = self._mean
         own = self.variables(judged, fitted, COVERAGE)
         return fitted | {name: np.where(alone, np.nan, each) for name, each in own.items()}
+
+    def _optimism(self, predicted: np.ndarray, estimate: float) -> float:
+        """How many times larger new rows' errors will be than these, which picked the winner."""
+        errors = np.nan_to_num(predicted, nan=self._mean) - self.values
+        if not (loss := np.average(self._loss(errors), weights=self.weights)):
+            return 1
+        if self.score == "mae":
+            return max(estimate / loss, 1)
+        return np.sqrt(max((1 - estimate) * self._constant[1] / loss, 1))
 
     def variables(self, judged: Arrays, fitted: Fitted, coverage: float) -> dict[str, Any]:
         if (alone := np.isnan(judged["predicted"])).any():
@@ -164,6 +185,16 @@ class Numbers(Target):
             "covered": np.mean((low <= truth) & (truth <= high)),
             "labelled_rows": known.sum(),
         }
+
+
+def _medians(values: np.ndarray, weights: Iterable[np.ndarray]) -> np.ndarray:
+    """As (row, set of weights). Where exactly half lies on each side, it is midway."""
+    order, rows, found = np.argsort(values, axis=1), np.arange(len(values)), []
+    for own in weights:
+        below = shares_of(np.take_along_axis(own, order, axis=1)).cumsum(axis=1)
+        ends = (order[rows, (below > 0.5 + side).argmax(axis=1)] for side in (-EQUAL, EQUAL))
+        found.append(sum(values[rows, end] for end in ends) / 2)
+    return np.column_stack(found)
 
 
 def _moments(which: np.ndarray, values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:

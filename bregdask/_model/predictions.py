@@ -77,7 +77,8 @@ def predictions(
             "find the exact copies", partial(has_copy, known, asked)
         )
     else:
-        work = partial(drift_variables, training, stored.sample, first, rows.rows, told["novelty"])
+        of_model = training, stored.sample, stored.groups, first
+        work = partial(drift_variables, *of_model, rows.rows, told["novelty"])
         found |= context.monitor.stage("test for drift", work)
     found |= {name: rows.column(name) for name in ("sample", "label", "target", "group", *FILTERS)}
     found |= {"coverage": coverage, "higher_is_closer": first.measure.higher_is_closer}

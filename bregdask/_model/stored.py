@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from bregdask._audit.copy_groups import with_groups
 from bregdask._data.formats.columns import FILTERS
 from bregdask._errors import InputError
 from bregdask._metrics.catalogue import resolve
@@ -174,6 +176,13 @@ class StoredModel:
         return (
             {name: variables[name] for name in INDEX} if whole and is_current(self.dataset) else {}
         )
+
+    def groups(self) -> np.ndarray:
+        """For each training row a code, which it shares with its copies and its given group."""
+        copies = np.unique(self.dataset["copy_group"], return_inverse=True)[1]
+        if "group" not in self.dataset:
+            return copies
+        return with_groups(copies, pd.factorize(self.dataset["group"].values)[0])
 
     def sample(self) -> np.ndarray:
         """Some training rows, to compare new ones with. An index spares a pass over them all."""

@@ -131,7 +131,8 @@ def require_labels(features: xr.Dataset, problem: str = "The features have no la
             "Give read_features(path, label=...) or as_features(x, labels)",
             "Name their column with --label, or give --labels for an array",
         )
-        raise InputError(f"{problem}. {remedy}.")
+        instead = ". To compare measures on a target, use tune" * ("target" in features)
+        raise InputError(f"{problem}. {remedy}{instead}.")
 
 
 def skipped_rows(selections: Sequence[Subset]) -> dict[str, np.ndarray]:

@@ -25,7 +25,8 @@ def by_class(model: xr.Dataset) -> pd.DataFrame:
         np.bincount(codes + 1, minlength=count + 1)[1 : count + 1]
         for codes in (own, predicted, own[own == predicted])
     )
-    table = pd.DataFrame({"class": plain(model["known_class"].values), "rows": rows})
+    names = pd.Series(plain(model["known_class"].values), dtype=object)  # A row would make 2 a 2.0.
+    table = pd.DataFrame({"class": names, "rows": rows})
     table = table.assign(recall=right / table["rows"], precision=pd.Series(right) / chosen)
     return table.iloc[np.lexsort((-table["rows"], table["recall"], table["rows"] < _FEWEST_ROWS))]
 

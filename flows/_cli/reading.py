@@ -86,6 +86,10 @@ def neighbors(
         print_line()
         frame = frame.drop(columns=["near", "far"])
     _print_rows(frame, form, "No neighbour is stored for these samples.")
+    if form is Format.table and (rest := frame.attrs["tied_weight"]) > 0.001:
+        print_line(
+            f"Further rows tie with the last neighbour, and have up to {rest:.1%} of the weight."
+        )
 
 
 def errors(

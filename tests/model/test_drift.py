@@ -145,3 +145,13 @@ def test_the_report_and_the_trend_name_the_column(model, tmp_path):
     bd.report(tmp_path / "b", tmp_path / "b.html")
     page = (tmp_path / "b.html").read_text("utf-8").partition("Columns that drifted")[2]
     assert ">&lt;town&gt;</td>" in page
+
+
+@pytest.mark.parametrize("noise", [0.3, 0])
+def test_new_groups_or_copies_are_no_drift_and_their_other_units_are(noise):
+    for seed in range(5):
+        random, group = np.random.default_rng(seed), np.arange(1000) // 10
+        x = 9 + random.normal(size=(100, 5))[group] + noise * random.normal(size=(1000, 5))
+        model = bd.tune(x[:400], target=x[:400, 0], group=group[:400] if noise else None, **ONE)
+        assert not bd.predict(model, x[400:])["drift"]
+    assert moved(bd.predict(model, x[400:] * [1, 2.5, 1, 1, 1])) == ["#2"]

@@ -30,12 +30,39 @@ def model():
     return bd.tune(bd.as_features(X, target=Y), **PLAIN, test=bd.as_features(NEW, target=TRUTH))
 
 
+def left_out(k, vote, score):
+    fitted = theirs.KNeighborsRegressor(k, weights=vote).fit(X[:200], Y[:200])
+    if score == "r2":
+        return fitted.predict(None)
+    distances, near = fitted.kneighbors()
+    if vote == "uniform":
+        return np.median(Y[near], axis=1)
+    return np.quantile(Y[near], 0.5, axis=1, weights=1 / distances, method="inverted_cdf")
+
+
+def test_mae_beats_the_median_on_a_skewed_target():
+    skewed = [np.exp(x[:, 0] + 2 * np.random.default_rng(0).normal(size=len(x))) for x in (X, NEW)]
+    model = bd.tune(X, target=skewed[0], **PLAIN, score="mae")
+    errors = abs(bd.predict(model, NEW)["predicted"] - skewed[1])
+    assert errors.mean() < abs(np.median(skewed[0]) - skewed[1]).mean()
+
+
+def test_intervals_allow_for_the_winners_luck_and_few_rows_get_a_warning(tmp_path):
+    model = bd.tune(X[:20], target=Y[:20], transforms=["none", "rank"], out=tmp_path / "m.zarr")
+    winner = {n: model[n].values[model["chosen"]] for n in ("transform", "measure", "vote", "k")}
+    alone = bd.tune(X[:20], target=Y[:20], **{n + "s" * (n != "k"): v for n, v in winner.items()})
+    wider = np.sqrt((1 - model["estimate"]) / (1 - r2_score(Y[:20], model["predicted"])))
+    assert wider > 1.05
+    np.testing.assert_allclose(model["conformal_score"], alone["conformal_score"] * wider, 0.03)
+    assert "With under 30 rows" in "".join(cli("show", tmp_path / "m.zarr")[1:])
+
+
 @pytest.mark.parametrize(("score", "peer"), [("r2", r2_score), ("mae", mean_absolute_error)])
 def test_each_candidate_has_its_leave_one_out_score(score, peer):
     model = bd.tune(SMALL, **PLAIN, votes=["uniform", "distance"], k=[1, 4, 9], score=score)
     expected = [
-        peer(Y[:200], theirs.KNeighborsRegressor(k, weights=v).fit(X[:200], Y[:200]).predict(None))
-        for v in ("uniform", "distance")
+        peer(Y[:200], left_out(k, vote, score))
+        for vote in ("uniform", "distance")
         for k in (1, 4, 9)
     ]
     np.testing.assert_allclose(model["candidate_score"], expected, rtol=1e-5)

@@ -168,3 +168,10 @@ def test_there_are_none_where_they_would_mean_nothing(x, options):
     model = bd.tune(bd.as_features(x, np.arange(30) % 2), **PLAIN | options)
     for result in (model, bd.predict(model, x)):
         assert not {"near", "far"} & {*result.variables, *bd.neighbors(result, 0)}
+
+
+def test_the_weight_of_rows_that_tie_is_told(tmp_path, cli):
+    model = bd.tune(OLD[["town", "kind"]], label="kind", **PLAIN)
+    bd.predict(model, NEW, out=tmp_path / "p.zarr")
+    rest = 1 - 3 / (OLD["town"] == NEW["town"][125]).sum()
+    assert f"have up to {rest:.1%} of the weight" in cli("neighbors", tmp_path / "p.zarr", 125).out

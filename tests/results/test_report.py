@@ -119,9 +119,10 @@ def test_a_models_page_leads_with_the_data_the_baseline_and_the_misses(tab, tmp_
     table.to_csv(path := tmp_path / "customers.csv", index=False)
     if score == "mae":
         rows = bd.read_features(path, target="bill", drop=["left"])
-        sizes = abs(KNeighborsRegressor(9).fit(x, bill).predict(None) - bill)
+        near = KNeighborsRegressor(9).fit(x, bill).kneighbors(return_distance=False)
+        sizes = abs(np.median(bill[near], axis=1) - bill)
         wanted = [f"the median gives {abs(bill - np.median(bill)).mean():,.0f}"]
-        wanted += ["Predicting bill in customers.csv", f"are within {np.median(sizes):.1f}"]
+        wanted += ["Predicting bill in customers.csv", f"are within {np.median(sizes):,.4g}"]
     else:
         rows = bd.read_features(path, label="left", drop=["bill"])
         found = KNeighborsClassifier(9).fit(x, left).predict(None)[left == "yes"]
@@ -330,3 +331,11 @@ def test_a_curve_is_steep_where_the_target_jumps(learned, render):
 )
 def test_importances_that_are_unknown_or_noise_are_not_shown(learned, render, change):
     assert not re.search("Which columns matter|Main columns", render(change(learned)))
+
+
+def test_a_model_of_later_rows_counts_those_and_keeps_the_spelling_of_whole_classes(render):
+    x = np.random.default_rng(0).normal(size=(100, 2))
+    one = {"measures": "euclidean", "transforms": "none", "k": 3}
+    html = render(bd.tune(x, label=1 + (x.sum(axis=1) > 0.5), time=np.arange(100), **one))
+    assert "Each of the latest 50 rows was predicted from earlier ones" in html
+    assert re.search(r"rows of &#39;[12]&#39;", html)

@@ -45,6 +45,8 @@ def neighbors_of(
     given |= {"measure": name, "rank": rank + 1}
     frame = table_of(dataset, names, given, sample=rows[which], neighbor=positions[which, rank])
     frame.attrs = {"total": int((positions >= 0).sum()), "weighted": "weight" in values}
+    sums = values.get("weight", np.ones(positions.shape)).sum(axis=1)
+    frame.attrs["tied_weight"] = float(1 - sums[(positions >= 0).any(axis=1)].min(initial=1))
     frame.attrs["explained"] = "near" in given
     return frame
 

@@ -50,6 +50,7 @@ def of_model(model: xr.Dataset, near_far: NearFar) -> dict[str, Any]:
             "supervised": any(is_supervised(each["transform"]) for each in members_of(model)),
             "voters": sum(each["k"] for each in members_of(model)),
             "kriging": any(each["vote"] == "kriging" for each in members_of(model)),
+            "later_rows": int((model["time_block"] >= 0).sum()) if "time_block" in model else 0,
             "map": map_of(model),
             "suspects": errors(model, limit=SUSPECTS),
         }
@@ -61,7 +62,7 @@ def _title(model: xr.Dataset) -> str:
     column = str(reading.get("label") or reading.get("target") or "#")
     if column.startswith("#") or column.isdigit() or column in ("first", "last"):
         column = "the target" if "target" in model else "the label"
-    paths = parameter(model, "sources") or []
+    paths = [] if "tuning_due" in model else parameter(model, "sources") or []
     paths = [path for path in paths if not path.startswith("(")] or model.attrs.get("data", [])
     if not paths:
         return f"Predicting {column} from {count(model.sizes['sample'], 'row')}"

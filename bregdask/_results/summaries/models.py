@@ -17,6 +17,7 @@ from bregdask._results.wording import amount, classifier, count
 
 LEADERS_SHOWN, NUMBERS_SHOWN, MAIN_SHOWN = 10, 20, 5
 _LEAST_IMPORTANCE = 0.02  # of the largest
+_FEWEST_ROWS = 30
 PAIRING = ["transform", "measure"]
 
 
@@ -127,6 +128,11 @@ def of_model(model: xr.Dataset) -> Summary:
         rows = count(int(model["test_rows"]), "row")
         summary.notes.append(f"On the test set of {rows}, its {scoring.title} is {tested}.")
         _tell_of_copies(summary, model, test=True)
+    if model.sizes["sample"] < _FEWEST_ROWS:
+        summary.warnings.append(
+            f"With under {_FEWEST_ROWS} rows, the estimate and the intervals of predictions are "
+            "themselves rough, and may be far off."
+        )
     if not _beats_baseline(model):
         summary.warnings.append(f"The model does not clearly beat {constant} ({text(baseline)}).")
     return summary
