@@ -72,7 +72,7 @@ def drift_variables(
     for at, column in enumerate(encoding.columns):
         if encoding.derived.get(column) != "date":  # New rows are always later.
             features[column].append(at)
-    tests = []
+    tests: list[_Test] = []
     if len(rows) >= DRIFT_ROWS:
         # Later dates make every row a little novel, too.
         least = UNLIKE if "date" in encoding.derived.values() else 0

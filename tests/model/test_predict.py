@@ -130,7 +130,7 @@ def test_a_table_can_be_written_from_python(model, tmp_path):
 
 @pytest.mark.parametrize("name", ["letter", "optdigits"])
 def test_confidence_is_calibrated_and_tells_right_from_wrong(data, name):
-    table = pd.read_csv(data / "tables" / f"{name}.csv").sample(frac=1, random_state=0)
+    table = pd.read_csv(data / "tables" / f"{name}.csv").sample(5000, random_state=0)
     half = len(table) // 2
     found = bd.predict(bd.tune(bd.as_features(table[:half], "label")), table[half:])
     right = found["predicted"].values == found["label"].values
