@@ -56,7 +56,7 @@ bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/columns.py text
 	$(BIN)/python benchmarks/columns.py growth
 	$(BIN)/python benchmarks/spoiled.py
-	$(BIN)/python benchmarks/drift.py
+	$(BIN)/python benchmarks/drift.py 2 4 --search
 	$(BIN)/python benchmarks/in_use.py update
 	$(BIN)/python benchmarks/in_use.py load
 	$(BIN)/python benchmarks/tuning.py

@@ -81,7 +81,9 @@ def growth() -> None:
         start = time.perf_counter()
         model = bd.tune(table, label="churn")
         seconds = time.perf_counter() - start
-        print(f"{rows:,} rows: {seconds:.1f} s, {seconds / last:.1f}×", model.attrs["timings"])
+        print(
+            f"{rows:,} rows: {seconds:.1f} s, {seconds / last:.1f}×, estimate {float(model.estimate):.3f}"
+        )
         last = seconds
 
 
