@@ -79,7 +79,7 @@ def growth() -> None:
         score = np.log(table["x0"]) * np.log(table["x1"] / 10) + (table["plan"] == "pro")
         table["churn"] = score + random.normal(size=rows) / 2 > 0.5
         start = time.perf_counter()
-        model = bd.tune(table, label="churn")
+        bd.tune(table, label="churn")
         seconds = time.perf_counter() - start
         print(
             f"{rows:,} rows: {seconds:.1f} s, {seconds / last:.1f}×, estimate {float(model.estimate):.3f}"
