@@ -81,9 +81,7 @@ def growth() -> None:
         start = time.perf_counter()
         bd.tune(table, label="churn")
         seconds = time.perf_counter() - start
-        print(
-            f"{rows:,} rows: {seconds:.1f} s, {seconds / last:.1f}×, estimate {float(model.estimate):.3f}"
-        )
+        print(f"{rows:,} rows: {seconds:.1f} s, {seconds / last:.1f}×", flush=True)
         last = seconds
 
 
