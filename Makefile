@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo kernels usual-kernels other-kernels quick test test-all test-arm lint bench
+.PHONY: demo kernels usual-kernels other-kernels quick test test-all test-arm test-hosts clean-hosts lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/digits.py
@@ -35,6 +35,17 @@ test-arm: $(VENV)/.with-test
 	tests/arm/run $(BIN)/python tests/arm/emulated.py $(ARM_TESTS) \
 		-m 'not slow' -k 'not (avx or blas or few_pairs or leading_components or 1024)'
 
+# It pulls no image. The stand-ins for the public ones, and their programs, are kept for the next run.
+HOSTS := BASE_IMAGE=bregdask-test-python S3_IMAGE=bregdask-test-s3 BREGDASK_IMAGE=bregdask-test
+test-hosts: $(VENV)/.with-test
+	$(HOSTS) tests/hosts/build-images build/hosts
+	$(HOSTS) PATH="$(CURDIR)/build/hosts/bin:$$PATH" timeout --foreground --signal INT 19m \
+		$(BIN)/pytest tests/hosts/test_hosts.py --exitfirst --durations 0
+
+clean-hosts:
+	rm -rf build/hosts
+	$(HOSTS) sh -c 'docker rmi $$BREGDASK_IMAGE $$S3_IMAGE $$BASE_IMAGE'
+
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -65,6 +76,7 @@ bench: $(VENV)/.with-bench
 	$(BIN)/python benchmarks/ingest.py
 	$(BIN)/python benchmarks/queries.py
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/projection.py
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "bregdask needs Python 3.11 or later; name one with PYTHON=")'

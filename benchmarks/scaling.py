@@ -1,7 +1,6 @@
-"""How a job scales on a real cluster: with workers, with rows, and with appended rows.
+"""How a job scales on a real cluster: with rows, and with appended rows.
 
-    python benchmarks/scaling.py [workers reference million increment projection patches]
-        [--size FACTOR] [--rows ROWS]
+    python benchmarks/scaling.py [reference million increment patches] [--size FACTOR] [--rows ROWS]
 
 The client and each worker are processes apart from the scheduler, on loopback. The data is a
 mixture of clusters in 128 dimensions, searched under cosine with k = 1. Times are of the whole job
@@ -22,12 +21,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 from distributed import Client, LocalCluster
@@ -36,10 +33,8 @@ from workloads import overlapping_patches
 from bregdask import open_result
 from bregdask._api import IngestJob, KnnJob
 from bregdask._errors import format_size
-from bregdask._metrics.catalogue import resolve
 from bregdask._monitor import Monitor
-from bregdask._neighbors.costs import HERTZ, pair_cycles
-from bregdask._neighbors.plan import plan_search, with_bands
+from bregdask._neighbors.plan import Plan, plan_search
 from bregdask._runtime.runner import run
 from bregdask._tasks.resources import Resources
 
@@ -124,10 +119,10 @@ def measure(source: str, *, workers: int = 2, memory: int | str = "auto", **more
     return Measured(job.out, seconds, client_peak, max(peaks.values()), len(before - set(peaks)))
 
 
-def planned_peak(reference: int, queries: int | None = None) -> int:
+def planned(reference: int, queries: int | None = None) -> Plan:
     resources = Resources(threads=2, worker_memory=WORKER_MEMORY, worker_threads=1)
     shape = {"reference": reference, "queries": queries, "width": WIDTH + 1}
-    return plan_search(**shape, k=1, symmetric=True, resources=resources).peak_bytes(1)
+    return plan_search(**shape, k=1, symmetric=True, resources=resources)
 
 
 def wrong_neighbours(source: str, out: str, count: int) -> int:
@@ -156,27 +151,17 @@ def report(claim: str, figures: str, met: bool) -> bool:
     return met
 
 
-def workers(folder: Path, size: float) -> bool:
-    rows = int(400_000 * size)
-    source = write_features(folder / "rows.zarr", rows)
-    one, two = (measure(source, workers=count).seconds for count in (1, 2))
-    return report(
-        "Two single-thread workers are at least 1.7 times as fast as one",
-        f"{rows:,} rows: {one:.1f} s and {two:.1f} s, {one / two:.2f} times",
-        one / two >= 1.7,
-    )
-
-
 def reference(folder: Path, size: float) -> bool:
     rows, queries = int(4e9 * size) // (4 * WIDTH), 10_000
     source = write_features(folder / "gallery.zarr", rows)
     asked = write_features(folder / "queries.zarr", queries, seed=1)
     found = measure(source, memory=WORKER_MEMORY, queries=asked)
+    plan = planned(rows, queries).peak_bytes(1)
     return report(
         "Queries against a 4 GB reference set finish on 1 GB workers, with none restarted",
         f"{queries:,} queries against {rows:,} rows ({format_size(4 * WIDTH * rows)}): "
         f"{found.seconds:.1f} s, {found.restarted} restarted; worker peak "
-        f"{format_size(found.worker_peak)}, planned {format_size(planned_peak(rows, queries))}; "
+        f"{format_size(found.worker_peak)}, planned {format_size(plan)}; "
         f"client peak {format_size(found.client_peak)}",
         found.restarted == 0,
     )
@@ -193,7 +178,7 @@ def million(folder: Path, size: float) -> bool:
         f"{counts[1] ** 2 / 2 / many.seconds / 2:.3g} pairs a second on each",
         wrong == 0,
     )
-    plans = [planned_peak(rows) for rows in counts]
+    plans = [planned(rows).peak_bytes(1) for rows in counts]
     growth = many.worker_peak / few.worker_peak, many.client_peak / few.client_peak
     lines = [
         f"{rows:,} rows: worker {format_size(found.worker_peak)} (planned {format_size(plan)}), "
@@ -308,82 +293,7 @@ def patches(folder: Path, size: float, rows: int = PATCHES) -> bool:
     )
 
 
-class SchedulingTimer(Monitor):
-    """The CPU time of this process in the stages of a search."""
-
-    seconds = 0.0
-
-    def stage(self, name: str, work: Callable[[], Any]) -> Any:
-        start, result = time.process_time(), work()
-        if name.startswith(("map", "sort", "search")):
-            self.seconds += time.process_time() - start
-        return result
-
-
-def scheduling(source: str, **options: Any) -> tuple[float, float]:
-    """A job's CPU time in the client and the scheduler, which share this process, and in workers.
-
-    The first is the part that more workers cannot shorten.
-    """
-    folder, timer = Path(tempfile.mkdtemp(dir=Path(source).parent)), SchedulingTimer()
-    with cluster(2, "auto") as watcher:
-        on = {"scheduler": watcher.scheduler.address}
-        small = write_features(folder / "small.zarr", 4096)
-        run(KnnJob(sources=[small], out=str(folder / "warm.zarr"), block_rows=1024, **on))
-        before = sum(watcher.run(time.process_time).values())
-        run(KnnJob(sources=[source], out=str(folder / "result.zarr"), **on, **options), timer)
-        return timer.seconds, sum(watcher.run(time.process_time).values()) - before
-
-
-def projection(folder: Path, size: float) -> bool:
-    """The plans for jobs far too large to run here, and what scheduling them would cost."""
-    resources = Resources(threads=1000, worker_memory=16 * 10**9, worker_threads=8)
-    shape = {"reference": 10**8, "queries": None, "width": WIDTH + 1, "k": 1, "symmetric": True}
-    planned = partial(plan_search, **shape, resources=resources)
-    plan = with_bands(
-        planned(), resources, pair_cycles(resolve("cosine").metric, WIDTH + 1) / HERTZ
-    )
-    rows = int(150_000 * size)
-    _, busy = scheduling(write_features(folder / "rows.zarr", rows), strategy="brute")
-    # Tiny blocks in bands as wide as the plan's, and as many merges for each task.
-    bands = 48
-    source = write_features(folder / "tiny.zarr", bands * plan.band_blocks * 16)
-    same = partial(replace, band_blocks=plan.band_blocks)
-    with mock.patch("bregdask._neighbors.search.with_bands", lambda plan, *_: same(plan)):
-        each = scheduling(source, block_rows=16, strategy="brute")[0] / (bands * (bands + 1) / 2)
-    rate = rows**2 / 2 / busy
-    search, overhead = plan.pairs / rate / resources.threads, plan.tasks * each
-    met = report(
-        "Scheduling is under a tenth of 100,000,000 × 128 on 1,000 cores, with every pair compared",
-        f"{len(plan.reference_blocks):,} blocks of {plan.block_rows:,} rows, "
-        f"{plan.tasks:,} tasks of "
-        f"{plan.band_blocks} × {plan.band_blocks} blocks, {format_size(plan.bytes_read)} read, "
-        f"{format_size(plan.peak_bytes(8))} on a worker of 8 threads; {search / 60:.0f} minutes of "
-        f"search at {rate:.3g} pairs a second, and {overhead / 60:.1f} of scheduling at "
-        f"{each * 1e3:.1f} ms a task: {overhead / (search + overhead):.1%}",
-        overhead < 0.1 * (search + overhead),
-    )
-
-    plan = planned(width=28, k=10, large=True)
-    counts, how = (int(400_000 * size), int(1_600_000 * size)), {"measure": "euclidean", "k": 10}
-    few, many = (scheduling(write_patches(folder, rows), **how)[1] for rows in counts)
-    blocks = 128  # enough for a shuffle of two passes, as the plan's has
-    each = scheduling(write_patches(folder, blocks * 2048), block_rows=2048, **how)[0] / blocks
-    growth = max(1, np.log(many / few) / np.log(counts[1] / counts[0]))
-    search = many * (plan.reference / counts[1]) ** growth / resources.threads
-    overhead = len(plan.reference_blocks) * each
-    return met & report(
-        "Likewise on 100,000,000 photo patches, where most pairs are skipped",
-        f"{len(plan.reference_blocks):,} blocks of {plan.block_rows:,} rows; "
-        f"{search:.0f} s of work "
-        f"on each core, from {few:.1f} s for {counts[0]:,} rows and {many:.1f} s for "
-        f"{counts[1]:,}, and {overhead:.0f} s of scheduling at {each * 1e3:.0f} ms a block: "
-        f"{overhead / (search + overhead):.1%}",
-        overhead < 0.1 * (search + overhead),
-    )
-
-
-USUAL = workers, reference, million, increment, projection
+USUAL = reference, million, increment
 CASES: dict[str, Callable[..., bool]] = {case.__name__: case for case in (*USUAL, patches)}
 
 

@@ -25,21 +25,21 @@ def free_ports(count: int) -> list[int]:
 class Services:
     """Their data and logs go into `folder`. Their addresses go into this process's environment."""
 
-    def __init__(self, folder: Path, patience: float) -> None:
+    def __init__(self, folder: Path, patience: float, host: str = HOST) -> None:
         self.folder, self.patience = folder, patience
         self.running: dict[str, psutil.Popen] = {}
         prefect, dask, *ports = free_ports(10)
         parts = ("s3", "master", "volume", "filer")
         names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
         weed = " ".join(f"-{name}={port}" for name, port in zip(names, ports, strict=True))
-        self.scheduler = f"tcp://{HOST}:{dask}"
-        quiet = f"--no-dashboard --dashboard-address {HOST}:0"
-        worker = f"dask worker {self.scheduler} --host {HOST} --nthreads 1 --no-nanny {quiet}"
+        self.scheduler = f"tcp://{host}:{dask}"
+        quiet = f"--no-dashboard --dashboard-address {host}:0"
+        worker = f"dask worker {self.scheduler} --host {host} --nthreads 1 --no-nanny {quiet}"
         self.commands = {
-            "s3": f"weed server -dir=s3 -ip={HOST} -ip.bind={HOST} -s3 {weed} -s3.port.iceberg=0 "
+            "s3": f"weed server -dir=s3 -ip={host} -ip.bind={host} -s3 {weed} -s3.port.iceberg=0 "
             "-volume.max=0 -master.volumeSizeLimitMB=64 -master.telemetry=false "
             "-s3.localSocket=s3.sock -filer.localSocket=filer.sock",
-            "prefect": f"prefect server start --host {HOST} --port {prefect} --no-ui",
+            "prefect": f"prefect server start --host {host} --port {prefect} --no-ui",
             "scheduler": f"dask scheduler --host {self.scheduler} {quiet}",
             "worker 1": worker,
             "worker 2": worker,
@@ -50,13 +50,13 @@ class Services:
             del os.environ[name]
         os.environ |= {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "AWS_ENDPOINT_URL": f"http://{HOST}:{ports[0]}",
+            "AWS_ENDPOINT_URL": f"http://{host}:{ports[0]}",
             "AWS_ACCESS_KEY_ID": "soak",
             "AWS_SECRET_ACCESS_KEY": "soak-secret",
             "AWS_DEFAULT_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
             "PREFECT_HOME": str(folder / "prefect"),
-            "PREFECT_API_URL": f"http://{HOST}:{prefect}/api",
+            "PREFECT_API_URL": f"http://{host}:{prefect}/api",
             "PREFECT_RUNNER_POLL_FREQUENCY": "3",
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",

@@ -5,7 +5,7 @@ A thousand take a fraction of a second, which every evaluation can afford.
 """
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
+import scipy
 
 _NEIGHBOURS, _REPELLERS = 12, 48
 _EARLY_STEPS, _LATE_STEPS = 100, 150
@@ -39,7 +39,9 @@ def layout(vectors: np.ndarray) -> np.ndarray:
 
 def _nearest(vectors: np.ndarray, k: int) -> np.ndarray:
     """A row for each rank. Ties go to the lowest number."""
-    distances = squareform(pdist(vectors, "sqeuclidean"))
+    distances = scipy.spatial.distance.squareform(
+        scipy.spatial.distance.pdist(vectors, "sqeuclidean")
+    )
     np.fill_diagonal(distances, np.inf)
     rows, others = np.nonzero(distances <= np.partition(distances, k - 1)[:, k - 1, None])
     ranked = others[np.lexsort((distances[rows, others], rows))]

@@ -115,7 +115,11 @@ Neighbours = Annotated[int, Field(ge=1, le=MAX_K, description="Neighbours for ea
 
 class Options(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
+        defer_build=True,
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
     )
 
     @field_validator("*")

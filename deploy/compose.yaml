@@ -1,5 +1,6 @@
 # Prefect, Dask and an S3 store on one machine. It evaluates s3://bregdask/data/*.csv every night.
 # Set S3_ACCESS_KEY and S3_SECRET_KEY to values of your own, and BREGDASK_LABEL to the label column.
+# BASE_IMAGE, BREGDASK_IMAGE and S3_IMAGE may name other images.
 # Only Prefect's UI and the store are published, on loopback. Dask's ports are never published.
 name: bregdask
 
@@ -11,7 +12,7 @@ x-environment: &environment
   AWS_EC2_METADATA_DISABLED: "true"
 
 x-bregdask: &bregdask
-  image: bregdask:0.4.0
+  image: ${BREGDASK_IMAGE:-bregdask:0.4.0}
   pull_policy: never
   init: true
   restart: unless-stopped
@@ -19,7 +20,7 @@ x-bregdask: &bregdask
 
 services:
   s3:
-    image: chrislusf/seaweedfs:4.18
+    image: ${S3_IMAGE:-chrislusf/seaweedfs:4.18}
     # Only the S3 gateway, which asks for the keys, listens beyond this container.
     command: server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0 -volume.max=0 -master.volumeSizeLimitMB=1024 -master.telemetry=false
     restart: unless-stopped
@@ -29,7 +30,10 @@ services:
 
   prefect-server:
     <<: *bregdask
-    build: { context: .., dockerfile: deploy/Dockerfile }
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+      args: [BASE_IMAGE]
     command: prefect server start --host 0.0.0.0 --port 4200
     environment:
       PREFECT_UI_API_URL: http://127.0.0.1:4200/api

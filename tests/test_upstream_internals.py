@@ -3,10 +3,11 @@
 Each test uses the library alone, and its name gives the one module of ours to change if it fails.
 """
 
-import asyncio
 import json
 import operator
+import runpy
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 import dask
@@ -22,7 +23,8 @@ def test_resources_needs_the_count_of_usable_cores():
 
 
 def test_resources_needs_the_limit_on_memory():
-    assert import_module("distributed.system").memory_limit() > 0
+    alone = runpy.run_path(str(Path(distributed.__file__).with_name("system.py")))
+    assert alone["MEMORY_LIMIT"] > 0
 
 
 def test_checkpoints_needs_to_nest_a_delayed_task_in_another():
@@ -104,14 +106,26 @@ def test_cluster_needs_a_client_to_connect_through_start_and_compute_through_get
 
 def test_cluster_needs_the_status_of_the_client_and_of_each_worker(client):
     assert client.status == "running"
-    state = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=60)
-    assert [worker["status"] for worker in state["workers"].values()] == ["running"]
+    assert [each.status.name for each in client.cluster.scheduler.workers.values()] == ["running"]
     assert distributed.Status.paused.name == "paused"
 
 
-def test_cluster_needs_a_local_cluster_to_number_its_workers_and_show_its_loop(client):
-    assert [worker.name for worker in client.cluster.workers.values()] == [0]
-    assert isinstance(client.cluster.loop.asyncio_loop, asyncio.AbstractEventLoop)
+def test_watch_needs_the_schedulers_view_of_workers_tasks_and_events(client):
+    def view(dask_scheduler):
+        [worker] = dask_scheduler.workers.values()
+        [task] = worker.processing
+        wanted = [each.client_key for each in task.who_wants], set(task.dependents)
+        return worker.last_seen > 0, wanted, dask_scheduler.get_events("topic")[0][1]
+
+    began, release = distributed.Event(client=client), distributed.Event(client=client)
+    client.log_event("topic", {"said": 1})
+    held = client.submit(lambda: (began.set(), release.wait()))
+    began.wait()
+    try:
+        assert client.run_on_scheduler(view) == (True, ([client.id], set()), {"said": 1})
+    finally:
+        release.set()
+    held.result()
 
 
 def test_resources_needs_the_threads_and_memory_of_each_worker(client):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
@@ -24,8 +25,9 @@ def call(
     `arguments` are a function's own, from `locals()`. `renamed` gives the option for each argument
     that has another name. With `lazy`, a result that is not stored is left uncomputed.
     """
+    from bregdask._runtime.cluster import as_it_is
     from bregdask._runtime.job.previous import open_previous
-    from bregdask._runtime.progress import ProgressBar, reporting_graphs
+    from bregdask._runtime.progress import ProgressBar
     from bregdask._runtime.timekeeper import watched
 
     arguments = dict(arguments)
@@ -34,11 +36,14 @@ def call(
     if arguments["out"] is not None:
         from bregdask._store.store import open_result
 
-        job.run(ProgressBar(), cluster=lambda job, needed, report: reporting_graphs(report))
+        job.run(ProgressBar(), cluster=as_it_is)
         return open_result(job.out)
 
     data = {each.option: each.given for each in job.inputs() if each.given is not None}
-    with collected_warnings() as warned, watched(**job.search_options()) as context:
+    with (
+        collected_warnings() as warned,
+        watched(partial(as_it_is, job, []), **job.search_options()) as context,
+    ):
         result = job.result(data | open_previous(job), context)
         if not lazy:
             result = context.monitor.stage("collect the result", lambda: job.collect(result))
@@ -99,6 +104,7 @@ def _job(command: type[Command], values: dict[str, Any]) -> Command:
 
     from bregdask._data.features import as_features, as_features_like
     from bregdask._data.formats.columns import FILTERS, LISTED
+    from bregdask._tasks.reach import within_reach
 
     objects: dict[str, Any] = {}
     filters = {name: value for name in FILTERS if (value := values.pop(name, None)) is not None}
@@ -116,7 +122,7 @@ def _job(command: type[Command], values: dict[str, Any]) -> Command:
             if values[name] != value:
                 objects[name] = value
         elif isinstance(value, xr.Dataset):
-            objects[name], values[name] = value, _OBJECT
+            objects[name], values[name] = within_reach(value), _OBJECT
         elif isinstance(value, PathLike):
             values[name] = fspath(value)
     job = command.checked(values | {"out": "" if values["out"] is None else values["out"]})

@@ -330,6 +330,15 @@ class PredictJob(ModelCommand):
         return of_predictions(result)
 
 
+def reachable(model: xr.Dataset | Location) -> tuple[xr.Dataset | Location, xr.Dataset]:
+    """A function's model as a job can take it on the current cluster, and as a dataset."""
+    from bregdask._results.lookup import opened
+    from bregdask._tasks.reach import within_reach
+
+    known = within_reach(given := opened(model, "model"))
+    return model if known is given else known, known
+
+
 @takes(Computing)
 def predict(
     model: xr.Dataset | Location,
@@ -374,9 +383,8 @@ def predict(
     from bregdask._data.features import as_features_like
     from bregdask._preprocess.encoding import numeric_columns
     from bregdask._results.export import tables_of
-    from bregdask._results.lookup import opened
 
-    known = opened(model, "model")
+    model, known = reachable(model)
     given: dict[str, Any] = {
         "model": model,
         "coverage": coverage,
@@ -387,7 +395,7 @@ def predict(
         return call(PredictJob, given | {"options": options}, x="sources")
     from bregdask._runtime.runner import spare
 
-    spare(fspath(out), [], [opened(model, "model"), given["x"]])
+    spare(fspath(out), [], [known, given["x"]])
     require_free(fspath(out), options["overwrite"])
     result = call(PredictJob, given | {"options": options | {"out": None}}, x="sources")
     write_table(tables_of(result), fspath(out))

@@ -114,6 +114,7 @@ class TuneJob(LabelledCommand, Planning):
     """Find the best transform, measure, k and vote, and store them as a model."""
 
     name = "tune"
+    kernels = "model"
     example = "digits.csv --label digit --out model.zarr"
     table_advice = "a model is a Zarr store. Give a name that ends in .zarr"
     kinds = schema.register(

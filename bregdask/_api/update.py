@@ -8,7 +8,7 @@ from pydantic import Field, field_serializer, model_validator
 
 from bregdask._api.calling import call, listed
 from bregdask._api.parameters import Computing, Location, takes
-from bregdask._api.predict import ModelCommand
+from bregdask._api.predict import ModelCommand, reachable
 from bregdask._api.tune import TuneJob
 from bregdask._errors import either, option
 from bregdask._options import Traits
@@ -138,9 +138,8 @@ def update(
     """
     from bregdask._data.features import as_features_like
     from bregdask._preprocess.encoding import numeric_columns
-    from bregdask._results.lookup import opened
 
-    known = opened(model, "model")
+    model, known = reachable(model)
     ids = listed(remove.values.tolist() if hasattr(remove, "dims") else remove)
     given = {"model": model, "remove": list(map(str, ids)), "options": options}
     if rows is not None:

@@ -60,6 +60,7 @@ from bregdask._store.schema import build
 from bregdask._store.sparse import feature_names
 from bregdask._store.sparse_array import sparse_rows
 from bregdask._store.store import Location, finish, open_result
+from bregdask._tasks.reach import within_reach
 
 log = logging.getLogger("bregdask")
 
@@ -75,7 +76,8 @@ def read_features(
         Paths, fsspec URLs or globs, or a list of them. They are joined in sorted order.
     out
         A new or empty folder for the feature store. By default it goes to a temporary one,
-        which is removed when Python exits.
+        which is removed when Python exits. On a cluster whose workers cannot see the folder, the
+        features are loaded and sent to them, so give large ones a folder or URL that they can.
     **reading
         The source options of the command line: ``label``, ``target``, ``id``, ``group``, ``same``,
         ``time``, ``drop``, ``keep``, ``categorical``, ``text``, ``date``, ``numeric``, ``infer``,
@@ -119,6 +121,7 @@ def read_features(
             raise
         features = open_result(url)
         features.encoding["sources"] += map(absolute, urls)
+    features = within_reach(features)
     if log.isEnabledFor(logging.INFO):  # It reads every label.
         log.info(describe(features))
     return features
@@ -248,6 +251,7 @@ def as_features(
     _reading({"missing": missing, "infer": infer, "day_first": day_first, "decimal": decimal})
     if labels is not None and target is not None:
         raise InputError("target= gives numbers to predict, and labels classes. Keep one of them.")
+    x, labels, target, ids, groups = map(within_reach, (x, labels, target, ids, groups))
     given = {"label": labels, "target": target, "sample": ids, "group": groups}
     given |= {"same": same, "time": time}
     if is_anndata(x):

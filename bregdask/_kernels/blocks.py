@@ -78,10 +78,12 @@ def _number_distinct(
         while table[place] >= 0:
             j = table[place]
             if hashes[j] == code:
-                ours, theirs = slice(start, stop), slice(starts[j], starts[j + 1])
-                same = np.array_equal(words[ours], words[theirs])
-                if columns is not None:
-                    same &= np.array_equal(columns[ours], columns[theirs])
+                same = stop - start == starts[j + 1] - starts[j]
+                for c in range((stop - start) * same):
+                    ours, theirs = np.uint64(start + c), np.uint64(starts[j] + c)
+                    same &= words[ours] == words[theirs]
+                    if columns is not None:
+                        same &= columns[ours] == columns[theirs]
                 if same:
                     break
             place = (place + 1) & mask

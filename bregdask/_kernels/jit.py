@@ -1,88 +1,60 @@
-"""How kernels are compiled: cached on disk, without the GIL, and without Python's checks.
+"""How kernels are compiled: without the GIL, without Python's checks, and as seldom as can be.
 
-Every private part of Numba that we rely on is reached through this module.
+The private parts of Numba that we rely on are reached through this module and `cache.py`.
 """
 
-import hashlib
-import logging
-import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack
 from functools import partial, wraps
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import extending, njit, types
-from numba.core import caching, cgutils
-from numba.core.registry import cpu_target
+from numba import extending, types
+from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher, cpu_target
 
-_SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-).digest()
-_QUIET_SECONDS = 20  # for which one message covers the kernels that follow
-
-logger = logging.getLogger("bregdask.compiling")
+from bregdask._kernels.cache import Cache
 
 
-class _InstalledLocator(caching.InTreeCacheLocator):
-    def ensure_cache_path(self) -> None:
-        """Numba would pass over a folder that it cannot write to, even to read from it."""
+class _Kernel(CPUDispatcher):
+    def get_call_template(self, args: tuple, kws: dict) -> Any:
+        """Numba would compile it again for each constant that another kernel passes."""
+        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+
+    def compile(self, sig: Any) -> Any:
+        with global_compiler_lock, ExitStack() as self._cache.held:
+            return super().compile(sig)
+
+    def __reduce__(self) -> str:
+        """By name. A copy on a worker would have no cache."""
+        return self.py_func.__qualname__
 
 
-class _InstalledCache(caching.FunctionCache):
-    """The `__pycache__` beside the source, which an image may have filled when it was built."""
+class _Helper(_Kernel):
+    """Only for other kernels to call, which spares it the code that unpacks Python's objects."""
 
-    class _impl_class(caching.CompileResultCacheImpl):
-        _locator_classes: Any = (_InstalledLocator,)
-
-
-class _Cache(caching.NullCache):
-    """Numba's cache, and then the installed one. A kernel that cannot be saved still runs."""
-
-    _quiet_until = 0.0
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._caches: list[Any] = [_InstalledCache(function)]
-        with suppress(RuntimeError):  # No folder is writable.
-            self._caches.insert(0, caching.FunctionCache(function))
-        # Numba notices edits only in a function's own file, so the stamp covers them all.
-        for index in (cache._cache_file for cache in self._caches):
-            index._source_stamp = index._source_stamp, _SOURCES
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        for cache in self._caches:
-            with suppress(OSError):
-                if (found := cache.load_overload(sig, target_context)) is not None:
-                    return found
-        if time.monotonic() >= _Cache._quiet_until:
-            logger.info(
-                "Compiling code for this CPU, which can take a minute. Later runs reuse it."
-            )
-        _Cache._quiet_until = time.monotonic() + _QUIET_SECONDS
-        return None
-
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        _Cache._quiet_until = time.monotonic() + _QUIET_SECONDS
-        with suppress(OSError):
-            self._caches[0].save_overload(sig, cres)
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments)
 
 
-def _compiled(function: Callable[..., Any], **options: Any) -> Any:
-    dispatcher: Any = njit(nogil=True, error_model="numpy", **options)(function)
-    dispatcher._cache = _Cache(function)
+def _compiled(kind: type[_Kernel], function: Callable[..., Any], **options: Any) -> Any:
+    usual = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher = kind(function, targetoptions=usual | options)
+    dispatcher._cache = Cache(function)
     return dispatcher
 
 
 # Values that decide an order must be the same on every CPU, so there is no fastmath here.
-kernel = _compiled
+kernel = partial(_compiled, _Kernel)
+helper = partial(_compiled, _Helper, no_cpython_wrapper=True)
+inlined = partial(helper, forceinline=True)
+# For helpers of inner loops that take many arrays and make none: no references are counted.
+borrowing = partial(inlined, _nrt=False)
 # Sums inside a bound may be taken in any order, since its margin covers every order.
 _ANY_ORDER = {"reassoc", "nsz"}
-bound_kernel = partial(_compiled, fastmath=_ANY_ORDER)
-inlined = partial(_compiled, forceinline=True)
-# For helpers of inner loops that take many arrays and make none: no references are counted.
-# Python cannot call them.
-borrowing = partial(inlined, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+bound_kernel = partial(kernel, fastmath=_ANY_ORDER)
+bound_helper = partial(helper, fastmath=_ANY_ORDER)
 borrowing_bound = partial(borrowing, fastmath=_ANY_ORDER)
 
 

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from bregdask._kernels.jit import kernel
+from bregdask._kernels.jit import helper, kernel
 from bregdask._kernels.min_angle_search import closest
 
 _BOUND_STEPS = 12
@@ -51,7 +51,7 @@ def _quadratic(rows: np.ndarray, gram: np.ndarray) -> np.ndarray:
     return total
 
 
-@kernel
+@helper
 def _gradient(signs: np.ndarray, taps: np.ndarray, out: np.ndarray) -> float:
     """Write Hᵀs to `out` and return its squared norm."""
     for k in range(len(out)):
@@ -66,7 +66,7 @@ def _gradient(signs: np.ndarray, taps: np.ndarray, out: np.ndarray) -> float:
     return total
 
 
-@kernel
+@helper
 def _rdist(s: np.ndarray, t: np.ndarray, taps: np.ndarray, work: np.ndarray) -> float:
     u, v = work[0], work[1]
     u_norm, v_norm = math.sqrt(_gradient(s, taps, u) + 1), math.sqrt(_gradient(t, taps, v) + 1)
@@ -76,7 +76,7 @@ def _rdist(s: np.ndarray, t: np.ndarray, taps: np.ndarray, work: np.ndarray) -> 
     return total
 
 
-@kernel
+@helper
 def _longest(signs: np.ndarray, gram: np.ndarray) -> float:
     """A bound on ‖[Hᵀs, −1]‖ over all subgradients: each term of sᵀGs at its largest."""
     total = 1 + len(signs) * gram[0]
@@ -90,7 +90,7 @@ def _longest(signs: np.ndarray, gram: np.ndarray) -> float:
     return math.sqrt(total)
 
 
-@kernel
+@helper
 def _exceeds(
     s: np.ndarray, t: np.ndarray, limit: float, taps: np.ndarray, gram: np.ndarray, work: np.ndarray
 ) -> bool:
@@ -133,7 +133,7 @@ def _exceeds(
     return False
 
 
-@kernel
+@helper
 def _canonical(s: np.ndarray, t: np.ndarray) -> np.ndarray:
     """The first in lexical order of a pair's eight images by swapping, reversing and negating.
 

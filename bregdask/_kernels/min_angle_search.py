@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from bregdask._kernels.jit import kernel
+from bregdask._kernels.jit import helper, kernel
 
 _ALL_CORNERS = 12  # Up to this many kinks in a pair, every corner of the box is tried.
 _RESTARTS = 256  # Divided by the number of kinks: small pairs have the rougher landscapes.
@@ -22,12 +22,12 @@ _NOISE = 4e-16
 _GAIN = 1e-13  # Less than this could be drift in the running sums.
 
 
-@kernel
+@helper
 def _cosine(sums: np.ndarray) -> float:
     return sums[2] / math.sqrt(sums[0] * sums[1])
 
 
-@kernel
+@helper
 def _move(
     point: np.ndarray, sums: np.ndarray, gram: np.ndarray, side: int, k: int, value: float
 ) -> None:
@@ -40,7 +40,7 @@ def _move(
             point[2 + side, near] += step * gram[abs(near - k)]
 
 
-@kernel
+@helper
 def _refresh(point: np.ndarray, sums: np.ndarray, gram: np.ndarray) -> None:
     """Recompute everything that follows from s and t."""
     sums[0] = sums[1] = sums[2] = 1.0
@@ -55,14 +55,14 @@ def _refresh(point: np.ndarray, sums: np.ndarray, gram: np.ndarray) -> None:
         sums[2] += point[0, k] * gt
 
 
-@kernel
+@helper
 def _copy(source: np.ndarray, target: np.ndarray, start: int, stop: int) -> None:
     for row in range(4):
         for k in range(max(0, start), min(source.shape[1], stop)):
             target[row, k] = source[row, k]
 
 
-@kernel
+@helper
 def _sweep(
     point: np.ndarray, sums: np.ndarray, gram: np.ndarray, kink: np.ndarray, start: int, stop: int
 ) -> float:
@@ -101,7 +101,7 @@ def _sweep(
     return best
 
 
-@kernel
+@helper
 def _newton(point: np.ndarray, sums: np.ndarray, gram: np.ndarray) -> float:
     """Move all signs strictly inside (−1, 1) at once. Sweeps would crawl along a long run of them.
 
@@ -207,7 +207,7 @@ def _flip(point: np.ndarray, sums: np.ndarray, gram: np.ndarray, kink: np.ndarra
     return improved
 
 
-@kernel
+@helper
 def _best_corner(point: np.ndarray, sums: np.ndarray, gram: np.ndarray, kink: np.ndarray) -> None:
     """Visit every choice of ±1 at the kinks, in Gray-code order, and stay at the best."""
     size = point.shape[1]
@@ -231,7 +231,7 @@ def _best_corner(point: np.ndarray, sums: np.ndarray, gram: np.ndarray, kink: np
     _copy(kept, point, np.intp(0), size)
 
 
-@kernel
+@helper
 def closest(a: np.ndarray, b: np.ndarray, gram: np.ndarray) -> np.ndarray:
     """The best subgradient signs found for two rows of signs, as the result's first two rows."""
     size = len(a)

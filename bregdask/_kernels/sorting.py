@@ -24,21 +24,21 @@ def sort_neighbours(values: np.ndarray, indices: np.ndarray) -> None:
     further pass, by index if its keys are all the same. Insertion finishes what is left.
     """
     count = len(values)
-    keys, order = np.empty(count, np.uint64), np.arange(count, dtype=np.uint32)
+    keys, order = np.empty(count, np.uint64), np.empty(count, np.uint32)
     for p in range(count):
-        keys[p] = _key(values[p])
+        keys[p], order[p] = _key(values[p]), p
     digits, spare = np.empty(count, np.uint64), np.empty(count, np.uint32)
     ends, runs = np.empty(4 * count + 2, np.uint32), np.empty((count // _FEW + 1, 2), np.int64)
-    runs[0], waiting = (0, count), int(count > _FEW)
+    runs[0, 0], runs[0, 1], waiting = 0, count, int(count > _FEW)
     while waiting:
         waiting -= 1
-        start, stop = runs[waiting]
+        start, stop = runs[waiting, 0], runs[waiting, 1]
         run = order[start:stop]
         buckets, crowded = _spread(run, keys, indices, digits[: len(run)], spare, ends)
         first = np.int64(0)
         for bucket in range(buckets if crowded else 0):
             if ends[bucket] - first > _FEW:
-                runs[waiting] = start + first, start + np.int64(ends[bucket])
+                runs[waiting, 0], runs[waiting, 1] = start + first, start + np.int64(ends[bucket])
                 waiting += 1
             first = np.int64(ends[bucket])
     _finish(order, keys, values, indices, digits)
@@ -59,9 +59,10 @@ def _spread(
         digits[p] = key = keys[run[p]]
         low, high = min(low, key), max(high, key)
     if low == high:
+        low = high = np.uint64(indices[run[0]])
         for p in range(len(run)):
-            digits[p] = indices[run[p]]
-        low, high = digits.min(), digits.max()
+            digits[p] = key = np.uint64(indices[run[p]])
+            low, high = min(low, key), max(high, key)
     shift = np.uint64(0)
     while (high - low) >> shift >= np.uint64(4 * len(run)):
         shift += np.uint64(1)

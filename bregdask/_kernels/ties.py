@@ -4,7 +4,7 @@ import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.filters import BEFORE, SAME
-from bregdask._kernels.jit import inlined, kernel
+from bregdask._kernels.jit import helper, inlined, kernel
 from bregdask._kernels.ranks import first_from
 
 _DROPPED = 53 - 36
@@ -58,7 +58,7 @@ def _stamped(stamps: np.ndarray, start: int, stop: int, queries: SourceRows, m: 
     )
 
 
-@kernel
+@helper
 def count_labelled(
     reference: SourceRows, vector: int, queries: SourceRows, m: int, label: int
 ) -> int:

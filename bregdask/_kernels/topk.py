@@ -15,7 +15,7 @@ import numpy as np
 
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.filters import is_asking, sees
-from bregdask._kernels.jit import inlined, kernel
+from bregdask._kernels.jit import helper, inlined, kernel
 from bregdask._kernels.memory import make_room, prefetch
 from bregdask._kernels.screens.scan import Batch, Side
 from bregdask._kernels.sorting import merge_neighbours, sort_neighbours
@@ -185,7 +185,7 @@ def offer(
                 thresholds[u] = min(thresholds[u], rounded(held[m, -1]))
 
 
-@kernel
+@helper
 def _offer_many(
     best: TopK,
     buffers: _Buffers | None,

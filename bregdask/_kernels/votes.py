@@ -42,7 +42,11 @@ class Voters(NamedTuple):
         last = csr_array((len(labels), 1), dtype=np.int32) if last is None else last
         tails = (each.astype(np.int32) for each in (last.indptr, last.indices, last.data))
         labels, rdists = np.ascontiguousarray(labels, np.int32), np.ascontiguousarray(rdists)
-        return cls(*_sharing(labels, rdists, precedence.astype(np.int64), *tails))
+        shape = len(labels), labels.shape[1] + np.diff(last.indptr).max(initial=0)
+        ranks = np.zeros(shape, np.int32)
+        voters = cls(np.full(shape, NONE, np.int32), np.zeros(shape), ranks, np.ones_like(ranks))
+        _share(labels, rdists, precedence.astype(np.int64), *tails, voters)
+        return voters
 
     def places(self, k: int) -> np.ndarray:
         """How many of the first k places each one has."""
@@ -73,7 +77,11 @@ def tally(
     own = np.full(len(amounts), NONE, np.int32) if own is None else own.astype(np.int32)
     spans = np.empty((0, 0)) if spans is None else np.ascontiguousarray(spans)
     amounts, ks = np.ascontiguousarray(amounts, np.float64), np.asarray(ks, np.int64)
-    winners, shares = _tally(*voters, amounts, spans, np.minimum(ks, amounts.shape[1]), own)
+    shape = len(voters.label), len(ks)
+    winners, shares = np.full(shape, NONE, np.int32), np.zeros((3, *shape))
+    classes = max(voters.label.max(initial=NONE), own.max(initial=NONE)) + 1
+    numbers, ks = np.full(classes + 1, NONE, np.int32), np.minimum(ks, amounts.shape[1])
+    _tally(*voters, amounts, spans, ks, own, numbers, winners, shares)
     return Tally(winners, *shares)
 
 
@@ -84,18 +92,16 @@ def tally_all(labels: np.ndarray, weights: np.ndarray, own: np.ndarray | None = 
 
 
 @kernel
-def _sharing(
+def _share(
     labels: np.ndarray,
     rdists: np.ndarray,
     precedence: np.ndarray,
     indptr: np.ndarray,
     last_labels: np.ndarray,
     last_counts: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    rows, depth = labels.shape
-    shape = rows, depth + (indptr[1:] - indptr[:-1]).max()
-    label, count = np.full(shape, NONE, np.int32), np.zeros(shape)
-    rank, size = np.zeros(shape, np.int32), np.ones(shape, np.int32)
+    voters: Voters,
+) -> None:
+    (rows, depth), (label, count, rank, size) = labels.shape, voters
     for row in range(rows):
         start = done = 0
         while start < depth and labels[row, start] != NONE:
@@ -116,7 +122,6 @@ def _sharing(
             for n in range(first, done):
                 rank[row, n], size[row, n] = start, total
             start = stop
-    return label, count, rank, size
 
 
 @kernel
@@ -129,11 +134,15 @@ def _tally(
     spans: np.ndarray,
     ks: np.ndarray,
     own: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """A row's classes are numbered as they first appear, so the lowest has the nearest member."""
+    numbers: np.ndarray,
+    winners: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """A row's classes get `numbers` as they first appear, so the lowest has the nearest member.
+
+    The last of those is for NONE.
+    """
     rows, width = labels.shape
-    winners, shares = np.full((rows, len(ks)), NONE, np.int32), np.zeros((3, rows, len(ks)))
-    numbers = np.full(max(labels.max(), own.max()) + 2, NONE, np.int32)  # the last is for NONE
     classes, sums, places = np.empty(width, np.int32), np.empty(width), np.empty(width)
     for row in range(rows):
         seen, leader, done, before, whole, squares = 0, 0, 0, 0, 0.0, 0.0
@@ -175,4 +184,3 @@ def _tally(
             shares[2, row, column] = max(1 - 2 * shares[1, row, column] + spread, 0.0)
         for c in range(seen):
             numbers[classes[c]] = NONE
-    return winners, shares

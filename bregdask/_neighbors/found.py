@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from bregdask._kernels.topk import TopK
-from bregdask._tasks.checkpoints import Arrays, Handle, fetch
+from bregdask._tasks.checkpoints import Arrays, Handle, Stored, fetch
 from bregdask._tasks.graphs import compute, task
 from bregdask._tasks.rows import concatenated
 
@@ -56,9 +56,12 @@ class Found:
 
     def variables(self) -> dict[str, da.Array]:
         """As lazy arrays, by their names in a store."""
-        loaded, found = [task("neighbours", fetch, block) for block in self.blocks], {}
+        blocks: Sequence[Any] = self.blocks
+        if not all(isinstance(block, Stored) for block in blocks):  # whose arrays are read singly
+            blocks = [task("neighbours", fetch, block) for block in blocks]
+        found = {}
         for field, (name, dtype) in STORED.items():
-            columns = [task(name, partial(_column, field, dtype), block) for block in loaded]
+            columns = [task(name, partial(_column, field, dtype), block) for block in blocks]
             rest = () if field.startswith("ties") else (self.k,)
             found[name] = concatenated(columns, self.chunks, rest, dtype)
         return found
@@ -123,8 +126,8 @@ def _applied(work: Callable[..., Any], arguments: tuple, block: Any) -> Any:
     return work(fetch(block), *arguments)
 
 
-def _column(name: str, dtype: type, block: Arrays) -> np.ndarray:
-    return block[name].astype(dtype, copy=False)
+def _column(name: str, dtype: type, block: Any) -> np.ndarray:
+    return fetch(block, name)[name].astype(dtype, copy=False)
 
 
 def _joined(blocks: Sequence[Arrays]) -> Arrays:

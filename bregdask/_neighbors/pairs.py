@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -15,7 +14,7 @@ from bregdask._metrics.measure import Measure
 from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
 from bregdask._tasks.graphs import compute, task
-from bregdask._tasks.shuffle import count_keys, joined, plan_shuffle, shuffle
+from bregdask._tasks.shuffle import count_keys, counts_of, joined, plan_shuffle, shuffle
 
 _COLUMNS = {"left": np.int64, "right": np.int64, "score": np.float64}
 _CHUNK = 2**20
@@ -91,11 +90,11 @@ def saved_round(
     return list(zip(found, counts, strict=True))
 
 
-def by_left_row(search: Search, wanted: Wanted, found: list[Handle], chunks: int) -> Parts:
-    """From blocks in which each pair's `key` is the chunk of its left row."""
+def by_left_row(search: Search, wanted: Wanted, found: list[Handle]) -> Parts:
+    """From blocks that are split by the chunk of each pair's left row."""
     if not found:
         return []
-    counts = np.array(compute(*(task("count", partial(count_keys, chunks), b) for b in found)))
+    counts = counts_of(found)
     if not counts.any():
         return []
     passes, checkpoints = plan_shuffle(counts, wanted.most), search.context.checkpoints
@@ -105,7 +104,9 @@ def by_left_row(search: Search, wanted: Wanted, found: list[Handle], chunks: int
 
 
 def _count(block: Any) -> int:
-    return len(fetch(block)["score"])
+    """Of the pairs in a block, which may be split."""
+    whole = fetch(block, "score")
+    return len(whole["score"]) if whole else int(count_keys(block).sum())
 
 
 def _in_order(*blocks: Any) -> Arrays:

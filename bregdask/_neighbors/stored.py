@@ -30,7 +30,7 @@ from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.context import Context
 from bregdask._tasks.graphs import compute, task
 from bregdask._tasks.rows import LabelledRows, Rows, chunked, concatenated, read
-from bregdask._tasks.shuffle import joined, plan_shuffle, shuffle
+from bregdask._tasks.shuffle import joined, plan_shuffle, shuffle, split
 
 log = logging.getLogger("bregdask")
 
@@ -209,7 +209,7 @@ def _reordered(rows: Rows, order: np.ndarray, context: Context) -> da.Array:
 
     def keyed() -> list[Any]:
         tasks = [
-            task("key-rows", partial(_keyed, part, size), rows.source(chunk))
+            task("key-rows", partial(_keyed, part, size, len(chunks)), rows.source(chunk))
             for part, chunk in zip(parts, chunks, strict=True)
         ]
         return context.checkpoints.load("index-rows") or context.checkpoints.save(
@@ -224,8 +224,8 @@ def _reordered(rows: Rows, order: np.ndarray, context: Context) -> da.Array:
     return whole.rechunk({0: INDEX_ROWS}, method="tasks")
 
 
-def _keyed(places: np.ndarray, size: int, source: Any) -> Arrays:
-    return {"key": places // size, "place": places, "features": read(source)}
+def _keyed(places: np.ndarray, size: int, keys: int, source: Any) -> Arrays:
+    return split(range(keys), {"key": places // size, "place": places, "features": read(source)})
 
 
 def _in_place(chunks: list[Arrays]) -> Arrays:

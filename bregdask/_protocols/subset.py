@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,8 @@ from bregdask._data.features import locate, origin
 from bregdask._errors import InputError, either
 from bregdask._metrics.measure import Measure, Rule
 from bregdask._metrics.rules import Violation, violations
-from bregdask._tasks.graphs import compute
-from bregdask._tasks.rows import RowMap, Rows
+from bregdask._tasks.graphs import for_each
+from bregdask._tasks.rows import RowMap, Rows, read
 
 log = logging.getLogger("bregdask")
 
@@ -93,10 +95,13 @@ def find_faults(
     """By selection and measure, the rows it is undefined on: `every` one, or the first few."""
     rows = [side.rows.under(*ms) if side.rows.held_sparse else side.rows for side, ms in checks]
     cuts = [each.chunks() for each in rows]
-    tasks = [
-        each.map("check-rows", partial(_violations, [m.rules for m in measures], every), chunks)
-        for each, (_, measures), chunks in zip(rows, checks, cuts, strict=True)
+    rules = [[measure.rules for measure in measures] for _, measures in checks]
+    steps = [
+        (partial(_violations, own, every), each.source(chunk))
+        for each, own, chunks in zip(rows, rules, cuts, strict=True)
+        for chunk in chunks
     ]
+    found = iter(for_each("check-rows", call, steps))
     return [
         [
             [
@@ -104,16 +109,16 @@ def find_faults(
                 for chunk, own in zip(chunks, of_measure, strict=True)
                 for violation in own
             ]
-            for of_measure in zip(*found, strict=True)
+            for of_measure in zip(*islice(found, len(chunks)), strict=True)
         ]
-        for (side, _), chunks, found in zip(checks, cuts, compute(*tasks), strict=True)
+        for (side, _), chunks in zip(checks, cuts, strict=True)
     ]
 
 
 def _violations(
-    rule_sets: list[tuple[Rule, ...]], every: bool, x: np.ndarray
+    rule_sets: list[tuple[Rule, ...]], every: bool, source: Any
 ) -> list[list[Violation]]:
-    found = violations(rule_sets, x)
+    found = violations(rule_sets, read(source))
     if every:
         return found
     return [sorted(each, key=lambda violation: violation.rows[0])[:1] for each in found]

@@ -86,8 +86,9 @@ def reporting_graphs(report: Callable[[float], None]) -> AbstractContextManager[
     """Report the finished share of each graph that runs on this process's own threads."""
     from dask.callbacks import Callback
 
+    from bregdask._tasks.threads import share_done
+
     def after_task(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
-        tasks = sum(len(state[name]) for name in ("waiting", "ready", "running", "finished"))
-        report(len(state["finished"]) / tasks)
+        report(share_done(state))
 
     return Callback(posttask=after_task) if _someone_is_watching() else nullcontext()

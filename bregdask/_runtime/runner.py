@@ -15,7 +15,7 @@ from bregdask._options import Planning
 from bregdask._runtime import sizes
 from bregdask._runtime.cluster import connect
 from bregdask._runtime.dry_run.forecast import forecast
-from bregdask._runtime.faults import explained
+from bregdask._runtime.faults import explained, outlasting
 from bregdask._runtime.job import Job, Outcome
 from bregdask._runtime.job.identity import difference, fingerprint_of, key_of, refuse_another
 from bregdask._runtime.output import WORK, inspect, leased
@@ -106,10 +106,8 @@ def run(
     """Bring `job.out` up to date. Raises `InputError`, or `TransientError` if a rerun may pass."""
     check(job)
     out, keeper = paths.absolute(job.out), Timekeeper(monitor)
-    with explained(job.out):
-        if Planning.of(job).dry_run:
-            with cluster(job, [], keeper.graph_progress):
-                return Outcome(job.out, "planned", forecast(job))
+
+    def attempt() -> Outcome:
         seen = inspect(out)
         if _up_to_date(job, out, keeper, cluster):
             _tidy(job, out)
@@ -122,6 +120,12 @@ def run(
                 return Outcome(job.out, "up to date")
             Work(job, output, keeper, flow_run_id).complete(cluster)
         return Outcome(job.out, "finished")
+
+    with explained(job.out):
+        if Planning.of(job).dry_run:
+            with cluster(job, [], keeper.graph_progress):
+                return Outcome(job.out, "planned", forecast(job))
+        return outlasting(attempt, out)
 
 
 def _up_to_date(job: Job, out: str, keeper: Timekeeper, cluster: Connect) -> bool:

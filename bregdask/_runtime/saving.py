@@ -4,20 +4,24 @@ import xarray as xr
 
 from bregdask._errors import InputError
 from bregdask._options import Running
+from bregdask._runtime.cluster import as_it_is
 from bregdask._runtime.faults import explained
 from bregdask._runtime.output import inspect, leased
 from bregdask._runtime.runner import checked_output
 from bregdask._runtime.work import now, versions
 from bregdask._store import paths, store
 from bregdask._store.integrity import record_checksums
+from bregdask._store.sparse_array import sparse_rows
+from bregdask._tasks.reach import within_reach
 
 
 def save_dataset(dataset: xr.Dataset, where: Running) -> None:
     """An older store stays whole until the new one is complete."""
     # A dataset may have changed since a job stored it, so it must not pass for that job's result.
     of_the_job = ("finished", "fingerprint", "basis", "checksums")
-    dataset = dataset.copy()
+    dataset = within_reach(dataset).copy()
     dataset.attrs = {name: v for name, v in dataset.attrs.items() if name not in of_the_job}
+    is_lazy = any(v.chunks or sparse_rows(v) is not None for v in dataset.variables.values())
     made = {"versions": versions(), "created": now()}
     with explained(where.out):
         inspect(out := checked_output(where.out))
@@ -29,7 +33,8 @@ def save_dataset(dataset: xr.Dataset, where: Running) -> None:
                 )
             stage = output.new_stage(output.work("saved"))
             try:
-                store.write_dataset(dataset, stage)
+                with as_it_is(where, [output.lease.file] * is_lazy, lambda share: None):
+                    store.write_dataset(dataset, stage)
                 store.finish(stage, **made | dataset.attrs)
                 record_checksums(stage)
                 output.commit(stage)

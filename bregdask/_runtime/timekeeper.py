@@ -44,8 +44,8 @@ class Timekeeper(Monitor):
 
 
 @contextmanager
-def watched(**how: Any) -> Iterator[Context]:
+def watched(cluster: Callable[..., Any] = reporting_graphs, **how: Any) -> Iterator[Context]:
     """The context of a call from Python that stores nothing. A long one shows its progress."""
     keeper = Timekeeper(ProgressBar())
-    with reporting_graphs(keeper.graph_progress):
+    with cluster(keeper.graph_progress):
         yield Context(monitor=keeper, **how)

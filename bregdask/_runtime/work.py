@@ -24,7 +24,7 @@ from bregdask._runtime.job import Job
 from bregdask._runtime.job.identity import fingerprint_of, key_of, refuse_another
 from bregdask._runtime.job.inputs import Input, short_hash
 from bregdask._runtime.job.previous import open_previous
-from bregdask._runtime.output import Output, inspect
+from bregdask._runtime.output import Output, blocks, inspect
 from bregdask._runtime.output.checkpoints import StoredCheckpoints
 from bregdask._runtime.timekeeper import Timekeeper
 from bregdask._store import paths, schema, store
@@ -127,7 +127,8 @@ class Work:
             sizes.require_room(job.out, size._replace(output_bytes=rest))
         data |= open_previous(job)
         how = job.search_options()  # Even what leaves the result as it is shapes the checkpoints.
-        layout = short_hash([how, "previous" in data and data["previous"].attrs.get("basis")])
+        basis = "previous" in data and data["previous"].attrs.get("basis")
+        layout = short_hash([how, basis, blocks.FORMAT])
         checkpoints = StoredCheckpoints(f"{work}/checkpoints-{layout}", self.output.lease.confirm)
         if checkpoints.names() or paths.listdir(stage):
             logger.info("Resuming from the checkpoints in %s.", job.out)

@@ -13,10 +13,15 @@ from zarr.storage import FsspecStore, LocalStore
 
 def origins(value: Any) -> list[str]:
     """Their paths and URLs. No values are read or copied."""
+    return [*getattr(value, "encoding", {}).get("sources", []), *stores_behind(value)]
+
+
+def stores_behind(value: Any) -> set[str]:
+    """Those that it has yet to read from."""
     finder = _StoreFinder()
     with suppress(TypeError, AttributeError, pickle.PicklingError):  # such as an open HDF5 file
         finder.dump(value)
-    return [*getattr(value, "encoding", {}).get("sources", []), *finder.found]
+    return finder.found
 
 
 class _StoreFinder(pickle.Pickler):

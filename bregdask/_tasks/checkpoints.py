@@ -1,6 +1,7 @@
 """Checkpoints: the blocks that one Dask graph leaves for the next."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import dask
@@ -16,11 +17,21 @@ Arrays = dict[str, np.ndarray]
 Handle = Delayed | Callable[[], Arrays]
 
 
-def fetch(block: Arrays | Callable[[], Arrays]) -> Arrays:
-    """Inside a task, the block behind a handle. It is shared, and must not be changed."""
+class Stored(partial):
+    """A handle that also takes a prefix, and then reads only the arrays that have it."""
+
+
+def fetch(block: Arrays | Callable[[], Arrays], prefix: str = "") -> Arrays:
+    """Inside a task, the block behind a handle. It is shared, and must not be changed.
+
+    With a prefix, only the arrays whose names start with it.
+    """
+    if isinstance(block, Stored):
+        return block(prefix)
     arrays = block() if callable(block) else block
     # Numba would compile each kernel again for arrays that arrived read-only.
-    return {name: np.require(array, requirements=["C", "W"]) for name, array in arrays.items()}
+    names = (name for name in arrays if name.startswith(prefix))
+    return {name: np.require(arrays[name], requirements=["C", "W"]) for name in names}
 
 
 class Checkpoints(Protocol):

@@ -13,7 +13,7 @@ import xarray as xr
 from scipy.sparse import issparse
 
 from bregdask._store.schema import ENCODING
-from bregdask._tasks.graphs import task
+from bregdask._tasks.graphs import for_each, task
 from bregdask._tasks.rows import Rows, chunked, read
 
 _BY_ROW = (
@@ -51,11 +51,8 @@ class Digests:
         columns[0] = replace(columns[0], sparse=columns[0].held_sparse)
         chunks = columns[0].chunks()
         new = [chunk for chunk in chunks if chunk not in known]
-        tasks = [
-            task("digest", partial(_digest, names), *(column.source(chunk) for column in columns))
-            for chunk in new
-        ]
-        known.update(zip(new, dask.compute(*tasks), strict=True))
+        sources = [[column.source(chunk) for column in columns] for chunk in new]
+        known.update(zip(new, for_each("digest", partial(_digest, names), sources), strict=True))
         parts = [known[chunk] for chunk in chunks]
         if rows is None and (names := [n for n in (*ENCODING, "kept_column") if n in features]):
             parts.append(_digest(names, *(features[name].values for name in names)))

@@ -1,19 +1,58 @@
 """Making Dask tasks, and computing them on no more threads than the caller allows."""
 
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, pairwise
 from typing import Any
 from uuid import uuid4
 
 import dask
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
 
-from bregdask._tasks.resources import THREADS, current_client
+from bregdask._tasks.resources import THREADS, Resources, current_client, current_worker
+
+_FEWEST_A_TASK, _A_TASK = 8, 16  # small steps, such as reading a chunk
+COMPILING = "bregdask-compiling"  # the topic of the event that a worker logs then
 
 
 def task(name: str, work: Callable[..., Any], *inputs: Any) -> Any:
     """A Dask task. Constants go in a `partial`, where Dask neither hashes nor searches them."""
-    return dask.delayed(work, pure=False)(*inputs, dask_key_name=f"{name}-{uuid4().hex}")
+    key = f"{name}-{uuid4().hex}"
+    if not all(each is None or isinstance(each, Delayed | partial) for each in inputs):
+        return dask.delayed(work, pure=False)(*inputs, dask_key_name=key)
+    # As most tasks are. `delayed` would search these too, which takes several times as long.
+    needed = [each for each in inputs if isinstance(each, Delayed)]
+    arguments = (TaskRef(each.key) if isinstance(each, Delayed) else each for each in inputs)
+    layer = {key: Task(key, work, *arguments)}
+    return Delayed(key, HighLevelGraph.from_collections(key, layer, needed))
+
+
+def for_each(name: str, work: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> list[Any]:
+    """What `work` gives for each set of arguments, where that is quick and small.
+
+    Arguments that a task reads for itself are taken several at a time, to spare the scheduler.
+    """
+    count = len(arguments)
+    if count <= _A_TASK or not all(isinstance(x, partial) for each in arguments for x in each):
+        return list(compute(*(task(name, work, *each) for each in arguments)))
+    threads = Resources.current().threads
+    tasks = min(count, -(-count // (_A_TASK * threads)) * threads, count // _FEWEST_A_TASK)
+    ends = [count * n // tasks for n in range(tasks + 1)]
+    groups = (partial(_in_turn, work, arguments[start:stop]) for start, stop in pairwise(ends))
+    return list(chain.from_iterable(compute(*map(partial(task, name), groups))))
+
+
+def _in_turn(work: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> list[Any]:
+    return [work(*each) for each in arguments]
+
+
+def bundled(handles: Sequence[Any]) -> Any:
+    """One argument for many tasks, which each get the list. Stored blocks are named only once."""
+    stored = all(isinstance(each, partial) for each in handles)
+    return shared(list(handles)) if stored else list(handles)
 
 
 def shared(constant: Any) -> Delayed:
@@ -44,3 +83,13 @@ def persist(*lazy: Any) -> tuple[Any, ...]:
 def limit() -> dict[str, Any]:
     """Dask's keywords for the caller's limit on threads. A Dask client takes precedence."""
     return {"num_workers": THREADS.get()} if THREADS.get() and not current_client() else {}
+
+
+def _tell_the_scheduler(record: logging.LogRecord) -> bool:
+    """A filter, since a handler would change where Python prints the message."""
+    if worker := current_worker():
+        worker.log_event(COMPILING, {"worker": worker.address})
+    return True
+
+
+logging.getLogger("bregdask.compiling").addFilter(_tell_the_scheduler)

@@ -1,12 +1,18 @@
 """The threads and memory that tasks will run on."""
 
 import sys
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from runpy import run_path
 from typing import Any, NamedTuple
 
 import dask
 from dask.system import CPU_COUNT as CPU_COUNT  # the cores that this process may use
+
+from bregdask._tasks.threads import Threads
 
 # The most threads that the calling thread's work may take, if it has a limit of its own.
 THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -42,18 +48,27 @@ def local_threads() -> int:
 @cache
 def usable_memory() -> int:
     """The bytes that this process may use: the machine's, or its container's limit."""
-    from distributed.system import memory_limit
-
-    return memory_limit()
+    # That module stands alone, and importing its package would take 0.3 s and 20 MB.
+    spec: Any = find_spec("distributed")
+    return int(run_path(str(Path(spec.origin).with_name("system.py")))["MEMORY_LIMIT"])
 
 
 def current_client() -> Any:
-    if (distributed := sys.modules.get("distributed")) is None:
+    distributed = sys.modules.get("distributed")
+    if distributed is None or isinstance(dask.config.get("scheduler", None), Threads):
         return None
     try:
         return distributed.get_client()
     except ValueError:
         return None
+
+
+def current_worker() -> Any:
+    """The worker whose task this thread runs, if any."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.get_worker()
+    return None
 
 
 def _workers(client: Any) -> list[dict]:

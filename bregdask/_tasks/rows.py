@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+from uuid import uuid4
 
 import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias
 from scipy.sparse import issparse, vstack
 
 from bregdask._errors import InputError
@@ -29,10 +32,14 @@ def concatenated(
     blocks: Sequence[Delayed], chunks: Sequence[Sized], rest: tuple[int, ...], dtype: Any
 ) -> da.Array:
     """The array whose rows come from these tasks, one for each chunk."""
-    parts = zip(blocks, chunks, strict=True)
-    return da.concatenate(
-        [da.from_delayed(block, (len(chunk), *rest), dtype) for block, chunk in parts]
-    )
+    name, firsts = f"rows-{uuid4().hex}", [0] * len(rest)
+    keys = ((name, number, *firsts) for number in range(len(chunks)))
+    layer = {key: Alias(key, block.key) for key, block in zip(keys, blocks, strict=True)}
+    # One layer, where `from_delayed` would make and merge several for each block.
+    layer |= HighLevelGraph.merge(*(block.dask for block in blocks)).to_dict()
+    sizes = tuple(map(len, chunks)), *((size,) for size in rest)
+    graph = HighLevelGraph.from_collections(name, layer)
+    return da.Array(graph, name, sizes, meta=np.empty((0, *firsts), dtype))
 
 
 def chunked(start: int, stop: int, size: int) -> list[range]:
@@ -183,6 +190,36 @@ class Rows:
         ]
 
 
+class Codes(NamedTuple):
+    """Those of some `LabelledRows`."""
+
+    labels: np.ndarray
+    groups: np.ndarray
+    filters: np.ndarray
+
+    def __reduce__(self) -> tuple:
+        """They reach a worker through the scheduler, so they travel in few bytes."""
+        return _unpacked, (_packed(self.labels), _packed(self.groups), self.filters)
+
+
+def _packed(codes: np.ndarray) -> tuple[int, int, int, np.ndarray | None]:
+    """The count, and codes that are `first + step * n` and then any rest."""
+    if not len(codes):
+        return 0, 0, 0, None
+    for step in (0, 1):
+        if codes[-1] - codes[0] == step * (len(codes) - 1) and (np.diff(codes) == step).all():
+            return len(codes), int(codes[0]), step, None
+    rest = codes - (least := codes.min())
+    return len(codes), int(least), 0, rest.astype(np.min_scalar_type(rest.max()))
+
+
+def _unpacked(labels: tuple, groups: tuple, filters: np.ndarray) -> Codes:
+    def codes(count: int, first: int, step: int, rest: np.ndarray | None) -> np.ndarray:
+        return (first + step * np.arange(count) + (0 if rest is None else rest)).astype(np.int32)
+
+    return Codes(codes(*labels), codes(*groups), filters)
+
+
 @dataclass(frozen=True)
 class LabelledRows:
     """One side of a search. Labels and groups are int32 codes; a group's rows are never paired.
@@ -218,10 +255,10 @@ class LabelledRows:
     def is_timed(self) -> bool:
         return self.is_filtered and bool((self.filters[:, BEFORE] != ALWAYS).any())
 
-    def codes(self, chunk: range | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def codes(self, chunk: range | None = None) -> Codes:
         """The labels, groups and filters of these rows, by default all, as a block takes them."""
         part = slice(None) if chunk is None else slice(chunk.start, chunk.stop)
-        return self.labels[part], self.groups[part], self.filters[part]
+        return Codes(self.labels[part], self.groups[part], self.filters[part])
 
     def take(self, chosen: np.ndarray) -> "LabelledRows":
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen

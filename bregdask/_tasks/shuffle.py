@@ -1,7 +1,8 @@
 """Moving rows between blocks by a key, in passes that each leave a checkpoint.
 
-A pass divides each range of keys into a few smaller ones, so no block is read by more than a few
-tasks. Since the rows of each key in each block are known, no task makes a block that is too large.
+A pass divides each range of keys into a few smaller ones. A block is `split` into a section for
+each of those, and a task reads only its own, so a pass reads every row once.
+Since the rows of each key in each block are known, no task makes a block that is too large.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bregdask._tasks.checkpoints import Arrays, Checkpoints, Handle, fetch
-from bregdask._tasks.graphs import task
+from bregdask._tasks.graphs import for_each, task
 from bregdask._tasks.rows import chunked
 
 _FAN_OUT = 32
@@ -24,6 +25,34 @@ class Part(NamedTuple):
     keys: range
     blocks: range
     inputs: list[int]  # the parts of the pass before that they come from
+
+
+def _narrower(keys: range) -> list[range]:
+    return chunked(keys.start, keys.stop, -(-len(keys) // _FAN_OUT))
+
+
+def split(keys: range, block: Arrays) -> Arrays:
+    """A block with a `key` column, as a shuffle takes it. Rows with other keys are dropped."""
+    sections, key = _narrower(keys), block["key"].astype(np.int64) - keys.start
+    inside = (key >= 0) & (key < len(keys))
+    section = np.where(inside, key // len(sections[0]), len(sections)).astype(np.uint8)
+    order, ends = np.argsort(section, kind="stable"), np.bincount(section).cumsum().tolist()
+    return {"counts": np.bincount(key[inside], minlength=len(keys))} | {
+        f"{own.start}:{name}": column.take(order[start:stop], axis=0)
+        for own, start, stop in zip(sections, [0, *ends], ends, strict=False)
+        for name, column in block.items()
+        if start < stop
+    }
+
+
+def count_keys(block: Any) -> np.ndarray:
+    """The rows with each key, in a block that is split."""
+    return fetch(block, "counts")["counts"].copy()
+
+
+def counts_of(blocks: Sequence[Handle]) -> np.ndarray:
+    """As (block, key)."""
+    return np.array(for_each("count", count_keys, [[block] for block in blocks]))
 
 
 def plan_shuffle(counts: np.ndarray, most: int) -> list[list[Part]]:
@@ -40,7 +69,7 @@ def plan_shuffle(counts: np.ndarray, most: int) -> list[list[Part]]:
             by_keys.setdefault(part.keys, []).append(number)
         made: list[Part] = []
         for wide, numbers in by_keys.items():
-            for keys in chunked(wide.start, wide.stop, -(-len(wide) // _FAN_OUT)):
+            for keys in _narrower(wide):
                 before = (totals[:, keys.stop] - totals[:, keys.start]).tolist()  # by first block
                 for number in numbers:
                     blocks = parts[number].blocks
@@ -63,9 +92,10 @@ def shuffle(
     finish: Callable[[Part], Finish],
     checkpoints: Checkpoints,
 ) -> list[Handle]:
-    """The last pass's parts, each made by `finish`, saved as `name`. Blocks have a `key` column.
+    """The last pass's parts, each made by `finish`, saved as `name`.
 
-    `blocks` gives the first ones. It is not called if an interrupted run got further.
+    `blocks` gives the first ones, each `split` by all the keys. It is not called if an interrupted
+    run got further.
     """
 
     def after(count: int) -> Sequence[Handle]:
@@ -79,7 +109,7 @@ def shuffle(
                 [
                     task(
                         "shuffle",
-                        partial(_gather, part.keys, finish(part) if last else joined),
+                        partial(_gather, part.keys, finish(part) if last else None),
                         *(inputs[n] for n in part.inputs),
                     )
                     for part in passes[count - 1]
@@ -91,18 +121,13 @@ def shuffle(
     return list(after(len(passes)))
 
 
-def _gather(keys: range, finish: Finish, *blocks: Any) -> Arrays:
-    taken = []
-    for block in map(fetch, blocks):  # One at a time, if they come from storage.
-        rows = np.flatnonzero((block["key"] >= keys.start) & (block["key"] < keys.stop))
-        taken.append({name: column.take(rows, axis=0) for name, column in block.items()})
-    return finish(taken)
+def _gather(keys: range, finish: Finish | None, *blocks: Any) -> Arrays:
+    prefix = f"{keys.start}:"
+    sections = (fetch(block, prefix) for block in blocks)
+    taken = [{name.removeprefix(prefix): each[name] for name in each} for each in sections]
+    return split(keys, joined(taken)) if finish is None else finish(taken)
 
 
 def joined(chunks: list[Arrays]) -> Arrays:
     """Empties the chunks as it goes, so that no column is held twice for long."""
     return {name: np.concatenate([each.pop(name) for each in chunks]) for name in list(chunks[0])}
-
-
-def count_keys(keys: int, block: Any) -> list[int]:
-    return np.bincount(fetch(block)["key"], minlength=keys).tolist()

@@ -1,5 +1,7 @@
 """The `bregdask` command. Heavy libraries load inside the commands, so `--help` is instant."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -81,6 +83,9 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0, with 2 for bad input, 1 for a transient fault, or 130 after Ctrl-C."""
+    if arguments is None:  # The process is ours. Python's usual 700 costs a fifth of a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     word = next(iter(sys.argv[1:] if arguments is None else arguments), None)

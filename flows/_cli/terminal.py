@@ -23,7 +23,7 @@ class _Printer(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = for_command_line(vars(record).get("marked") or record.getMessage())
-        if record.levelno < logging.WARNING:
+        if record.levelno < logging.WARNING or record.name == "bregdask.compiling":
             say(message)
         elif message not in self.warned:  # A source is opened more than once.
             self.warned.add(message)

@@ -116,7 +116,7 @@ def forwarded_log() -> Iterator[None]:
         ours, dasks = logging.getLogger("bregdask"), logging.getLogger("distributed")
         ours.addHandler(handler)
         undo.callback(ours.removeHandler, handler)
-        # Prefect's console would show every step of a local cluster's start and end.
+        # Prefect's console would show every step of a client's start and end.
         for logger, level in ((ours, ours.level or logging.INFO), (dasks, logging.WARNING)):
             undo.callback(logger.setLevel, logger.level)
             logger.setLevel(level)

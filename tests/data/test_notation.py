@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from runtime import hooks
 
 import bregdask as bd
 
@@ -91,8 +90,7 @@ def test_sets_must_agree_on_a_unit(write, refusal):
 ONE = {"measures": "euclidean", "transforms": "none", "votes": "uniform", "k": 1}
 
 
-def test_a_model_of_booleans_takes_yes_and_no_and_a_series_as_one_row(tmp_path, cli, monkeypatch):
-    hooks.without_cluster(monkeypatch)
+def test_a_model_of_booleans_takes_yes_and_no_and_a_series_as_one_row(tmp_path, cli):
     rows = pd.DataFrame({"x": ["TRUE", "FALSE"] * 3, "n": np.arange(6) / 99, "y": list("ab") * 3})
     model = bd.tune(rows, label="y", **ONE, out=tmp_path / "model")
     new = pd.DataFrame({"x": ["No", " YES"], "n": [0.0, 0.0]}, ["p", "q"])

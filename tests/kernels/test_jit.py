@@ -59,7 +59,8 @@ def answer_and_hits(tmp_path):
     kernels.mkdir(parents=True)
     for package in (kernels, kernels.parent):
         (package / "__init__.py").touch()
-    shutil.copy(Path(bregdask.__file__).parent / "_kernels" / "jit.py", kernels)
+    for name in ("jit.py", "cache.py"):
+        shutil.copy(Path(bregdask.__file__).parent / "_kernels" / name, kernels)
     head = "from bregdask._kernels.jit import kernel\n"
     (kernels / "outer.py").write_text(
         f"{head}from bregdask._kernels.inner import inner\n@kernel\ndef outer(): return inner()\n"

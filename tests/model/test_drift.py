@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from runtime import hooks
 from scipy import stats
 
 import bregdask as bd
@@ -123,7 +122,6 @@ def test_too_few_rows_are_not_tested(model):
 @pytest.mark.parametrize("out", ["p.zarr", "p.csv"])
 def test_the_result_is_stored_before_drift_fails_it(model, out, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    hooks.without_cluster(monkeypatch)
     bd.save(model, "model.zarr")
     (rows := table(50, 1).assign(**{"<town>": "a"})).to_csv("new.csv", index=False)
     line = f"predict model.zarr new.csv --no-prefect --overwrite --out {out}"

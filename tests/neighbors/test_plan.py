@@ -1,5 +1,6 @@
 """The plan, without data."""
 
+import pickle
 from collections import Counter
 from unittest import mock
 
@@ -12,6 +13,7 @@ from bregdask import InputError
 from bregdask._neighbors.plan import Plan, plan_search, with_bands
 from bregdask._tasks import shuffle
 from bregdask._tasks.resources import Resources
+from bregdask._tasks.rows import Codes
 
 
 @given(
@@ -94,3 +96,13 @@ def test_a_shuffle_covers_every_row_once_in_parts_of_bounded_size(seed, keys, bl
         np.testing.assert_array_equal(covered, counts)
         assert np.bincount([n for part in parts for n in part.inputs]).max() <= 3
     assert {len(part.keys) for part in passes[-1]} == {1}
+
+
+@given(st.lists(st.integers(-1, 2**31 - 2), max_size=6) | st.integers(0, 999).map(range))
+def test_codes_travel_unchanged_and_row_numbers_in_few_bytes(values):
+    groups = np.array(values, np.int32)
+    codes = Codes(np.zeros_like(groups), groups, np.zeros((len(groups), 0), np.int32))
+    sent = pickle.dumps(codes)
+    assert len(sent) < 500
+    for received, own in zip(pickle.loads(sent), codes, strict=True):
+        np.testing.assert_array_equal(received, own, strict=True)

@@ -115,7 +115,7 @@ def test_blocks_that_no_row_can_reach_are_never_read(tmp_path, work):
     xr.testing.assert_equal(result, bd.nearest_neighbors(x, "euclidean", 2))
     # On a line, each of 20 blocks has two neighbours. Its own is read twice as the queries.
     assert len(work) <= 3 * 20
-    assert len([url for (url,), _ in read if "reference-cells" in url]) <= 5 * 20
+    assert len([url for (url, _), _ in read if "reference-cells" in url]) <= 5 * 20
 
 
 @pytest.mark.slow

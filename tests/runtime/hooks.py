@@ -1,17 +1,19 @@
 """Every place where the tests of the runtime and of the flows reach inside bregdask."""
 
 # ruff: noqa: F401
-from contextlib import nullcontext
 from functools import wraps
 from pkgutil import resolve_name
 from types import SimpleNamespace
+from unittest import mock
 
 import typer
 
 from bregdask._api import COMMANDS
 from bregdask._options import Running
 from bregdask._runtime import runner
-from bregdask._runtime.cluster import WorkerChecks, connect
+from bregdask._runtime.cluster import connect
+from bregdask._runtime.cluster.watch import watching
+from bregdask._runtime.cluster.workers import WorkerChecks
 from bregdask._runtime.faults import retried
 from bregdask._runtime.job import Outcome
 from bregdask._runtime.output.blocks import DamagedBlockError, read_block, write_block
@@ -37,6 +39,8 @@ PLACES = {
     "round_seconds": "bregdask._neighbors.brute.rounds:ROUND_SECONDS",
     "heartbeat_seconds": "bregdask._runtime.output.lease:HEARTBEAT_SECONDS",
     "retry_pauses": "bregdask._runtime.faults:RETRY_PAUSES",
+    "outage_seconds": "bregdask._runtime.faults:OUTAGE_SECONDS",
+    "await_storage": "bregdask._runtime.faults:_is_back",
     "stamp_file": "bregdask._data.formats.changes:stamp",
     "hash_files": "bregdask._data.formats.changes:hash_files",
     "hash_new_files": "bregdask._runtime.recurring.new_files:hash_files",
@@ -55,8 +59,11 @@ PLACES = {
     "run_job": "bregdask._runtime.runner:run",
     "run_new_files": "bregdask._runtime.recurring.new_files:run",
     "serve_jobs": "bregdask_flows._prefect.serve:serve_jobs",
-    "silent_seconds": "bregdask._runtime.cluster:SILENT_SECONDS",
-    "answer_seconds": "bregdask._runtime.cluster:ANSWER_SECONDS",
+    "silent_seconds": "bregdask._runtime.cluster.workers:SILENT_SECONDS",
+    "answer_seconds": "bregdask._runtime.cluster.workers:ANSWER_SECONDS",
+    "watch_workers": "bregdask._runtime.cluster.remote:watching",
+    "fetch_block": "bregdask._runtime.output.blocks:_read",
+    "most_copies": "bregdask._runtime.output.copies:_MOST_FILES",
     "start_prefect": "bregdask_flows._cli.computing:run_flow",
     "command_monitor": "bregdask_flows._cli.computing:ProgressBar",
     "function_monitor": "bregdask._runtime.progress:ProgressBar",
@@ -94,8 +101,8 @@ def after(patch, name, act):
     wrap(patch, name, wrapper)
 
 
-def without_cluster(patch, instead=nullcontext):
-    """Jobs compute on this process's threads, which saves each the start of a cluster."""
+def without_cluster(patch, instead):
+    """Jobs call this where they would begin to compute."""
     defaults = runner.run.__kwdefaults__ | {"cluster": lambda *_: instead()}
     patch.setattr(runner.run, "__kwdefaults__", defaults)
 
@@ -127,9 +134,25 @@ def checkpoints_at(folder, guard=lambda: None):
     return StoredCheckpoints(str(folder), guard)
 
 
-def local_cluster(out):
-    """The cluster that a job starts for itself."""
+def own_threads(out):
+    """Where a command computes if it is given no scheduler."""
     return connect(Running(out=str(out)), [], lambda fraction: None)
+
+
+def compiling_on_a_worker():
+    """A task that compiles a kernel, as if the cache were empty."""
+
+    def work():
+        import bregdask._tasks.graphs
+        from bregdask._kernels import cache, jit, ties
+
+        def nothing(*_):
+            pass
+
+        with mock.patch.multiple(cache.Cache, _quiet_until=0, _load=nothing, save_overload=nothing):
+            return jit.kernel(ties.lowest_tied.py_func)(1.0)
+
+    return work
 
 
 def tasks_by_round(patch, folder, rows, queries, few):

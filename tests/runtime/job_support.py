@@ -72,13 +72,6 @@ def run(job, monitor=None):
     return Ran(job.out, said[1] if said else "planned", out, err)
 
 
-def on_threads(job, monitor=None):
-    """Where a test makes many runs, a cluster for each would take long."""
-    with pytest.MonkeyPatch.context() as patch:
-        hooks.without_cluster(patch)
-        return run(job, monitor)
-
-
 def run_dated(job, monitor=None, **how):
     return hooks.run_as_flow(job, monitor or Monitor(), dated=True, **how)
 

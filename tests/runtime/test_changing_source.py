@@ -16,7 +16,6 @@ from runtime.job_support import (
     assert_same_arrays,
     interrupt,
     knn_job,
-    on_threads,
     run,
 )
 
@@ -84,7 +83,7 @@ def test_at_any_moment(tmp_path, out, small_chunks, write, command, restored):
     )
     for rows in VERSIONS.values():
         write(source, rows)
-        on_threads(job, moments := Moments({}))
+        run(job, moments := Moments({}))
         result = bd.open_result(out).load()
         clean[result.fingerprint] = result
         shutil.rmtree(out)
@@ -96,7 +95,7 @@ def test_at_any_moment(tmp_path, out, small_chunks, write, command, restored):
         if restored:
             actions[moment + 1] = lambda: write(source, VERSIONS["old"])
         try:
-            on_threads(job, Moments(actions))
+            run(job, Moments(actions))
         except bd.TransientError as error:
             assert f"{source} changed while" in str(error)  # noqa: PT017
             assert not out.exists()
@@ -112,48 +111,48 @@ def test_a_write_that_leaves_the_times_as_they_were(tmp_path, out, monkeypatch):
     np.save(source := tmp_path / "x.npy", ROWS)
     hooks.replace(monkeypatch, stamp_file=lambda url: {url: {"size": 1}})
     with pytest.raises(bd.TransientError, match="changed while"):
-        on_threads(knn_job(source, out), AtStage("read", lambda: np.save(source, -ROWS)))
+        run(knn_job(source, out), AtStage("read", lambda: np.save(source, -ROWS)))
 
 
 @pytest.mark.parametrize("harm", [lambda path: os.truncate(path, 500), os.remove])
 def test_a_file_that_is_half_written_is_no_bad_input(tmp_path, out, harm):
     np.save(source := tmp_path / "x.npy", ROWS)
     with pytest.raises(bd.TransientError, match="changed while"):
-        on_threads(knn_job(source, out), AtStage("read", lambda: harm(source)))
+        run(knn_job(source, out), AtStage("read", lambda: harm(source)))
 
 
 def test_a_file_of_labels(source, tmp_path, out):
     (labels := tmp_path / "y.txt").write_text("a\nb\n" * 120)
     change = AtStage("read", lambda: labels.write_text("b\na\n" * 120))
     with pytest.raises(bd.TransientError, match=r"y\.txt changed while"):
-        on_threads(knn_job(source, out, labels=str(labels)), change)
+        run(knn_job(source, out, labels=str(labels)), change)
 
 
 def test_a_file_that_arrives_is_left_for_the_next_run(tmp_path, out):
     np.save(tmp_path / "1.npy", ROWS[:50])
     job = Job("ingest", sources=[f"{tmp_path}/*.npy"], out=str(out))
-    on_threads(job, AtStage("read", lambda: np.save(tmp_path / "2.npy", ROWS[50:])))
+    run(job, AtStage("read", lambda: np.save(tmp_path / "2.npy", ROWS[50:])))
     assert bd.open_result(out).sizes["sample"] == 50
     with pytest.raises(bd.InputError, match="has since changed"):
-        on_threads(job)
+        run(job)
 
 
 def test_on_a_cluster_a_resumed_run_stops_and_the_next_one_passes(tmp_path, out, undisturbed):
     replace_store(source := tmp_path / "x.zarr", -ROWS[::-1])
     job = knn_job(source, out)
     with pytest.raises(KeyboardInterrupt):
-        on_threads(job, AtStage("search", interrupt))
+        run(job, AtStage("search", interrupt))
     with pytest.raises(bd.TransientError, match="changed while"):
         run(job, AtStage("check", lambda: edit_store(source, ROWS)))
-    on_threads(job)
+    run(job)
     assert_same_arrays(out, undisturbed[0])
 
 
 def test_an_older_result_stays(tmp_path, out, undisturbed):
     np.save(source := tmp_path / "x.npy", ROWS)
-    on_threads(job := knn_job(source, out, overwrite=True))
+    run(job := knn_job(source, out, overwrite=True))
     with pytest.raises(bd.TransientError):
-        on_threads(job, AtStage("read", lambda: np.save(source, -ROWS)))
+        run(job, AtStage("read", lambda: np.save(source, -ROWS)))
     assert_same_arrays(out, undisturbed[0])
 
 
@@ -166,7 +165,7 @@ def test_a_model_that_is_replaced(source, tmp_path, out):
     tune(VERSIONS["old"])
     job = Job("predict", model=str(model), sources=[str(source)], out=str(out))
     with pytest.raises(bd.TransientError, match=r"M\.zarr changed while"):
-        on_threads(job, AtStage("read", lambda: tune(VERSIONS["new"])))
+        run(job, AtStage("read", lambda: tune(VERSIONS["new"])))
 
 
 def test_an_array_in_python(out, monkeypatch):

@@ -1,5 +1,7 @@
 import errno
 import weakref
+from pathlib import Path
+from uuid import uuid4
 
 import dask
 import numpy as np
@@ -45,6 +47,39 @@ def test_any_changed_or_lost_byte_is_noticed(tmp_path):
             file.write_bytes(damaged)
             with pytest.raises(DamagedBlockError):
                 read_block(str(file))
+
+
+@pytest.mark.parametrize("sections", [3, 2000])  # whose layout is short, or long
+def test_some_arrays_are_read_and_checked_without_the_others(tmp_path, monkeypatch, sections):
+    block = {f"{n}:{name}": np.full(5000 // sections, n) for n in range(sections) for name in "xy"}
+    write_block(block | {"large": np.zeros(10**6)}, url := f"{tmp_path}/block")
+    read = []
+    hooks.wrap(monkeypatch, "fetch_block", lambda real, *a: read.append(real(*a)) or read[-1])
+    found = read_block(url, "2:")
+    assert {name: set(array) for name, array in found.items()} == {"2:x": {2}, "2:y": {2}}
+    assert sum(map(len, read)) < 400_000
+    assert read_block(url, "none") == {}
+
+    content = Path(url).read_bytes()
+    Path(url).write_bytes(content.replace(np.full(2, 2).tobytes(), np.full(2, 9).tobytes(), 1))
+    with pytest.raises(DamagedBlockError):
+        read_block(url, "2:")
+    assert set(read_block(url, "1:")["1:x"]) == {1}
+
+
+def test_blocks_of_an_object_store_are_fetched_once_while_they_are_kept(monkeypatch):
+    first, second, third = urls = [f"memory://{uuid4()}" for _ in range(3)]
+    for number, url in enumerate(urls):
+        write_block({"x": np.full(9, number)}, url)
+    fetched = []
+    hooks.after(monkeypatch, "fetch_block", fetched.append)
+    hooks.replace(monkeypatch, most_copies=2)
+    for url in (first, second, first, third, first, second):
+        block = read_block(url)
+        assert set(block["x"]) == {urls.index(url)}
+        assert block["x"].ctypes.data % 64 == 0
+        block["x"][:] = -1  # which the copy must not see
+    assert fetched == [first, second, third, second]
 
 
 def test_a_later_run_finds_what_was_kept_and_remembered(tmp_path):
@@ -139,8 +174,7 @@ def make_block():
 
 
 def test_keeping_holds_one_block_a_thread(tmp_path):
-    # The worker runs in this process. Sent by name, the function shares MADE with it.
-    with hooks.local_cluster(tmp_path):
+    with hooks.own_threads(tmp_path):
         handles = checkpoints_at(tmp_path).save(
             "x", [dask.delayed(make_block)() for _ in range(40)]
         )

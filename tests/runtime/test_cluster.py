@@ -1,15 +1,20 @@
 """Someone else's cluster: a scheduler and workers in processes of their own."""
 
+import logging
 import signal
+import tempfile
 import threading
 import time
 
 import dask
+import numpy as np
 import psutil
 import pytest
+import xarray as xr
 from distributed import Client, Security, versions
 from runtime import hooks
 from runtime.job_support import (
+    ROWS,
     AtStage,
     Cluster,
     Job,
@@ -18,7 +23,9 @@ from runtime.job_support import (
     knn_job,
     run,
 )
+from scipy.sparse import csr_array, save_npz
 
+import bregdask as bd
 from bregdask import InputError, TransientError, open_result
 
 pytestmark = pytest.mark.slow
@@ -43,13 +50,13 @@ def steady(tmp_path_factory):
         yield cluster
 
 
-def test_the_local_cluster_listens_on_loopback_only_and_leaves_nothing(job, capfd):
+def test_a_run_without_a_scheduler_listens_nowhere_and_leaves_nothing(job, capfd):
     def listening():
         return {c.laddr for c in psutil.Process().net_connections() if c.status == "LISTEN"}
 
     before, during = listening(), set()
     ran = run(job, AtStage("write", lambda: during.update(listening() - before)))
-    assert {address.ip for address in during} == {"127.0.0.1"}
+    assert not during
     assert listening() == before
     assert capfd.readouterr() == ("", "")
     assert len(ran.err.splitlines()) == 2  # what was read, and that it is finished
@@ -116,6 +123,85 @@ def test_what_is_frozen_is_named_and_holds_no_run_for_ever(steady, job, monkeypa
                 checks.await_workers()
         finally:
             process.resume()
+
+
+@pytest.mark.parametrize("busy_for_another", [False, True])
+def test_a_worker_that_freezes_is_named_and_dropped_unless_another_client_needs_it(
+    cluster, job, out, undisturbed, keeps, monkeypatch, caplog, busy_for_another
+):
+    cluster.scheduler()
+    frozen = psutil.Process(cluster.worker("--name", "frozen", "--nthreads", "2").pid)
+    cluster.worker()
+
+    def freeze():
+        hooks.replace(monkeypatch, silent_seconds=3, answer_seconds=0.5)
+        frozen.suspend()
+
+    def thaw_after_several_looks():
+        while "has not answered" not in caplog.text:
+            time.sleep(0.1)
+        time.sleep(3)
+        frozen.resume()
+
+    hooks.wrap(monkeypatch, "watch_workers", lambda real, client, **_: real(client, drop_after=3))
+    keeps.actions[2] = freeze
+    with Client(cluster.address, timeout=120, set_as_default=False) as other:
+        other.wait_for_workers(2)
+        if busy_for_another:
+            held = other.submit(time.sleep, 600, workers="frozen")
+            threading.Thread(target=thaw_after_several_looks, daemon=True).start()
+        run(on(cluster, job))
+        assert not busy_for_another or held.status == "pending"
+    assert "has not answered for 3 s" in caplog.text
+    assert ("Dropped worker" in caplog.text) != busy_for_another
+    assert_same_arrays(out, undisturbed[0])
+
+
+def test_a_worker_that_compiles_is_named(steady, monkeypatch, caplog):
+    hooks.replace(monkeypatch, answer_seconds=0.05)
+    caplog.set_level(logging.INFO)
+    with Client(steady.address, timeout=120, set_as_default=False) as client:
+        with hooks.watching(client):
+            client.submit(hooks.compiling_on_a_worker()).result()
+            deadline = time.monotonic() + 60
+            while "is compiling" not in caplog.text and time.monotonic() < deadline:
+                time.sleep(0.05)
+        [worker] = client.nthreads()
+    assert caplog.text.count(f"Worker {worker} is compiling") == 1
+
+
+@pytest.fixture
+def elsewhere(cluster, tmp_path, monkeypatch):
+    """A cluster whose worker sees none of this process's temporary files."""
+    (private := tmp_path / "private").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(private))
+    cluster.scheduler()
+    cluster.worker(HIDDEN=str(private))
+    return cluster.address, private
+
+
+def test_functions_send_workers_what_they_cannot_see_and_refuse_such_an_output(elsewhere, source):
+    address, private = elsewhere
+    save_npz(private / "sparse.npz", csr_array(ROWS * (ROWS > 0.5) + np.eye(240, 5)[[0] * 240]))
+    bd.save(bd.as_features(ROWS, np.arange(240) % 3), stored := private / "F.zarr")
+    one = {"measures": "euclidean", "transforms": "none", "votes": "uniform", "k": 3}
+    bd.tune(bd.read_features(stored), **one, out=private / "M.zarr")
+    early, sparse = bd.read_features(source), bd.read_features(private / "sparse.npz")
+
+    def results():
+        late = bd.read_features(source)
+        found = [bd.nearest_neighbors(x, k=3, block_rows=100) for x in (early, late, sparse)]
+        return [*found, late.compute(), bd.predict(private / "M.zarr", ROWS[:9], strategy="brute")]
+
+    here = results()
+    with Client(address, timeout=120):
+        for each, expected in zip(results(), here, strict=True):
+            xr.testing.assert_equal(each, expected)
+        with pytest.raises(InputError, match=r"Worker tcp://.* cannot see .*P\.zarr"):
+            bd.pairwise(ROWS, out=private / "P.zarr")
+        with pytest.raises(InputError, match=r"Worker tcp://.* cannot see .*P\.zarr"):
+            bd.save(bd.as_features(ROWS).chunk(sample=99), private / "P.zarr")
+    assert not (private / "P.zarr").exists()
 
 
 def test_an_unencrypted_address_is_bad_input_where_tls_is_required(steady, job):
@@ -229,6 +315,4 @@ def test_tls_comes_from_the_dask_configuration(tmp_path, job, out, undisturbed):
         cluster.scheduler()
         cluster.worker()
         run(on(cluster, job))
-        # The local cluster obeys the same rule, with a certificate of its own.
-        run(job.but(out=str(tmp_path / "local.zarr")))
     assert_same_arrays(out, undisturbed[0])

@@ -13,7 +13,7 @@ from runtime.job_support import (
     Job,
     Monitor,
     knn_job,
-    on_threads,
+    run,
 )
 
 import bregdask as bd
@@ -56,7 +56,7 @@ def interrupted(job, reads, stop):
     reads.clear()
     reads.stop = stop
     with pytest.raises(KeyboardInterrupt):
-        on_threads(job)
+        run(job)
 
 
 def two_files(folder, form):
@@ -80,12 +80,12 @@ def two_files(folder, form):
 )
 def test_it_resumes_where_it_was(tmp_path, out, reads, form, options):
     job = Job("ingest", sources=two_files(tmp_path, form), out=str(out), **options)
-    clean = bd.open_result(on_threads(job).url).load()
+    clean = bd.open_result(run(job).url).load()
     assert len(reads) >= 2
     for stop in range(1, len(reads), 3):
         shutil.rmtree(out)
         interrupted(job, reads, stop)
-        found = bd.open_result(on_threads(job).url).load()
+        found = bd.open_result(run(job).url).load()
         assert sum(reads) == COUNT
         np.testing.assert_array_equal(found["features"].values, clean["features"].values)
         xr.testing.assert_equal(found.drop_vars("features"), clean.drop_vars("features"))
@@ -101,14 +101,14 @@ def test_it_starts_again_where_it_cannot_be_sure(tmp_path, out, reads, harm):
     else:
         (file,) = out.glob("_work/*/*/features/c/1/0" if harm == "chunk" else "_work/*/source.npz")
         file.write_bytes(file.read_bytes()[:-9])
-    np.testing.assert_array_equal(bd.open_result(on_threads(job).url)["features"], rows)
+    np.testing.assert_array_equal(bd.open_result(run(job).url)["features"], rows)
     assert sum(reads) == 5 * 7 + COUNT
 
 
 def test_so_does_the_reading_before_a_search(tmp_path, out, reads):
     np.save(source := tmp_path / "x.npy", rows := ROWS[:COUNT, :2])
     interrupted(job := knn_job(source, out), reads, 5)
-    found = bd.open_result(on_threads(job).url)
+    found = bd.open_result(run(job).url)
     assert sum(reads) == COUNT
     np.testing.assert_array_equal(found["score"], bd.nearest_neighbors(rows, "euclidean", 3).score)
 
@@ -118,7 +118,7 @@ def test_many_files_report_progress_while_they_are_opened_and_read(tmp_path, out
         (tmp_path / f"{number}.csv").write_text("a,b\n1,2\n3,5\n")
     shares, monitor = [], Monitor()
     monitor.progress = lambda done, total: shares.append(done / total)
-    on_threads(Job("ingest", sources=[f"{tmp_path}/*.csv"], out=str(out)), monitor)
+    run(Job("ingest", sources=[f"{tmp_path}/*.csv"], out=str(out)), monitor)
     np.testing.assert_allclose(shares, np.arange(1, 41) / 40, atol=0.001)
 
 
@@ -128,7 +128,7 @@ def test_long_text_has_short_chunks(tmp_path, out, monkeypatch):
     TABLE[["b"]].assign(name=ids).to_parquet(source := tmp_path / "x.parquet")
     for result in (
         bd.read_features(source, id="name"),
-        bd.open_result(on_threads(knn_job(source, out, id="name")).url),
+        bd.open_result(run(knn_job(source, out, id="name")).url),
     ):
         assert result["sample"].values.tolist() == ids
         assert result.sel(sample=ids[-1])["sample"].long_name
@@ -139,7 +139,7 @@ def test_too_many_rows_are_refused_before_any_is_read(tmp_path, out, monkeypatch
     # The file is sparse, and takes no room.
     np.lib.format.open_memmap(source := tmp_path / "x.npy", "w+", np.float32, (2**31, 4))
     hooks.replace(monkeypatch, hash_files=None)
-    for start in (lambda: on_threads(knn_job(source, out)), lambda: bd.read_features(source)):
+    for start in (lambda: run(knn_job(source, out)), lambda: bd.read_features(source)):
         with pytest.raises(
             bd.InputError, match="2,147,483,648 rows, and the limit is 2,147,483,646"
         ):

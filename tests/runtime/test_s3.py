@@ -73,7 +73,7 @@ def server():
             patch.setenv(f"AWS_{name}", value)
         s3 = fsspec.get_filesystem_class("s3")
         patch.setattr(s3, "retries", 1)
-        hooks.replace(patch, retry_pauses=(0,))
+        hooks.replace(patch, retry_pauses=(0,), outage_seconds=0)
         s3.clear_instance_cache()
         server.start()
         yield server
@@ -126,6 +126,24 @@ def test_a_run_is_resumed_after_each_interruption_of_s3(server, bucket, undistur
     assert len(keeps) == len(set(keeps)) > 2
     assert_same_arrays(job.out, undisturbed[0])
     assert not [key for key in objects(bucket) if "_work" in key]
+
+
+def test_a_run_outlasts_an_outage_but_not_a_long_one(
+    server, bucket, undisturbed, keeps, monkeypatch
+):
+    job = knn_job(f"{bucket}/rows.npy", f"{bucket}/R.zarr", block_rows=60)
+    hooks.replace(monkeypatch, outage_seconds=0.2)
+    with pytest.raises(TransientError, match="could not reach its storage"):
+        run(job, AtStage("read", server.stop))
+    server.start()
+
+    hooks.replace(monkeypatch, outage_seconds=60)
+    hooks.wrap(monkeypatch, "await_storage", lambda real, out: server.start() or real(out))
+    keeps.actions[2] = server.stop
+    assert "answers again" in run(job).err
+    assert len(keeps) == len(set(keeps)) > 2
+    assert_same_arrays(job.out, undisturbed[0])
+    assert "warnings" not in bd.open_result(job.out).attrs
 
 
 def test_one_run_at_a_time_and_overwriting(bucket):

@@ -23,10 +23,9 @@ from bregdask import InputError, TransientError
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_on_threads(tmp_path, monkeypatch):
+def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     hooks.replace(monkeypatch, heartbeat_seconds=0.05)
-    hooks.without_cluster(monkeypatch)
     Path("inbox").mkdir()
 
 

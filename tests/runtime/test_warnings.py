@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 import pytest
-from runtime.job_support import ROWS, AtStage, Job, interrupt, on_threads
+from runtime.job_support import ROWS, AtStage, Job, interrupt, run
 
 import bregdask as bd
 
@@ -18,8 +18,8 @@ def test_show_gives_each_warning_of_the_run_once(resumed, tmp_path, out, cli):
     job = Job("knn", sources=[str(source)], label="kind", invalid="skip", out=str(out))
     if resumed:
         with pytest.raises(KeyboardInterrupt):
-            on_threads(job, AtStage("write", interrupt))
-    ran = on_threads(job)
+            run(job, AtStage("write", interrupt))
+    ran = run(job)
     printed = re.findall("^Warning: (.*)", ran.err + ran.out, re.MULTILINE)
     assert len(printed) == 2
     assert re.findall("^Warning: (.*)", cli("show", out).out, re.MULTILINE) == printed

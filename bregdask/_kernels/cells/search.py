@@ -37,7 +37,7 @@ from bregdask._kernels.cells.screen import (
 )
 from bregdask._kernels.exact import MANHATTAN
 from bregdask._kernels.filters import sees_some
-from bregdask._kernels.jit import borrowing, bound_kernel, kernel
+from bregdask._kernels.jit import borrowing, bound_kernel, helper, kernel
 from bregdask._kernels.points import is_mapped, rescored
 from bregdask._kernels.screens.scan import Batch
 from bregdask._kernels.topk import TopK, offer
@@ -285,7 +285,7 @@ def _distances(own: np.ndarray, centres: np.ndarray, out: np.ndarray) -> None:
         out[cell] = np.sqrt(out[cell])
 
 
-@kernel
+@helper
 def _in_reach(
     distances: np.ndarray, balls: np.ndarray, nearest: int, extent: float, own: float, width: int
 ) -> np.ndarray:

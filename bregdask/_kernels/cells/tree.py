@@ -7,7 +7,7 @@ import numpy as np
 from bregdask._kernels.cells.bounds import fill_radii
 from bregdask._kernels.cells.cells import TINY, Cells
 from bregdask._kernels.cells.clustering import projections, two_means
-from bregdask._kernels.jit import bound_kernel, inlined, kernel
+from bregdask._kernels.jit import bound_kernel, helper, inlined
 from bregdask._kernels.points import MARGIN
 
 _FITTED_ROWS = 1024
@@ -77,7 +77,7 @@ def leaves_of(tree: Tree, points: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
+@helper
 def _radii(cells: Cells, thresholds: np.ndarray) -> np.ndarray:
     radii = np.empty(len(thresholds))
     fill_radii(cells, 0, thresholds, radii)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.ivf.scan import InvertedLists, Shortlists
-from bregdask._kernels.jit import kernel
+from bregdask._kernels.jit import helper, kernel
 from bregdask._kernels.screens.choice import ANY_INT8
 
 _LEVELS = ANY_INT8.levels
@@ -58,7 +58,7 @@ def _rounded(vectors: np.ndarray, centre: np.ndarray, inverse: float) -> np.ndar
     return out
 
 
-@kernel
+@helper
 def _dot(a: np.ndarray, b: np.ndarray) -> np.int32:
     total = np.int32(0)
     for c in range(len(a)):

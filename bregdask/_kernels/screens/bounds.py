@@ -5,7 +5,7 @@ The proofs, rounding included, are in docs/methods/exactness.md.
 
 import numpy as np
 
-from bregdask._kernels.jit import inlined, kernel
+from bregdask._kernels.jit import helper, inlined
 from bregdask._kernels.screens.pack import PANEL, Packed
 
 # Covers every float64 rounding here and in a rescored value, and the 36-bit rounding of ties.
@@ -18,7 +18,7 @@ def _raised(value: float, share: float) -> float:
     return value * (1 + share if value > 0 else 1 - share)
 
 
-@kernel
+@helper
 def edge_terms(
     own: Packed,
     panel: int,

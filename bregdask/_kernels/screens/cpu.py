@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from bregdask._kernels.blas import one_blas_thread
 from bregdask._kernels.blocks import Block
@@ -107,7 +107,8 @@ class CpuScan:
         self.sides, self._nearest_panels = (self.rows, self.columns), None
         if refinement is not None:
             centres = _centres(left, self.rows.order), _centres(right, self.columns.order)
-            self._nearest_panels = cdist(*centres, "sqeuclidean").argsort(axis=1)
+            distances = scipy.spatial.distance.cdist(*centres, "sqeuclidean")
+            self._nearest_panels = distances.argsort(axis=1)
         self._groups = self.rows.groups(ROWS_MIXED), self.columns.groups(COLUMNS_MIXED)
         self._unusual = unusual_pair(metric, a.vectors, (b or a).vectors)
         self._packed: dict[int, loops.Operands] = {}

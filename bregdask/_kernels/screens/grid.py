@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bregdask._kernels.jit import bound_kernel, kernel
+from bregdask._kernels.jit import bound_helper, kernel
 from bregdask._kernels.screens.backend import Backend
 from bregdask._kernels.screens.pack import PANEL, SMALLEST_FLOAT32, SMALLEST_SCALE, Packed, Points
 
@@ -53,7 +53,7 @@ def fit_grid(a: np.ndarray, b: np.ndarray) -> Grid:
     return Grid(origin, float(scale), feature.astype(np.uint32), start.astype(np.float64))
 
 
-@bound_kernel
+@bound_helper
 def _loss(exact: np.ndarray, rounded: np.ndarray) -> float:
     lost = 0.0
     for c in range(len(exact)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bregdask._kernels.filters import seen_bits, sees_some
-from bregdask._kernels.jit import inlined, kernel
+from bregdask._kernels.jit import helper, inlined, kernel
 from bregdask._kernels.ranks import rough_kth
 from bregdask._kernels.screens.bounds import edge_terms
 from bregdask._kernels.screens.pack import PANEL, Packed
@@ -34,7 +34,7 @@ class Operands(NamedTuple):
     mutual: bool  # whether the columns are queries too
 
 
-@kernel
+@helper
 def _terms(operands: Operands, a: int, b: int, out: np.ndarray) -> tuple[int, int]:
     """Fill in the biases and cutoffs of tile (a, b), and return its height and width."""
     rows, columns = operands.rows, operands.columns
@@ -150,7 +150,7 @@ def fused_closeness(tag: np.ndarray, operands: Operands, a: int, b: int) -> np.n
     return out[:rows, :columns]
 
 
-@kernel
+@helper
 def _product(operands: Operands, a: int, b: int, terms: np.ndarray) -> np.ndarray:
     rows, columns = _terms(operands, a, b, terms)
     left, right = operands.rows.words[a * PANEL :], operands.columns.words[b * PANEL :]

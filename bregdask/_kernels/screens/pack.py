@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bregdask._kernels.jit import bound_kernel, kernel
+from bregdask._kernels.jit import bound_helper, kernel
 from bregdask._kernels.memory import aligned_empty
 from bregdask._kernels.screens.backend import Backend
 
@@ -58,7 +58,7 @@ def magnitudes(points: Points) -> np.ndarray:
     return out.view(np.float64)
 
 
-@bound_kernel
+@bound_helper
 def _sums(exact: np.ndarray, rounded: np.ndarray) -> tuple[float, float, float]:
     total = square = lost = 0.0
     for c in range(len(exact)):

@@ -18,7 +18,7 @@ from bregdask._neighbors.plan import Plan
 from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
 from bregdask._tasks.graphs import shared, task
-from bregdask._tasks.shuffle import plan_shuffle, shuffle
+from bregdask._tasks.shuffle import plan_shuffle, shuffle, split
 
 Lists = tuple[Handle, np.ndarray]  # a block, and the queries whose lists it has
 
@@ -26,13 +26,14 @@ Lists = tuple[Handle, np.ndarray]  # a block, and the queries whose lists it has
 def nearest_by_parts(search: Search, plan: Plan) -> list[Handle]:
     """The final state of each chunk of queries. A small part is one task."""
     size, found, small = plan.block_rows, list[Lists](), []
+    starts = range(0, search.asked, size)  # of the chunks
     for number, sides in enumerate(_in_periods(search, size)):
         if sides.size > size:
-            found += _on_its_own(search, sides, str(number), size)
+            found += _on_its_own(search, sides, str(number), starts)
         else:
             small.append(sides)
     if small:
-        work = partial(_in_task, search.measure.metric, plan.k, size)
+        work = partial(_in_task, search.measure.metric, plan.k, starts)
         tasks = [sides.in_one_task(search.measure, work) for sides in small]
         blocks = search.run(partial(search.in_batches, "part-small", len(tasks), tasks.__getitem__))
         found += zip(blocks, (sides.part.queries for sides in small), strict=True)
@@ -41,7 +42,7 @@ def nearest_by_parts(search: Search, plan: Plan) -> list[Handle]:
         alone[queries] = False
     for chunk in plan.query_blocks:
         if len(queries := chunk.start + np.flatnonzero(alone[chunk.start : chunk.stop])):
-            found.append((partial(_blank, queries, plan.k, size), queries))
+            found.append((partial(_blank, queries, plan.k, starts), queries))
 
     edges = [*(chunk.start for chunk in plan.query_blocks), search.asked]
     passes = plan_shuffle(np.diff([np.searchsorted(own, edges) for _, own in found]), size)
@@ -78,30 +79,31 @@ def _in_periods(search: Search, size: int) -> Iterator[Sides]:
             yield Sides(Part(how.reference, how.asked).of(part), theirs, ours)
 
 
-def _on_its_own(search: Search, sides: Sides, name: str, size: int) -> Iterator[Lists]:
+def _on_its_own(search: Search, sides: Sides, name: str, starts: range) -> Iterator[Lists]:
     found, rows = sides.on_its_own(search, name).nearest(), shared(sides.part.reference)
     asking = are_asking((sides.queries or sides.reference).filters)
     for block, chunk in zip(found.blocks, found.chunks, strict=True):
         own = slice(chunk.start, chunk.stop)
         queries = np.where(asking[own], sides.part.queries[own], -1)  # A shuffle drops the -1.
-        yield task("renumber", partial(_placed, queries, size), rows, block), queries[asking[own]]
+        yield task("renumber", partial(_placed, queries, starts), rows, block), queries[asking[own]]
 
 
 def _in_task(
-    metric: Metric, k: int, size: int, part: Part, reference: Mapped, queries: Mapped | None
+    metric: Metric, k: int, starts: range, part: Part, reference: Mapped, queries: Mapped | None
 ) -> Arrays:
     best = nearest_here(metric, reference, queries, k)
-    return _placed(part.queries, size, part.reference, best._asdict())
+    return _placed(part.queries, starts, part.reference, best._asdict())
 
 
-def _blank(queries: np.ndarray, k: int, size: int) -> Arrays:
-    return blank(len(queries), k) | _keys(queries, size)
+def _blank(queries: np.ndarray, k: int, starts: range) -> Arrays:
+    return _by_chunk(blank(len(queries), k), queries, starts)
 
 
-def _placed(queries: np.ndarray, size: int, reference: np.ndarray, block: Any) -> Arrays:
+def _placed(queries: np.ndarray, starts: range, reference: np.ndarray, block: Any) -> Arrays:
     lists = fetch(block)
-    return lists | {"neighbor": renumbered(lists["neighbor"], reference)} | _keys(queries, size)
+    lists |= {"neighbor": renumbered(lists["neighbor"], reference)}
+    return _by_chunk(lists, queries, starts)
 
 
-def _keys(queries: np.ndarray, size: int) -> Arrays:
-    return {"positions": queries, "key": queries // size}
+def _by_chunk(lists: Arrays, queries: np.ndarray, starts: range) -> Arrays:
+    return split(range(len(starts)), lists | {"positions": queries, "key": queries // starts.step})

@@ -15,7 +15,7 @@ from bregdask._neighbors.strategy import Strategy, started
 from bregdask._tasks.checkpoints import Arrays, Checkpoints, fetch
 from bregdask._tasks.graphs import task
 from bregdask._tasks.rows import LabelledRows, Rows, chunked, concatenated, read
-from bregdask._tasks.shuffle import joined, plan_shuffle, shuffle
+from bregdask._tasks.shuffle import joined, plan_shuffle, shuffle, split
 
 _MOST_PASSES = 8  # over the source. For more parts, it is read once and shuffled
 
@@ -89,7 +89,9 @@ def _gathered(
 
     def first() -> list[Any]:
         each = zip(own, map(plain.source, chunks), strict=True)
-        blocks = [task("read-rows", partial(_keyed, key), source) for key, source in each]
+        blocks = [
+            task("read-rows", partial(_keyed, len(parts), key), source) for key, source in each
+        ]
         return checkpoints.load(f"{name}-pass-0") or checkpoints.save(f"{name}-pass-0", blocks)
 
     passes = plan_shuffle(counts, size)
@@ -104,8 +106,8 @@ def _gathered(
     return [replace(Rows.of(x), **form) for x in map(joining, blocks, lengths)]
 
 
-def _keyed(key: np.ndarray, source: Any) -> Arrays:
-    return {"key": key, "rows": read(source)}
+def _keyed(parts: int, key: np.ndarray, source: Any) -> Arrays:
+    return split(range(parts), {"key": key, "rows": read(source)})
 
 
 def _rows(block: Any) -> np.ndarray:

@@ -14,9 +14,9 @@ from bregdask._metrics.measure import Measure
 from bregdask._neighbors.plan import Plan
 from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
-from bregdask._tasks.graphs import compute, task
-from bregdask._tasks.rows import chunked, read
-from bregdask._tasks.shuffle import count_keys, joined, plan_shuffle, shuffle
+from bregdask._tasks.graphs import bundled, task
+from bregdask._tasks.rows import Codes, chunked, read
+from bregdask._tasks.shuffle import counts_of, joined, plan_shuffle, shuffle, split
 
 _FEWEST_IN_A_CELL = 16
 _SAMPLE_A_CELL = 32
@@ -35,7 +35,7 @@ class InvertedFile(NamedTuple):
     blocks: Sequence[Any]
 
     @classmethod
-    def of(cls, fitted: Any, *blocks: Any) -> "InvertedFile":
+    def of(cls, fitted: Any, blocks: Sequence[Any] = ()) -> "InvertedFile":
         arrays = fetch(fitted)
         quantizer = Quantizer(*(arrays[name] for name in Quantizer._fields))
         return cls(quantizer, Centroids(*(arrays[name] for name in Centroids._fields)), blocks)
@@ -52,29 +52,28 @@ def cell_count(rows: int) -> int:
     return max(1, min(int(4 * math.sqrt(rows)), rows // _FEWEST_IN_A_CELL))
 
 
-def build(search: Search, plan: Plan) -> list[Handle]:
+def build(search: Search, plan: Plan) -> tuple[Handle, Any]:
     """The arguments of `InvertedFile.of`."""
     checkpoints, tag, reference = search.context.checkpoints, search.tag, search.sides[0]
     (fitted,) = checkpoints.load(f"{tag}-cells") or checkpoints.save(
         f"{tag}-cells", [_fit(search, plan.threads)]
     )
     if (blocks := checkpoints.load(f"{tag}-inverted")) is not None:
-        return [fitted, *blocks]
+        return fitted, bundled(blocks)
     most = _CODES_A_ROW * plan.block_rows
     keys = max(-(-3 * plan.reference // most), min(plan.threads, len(plan.reference_blocks)))
 
     def coded(chunk: range) -> Any:
-        work = partial(_coded, search.measure, keys, chunk, *reference.codes(chunk)[1:])
+        work = partial(_coded, search.measure, keys, chunk, reference.codes(chunk))
         return task("encode", work, reference.rows.source(chunk), fitted)
 
     codes = checkpoints.load(f"{tag}-codes") or checkpoints.save(
         f"{tag}-codes", list(map(coded, plan.reference_blocks))
     )
-    counts = np.array(compute(*(task("count", partial(count_keys, keys), each) for each in codes)))
-    passes = plan_shuffle(counts, most)
+    passes = plan_shuffle(counts_of(codes), most)
     blocks = shuffle(f"{tag}-inverted", lambda: codes, passes, lambda _: _inverted, checkpoints)
     checkpoints.discard(f"{tag}-codes")
-    return [fitted, *blocks]
+    return fitted, bundled(blocks)
 
 
 def _fit(search: Search, threads: int) -> Any:
@@ -130,19 +129,19 @@ def _coded(
     measure: Measure,
     keys: int,
     chunk: range,
-    groups: np.ndarray,
-    filters: np.ndarray,
+    labelled: Codes,
     source: Any,
     fitted: Any,
 ) -> Arrays:
     """A key stands for some consecutive cells."""
-    quantizer, centroids, _ = InvertedFile.of(fitted)
+    (quantizer, centroids, _), (_, groups, filters) = InvertedFile.of(fitted), labelled
     codes = encoded(measure, quantizer, read(source))
     cell = centroids.homes(codes).T.ravel()
     own = {"codes": codes, "bias": quantizer.bias(codes).astype(np.int32), "groups": groups}
     own |= {"positions": np.arange(chunk.start, chunk.stop, dtype=np.int32), "filters": filters}
     twice = {name: np.concatenate([column, column]) for name, column in own.items()}
-    return twice | {"cell": cell, "key": cell // -(-len(centroids.codes) // keys)}
+    key = cell // -(-len(centroids.codes) // keys)
+    return split(range(keys), twice | {"cell": cell, "key": key})
 
 
 def _inverted(parts: list[Arrays]) -> Arrays:

@@ -17,8 +17,8 @@ from bregdask._neighbors.ivf.build import InvertedFile
 from bregdask._neighbors.pairs import Wanted
 from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, fetch
-from bregdask._tasks.graphs import shared, task
-from bregdask._tasks.rows import RowMap, read
+from bregdask._tasks.graphs import bundled, shared, task
+from bregdask._tasks.rows import Codes, RowMap, read
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class _Reference(NamedTuple):
     labels: np.ndarray
 
 
-def searcher(search: Search, probing: Probing, file: list[Any], chunks: list[range]) -> Any:
+def searcher(search: Search, probing: Probing, file: Sequence[Any], chunks: list[range]) -> Any:
     """A function that makes the task for the chunk of queries with a number."""
     (reference, queries), checkpoints = search.sides, search.context.checkpoints
     plain, name = replace(reference.rows, transform=None), f"{search.tag}-reference"
@@ -70,16 +70,15 @@ def searcher(search: Search, probing: Probing, file: list[Any], chunks: list[ran
     if isinstance(sources[0], partial):  # A task can read these itself, one at a time.
         rows: Any = shared([partial(_as_block, source) for source in sources])
     else:
-        rows = checkpoints.load(name) or checkpoints.save(
-            name, [task("read-rows", _as_block, source) for source in sources]
-        )
+        reading = [task("read-rows", _as_block, source) for source in sources]
+        rows = bundled(checkpoints.load(name) or checkpoints.save(name, reading))
     starts = np.array([*(part.start for part in parts), len(plain)])
     about = shared(_Reference(starts, reference.rows.transform, reference.labels))
     asked = queries or reference
 
     def make(number: int) -> Any:
         chunk = chunks[number]
-        work = partial(_search, probing, queries is None, chunk.start, *asked.codes(chunk))
+        work = partial(_search, probing, queries is None, chunk.start, asked.codes(chunk))
         return task("search", work, asked.rows.source(chunk), about, rows, *file)
 
     return make
@@ -93,15 +92,14 @@ def _search(
     probing: Probing,
     unordered: bool,
     first: int,
-    labels: np.ndarray,
-    groups: np.ndarray,
-    filters: np.ndarray,
+    codes: Codes,
     source: Any,
     reference: _Reference,
     rows: Sequence[Any],
     *handles: Any,
 ) -> Arrays:
     """A `TopK` or some pairs, and the positions of the queries that are `unsettled`."""
+    labels, groups, filters = codes
     file, vectors = InvertedFile.of(*handles), probing.measure.vectors(read(source))
     found = probing.shortlists(file, file.quantizer.encode(vectors), groups, filters)
     unsettled, positions = probing.unsettled(found), found.positions

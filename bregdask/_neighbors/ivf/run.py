@@ -23,7 +23,7 @@ from bregdask._neighbors.plan import Plan
 from bregdask._neighbors.search import Search
 from bregdask._neighbors.strategy import Strategy, resumed
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
-from bregdask._tasks.graphs import compute, shared, task
+from bregdask._tasks.graphs import compute, for_each, shared, task
 
 _PAIR_PLACES = 32
 _FEWEST_TRIED_PROBES = 256
@@ -122,7 +122,7 @@ class Run:
         chunks, probing = self._plan.query_blocks, self._probing(*self.setting[:2])
         make = searcher(self._own, probing, build(self._own, self._plan), chunks)
         blocks = self._own.run(partial(self._own.in_batches, "probed", len(chunks), make))
-        return blocks, list(compute(*(task("unsettled", _unsettled, block) for block in blocks)))
+        return blocks, for_each("unsettled", _unsettled, [[block] for block in blocks])
 
     @property
     def _audit(self) -> Truth:
@@ -175,7 +175,7 @@ class Run:
 
 
 def _unsettled(block: Any) -> np.ndarray:
-    return fetch(block)["unsettled"]
+    return fetch(block, "unsettled")["unsettled"]
 
 
 def _settled(first: int, block: Any, exact: Arrays) -> Arrays:

@@ -17,10 +17,10 @@ from bregdask._kernels.cells.search import improve
 from bregdask._kernels.cells.tree import count_reaching, reaching
 from bregdask._kernels.topk import TopK, thresholds_of
 from bregdask._neighbors.found import in_source_order
-from bregdask._neighbors.pruned.partition import Block, Partition, tree_of
+from bregdask._neighbors.pruned.partition import Partition, tree_of
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
-from bregdask._tasks.graphs import compute, task
-from bregdask._tasks.shuffle import plan_shuffle, shuffle
+from bregdask._tasks.graphs import bundled, for_each, task
+from bregdask._tasks.shuffle import plan_shuffle, shuffle, split
 
 
 def nearest_by_cells(partition: Partition) -> list[Handle]:
@@ -33,39 +33,37 @@ def nearest_by_cells(partition: Partition) -> list[Handle]:
     queries, reference = partition.blocks(
         search.earlier and partial(search.earlier.start, k=plan.k)
     )
-    by_leaf: dict[int, list[Block]] = {}
-    for block in reference:
-        by_leaf.setdefault(block.leaf, []).append(block)
+    homes, are_old = (np.array(each) for each in list(zip(*reference, strict=True))[1:3])
+    handles = [block.handle for block in reference]
+    every = bundled(handles) if search.context.stored else None
 
     def searched(
-        number: int, state: Any, leaves: Sequence[int], finish: Callable[..., Arrays]
+        number: int, state: Any, chosen: np.ndarray, finish: Callable[..., Arrays]
     ) -> Delayed:
+        """`chosen` are the numbers of reference blocks."""
         own = queries[number]
-        blocks = [b for leaf in leaves for b in by_leaf.get(leaf, []) if not (own.old and b.old)]
-        groups = partition.in_groups(blocks)
+        groups = partition.in_groups(chosen[~(are_old[chosen] & own.old)])
         for group in groups:
-            work = partial(
-                _search, plan.k, [b.leaf for b in group], finish if group is groups[-1] else None
-            )
-            state = task(
-                "search", work, partition.tree, own.handle, state, *(b.handle for b in group)
-            )
+            places = group if every is not None else np.arange(len(group))
+            is_own = (group == number) & (queries is reference)
+            steps = np.column_stack([homes[group], np.where(is_own, -1, places)]).astype(np.int32)
+            work = partial(_search, plan.k, steps, finish if group is groups[-1] else None)
+            blocks = every if every is not None else [handles[n] for n in group]
+            state = task("search", work, partition.tree, own.handle, state, blocks)
         return state
 
     def near(number: int) -> Delayed:
-        return searched(number, None, [queries[number].leaf], _with_needs)
+        return searched(number, None, np.flatnonzero(homes == queries[number].leaf), _with_needs)
 
     def work() -> list[Handle]:
         states = search.in_batches("near", len(queries), near)
-        counting = partial(partition.summaries, "needs", _needs, states)
-        needs = cache(lambda: np.concatenate(compute(*counting())))
+        needs = cache(partial(for_each, "needs", _needs, [[state] for state in states]))
         starts = np.array([chunk.start for chunk in plan.query_blocks])
 
         def far(number: int) -> Delayed:
-            counts = needs()[number]
-            order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
-            leaves = [leaf for leaf in order if leaf != queries[number].leaf]
-            return searched(number, states[number], leaves, partial(_with_keys, starts))
+            counts = needs()[number][homes] * (homes != queries[number].leaf)
+            order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+            return searched(number, states[number], order, partial(_by_chunk, starts))
 
         passes = plan_shuffle(np.array([block.counts for block in queries]), plan.block_rows)
         blocks = partial(search.in_batches, "far", len(queries), far)
@@ -80,13 +78,14 @@ def nearest_by_cells(partition: Partition) -> list[Handle]:
 
 def _search(
     k: int,
-    leaves: list[int],
+    steps: np.ndarray,
     finish: Callable[..., Arrays] | None,
     tree_arrays: Any,
     query: Any,
     state: Any,
-    *reference: Any,
+    reference: Sequence[Any],
 ) -> Arrays:
+    """A step is a leaf, and the place in `reference` of a block of it, or -1 for the queries'."""
     arrays, tree = fetch(query), tree_of(tree_arrays)
     queries, start = CellBlock.from_arrays(arrays), arrays if state is None else fetch(state)
     if "neighbor" in start:
@@ -94,30 +93,25 @@ def _search(
     else:
         best = TopK.empty(len(queries.source_rows.rows), k)
     thresholds = thresholds_of(best, queries.source_rows)
-    for leaf, block in zip(leaves, reference, strict=True):
+    for leaf, place in steps.tolist():
         own = reaching(tree, leaf, queries.cells, thresholds)
         if (wanted := own >= 0).any():  # Else the thresholds have fallen since it was listed.
-            improve(
-                queries,
-                queries if block is query else CellBlock.from_arrays(fetch(block)),
-                best,
-                own,
-            )
+            block = queries if place < 0 else CellBlock.from_arrays(fetch(reference[place]))
+            improve(queries, block, best, own)
             np.copyto(thresholds, own, where=wanted)
-    return best._asdict() | ({} if finish is None else finish(tree, queries, thresholds))
+    lists = best._asdict()
+    return lists if finish is None else finish(lists, tree, queries, thresholds)
 
 
-def _with_needs(tree: Any, queries: CellBlock, thresholds: np.ndarray) -> Arrays:
-    return {"needs": count_reaching(tree, queries.cells, thresholds)}
+def _with_needs(lists: Arrays, tree: Any, queries: CellBlock, thresholds: np.ndarray) -> Arrays:
+    return lists | {"needs": count_reaching(tree, queries.cells, thresholds)}
 
 
 def _needs(state: Any) -> np.ndarray:
-    return fetch(state)["needs"].copy()
+    return fetch(state, "needs")["needs"].copy()
 
 
-def _with_keys(starts: np.ndarray, tree: Any, queries: CellBlock, thresholds: np.ndarray) -> Arrays:
+def _by_chunk(starts: np.ndarray, lists: Arrays, tree: Any, queries: CellBlock, _: Any) -> Arrays:
     positions = queries.source_rows.rows
-    return {
-        "positions": positions,
-        "key": np.searchsorted(starts, positions, "right").astype(np.int32) - 1,
-    }
+    key = np.searchsorted(starts, positions, "right").astype(np.int32) - 1
+    return split(range(len(starts)), lists | {"positions": positions, "key": key})

@@ -16,6 +16,7 @@ from bregdask._neighbors.pruned.partition import Partition, tree_of
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.graphs import compute, task
 from bregdask._tasks.rows import chunked
+from bregdask._tasks.shuffle import split
 
 
 def pairs_by_cells(partition: Partition, wanted: Wanted) -> Parts:
@@ -42,7 +43,7 @@ def pairs_by_cells(partition: Partition, wanted: Wanted) -> Parts:
             tasks = [searched(*steps[step]) for step in chunk]
             saved = saved_round(search, wanted, f"{search.tag}-round-{chunk.start}", tasks)
             found += [block for block, count in saved if count]
-        return by_left_row(search, wanted, found, len(starts))
+        return by_left_row(search, wanted, found)
 
     return search.run(work)
 
@@ -70,4 +71,5 @@ def _in_cells(
         )
 
     found = wanted.kept(chain.from_iterable(map(batches, leaves, reference)), mutual)
-    return found | {"key": np.searchsorted(starts, found["left"], "right") - 1}
+    key = np.searchsorted(starts, found["left"], "right") - 1
+    return split(range(len(starts)), found | {"key": key})

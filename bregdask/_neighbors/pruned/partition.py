@@ -1,7 +1,6 @@
 """The rows of a pruned search, sorted into blocks of nearby vectors, and each block into cells."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
@@ -17,13 +16,13 @@ from bregdask._metrics.measure import Measure
 from bregdask._neighbors.plan import Plan
 from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
-from bregdask._tasks.graphs import compute, task
-from bregdask._tasks.rows import LabelledRows, chunked, read
-from bregdask._tasks.shuffle import Finish, Part, count_keys, joined, plan_shuffle, shuffle
+from bregdask._tasks.graphs import compute, shared, task
+from bregdask._tasks.rows import Codes, LabelledRows, read
+from bregdask._tasks.shuffle import Finish, Part, counts_of, joined, plan_shuffle, shuffle, split
 
 _SMALLEST_CELL = 8
 _HELD_BLOCKS = 8  # that Dask must bring to one task at once; a task reads stored ones one by one
-T = TypeVar("T")
+T = TypeVar("T", list, np.ndarray)
 
 
 class Block(NamedTuple):
@@ -79,7 +78,7 @@ class Partition:
         def mapped() -> list[Handle]:
             def mapping(chunk: range) -> Delayed:
                 codes = rows.codes(chunk)
-                work = partial(_mapped, search.measure, chunk, chunk.start >= old, *codes)
+                work = partial(_mapped, search.measure, keys, chunk, chunk.start >= old, codes)
                 return task(
                     "map-rows", work, rows.rows.source(chunk), self.tree, extra and extra(chunk)
                 )
@@ -91,8 +90,9 @@ class Partition:
         def counted() -> np.ndarray:
             """The rows by (chunk, key). They are too many for the index of the checkpoints."""
             if (saved := checkpoints.load(f"{name}-counts")) is None:
-                each = self.summaries("count", partial(count_keys, keys), mapped())
-                saved = checkpoints.save(f"{name}-counts", [task("join", _stacked, each)])
+                counts = counts_of(mapped())
+                checkpoints.save(f"{name}-counts", [shared({"counts": counts})])
+                return counts
             return compute(task("fetch", fetch, saved[0]))[0]["counts"]
 
         def finish(part: Part) -> Finish:
@@ -119,23 +119,10 @@ class Partition:
             f"sort the {what} into cells for {search.measure.name}", work
         )
 
-    def in_groups(self, blocks: list[T]) -> list[list[T]]:
+    def in_groups(self, blocks: T) -> list[T]:
         """The reference blocks for each task of a query block, which has at least one."""
         size = max(len(blocks), 1) if self.search.context.stored else _HELD_BLOCKS
         return [blocks[start : start + size] for start in range(0, max(len(blocks), 1), size)]
-
-    def summaries(
-        self, name: str, summarise: Callable[[Any], Any], blocks: Sequence[Handle]
-    ) -> list[Delayed]:
-        """Tasks that each stack the small arrays of some consecutive blocks.
-
-        One stored block takes little longer to summarise than to schedule, so a task has several.
-        """
-        size = max(math.isqrt(len(blocks)) // 2, 1) if self.search.context.stored else 1
-        return [
-            task(name, partial(_summarised, summarise), *blocks[chunk.start : chunk.stop])
-            for chunk in chunked(0, len(blocks), size)
-        ]
 
     def clear(self) -> None:
         """Let go of the checkpoints that the result no longer needs."""
@@ -151,35 +138,25 @@ def tree_of(arrays: Any) -> Tree:
     return Tree(*itemgetter(*Tree._fields)(fetch(arrays)))
 
 
-def _summarised(summarise: Callable[[Any], Any], *blocks: Any) -> np.ndarray:
-    return np.array(list(map(summarise, blocks)))
-
-
-def _stacked(counts: list[np.ndarray]) -> Arrays:
-    return {"counts": np.concatenate(counts)}
-
-
 def _mapped(
     measure: Measure,
+    keys: int,
     chunk: range,
     new: bool,
-    labels: np.ndarray,
-    groups: np.ndarray,
-    filters: np.ndarray,
+    codes: Codes,
     source: Any,
     tree: Any,
     extra: Any,
 ) -> Arrays:
     vectors = measure.vectors(read(source))
     points = measure.metric.cell_points(vectors).points
-    return ({} if extra is None else fetch(extra)) | {
+    block = {
         "key": 2 * leaves_of(tree_of(tree), points) + np.int32(new),
         "vectors": vectors,
-        "labels": labels,
-        "groups": groups,
-        "filters": filters,
+        **codes._asdict(),
         "positions": np.arange(chunk.start, chunk.stop, dtype=np.int32),
     }
+    return split(range(keys), block if extra is None else fetch(extra) | block)
 
 
 def _as_cells(metric: Metric, size: int, chunks: list[Arrays]) -> Arrays:

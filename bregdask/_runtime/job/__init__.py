@@ -69,6 +69,7 @@ class Job(Running):
     kinds: ClassVar[tuple[str, ...]]  # of the stores that it may write
     incremental: ClassVar[bool] = False  # whether it can build on a previous result
     copies_source: ClassVar[bool] = False  # whether the source, as it is read, is the result
+    kernels: ClassVar[str] = "search"  # which of `_kernels/ahead.py`'s to compile on other cores
     # Given this, an `out` such as x.csv is refused: "--out x.csv names a file, and ...".
     table_advice: ClassVar[str] = ""
     # Options that the input settles if they are None, with the values that it may give them.
@@ -172,7 +173,11 @@ class Job(Running):
 
     def result(self, data: dict[str, xr.Dataset], context: Context) -> xr.Dataset:
         """That of `compute`, with the recall that its searches reached."""
-        result = self.compute(data, context)
+        from bregdask._kernels.ahead import compiling_ahead
+        from bregdask._tasks.resources import local_threads
+
+        with compiling_ahead(self.kernels, local_threads()):
+            result = self.compute(data, context)
         if context.recall == 1:
             return result
         measured = dict(zip(schema.RECALL, context.lowest_recall, strict=True))

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -13,9 +12,10 @@ from dask.optimization import cull
 
 from bregdask._errors import TransientError
 from bregdask._runtime.faults import retried
+from bregdask._runtime.output import copies
 from bregdask._runtime.output.blocks import DamagedBlockError, read_block, write_block
 from bregdask._store import paths
-from bregdask._tasks.checkpoints import Handle
+from bregdask._tasks.checkpoints import Handle, Stored
 
 T = TypeVar("T")
 INDEX = "index.json"
@@ -93,7 +93,7 @@ class StoredCheckpoints:
         return [f"{self._url}/{folder}/{number}" for number in range(count)]
 
     def _handles(self, name: str) -> list[Handle]:
-        return [partial(read_block, url) for url in self._urls(*self._kept[name])]
+        return [Stored(read_block, url) for url in self._urls(*self._kept[name])]
 
     @retried
     def _save(self) -> None:
@@ -116,6 +116,7 @@ def _write(blocks: Sequence[Delayed], urls: list[str], name: str) -> None:
 
 
 def _readable(url: str) -> bool:
+    copies.forget(url)
     try:
         read_block(url)
     except DamagedBlockError:

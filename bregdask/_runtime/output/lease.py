@@ -21,6 +21,7 @@ from bregdask._store import paths
 
 HEARTBEAT_SECONDS = 10.0
 EXPIRY_SECONDS = 120.0
+SILENT_SECONDS = 30.0
 RACES = 3
 
 logger = logging.getLogger("bregdask")
@@ -170,6 +171,10 @@ class Lease:
 
     def _beat(self) -> None:
         while not self._released.wait(HEARTBEAT_SECONDS):
+            # A store that drops requests holds up the run too, for as long as fsspec retries.
+            said = "The storage of %s has not answered for %g s.", self._subject, SILENT_SECONDS
+            (alarm := threading.Timer(SILENT_SECONDS, logger.warning, said)).start()
             with suppress(Exception):  # The run itself hits the same fault and reports it.
                 if self.held():
                     paths.write_json(self.file, self._record)
+            alarm.cancel()

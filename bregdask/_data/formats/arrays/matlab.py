@@ -6,8 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.io
-from scipy.io.matlab import MatReadError
+import scipy
 from scipy.sparse import csr_array, issparse
 
 from bregdask._data.formats.arrays import hdf5
@@ -49,7 +48,7 @@ def mat_arrays(url: str) -> dict[str, Array]:
 
 
 def _variables(url: str, names: list[str] | None = None) -> Iterator[tuple[str, Any]]:
-    errors = OSError, ValueError, TypeError, IndexError, zlib.error, MatReadError
+    errors = OSError, ValueError, TypeError, IndexError, zlib.error, scipy.io.matlab.MatReadError
     with open_seekable(url) as file, naming_damage(url, *errors):
         found = scipy.io.loadmat(file, variable_names=names)
     for key, value in found.items():

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-import scipy.io
+import scipy
 
 from bregdask._data.formats.arrays.source import Array, array_source, from_matrix, sliced
 from bregdask._data.formats.columns import Request
