@@ -34,6 +34,7 @@ from bregdask._monitor import Monitor
 from bregdask._neighbors.costs import pair_cycles
 from bregdask._neighbors.found import blank
 from bregdask._neighbors.ivf.recall import Setting
+from bregdask._neighbors.plan import Plan
 from bregdask._runtime.runner import run
 from bregdask._store.store import chunk_rows
 from bregdask._tasks.rows import chunked
@@ -41,6 +42,7 @@ from bregdask._tasks.rows import chunked
 ROWS, WORKERS, THREADS, BLOCKS, BLOCK_ROWS = 10**8, 125, 8, 1000, 32
 SHRUNK = ROWS / (BLOCKS * BLOCK_ROWS)
 IDLE_SECONDS = 6
+ROUNDS_FOR_ONE = 10  # that is run, of the exact search's equal rounds
 LINK_BYTES = 125e6  # a second
 
 
@@ -136,7 +138,7 @@ class Stages(Monitor):
     """Prints the CPU time of the client and of the scheduler in each."""
 
     def __init__(self, scheduler: psutil.Process) -> None:
-        self._scheduler, self._idle = scheduler, 0.0
+        self._scheduler, self._idle, self.searching = scheduler, 0.0, 0.0
         before = self.seconds()
         time.sleep(IDLE_SECONDS)
         self._idle = (self.seconds() - before)[1] / IDLE_SECONDS
@@ -149,9 +151,15 @@ class Stages(Monitor):
     def stage(self, name: str, work: Callable[[], Any]) -> Any:
         start, before, result = time.monotonic(), self.seconds(), work()
         client, scheduler = self.seconds() - before
+        self.searching = client + scheduler if name.startswith("search") else self.searching
         took = time.monotonic() - start
         print(f"  client {client:4.1f} s, scheduler {scheduler:4.1f} s, over {took:3.0f} s: {name}")
         return result
+
+
+def first_rounds(plan: Plan, real: Any = Plan.rounds) -> list[Any]:
+    rounds = list(real(plan))
+    return rounds[: -(-len(rounds) // ROUNDS_FOR_ONE)]
 
 
 def scheduling(name: str, folder: Path) -> float:
@@ -174,13 +182,15 @@ def scheduling(name: str, folder: Path) -> float:
             "_neighbors.memory._MEMORY_SHARE": 0,
             "_neighbors.pruned.strategy.Pruned.offers": lambda _: False,
         }
+        as_large["_neighbors.plan.Plan.rounds"] = first_rounds if name == "exact" else Plan.rounds
         patched(stack, as_large)
         how = {"block_rows": BLOCK_ROWS, "scheduler": services.scheduler, "wait": 600}
         job = KnnJob(sources=[str(folder / "tiny")], out=str(folder / "out"), **how, **case.options)
         stages = Stages(services.running["scheduler"])
         before = stages.seconds()
         run(job, stages)
-        return float((stages.seconds() - before).sum())
+        rest = stages.searching * (ROUNDS_FOR_ONE - 1) * (name == "exact")
+        return float((stages.seconds() - before).sum() + rest)
 
 
 if __name__ == "__main__":

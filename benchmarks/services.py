@@ -50,6 +50,7 @@ class Services:
             del os.environ[name]
         os.environ |= {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "PYTHONPATH": str(Path(__file__).parent),
             "AWS_ENDPOINT_URL": f"http://{host}:{ports[0]}",
             "AWS_ACCESS_KEY_ID": "soak",
             "AWS_SECRET_ACCESS_KEY": "soak-secret",

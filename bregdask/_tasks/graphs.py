@@ -1,6 +1,7 @@
 """Making Dask tasks, and computing them on no more threads than the caller allows."""
 
 import logging
+from collections import UserList
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, pairwise
@@ -52,7 +53,8 @@ def _in_turn(work: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> li
 def bundled(handles: Sequence[Any]) -> Any:
     """One argument for many tasks, which each get the list. Stored blocks are named only once."""
     stored = all(isinstance(each, partial) for each in handles)
-    return shared(list(handles)) if stored else list(handles)
+    # Between workers, Dask would pickle each item of a plain list apart.
+    return shared(UserList(handles)) if stored else list(handles)
 
 
 def shared(constant: Any) -> Delayed:

@@ -121,10 +121,11 @@ class Rows:
         """A task's argument that `read` turns into these rows."""
         positions = self.positions[chunk.start : chunk.stop]
         start, stop = int(positions[0]), int(positions[-1]) + 1
-        stretch = self.variable[start:stop]
         chosen = None if stop - start == len(positions) else positions - start
         raw: Any
-        if (held := sparse_rows(stretch)) is not None:
+        if self._in_store:  # Its tasks then share one object, which is pickled once.
+            raw = partial(_load_from, self.variable, start, stop, chosen)
+        elif (held := sparse_rows(stretch := self.variable[start:stop])) is not None:
             held = held if chosen is None else held[chosen]
             if self.sparse and self.transform is None:
                 return partial(SparseArray.tocsr, held)
@@ -137,6 +138,11 @@ class Rows:
         if self.transform is not None:
             raw = task("transform", _apply, self._transform, raw)
         return task("make-sparse", partial(_apply, as_csr), raw) if self.sparse else raw
+
+    @property
+    def _in_store(self) -> bool:
+        """Whether xarray reads the rows lazily, without Dask."""
+        return not (self.variable._in_memory or self.variable.chunks or self.held_sparse)
 
     def load(self) -> np.ndarray:
         """The rows as one dense array in this process."""
@@ -294,6 +300,10 @@ def read(source: np.ndarray | Callable[[], np.ndarray]) -> np.ndarray:
 
 def _apply(work: Callable[[np.ndarray], Any], source: Any) -> Any:
     return work(read(source))
+
+
+def _load_from(whole: xr.Variable, start: int, stop: int, chosen: np.ndarray | None) -> np.ndarray:
+    return _load(whole[start:stop], chosen)
 
 
 def _load(stretch: xr.Variable, chosen: np.ndarray | None) -> np.ndarray:

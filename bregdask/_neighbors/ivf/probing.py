@@ -68,7 +68,7 @@ def searcher(search: Search, probing: Probing, file: Sequence[Any], chunks: list
     plain, name = replace(reference.rows, transform=None), f"{search.tag}-reference"
     sources = list(map(plain.source, parts := plain.chunks()))
     if isinstance(sources[0], partial):  # A task can read these itself, one at a time.
-        rows: Any = shared([partial(_as_block, source) for source in sources])
+        rows = bundled([partial(_as_block, source) for source in sources])
     else:
         reading = [task("read-rows", _as_block, source) for source in sources]
         rows = bundled(checkpoints.load(name) or checkpoints.save(name, reading))
