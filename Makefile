@@ -38,9 +38,9 @@ test-arm: $(VENV)/.with-test
 # It pulls no image. The stand-ins for the public ones, and their programs, are kept for the next run.
 HOSTS := BASE_IMAGE=bregdask-test-python S3_IMAGE=bregdask-test-s3 BREGDASK_IMAGE=bregdask-test
 test-hosts: $(VENV)/.with-test
-	$(HOSTS) tests/hosts/build-images build/hosts
+	$(HOSTS) tests/hosts/build-images build/hosts $(BIN)/python
 	$(HOSTS) PATH="$(CURDIR)/build/hosts/bin:$$PATH" timeout --foreground --signal INT 19m \
-		$(BIN)/pytest tests/hosts/test_hosts.py --exitfirst --durations 0
+		$(BIN)/pytest tests/hosts --exitfirst --durations 0
 
 clean-hosts:
 	rm -rf build/hosts

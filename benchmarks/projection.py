@@ -6,7 +6,8 @@ Scheduling is the CPU time of a real client and a real scheduler, from the start
 finished store. That job has as many blocks, chunks and tasks as the large one, but 32 rows in a
 block, and its workers skip their searches. The work is the CPU time of whole jobs on two workers,
 which grows as it does between two sizes, and is shared by 1,000 threads. The transfers are what
-each worker must at least move at 1 Gbit/s: the source once, and all that it writes twice.
+each worker must at least move at 1 Gbit/s: its share of the source once, all that it writes twice,
+and unless the search prunes, every row's vector or its features and codes.
 """
 
 import argparse
@@ -51,6 +52,7 @@ class Case(NamedTuple):
     width: int
     write: Callable[[Path, int], str]
     sizes: tuple[int, int]
+    common: int = 0  # bytes of each row that every worker reads
 
 
 def write_clusters(folder: Path, rows: int) -> str:
@@ -58,7 +60,7 @@ def write_clusters(folder: Path, rows: int) -> str:
 
 
 CASES = {
-    "exact": Case({"strategy": "brute"}, WIDTH, write_clusters, (75_000, 150_000)),
+    "exact": Case({"strategy": "brute"}, WIDTH, write_clusters, (75_000, 150_000), 8 * WIDTH),
     "pruned": Case(
         {"strategy": "pruned", "measure": "euclidean", "k": 10},
         27,
@@ -66,7 +68,11 @@ CASES = {
         (400_000, 1_600_000),
     ),
     "recall": Case(
-        {"strategy": "ivf", "recall": 0.95, "k": 10}, WIDTH, write_clusters, (200_000, 800_000)
+        {"strategy": "ivf", "recall": 0.95, "k": 10},
+        WIDTH,
+        write_clusters,
+        (200_000, 800_000),
+        6 * WIDTH,
     ),
 }
 
@@ -89,7 +95,9 @@ def work(name: str, folder: Path) -> tuple[float, float]:
     growth = 2 if name == "exact" else max(1, np.log(many / few) / np.log(large / small))
     print(f"  {few:.1f} s for {small:,} rows and {many:.1f} s for {large:,}: rows^{growth:.2f}")
     moved = ROWS * (4 * case.width + 2 * written / large)
-    return many * (ROWS / large) ** growth / WORKERS / THREADS, moved / WORKERS / LINK_BYTES
+    return many * (ROWS / large) ** growth / WORKERS / THREADS, (
+        moved / WORKERS + ROWS * case.common
+    ) / LINK_BYTES
 
 
 def stubs(name: str) -> dict[str, Any]:

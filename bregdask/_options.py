@@ -287,7 +287,7 @@ class Running(Options):
     )
     overwrite: bool = Field(False, description="Replace a bregdask store that is already there.")
     scheduler: Annotated[str | None, Traits("ADDRESS")] = Field(
-        None, description="Address of a Dask scheduler. Default: a local cluster."
+        None, description="Address of a Dask scheduler. Default: this machine's cores."
     )
     wait: float = Field(60, ge=0, description="Seconds to wait for a scheduler and its workers.")
 

@@ -21,4 +21,4 @@ deployments:
       measures: [cosine, euclidean, angle-tv]
       out: "{{ $BREGDASK_RESULTS }}"
       dated: true
-      scheduler: "{{ $BREGDASK_SCHEDULER }}" # unset: a local Dask cluster for each run
+      scheduler: "{{ $BREGDASK_SCHEDULER }}" # unset: the worker's own cores

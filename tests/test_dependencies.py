@@ -78,11 +78,9 @@ def test_each_internal_module_of_dask_and_zarr_has_one_importer(importers):
         if module.partition(".")[0] in DOCUMENTED and module not in DOCUMENTED
     }
     assert internal == {
-        "dask.base": {"bregdask/_runtime/output/checkpoints.py"},
-        "dask.highlevelgraph": {"bregdask/_runtime/output/checkpoints.py"},
-        "dask.optimization": {"bregdask/_runtime/output/checkpoints.py"},
-        "dask.system": {"bregdask/_tasks/resources.py"},
-        "distributed.client": {"bregdask/_runtime/faults.py"},
-        "distributed.comm": {"bregdask/_runtime/faults.py"},
-        "distributed.system": {"bregdask/_tasks/resources.py"},
+        "dask.base": {"bregdask/_tasks/graphs.py"},
+        "dask.highlevelgraph": {"bregdask/_tasks/graphs.py"},
+        "dask.optimization": {"bregdask/_tasks/graphs.py"},
+        "dask.system": {"bregdask/_tasks/threads.py"},
+        "dask.task_spec": {"bregdask/_tasks/graphs.py"},
     }

@@ -18,7 +18,7 @@ import xarray as xr
 import zarr
 
 
-def test_resources_needs_the_count_of_usable_cores():
+def test_threads_needs_the_count_of_usable_cores():
     assert import_module("dask.system").CPU_COUNT >= 1
 
 
@@ -27,7 +27,7 @@ def test_resources_needs_the_limit_on_memory():
     assert alone["MEMORY_LIMIT"] > 0
 
 
-def test_checkpoints_needs_to_nest_a_delayed_task_in_another():
+def test_graphs_needs_to_nest_a_delayed_task_in_another():
     graphs = import_module("dask.highlevelgraph").HighLevelGraph
     block = dask.delayed(operator.add)(dask.delayed(abs)(-2), 3)
     graph = dict(graphs.merge(block.__dask_graph__()))
@@ -36,6 +36,20 @@ def test_checkpoints_needs_to_nest_a_delayed_task_in_another():
     assert block.key not in needed
     compute = import_module("dask.base").get_scheduler(collections=[block])
     assert list(compute(graphs.from_collections("write", needed), list(outer))) == [50]
+
+
+def test_graphs_needs_to_make_a_delayed_from_tasks_and_aliases():
+    spec, graphs = import_module("dask.task_spec"), import_module("dask.highlevelgraph")
+    first = dask.delayed(abs)(-2)
+    layer = {"a": spec.Task("a", pow, spec.TaskRef(first.key), 3), "b": spec.Alias("b", "a")}
+    graph = graphs.HighLevelGraph.from_collections("b", layer, [first])
+    assert import_module("dask.delayed").Delayed("b", graph).compute() == 8
+
+
+def test_rows_needs_to_know_whether_a_variable_is_loaded(tmp_path):
+    xr.Dataset({"x": ("n", [1.0])}).to_zarr(tmp_path, consolidated=False)
+    lazy = xr.open_zarr(tmp_path, chunks=None, consolidated=False).variables["x"]
+    assert (lazy._in_memory, lazy.compute()._in_memory) == (False, True)
 
 
 def test_progress_needs_the_state_that_the_local_scheduler_gives_a_callback():
@@ -65,8 +79,8 @@ def test_matrix_needs_the_wrappers_that_make_an_array_lazy_and_writable():
 
 
 def test_faults_needs_the_errors_of_a_lost_cluster():
-    assert issubclass(import_module("distributed.client").ClosedClientError, Exception)
-    assert issubclass(import_module("distributed.comm").CommClosedError, OSError)
+    assert import_module("distributed.client").ClosedClientError.__name__ == "ClosedClientError"
+    assert import_module("distributed.comm").CommClosedError.__name__ == "CommClosedError"
     worker = SimpleNamespace(address="tcp://127.0.0.1:1")
     assert distributed.KilledWorker("task", worker, 3).last_worker is worker
 
@@ -106,23 +120,23 @@ def test_cluster_needs_a_client_to_connect_through_start_and_compute_through_get
 
 def test_cluster_needs_the_status_of_the_client_and_of_each_worker(client):
     assert client.status == "running"
-    assert [each.status.name for each in client.cluster.scheduler.workers.values()] == ["running"]
-    assert distributed.Status.paused.name == "paused"
+    state = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=60)
+    [(name, worker)] = state["workers"].items()
+    assert worker["last_seen"] > 0
+    assert client.sync(client.scheduler.ncores_running) == {name: 1}
 
 
-def test_watch_needs_the_schedulers_view_of_workers_tasks_and_events(client):
+def test_watch_needs_the_schedulers_view_of_a_workers_tasks(client):
     def view(dask_scheduler):
         [worker] = dask_scheduler.workers.values()
         [task] = worker.processing
-        wanted = [each.client_key for each in task.who_wants], set(task.dependents)
-        return worker.last_seen > 0, wanted, dask_scheduler.get_events("topic")[0][1]
+        return [each.client_key for each in task.who_wants], set(task.dependents)
 
     began, release = distributed.Event(client=client), distributed.Event(client=client)
-    client.log_event("topic", {"said": 1})
     held = client.submit(lambda: (began.set(), release.wait()))
     began.wait()
     try:
-        assert client.run_on_scheduler(view) == (True, ([client.id], set()), {"said": 1})
+        assert client.run_on_scheduler(view) == ([client.id], set())
     finally:
         release.set()
     held.result()

@@ -63,16 +63,16 @@ class KnnJob(SearchCommand):
 
     @staticmethod
     def summary(result: xr.Dataset, measure: str | None) -> Summary:
+        from bregdask._results.lookup import parameter
         from bregdask._results.summaries.summary import of_variables, scored_by
-        from bregdask._results.wording import count
+        from bregdask._results.wording import classifier, count
 
-        name = result.attrs["parameters"].get("transform", "none")
-        after = "" if name == "none" else f", after the transform {name}"
+        after = classifier("", parameter(result, "transform"), None)
         summary = of_variables(
             result,
             f"{count(result.sizes['rank'], 'nearest neighbour')} for each of "
             f"{count(result.sizes['sample'], 'sample')}, among "
-            f"{count(result.sizes['gallery'], 'row')}, {scored_by(result)}{after}.",
+            f"{count(result.sizes['gallery'], 'row')}, {scored_by(result)}{after and ','}{after}.",
         )
         if tied := int((result["ties"].values > 1).sum()):
             summary.notes.append(

@@ -135,6 +135,11 @@ def update(
     >>> model = bd.update(model, digits.isel(sample=slice(1500, None)), remove=[3, 4])
     >>> model.sizes["sample"], model["new_accuracy"].round(2).item()
     (1795, 0.95)
+
+    Those rows were harder than its own, of which it got 99% right:
+
+    >>> model["tuning_due"].item()
+    True
     """
     from bregdask._data.features import as_features_like
     from bregdask._preprocess.encoding import numeric_columns

@@ -70,7 +70,7 @@ def _variables(stored: StoredModel, index: Index, rows: Rows, neighbor: Any) -> 
     neighbor = compute(neighbor)[0] if isinstance(neighbor, da.Array) else neighbor
     width, k = max(parts.columns.shape[0], training.rows.width + 1), neighbor.shape[1]
     chunks = chunked(0, len(rows), max(_MOST_VALUES // (k * width), 1))
-    step = -(-len(sample := stored.sample()) // _MOST_SAMPLED)
+    step = -(-len(sample := stored.sample) // _MOST_SAMPLED)
     known = parts, parts.coordinates(sample[::step].astype(np.float64))
     if len(chunks) == 1:
         wanted, place = np.unique(neighbor[paired := neighbor >= 0], return_inverse=True)

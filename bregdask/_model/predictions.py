@@ -77,7 +77,7 @@ def predictions(
             "find the exact copies", partial(has_copy, known, asked)
         )
     else:
-        of_model = training, stored.sample, stored.groups, first
+        of_model = training, lambda: stored.sample, stored.groups, first
         work = partial(drift_variables, *of_model, rows.rows, told["novelty"])
         found |= context.monitor.stage("test for drift", work)
     found |= {name: rows.column(name) for name in ("sample", "label", "target", "group", *FILTERS)}

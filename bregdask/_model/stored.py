@@ -27,7 +27,7 @@ from bregdask._protocols.filters import Filters
 from bregdask._protocols.subset import Subset
 from bregdask._registry import TRANSFORMS
 from bregdask._results.labels import matched
-from bregdask._results.lookup import candidate_of, plain, take
+from bregdask._results.lookup import candidate_of, member_suffix, plain, take
 from bregdask._store.schema import ENCODING, INDEX, WHITENING, build
 from bregdask._tasks.context import Context
 from bregdask._tasks.rows import LabelledRows
@@ -50,13 +50,9 @@ def member_variables(members: Sequence[Member], candidates: Sequence[int]) -> di
         for (name, declared), array in zip(WHITENING.items(), member.whitening or (), strict=False):
             own[name] = list(declared.dims), array, {"long_name": declared.meaning}
         for name, (dims, *rest) in own.items():
-            dims = [dim if dim == "feature" else dim + _suffix(number) for dim in dims]
-            found[name + _suffix(number)] = dims, *rest
+            dims = [dim if dim == "feature" else dim + member_suffix(number) for dim in dims]
+            found[name + member_suffix(number)] = dims, *rest
     return found
-
-
-def _suffix(member: int) -> str:
-    return f"_{member}" if member else ""
 
 
 @dataclass(frozen=True)
@@ -89,7 +85,7 @@ class StoredModel:
         return not any(member.transform or member.measure.varies for member in self.members)
 
     def _member(self, number: int, position: int) -> Member:
-        dataset, suffix = self.dataset, _suffix(number)
+        dataset, suffix = self.dataset, member_suffix(number)
         named = candidate_of(dataset, position)
         own = {
             str(name).removesuffix(suffix): variable
@@ -184,12 +180,9 @@ class StoredModel:
             return copies
         return with_groups(copies, pd.factorize(self.dataset["group"].values)[0])
 
+    @cached_property
     def sample(self) -> np.ndarray:
         """Some training rows, to compare new ones with. An index spares a pass over them all."""
-        return self._sample
-
-    @cached_property
-    def _sample(self) -> np.ndarray:
         with suppress(KeyError, InputError):  # There is no index, or it is damaged.
             return self.index["index_sample"].values
         return sample_of(Subset.of(self.dataset).rows)
@@ -205,5 +198,5 @@ class StoredModel:
         if not (saved := self.model().indexes[0].save(context)):
             return dataset
         saved["index_distance"] = np.sort(dataset["mean_distance"].values)
-        saved["index_sample"] = self.sample()
+        saved["index_sample"] = self.sample
         return noting_sources(dataset.assign(build("model", saved).variables))

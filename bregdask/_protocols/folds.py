@@ -57,13 +57,6 @@ def time_blocks(filters: np.ndarray, past: float) -> np.ndarray:
     return np.searchsorted(starts, times, "right") - 1
 
 
-def _starts(times: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Each block's first time. For the past and any empty block, it is later than all."""
-    starts = np.full(folds.max(initial=0) + 2, ALWAYS)
-    np.minimum.at(starts, folds[folds != PAST], times[folds != PAST].astype(starts.dtype))
-    return starts
-
-
 def fitted_on(folds: np.ndarray, fold: int) -> np.ndarray:
     """The rows whose labels may be read before those of a fold are scored."""
     return folds < fold if folds.min() == PAST else folds != fold
@@ -71,8 +64,10 @@ def fitted_on(folds: np.ndarray, fold: int) -> np.ndarray:
 
 def from_before_blocks(filters: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """The filters under which a row sees only those before its block, and the past sees none."""
-    blocked = filters.copy()
-    blocked[:, BEFORE] = np.where(folds == PAST, NEVER, _starts(filters[:, TIME], folds)[folds])
+    blocked, later = filters.copy(), folds != PAST
+    starts = np.full(folds.max(initial=0) + 2, ALWAYS)  # each block's first time, if it has one
+    np.minimum.at(starts, folds[later], filters[later, TIME].astype(starts.dtype))
+    blocked[:, BEFORE] = np.where(later, starts[folds], NEVER)
     return blocked
 
 

@@ -40,6 +40,11 @@ def parameter(dataset: xr.Dataset, name: str) -> Any:
     return dataset.attrs.get("parameters", {}).get(name)
 
 
+def member_suffix(member: int) -> str:
+    """Ends the names of what was fitted for a member of a model."""
+    return f"_{member}" if member else ""
+
+
 def candidate_of(model: xr.Dataset, position: int) -> dict[str, Any]:
     """Its transform, measure, vote and k."""
     names = ("transform", "measure", "vote", "k")

@@ -57,7 +57,7 @@ class Work:
     def complete(self, cluster: Connect) -> None:
         job, output = self.job, self.output
         needed = [output.lease.file, *job.read_by_workers(self.inputs)]
-        # The cluster closes first, so that no task of ours writes into what is then cleared.
+        # Any client closes first, so that no task of ours writes into what is then cleared.
         with (
             collected_warnings() as warned,
             output.undoing_bad_input(),

@@ -49,7 +49,6 @@ log = logging.getLogger("bregdask")
 _LARGEST = 1e100  # of a target, whose squares are summed
 PAST_SHARE = 0.5  # of rows with times, which only serve the later ones
 _FEWEST_SCORED = 3
-_LATE = "there is no time for it"
 _INTERPOLATED = "the row lies between two others of its class, as one that SMOTE made does"
 
 
@@ -98,9 +97,9 @@ def train(
         features = without_columns(features, list(set_aside.values()))
         prepared = replace(prepared, reference=replace(prepared.reference, features=features))
     rows = _training_rows(prepared, grid, score, seed, group_copies, context)
-    pipelines, left_out = _pipelines(grid, rows, context)
+    pipelines, left_out, untried = _pipelines(grid, rows, context)
     lost = {m.name: m for m in grid.measures}.keys() - {each.measure.name for each in pipelines}
-    lost -= {name.split()[0] for name, reason in left_out.items() if reason == _LATE}
+    lost -= {name.split()[0] for name in untried}
     if lost or not pipelines:  # This says what is wrong with the rows, or skips them if allowed.
         pairings = grid.pairings(features.sizes["feature"])
         name, measure = next((p for p in pairings if p[1].name in lost), pairings[0])
@@ -112,12 +111,11 @@ def train(
         reference = replace(prepared.reference, features=features, transform=None)
         prepared = replace(prepared, reference=reference)
         rows = _training_rows(prepared, grid, score, seed, group_copies, context)
-        pipelines, left_out = _pipelines(grid, rows, context)
+        pipelines, left_out, untried = _pipelines(grid, rows, context)
     if not pipelines:
         name, reason = next(iter(left_out.items()))
         raise InputError(f"{name} is undefined: {reason}. Use another measure or transform.")
-    untried = [name for name, reason in left_out.items() if reason == _LATE]
-    if left_out := {name: reason for name, reason in left_out.items() if reason != _LATE}:
+    if left_out:
         log.info("Leaving out %s, undefined on this data.", ", ".join(left_out))
 
     prepared, training, target = rows[:3]
@@ -271,14 +269,16 @@ def _require_scores(training: LabelledRows, target: Target, scored: np.ndarray) 
         )
 
 
-def _pipelines(grid: Grid, rows: _Rows, context: Context) -> tuple[list[Pipeline], dict[str, str]]:
-    """And the reason why each other one is left out."""
+def _pipelines(
+    grid: Grid, rows: _Rows, context: Context
+) -> tuple[list[Pipeline], dict[str, str], list[str]]:
+    """And why each one that is undefined is so, and those for which there is no time."""
     pairings, own = grid.pairings(rows.training.rows.width), rows.prepared.reference
-    late = {}
+    late = []
     if grid.time_limit is not None:
         tried = budget.within(grid.time_limit, pairings, rows.training, context)
-        late = {title(*each): _LATE for n, each in enumerate(pairings) if n not in tried}
+        late = [title(*each) for n, each in enumerate(pairings) if n not in tried]
         pairings = [pairings[number] for number in tried]
     work = partial(fit_pipelines, pairings, own, rows.target.values, rows.folds)
     pipelines, left_out = context.monitor.stage("fit the transforms", work)
-    return pipelines, left_out | late
+    return pipelines, left_out, late

@@ -16,19 +16,35 @@ from typing import Any
 import dask
 import numpy as np
 import xarray as xr
-from zarr.abc.buffer import Buffer
-from zarr.abc.store import Store
+from zarr.abc.buffer import Buffer, BufferPrototype
+from zarr.abc.store import ByteRequest, Store
+from zarr.storage import FsspecStore
 
 from bregdask._errors import ChangedError
-from bregdask._store import paths, store
+from bregdask._store import copies, paths, store
 
 _CHUNKS_A_TASK = 16
+_COPIED_BYTES = 2**20  # the least that is worth one of the few copies
 
 
 class _PinnedStore(store.CheckedStore):
     def __init__(self, inner: Store, name: str, checksums: dict[str, Any]) -> None:
         super().__init__(inner)
         self._name, self._checksums = name, checksums
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        """A job reads its source in several passes, and a copy is of the chunk as it was pinned."""
+        if byte_range is not None or not isinstance(self._store, FsspecStore):
+            return await super().get(key, prototype, byte_range)
+        kept = copies.get(url := f"{self._name}/{key}#{self._opening}")
+        if kept is not None and store.passes_checksum(kept):
+            return prototype.buffer.from_array_like(kept)
+        found = await super().get(key, prototype)
+        if found is not None and len(found) >= _COPIED_BYTES:
+            copies.put(url, found.as_numpy_array())
+        return found
 
     def check(self, key: str, chunk: Buffer | None) -> None:
         array, _, *index = key.split("/")

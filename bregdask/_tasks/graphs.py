@@ -1,19 +1,23 @@
 """Making Dask tasks, and computing them on no more threads than the caller allows."""
 
 import logging
+import sys
 from collections import UserList
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 from uuid import uuid4
 
 import dask
+from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
+from dask.optimization import cull
+from dask.task_spec import Alias, Task, TaskRef
 
-from bregdask._tasks.resources import THREADS, Resources, current_client, current_worker
+from bregdask._tasks.resources import THREADS, Resources, current_client
 
 _FEWEST_A_TASK, _A_TASK = 8, 16  # small steps, such as reading a chunk
 COMPILING = "bregdask-compiling"  # the topic of the event that a worker logs then
@@ -74,6 +78,36 @@ def reduce_in_order(name: str, combine: Callable[[Any, Any], Any], parts: Sequen
     return parts[0]
 
 
+def as_chunks(name: str, blocks: Sequence[Delayed], axes: int) -> Any:
+    """The graph of an array that has these blocks along the first of its axes.
+
+    It has one layer, where `from_delayed` would make and merge several for each block.
+    """
+    keys = ((name, number, *[0] * (axes - 1)) for number in range(len(blocks)))
+    layer = {key: Alias(key, block.key) for key, block in zip(keys, blocks, strict=True)}
+    return HighLevelGraph.from_collections(name, layer | _tasks_of(blocks))
+
+
+def _tasks_of(blocks: Sequence[Delayed]) -> dict[Any, Any]:
+    return HighLevelGraph.merge(*(block.__dask_graph__() for block in blocks)).to_dict()
+
+
+def consume(
+    name: str, work: Callable[..., Any], blocks: Sequence[Delayed], each: Sequence[str]
+) -> None:
+    """Call `work(block, own)` in the task that makes each block, so that none waits in memory."""
+    if not blocks:
+        return
+    graph = _tasks_of(blocks)
+    calls = {
+        (name, number): (work, graph[block.key], own)
+        for number, (block, own) in enumerate(zip(blocks, each, strict=True))
+    }
+    needed, _ = cull(graph | calls, list(calls))
+    # A plain dict would be hashed, and hashing a task that reads rows loads them into the client.
+    get_scheduler(collections=blocks)(HighLevelGraph.from_collections(name, needed), list(calls))
+
+
 def compute(*lazy: Any) -> tuple[Any, ...]:
     return dask.compute(*lazy, **limit())
 
@@ -89,8 +123,10 @@ def limit() -> dict[str, Any]:
 
 def _tell_the_scheduler(record: logging.LogRecord) -> bool:
     """A filter, since a handler would change where Python prints the message."""
-    if worker := current_worker():
-        worker.log_event(COMPILING, {"worker": worker.address})
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):  # This is no worker's thread.
+            worker = distributed.get_worker()
+            worker.log_event(COMPILING, {"worker": worker.address})
     return True
 
 

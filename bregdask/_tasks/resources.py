@@ -1,7 +1,6 @@
 """The threads and memory that tasks will run on."""
 
 import sys
-from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from importlib.util import find_spec
@@ -10,9 +9,8 @@ from runpy import run_path
 from typing import Any, NamedTuple
 
 import dask
-from dask.system import CPU_COUNT as CPU_COUNT  # the cores that this process may use
 
-from bregdask._tasks.threads import Threads
+from bregdask._tasks.threads import CPU_COUNT, Threads
 
 # The most threads that the calling thread's work may take, if it has a limit of its own.
 THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -61,14 +59,6 @@ def current_client() -> Any:
         return distributed.get_client()
     except ValueError:
         return None
-
-
-def current_worker() -> Any:
-    """The worker whose task this thread runs, if any."""
-    if distributed := sys.modules.get("distributed"):
-        with suppress(ValueError):
-            return distributed.get_worker()
-    return None
 
 
 def _workers(client: Any) -> list[dict]:

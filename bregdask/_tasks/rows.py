@@ -10,8 +10,6 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Alias
 from scipy.sparse import issparse, vstack
 
 from bregdask._errors import InputError
@@ -21,7 +19,7 @@ from bregdask._metrics.catalogue import sparse_names
 from bregdask._metrics.measure import Measure
 from bregdask._options import MAX_COLUMNS
 from bregdask._store.sparse_array import SparseArray, as_csr, chunks_of, sparse_rows
-from bregdask._tasks.graphs import compute, shared, task
+from bregdask._tasks.graphs import as_chunks, compute, shared, task
 
 _CHUNK_BYTES = 8 * 2**20
 _CHUNK_ROWS = 2**16
@@ -32,14 +30,9 @@ def concatenated(
     blocks: Sequence[Delayed], chunks: Sequence[Sized], rest: tuple[int, ...], dtype: Any
 ) -> da.Array:
     """The array whose rows come from these tasks, one for each chunk."""
-    name, firsts = f"rows-{uuid4().hex}", [0] * len(rest)
-    keys = ((name, number, *firsts) for number in range(len(chunks)))
-    layer = {key: Alias(key, block.key) for key, block in zip(keys, blocks, strict=True)}
-    # One layer, where `from_delayed` would make and merge several for each block.
-    layer |= HighLevelGraph.merge(*(block.dask for block in blocks)).to_dict()
-    sizes = tuple(map(len, chunks)), *((size,) for size in rest)
-    graph = HighLevelGraph.from_collections(name, layer)
-    return da.Array(graph, name, sizes, meta=np.empty((0, *firsts), dtype))
+    name, sizes = f"rows-{uuid4().hex}", (tuple(map(len, chunks)), *((size,) for size in rest))
+    meta = np.empty([0] * len(sizes), dtype)
+    return da.Array(as_chunks(name, blocks, len(sizes)), name, sizes, meta=meta)
 
 
 def chunked(start: int, stop: int, size: int) -> list[range]:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import dask
 from dask import threaded
-from dask.system import CPU_COUNT
+from dask.system import CPU_COUNT  # the cores that this process may use
 
 TICK_SECONDS = 0.5  # between two reports of progress
 
@@ -32,6 +33,7 @@ class Threads:
                 self._report(share_done(state))
                 due = time.monotonic() + TICK_SECONDS
 
-        with ThreadPoolExecutor(options.pop("num_workers", None) or CPU_COUNT) as pool:
+        threads = options.pop("num_workers", None) or dask.config.get("num_workers", None)
+        with ThreadPoolExecutor(threads or CPU_COUNT) as pool:
             callbacks = [(None, None, None, after_task, None)]
             return threaded.get(graph, keys, pool=pool, callbacks=callbacks, **options)

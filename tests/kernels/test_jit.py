@@ -1,15 +1,17 @@
 """The private parts of Numba that `jit.py` relies on, and the cache that it builds on them."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import bregdask
-from bregdask._kernels import jit
+from bregdask._kernels import cache, jit, ranks
 
 pytestmark = pytest.mark.slow
 
@@ -66,9 +68,9 @@ def answer_and_hits(tmp_path):
         f"{head}from bregdask._kernels.inner import inner\n@kernel\ndef outer(): return inner()\n"
     )
 
-    def run(value, writable=""):
+    def run(value, writable="", first=""):
         (kernels / "inner.py").write_text(f"{head}@kernel\ndef inner(): return {value}\n")
-        command = [sys.executable, "-B", "-c", READ_ONLY + SCRIPT]
+        command = [sys.executable, "-B", "-c", READ_ONLY + first + SCRIPT]
         folders = {"WRITABLE": str(tmp_path / writable), "XDG_CACHE_HOME": str(tmp_path / "home")}
         environment = os.environ | folders | {"NUMBA_CACHE_DIR": ""}
         printed = subprocess.check_output(command, cwd=tmp_path, env=environment)
@@ -92,3 +94,19 @@ def test_compiling_is_announced_once_and_a_cached_kernel_is_not(answer_and_hits,
     for lines in (1, 0):
         answer_and_hits(1)
         assert capfd.readouterr().err.count("Compiling code") == lines
+
+
+def test_a_run_that_dies_while_it_saves_leaves_no_kernel_of_older_sources(answer_and_hits):
+    dying = "from numba.core import caching; caching.IndexDataCacheFile._save_data = lambda *_: 0\n"
+    assert answer_and_hits(1) == (1, 0)
+    assert answer_and_hits(2, first=dying) == (2, 0)
+    assert answer_and_hits(2) == (2, 0), MOVED
+
+
+def test_a_kernel_is_sent_by_name_and_a_constant_gives_it_no_version_of_its_own():
+    assert pickle.loads(pickle.dumps(ranks.mid_ranks)) is ranks.mid_ranks
+    assert b"numba" not in pickle.dumps(ranks.mid_ranks)
+    with mock.patch.multiple(cache.Cache, _load=lambda *_: None, save_overload=lambda *_: None):
+        inner = jit.helper(lambda x: 2 * x)
+        assert jit.kernel(lambda: inner(1) + inner(2))() == 6
+    assert len(inner.signatures) == 1, MOVED

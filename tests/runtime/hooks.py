@@ -63,7 +63,7 @@ PLACES = {
     "answer_seconds": "bregdask._runtime.cluster.workers:ANSWER_SECONDS",
     "watch_workers": "bregdask._runtime.cluster.remote:watching",
     "fetch_block": "bregdask._runtime.output.blocks:_read",
-    "most_copies": "bregdask._runtime.output.copies:_MOST_FILES",
+    "most_copies": "bregdask._store.copies:_MOST_FILES",
     "start_prefect": "bregdask_flows._cli.computing:run_flow",
     "command_monitor": "bregdask_flows._cli.computing:ProgressBar",
     "function_monitor": "bregdask._runtime.progress:ProgressBar",

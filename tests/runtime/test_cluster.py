@@ -134,7 +134,7 @@ def test_a_worker_that_freezes_is_named_and_dropped_unless_another_client_needs_
     cluster.worker()
 
     def freeze():
-        hooks.replace(monkeypatch, silent_seconds=3, answer_seconds=0.5)
+        hooks.replace(monkeypatch, silent_seconds=3, answer_seconds=1)
         frozen.suspend()
 
     def thaw_after_several_looks():
@@ -157,8 +157,7 @@ def test_a_worker_that_freezes_is_named_and_dropped_unless_another_client_needs_
     assert_same_arrays(out, undisturbed[0])
 
 
-def test_a_worker_that_compiles_is_named(steady, monkeypatch, caplog):
-    hooks.replace(monkeypatch, answer_seconds=0.05)
+def test_a_worker_that_compiles_is_named(steady, caplog):
     caplog.set_level(logging.INFO)
     with Client(steady.address, timeout=120, set_as_default=False) as client:
         with hooks.watching(client):

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import boto3
 import fsspec
+import numpy as np
 import pytest
 import xarray as xr
 from moto.server import create_backend_app
@@ -144,6 +145,18 @@ def test_a_run_outlasts_an_outage_but_not_a_long_one(
     assert len(keeps) == len(set(keeps)) > 2
     assert_same_arrays(job.out, undisturbed[0])
     assert "warnings" not in bd.open_result(job.out).attrs
+
+
+def test_a_job_fetches_each_large_chunk_of_its_source_once(bucket, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(1500, 200))
+    bd.save(bd.as_features(x), f"{bucket}/F.zarr")
+    read = []
+    hooks.after(monkeypatch, "read_from_store", lambda store, key, *_: read.append(key))
+    for out in ("first", "second"):
+        run(knn_job(f"{bucket}/F.zarr", f"{bucket}/{out}.zarr", block_rows=None))
+    assert read.count("features/c/0/0") == 2
+    expected = bd.nearest_neighbors(x, "euclidean", 3)["neighbor"]
+    assert np.array_equal(bd.open_result(f"{bucket}/second.zarr")["neighbor"], expected)
 
 
 def test_one_run_at_a_time_and_overwriting(bucket):

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bregdask._data.column_types import column_name
 from bregdask._preprocess.encoding import Encoding
-from bregdask._results.lookup import candidate_of, parameter
+from bregdask._results.lookup import candidate_of, member_suffix, parameter
 from bregdask._results.report import figures
 from bregdask._results.scores import SCORES, Scoring
 from bregdask._results.summaries.models import main_columns
@@ -38,7 +38,7 @@ def _curves(model: xr.Dataset) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     They are those of the heaviest member that learned any. One with two values has no shape.
     """
     for number, candidate in enumerate(model["member_candidate"].values.tolist()):
-        names = [f"transform_{name}{f'_{number}' * bool(number)}" for name in _FIELDS]
+        names = [f"transform_{name}{member_suffix(number)}" for name in _FIELDS]
         if names[0] in model and candidate_of(model, candidate)["measure"] == "euclidean":
             break
     else:

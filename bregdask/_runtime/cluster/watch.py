@@ -4,6 +4,7 @@ A frozen process keeps its connections open, so Dask would wait for it until `wo
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -15,64 +16,70 @@ from distributed import Client
 from bregdask._runtime.cluster import workers
 from bregdask._tasks.graphs import COMPILING
 
+_COMPILE_SECONDS = 60  # for which one message covers all workers
+
 logger = logging.getLogger("bregdask")
 
 
 @contextmanager
 def watching(client: Client, drop_after: float | None = None) -> Iterator[None]:
     """Say which workers are silent. Those that stay so for `drop_after` seconds are dropped."""
-    stop, began = threading.Event(), time.time()
-    said: set[tuple[str, str]] = set()
+    stop, watch = threading.Event(), _Watch(client, drop_after)
 
-    def say(level: int, message: str, worker: str) -> None:
-        if (message, worker) not in said:
-            said.add((message, worker))
-            logger.log(level, message, worker)
-
-    def look() -> None:
-        limit = workers.SILENT_SECONDS
-        silent, dropped, compiling = client.run_on_scheduler(
-            _review, client.id, limit, drop_after, time.time() - began, callback_timeout=limit
-        )
-        for worker in compiling[:1]:
-            say(logging.INFO, "Worker %s is compiling code, which can take a minute.", worker)
-        for worker in silent:
-            say(logging.WARNING, f"Worker %s has not answered for {limit:g} s.", worker)
-        for worker in dropped:
-            say(logging.WARNING, "Dropped worker %s. The others take over its tasks.", worker)
-
-    def watch() -> None:
+    def keep_looking() -> None:
         while not stop.wait(workers.ANSWER_SECONDS):
-            with suppress(Exception):  # The run itself meets a lost scheduler, and reports it.
-                look()
+            watch.look()
 
-    threading.Thread(target=watch, name="watch", daemon=True).start()
+    client.subscribe_topic(COMPILING, watch.compiling)
+    threading.Thread(target=keep_looking, name="watch", daemon=True).start()
     try:
         yield
     finally:
         stop.set()
+        with suppress(Exception):  # The client has closed, or another call was first.
+            client.unsubscribe_topic(COMPILING)
 
 
-async def _review(
-    client: str, limit: float, drop_after: float | None, seconds: float, dask_scheduler: Any
-) -> tuple[list[str], list[str], list[str]]:
-    """Runs on the scheduler: who is silent, is now dropped, and has compiled in so many seconds.
+class _Watch:
+    def __init__(self, client: Client, drop_after: float | None) -> None:
+        self._client, self._drop_after = client, drop_after or math.inf
+        self._first_read: dict[tuple[str, float], float] = {}  # by worker and its last heartbeat
+        self._named: set[tuple[str, float]] = set()
+        self._quiet_until = 0.0
 
-    Another client's task may hold the GIL on purpose, so a worker that runs one is never dropped.
-    """
-    from distributed.metrics import time as now
+    def compiling(self, event: tuple[float, dict[str, str]]) -> None:
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _COMPILE_SECONDS
+            logger.info("Worker %s is compiling code, which can take a minute.", event[1]["worker"])
 
-    states = list(dask_scheduler.workers.values())
-    silent = [state for state in states if now() - state.last_seen > limit]
-    dropped = []
-    # If all are silent, the fault may be the scheduler's, and none could take over.
-    for state in silent if drop_after and len(silent) < len(states) else ():
-        if now() - state.last_seen > drop_after and _only_for(client, state):
-            dropped.append(state.address)
-            await dask_scheduler.remove_worker(state.address, stimulus_id=f"silent-{now()}")
-    events = dask_scheduler.get_events(COMPILING)
-    compiling = [event["worker"] for when, event in events if when > now() - seconds]
-    return [state.address for state in silent], dropped, compiling
+    def look(self) -> None:
+        try:
+            self._look(workers.SILENT_SECONDS)
+        except Exception:  # The run itself meets a lost scheduler, and reports it.
+            self._first_read.clear()
+
+    def _look(self, limit: float) -> None:
+        client = self._client
+        states, now = workers.states(client), time.monotonic()
+        beats = ((name, state["last_seen"]) for name, state in states.items())
+        self._first_read = {beat: self._first_read.get(beat, now) for beat in beats}
+        silent = {beat: now - at for beat, at in self._first_read.items() if now - at > limit}
+        for name, _ in sorted(silent.keys() - self._named):
+            logger.warning("Worker %s has not answered for %g s.", name, limit)
+        self._named = set(silent)
+        # If all are silent, the fault may be the scheduler's, and none could take over.
+        for (name, _), seconds in silent.items() if len(silent) < len(states) else ():
+            if seconds > self._drop_after and client.run_on_scheduler(
+                _drop, name, client.id, callback_timeout=limit
+            ):
+                logger.warning("Dropped worker %s. The others take over its tasks.", name)
+
+
+async def _drop(worker: str, client: str, dask_scheduler: Any) -> bool:
+    """Runs on the scheduler. Another client's task may hold the GIL on purpose, and is spared."""
+    if is_ours := _only_for(client, dask_scheduler.workers[worker]):
+        await dask_scheduler.remove_worker(worker, stimulus_id=f"silent-{time.time()}")
+    return is_ours
 
 
 def _only_for(client: str, worker: Any) -> bool:

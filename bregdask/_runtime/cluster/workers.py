@@ -40,8 +40,7 @@ class WorkerChecks:
 
     def review(self) -> bool:
         """Whether there are workers. Raises if one is unfit, or there were none for too long."""
-        state = self._checked_state()
-        workers = _running(state)
+        workers = self._checked_workers()
         if workers:
             self._deadline = None
         elif self._deadline is None:
@@ -49,7 +48,7 @@ class WorkerChecks:
         elif time.monotonic() > self._deadline:
             remedy = f"Start some with `dask worker {self._job.scheduler}`, or give a longer "
             remedy += option("wait")
-            if state:
+            if states(self._client):
                 remedy = "All have paused for lack of memory. Restart them, or give them more"
             raise TransientError(
                 f"The Dask scheduler at {self._job.scheduler} has had no workers to run tasks for "
@@ -57,8 +56,8 @@ class WorkerChecks:
             )
         return bool(workers)
 
-    def _checked_state(self) -> dict[str, Any]:
-        """The scheduler's account of its workers, once each has answered or been dropped."""
+    def _checked_workers(self) -> set[str]:
+        """Those that have not paused, once each has answered or been dropped."""
         deadline = time.monotonic() + max(self._job.wait, SILENT_SECONDS)
         asked: set[str] = set()
         while True:
@@ -68,20 +67,22 @@ class WorkerChecks:
                     f"{RESUME}"
                 )
             try:
-                state = self._client.run_on_scheduler(_states, callback_timeout=ANSWER_SECONDS)
+                ask = self._client.scheduler.ncores_running  # which costs far less than `states`
+                running = set(self._client.sync(ask, callback_timeout=ANSWER_SECONDS))
             except OSError:  # Busy, frozen or gone. If it is gone, the client's status will say so.
                 if time.monotonic() > deadline:
                     raise _frozen(f"The Dask scheduler at {self._job.scheduler}") from None
                 time.sleep(TICK_SECONDS / 5)
                 continue
-            new = _running(state) - self._checked
+            new = running - self._checked
             if asked and asked <= new and time.monotonic() > deadline:
-                quietest = min(asked, key=lambda name: state[name][1])
+                seen = {name: each["last_seen"] for name, each in states(self._client).items()}
+                quietest = min(asked, key=lambda name: seen.get(name, 0))
                 raise _frozen(f"Worker {quietest}")
             with suppress(TimeoutError):
                 if asked := new:
                     self._check(sorted(new))
-                return state
+                return running
 
     def _check(self, workers: list[str]) -> None:
         require_same_versions(partial(self._ask, workers))
@@ -100,13 +101,10 @@ class WorkerChecks:
         )
 
 
-def _states(dask_scheduler: Any) -> dict[str, tuple[str, float]]:
-    """Runs on the scheduler: each worker's status, and when it was last heard from."""
-    return {name: (w.status.name, w.last_seen) for name, w in dask_scheduler.workers.items()}
-
-
-def _running(state: dict[str, Any]) -> set[str]:
-    return {name for name, (status, _) in state.items() if status != "paused"}
+def states(client: Client) -> dict[str, Any]:
+    """The scheduler's account of each worker."""
+    found = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=ANSWER_SECONDS)
+    return found["workers"]
 
 
 def _frozen(who: str) -> TransientError:

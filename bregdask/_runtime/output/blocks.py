@@ -14,8 +14,7 @@ import google_crc32c
 import numpy as np
 
 from bregdask._runtime.faults import retried
-from bregdask._runtime.output import copies
-from bregdask._store import paths
+from bregdask._store import copies, paths
 from bregdask._tasks.checkpoints import Arrays
 
 FORMAT = 2  # of these files; a run takes up no others

@@ -5,17 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from dask.base import get_scheduler
 from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
-from dask.optimization import cull
 
 from bregdask._errors import TransientError
 from bregdask._runtime.faults import retried
-from bregdask._runtime.output import copies
 from bregdask._runtime.output.blocks import DamagedBlockError, read_block, write_block
-from bregdask._store import paths
+from bregdask._store import copies, paths
 from bregdask._tasks.checkpoints import Handle, Stored
+from bregdask._tasks.graphs import consume
 
 T = TypeVar("T")
 INDEX = "index.json"
@@ -42,7 +39,7 @@ class StoredCheckpoints:
     def save(self, name: str, blocks: Sequence[Delayed]) -> list[Handle]:
         folder = f"{name}.{uuid4().hex[:12]}"
         paths.makedirs(f"{self._url}/{folder}")
-        _write(blocks, self._urls(folder, len(blocks)), f"keep-{folder}")
+        consume(f"keep-{folder}", write_block, blocks, self._urls(folder, len(blocks)))
         self._kept[name] = (folder, len(blocks))
         self._save()
         return self._handles(name)
@@ -99,20 +96,6 @@ class StoredCheckpoints:
     def _save(self) -> None:
         self._guard()
         paths.write_json(f"{self._url}/{INDEX}", {"kept": self._kept, "values": self._values})
-
-
-def _write(blocks: Sequence[Delayed], urls: list[str], name: str) -> None:
-    """Make and write each block in one task, so that no block waits in memory."""
-    if not blocks:
-        return
-    graph = dict(HighLevelGraph.merge(*(block.__dask_graph__() for block in blocks)))
-    writes = {
-        (name, number): (write_block, graph[block.key], url)
-        for number, (block, url) in enumerate(zip(blocks, urls, strict=True))
-    }
-    needed, _ = cull(graph | writes, list(writes))
-    # A plain dict would be hashed, and hashing a task that reads rows loads them into the client.
-    get_scheduler(collections=blocks)(HighLevelGraph.from_collections(name, needed), list(writes))
 
 
 def _readable(url: str) -> bool:

@@ -1,6 +1,6 @@
-"""Copies of blocks from an object store on this machine's disk, so that each is fetched once.
+"""Copies of files from an object store on this machine's disk, so that each is fetched once.
 
-A block never changes under its URL. The files have no names, so none outlives the process.
+The content behind a URL must never change. The copies have no names, so none outlives the process.
 """
 
 import mmap
@@ -13,8 +13,6 @@ from typing import IO, NamedTuple
 
 import dask
 import numpy as np
-
-from bregdask._tasks.resources import current_worker
 
 IDLE_SECONDS = 600.0  # after which a copy is deleted
 _MOST_FILES = 128  # each stays open
@@ -41,9 +39,10 @@ def get(url: str) -> np.ndarray | None:
 
 
 def put(url: str, content: np.ndarray) -> None:
-    """Without room for a copy, the block is fetched again when it is needed."""
+    """Without room for a copy, the file is fetched again when it is needed."""
     with suppress(OSError):
-        room = shutil.disk_usage(folder := _folder()).free * _SHARE - len(content)
+        folder = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+        room = shutil.disk_usage(folder).free * _SHARE - len(content)
         if room < 0:
             return
         file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
@@ -72,10 +71,3 @@ def _sweep() -> None:
                 forget(url)
             if not _copies:
                 return _sweeping.release()
-
-
-def _folder() -> str:
-    """Where Dask itself would spill."""
-    if worker := current_worker():
-        return worker.local_directory
-    return dask.config.get("temporary-directory", None) or tempfile.gettempdir()
