@@ -10,7 +10,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import chain
 from threading import Lock
 
 import numpy as np
@@ -37,11 +36,12 @@ def _block() -> Block:
     return make_block(_points(), codes, codes)
 
 
-def _screens(metric: Metric) -> None:
+def _screens(metric: Metric, threshold: float) -> None:
     scan = CpuScan(metric, _block(), None)
     scan.rows.thresholds[:] = np.inf
-    for _ in chain(scan.guesses(1), scan.batches()):
-        pass
+    list(scan.guesses(1))
+    scan.rows.thresholds[:] = threshold
+    list(scan.batches())
 
 
 def _lists(k: int) -> None:
@@ -77,11 +77,11 @@ STEPS: dict[str, list[Callable[[], None]]] = {
     "search": [partial(_lists, 1)],
     "model": [
         _votes,
-        partial(_screens, Manhattan()),
+        partial(_screens, Manhattan(), 0),
         _maps,
         partial(_lists, 1),
         _ties,
-        partial(_screens, Euclidean()),
+        partial(_screens, Euclidean(), np.inf),
         partial(_lists, LARGE_K),
     ],
 }

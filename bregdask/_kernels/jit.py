@@ -18,7 +18,9 @@ from bregdask._kernels.cache import Cache
 
 
 class _Kernel(CPUDispatcher):
-    def get_call_template(self, args: tuple, kws: dict) -> Any:
+    _cache: Cache
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
         """Numba would compile it again for each constant that another kernel passes."""
         return super().get_call_template(tuple(map(types.unliteral, args)), kws)
 
@@ -26,7 +28,7 @@ class _Kernel(CPUDispatcher):
         with global_compiler_lock, ExitStack() as self._cache.held:
             return super().compile(sig)
 
-    def __reduce__(self) -> str:
+    def __reduce__(self) -> Any:
         """By name. A copy on a worker would have no cache."""
         return self.py_func.__qualname__
 

@@ -6,13 +6,13 @@ The figures are rough, and good to about a factor of two. They decide speed, nev
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bregdask._kernels.metrics import Euclidean, Manhattan, Metric
+from bregdask._kernels.metrics import Dot, Euclidean, Manhattan, Metric
 from bregdask._kernels.screens.choice import choose
 from bregdask._kernels.sketch import WIDTHS
 
 HERTZ = 3e9
 GRAPH_CYCLES = 5e7  # of the shortest search through Dask
-_OTHER_METRICS = 4  # times as long as the two that have a screen of their own
+_OTHER_METRICS = 2  # times as long as those that the screen computes itself
 _UNORDERED = 6  # Brute force rescores about 12 rows for each neighbour, and cells about 2.
 
 
@@ -41,7 +41,7 @@ class Cost(NamedTuple):
 def pair_cycles(metric: Metric, width: int, pace: int | None = None) -> float:
     """To screen one pair of vectors by brute force, at a back end's pace or else this CPU's."""
     cycles = product_cycles(width, pace) * (0.6 if width in WIDTHS else 1)
-    return cycles if isinstance(metric, Euclidean | Manhattan) else cycles * _OTHER_METRICS
+    return cycles if isinstance(metric, Dot | Euclidean | Manhattan) else cycles * _OTHER_METRICS
 
 
 def product_cycles(width: int, pace: int | None = None) -> float:

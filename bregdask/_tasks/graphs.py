@@ -29,9 +29,9 @@ def task(name: str, work: Callable[..., Any], *inputs: Any) -> Any:
     if not all(each is None or isinstance(each, Delayed | partial) for each in inputs):
         return dask.delayed(work, pure=False)(*inputs, dask_key_name=key)
     # As most tasks are. `delayed` would search these too, which takes several times as long.
-    needed = [each for each in inputs if isinstance(each, Delayed)]
+    needed: list[Any] = [each for each in inputs if isinstance(each, Delayed)]
     arguments = (TaskRef(each.key) if isinstance(each, Delayed) else each for each in inputs)
-    layer = {key: Task(key, work, *arguments)}
+    layer: dict[Any, Any] = {key: Task(key, work, *arguments)}
     return Delayed(key, HighLevelGraph.from_collections(key, layer, needed))
 
 
@@ -83,7 +83,7 @@ def as_chunks(name: str, blocks: Sequence[Delayed], axes: int) -> Any:
 
     It has one layer, where `from_delayed` would make and merge several for each block.
     """
-    keys = ((name, number, *[0] * (axes - 1)) for number in range(len(blocks)))
+    keys: list[Any] = [(name, number, *[0] * (axes - 1)) for number in range(len(blocks))]
     layer = {key: Alias(key, block.key) for key, block in zip(keys, blocks, strict=True)}
     return HighLevelGraph.from_collections(name, layer | _tasks_of(blocks))
 

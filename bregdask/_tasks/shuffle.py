@@ -97,28 +97,24 @@ def shuffle(
     `blocks` gives the first ones, each `split` by all the keys. It is not called if an interrupted
     run got further.
     """
-
-    def after(count: int) -> Sequence[Handle]:
-        if not count:
-            return blocks()
-        last = count == len(passes)
-        if (saved := checkpoints.load(own := name if last else f"{name}-pass-{count}")) is None:
-            inputs = after(count - 1)
-            saved = checkpoints.save(
-                own,
-                [
-                    task(
-                        "shuffle",
-                        partial(_gather, part.keys, finish(part) if last else None),
-                        *(inputs[n] for n in part.inputs),
-                    )
-                    for part in passes[count - 1]
-                ],
-            )
-            checkpoints.discard(f"{name}-pass-{count - 1}")
-        return saved
-
-    return list(after(len(passes)))
+    names = [*(f"{name}-pass-{count}" for count in range(1, len(passes))), name]
+    saved = checkpoints.names()
+    done = max((count for count, own in enumerate(names, 1) if own in saved), default=0)
+    handles = (checkpoints.load(names[done - 1]) or []) if done else blocks()
+    for number, parts in enumerate(passes[done:], done):
+        ends = [finish(part) if parts is passes[-1] else None for part in parts]
+        handles = checkpoints.save(
+            names[number],
+            [
+                task(
+                    "shuffle", partial(_gather, part.keys, end), *(handles[n] for n in part.inputs)
+                )
+                for part, end in zip(parts, ends, strict=True)
+            ],
+        )
+        if number:
+            checkpoints.discard(names[number - 1])
+    return list(handles)
 
 
 def _gather(keys: range, finish: Finish | None, *blocks: Any) -> Arrays:

@@ -19,7 +19,7 @@ def loaded():
     return {(each.__name__, str(own)) for each in kernels for own in each.signatures}
 
 x, y = load_digits(return_X_y=True)
-bd.predict(bd.tune(x[:900], y[:900]), x[900:999])
+bd.predict(bd.tune(bd.as_features(x[:900], y[:900])), x[900:999])
 bd.nearest_neighbors(np.r_[x[:999] / 1e6, x[:9]] + 1, "manhattan")
 bd.nearest_neighbors(np.r_[x[:999] / 1e6, x[:9]] + 1, "euclidean")
 needed = loaded()

@@ -1,5 +1,8 @@
 """A search that prunes gives the bits that comparing every pair gives, with far less work."""
 
+import gc
+import tracemalloc
+
 import hooks
 import numpy as np
 import oracle
@@ -156,3 +159,18 @@ def test_worker_processes_prune_in_memory_and_in_a_store(tmp_path):
             xr.testing.assert_equal(result.compute(), expected)
         compiled = client.run(hooks.compiled_searches())
     assert list(compiled.values()) == [1, 1]
+
+
+def test_a_search_in_memory_lets_go_of_what_it_no_longer_needs():
+    x, how = np.random.default_rng(0).random((60_000, 2)), {"block_rows": 8000, **PRUNED}
+    bd.nearest_neighbors(x[:9000], "euclidean", 20, **how)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        result = bd.nearest_neighbors(x, "euclidean", 20, **how)
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < 1.2 * result.nbytes
+    assert peak < 2.2 * result.nbytes

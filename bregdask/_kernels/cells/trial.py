@@ -14,7 +14,7 @@ from bregdask._kernels.topk import TopK
 SAMPLE_ROWS = 2**14
 _TRIAL_CELL, _TRIAL_CELLS, _LARGEST_TRIAL_K = 64, 10, 16
 _HOPELESS = 3  # times the cost of comparing every pair; a larger sample would not help
-_MAPPED = 3  # times as long by mapped points, as `pair_cycles` has a factor for their measures
+_MAPPED = 3  # times as long where the cells hold points that the vectors are mapped to
 
 
 class Estimate(NamedTuple):

@@ -17,7 +17,7 @@ from bregdask._kernels.cells.search import improve
 from bregdask._kernels.cells.tree import count_reaching, reaching
 from bregdask._kernels.topk import TopK, thresholds_of
 from bregdask._neighbors.found import in_source_order
-from bregdask._neighbors.pruned.partition import Partition, tree_of
+from bregdask._neighbors.pruned.partition import Block, Partition, tree_of
 from bregdask._tasks.checkpoints import Arrays, Handle, fetch
 from bregdask._tasks.graphs import bundled, for_each, task
 from bregdask._tasks.shuffle import plan_shuffle, shuffle, split
@@ -25,14 +25,27 @@ from bregdask._tasks.shuffle import plan_shuffle, shuffle, split
 
 def nearest_by_cells(partition: Partition) -> list[Handle]:
     """The final state of each chunk of queries."""
-    search, plan, checkpoints = (
-        partition.search,
-        partition.plan,
-        partition.search.context.checkpoints,
-    )
-    queries, reference = partition.blocks(
-        search.earlier and partial(search.earlier.start, k=plan.k)
-    )
+    search, plan = partition.search, partition.plan
+    # Only this list refers to the cells, so that they can go before the lists are copied.
+    sides = [*partition.blocks(search.earlier and partial(search.earlier.start, k=plan.k))]
+
+    def work() -> list[Handle]:
+        passes = plan_shuffle(np.array([block.counts for block in sides[0]]), plan.block_rows)
+        lists = _lists(partition, *sides)
+        if not search.context.stored:  # Else a run that resumes would look for them.
+            sides.clear()
+            partition.clear()
+        name, checkpoints = f"{search.tag}-found", search.context.checkpoints
+        return shuffle(name, lambda: lists, passes, lambda _: in_source_order, checkpoints)
+
+    found = search.run(work)
+    partition.clear()
+    return found
+
+
+def _lists(partition: Partition, queries: list[Block], reference: list[Block]) -> list[Handle]:
+    """The final state of each block of queries, split by the chunks that its rows came from."""
+    search, plan = partition.search, partition.plan
     homes, are_old = (np.array(each) for each in list(zip(*reference, strict=True))[1:3])
     handles = [block.handle for block in reference]
     every = bundled(handles) if search.context.stored else None
@@ -55,25 +68,16 @@ def nearest_by_cells(partition: Partition) -> list[Handle]:
     def near(number: int) -> Delayed:
         return searched(number, None, np.flatnonzero(homes == queries[number].leaf), _with_needs)
 
-    def work() -> list[Handle]:
-        states = search.in_batches("near", len(queries), near)
-        needs = cache(partial(for_each, "needs", _needs, [[state] for state in states]))
-        starts = np.array([chunk.start for chunk in plan.query_blocks])
+    states = search.in_batches("near", len(queries), near)
+    needs = cache(partial(for_each, "needs", _needs, [[state] for state in states]))
+    starts = np.array([chunk.start for chunk in plan.query_blocks])
 
-        def far(number: int) -> Delayed:
-            counts = needs()[number][homes] * (homes != queries[number].leaf)
-            order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-            return searched(number, states[number], order, partial(_by_chunk, starts))
+    def far(number: int) -> Delayed:
+        counts = needs()[number][homes] * (homes != queries[number].leaf)
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        return searched(number, states[number], order, partial(_by_chunk, starts))
 
-        passes = plan_shuffle(np.array([block.counts for block in queries]), plan.block_rows)
-        blocks = partial(search.in_batches, "far", len(queries), far)
-        return shuffle(
-            f"{search.tag}-found", blocks, passes, lambda part: in_source_order, checkpoints
-        )
-
-    found = search.run(work)
-    partition.clear()
-    return found
+    return search.in_batches("far", len(queries), far)
 
 
 def _search(

@@ -7,8 +7,8 @@ only some of the arrays reads only their bytes.
 """
 
 import json
-import math
 import struct
+import sys
 
 import google_crc32c
 import numpy as np
@@ -92,7 +92,7 @@ def _arrays(url: str, head: np.ndarray, prefix: str) -> Arrays:
     return block
 
 
-def _read(url: str, start: int = 0, stop: float = math.inf) -> np.ndarray:
+def _read(url: str, start: int = 0, stop: int = sys.maxsize) -> np.ndarray:
     """As many of these bytes as there are."""
     filesystem, path = paths.resolve(url)
     with filesystem.open(path, "rb", cache_type="none") as file:
