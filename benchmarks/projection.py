@@ -38,6 +38,7 @@ from bregdask._neighbors.ivf.recall import Setting
 from bregdask._neighbors.plan import Plan
 from bregdask._runtime.runner import run
 from bregdask._store.store import chunk_rows
+from bregdask._tasks.checkpoints import fetch
 from bregdask._tasks.rows import chunked
 
 ROWS, WORKERS, THREADS, BLOCKS, BLOCK_ROWS = 10**8, 125, 8, 1000, 32
@@ -120,7 +121,10 @@ def stubs(name: str) -> dict[str, Any]:
         "_neighbors.ivf.recall.least_setting": lambda *_: Setting(1, 10, 0, 0),
         "_neighbors.ivf.probing._search": lists,
     }
-    exact = {f"_neighbors.brute.nearest.{step}": lists for step in ("_search", "_merge")}
+    exact = {
+        "_neighbors.brute.nearest._search": lists,
+        "_neighbors.brute.nearest._merge": lambda _, state, *__: fetch(state),
+    }
     return every | (exact if name == "exact" else {})
 
 
