@@ -211,7 +211,7 @@ def test_an_unencrypted_address_is_bad_input_where_tls_is_required(steady, job):
 
 def test_a_scheduler_that_does_not_answer_is_refused(job, out):
     silent = f"tcp://127.0.0.1:{free_port()}"
-    with pytest.raises(TransientError, match="did not answer within 1 s"):
+    with pytest.raises(TransientError, match=r"did not answer within 1 s \([^<]*$"):
         run(job.but(scheduler=silent, wait=1))
     assert not out.exists()
     assert dask.delayed(abs)(-1).compute() == 1

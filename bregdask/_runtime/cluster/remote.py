@@ -1,6 +1,7 @@
 """A command's own client on someone's cluster, which is checked before any work."""
 
 import logging
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -121,9 +122,10 @@ def _join(address: str, wait: float) -> WatchedClient:
             "distributed.comm.require-encryption. Give the scheduler's tls:// address."
         ) from error
     except OSError as error:
+        cause = re.sub(r"in <.*?>: ", "", str(error.__cause__ or error))  # Dask names its connector
         raise TransientError(
             f"The Dask scheduler at {address} did not answer within {max(wait, 1):g} s "
-            f"({error.__cause__ or error}). Check the address and any TLS settings, or give a "
+            f"({cause}). Check the address and any TLS settings, or give a "
             f"longer {option('wait')}."
         ) from error
     except (ValueError, TypeError) as error:

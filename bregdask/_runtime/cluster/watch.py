@@ -72,7 +72,7 @@ class _Watch:
             if seconds > self._drop_after and client.run_on_scheduler(
                 _drop, name, client.id, callback_timeout=limit
             ):
-                logger.warning("Dropped worker %s. The others take over its tasks.", name)
+                logger.warning("Dropped worker %s, which needs a restart. The others go on.", name)
 
 
 async def _drop(worker: str, client: str, dask_scheduler: Any) -> bool:

@@ -46,8 +46,7 @@ class WorkerChecks:
         elif self._deadline is None:
             self._deadline = time.monotonic() + self._job.wait
         elif time.monotonic() > self._deadline:
-            remedy = f"Start some with `dask worker {self._job.scheduler}`, or give a longer "
-            remedy += option("wait")
+            remedy = f"Start some with `dask worker`, or give a longer {option('wait')}"
             if states(self._client):
                 remedy = "All have paused for lack of memory. Restart them, or give them more"
             raise TransientError(

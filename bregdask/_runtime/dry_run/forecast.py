@@ -5,6 +5,7 @@ from inspect import getdoc
 from bregdask._errors import format_duration, format_size
 from bregdask._neighbors.strategy import SUGGESTED_RECALL, is_worth_saying
 from bregdask._options import Planning
+from bregdask._results.wording import count
 from bregdask._runtime.dry_run.costs import Planned, Planner
 from bregdask._runtime.dry_run.sampling import sample_of
 from bregdask._runtime.job import Job, Searching
@@ -27,8 +28,8 @@ def forecast(job: Job) -> str:
     most = "at most " if size.at_most else ""
     lines = {
         "Input": shape if queries is None else f"{shape}, and {about}{queries:,} queries",
-        "Cluster": f"{resources.threads:,} threads; {format_size(resources.worker_memory)} for "
-        f"a worker of {resources.worker_threads}",
+        "Cluster": f"{count(resources.threads, 'thread')}; each worker has "
+        f"{resources.worker_threads}, and {format_size(resources.worker_memory)}",
         "Output": f"{most}{format_size(size.output_bytes)} before compression",
     }
     if not (searches := job.searches(size, width)):
