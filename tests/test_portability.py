@@ -41,5 +41,5 @@ print(choose(128)[0].name)
 
 @pytest.mark.slow
 def test_every_module_imports_and_a_search_is_planned_on_another_system():
-    output = subprocess.check_output([sys.executable, "-c", SCRIPT], text=True)
+    output = subprocess.check_output([sys.executable, "-Pc", SCRIPT], text=True)
     assert output.split() == ["neon-float32"]

@@ -31,7 +31,7 @@ print(len(needed) > 20, loaded() - needed)
 
 @pytest.mark.slow
 def test_the_steps_compile_only_what_jobs_call():
-    assert subprocess.check_output([sys.executable, "-c", COMPARED], text=True) == "True set()\n"
+    assert subprocess.check_output([sys.executable, "-Pc", COMPARED], text=True) == "True set()\n"
 
 
 @pytest.mark.parametrize(("cores", "processes"), [(1, 0), (2, 1), (64, 3)])

@@ -107,4 +107,4 @@ def test_a_process_forked_during_a_task_gets_its_threads_back():
                 os._exit(library._get_symbol("openblas_get_num_threads")())
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
-    assert subprocess.check_output([sys.executable, "-c", script], timeout=120).strip() == b"3"
+    assert subprocess.check_output([sys.executable, "-Pc", script], timeout=120).strip() == b"3"

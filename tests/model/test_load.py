@@ -193,5 +193,7 @@ from bregdask.sklearn import load
 row = {NEW.drop(columns=["sold", "town"]).iloc[1].to_dict()} | dict(sold="", town="")
 print(load({str(folder / "numbers.zarr")!r}).predict(row).shape)
 """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [sys.executable, "-Pc", code], capture_output=True, text=True, check=False
+    )
     assert done.stdout == "(1,)\n", done.stderr

@@ -171,5 +171,5 @@ for name, *rest in (["show"], ["errors"], ["runs"], ["neighbors", "0"]):
 heavy = {{"prefect", "numba", "distributed", "matplotlib", "sklearn"}} & set(sys.modules)
 sys.exit(", ".join(heavy) or None)
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-Pc", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

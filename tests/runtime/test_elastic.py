@@ -81,5 +81,5 @@ bd.nearest_neighbors([[1, 0], [0, 1], [1, 1]])
 @pytest.mark.slow
 def test_a_function_plans_from_the_limit_on_its_memory():
     """Dask reads a container's limit and this one alike, and only this one needs no privilege."""
-    done = subprocess.run([sys.executable, "-c", LIMITED], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-Pc", LIMITED], capture_output=True, text=True)
     assert "its limit of 100 MB" in done.stderr

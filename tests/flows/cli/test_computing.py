@@ -50,7 +50,7 @@ def loaded_by(line):
         f"from {SCRIPT.module} import {SCRIPT.attr} as main; main()"
     )
     done = subprocess.run(
-        [sys.executable, "-c", script, *shlex.split(line)], capture_output=True, text=True
+        [sys.executable, "-Pc", script, *shlex.split(line)], capture_output=True, text=True
     )
     return done.returncode, set(done.stdout.splitlines()[-1].split())
 
