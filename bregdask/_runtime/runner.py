@@ -105,6 +105,8 @@ def run(
 ) -> Outcome:
     """Bring `job.out` up to date. Raises `InputError`, or `TransientError` if a rerun may pass."""
     check(job)
+    if job.scheduler is not None:  # Python can lose a Ctrl-C in an import, so not under the lease.
+        import bregdask._runtime.cluster.remote  # noqa: F401
     out, keeper = paths.absolute(job.out), Timekeeper(monitor)
 
     def attempt() -> Outcome:
