@@ -16,7 +16,7 @@ from llvmlite import ir
 from bregdask._kernels import jit
 from bregdask._kernels.screens import choice
 from bregdask._kernels.screens.backend import Backend
-from bregdask._kernels.screens.tile import Tile
+from bregdask._kernels.screens.tile import tile_of
 
 LINUX = "aarch64-unknown-linux-gnu"
 CPUS = ["neoverse-n1", "neoverse-v1", "neoverse-n2", "neoverse-v2"]
@@ -41,7 +41,7 @@ def assembly(backend: Backend, target: jit.Target) -> str:
     function = ir.Function(module, signature, "tile")
     builder = ir.IRBuilder(function.append_basic_block())
     with mock.patch.object(jit, "target", return_value=target):
-        builder.ret(Tile(builder, backend, *function.args[:2]).survivors(*function.args[2:]))
+        builder.ret(tile_of(builder, backend, *function.args[:2]).survivors(*function.args[2:]))
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

@@ -15,7 +15,7 @@ from scipy.linalg import eigh
 from bregdask._kernels.blas import one_blas_thread
 from bregdask._kernels.cells.clustering import cluster
 from bregdask._kernels.metrics import middle
-from bregdask._kernels.screens.choice import choose, choose_for_pairs
+from bregdask._kernels.screens.choice import choose, choose_for_bytes
 from bregdask._kernels.screens.refine import round_whole
 
 SAMPLE_ROWS = 4096
@@ -76,9 +76,7 @@ def _cheapest(
         return np.count_nonzero(close) / len(close)
 
     # Rounding lets more pairs through, and so do thresholds that have yet to fall.
-    refining = (
-        4 * math.log(2 + reference / len(x)) * (30 + 1.5 * width / choose_for_pairs(width).pace)
-    )
+    refining = 4 * math.log(2 + reference / len(x)) * (30 + 1.5 * width / choose_for_bytes().pace)
     screening = pairs_a_row / choose(width)[0].pace
     tiles = min(1, 4 * passing(_COARSE) / len(x))  # the share that the coarse sketch leaves
     costs = {0: 0.75 * screening * width} | {

@@ -7,9 +7,9 @@ from numba import njit
 from scipy.spatial.distance import cdist
 
 from bregdask._kernels import jit
-from bregdask._kernels.screens import arm, choice
+from bregdask._kernels.screens import amx, arm, choice
 from bregdask._kernels.screens.pack import PANEL, Points, as_rows, interleave, pack
-from bregdask._kernels.screens.tile import tile_values
+from bregdask._kernels.screens.tile import begin_tiles, end_tiles, tile_values
 
 FUSED = [name for name, backend in choice.BACKENDS.items() if backend.step]
 GAPS = sorted({choice.BACKENDS[name].manhattan.name for name in FUSED})
@@ -39,7 +39,7 @@ def in_plain_code(builder, name, result, *operands):
 @pytest.fixture(params=FUSED + GAPS)
 def backend(request, monkeypatch):
     backend = choice.TILES[request.param]
-    if backend.needs <= jit.cpu_features() | arm.features():
+    if backend.needs <= jit.cpu_features() | amx.features() | arm.features():
         return backend
     if "neon" not in backend.needs:
         pytest.skip(f"this machine cannot run {backend.name}")
@@ -57,10 +57,15 @@ def packed(values, backend):
 
 
 def test_a_tile_holds_the_exact_sum_of_each_pair(backend):
-    run = njit(lambda tag, a, b, steps, out, stride: tile_values(tag, a, b, steps, out, stride))
+    @njit
+    def run(tag, a, b, steps, out, stride):
+        begin_tiles(tag)
+        tile_values(tag, a, b, steps, out, stride)
+        end_tiles(tag)
+
     random, gaps, top = np.random.default_rng(0), backend.name in GAPS, backend.levels or 100
     low = 0 if gaps else -top
-    for width in (1, 8, 12, 37):
+    for width in (1, 8, 12, 37, 64, 130):
         x, y = random.integers(low, top + 1, size=(2, PANEL, width))
         x[-2:], y[-2:] = [[low], [top]], [[low], [top]]
         biases = random.integers(-1000, 1000, size=(2, PANEL)).astype(backend.word)

@@ -16,12 +16,19 @@ from numba import types
 from bregdask._kernels.filters import sees, unfiltered
 from bregdask._kernels.jit import borrowing, call, cgutils, intrinsic, kernel
 from bregdask._kernels.memory import aligned_empty, prefetch
-from bregdask._kernels.screens.choice import choose_for_pairs
-from bregdask._kernels.screens.tile import Tile, backend_of, lowest_bit, tile_shape
+from bregdask._kernels.screens.choice import choose_for_bytes
+from bregdask._kernels.screens.tile import (
+    backend_of,
+    begin_tiles,
+    end_tiles,
+    lowest_bit,
+    tile_of,
+    tile_shape,
+)
 
 _NEVER = 2**31 - 1  # a closeness that nothing has, and the position of no row
 _LANES = 8  # keys that move at once, and so a list is padded to a multiple
-_SPARE = 8  # rows after the last, since a tile may reach past it
+_SPARE = 32  # rows after the last, since a tile may reach past it
 
 
 class InvertedLists(NamedTuple):
@@ -68,7 +75,7 @@ class Shortlists:
         filters: np.ndarray | None = None,
     ) -> None:
         self.filters = unfiltered(len(codes)) if filters is None else filters
-        self._backend, self._groups = choose_for_pairs(codes.shape[1]), groups
+        self._backend, self._groups = choose_for_bytes(codes.shape[1]), groups
         self._words = (codes.view(np.uint8) + np.uint8(self._backend.unsigned_shift)).view(np.int32)
         self._padded = aligned_empty(
             (len(codes), -(-places // _LANES) * _LANES), np.dtype(np.int64)
@@ -79,7 +86,9 @@ class Shortlists:
     def scan(self, lists: InvertedLists, probes: np.ndarray) -> None:
         """`probes` has each query's cells. Those that are not among these lists are passed over."""
         backend = self._backend
-        columns = aligned_empty((self._words.shape[1], backend.columns), self._words.dtype)
+        steps = backend.words(4 * self._words.shape[1])
+        columns = aligned_empty((steps, backend.columns), self._words.dtype)
+        columns[...] = 0
         bias = lists.bias - backend.unsigned_shift * lists.total
         asking = _by_cell(probes, lists.cells[0], lists.cells[-1] + 1)
         queries = self._words, self._groups, self.filters, *asking
@@ -120,7 +129,7 @@ def _survivors(
 ) -> ir.Value:
     """The rows are multiplied where they lie, so no back end has them interleaved."""
     backend = replace(backend_of(tag), interleaved_rows=False)
-    return Tile(builder, backend, rows, columns).survivors(steps, masks, out)
+    return tile_of(builder, backend, rows, columns).survivors(steps, masks, out)
 
 
 @borrowing
@@ -178,6 +187,7 @@ def _scan(
     cutoffs, own = np.empty(width, np.int32), np.empty(width, np.int32)
     edge, positions = (_at(columns), _at(zeros), _at(cutoffs), _at(own)), lists.positions
     theirs = lists.filters
+    begin_tiles(tag)
     for n, cell in enumerate(lists.cells - lists.cells[0]):
         stop = lists.starts[n + 1]
         for first in range(starts[cell], starts[cell + 1], width):
@@ -213,5 +223,6 @@ def _scan(
                     if key > keys[query, np.uint32(last)] and sees(filters, query, theirs, top + r):
                         _insert(keys, np.int64(query) * places, places, key)
                         cutoffs[column] = keys[query, np.uint32(last)] >> 32
+    end_tiles(tag)
     # Only their addresses were used, which would not keep them alive.
     zeros[0] = never[0] + own[0]

@@ -64,6 +64,8 @@ class Backend:
     unsigned_shift: int = 0  # added to the columns' bytes, for a step that wants them unsigned
     interleaved_rows: bool = False  # a tile's rows are laid out as its columns are
     negated: bool = False  # the steps add up what the closeness subtracts
+    line: int = 1  # words of a vector that one matrix instruction takes; 1 if it has none
+    narrowest: int = 0  # features; fewer are left to the next kernel
 
     @property
     def columns(self) -> int:
@@ -72,6 +74,11 @@ class Backend:
     @property
     def word(self) -> type[np.generic]:
         return np.int32 if self.levels else np.float32
+
+    def words(self, width: int) -> int:
+        """Those of a vector, padded to whole steps."""
+        step = self.depth * self.line
+        return -(-width // (4 * step)) * step if self.levels else width
 
     @cached_property
     def tag(self) -> np.ndarray:

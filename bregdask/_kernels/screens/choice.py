@@ -5,7 +5,7 @@ from functools import cache
 
 from bregdask._errors import InputError, suggest
 from bregdask._kernels.jit import cpu_features
-from bregdask._kernels.screens import arm, x86
+from bregdask._kernels.screens import amx, arm, x86
 from bregdask._kernels.screens.backend import Backend, byte_products, less_gap, multiply_add
 
 SETTING = "BREGDASK_KERNEL"
@@ -29,7 +29,7 @@ TILES |= {b.name: b for b in (CELL_TILE, _CELL_GAPS, ANY_INT8)}
 @cache
 def available() -> list[str]:
     """The kernels that Numba can compile for this CPU, best first."""
-    present = cpu_features() | arm.features()
+    present = cpu_features() | amx.features() | arm.features()
     return [name for name, backend in BACKENDS.items() if backend.needs <= present]
 
 
@@ -39,10 +39,12 @@ def choose(width: int) -> list[Backend]:
     if name not in available():
         choices = suggest(name, available())
         raise InputError(f"{SETTING}={name} is not a kernel that this CPU runs. {choices}")
+    if width < BACKENDS[name].narrowest:
+        name = available()[available().index(name) + 1]
     return [backend for backend in KERNELS[name] if not backend.levels or width <= WIDEST_INT8]
 
 
-def choose_for_pairs(width: int) -> Backend:
-    """The back end that multiplies the bytes of one pair of vectors at a time."""
+def choose_for_bytes(width: int = 1) -> Backend:
+    """The back end for bytes where they lie. By default, for one pair of vectors at a time."""
     usable = available()[available().index(choose(width)[0].name) :]
     return next((b for b in map(BACKENDS.get, usable) if b and b.levels and b.depth == 1), ANY_INT8)

@@ -16,7 +16,7 @@ from bregdask._kernels.blocks import Block
 from bregdask._kernels.metrics import Dot, Manhattan, Metric, middle
 from bregdask._kernels.screens import loops
 from bregdask._kernels.screens.backend import Backend
-from bregdask._kernels.screens.choice import choose, choose_for_pairs
+from bregdask._kernels.screens.choice import choose, choose_for_bytes
 from bregdask._kernels.screens.crowds import CROWDED, screen_crowds
 from bregdask._kernels.screens.grid import Grid, fit_grid, pack_on_grid
 from bregdask._kernels.screens.pack import (
@@ -73,7 +73,7 @@ def _levels(metric: Metric, a: Block, b: Block) -> list[_Level]:
 
     whole = (Rounded(s.words, s.terms) for s in (a.sketch, b.sketch))
     first = level(a.sketch.points, b.sketch.points)._replace(
-        refinement=Refinement(choose_for_pairs(a.vectors.shape[1]).tag, *whole),
+        refinement=Refinement(choose_for_bytes().tag, *whole),
         coarse=level(a.sketch.coarse, b.sketch.coarse) if backends[0].step else None,
     )
     return [first, levels[-1]]

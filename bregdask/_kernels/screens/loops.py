@@ -10,7 +10,14 @@ from bregdask._kernels.ranks import rough_kth
 from bregdask._kernels.screens.bounds import edge_terms
 from bregdask._kernels.screens.pack import PANEL, Packed
 from bregdask._kernels.screens.refine import Refinement, refine
-from bregdask._kernels.screens.tile import lowest_bit, tile_shape, tile_survivors, tile_values
+from bregdask._kernels.screens.tile import (
+    begin_tiles,
+    end_tiles,
+    lowest_bit,
+    tile_shape,
+    tile_survivors,
+    tile_values,
+)
 
 BATCH = 2**15  # candidates to collect before they are rescored and the thresholds tighten
 CAPACITY = BATCH + PANEL * PANEL
@@ -87,9 +94,9 @@ def fused_screen(
     left, right, count = found[0], found[1], 0
     ours, theirs, mutual = operands.row_filters, operands.column_filters, operands.mutual
     thresholds = operands.row_thresholds, operands.column_thresholds
-    for t in range(len(tiles)):
-        if count >= BATCH:
-            return t, count
+    t = 0
+    begin_tiles(tag)
+    while t < len(tiles) and count < BATCH:
         a, b = np.int64(tiles[t, 0]), np.int64(tiles[t, 1])
         rows, columns = _terms(operands, a, b, terms)
         row_edge = _edge(operands.rows.words, terms[0], operands.row_groups, a)
@@ -129,7 +136,9 @@ def fused_screen(
             if count - before > budget:
                 overflowed[t], count = True, before
                 break
-    return len(tiles), count
+        t += 1
+    end_tiles(tag)
+    return t, count
 
 
 @kernel
@@ -142,11 +151,13 @@ def fused_closeness(tag: np.ndarray, operands: Operands, a: int, b: int) -> np.n
     rows, columns = _terms(operands, a, b, terms)
     row_edge = _edge(operands.rows.words, terms[0], operands.row_groups, a)
     column_edge = _edge(operands.column_words, terms[1], operands.column_groups, b)
+    begin_tiles(tag)
     for i in range(0, rows, height):
         for j in range(0, columns, width):
             strip = _advance(row_edge, i, steps)
             run = _advance(column_edge, j, steps)
             tile_values(tag, strip, run, steps, np.int64(out[i, j:].ctypes.data), PANEL)
+    end_tiles(tag)
     return out[:rows, :columns]
 
 

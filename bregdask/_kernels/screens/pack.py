@@ -92,8 +92,9 @@ def pack(points: Points, order: np.ndarray, sizes: np.ndarray, backend: Backend)
     panels, width = -(-len(order) // PANEL), len(points.centre)
     largest = np.maximum.reduceat(sizes, np.arange(0, len(sizes), PANEL))
     scale = np.maximum(largest / (backend.levels or 1), SMALLEST_SCALE)
-    steps = -(-width // (4 * backend.depth)) if backend.levels else width
-    words = np.zeros((panels * PANEL, steps * backend.depth), backend.word)
+    steps = backend.words(width)
+    words = aligned_empty((panels * PANEL, steps), np.dtype(backend.word))
+    words[...] = 0
     values = words.view(np.int8) if backend.levels else words
     total, norm, lost = _round(points, order, scale, bool(backend.levels), values)
 

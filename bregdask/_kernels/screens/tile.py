@@ -10,7 +10,7 @@ The intrinsics take addresses, not arrays, which keeps reference counting out of
 An *edge* is one side of the tile: its words, and its biases, cutoffs and groups.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from llvmlite import ir
 from numba import types
 
 from bregdask._kernels.jit import call, cgutils, intrinsic, on_arm
+from bregdask._kernels.screens import amx
 from bregdask._kernels.screens.backend import Backend
 from bregdask._kernels.screens.choice import TILES
 
@@ -83,8 +84,8 @@ class Tile:
     def _bits(self, flags: ir.Value) -> ir.Value:
         return self.builder.zext(self.builder.bitcast(flags, ir.IntType(flags.type.count)), _INT64)
 
-    def closeness(self, words: ir.Value) -> list[list[ir.Value]]:
-        """Of vectors of this many words."""
+    def closeness(self, words: ir.Value) -> Iterable[list[ir.Value]]:
+        """Of vectors of this many words, by row."""
         builder, backend, height = self.builder, self.backend, self.backend.height
         add = builder.add if backend.levels else builder.fadd
         row_bias = [
@@ -139,7 +140,7 @@ class Tile:
 
     def survivors(self, words: ir.Value, masks: ir.Value, out: ir.Value | None = None) -> ir.Value:
         """The body of `tile_survivors`. With any survivor, every closeness is written to `out`."""
-        closeness = self.closeness(words)
+        closeness = list(self.closeness(words))
         found = self._any_survivor(closeness)
         with self.builder.if_then(found, likely=False):
             self._store_masks(closeness, masks)
@@ -159,9 +160,9 @@ class Tile:
         anywhere = reduce(self.builder.or_, hits)
         return self.builder.icmp_unsigned("!=", self._bits(anywhere), _INT64(0))
 
-    def _store_masks(self, closeness: list[list[ir.Value]], address: ir.Value) -> None:
-        """One 64-bit mask for each row, with a bit for each surviving column."""
-        builder = self.builder
+    def _store_masks(self, closeness: Iterable[list[ir.Value]], address: ir.Value) -> ir.Value:
+        """A 64-bit mask for each row, with a bit for each survivor. Returns their union."""
+        builder, union = self.builder, _INT64(0)
         for r, vectors in enumerate(closeness):
             row_cutoff = self._broadcast(self.rows.cutoff, r, self.word)
             row_group = self._broadcast(self.rows.group, r, _INT32)
@@ -174,13 +175,49 @@ class Tile:
                 bits = self._bits(builder.and_(self._reaches(value, lower), apart))
                 mask = builder.or_(mask, builder.shl(bits, _INT64(v * self.backend.lanes)))
             builder.store(mask, self._at(address, 2 * r, _INT64))
+            union = builder.or_(union, mask)
+        return union
 
-    def store_values(self, closeness: list[list[ir.Value]], address: ir.Value, stride: Any) -> None:
+    def store_values(
+        self, closeness: Iterable[list[ir.Value]], address: ir.Value, stride: Any
+    ) -> None:
         for r, vectors in enumerate(closeness):
             for v, value in enumerate(vectors):
                 start = self.builder.mul(stride, _INT64(r))
                 index = self.builder.add(start, _INT64(v * self.backend.lanes))
                 self.builder.store(value, self._at(address, index, value.type), align=4)
+
+
+class _MatrixTile(Tile):
+    """Its sums are too many for the vector registers, so each row is loaded when it is needed."""
+
+    def _stored_sums(self, words: ir.Value) -> ir.Value:
+        (columns,) = self.columns
+        return amx.sums(self.builder, self.rows.words, columns.words, columns.bias, words)
+
+    def _by_row(self, sums: ir.Value) -> Iterator[list[ir.Value]]:
+        builder, width, lanes = self.builder, self.backend.columns, self.backend.lanes
+        for r in range(self.backend.rows):
+            bias = self._broadcast(self.rows.bias, r, self.word)
+            places = (self._at(sums, r * width + c, bias.type) for c in range(0, width, lanes))
+            yield [builder.add(builder.load(place), bias) for place in places]
+
+    def closeness(self, words: ir.Value) -> Iterable[list[ir.Value]]:
+        return self._by_row(self._stored_sums(words))
+
+    def survivors(self, words: ir.Value, masks: ir.Value, out: ir.Value | None = None) -> ir.Value:
+        """So large a tile often has one, and then a first test for any would be wasted."""
+        sums = self._stored_sums(words)
+        union = self._store_masks(self._by_row(sums), masks)
+        found = self.builder.icmp_unsigned("!=", union, _INT64(0))
+        if out is not None:
+            with self.builder.if_then(found):
+                self.store_values(self._by_row(sums), out, _INT64(self.backend.columns))
+        return found
+
+
+def tile_of(builder: ir.IRBuilder, backend: Backend, rows: Any, columns: Any) -> Tile:
+    return (_MatrixTile if backend.line > 1 else Tile)(builder, backend, rows, columns)
 
 
 def backend_of(tag: Any) -> Backend:
@@ -195,6 +232,19 @@ def tile_shape(builder: ir.IRBuilder, tag: Any) -> ir.Value:
     return cgutils.pack_array(builder, [_INT64(backend.rows), _INT64(backend.columns)])
 
 
+@intrinsic(types.void)
+def begin_tiles(builder: ir.IRBuilder, tag: Any) -> None:
+    """A kernel calls this before its first tile, and `end_tiles` after its last."""
+    if backend_of(tag).line > 1:
+        amx.configure(builder)
+
+
+@intrinsic(types.void)
+def end_tiles(builder: ir.IRBuilder, tag: Any) -> None:
+    if backend_of(tag).line > 1:
+        amx.release(builder)
+
+
 @intrinsic(types.boolean)
 def tile_survivors(
     builder: ir.IRBuilder, tag: Any, rows: Any, columns: Any, steps: Any, masks: Any
@@ -203,7 +253,7 @@ def tile_survivors(
 
     `columns` may be two edges end to end. In a mask, the second's bits then follow the first's.
     """
-    return Tile(builder, backend_of(tag), rows, columns).survivors(steps, masks)
+    return tile_of(builder, backend_of(tag), rows, columns).survivors(steps, masks)
 
 
 @intrinsic(types.void)
@@ -211,7 +261,7 @@ def tile_values(
     builder: ir.IRBuilder, tag: Any, rows: Any, columns: Any, steps: Any, out: Any, stride: Any
 ) -> None:
     """Write every pair's closeness to `out`, whose rows are `stride` words apart."""
-    tile = Tile(builder, backend_of(tag), rows, columns)
+    tile = tile_of(builder, backend_of(tag), rows, columns)
     tile.store_values(tile.closeness(steps), out, stride)
 
 

@@ -1,10 +1,12 @@
-"""The back ends for AVX-512 and AVX2. Their int8 instructions multiply unsigned by signed."""
+"""The back ends for AMX, AVX-512 and AVX2. Their int8 instructions multiply unsigned by signed."""
 
+from dataclasses import replace
 from functools import partial
 
 from llvmlite import ir
 
 from bregdask._kernels.jit import call
+from bregdask._kernels.screens import amx
 from bregdask._kernels.screens.backend import Backend, fma, less_gap
 
 
@@ -50,10 +52,21 @@ _avx2_int8 = partial(Backend, vectors=2, lanes=8, manhattan=_AVX2_SAD)
 _VNNI = _avx512_int8(
     "avx512-vnni", _AVX512 | {"avx512vnni"}, _vnni, 6, levels=127, unsigned_shift=127, pace=128
 )
+_AMX = replace(
+    _VNNI,
+    name="amx",
+    needs=_VNNI.needs | {"amx"},
+    rows=2 * amx.SIDE,
+    vectors=2,
+    pace=512,
+    line=amx.SIDE,
+    narrowest=4 * amx.SIDE,
+)
 # Their multiply-add saturates at 32767, and 2 * (90 + 90) * 90 stays below that.
 _AVX512_INT8 = _avx512_int8("avx512", _AVX512, _madd, 4, levels=90, unsigned_shift=90, pace=42)
 _AVX2_INT8 = _avx2_int8("avx2", _AVX2, _madd, 4, levels=90, unsigned_shift=90, pace=32)
 KERNELS = [
+    (_AMX, _AVX512_FLOAT32),
     (_VNNI, _AVX512_FLOAT32),
     (_AVX512_INT8, _AVX512_FLOAT32),
     (_AVX2_INT8, _AVX2_FLOAT32),
