@@ -34,7 +34,7 @@ from bregdask._api import KnnJob
 from bregdask._monitor import Monitor
 from bregdask._neighbors.costs import pair_cycles
 from bregdask._neighbors.found import blank
-from bregdask._neighbors.ivf.recall import Setting
+from bregdask._neighbors.ivf.setting import Setting
 from bregdask._neighbors.plan import Plan
 from bregdask._runtime.runner import run
 from bregdask._store.store import chunk_rows
@@ -118,7 +118,7 @@ def stubs(name: str) -> dict[str, Any]:
         "_tasks.shuffle._gather": lists,
         "_store.paths.os.fsync": lambda _: None,
         "_neighbors.pruned.nearest._search": lists,  # as if each block reached all the others
-        "_neighbors.ivf.recall.least_setting": lambda *_: Setting(1, 10, 0, 0),
+        "_neighbors.ivf.setting.least_setting": lambda *_: Setting(1, 10, 0, 0, 0),
         "_neighbors.ivf.probing._search": lists,
     }
     exact = {

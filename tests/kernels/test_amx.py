@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 
 import bregdask as bd
 from bregdask._kernels import jit
-from bregdask._kernels.ivf.scan import InvertedLists, Shortlists
+from bregdask._kernels.ivf.scan import InvertedLists, Probes, Shortlists
 from bregdask._kernels.screens import amx, arm, choice
 
 pytestmark = pytest.mark.xdist_group("amx")
@@ -118,7 +118,7 @@ def test_codes_that_end_inside_a_line_are_not_multiplied_with_the_next(modelled,
     codes, queries = random.integers(-90, 91, (2, rows, width), np.int8)
     bias, cell, numbers = random.integers(-99, 99, rows), np.arange(rows) // 69, np.arange(rows)
     found = Shortlists(queries, np.full(rows, -1, np.int32), rows, -(2**31))
-    probes = np.tile(np.int32([0, 1]), (rows, 1))
+    probes = Probes.of(np.tile(np.uint16([0, 1]), (rows, 1)), 2)
     found.scan(InvertedLists.of(cell, codes, bias, numbers, numbers), probes)
 
     closeness = queries.astype(int) @ codes.T.astype(int) + bias

@@ -88,13 +88,15 @@ def test_a_row_whose_cells_hold_only_its_own_group_still_gets_its_neighbours():
     assert_reached(result, np.where(groups[:, None] == groups, np.inf, cdist(x, x)))
 
 
-def test_a_crowd_of_equal_rows_is_counted_whole():
+def test_a_large_or_small_crowd_of_equal_rows_is_counted_whole():
     x, labels = X.copy(), np.arange(len(X)) // 100 % 2
-    x[50:350] = x[0]
+    x[50:350], x[480:510] = x[0], x[1]
     result = bd.evaluate(bd.as_features(x, labels), "euclidean", **IVF).isel(measure=0)
     assert result["search_recall"] < 1
     assert (result["ties"][50:350] == 300).all()
     assert (result["ties_correct"][100:200] == 149).all()
+    assert (result["ties"][480:510] == 30).all()
+    assert (result["ties_correct"][500:510] == 9).all()
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +111,11 @@ def test_only_the_seed_changes_the_result(usual):
     assert not bd.nearest_neighbors(X, "cosine", 5, seed=1, **IVF)["neighbor"].equals(
         usual["neighbor"]
     )
+
+
+def test_the_rankings_that_gave_the_rows_their_cells_are_those_of_the_queries(usual, monkeypatch):
+    monkeypatch.setattr("bregdask._neighbors.ivf.probing.rankings", lambda *_: None)
+    xr.testing.assert_equal(bd.nearest_neighbors(X, "cosine", 5, **IVF), usual)
 
 
 def test_a_transform_is_applied_to_the_rows_that_are_rescored():

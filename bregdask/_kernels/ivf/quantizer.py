@@ -1,16 +1,18 @@
 """Vectors as int8 codes, and the centroids that give each code its cells."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bregdask._kernels.ivf.scan import InvertedLists, Shortlists
+from bregdask._kernels.ivf.ranking import GAP_UNIT, NO_CELL, WIDEST_GAP, Ranking
+from bregdask._kernels.ivf.scan import InvertedLists, Probes, Shortlists
 from bregdask._kernels.jit import helper, kernel
 from bregdask._kernels.screens.choice import ANY_INT8
 
 _LEVELS = ANY_INT8.levels
 _UNCLIPPED = 0.98  # of the rows; the others' largest values are cut off
-_SPILL_CHOICES = 8
+SPILL_CHOICES = 8
+_RANKED_CODES = 2**12  # at a time, whose lists stay in the cache
 LOWEST = -(2**31)
 
 
@@ -42,11 +44,12 @@ class Quantizer(NamedTuple):
         radius = np.sqrt(max(limit, 0)) / self.step[0] + np.sqrt(codes.shape[1] / 2) + 2
         return -_distance_bias(codes) - min(radius, 2**17) ** 2 / 2
 
-    def probes(self, codes: np.ndarray, centroids: "Centroids", count: int) -> np.ndarray:
-        """Each query's cells, the likeliest first."""
-        if self.dot[0]:
-            centroids = centroids._replace(bias=self.bias(centroids.codes))
-        return centroids.closest(codes, count)
+    def ranking(self, codes: np.ndarray, centroids: "Centroids", count: int) -> Ranking:
+        """For queries. A dot product is no distance, and so it has no gaps."""
+        if not self.dot[0]:
+            return centroids.ranking(codes, count)
+        cells, _ = centroids._replace(bias=self.bias(centroids.codes)).ranking(codes, count)
+        return Ranking(cells, np.where(cells == NO_CELL, cells, np.uint16(0)))
 
 
 @kernel
@@ -86,7 +89,7 @@ class Centroids(NamedTuple):
 
     def totals(self, codes: np.ndarray) -> np.ndarray:
         """For a step of k-means, each cell's sum of these codes, sum of their biases, and count."""
-        return _totals(codes, self.closest(codes, 1)[:, 0], len(self.codes))
+        return _totals(codes, self.ranking(codes, 1).cells.ravel(), len(self.codes))
 
     @classmethod
     def of_totals(cls, *parts: np.ndarray) -> "Centroids":
@@ -96,18 +99,50 @@ class Centroids(NamedTuple):
         codes = np.rint(means[:, :-1]).astype(np.int8)
         return cls(codes, (_distance_bias(codes) + means[:, -1].astype(np.int64)) // 2)
 
-    def closest(self, codes: np.ndarray, count: int) -> np.ndarray:
-        numbers = np.arange(len(self.codes))
-        found = Shortlists(
-            codes, np.full(len(codes), -1, np.int32), min(count, len(numbers)), LOWEST
-        )
-        one_cell = InvertedLists.of(0 * numbers, self.codes, self.bias, numbers, numbers)
-        found.scan(one_cell, np.zeros((len(codes), 1), np.int32))
-        return found.positions
+    def ranking(self, codes: np.ndarray, count: int) -> Ranking:
+        """The `count` nearest cells. Some lists end early, but none before `SPILL_CHOICES`.
 
-    def homes(self, codes: np.ndarray) -> np.ndarray:
+        Filling a long list from nothing takes as long as the products. So it starts from a floor,
+        the end of a short list among every few centroids, which about 1.6 × `count` cells reach.
+        """
+        count = min(count, len(self.codes))
+        every, some = self._as_one_cell(1), self._as_one_cell(-(-count // 5))
+        out = Ranking(*np.empty((2, len(codes), count), np.uint16))
+        for start in range(0, len(codes), _RANKED_CODES):
+            own = codes[part := slice(start, start + _RANKED_CODES)]
+            short = _closest(own, some, SPILL_CHOICES, LOWEST) if count > SPILL_CHOICES else None
+            found = _closest(own, every, count, short.closeness[:, -1] if short else LOWEST)
+            _fill(out.cells[part], out.gaps[part], own, found.positions, found.closeness)
+        return out
+
+    def _as_one_cell(self, step: int) -> InvertedLists:
+        numbers = np.arange(0, len(self.codes), step)
+        return InvertedLists.of(
+            0 * numbers, self.codes[::step], self.bias[::step], numbers, numbers
+        )
+
+    def homes(self, codes: np.ndarray, ranking: Ranking) -> np.ndarray:
         """Each code's two cells, as (code, 2): the nearest, and one to spill to."""
-        return _spilled(codes, self.codes, self.closest(codes, _SPILL_CHOICES))
+        return _spilled(codes, self.codes, ranking.cells)
+
+
+def _closest(codes: np.ndarray, one_cell: InvertedLists, count: int, floor: Any) -> Shortlists:
+    found = Shortlists(codes, np.full(len(codes), -1, np.int32), count, floor)
+    found.scan(one_cell, Probes.of(np.zeros((len(codes), 1), np.uint16), 1))
+    return found
+
+
+@kernel
+def _fill(
+    cells: np.ndarray, gaps: np.ndarray, codes: np.ndarray, found: np.ndarray, closeness: np.ndarray
+) -> None:
+    for i in range(len(codes)):
+        first = closeness[i, 0]
+        unit = 2 * GAP_UNIT / max(_dot(codes[i], codes[i]) - 2 * first, 1)
+        for rank in range(cells.shape[1]):
+            gap = min((first - closeness[i, rank]) * unit, WIDEST_GAP - 1)
+            cells[i, rank] = NO_CELL if found[i, rank] < 0 else found[i, rank]
+            gaps[i, rank] = WIDEST_GAP if found[i, rank] < 0 else np.int32(gap)
 
 
 @kernel
@@ -132,7 +167,7 @@ def _spilled(codes: np.ndarray, centroids: np.ndarray, nearest: np.ndarray) -> n
         square, along = np.int64(_dot(code, code)), np.int64(_dot(code, first))
         residual = max(square - 2 * along + own[nearest[i, 0]], 1)
         out[i] = nearest[i, 0]
-        for cell in nearest[i, 1:]:
+        for cell in nearest[i, 1:SPILL_CHOICES]:
             product = np.int64(_dot(code, centroids[cell]))
             shared = float(square - along - product + _dot(first, centroids[cell]))
             loss = square - 2 * product + own[cell] + shared * shared / residual

@@ -63,8 +63,23 @@ class InvertedLists(NamedTuple):
         return cls(codes.take(order, 0), bias, total, groups, positions, cells, ends, filters)
 
 
+class Probes(NamedTuple):
+    """The queries by the cells that they probe. Those of cell c start at `starts[c]`."""
+
+    queries: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, probed: np.ndarray, cells: int) -> "Probes":
+        """From (query, probe), in uint16. A number that is no cell's is passed over."""
+        return cls(*_by_cell(probed, cells))
+
+
 class Shortlists:
-    """For each query, the `places` closest codes that reach its `floor` and may be its own."""
+    """For each query, the `places` closest codes that reach its `floor` and may be its own.
+
+    If they all tie, `spare` places take more of that closeness.
+    """
 
     def __init__(
         self,
@@ -73,25 +88,24 @@ class Shortlists:
         places: int,
         floor: Any,
         filters: np.ndarray | None = None,
+        spare: int = 0,
     ) -> None:
         self.filters = unfiltered(len(codes)) if filters is None else filters
         self._backend, self._groups = choose_for_bytes(codes.shape[1]), groups
         self._words = (codes.view(np.uint8) + np.uint8(self._backend.unsigned_shift)).view(np.int32)
-        self._padded = aligned_empty(
-            (len(codes), -(-places // _LANES) * _LANES), np.dtype(np.int64)
-        )
+        shape = len(codes), -(-(places + spare) // _LANES) * _LANES
+        self._padded = aligned_empty(shape, np.dtype(np.int64))
         self._keys = self._padded[:, :places]
         self._padded.T[:] = np.clip(floor, -_NEVER, _NEVER - 1).astype(np.int64) << 32
 
-    def scan(self, lists: InvertedLists, probes: np.ndarray) -> None:
-        """`probes` has each query's cells. Those that are not among these lists are passed over."""
+    def scan(self, lists: InvertedLists, probes: Probes) -> None:
+        """Cells that are not among these lists are passed over."""
         backend = self._backend
         steps = backend.words(4 * self._words.shape[1])
         columns = aligned_empty((steps, backend.columns), self._words.dtype)
         columns[...] = 0
         bias = lists.bias - backend.unsigned_shift * lists.total
-        asking = _by_cell(probes, lists.cells[0], lists.cells[-1] + 1)
-        queries = self._words, self._groups, self.filters, *asking
+        queries = self._words, self._groups, self.filters, *probes
         keys = self._padded, self._keys.shape[1] - 1
         _scan(backend.tag, lists._replace(bias=bias), *queries, columns, *keys)
 
@@ -102,25 +116,55 @@ class Shortlists:
     @property
     def positions(self) -> np.ndarray:
         """Closest first, and -1 for an empty place."""
-        lower = self._keys.astype(np.int32)
-        return np.where(lower == 0, np.int32(-1), _NEVER - lower)
+        return _positions(self._keys)
+
+    def has(self, count: int) -> np.ndarray:
+        """Whether each list has so many codes."""
+        return _positions(self._keys[:, count - 1]) >= 0
+
+    @property
+    def overflowing(self) -> np.ndarray:
+        """Whether a tie fills even the spare places."""
+        return self._padded[:, 0] >> 32 == self._padded[:, -1] >> 32
+
+    def pairs(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each listed code of the `wanted` queries, as its query and its position."""
+        i, keys = _listed(self._padded, self._keys.shape[1], wanted)
+        return i, _positions(keys)
+
+
+def _positions(keys: np.ndarray) -> np.ndarray:
+    lower = keys.astype(np.int32)
+    return np.where(lower == 0, np.int32(-1), _NEVER - lower)
 
 
 @kernel
-def _by_cell(probes: np.ndarray, first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    """The queries that probe each of these cells, and where each cell's start."""
-    starts = np.zeros(stop - first + 2, np.int64)
-    for cell in probes.ravel():
-        if first <= cell < stop:
-            starts[cell - first + 2] += 1
+def _listed(keys: np.ndarray, places: int, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    queries, found, count = np.empty(keys.size, np.int32), np.empty(keys.size, np.int64), 0
+    for query in range(len(keys)):
+        for place in range(keys.shape[1] * wanted[query]):
+            key = keys[query, place]
+            if not key & _NEVER or (place >= places and key >> 32 < keys[query, 0] >> 32):
+                break
+            queries[count], found[count] = query, key
+            count += 1
+    return queries[:count], found[:count]
+
+
+@kernel
+def _by_cell(probed: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
+    """A counting sort. What is passed over counts as one more cell, so that nothing branches."""
+    starts = np.zeros(cells + 3, np.int64)
+    for cell in probed.ravel():
+        starts[np.uint32(min(cell, cells) + 2)] += 1
     starts = starts.cumsum()
-    asking = np.empty(starts[-1], np.uint32)
-    for query in range(len(probes)):
-        for cell in probes[query]:
-            if first <= cell < stop:
-                asking[starts[cell - first + 1]] = query
-                starts[cell - first + 1] += 1
-    return asking, starts
+    queries = np.empty(probed.size, np.uint32)
+    for query in range(len(probed)):
+        for cell in probed[query]:
+            own = np.uint32(min(cell, cells) + 1)
+            queries[np.uint64(starts[own])] = query
+            starts[own] += 1
+    return queries, starts
 
 
 @intrinsic(types.boolean)
@@ -139,7 +183,10 @@ def _at(array: np.ndarray, words: int = 0) -> np.int64:
 
 @intrinsic(types.void)
 def _insert(builder: ir.IRBuilder, keys: Any, start: Any, places: Any, key: Any) -> None:
-    """Add a key to the falling list at this flat index, unless it is there. Nothing branches."""
+    """Add a key to the falling list at this flat index, unless it is there. Nothing branches.
+
+    Of the `places`, only whole vectors are used.
+    """
     kind = ir.VectorType(key.type, _LANES)
     first = builder.bitcast(builder.gep(keys, [start]), kind.as_pointer())
     count, indices = (
@@ -188,7 +235,7 @@ def _scan(
     edge, positions = (_at(columns), _at(zeros), _at(cutoffs), _at(own)), lists.positions
     theirs = lists.filters
     begin_tiles(tag)
-    for n, cell in enumerate(lists.cells - lists.cells[0]):
+    for n, cell in enumerate(lists.cells):
         stop = lists.starts[n + 1]
         for first in range(starts[cell], starts[cell + 1], width):
             cutoffs[:] = _NEVER
@@ -220,8 +267,10 @@ def _scan(
                     waiting ^= (masks[r] == 0) << r
                     query = asking[first + column]
                     key = np.int64(values[r, column]) << 32 | (_NEVER - positions[top + r])
-                    if key > keys[query, np.uint32(last)] and sees(filters, query, theirs, top + r):
-                        _insert(keys, np.int64(query) * places, places, key)
+                    tied = keys[query, 0] >> 32 == keys[query, np.uint32(last)] >> 32
+                    end = places - 1 if tied else last
+                    if key > keys[query, np.uint32(end)] and sees(filters, query, theirs, top + r):
+                        _insert(keys, np.int64(query) * places, end + _LANES, key)
                         cutoffs[column] = keys[query, np.uint32(last)] >> 32
     end_tiles(tag)
     # Only their addresses were used, which would not keep them alive.

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bregdask._kernels.ivf.quantizer import Centroids, Quantizer
+from bregdask._kernels.ivf.quantizer import SPILL_CHOICES, Centroids, Quantizer
+from bregdask._kernels.ivf.ranking import NO_CELL, Ranking
 from bregdask._kernels.ivf.scan import InvertedLists
 from bregdask._kernels.metrics import Dot
 from bregdask._metrics.measure import Measure
@@ -18,6 +19,7 @@ from bregdask._tasks.graphs import bundled, task
 from bregdask._tasks.rows import Codes, chunked, read
 from bregdask._tasks.shuffle import counts_of, joined, plan_shuffle, shuffle, split
 
+RANKED = 48  # cells, or twice or four times as many if the probes need that, and so on
 _FEWEST_IN_A_CELL = 16
 _SAMPLE_A_CELL = 32
 _SCALE_ROWS = 1024
@@ -40,8 +42,9 @@ class InvertedFile(NamedTuple):
         quantizer = Quantizer(*(arrays[name] for name in Quantizer._fields))
         return cls(quantizer, Centroids(*(arrays[name] for name in Centroids._fields)), blocks)
 
-    def probes(self, codes: np.ndarray, count: int) -> np.ndarray:
-        return self.quantizer.probes(codes, self.centroids, count)
+    def ranking(self, codes: np.ndarray, probes: int) -> Ranking:
+        """One that is long enough for so many probes."""
+        return self.quantizer.ranking(codes, self.centroids, ranked_for(probes))
 
     def lists(self) -> Any:
         """Only one block is held at a time, if they come from storage."""
@@ -49,7 +52,25 @@ class InvertedFile(NamedTuple):
 
 
 def cell_count(rows: int) -> int:
-    return max(1, min(int(4 * math.sqrt(rows)), rows // _FEWEST_IN_A_CELL))
+    return max(1, min(int(4 * math.sqrt(rows)), rows // _FEWEST_IN_A_CELL, NO_CELL))
+
+
+def ranked_for(probes: int) -> int:
+    return RANKED << ((probes - 1) // RANKED).bit_length()
+
+
+def ranks_once(search: Search) -> bool:
+    """Whether the rankings that give the rows their cells also serve them as queries."""
+    return search.queries is None and not isinstance(search.measure.metric, Dot)
+
+
+def rankings(search: Search, probes: int) -> list[Handle] | None:
+    """One for each block of queries, if `build` has left any that are long enough."""
+    return search.context.checkpoints.load(f"{search.tag}-rankings") if probes <= RANKED else None
+
+
+def stored_ranking(block: Any) -> Ranking:
+    return Ranking(*fetch(block, "ranking")["ranking"])
 
 
 def build(search: Search, plan: Plan) -> tuple[Handle, Any]:
@@ -62,14 +83,18 @@ def build(search: Search, plan: Plan) -> tuple[Handle, Any]:
         return fitted, bundled(blocks)
     most = _CODES_A_ROW * plan.block_rows
     keys = max(-(-3 * plan.reference // most), min(plan.threads, len(plan.reference_blocks)))
+    ranked = RANKED if ranks_once(search) else SPILL_CHOICES
 
     def coded(chunk: range) -> Any:
-        work = partial(_coded, search.measure, keys, chunk, reference.codes(chunk))
+        work = partial(_coded, search.measure, ranked, keys, chunk, reference.codes(chunk))
         return task("encode", work, reference.rows.source(chunk), fitted)
 
     codes = checkpoints.load(f"{tag}-codes") or checkpoints.save(
         f"{tag}-codes", list(map(coded, plan.reference_blocks))
     )
+    if ranks_once(search) and rankings(search, RANKED) is None:
+        parts = [task("rankings", partial(fetch, prefix="ranking"), block) for block in codes]
+        checkpoints.save(f"{tag}-rankings", parts)
     passes = plan_shuffle(counts_of(codes), most)
     blocks = shuffle(f"{tag}-inverted", lambda: codes, passes, lambda _: _inverted, checkpoints)
     checkpoints.discard(f"{tag}-codes")
@@ -127,6 +152,7 @@ def encoded(measure: Measure, quantizer: Quantizer, x: np.ndarray) -> np.ndarray
 
 def _coded(
     measure: Measure,
+    ranked: int,
     keys: int,
     chunk: range,
     labelled: Codes,
@@ -136,12 +162,12 @@ def _coded(
     """A key stands for some consecutive cells."""
     (quantizer, centroids, _), (_, groups, filters) = InvertedFile.of(fitted), labelled
     codes = encoded(measure, quantizer, read(source))
-    cell = centroids.homes(codes).T.ravel()
+    cell = centroids.homes(codes, ranking := centroids.ranking(codes, ranked)).T.ravel()
     own = {"codes": codes, "bias": quantizer.bias(codes).astype(np.int32), "groups": groups}
     own |= {"positions": np.arange(chunk.start, chunk.stop, dtype=np.int32), "filters": filters}
     twice = {name: np.concatenate([column, column]) for name, column in own.items()}
     key = cell // -(-len(centroids.codes) // keys)
-    return split(range(keys), twice | {"cell": cell, "key": key})
+    return split(range(keys), twice | {"cell": cell, "key": key}) | {"ranking": np.stack(ranking)}
 
 
 def _inverted(parts: list[Arrays]) -> Arrays:

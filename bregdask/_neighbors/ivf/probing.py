@@ -10,15 +10,18 @@ import numpy as np
 from bregdask._kernels.blocks import SourceRows
 from bregdask._kernels.filters import are_asking, stamps_of, unfiltered
 from bregdask._kernels.ivf.quantizer import LOWEST
-from bregdask._kernels.ivf.scan import Shortlists
+from bregdask._kernels.ivf.ranking import NO_CELL, WIDEST_GAP, Ranking
+from bregdask._kernels.ivf.scan import Probes, Shortlists
 from bregdask._kernels.topk import TopK, offer
 from bregdask._metrics.measure import Measure
-from bregdask._neighbors.ivf.build import InvertedFile
+from bregdask._neighbors.ivf.build import InvertedFile, rankings, stored_ranking
 from bregdask._neighbors.pairs import Wanted
 from bregdask._neighbors.search import Search
 from bregdask._tasks.checkpoints import Arrays, fetch
 from bregdask._tasks.graphs import bundled, shared, task
 from bregdask._tasks.rows import Codes, RowMap, read
+
+_TIED_PLACES = 32  # Small crowds of copies are common, and an exact search reads every row.
 
 
 @dataclass(frozen=True)
@@ -28,16 +31,24 @@ class Probing:
     measure: Measure
     k: int
     wanted: Wanted | None
-    probes: int
+    probes: int  # at most
     places: int  # in a shortlist
+    usual_gap: int = WIDEST_GAP  # as in `Ranking.probes`; by default each query takes them all
 
     def shortlists(
-        self, file: InvertedFile, codes: np.ndarray, groups: np.ndarray, filters: np.ndarray
+        self,
+        file: InvertedFile,
+        codes: np.ndarray,
+        ranking: Ranking,
+        groups: np.ndarray,
+        filters: np.ndarray,
     ) -> Shortlists:
         floor = LOWEST if self.wanted is None else file.quantizer.floor(codes, self.wanted.limit)
-        found = Shortlists(codes, groups.copy(), self.places, floor, filters.copy())
-        probes = file.probes(codes, self.probes)
-        probes[~are_asking(filters)] = -1
+        spare = _TIED_PLACES if self.wanted is None else 0
+        found = Shortlists(codes, groups.copy(), self.places, floor, filters.copy(), spare)
+        probed = ranking.probes(self.probes, self.usual_gap)
+        probed[~are_asking(filters)] = NO_CELL
+        probes = Probes.of(probed, len(file.centroids.codes))
         for lists in file.lists():
             found.scan(lists, probes)
         return found
@@ -47,11 +58,9 @@ class Probing:
 
         They have more pairs than places, or fewer rows than k, or a tie that fills their list.
         """
-        positions, closeness, last = found.positions, found.closeness, self.places - 1
         if self.wanted is not None:
-            return positions[:, last] >= 0
-        short, tied = positions[:, self.k - 1] < 0, closeness[:, 0] == closeness[:, last]
-        return (short | tied) & are_asking(found.filters)
+            return found.has(self.places)
+        return (~found.has(self.k) | found.overflowing) & are_asking(found.filters)
 
 
 class _Reference(NamedTuple):
@@ -74,12 +83,13 @@ def searcher(search: Search, probing: Probing, file: Sequence[Any], chunks: list
         rows = bundled(checkpoints.load(name) or checkpoints.save(name, reading))
     starts = np.array([*(part.start for part in parts), len(plain)])
     about = shared(_Reference(starts, reference.rows.transform, reference.labels))
-    asked = queries or reference
+    asked, ranked = queries or reference, rankings(search, probing.probes)
 
     def make(number: int) -> Any:
         chunk = chunks[number]
         work = partial(_search, probing, queries is None, chunk.start, asked.codes(chunk))
-        return task("search", work, asked.rows.source(chunk), about, rows, *file)
+        own = asked.rows.source(chunk), ranked and ranked[number]
+        return task("search", work, *own, about, rows, *file)
 
     return make
 
@@ -92,21 +102,23 @@ def _search(
     probing: Probing,
     unordered: bool,
     first: int,
-    codes: Codes,
+    labelled: Codes,
     source: Any,
+    ranked: Any,
     reference: _Reference,
     rows: Sequence[Any],
     *handles: Any,
 ) -> Arrays:
     """A `TopK` or some pairs, and the positions of the queries that are `unsettled`."""
-    labels, groups, filters = codes
+    labels, groups, filters = labelled
     file, vectors = InvertedFile.of(*handles), probing.measure.vectors(read(source))
-    found = probing.shortlists(file, file.quantizer.encode(vectors), groups, filters)
-    unsettled, positions = probing.unsettled(found), found.positions
-    positions[unsettled] = -1
+    codes = file.quantizer.encode(vectors)
+    ranking = file.ranking(codes, probing.probes) if ranked is None else stored_ranking(ranked)
+    found = probing.shortlists(file, codes, ranking, groups, filters)
+    i, j = found.pairs(~(unsettled := probing.unsettled(found)))
+    del found, codes, ranking
     if probing.wanted is not None and unordered:  # A pair counts for its lower row.
-        positions[positions < first + np.arange(len(positions))[:, None]] = -1
-    i, j = np.nonzero(positions >= 0)[0].astype(np.int32), positions[positions >= 0]
+        i, j = i[lower := j >= first + i], j[lower]
     values = _rescored(probing.measure, vectors, reference, rows, i, j)
     if probing.wanted is not None:
         result = probing.wanted.kept(iter([(first + i, j, values)]), unordered=False)

@@ -17,7 +17,8 @@ from bregdask._monitor import Monitor
 from bregdask._neighbors.found import STORED, Found
 from bregdask._neighbors.ivf.build import build, cell_count
 from bregdask._neighbors.ivf.probing import Probing, searcher
-from bregdask._neighbors.ivf.recall import Setting, Truth, least_setting, sample_size
+from bregdask._neighbors.ivf.recall import Truth, sample_size
+from bregdask._neighbors.ivf.setting import Setting, least_setting
 from bregdask._neighbors.pairs import Parts, TooManyPairsError, Wanted
 from bregdask._neighbors.plan import Plan
 from bregdask._neighbors.search import Search
@@ -73,8 +74,8 @@ class Run:
         source = own.rows.source(range(len(own)))
         return compute(task("calibrate", work, source, *build(self._own, self._plan)))[0]
 
-    def _probing(self, probes: int, places: int) -> Probing:
-        return Probing(self._search.measure, self._search.k, self._wanted, probes, places)
+    def _probing(self, *setting: int) -> Probing:
+        return Probing(self._search.measure, self._search.k, self._wanted, *setting)
 
     @cached_property
     def _samples(self) -> tuple[Truth, Truth] | None:
@@ -119,7 +120,7 @@ class Run:
     def _probed(self) -> tuple[list[Handle], list[np.ndarray]]:
         """Each chunk's result, and its unsettled queries."""
         assert self.setting is not None
-        chunks, probing = self._plan.query_blocks, self._probing(*self.setting[:2])
+        chunks, probing = self._plan.query_blocks, self._probing(*self.setting[:3])
         make = searcher(self._own, probing, build(self._own, self._plan), chunks)
         blocks = self._own.run(partial(self._own.in_batches, "probed", len(chunks), make))
         return blocks, for_each("unsettled", _unsettled, [[block] for block in blocks])

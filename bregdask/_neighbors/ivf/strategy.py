@@ -17,9 +17,10 @@ from bregdask._neighbors.costs import (
     reading_cycles,
 )
 from bregdask._neighbors.found import Found
-from bregdask._neighbors.ivf.build import cell_count
-from bregdask._neighbors.ivf.recall import Setting, sample_size
+from bregdask._neighbors.ivf.build import RANKED, cell_count, ranks_once
+from bregdask._neighbors.ivf.recall import sample_size
 from bregdask._neighbors.ivf.run import Run
+from bregdask._neighbors.ivf.setting import Setting
 from bregdask._neighbors.pairs import Parts, Wanted
 from bregdask._neighbors.plan import Plan, state_bytes
 from bregdask._neighbors.pruned.strategy import Pruned
@@ -87,8 +88,8 @@ class Ivf(Strategy):
         """What text embeddings need, to a factor of two."""
         search = self.search
         probes = 30 * math.sqrt(0.05 / (1 - search.context.recall)) * (search.k / 10) ** 0.3
-        products = probes * 3 * search.shape[0] / cell_count(search.shape[0])
-        return Setting(math.ceil(probes), search.k * 5 // 4 + 2, products, 0)
+        products = probes * 2.2 * search.shape[0] / cell_count(search.shape[0])
+        return Setting(math.ceil(probes), search.k * 5 // 4 + 2, 0, products, 0)
 
     def _pays(self, setting: Setting, *, built: bool = False) -> bool:
         usual = replace(self.search, context=Context(recall=self.search.context.recall, dry=True))
@@ -103,7 +104,9 @@ def _cost(search: Search, setting: Setting, pace: int | None, *, built: bool = F
     plan, width, asked = search.planned(large=True), search.width, search.asked
     rows, cells, chunks = plan.reference, cell_count(plan.reference), len(plan.query_blocks)
     exactly = setting.unsettled * asked + (0 if built else 2 * sample_size(search))
-    pairs = asked * (setting.products + cells) + (0 if built else 2 * rows * cells) + exactly * rows
+    kept = rows if ranks_once(search) else 0  # rankings
+    ranked = (0 if kept and setting.probes <= RANKED else asked) + (0 if built else 2 * rows)
+    pairs = asked * setting.products + ranked * cells + exactly * rows
     mapped = asked + min(asked * setting.places, chunks * rows) + (1 if built else 4) * rows
     return Cost(
         pairs * product_cycles(width, pace),
@@ -116,5 +119,7 @@ def _cost(search: Search, setting: Setting, pace: int | None, *, built: bool = F
         tasks=_TASKS_A_BLOCK * len(plan.reference_blocks) + 2 * chunks,
         blocks=plan.reference_blocks,
         worker_bytes=plan.peak_bytes(search.resources.worker_threads),
-        checkpoint_bytes=4 * (width + 16) * rows + 2 * state_bytes(plan.k) * asked,
+        checkpoint_bytes=4 * (width + 16) * rows
+        + 8 * RANKED * kept
+        + 2 * state_bytes(plan.k) * asked,
     )
