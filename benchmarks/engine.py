@@ -82,6 +82,8 @@ def command() -> None:
 
 def peak(backend: Backend) -> float:
     """Operations a second of the back end's own step, in twelve chains with no load between."""
+    if backend.line > 1:  # A matrix instruction is no step of this kind.
+        return np.nan
     word = ir.IntType(32) if backend.levels else ir.FloatType()
 
     @intrinsic
@@ -118,7 +120,7 @@ def kernels() -> None:
             scan = CpuScan(Euclidean(), *(make_block(v, codes, codes) for v in x))
             scan.rows.thresholds[:] = 0
             seconds, _ = best_time(lambda: list(scan.batches()), 15)  # noqa: B023
-            rate = 2 * rows * rows * width / seconds
+            rate = 2 * rows * rows * width / seconds if choice.choose(width)[0].name == name else 0
             line += f" | {width} features {rate / 1e9:4.0f} ({rate / peaks[name]:4.0%})"
         print(line, "billion operations a second")
     del os.environ[choice.SETTING]

@@ -1,6 +1,6 @@
 """`--recall 0.95` on wide text vectors: each row's 10 nearest under `cosine`, building included.
 
-    python benchmarks/recall.py [peers] [growth] [intervals] [--data NAME...] [--peers ...] [--avx2]
+    python benchmarks/recall.py [PART...] [--data NAME...] [--peers NAME...] [--avx2]
 
 peers      Beside pynndescent, FAISS's HNSW and IVF, and pipnn, each at the cheapest of its settings
            that reaches the recall. They get unit rows in float32. FAISS's time for all the queries
@@ -8,6 +8,7 @@ peers      Beside pynndescent, FAISS's HNSW and IVF, and pipnn, each at the chea
            FEWEST_NEIGHBOURS=40 skips those of pynndescent's settings that are known to fall short.
 growth     The time and the peak memory for 200,000 passages and for two million.
 intervals  Whether the stored interval holds the recall of all rows, over 10 seeds.
+kernels    The exact search with this CPU's best kernel and with its next, such as AMX and VNNI.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from signal import ITIMER_REAL, setitimer
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from embeddings import passages, sentences, words
@@ -185,6 +187,17 @@ def intervals(data: str) -> None:
     print(f"  held in {held} runs of 10; true recall {min(recalls):.4f} to {max(recalls):.4f}")
 
 
+def kernels(data: str) -> None:
+    from bregdask._kernels.screens.choice import SETTING, available
+
+    best = 0.0
+    for name in available()[:2]:
+        with mock.patch.dict(os.environ, {SETTING: name}):
+            seconds, recall, _ = apart(ours, DATA[data], 1)
+        best = best or seconds
+        print(f"  {name:16}{seconds:7.1f} s {seconds / best:5.1f}×  {recall:.3f}", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["peers", "growth", "intervals"])
@@ -193,7 +206,8 @@ if __name__ == "__main__":
     parser.add_argument("--avx2", action="store_true", help="hold everyone to AVX2")
     arguments = parser.parse_args()
     os.environ.update(environment(arguments.avx2))
-    for title, part in ("peers", partial(peers, names=arguments.peers)), ("intervals", intervals):
+    beside = partial(peers, names=arguments.peers)
+    for title, part in {"peers": beside, "intervals": intervals, "kernels": kernels}.items():
         for name in arguments.data if title in arguments.parts else []:
             print(f"{name}: {title}", flush=True)
             part(name)

@@ -44,7 +44,8 @@ def sparse_rows() -> None:
 
 def other_searches() -> None:
     bd.nearest_neighbors(rows, k=100, block_rows=300)
-    bd.nearest_neighbors(rows, k=3, recall=0.5, strategy="ivf")
+    for each in (rows, rng.random((600, 64))):  # AMX takes only the wide ones.
+        bd.nearest_neighbors(each, k=3, recall=0.5, strategy="ivf")
     bd.duplicates(rows)
     bd.pairwise(rows, block_rows=300).compute()
 
