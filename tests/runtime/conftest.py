@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 from runtime import hooks
@@ -14,6 +16,14 @@ class Keeps(list):
     def _saved(self, checkpoints, name, blocks):
         self.append(name)
         self.actions.pop(len(self), lambda: None)()
+
+
+@pytest.fixture
+def caplog(caplog):
+    """The command line keeps its logger's records from the root logger."""
+    logging.getLogger("bregdask").addHandler(caplog.handler)
+    yield caplog
+    logging.getLogger("bregdask").removeHandler(caplog.handler)
 
 
 @pytest.fixture

@@ -166,7 +166,7 @@ def test_a_worker_that_compiles_is_named(steady, caplog):
             while "is compiling" not in caplog.text and time.monotonic() < deadline:
                 time.sleep(0.05)
         [worker] = client.nthreads()
-    assert sum(f"Worker {worker} is compiling" in r.message for r in caplog.records) == 1
+    assert sum(f"Worker {worker} is compiling" in r.message for r in set(caplog.records)) == 1
 
 
 @pytest.fixture
