@@ -106,12 +106,13 @@ class Centroids(NamedTuple):
         the end of a short list among every few centroids, which about 1.6 × `count` cells reach.
         """
         count = min(count, len(self.codes))
-        every, some = self._as_one_cell(1), self._as_one_cell(-(-count // 5))
+        every = self._as_one_cell(1)
+        some = self._as_one_cell(-(-count // 5)) if count > SPILL_CHOICES else None
         out = Ranking(*np.empty((2, len(codes), count), np.uint16))
         for start in range(0, len(codes), _RANKED_CODES):
             own = codes[part := slice(start, start + _RANKED_CODES)]
-            short = _closest(own, some, SPILL_CHOICES, LOWEST) if count > SPILL_CHOICES else None
-            found = _closest(own, every, count, short.closeness[:, -1] if short else LOWEST)
+            floor = LOWEST if some is None else _closest(own, some, SPILL_CHOICES).closeness[:, -1]
+            found = _closest(own, every, count, floor)
             _fill(out.cells[part], out.gaps[part], own, found.positions, found.closeness)
         return out
 
@@ -126,7 +127,9 @@ class Centroids(NamedTuple):
         return _spilled(codes, self.codes, ranking.cells)
 
 
-def _closest(codes: np.ndarray, one_cell: InvertedLists, count: int, floor: Any) -> Shortlists:
+def _closest(
+    codes: np.ndarray, one_cell: InvertedLists, count: int, floor: Any = LOWEST
+) -> Shortlists:
     found = Shortlists(codes, np.full(len(codes), -1, np.int32), count, floor)
     found.scan(one_cell, Probes.of(np.zeros((len(codes), 1), np.uint16), 1))
     return found

@@ -15,7 +15,7 @@ from numba import types
 
 from bregdask._kernels.filters import sees, unfiltered
 from bregdask._kernels.jit import borrowing, call, cgutils, intrinsic, kernel
-from bregdask._kernels.memory import aligned_empty, prefetch
+from bregdask._kernels.memory import aligned, aligned_empty, prefetch
 from bregdask._kernels.screens.choice import choose_for_bytes
 from bregdask._kernels.screens.tile import (
     backend_of,
@@ -102,8 +102,7 @@ class Shortlists:
         """Cells that are not among these lists are passed over."""
         backend = self._backend
         steps = backend.words(4 * self._words.shape[1])
-        columns = aligned_empty((steps, backend.columns), self._words.dtype)
-        columns[...] = 0
+        columns = aligned(np.zeros((steps, backend.columns), self._words.dtype))
         bias = lists.bias - backend.unsigned_shift * lists.total
         queries = self._words, self._groups, self.filters, *probes
         keys = self._padded, self._keys.shape[1] - 1

@@ -83,16 +83,16 @@ def build(search: Search, plan: Plan) -> tuple[Handle, Any]:
         return fitted, bundled(blocks)
     most = _CODES_A_ROW * plan.block_rows
     keys = max(-(-3 * plan.reference // most), min(plan.threads, len(plan.reference_blocks)))
-    ranked = RANKED if ranks_once(search) else SPILL_CHOICES
+    keeps_ranking = ranks_once(search)
 
     def coded(chunk: range) -> Any:
-        work = partial(_coded, search.measure, ranked, keys, chunk, reference.codes(chunk))
+        work = partial(_coded, search.measure, keeps_ranking, keys, chunk, reference.codes(chunk))
         return task("encode", work, reference.rows.source(chunk), fitted)
 
     codes = checkpoints.load(f"{tag}-codes") or checkpoints.save(
         f"{tag}-codes", list(map(coded, plan.reference_blocks))
     )
-    if ranks_once(search) and rankings(search, RANKED) is None:
+    if keeps_ranking and rankings(search, RANKED) is None:
         parts = [task("rankings", partial(fetch, prefix="ranking"), block) for block in codes]
         checkpoints.save(f"{tag}-rankings", parts)
     passes = plan_shuffle(counts_of(codes), most)
@@ -152,7 +152,7 @@ def encoded(measure: Measure, quantizer: Quantizer, x: np.ndarray) -> np.ndarray
 
 def _coded(
     measure: Measure,
-    ranked: int,
+    keeps_ranking: bool,
     keys: int,
     chunk: range,
     labelled: Codes,
@@ -162,12 +162,14 @@ def _coded(
     """A key stands for some consecutive cells."""
     (quantizer, centroids, _), (_, groups, filters) = InvertedFile.of(fitted), labelled
     codes = encoded(measure, quantizer, read(source))
-    cell = centroids.homes(codes, ranking := centroids.ranking(codes, ranked)).T.ravel()
+    ranking = centroids.ranking(codes, RANKED if keeps_ranking else SPILL_CHOICES)
+    cell = centroids.homes(codes, ranking).T.ravel()
     own = {"codes": codes, "bias": quantizer.bias(codes).astype(np.int32), "groups": groups}
     own |= {"positions": np.arange(chunk.start, chunk.stop, dtype=np.int32), "filters": filters}
     twice = {name: np.concatenate([column, column]) for name, column in own.items()}
     key = cell // -(-len(centroids.codes) // keys)
-    return split(range(keys), twice | {"cell": cell, "key": key}) | {"ranking": np.stack(ranking)}
+    block = split(range(keys), twice | {"cell": cell, "key": key})
+    return block | {"ranking": np.stack(ranking)} if keeps_ranking else block
 
 
 def _inverted(parts: list[Arrays]) -> Arrays:
